@@ -1,0 +1,20 @@
+import type { Config } from 'jest';
+
+const config: Config = {
+  roots: ['<rootDir>/packages', '<rootDir>/apps', '<rootDir>/libs'],
+  testMatch: ['**/*.spec.ts'],
+  testTimeout: 30_000,
+  extensionsToTreatAsEsm: ['.ts'],
+  transform: {
+    '\\.ts$': ['ts-jest', { useESM: true, tsconfig: 'tsconfig.json' }],
+  },
+  moduleNameMapper: {
+    // @fastify/middie requires version 9, which is ESM only. Jest cannot do that before Node 24.9.
+    '^path-to-regexp$': '<rootDir>/node_modules/path-to-regexp',
+    '^nestjs-breakwater$': '<rootDir>/packages/nest/src/index.ts',
+    '^nestjs-breakwater/(.+)$': '<rootDir>/packages/$1/src/index.ts',
+    '^(\\.{1,2}/.*)\\.js$': '$1',
+  },
+};
+
+export default config;
