@@ -1,0 +1,137 @@
+import type { Lease } from '../bulkhead/pool.js';
+import { type RequestContext, runInScope, type Scope } from '../context/scope.js';
+import { FailureLedger } from '../failure/failure-ledger.js';
+import { now } from '../time/clock.js';
+import type { Call } from './call.js';
+
+/**
+ * One try at the method. Its outcome and its end are two moments: after a timeout the caller has its
+ * answer, while the method may still be running.
+ */
+export class Attempt implements Scope {
+  /** When the method began. It stays undefined if a policy refused the attempt. */
+  startedAt: number | undefined;
+  running = false;
+  /** When this attempt's own timeout expires. */
+  expiresAt = Infinity;
+  /** Writes that began here or in a nested call, and may have taken effect. */
+  writes = 0;
+  /** The circuit that admitted this attempt. */
+  circuit: object | undefined;
+  /** The bulkhead slot, which is freed when the method really ends. */
+  lease: Lease | undefined;
+  /** Stops work that needs no signal for it, such as a subscription. */
+  onAbort: ((reason: unknown) => void) | undefined;
+
+  private aborted: { readonly reason: unknown } | undefined;
+  private controller: AbortController | undefined;
+  private ledger: FailureLedger | undefined;
+  private fail: ((error: unknown) => void) | undefined;
+  private outlivesOutcome = false;
+
+  constructor(
+    readonly call: Call,
+    readonly number: number,
+  ) {}
+
+  get request(): RequestContext | undefined {
+    return this.call.request;
+  }
+
+  get attempt(): this {
+    return this;
+  }
+
+  get failures(): FailureLedger {
+    return (this.ledger ??= new FailureLedger());
+  }
+
+  /** Made on first use: a signal costs more than the rest of a call. */
+  get signal(): AbortSignal {
+    if (!this.controller) {
+      this.controller = new AbortController();
+      if (this.aborted) this.controller.abort(this.aborted.reason);
+    }
+    return this.controller.signal;
+  }
+
+  get deadline(): number {
+    return Math.min(this.expiresAt, this.call.deadline);
+  }
+
+  get elapsedMs(): number {
+    return this.startedAt === undefined ? 0 : now() - this.startedAt;
+  }
+
+  run(): Promise<unknown> {
+    const { call } = this;
+    if (call.aborted) {
+      this.end();
+      return Promise.reject(call.aborted.reason);
+    }
+
+    this.startedAt = now();
+    this.running = true;
+    call.attempts += 1;
+    return new Promise((resolve, reject) => {
+      this.fail = reject;
+      const onValue = (value: unknown): void => {
+        this.fail = undefined;
+        if (!this.outlivesOutcome) this.end();
+        resolve(value);
+      };
+      const onError = (error: unknown): void => {
+        this.reject(error);
+        this.end();
+      };
+      try {
+        Promise.resolve(runInScope(this, () => call.work.run(this))).then(onValue, onError);
+      } catch (error) {
+        onError(error);
+      }
+    });
+  }
+
+  /** Fails the attempt now, and tells the method to stop. */
+  abort(reason: unknown): void {
+    if (!this.running || this.aborted) return;
+    this.aborted = { reason };
+    this.reject(reason);
+    this.controller?.abort(reason);
+    this.onAbort?.(reason);
+  }
+
+  /** For a stream that has given its first value: it has succeeded, and runs untimed until `end()`. */
+  keepRunning(): void {
+    this.outlivesOutcome = true;
+    this.fail = undefined;
+    this.expiresAt = this.call.expiresAt = Infinity;
+  }
+
+  end(): void {
+    this.running = false;
+    this.lease?.release();
+    this.lease = undefined;
+  }
+
+  /** Counts a write (1), or takes back one that proved harmless (-1), here and in every caller. */
+  countWrite(change: 1 | -1): void {
+    this.writes += change;
+    this.call.parent?.countWrite(change);
+  }
+
+  /** The nearest enclosing attempt that is still running and passes the test. */
+  findCaller(test: (caller: Attempt) => boolean): Attempt | undefined {
+    let caller = this.call.parent;
+    while (caller?.running && !test(caller)) caller = caller.call.parent;
+    return caller?.running ? caller : undefined;
+  }
+
+  private reject(error: unknown): void {
+    const { fail } = this;
+    if (!fail) return;
+    this.fail = undefined;
+    this.call.noteFailedAttempt(error, this.ledger?.find(error));
+    fail(error);
+  }
+}

@@ -1,0 +1,131 @@
+import { randomUUID } from 'node:crypto';
+import { type Delivery, type Diagnosis, worstDelivery } from '../classify/verdict.js';
+import { currentScope, type RequestContext, type Scope } from '../context/scope.js';
+import type { RefusalException } from '../exceptions/refusal.exception.js';
+import type { FailureRecord } from '../failure/failure-ledger.js';
+import type { CallEventDetails, RefusalReason } from '../runtime/events.js';
+import { now } from '../time/clock.js';
+import { Attempt } from './attempt.js';
+import type { Flag } from './flag.js';
+import type { Operation } from './operation.js';
+
+/** One invocation of a method, with its receiver and arguments. */
+export interface Work {
+  readonly self: unknown;
+  readonly args: readonly unknown[];
+  /** Runs the method once. */
+  run(attempt: Attempt): unknown;
+  /** Turns what a fallback returned into what the method would have. */
+  adopt?(substitute: unknown): unknown;
+}
+
+/** Why a call was cut short: its own total timeout, or its caller's signal or deadline. */
+export interface Abort {
+  readonly reason: unknown;
+  readonly by: 'timeout' | 'caller';
+}
+
+/** The state of one guarded call, which its policies share. */
+export class Call {
+  readonly startedAt = now();
+  readonly request: RequestContext | undefined;
+  /** The scope that the call was made in. It is let go when the call is over. */
+  origin: Scope | undefined;
+  /** The guarded method that made this call. */
+  parent: Attempt | undefined;
+  attempt = new Attempt(this, 1);
+  /** How many times the method has run. */
+  attempts = 0;
+  /** The worst delivery of the failed attempts. */
+  delivery: Delivery = 'not-sent';
+  /** When the call's own total timeout expires. */
+  expiresAt = Infinity;
+  aborted: Abort | undefined;
+  /** Raised while the circuit that the call goes through is open. */
+  circuitOpen: Flag | undefined;
+  /** The failure of a nested call that the last attempt passed on. */
+  nestedFailure: FailureRecord | undefined;
+  /** The call's own failure, once its retries are over. */
+  failure: FailureRecord | undefined;
+
+  private key: string | undefined;
+  private diagnosed: { readonly error: unknown; readonly diagnosis: Diagnosis } | undefined;
+  private interrupt: ((reason: unknown) => void) | undefined;
+
+  constructor(
+    readonly operation: Operation,
+    readonly work: Work,
+  ) {
+    const scope = (this.origin = currentScope());
+    this.request = scope?.request;
+    this.parent = scope?.attempt?.running ? scope.attempt : undefined;
+  }
+
+  get deadline(): number {
+    return this.expiresAt;
+  }
+
+  get idempotencyKey(): string {
+    return (this.key ??= randomUUID());
+  }
+
+  get elapsedMs(): number {
+    return now() - this.startedAt;
+  }
+
+  beginNextAttempt(): void {
+    this.attempt = new Attempt(this, this.attempt.number + 1);
+    this.diagnosed = undefined;
+  }
+
+  /** Classifies a failure once, so that every policy reads the same verdict. */
+  diagnose(error: unknown): Diagnosis {
+    if (!this.diagnosed || !Object.is(this.diagnosed.error, error)) {
+      this.diagnosed = { error, diagnosis: this.operation.runtime.diagnose(error) };
+    }
+    return this.diagnosed.diagnosis;
+  }
+
+  noteFailedAttempt(error: unknown, nestedFailure: FailureRecord | undefined): void {
+    const mayHaveHappened = this.attempt.writes > 0 || this.aborted !== undefined;
+    this.delivery = worstDelivery(this.delivery, mayHaveHappened ? 'unknown' : this.diagnose(error).delivery);
+    this.nestedFailure = nestedFailure;
+  }
+
+  /** Ends the call now, wherever it is waiting. */
+  abort(reason: unknown, by: Abort['by']): void {
+    if (this.aborted) return;
+    this.aborted = { reason, by };
+    this.nestedFailure = undefined;
+    this.interrupt?.(reason);
+    this.attempt.abort(reason);
+  }
+
+  /** Waits until `begin` calls `done`, or the call is aborted. `begin` returns its own clean-up. */
+  waitFor<Value>(begin: (done: (value: Value) => void) => () => void): Promise<Value> {
+    if (this.aborted) return Promise.reject(this.aborted.reason);
+    return new Promise((resolve, reject) => {
+      const finish =
+        <Outcome>(settle: (outcome: Outcome) => void) =>
+        (outcome: Outcome): void => {
+          this.interrupt = undefined;
+          cleanUp();
+          settle(outcome);
+        };
+      const cleanUp = begin(finish<Value>(resolve));
+      this.interrupt = finish(reject);
+    });
+  }
+
+  /** Turns the attempt away before the method runs. */
+  refuse(policy: string, reason: RefusalReason, error: RefusalException): Promise<never> {
+    this.emit({ type: 'rejected', reason }, policy);
+    return Promise.reject(error);
+  }
+
+  emit(details: CallEventDetails, policy = this.operation.policy): void {
+    const { events } = this.operation.runtime;
+    if (events.observed)
+      events.emit({ ...details, policy, operation: this.operation.name, requestId: this.request?.id });
+  }
+}

@@ -1,0 +1,67 @@
+import { reportFailure } from '../failure/report-failure.js';
+import type { Runtime } from '../runtime/runtime.js';
+import { Call, type Work } from './call.js';
+import { followSignal } from './follow-signal.js';
+import { chainOf, type Interceptor, type Next } from './interceptor.js';
+
+export interface OperationTraits {
+  /** `Class.method`. */
+  readonly name: string;
+  /** The policy's name, or else the operation's. */
+  readonly policy: string;
+  readonly idempotent: boolean;
+  readonly describeArgs: ((...args: never[]) => unknown) | undefined;
+}
+
+/** A guarded method: its chain of policies, built once and run for every call. */
+export class Operation implements OperationTraits {
+  readonly name: string;
+  readonly policy: string;
+  readonly idempotent: boolean;
+  readonly describeArgs: OperationTraits['describeArgs'];
+  private readonly chain: Next;
+
+  constructor(
+    readonly runtime: Runtime,
+    traits: OperationTraits,
+    interceptors: readonly Interceptor[],
+  ) {
+    this.name = traits.name;
+    this.policy = traits.policy;
+    this.idempotent = traits.idempotent;
+    this.describeArgs = traits.describeArgs;
+    this.chain = chainOf(interceptors);
+  }
+
+  execute(work: Work, signal?: AbortSignal): Promise<unknown> {
+    return this.run(new Call(this, work), signal);
+  }
+
+  run(call: Call, signal?: AbortSignal): Promise<unknown> {
+    if (signal?.aborted) call.abort(signal.reason, 'caller');
+    const unfollow = signal && followSignal(signal, () => call.abort(signal.reason, 'caller'));
+    if (!this.idempotent) call.parent?.countWrite(1);
+
+    return (call.aborted ? Promise.reject(call.aborted.reason) : this.chain(call)).then(
+      (value) => {
+        if (!call.failure && this.runtime.events.observed) {
+          call.emit({ type: 'success', attempts: call.attempts, elapsedMs: call.elapsedMs });
+        }
+        this.finish(call, unfollow);
+        return value;
+      },
+      (error: unknown) => {
+        reportFailure(call, error);
+        this.finish(call, unfollow);
+        throw error;
+      },
+    );
+  }
+
+  private finish(call: Call, unfollow: (() => void) | undefined): void {
+    unfollow?.();
+    call.origin = undefined;
+    const didNothing = call.failure !== undefined && call.delivery !== 'unknown';
+    if (didNothing && !this.idempotent) call.parent?.countWrite(-1);
+  }
+}

@@ -1,0 +1,70 @@
+import { BusinessException } from '../exceptions/business.exception.js';
+import { ProgrammingException } from '../exceptions/programming.exception.js';
+import { RefusalException } from '../exceptions/refusal.exception.js';
+import {
+  InfrastructureException,
+  SystemException,
+  TimeoutException,
+} from '../exceptions/system.exception.js';
+import { UpstreamException } from '../exceptions/upstream.exception.js';
+import { toMilliseconds } from '../time/duration.js';
+import { BAD_ANSWER, BROKEN, BUG, BUSINESS, INTERRUPTED, REFUSED, TIMED_OUT } from './diagnoses.js';
+import { diagnoseAnswer } from './http-answer.js';
+import { callMethod, read, readInteger } from './thrown-value.js';
+import { type Diagnosis, isDelivery, isRetryable, withRetryAfter } from './verdict.js';
+
+/** The diagnosis of the exception's cause, where it has a recognised one. */
+type DiagnoseCause = () => Diagnosis | undefined;
+
+/** The status of a Nest `HttpException`, which is known here by its shape. */
+export function nestStatusOf(error: unknown): number | undefined {
+  if (typeof read(error, 'getResponse') !== 'function') return undefined;
+  const status = callMethod(error, 'getStatus');
+  return typeof status === 'number' ? status : undefined;
+}
+
+/** Our exceptions and Nest's: the app chose the class, so the class decides the kind. */
+export function recogniseThrownByApp(error: object, diagnoseCause: DiagnoseCause): Diagnosis | undefined {
+  if (error instanceof BusinessException) return BUSINESS;
+  if (error instanceof ProgrammingException) return BUG;
+  if (error instanceof SystemException) return applyOverrides(error, diagnoseSystem(error, diagnoseCause));
+
+  const status = nestStatusOf(error);
+  if (status === undefined) return undefined;
+  if (status < 500) return BUSINESS;
+  return asSystem(diagnoseCause()) ?? ([502, 503, 504].includes(status) ? INTERRUPTED : BROKEN);
+}
+
+function asSystem(cause: Diagnosis | undefined): Diagnosis | undefined {
+  return cause && { ...cause, kind: 'system' };
+}
+
+function diagnoseSystem(error: object, diagnoseCause: DiagnoseCause): Diagnosis {
+  if (error instanceof RefusalException) return REFUSED;
+  const upstreamStatus = readInteger(error, 'upstreamStatus');
+  if (upstreamStatus !== undefined) return diagnoseAnswer(upstreamStatus, read(error, 'headers'));
+
+  const cause = asSystem(diagnoseCause());
+  // A timeout that wraps the abort it caused is still a timeout.
+  if (error instanceof TimeoutException)
+    return cause && isRetryable(cause) ? { ...cause, category: 'timeout' } : TIMED_OUT;
+  if (cause) return cause;
+
+  const byClass =
+    error instanceof InfrastructureException
+      ? INTERRUPTED
+      : error instanceof UpstreamException
+        ? BAD_ANSWER
+        : BROKEN;
+  const vouchedFor = read(error, 'retryable') === true && read(error, 'cause') === undefined;
+  return vouchedFor ? { ...byClass, delivery: 'rejected' } : byClass;
+}
+
+function applyOverrides(error: object, base: Diagnosis): Diagnosis {
+  const retryable = read(error, 'retryable');
+  const delivery = read(error, 'delivery');
+  const diagnosis = { ...base, delivery: isDelivery(delivery) ? delivery : base.delivery };
+  if (retryable === false) diagnosis.decision = 'NON_RETRYABLE';
+  if (retryable === true && !isRetryable(base)) diagnosis.decision = 'RETRYABLE';
+  return withRetryAfter(diagnosis, toMilliseconds(read(error, 'retryAfterMs')) ?? base.retryAfterMs);
+}

@@ -1,0 +1,59 @@
+import { inspect } from 'node:util';
+import { z } from 'zod';
+import { read } from '../classify/thrown-value.js';
+import { ConfigurationError } from './configuration-error.js';
+import { nearestName } from './nearest-name.js';
+
+/** An object of optional settings that refuses keys it does not know. */
+export function settingsObject<Shape extends z.ZodRawShape>(
+  shape: Shape,
+): z.ZodObject<{ -readonly [Key in keyof Shape]: z.ZodOptional<Shape[Key]> }, z.core.$strict> {
+  const known = Object.keys(shape);
+  return z
+    .strictObject(shape, {
+      error: (issue) => (issue.code === 'unrecognized_keys' ? known.join(', ') : 'use an object of options'),
+    })
+    .partial();
+}
+
+/** Checks options that a user wrote at `place`, and reports all that is wrong with them. */
+export function parseOptions<Parsed>(schema: z.ZodType<Parsed>, input: unknown, place: string): Parsed {
+  const result = schema.safeParse(input);
+  if (result.success) return result.data;
+  const problems = result.error.issues.flatMap((issue) => describe(issue, input));
+  throw new ConfigurationError(problems.map((problem) => `${place}: ${problem}.`).join('\n'));
+}
+
+function describe(issue: z.core.$ZodIssue, input: unknown): string[] {
+  if (issue.code === 'unrecognized_keys') {
+    return issue.keys.map(
+      (key) => `${[...issue.path, key].join('.')} ${describeUnknownKey(key, issue.message)}`,
+    );
+  }
+  // A shorthand such as `timeout: '2s'` is checked in its long form, whose last keys the user never wrote.
+  const path = [...issue.path];
+  while (path.length > 0 && typeof read(input, ...path.slice(0, -1)) !== 'object') path.pop();
+  return [`${path.join('.') || 'the argument'} is ${show(read(input, ...path))}; ${issue.message}`];
+}
+
+function describeUnknownKey(key: string, knownKeys: string): string {
+  if (key === 'idempotent') {
+    return 'is not an option here; it belongs to one method, so put it in @Retry({ idempotent }) or @Resilient(name, { idempotent })';
+  }
+  const nearest = nearestName(key, knownKeys.split(', '));
+  return `is not an option; ${nearest ? `use ${nearest}` : `the options are ${knownKeys}`}`;
+}
+
+function show(value: unknown): string {
+  return typeof value === 'string'
+    ? JSON.stringify(value)
+    : inspect(value, { depth: 0, breakLength: Infinity });
+}
+
+/** Merges layers of settings. A later layer wins wherever it says something. */
+export function overlay<Settings extends object>(
+  ...layers: readonly (Settings | undefined)[]
+): Partial<Settings> {
+  const entries = layers.flatMap((layer) => Object.entries(layer ?? {}));
+  return Object.fromEntries(entries.filter(([, value]) => value !== undefined)) as Partial<Settings>;
+}

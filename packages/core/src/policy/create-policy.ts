@@ -1,0 +1,44 @@
+import type { ResilienceListener } from '../runtime/events.js';
+import { type ResilienceSnapshot, Runtime } from '../runtime/runtime.js';
+import type { WarningLogger } from '../runtime/warnings.js';
+import { buildOperation } from './build-operation.js';
+import {
+  functionWork,
+  type GuardedFunction,
+  inlineBlueprint,
+  type InlinePolicyOptions,
+} from './inline-policy.js';
+
+/** What `createPolicy` accepts. */
+export interface CreatePolicyOptions<Substitute = never> extends InlinePolicyOptions<Substitute> {
+  /** Where warnings go. Default `console`. */
+  readonly logger?: WarningLogger;
+}
+
+/** A set of policies with its own state. Make it once, and use it for every call to the dependency. */
+export interface Policy<Substitute = never> {
+  /** Runs the function under the policies. An abort of `signal` ends the call at once. */
+  execute<Result>(
+    guarded: GuardedFunction<Result>,
+    options?: { readonly signal?: AbortSignal },
+  ): Promise<Result | Substitute>;
+  /** Listens to its events. Returns the function that stops listening. */
+  onEvent(listener: ResilienceListener): () => void;
+  /** The present state of its breaker and bulkhead. */
+  snapshot(): ResilienceSnapshot;
+}
+
+/** Guards functions with no Nest. A wrong option throws here. */
+export function createPolicy<Substitute = never>({
+  logger = console,
+  ...options
+}: CreatePolicyOptions<Substitute>): Policy<Substitute> {
+  const runtime = new Runtime(logger);
+  const operation = buildOperation(runtime, inlineBlueprint(options, 'createPolicy'));
+  return {
+    execute: <Result>(guarded: GuardedFunction<Result>, { signal }: { readonly signal?: AbortSignal } = {}) =>
+      operation.execute(functionWork(guarded), signal) as Promise<Result | Substitute>,
+    onEvent: (listener) => runtime.events.subscribe(listener),
+    snapshot: () => runtime.snapshot(),
+  };
+}

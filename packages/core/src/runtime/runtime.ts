@@ -1,0 +1,73 @@
+import type { PoolSettings } from '../bulkhead/bulkhead.options.js';
+import { Pool, type PoolSnapshot } from '../bulkhead/pool.js';
+import { Flag } from '../call/flag.js';
+import { Breaker } from '../circuit-breaker/breaker.js';
+import type { CircuitSettings } from '../circuit-breaker/circuit-breaker.options.js';
+import type { CircuitSnapshot } from '../circuit-breaker/circuit-handle.js';
+import { diagnose } from '../classify/classify.js';
+import type { Diagnosis } from '../classify/verdict.js';
+import type { ParsedPolicy } from '../policy/policy.options.js';
+import { watchWrites } from '../retry/write-watch.js';
+import { EventBus } from './events.js';
+import { StateRegistry } from './state-registry.js';
+import { errorClassName, type WarningLogger, Warnings } from './warnings.js';
+
+export interface RuntimeSettings {
+  readonly defaults?: ParsedPolicy;
+  readonly policies?: Readonly<Record<string, ParsedPolicy>>;
+}
+
+/** The present state of every breaker and bulkhead. */
+export interface ResilienceSnapshot {
+  readonly circuits: readonly CircuitSnapshot[];
+  readonly bulkheads: readonly PoolSnapshot[];
+}
+
+/** Everything that one application's policies share. Two runtimes share nothing. */
+export class Runtime {
+  readonly defaults: ParsedPolicy;
+  readonly policies: ReadonlyMap<string, ParsedPolicy>;
+  readonly warnings: Warnings;
+  /** Raised as the app begins to close, which ends every backoff. */
+  readonly closing = new Flag();
+  readonly events = new EventBus((fault) =>
+    this.warnings.everyMinute(
+      'listener',
+      () => `An event listener threw ${errorClassName(fault)}; no call was affected.`,
+    ),
+  );
+  readonly breakers = new StateRegistry<CircuitSettings, Breaker>(
+    'circuit breaker',
+    (name, settings) => new Breaker(name, settings, this.events),
+  );
+  readonly pools = new StateRegistry<PoolSettings, Pool>(
+    'bulkhead',
+    (name, settings) => new Pool(name, settings),
+  );
+
+  private stopWatchingWrites: (() => void) | undefined = watchWrites();
+
+  constructor(logger: WarningLogger, settings: RuntimeSettings = {}) {
+    this.defaults = settings.defaults ?? {};
+    this.policies = new Map(Object.entries(settings.policies ?? {}));
+    this.warnings = new Warnings(logger);
+  }
+
+  diagnose(error: unknown): Diagnosis {
+    return diagnose(error);
+  }
+
+  snapshot(): ResilienceSnapshot {
+    return {
+      circuits: this.breakers.all().flatMap((breaker) => breaker.snapshot()),
+      bulkheads: this.pools.all().map((pool) => pool.snapshot()),
+    };
+  }
+
+  /** Lets go of timers and subscriptions, once the last calls have drained. */
+  dispose(): void {
+    this.stopWatchingWrites?.();
+    this.stopWatchingWrites = undefined;
+    for (const breaker of this.breakers.all()) breaker.shutdown();
+  }
+}

@@ -1,0 +1,51 @@
+import { inspect, isDeepStrictEqual } from 'node:util';
+import { ConfigurationError } from '../options/configuration-error.js';
+
+/** Who asks for a piece of state. */
+export interface Claim {
+  /** Without a name the state is not shared. */
+  readonly name: string | undefined;
+  /** What events and snapshots call it. */
+  readonly label: string;
+  readonly place: string;
+  /** Takes what exists under the name, whatever its settings. */
+  readonly adopts: boolean;
+}
+
+const MAX_ENTRIES = 10_000;
+
+/** The breakers, bulkheads or budgets of one app. */
+export class StateRegistry<Settings extends object, State> {
+  private readonly entries = new Map<unknown, { settings: Settings; state: State; place: string }>();
+
+  constructor(
+    private readonly noun: string,
+    private readonly create: (label: string, settings: Settings) => State,
+  ) {}
+
+  obtain({ name, label, place, adopts }: Claim, settings: Settings): State {
+    const existing = this.entries.get(name);
+    if (existing) {
+      const keys = Object.keys(settings) as (keyof Settings & string)[];
+      const key = keys.find((each) => !isDeepStrictEqual(settings[each], existing.settings[each]));
+      if (adopts || key === undefined) return existing.state;
+      throw new ConfigurationError(
+        `${place}: the ${this.noun} "${label}" has ${key} ${inspect(settings[key])} here, but ` +
+          `${inspect(existing.settings[key])} at ${existing.place}; set it once in policies.${label}, or use two names.`,
+      );
+    }
+
+    if (this.entries.size >= MAX_ENTRIES) {
+      throw new ConfigurationError(
+        `${place}: the app already has ${MAX_ENTRIES} of the kind ${this.noun}; use a fixed name per dependency.`,
+      );
+    }
+    const state = this.create(label, settings);
+    this.entries.set(name ?? Symbol(label), { settings, state, place });
+    return state;
+  }
+
+  all(): State[] {
+    return [...this.entries.values()].map(({ state }) => state);
+  }
+}

@@ -1,0 +1,34 @@
+import { z } from 'zod';
+import { settingsObject } from '../options/parse-options.js';
+import { name, option, toBoolean, within } from '../options/values.js';
+import { type Duration, toMilliseconds } from '../time/duration.js';
+
+/** Limits on a call's time. `false` lifts one. */
+export interface TimeoutOptions {
+  /** Reads `policies[name].timeout`. */
+  readonly name?: string;
+  /** The limit for one run of the method. Default `'30s'`. */
+  readonly attempt?: Duration | false;
+  /** The limit for all attempts, waits and queues together. Default: none. */
+  readonly total?: Duration | false;
+}
+
+export const DEFAULT_ATTEMPT_TIMEOUT_MS = 30_000;
+
+const limit = option(
+  'use milliseconds or a duration such as "2s", above zero, or false for no limit',
+  (input) => (toBoolean(input) === false ? Infinity : within(toMilliseconds(input), 1)),
+);
+
+function toLongForm(input: unknown): unknown {
+  if (toBoolean(input) === false) return { attempt: false, total: false };
+  return typeof input === 'object' ? input : { attempt: input };
+}
+
+export const timeoutSchema = z.preprocess(toLongForm, settingsObject({ attempt: limit, total: limit }));
+export const namedTimeoutSchema = z.preprocess(
+  toLongForm,
+  settingsObject({ name, attempt: limit, total: limit }),
+);
+
+export type ParsedTimeout = z.output<typeof namedTimeoutSchema>;

@@ -1,0 +1,26 @@
+import type { Call } from '../call/call.js';
+import { afterwards, type Interceptor, type Next } from '../call/interceptor.js';
+import { TimeoutException } from '../exceptions/system.exception.js';
+import { startTimer } from '../time/clock.js';
+
+/** Fails a call whose attempts, waits and queues take too long together. */
+export class TotalTimeoutInterceptor implements Interceptor {
+  constructor(
+    private readonly policy: string,
+    private readonly timeoutMs: number,
+  ) {}
+
+  intercept(call: Call, next: Next): Promise<unknown> {
+    call.expiresAt = call.startedAt + this.timeoutMs;
+    const cancel = startTimer(this.timeoutMs, () => this.expire(call));
+    return afterwards(next(call), cancel);
+  }
+
+  private expire(call: Call): void {
+    const { timeoutMs } = this;
+    const message = `${call.operation.name} did not finish within its total of ${timeoutMs} ms`;
+    const delivery = call.attempt.running ? 'unknown' : call.delivery;
+    call.emit({ type: 'timeout', scope: 'total', timeoutMs }, this.policy);
+    call.abort(new TimeoutException('TIMEOUT', message, { delivery }), 'timeout');
+  }
+}

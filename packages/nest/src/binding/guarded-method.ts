@@ -1,0 +1,82 @@
+import 'reflect-metadata';
+import { ConfigurationError } from '../../../core/src/options/configuration-error.js';
+import type { Declaration } from '../decorators/declaration.js';
+import { bindingOf, makeBindable } from './instance-binding.js';
+import { type Invoker, invokerFor } from './invoker.js';
+
+const GUARDED_METHODS = Symbol.for('nestjs-breakwater.methods');
+
+export type Method = (...args: unknown[]) => unknown;
+
+/** A decorated method, as its class declares it. It holds no state of any app. */
+export class GuardedMethod {
+  /** From the top decorator down. */
+  readonly declarations: Declaration[] = [];
+  warnedUnbound = false;
+  private invoker: Invoker | undefined;
+
+  private constructor(
+    /** The prototype, or the class for a static method. */
+    readonly host: object,
+    readonly key: string | symbol,
+    readonly original: Method,
+  ) {}
+
+  /** The method's record. The first decorator to ask wraps the method. */
+  static of(
+    host: object,
+    key: string | symbol,
+    descriptor: PropertyDescriptor | undefined,
+    decorator: string,
+  ): GuardedMethod {
+    const known = declaredOn(host);
+    const existing = known.find((method) => method.key === key);
+    if (existing) return existing;
+
+    if (typeof descriptor?.value !== 'function') {
+      const place = key === undefined ? classNameOf(host) : `${classNameOf(host)}.${String(key)}`;
+      throw new ConfigurationError(
+        `@${decorator} on ${place}: that is not a method; decorate an async method.`,
+      );
+    }
+    const method = new GuardedMethod(host, key, descriptor.value as Method);
+    descriptor.value = method.wrap();
+    if (known.length === 0) makeBindable(host);
+    Reflect.defineMetadata(GUARDED_METHODS, [...known, method], host);
+    return method;
+  }
+
+  /** Every guarded method that an object has or inherits. */
+  static allOf(object: object): GuardedMethod[] {
+    const prototype = Object.getPrototypeOf(object) as object | null;
+    return [...declaredOn(object), ...(prototype ? GuardedMethod.allOf(prototype) : [])];
+  }
+
+  declare(declaration: Declaration): void {
+    this.declarations.unshift(declaration);
+  }
+
+  private wrap(): Method {
+    const invoke = (self: unknown, args: unknown[]): unknown =>
+      (this.invoker ??= invokerFor(this))(bindingOf(self, this.host), self, args);
+    function wrapper(this: unknown, ...args: unknown[]): unknown {
+      return invoke(this, args);
+    }
+
+    const { original } = this;
+    Object.defineProperties(wrapper, { name: { value: original.name }, length: { value: original.length } });
+    for (const key of Reflect.getOwnMetadataKeys(original)) {
+      Reflect.defineMetadata(key, Reflect.getOwnMetadata(key, original), wrapper);
+    }
+    return Object.assign(wrapper, original);
+  }
+}
+
+function declaredOn(host: object): GuardedMethod[] {
+  return (Reflect.getOwnMetadata(GUARDED_METHODS, host) as GuardedMethod[] | undefined) ?? [];
+}
+
+/** The class of an instance or a prototype, or the class itself. */
+export function classNameOf(object: object): string {
+  return (typeof object === 'function' ? object.name : object.constructor?.name) || 'Object';
+}

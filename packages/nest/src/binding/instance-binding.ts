@@ -1,0 +1,46 @@
+// How an instance finds its app. Nest injects an optional property into every class with a guarded
+// method, whatever its scope; the property's setter notes the app.
+import { Inject, Logger, Optional } from '@nestjs/common';
+import { isObject } from '../../../core/src/classify/thrown-value.js';
+import { processWide } from '../../../core/src/context/scope.js';
+import { Runtime } from '../../../core/src/runtime/runtime.js';
+import { LOG_CONTEXT } from '../log-context.js';
+import { Binding } from './binding.js';
+
+/** Both the injection token and the property. */
+export const BINDER = Symbol.for('nestjs-breakwater.binder');
+
+/** Gives an instance the state that it has in one app. */
+export interface BindingSource {
+  readonly [BINDER]: true;
+  bindingFor(instance: object): Binding;
+}
+
+const bindings = processWide('bindings', () => new WeakMap<object, Binding>());
+
+export function makeBindable(host: object): void {
+  if (typeof host === 'function') return;
+  Object.defineProperty(host, BINDER, { configurable: true, set: setBinder });
+  Inject(BINDER)(host, BINDER);
+  Optional()(host, BINDER);
+}
+
+function setBinder(this: object, source: Partial<BindingSource> | undefined): void {
+  // A testing module's `useMocker` injects a stand-in.
+  if (source?.[BINDER] === true) bind(this, source as BindingSource);
+}
+
+export function bind(instance: object, source: BindingSource): Binding {
+  const binding = source.bindingFor(instance);
+  bindings.set(instance, binding);
+  return binding;
+}
+
+/** An instance that no app has claimed gets state of its own. */
+export function bindingOf(self: unknown, host: object): Binding {
+  const owner = isObject(self) ? self : host;
+  let binding = bindings.get(owner);
+  if (!binding)
+    bindings.set(owner, (binding = new Binding(new Runtime(new Logger(LOG_CONTEXT)), owner, false)));
+  return binding;
+}

@@ -1,0 +1,83 @@
+import { types } from 'node:util';
+import { isObservable, lastValueFrom } from 'rxjs';
+import type { Work } from '../../../core/src/call/call.js';
+import type { Operation } from '../../../core/src/call/operation.js';
+import { read } from '../../../core/src/classify/thrown-value.js';
+import { ConfigurationError } from '../../../core/src/options/configuration-error.js';
+import type { Binding } from './binding.js';
+import type { GuardedMethod, Method } from './guarded-method.js';
+import { guardObservable } from './observable-work.js';
+
+/** Calls a guarded method, and returns what its signature promises. */
+export type Invoker = (binding: Binding, self: unknown, args: unknown[]) => unknown;
+
+export function invokerFor(method: GuardedMethod): Invoker {
+  const declared: unknown = Reflect.getMetadata('design:returntype', method.host, method.key);
+  if (typeof read(declared, 'prototype', 'subscribe') === 'function') {
+    return (binding, self, args) =>
+      guardObservable(() => binding.operationOf(method), method.original, self, args);
+  }
+  const isPromise =
+    types.isAsyncFunction(method.original) || typeof read(declared, 'prototype', 'then') === 'function';
+  return isPromise ? promiseInvoker(method, method.original) : undeclaredInvoker(method);
+}
+
+class PromiseWork implements Work {
+  constructor(
+    private readonly method: Method,
+    readonly self: unknown,
+    readonly args: unknown[],
+  ) {}
+
+  run(): unknown {
+    return this.method.apply(this.self, this.args);
+  }
+
+  adopt(substitute: unknown): unknown {
+    return isObservable(substitute) ? lastValueFrom(substitute) : substitute;
+  }
+}
+
+function promiseInvoker(
+  method: GuardedMethod,
+  body: Method,
+): (...args: Parameters<Invoker>) => Promise<unknown> {
+  return (binding, self, args) => {
+    let operation: Operation;
+    try {
+      operation = binding.operationOf(method);
+    } catch (error) {
+      return Promise.reject(error);
+    }
+    return operation.execute(new PromiseWork(body, self, args));
+  };
+}
+
+/**
+ * With an inferred or type-only return type, the method is taken to give a promise. A refused call never
+ * runs it, so an Observable cannot be told apart in time: that is an error, not a guess.
+ */
+function undeclaredInvoker(method: GuardedMethod): Invoker {
+  let seen: 'promise' | 'observable' | undefined;
+  const refuse = (): never => {
+    throw new ConfigurationError(
+      `${method.host.constructor.name}.${String(method.key)} returns an Observable, but its decorators cannot see that; ` +
+        "declare the return type as Observable<T>, and import it with `import { Observable } from 'rxjs'`, not `import type`.",
+    );
+  };
+  const invoke = promiseInvoker(method, function (this: unknown, ...args) {
+    const result = method.original.apply(this, args);
+    seen = isObservable(result) ? 'observable' : 'promise';
+    return seen === 'promise' ? result : refuse();
+  });
+
+  return (binding, self, args) => {
+    const outcome = invoke(binding, self, args);
+    if (seen === 'promise') return outcome;
+    const reject = (): never => {
+      outcome.catch(() => undefined);
+      return refuse();
+    };
+    return seen === 'observable' ? reject() : Object.assign(outcome, { pipe: reject, subscribe: reject });
+  };
+}

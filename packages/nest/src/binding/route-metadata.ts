@@ -1,0 +1,36 @@
+import { RequestMethod } from '@nestjs/common';
+import {
+  METHOD_METADATA,
+  RESPONSE_PASSTHROUGH_METADATA,
+  ROUTE_ARGS_METADATA,
+} from '@nestjs/common/constants.js';
+import { RouteParamtypes } from '@nestjs/common/enums/route-paramtypes.enum.js';
+import type { GuardedMethod } from './guarded-method.js';
+
+/** The route's method, or `undefined` if this is not a route handler. */
+function requestMethodOf({ host, key }: GuardedMethod): RequestMethod | undefined {
+  // Read from the class, not from our wrapper: a later decorator may have wrapped that in turn.
+  const handler: unknown = Reflect.get(host, key);
+  return typeof handler === 'function'
+    ? (Reflect.getMetadata(METHOD_METADATA, handler) as RequestMethod | undefined)
+    : undefined;
+}
+
+export function isReadRoute(method: GuardedMethod): boolean {
+  const requestMethod = requestMethodOf(method);
+  return requestMethod === RequestMethod.GET || requestMethod === RequestMethod.HEAD;
+}
+
+/** Whether the handler takes the response, and with it the duty to send it. */
+export function answersByItself(method: GuardedMethod): boolean {
+  const { host, key } = method;
+  if (requestMethodOf(method) === undefined) return false;
+  if (Reflect.getMetadata(RESPONSE_PASSTHROUGH_METADATA, host.constructor, key)) return false;
+  const parameters =
+    (Reflect.getMetadata(ROUTE_ARGS_METADATA, host.constructor, key) as object | undefined) ?? {};
+  return Object.keys(parameters).some(
+    (parameter) =>
+      parameter.startsWith(`${RouteParamtypes.RESPONSE}:`) ||
+      parameter.startsWith(`${RouteParamtypes.NEXT}:`),
+  );
+}

@@ -1,0 +1,21 @@
+import {
+  type FallbackCondition,
+  type FallbackHandler,
+  type FallbackOptions,
+  toFallbackLongForm,
+} from '../../../core/src/fallback/fallback.options.js';
+import { type AsyncMethodDecorator, declare } from './declaration.js';
+
+/**
+ * Answers when the call has failed for a `system` reason, after any retries: from a method of the same
+ * class, a function or `{ value }`. Several are tried from the top.
+ */
+export function Fallback(
+  source: string | FallbackHandler | FallbackOptions,
+  condition?: FallbackCondition,
+): AsyncMethodDecorator {
+  return declare(
+    'Fallback',
+    condition ? { ...(toFallbackLongForm(source) as object), ...condition } : source,
+  );
+}

@@ -1,0 +1,11 @@
+import type { Duration } from '../../../core/src/time/duration.js';
+import type { TimeoutOptions } from '../../../core/src/timeout/timeout.options.js';
+import { type AsyncMethodDecorator, declare } from './declaration.js';
+
+/**
+ * Aborts the method's signal and throws `TimeoutException` when time runs out.
+ * A bare duration limits each attempt (30 s by default), and `false` lifts every limit.
+ */
+export function Timeout(options: Duration | false | TimeoutOptions = {}): AsyncMethodDecorator {
+  return declare('Timeout', options);
+}

@@ -1,0 +1,4 @@
+/** How failures are answered and reported. */
+export interface ErrorOptions {}
+
+export const errorShape = {};

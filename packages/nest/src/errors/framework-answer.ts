@@ -1,0 +1,59 @@
+import { STATUS_CODES } from 'node:http';
+import { types } from 'node:util';
+import { HttpStatus } from '@nestjs/common';
+import { isObject } from '../../../core/src/classify/thrown-value.js';
+import { violationsInBody } from '../validation/violations.js';
+import { type Answer, fixedMessage, isStatusIn, standardAnswer } from './standard-answers.js';
+
+/** Messages in which Express, Fastify or Nest repeat what the client sent, and what to say instead. */
+const ECHOES: readonly (readonly [RegExp, string])[] = [
+  [/^(Cannot [A-Z-]+ [^?#]*)[?#].*$/s, '$1'],
+  [/^.*(is not valid JSON|JSON at position \d+|end of JSON input).*$/s, 'The request body is not valid JSON'],
+  [/^(Failed to decode param '.*|'.*' is not a valid url component)$/s, 'The URL is not valid'],
+];
+
+export function statusName(status: number): string {
+  return status === 500 ? 'INTERNAL_ERROR' : (HttpStatus[status] ?? `HTTP_${status}`);
+}
+
+/** The answer to a Nest `HttpException` or a parser's error, from its status and body. */
+export function answerForFramework(status: number, response: unknown, errorCode: unknown): Answer {
+  if (!isStatusIn(status, 300, 599)) return standardAnswer('INTERNAL_ERROR');
+
+  const {
+    message,
+    error,
+    code: bodyCode,
+    errorCode: bodyErrorCode,
+    statusCode: _,
+    ...others
+  } = bodyOf(response);
+  const ownCode = [errorCode, bodyErrorCode, bodyCode].map(toCode).find((code) => code !== undefined);
+  const code = ownCode ?? statusName(status);
+  if (status >= 500) return { status, code, message: fixedMessage(code, status) };
+
+  const violations =
+    status === 400 || status === 422 || Array.isArray(message) ? violationsInBody(message) : undefined;
+  if (violations)
+    return { ...standardAnswer('VALIDATION_ERROR'), ...(ownCode && { code }), status, details: violations };
+
+  const text = [message, error, STATUS_CODES[status]].find((each) => typeof each === 'string') ?? code;
+  if (isObject(error)) others.error = error;
+  if (others.status === status) delete others.status;
+  return {
+    status,
+    code,
+    message: ECHOES.reduce((shown, [echo, replacement]) => shown.replace(echo, replacement), text),
+    details: Object.keys(others).length > 0 ? others : undefined,
+  };
+}
+
+function bodyOf(response: unknown): Record<string, unknown> {
+  // An error given as the body holds whatever its client put there: headers, SQL, a whole request.
+  if (types.isNativeError(response) || response instanceof Error) return {};
+  return isObject(response) && !Array.isArray(response) ? { ...response } : { message: response };
+}
+
+function toCode(value: unknown): string | undefined {
+  return (typeof value === 'string' && value !== '') || typeof value === 'number' ? String(value) : undefined;
+}

@@ -1,0 +1,17 @@
+export * from '../../core/src/index.js';
+
+export { ResilienceInterceptor } from './resilience.interceptor.js';
+export { ResilienceModule } from './resilience.module.js';
+export type { ResilienceModuleAsyncOptions, ResilienceModuleOptions } from './resilience.options.js';
+export { type ExecuteOptions, ResilienceService } from './resilience.service.js';
+
+export { Bulkhead } from './decorators/bulkhead.decorator.js';
+export { CircuitBreaker } from './decorators/circuit-breaker.decorator.js';
+export { Fallback } from './decorators/fallback.decorator.js';
+export { Resilient } from './decorators/resilient.decorator.js';
+export { Retry } from './decorators/retry.decorator.js';
+export { Timeout } from './decorators/timeout.decorator.js';
+
+export type { ErrorEnvelope } from './errors/envelope.js';
+export { GlobalExceptionFilter } from './errors/global-exception.filter.js';
+export { validationExceptionFactory } from './validation/validation.pipe.js';

@@ -1,0 +1,108 @@
+// The log is built from fields that are known to be safe. No error is ever handed to the logger whole.
+import { answerIn } from '../../../core/src/classify/protocols/http.js';
+import {
+  causeChain,
+  isObject,
+  read,
+  readInteger,
+  readText,
+} from '../../../core/src/classify/thrown-value.js';
+import type { FailureKind } from '../../../core/src/classify/verdict.js';
+import type { FailureContext } from '../../../core/src/failure/failure-context.js';
+import { errorClassName } from '../../../core/src/runtime/warnings.js';
+import { toPlainJson } from '../errors/envelope.js';
+import { cleanMessageOf } from './clean-message.js';
+import { cleanText } from './clean-text.js';
+
+const MAX_FRAMES = 30;
+const MAX_MEMBERS = 5;
+const FRAME = /^\s+at .*(:\d+:\d+\)?|\(<anonymous>\)|\(native\)|\(index \d+\))$/;
+const PLAIN_CODE = /^[\w.-]{1,64}$/;
+
+export interface LoggedFailure {
+  readonly summary: string;
+  readonly requestId: string;
+  readonly status: number;
+  readonly code: string;
+  readonly kind: FailureKind;
+  readonly error: unknown;
+  readonly context: FailureContext | undefined;
+}
+
+export function logEntryOf({
+  summary,
+  requestId,
+  status,
+  code,
+  kind,
+  error,
+  context,
+}: LoggedFailure): object {
+  const [, ...causes] = errorsIn(error);
+  return toPlainJson({
+    msg: summary,
+    request_id: requestId,
+    status,
+    code,
+    kind,
+    error: describe(error),
+    causes: causes.length > 0 ? causes.map(describe) : undefined,
+    operation: context?.operation,
+    policy: context?.policy,
+    attempts: context?.attempts,
+    elapsedMs: context?.elapsedMs,
+    delivery: context?.delivery,
+    chain: context?.chain,
+    args: toPlainJson(context?.args),
+    originalError: context && 'originalError' in context ? describe(context.originalError) : undefined,
+  }) as object;
+}
+
+/** The stack of the error and of its causes, with each message cleaned. */
+export function stackOf(error: unknown): string {
+  return errorsIn(error)
+    .map((each) => [`${nameOf(each)}: ${cleanMessageOf(each)}`, ...framesOf(each)].join('\n'))
+    .join('\nCaused by: ');
+}
+
+/** The error, its causes, and the first members of an `AggregateError` among them. */
+function errorsIn(error: unknown): unknown[] {
+  return causeChain(error).flatMap((each) => {
+    const count = nameOf(each) === 'AggregateError' ? (readInteger(each, 'errors', 'length') ?? 0) : 0;
+    return [
+      each,
+      ...Array.from({ length: Math.min(count, MAX_MEMBERS) }, (_, index) => read(each, 'errors', index)),
+    ];
+  });
+}
+
+function describe(error: unknown): object {
+  const code = readText(error, 'code') ?? readInteger(error, 'code');
+  return {
+    name: nameOf(error),
+    message: cleanMessageOf(error),
+    code: code !== undefined && PLAIN_CODE.test(String(code)) ? code : undefined,
+    status: readInteger(error, 'upstreamStatus') ?? answerIn(error)?.status,
+  };
+}
+
+function nameOf(error: unknown): string {
+  if (!isObject(error)) return error === null ? 'null' : typeof error;
+  const name = readText(error, 'name');
+  return name !== undefined && /^\w{1,64}(Error|Exception)$/.test(name) ? name : errorClassName(error);
+}
+
+function framesOf(error: unknown): string[] {
+  const stack = read(error, 'stack');
+  if (typeof stack !== 'string') return [];
+  // The stack begins with the message, whose own lines could pass for frames.
+  const message = read(error, 'message');
+  const messageAt = typeof message === 'string' ? stack.indexOf(message) : -1;
+  const trace = messageAt < 0 ? stack : stack.slice(messageAt + (message as string).length);
+  return trace
+    .split('\n', 200)
+    .slice(1)
+    .filter((line) => line.length < 500 && FRAME.test(line))
+    .slice(0, MAX_FRAMES)
+    .map((line) => cleanText(line));
+}

@@ -1,0 +1,34 @@
+// What can only be seen from outside a real process.
+import { expect, it } from '@jest/globals';
+import { runProcess } from '../../../libs/test-kit/src/processes.js';
+
+it('makes no Error for a call that succeeds, and no AbortController unless its signal is read', async () => {
+  const nothing = { Error: 0, DOMException: 0, AbortController: 0 };
+  expect(await runProcess('allocations')).toEqual({
+    plain: nothing,
+    stream: nothing,
+    readsSignal: { ...nothing, AbortController: 1 },
+    timesOut: { ...nothing, Error: 1 },
+  });
+});
+
+it('leaves no listener, no warning and a flat heap after 200,000 calls under one signal', async () => {
+  const { growthInBytes, ...rest } = await runProcess('long-lived-signal');
+  expect(rest).toEqual({ listeners: 0, warnings: [] });
+  expect(growthInBytes).toBeLessThan(1_000_000);
+});
+
+it('has no unhandled rejection when work ignores its signal and rejects late', async () => {
+  expect(await runProcess('late-rejection')).toEqual({
+    unhandled: 0,
+    errors: ['TimeoutException', 'TimeoutException', 'TimeoutError'],
+  });
+});
+
+it('has nothing to keep it alive when the app closes during a backoff', async () => {
+  expect(await runProcess('close-in-backoff')).toEqual({
+    failure: 'BUSY',
+    timersInBackoff: 1,
+    timersAfterClose: 0,
+  });
+});

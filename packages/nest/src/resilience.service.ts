@@ -1,0 +1,88 @@
+import { Inject, Injectable, type OnModuleInit } from '@nestjs/common';
+import type { Observable } from 'rxjs';
+import { boundedKey } from '../../core/src/call/key-of.js';
+import type { CircuitHandle } from '../../core/src/circuit-breaker/circuit-handle.js';
+import { ConfigurationError } from '../../core/src/options/configuration-error.js';
+import { nearestName } from '../../core/src/options/nearest-name.js';
+import {
+  functionWork,
+  type GuardedFunction,
+  type InlinePolicyOptions,
+} from '../../core/src/policy/inline-policy.js';
+import type { ResilienceEvent } from '../../core/src/runtime/events.js';
+import { type ResilienceSnapshot, Runtime } from '../../core/src/runtime/runtime.js';
+import { Binder } from './binding/binder.js';
+import { FunctionOperations } from './binding/function-operations.js';
+import { bind } from './binding/instance-binding.js';
+import { eventStream } from './event-stream.js';
+
+/** What one `execute` call adds to its policy. */
+export interface ExecuteOptions {
+  /** Its abort ends the call at once. */
+  readonly signal?: AbortSignal;
+  /** Your word that running the function twice does no harm. Default `false`. */
+  readonly idempotent?: boolean;
+}
+
+/** The app's policies without decorators, and a view of what they are doing. */
+@Injectable()
+export class ResilienceService implements OnModuleInit {
+  /** Everything that the policies do. A subscriber that throws affects no call. */
+  readonly events$: Observable<ResilienceEvent>;
+  private readonly operations: FunctionOperations;
+
+  constructor(
+    @Inject(Runtime) private readonly runtime: Runtime,
+    @Inject(Binder) private readonly binder: Binder,
+  ) {
+    this.events$ = eventStream(runtime.events);
+    this.operations = new FunctionOperations(runtime);
+  }
+
+  onModuleInit(): void {
+    this.binder.checkProviders();
+    // After the decorators, whose inline options win.
+    for (const name of this.runtime.policies.keys()) this.operations.named(name, false);
+  }
+
+  /** Runs a function under a named policy, or under options written here. */
+  async execute<Result, Substitute = never>(
+    policy: string | InlinePolicyOptions<Substitute>,
+    guarded: GuardedFunction<Result>,
+    { signal, idempotent }: ExecuteOptions = {},
+  ): Promise<Result | Substitute> {
+    const operation =
+      typeof policy === 'string'
+        ? this.operations.named(policy, idempotent === true)
+        : this.operations.inline(policy, guarded, idempotent);
+    return (await operation.execute(functionWork(guarded), signal)) as Result | Substitute;
+  }
+
+  /** The breaker with this name, or an unnamed one by its `Class.method`. With `key`, that key's circuit. */
+  breaker(name: string, key?: string): CircuitHandle {
+    if (this.runtime.policies.has(name)) this.operations.named(name, false);
+    const breakers = this.runtime.breakers.all();
+    const [found, twin] = breakers.filter((breaker) => breaker.name === name);
+    if (found && !twin) return key === undefined ? found : found.circuit(boundedKey(key));
+
+    const nearest = nearestName(
+      name,
+      breakers.map((breaker) => breaker.name),
+    );
+    const problem = twin
+      ? `several providers have a breaker on ${name}; give each a name`
+      : `there is no breaker named ${JSON.stringify(name)}; ${nearest ? `use "${nearest}"` : 'give @CircuitBreaker that name'}`;
+    throw new ConfigurationError(`ResilienceService.breaker: ${problem}.`);
+  }
+
+  /** The present state of every breaker and bulkhead. */
+  snapshot(): ResilienceSnapshot {
+    return this.runtime.snapshot();
+  }
+
+  /** Gives this app's policies to an instance that Nest did not construct, such as a scoped factory's. */
+  bind<Instance extends object>(instance: Instance): Instance {
+    bind(instance, this.binder);
+    return instance;
+  }
+}

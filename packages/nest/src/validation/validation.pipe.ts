@@ -1,0 +1,19 @@
+import { type ValidationError, ValidationPipe, type ValidationPipeOptions } from '@nestjs/common';
+import { ValidationException } from '../../../core/src/exceptions/business.exception.js';
+import { firstViolations, violationsOf } from './violations.js';
+
+/** The `exceptionFactory` for your own `ValidationPipe`. It reports each fault with its full field path. */
+export function validationExceptionFactory(errors: readonly ValidationError[]): ValidationException {
+  return new ValidationException(undefined, undefined, { details: firstViolations(violationsOf(errors)) });
+}
+
+export function createValidationPipe(options: ValidationPipeOptions): ValidationPipe {
+  const { errorHttpStatusCode: status, disableErrorMessages } = options;
+  return new ValidationPipe({
+    exceptionFactory(errors: ValidationError[]) {
+      const details = disableErrorMessages ? undefined : firstViolations(violationsOf(errors));
+      return new ValidationException(undefined, undefined, { status, details });
+    },
+    ...options,
+  });
+}

@@ -1,0 +1,41 @@
+import type { ValidationError } from '@nestjs/common';
+import { isObject } from '../../../core/src/classify/thrown-value.js';
+
+/** One thing that is wrong with the input. */
+export interface Violation {
+  /** The full path, such as `items.1.sku`, where it is known. */
+  readonly field?: string;
+  readonly message: string;
+}
+
+/** The input decides how many there are. */
+export const MAX_VIOLATIONS = 100;
+
+export function* violationsOf(errors: readonly ValidationError[], parent?: string): Generator<Violation> {
+  for (const { property, constraints = {}, children = [] } of errors) {
+    const field = [parent, property].filter((part) => part !== undefined).join('.') || undefined;
+    for (const message of Object.values(constraints)) yield { field, message };
+    yield* violationsOf(children, field);
+  }
+}
+
+export function firstViolations(violations: Iterable<Violation>): Violation[] {
+  const first: Violation[] = [];
+  for (const violation of violations) if (first.push(violation) === MAX_VIOLATIONS) break;
+  return first;
+}
+
+const isTextList = (value: unknown): value is string[] =>
+  Array.isArray(value) && value.length > 0 && value.every((each) => typeof each === 'string');
+
+/** Reads the `message` of a stock pipe's exception, or gives `undefined` if it is not one. */
+export function violationsInBody(message: unknown): Violation[] | undefined {
+  if (typeof message === 'string')
+    return message.startsWith('Validation failed (') ? [{ message }] : undefined;
+  if (isTextList(message)) return firstViolations(message.map((text) => ({ message: text })));
+
+  const groups = isObject(message) ? Object.entries(message) : [];
+  if (groups.length === 0 || !groups.every((group): group is [string, string[]] => isTextList(group[1])))
+    return undefined;
+  return firstViolations(groups.flatMap(([field, texts]) => texts.map((text) => ({ field, message: text }))));
+}
