@@ -1,0 +1,31 @@
+import { FlakyServer, type Reply, type SeenRequest } from '../../../../libs/flaky-server/src/index.js';
+
+export const DEPENDENCY_NAMES = ['payments', 'inventory', 'recommendations'] as const;
+
+export type DependencyName = (typeof DEPENDENCY_NAMES)[number];
+
+function charge({ body }: SeenRequest): Reply {
+  const { card } = JSON.parse(body) as { card: string };
+  return card === 'declined' ? { status: 402 } : { status: 201, body: { chargeId: 'ch_1' } };
+}
+
+/** The three services that the shop calls, as real HTTP servers on loopback. */
+export class Dependencies {
+  private constructor(
+    readonly payments: FlakyServer,
+    readonly inventory: FlakyServer,
+    readonly recommendations: FlakyServer,
+  ) {}
+
+  static async start(): Promise<Dependencies> {
+    return new Dependencies(
+      await FlakyServer.start(charge),
+      await FlakyServer.start(() => ({ body: { available: 12, priceCents: 2_500 } })),
+      await FlakyServer.start(() => ({ body: ['teapot', 'tea towel'] })),
+    );
+  }
+
+  async onApplicationShutdown(): Promise<void> {
+    await Promise.all(DEPENDENCY_NAMES.map((name) => this[name].stop()));
+  }
+}

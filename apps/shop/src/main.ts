@@ -1,0 +1,22 @@
+import { NestFactory } from '@nestjs/core';
+import { ShopModule } from './shop.module.js';
+
+const app = await NestFactory.create(ShopModule, { logger: ['error', 'warn'] });
+await app.listen(process.env.PORT ?? 3000, '127.0.0.1');
+const url = await app.getUrl();
+const checkout = (order: object): string =>
+  `curl -i ${url}/checkout -H 'content-type: application/json' -d '${JSON.stringify(order)}'`;
+
+console.log(`The shop is at ${url}. Stop it with Ctrl+C. Try:
+
+  curl -i ${url}/products/kettle
+  curl -i ${url}/products/kettle/recommendations
+  ${checkout({ sku: 'kettle', quantity: 1, card: 'good' })}
+  ${checkout({ sku: 'kettle', quantity: 1, card: 'declined' })}
+  ${checkout({ sku: 'kettle', quantity: 0 })}
+  curl -i ${url}/demo/bug
+
+Then make payments, inventory or recommendations flaky, slow, dead or healthy, and try again:
+
+  curl -X POST ${url}/demo/inventory/flaky
+`);

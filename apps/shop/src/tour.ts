@@ -1,0 +1,3 @@
+import { playTour } from './tour/play-tour.js';
+
+await playTour(console.log);
