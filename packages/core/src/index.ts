@@ -19,12 +19,14 @@ export {
 } from './exceptions/system.exception.js';
 export { UpstreamException, type UpstreamExceptionOptions } from './exceptions/upstream.exception.js';
 
+export type { Classification, Classifier } from './classify/classifier.js';
 export { classify } from './classify/classify.js';
 export type { ErrorMatcher } from './classify/error-matcher.js';
 export { type Delivery, type FailureKind, RetryDecision, type Verdict } from './classify/verdict.js';
 export { type FailureContext, failureContext } from './failure/failure-context.js';
 
 export { type CurrentCall, currentCall } from './context/current-call.js';
+export { detached } from './context/detached.js';
 export { currentRequestId } from './context/scope.js';
 
 export type { BulkheadOptions } from './bulkhead/bulkhead.options.js';

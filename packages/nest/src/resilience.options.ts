@@ -1,8 +1,9 @@
 import type { FactoryProvider, ModuleMetadata, ValidationPipeOptions } from '@nestjs/common';
 import { z } from 'zod';
+import { type Classifier, classifierList } from '../../core/src/classify/classifier.js';
 import { isObject } from '../../core/src/classify/thrown-value.js';
 import { parseOptions, settingsObject } from '../../core/src/options/parse-options.js';
-import { boolean, option, toBoolean } from '../../core/src/options/values.js';
+import { boolean, type Numeric, option, toBoolean, wholeNumber } from '../../core/src/options/values.js';
 import { type PolicyOptions, policySchema } from '../../core/src/policy/policy.options.js';
 import { type ErrorOptions, errorShape } from './errors/error.options.js';
 
@@ -12,6 +13,10 @@ export interface ResilienceModuleOptions {
   readonly defaults?: PolicyOptions;
   /** Settings per dependency, for `@Resilient(name)` and for any decorator's `name`. */
   readonly policies?: Readonly<Record<string, PolicyOptions>>;
+  /** Your own rules for what an error is. They run before the built-in ones. */
+  readonly classifiers?: readonly Classifier[];
+  /** The calls that the app may hold in retry; one name gets at most a quarter. Default 1,000. */
+  readonly maxConcurrentRetries?: Numeric;
   /** Installs a global `ValidationPipe` that reports full field paths. Default `false`. */
   readonly validation?: boolean | ValidationPipeOptions;
   /** How failures are answered and reported. */
@@ -35,6 +40,8 @@ export const MODULE_SETTINGS = Symbol('ResilienceModule settings');
 const moduleSchema = settingsObject({
   defaults: policySchema,
   policies: z.record(z.string(), policySchema, 'use an object with a key per dependency'),
+  classifiers: classifierList,
+  maxConcurrentRetries: wholeNumber(1),
   validation: option('use true, false or the options of a ValidationPipe', (input) =>
     isObject(input) ? (input as ValidationPipeOptions) : toBoolean(input),
   ),

@@ -2,6 +2,8 @@ import { Inject, Injectable, type OnModuleInit } from '@nestjs/common';
 import type { Observable } from 'rxjs';
 import { boundedKey } from '../../core/src/call/key-of.js';
 import type { CircuitHandle } from '../../core/src/circuit-breaker/circuit-handle.js';
+import { toVerdict } from '../../core/src/classify/classify.js';
+import type { Verdict } from '../../core/src/classify/verdict.js';
 import { ConfigurationError } from '../../core/src/options/configuration-error.js';
 import { nearestName } from '../../core/src/options/nearest-name.js';
 import {
@@ -73,6 +75,11 @@ export class ResilienceService implements OnModuleInit {
       ? `several providers have a breaker on ${name}; give each a name`
       : `there is no breaker named ${JSON.stringify(name)}; ${nearest ? `use "${nearest}"` : 'give @CircuitBreaker that name'}`;
     throw new ConfigurationError(`ResilienceService.breaker: ${problem}.`);
+  }
+
+  /** `classify`, with the app's own classifiers. */
+  classify(error: unknown): Verdict {
+    return toVerdict(this.runtime.diagnose(error));
   }
 
   /** The present state of every breaker and bulkhead. */

@@ -1,5 +1,6 @@
 import { Injectable } from '@nestjs/common';
-import { Bulkhead, CircuitBreaker, currentCall, Retry, Timeout, UpstreamException } from 'nestjs-breakwater';
+import { Bulkhead, CircuitBreaker, Retry, Timeout } from 'nestjs-breakwater';
+import { createFetch, type GuardedFetch } from 'nestjs-breakwater/http';
 import { Dependencies } from '../demo/dependencies.js';
 
 export interface Stock {
@@ -10,16 +11,18 @@ export interface Stock {
 /** Its settings are on the method. */
 @Injectable()
 export class InventoryClient {
-  constructor(private readonly dependencies: Dependencies) {}
+  private readonly fetch: GuardedFetch;
+
+  constructor({ inventory }: Dependencies) {
+    this.fetch = createFetch({ baseUrl: inventory.url, forwardRequestId: true });
+  }
 
   @Retry({ idempotent: true })
   @CircuitBreaker({ name: 'inventory' })
   @Bulkhead({ maxConcurrent: 30 })
   @Timeout('1s')
   async stock(sku: string): Promise<Stock> {
-    const url = `${this.dependencies.inventory.url}/stock/${encodeURIComponent(sku)}`;
-    const response = await fetch(url, { signal: currentCall().signal });
-    if (!response.ok) throw UpstreamException.fromResponse(response);
+    const response = await this.fetch(`/stock/${encodeURIComponent(sku)}`);
     return (await response.json()) as Stock;
   }
 }

@@ -1,5 +1,6 @@
 import { Injectable } from '@nestjs/common';
-import { currentCall, DomainException, Resilient, UpstreamException } from 'nestjs-breakwater';
+import { DomainException, Resilient, UpstreamException } from 'nestjs-breakwater';
+import { createFetch, type GuardedFetch } from 'nestjs-breakwater/http';
 import { Dependencies } from '../demo/dependencies.js';
 
 export interface Charge {
@@ -9,21 +10,24 @@ export interface Charge {
 /** Its settings are in the module, under `policies.payments`. */
 @Injectable()
 export class PaymentsClient {
-  constructor(private readonly dependencies: Dependencies) {}
+  private readonly fetch: GuardedFetch;
+
+  constructor({ payments }: Dependencies) {
+    this.fetch = createFetch({ baseUrl: payments.url, forwardRequestId: true });
+  }
 
   // Not idempotent, so it is retried only when the charge certainly did not happen.
   @Resilient('payments')
   async charge(card: string, amountCents: number): Promise<Charge> {
-    const response = await fetch(`${this.dependencies.payments.url}/charges`, {
-      method: 'POST',
-      body: JSON.stringify({ card, amountCents }),
-      signal: currentCall().signal,
-    });
-    if (response.ok) return (await response.json()) as Charge;
-
-    const cause = UpstreamException.fromResponse(response);
-    throw response.status === 402
-      ? new DomainException('CARD_DECLINED', 'The card was declined', { status: 402, cause })
-      : cause;
+    try {
+      const response = await this.fetch('/charges', {
+        method: 'POST',
+        body: JSON.stringify({ card, amountCents }),
+      });
+      return (await response.json()) as Charge;
+    } catch (cause) {
+      if (!(cause instanceof UpstreamException) || cause.upstreamStatus !== 402) throw cause;
+      throw new DomainException('CARD_DECLINED', 'The card was declined', { status: 402, cause });
+    }
   }
 }

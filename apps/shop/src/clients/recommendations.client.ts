@@ -1,19 +1,22 @@
 import { Injectable } from '@nestjs/common';
-import { CircuitBreaker, currentCall, Fallback, Timeout, UpstreamException } from 'nestjs-breakwater';
+import { CircuitBreaker, Fallback, Timeout } from 'nestjs-breakwater';
+import { createFetch, type GuardedFetch } from 'nestjs-breakwater/http';
 import { Dependencies } from '../demo/dependencies.js';
 
 /** Nice to have, so it fails fast and has a fallback. */
 @Injectable()
 export class RecommendationsClient {
-  constructor(private readonly dependencies: Dependencies) {}
+  private readonly fetch: GuardedFetch;
+
+  constructor({ recommendations }: Dependencies) {
+    this.fetch = createFetch({ baseUrl: recommendations.url });
+  }
 
   @Fallback('bestsellers')
   @CircuitBreaker({ name: 'recommendations', consecutiveFailures: 5, openFor: '2s' })
   @Timeout('500ms')
   async forProduct(sku: string): Promise<string[]> {
-    const url = `${this.dependencies.recommendations.url}/similar/${encodeURIComponent(sku)}`;
-    const response = await fetch(url, { signal: currentCall().signal });
-    if (!response.ok) throw UpstreamException.fromResponse(response);
+    const response = await this.fetch(`/similar/${encodeURIComponent(sku)}`);
     return (await response.json()) as string[];
   }
 

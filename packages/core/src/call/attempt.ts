@@ -28,6 +28,8 @@ export class Attempt implements Scope {
   private ledger: FailureLedger | undefined;
   private fail: ((error: unknown) => void) | undefined;
   private outlivesOutcome = false;
+  /** The unfinished guarded calls that the method made. */
+  private nested: Set<Call> | undefined;
 
   constructor(
     readonly call: Call,
@@ -96,6 +98,11 @@ export class Attempt implements Scope {
   abort(reason: unknown): void {
     if (!this.running || this.aborted) return;
     this.aborted = { reason };
+    for (const nested of this.nested ?? []) {
+      nested.abort(reason, 'caller');
+      // Its time ran out while it was retrying, and repeating it would multiply those retries.
+      this.call.retriesSpent ||= nested.retriesSpent || nested.attempt.number > 1;
+    }
     this.reject(reason);
     this.controller?.abort(reason);
     this.onAbort?.(reason);
@@ -112,6 +119,24 @@ export class Attempt implements Scope {
     this.running = false;
     this.lease?.release();
     this.lease = undefined;
+    // What the method left running is on its own from here.
+    for (const nested of this.nested ?? []) nested.parent = undefined;
+    this.nested = undefined;
+  }
+
+  /** Puts a nested call under this attempt's abort, for as long as both are running. */
+  enclose(call: Call): void {
+    if (this.aborted) call.abort(this.aborted.reason, 'caller');
+    else (this.nested ??= new Set()).add(call);
+  }
+
+  dismiss(call: Call): void {
+    this.nested?.delete(call);
+  }
+
+  /** An idempotency key for one of this attempt's requests or nested calls. */
+  keyFor(target: string, payload: unknown): string {
+    return this.call.nestedKeys.keyFor(this.number, target, payload);
   }
 
   /** Counts a write (1), or takes back one that proved harmless (-1), here and in every caller. */

@@ -7,6 +7,7 @@ import type { CallEventDetails, RefusalReason } from '../runtime/events.js';
 import { now } from '../time/clock.js';
 import { Attempt } from './attempt.js';
 import type { Flag } from './flag.js';
+import { IdempotencyKeys } from './idempotency-keys.js';
 import type { Operation } from './operation.js';
 
 /** One invocation of a method, with its receiver and arguments. */
@@ -48,7 +49,11 @@ export class Call {
   /** The call's own failure, once its retries are over. */
   failure: FailureRecord | undefined;
 
+  /** A retry gave up, here or below, so no enclosing one may repeat the failure. */
+  retriesSpent = false;
+
   private key: string | undefined;
+  private keys: IdempotencyKeys | undefined;
   private diagnosed: { readonly error: unknown; readonly diagnosis: Diagnosis } | undefined;
   private interrupt: ((reason: unknown) => void) | undefined;
 
@@ -62,11 +67,16 @@ export class Call {
   }
 
   get deadline(): number {
-    return this.expiresAt;
+    return this.parent?.running ? Math.min(this.expiresAt, this.parent.deadline) : this.expiresAt;
   }
 
+  /** A nested call has the same key on each attempt of its caller, whose retry would otherwise repeat it. */
   get idempotencyKey(): string {
-    return (this.key ??= randomUUID());
+    return (this.key ??= this.parent?.keyFor(this.operation.name, this.work.args) ?? randomUUID());
+  }
+
+  get nestedKeys(): IdempotencyKeys {
+    return (this.keys ??= new IdempotencyKeys(this.idempotencyKey));
   }
 
   get elapsedMs(): number {
@@ -90,6 +100,7 @@ export class Call {
     const mayHaveHappened = this.attempt.writes > 0 || this.aborted !== undefined;
     this.delivery = worstDelivery(this.delivery, mayHaveHappened ? 'unknown' : this.diagnose(error).delivery);
     this.nestedFailure = nestedFailure;
+    if (nestedFailure?.retriesSpent) this.retriesSpent = true;
   }
 
   /** Ends the call now, wherever it is waiting. */

@@ -40,6 +40,7 @@ export class Operation implements OperationTraits {
   run(call: Call, signal?: AbortSignal): Promise<unknown> {
     if (signal?.aborted) call.abort(signal.reason, 'caller');
     const unfollow = signal && followSignal(signal, () => call.abort(signal.reason, 'caller'));
+    call.parent?.enclose(call);
     if (!this.idempotent) call.parent?.countWrite(1);
 
     return (call.aborted ? Promise.reject(call.aborted.reason) : this.chain(call)).then(
@@ -61,6 +62,7 @@ export class Operation implements OperationTraits {
   private finish(call: Call, unfollow: (() => void) | undefined): void {
     unfollow?.();
     call.origin = undefined;
+    call.parent?.dismiss(call);
     const didNothing = call.failure !== undefined && call.delivery !== 'unknown';
     if (didNothing && !this.idempotent) call.parent?.countWrite(-1);
   }

@@ -1,6 +1,16 @@
+import { type Classifier, withOpinion } from './classifier.js';
 import { UNRECOGNISED } from './diagnoses.js';
+import { recogniseGrpc } from './protocols/grpc.js';
 import { httpMethodOf, recogniseHttp } from './protocols/http.js';
 import { recogniseLanguage } from './protocols/language.js';
+import { recogniseLock } from './protocols/lock.js';
+import { recogniseMongodb } from './protocols/mongodb.js';
+import { recogniseMysql } from './protocols/mysql.js';
+import { recogniseOrm } from './protocols/orm.js';
+import { recognisePostgres } from './protocols/postgres.js';
+import { recognisePrisma } from './protocols/prisma.js';
+import { recogniseRedis } from './protocols/redis.js';
+import { recogniseSdkAnswer, recogniseSdkFailure } from './protocols/sdk.js';
 import { recogniseSocket } from './protocols/socket.js';
 import { firstFound, type Recogniser } from './table.js';
 import { recogniseThrownByApp } from './thrown-by-app.js';
@@ -8,9 +18,20 @@ import { causeOf, isObject, read, readInteger, readText } from './thrown-value.j
 import { type Diagnosis, isRetryable, type Verdict, worstDelivery } from './verdict.js';
 
 /** These know more than the error that they wrap. */
-const BEFORE_CAUSE: readonly Recogniser[] = [recogniseHttp];
+const BEFORE_CAUSE: readonly Recogniser[] = [
+  recogniseSdkAnswer,
+  recogniseHttp,
+  recognisePrisma,
+  recogniseOrm,
+  recognisePostgres,
+  recogniseMysql,
+  recogniseRedis,
+  recogniseMongodb,
+  recogniseGrpc,
+  recogniseLock,
+];
 /** Wrappers copy these codes and names, so the wrapped error knows more. */
-const AFTER_CAUSE: readonly Recogniser[] = [recogniseSocket, recogniseLanguage];
+const AFTER_CAUSE: readonly Recogniser[] = [recogniseSocket, recogniseSdkFailure, recogniseLanguage];
 
 const MAX_ERRORS_READ = 64;
 
@@ -18,8 +39,16 @@ const MAX_ERRORS_READ = 64;
 class Examination {
   private remaining = MAX_ERRORS_READ;
 
+  constructor(private readonly custom: Classifier | undefined) {}
+
   diagnose(error: unknown): Diagnosis | undefined {
-    if (!isObject(error) || this.remaining-- <= 0) return undefined;
+    if (error === undefined || this.remaining-- <= 0) return undefined;
+    const opinion = this.custom?.(error);
+    const builtIn = isObject(error) ? this.recognise(error) : undefined;
+    return opinion ? withOpinion(builtIn, opinion) : builtIn;
+  }
+
+  private recognise(error: object): Diagnosis | undefined {
     const found =
       recogniseThrownByApp(error, () => this.diagnoseWrapped(error)) ??
       firstFound(BEFORE_CAUSE, (recognise) => recognise(error)) ??
@@ -28,7 +57,8 @@ class Examination {
     if (!found || found.category === 'unrecognised') return undefined;
 
     const method = found.method ?? httpMethodOf(error);
-    return method === undefined ? found : { ...found, method };
+    const delivery = wasRetriedByClient(error) ? 'unknown' : found.delivery;
+    return { ...found, method, delivery };
   }
 
   private diagnoseWrapped(error: object): Diagnosis | undefined {
@@ -57,8 +87,16 @@ class Examination {
   }
 }
 
-export function diagnose(error: unknown): Diagnosis {
-  return new Examination().diagnose(error) ?? UNRECOGNISED;
+/** After the AWS SDK's or got's own retries, the error tells only of the last one. */
+function wasRetriedByClient(error: object): boolean {
+  return (
+    (readInteger(error, '$metadata', 'attempts') ?? 1) > 1 ||
+    (readInteger(error, 'request', 'retryCount') ?? 0) > 0
+  );
+}
+
+export function diagnose(error: unknown, custom?: Classifier): Diagnosis {
+  return new Examination(custom).diagnose(error) ?? UNRECOGNISED;
 }
 
 export function toVerdict(diagnosis: Diagnosis): Verdict {
@@ -73,7 +111,7 @@ export function toVerdict(diagnosis: Diagnosis): Verdict {
   };
 }
 
-/** Decides what a failure is. It takes any value and never throws. */
+/** Decides what a failure is. It takes any value and never throws. `ResilienceService.classify` adds the app's classifiers. */
 export function classify(error: unknown): Verdict {
   return toVerdict(diagnose(error));
 }

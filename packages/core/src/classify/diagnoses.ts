@@ -51,3 +51,20 @@ export const MISUSE = permanent('programming', 'other', 'not-sent');
 
 export const CANCELLED = permanent('cancelled', 'other', 'unknown');
 export const UNRECOGNISED = permanent('system', 'unrecognised', 'unknown');
+
+/** The server stopped the work at its own time limit, and undid it. */
+export const STATEMENT_TIMEOUT = transient('timeout', 'rejected');
+/** Someone else holds the lock. The dependency itself is well. */
+export const CONTENDED: Diagnosis = { ...TURNED_AWAY, countsAgainstBreaker: false };
+/** A deadlock or a serialization failure, which only a new transaction can mend. */
+export const CONFLICTED: Diagnosis = { ...CONTENDED, category: 'transaction-conflict' };
+/** The statement was sent in a transaction that an earlier failure had ended. */
+export const ABORTED_TRANSACTION = permanent('programming', 'aborted-transaction', 'rejected');
+/** The server will not serve until someone acts: a wrong password, no quota, no disk. */
+export const LOCKED_OUT = permanent('system', 'other', 'rejected');
+/** The data breaks a constraint. */
+export const VIOLATION = permanent('business', 'constraint', 'rejected');
+/** The row that was asked for is not there. */
+export const MISSING_ROW = permanent('business', 'missing-row', 'rejected');
+/** A bug that the server caught: bad SQL, say. */
+export const BAD_COMMAND = permanent('programming', 'other', 'rejected');

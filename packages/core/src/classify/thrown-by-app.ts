@@ -36,7 +36,7 @@ export function recogniseThrownByApp(error: object, diagnoseCause: DiagnoseCause
 }
 
 function asSystem(cause: Diagnosis | undefined): Diagnosis | undefined {
-  return cause && { ...cause, kind: 'system' };
+  return cause && { ...cause, kind: 'system', answer: undefined };
 }
 
 function diagnoseSystem(error: object, diagnoseCause: DiagnoseCause): Diagnosis {

@@ -58,9 +58,14 @@ export function namesOf(value: unknown): string[] {
   return names.filter((name) => name !== undefined);
 }
 
+/** `cause`, and its forerunners in TypeORM, Sequelize, Stripe and node-redis. */
+const CAUSE_KEYS = ['cause', 'driverError', 'original', 'detail', 'originalError'] as const;
+
 /** The error that this one wraps. */
 export function causeOf(value: unknown): unknown {
-  return read(value, 'cause');
+  return CAUSE_KEYS.map((key) => read(value, key)).find((found, index) =>
+    index === 0 ? found != null : typeof read(found, 'message') === 'string',
+  );
 }
 
 /** The error, then each one that it wraps. */

@@ -37,14 +37,24 @@ export type Category =
   | 'other'
   | 'unrecognised';
 
+/** How a classifier wants a failure answered. */
+export interface CustomAnswer {
+  /** From 400 to 599. */
+  readonly status?: number;
+  readonly code?: string;
+  /** What the client reads. Default: a fixed text. */
+  readonly message?: string;
+}
+
 /** A verdict with what only the library needs. */
 export interface Diagnosis extends Verdict {
   readonly category: Category;
   /** The dependency said that nobody should try again. */
   readonly retriesSpent?: boolean;
+  readonly answer?: CustomAnswer;
 }
 
-const DELIVERIES: readonly Delivery[] = ['not-sent', 'rejected', 'unknown'];
+export const DELIVERIES: readonly Delivery[] = ['not-sent', 'rejected', 'unknown'];
 
 export function isDelivery(value: unknown): value is Delivery {
   return DELIVERIES.includes(value as Delivery);

@@ -5,6 +5,8 @@ import type { FailureContext } from './failure-context.js';
 export interface FailureRecord {
   readonly error: unknown;
   readonly context: FailureContext;
+  /** A retry gave up on it. */
+  readonly retriesSpent: boolean;
 }
 
 /**

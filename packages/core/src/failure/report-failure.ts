@@ -10,12 +10,14 @@ export function reportFailure(call: Call, error: unknown): void {
   const first = call.failure;
   if (first) {
     const context = { ...first.context, originalError: first.error };
-    if (!Object.is(first.error, error)) file(call, { error, context });
+    const retriesSpent = first.retriesSpent || call.origin?.failures.find(error)?.retriesSpent === true;
+    if (!Object.is(first.error, error)) file(call, { error, context, retriesSpent });
     return;
   }
 
-  call.failure = { error, context: contextOf(call) };
-  file(call, call.failure);
+  call.failure = { error, context: contextOf(call), retriesSpent: call.retriesSpent };
+  // An inherited abort is the caller's own failure, which the caller records.
+  if (!(call.parent && call.aborted?.by === 'caller')) file(call, call.failure);
   const kind = call.aborted?.by === 'caller' ? 'cancelled' : call.diagnose(error).kind;
   call.emit({ type: 'failure', error, kind, attempts: call.attempts, elapsedMs: call.elapsedMs });
 }

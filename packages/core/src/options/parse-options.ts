@@ -44,9 +44,18 @@ function describeUnknownKey(key: string, knownKeys: string): string {
   return `is not an option; ${nearest ? `use ${nearest}` : `the options are ${knownKeys}`}`;
 }
 
+/** This goes to the log, so an object shows only its keys, and a URL loses its credentials and query. */
 function show(value: unknown): string {
-  return typeof value === 'string'
-    ? JSON.stringify(value)
+  if (typeof value === 'string' || value instanceof URL) {
+    return JSON.stringify(
+      String(value)
+        .replace(/\/\/.*@/s, '//…@')
+        .replace(/\?.+/s, '?…'),
+    );
+  }
+  const isRecord = typeof value === 'object' && value !== null && !Array.isArray(value);
+  return isRecord
+    ? `{ ${Object.keys(value).join(', ')} }`
     : inspect(value, { depth: 0, breakLength: Infinity });
 }
 

@@ -68,6 +68,12 @@ export const positiveDuration = option('use milliseconds or a duration such as "
   within(toMilliseconds(input), 1),
 );
 
+/** A duration, or `Infinity` for `false`. */
+export const limit = option(
+  'use milliseconds or a duration such as "2s", above zero, or false for no limit',
+  (input) => (toBoolean(input) === false ? Infinity : within(toMilliseconds(input), 1)),
+);
+
 export const boolean = option('use true or false', toBoolean);
 
 export const name = option('use a name such as "payments"', (input) =>

@@ -8,7 +8,7 @@ import { FallbackInterceptor } from '../fallback/fallback.interceptor.js';
 import { createSubstitute } from '../fallback/substitute.js';
 import { overlay } from '../options/parse-options.js';
 import { RetryInterceptor } from '../retry/retry.interceptor.js';
-import { retrySettings } from '../retry/retry.options.js';
+import { budgetSettings, retrySettings } from '../retry/retry.options.js';
 
 import type { Runtime } from '../runtime/runtime.js';
 import { AttemptTimeoutInterceptor } from '../timeout/attempt-timeout.interceptor.js';
@@ -74,8 +74,14 @@ class ChainParts {
 
   retry(): Interceptor | undefined {
     if (!this.has('retry')) return undefined;
-    const { options, label, place } = resolve(this.runtime, this.blueprint, 'retry');
-    return new RetryInterceptor(label, retrySettings(options, place), overlay(this.blueprint.retry));
+    const claim = resolve(this.runtime, this.blueprint, 'retry');
+    const budget = this.runtime.budgets.obtain(claim, budgetSettings(claim.options));
+    return new RetryInterceptor(
+      claim.label,
+      retrySettings(claim.options, claim.place),
+      budget,
+      overlay(this.blueprint.retry),
+    );
   }
 
   circuitBreaker(): Interceptor | undefined {

@@ -1,3 +1,5 @@
+import { type Classifier, classifierList } from '../classify/classifier.js';
+import { parseOptions, settingsObject } from '../options/parse-options.js';
 import type { ResilienceListener } from '../runtime/events.js';
 import { type ResilienceSnapshot, Runtime } from '../runtime/runtime.js';
 import type { WarningLogger } from '../runtime/warnings.js';
@@ -13,6 +15,8 @@ import {
 export interface CreatePolicyOptions<Substitute = never> extends InlinePolicyOptions<Substitute> {
   /** Where warnings go. Default `console`. */
   readonly logger?: WarningLogger;
+  /** Your own rules for what an error is. They run before the built-in ones. */
+  readonly classifiers?: readonly Classifier[];
 }
 
 /** A set of policies with its own state. Make it once, and use it for every call to the dependency. */
@@ -31,9 +35,13 @@ export interface Policy<Substitute = never> {
 /** Guards functions with no Nest. A wrong option throws here. */
 export function createPolicy<Substitute = never>({
   logger = console,
+  classifiers,
   ...options
 }: CreatePolicyOptions<Substitute>): Policy<Substitute> {
-  const runtime = new Runtime(logger);
+  const runtime = new Runtime(
+    logger,
+    parseOptions(settingsObject({ classifiers: classifierList }), { classifiers }, 'createPolicy'),
+  );
   const operation = buildOperation(runtime, inlineBlueprint(options, 'createPolicy'));
   return {
     execute: <Result>(guarded: GuardedFunction<Result>, { signal }: { readonly signal?: AbortSignal } = {}) =>

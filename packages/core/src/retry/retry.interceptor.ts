@@ -6,7 +6,9 @@ import type { WithheldReason } from '../runtime/events.js';
 import { now, startTimer } from '../time/clock.js';
 import { waitAfter } from './backoff.js';
 import { hazardOfRepeating, warnOfWithheldRetry } from './repeat-safety.js';
+import type { RetryBudget } from './retry-budget.js';
 import type { RetrySettings } from './retry.options.js';
+import { hasSpentStream } from './spent-stream.js';
 
 type Halt = readonly [WithheldReason, Flag | undefined];
 
@@ -15,57 +17,55 @@ export class RetryInterceptor implements Interceptor {
   constructor(
     private readonly policy: string,
     private readonly settings: RetrySettings,
+    private readonly budget: RetryBudget,
     /** The options as the user wrote them, to be quoted in a warning. */
     private readonly written: object,
   ) {}
 
   intercept(call: Call, next: Next): Promise<unknown> {
+    this.budget.countCall(call.startedAt);
     return next(call).catch((error: unknown) => this.retry(call, next, error));
   }
 
   private async retry(call: Call, next: Next, firstFailure: unknown): Promise<unknown> {
     let failure = firstFailure;
-    for (;;) {
-      const delayMs = this.decide(call, failure);
-      if (delayMs === undefined) throw failure;
+    let delayMs = this.decide(call, failure);
+    if (delayMs === undefined) throw failure;
 
-      call.emit({ type: 'retry', error: failure, attempt: call.attempt.number, delayMs }, this.policy);
-      const halted = await backOff(call, delayMs);
-      if (halted) {
-        this.withhold(call, halted, failure);
-        throw failure;
+    const vacate = call.operation.runtime.retryCapacity.occupy(this.budget);
+    try {
+      while (delayMs !== undefined && (await this.backOff(call, failure, delayMs))) {
+        call.beginNextAttempt();
+        try {
+          return await next(call);
+        } catch (error) {
+          if (hidesTheRealFailure(call, error)) throw giveUp(call, failure);
+          failure = error;
+        }
+        delayMs = this.decide(call, failure);
       }
-
-      call.beginNextAttempt();
-      try {
-        return await next(call);
-      } catch (error) {
-        // A refusal would hide what went wrong, and that the work may have been done.
-        if (call.attempt.startedAt === undefined && !call.aborted) throw failure;
-        failure = error;
-      }
+      throw failure;
+    } finally {
+      vacate();
     }
   }
 
   /** The wait before the next attempt, or `undefined` if there is to be none. */
   private decide(call: Call, failure: unknown): number | undefined {
-    if (call.aborted) return undefined;
+    if (call.aborted) return void (call.retriesSpent ||= call.aborted.by === 'timeout');
     const { attempt } = call;
     const hasAttemptsLeft = attempt.number < this.settings.maxAttempts;
     const diagnosis = call.diagnose(failure);
+    if (diagnosis.retriesSpent) call.retriesSpent = true;
 
     const wanted = this.isWanted(failure, diagnosis);
     if (wanted === undefined && hasAttemptsLeft) return this.withhold(call, 'unrecognised', failure);
-    if (!wanted || !hasAttemptsLeft) return undefined;
-
-    const obstacle =
-      hazardOfRepeating(call, diagnosis) ?? haltsOf(call).find(([, flag]) => flag?.raised)?.[0];
-    if (obstacle) return this.withhold(call, obstacle, failure);
+    if (!wanted) return undefined;
+    if (!hasAttemptsLeft) return void giveUp(call, failure);
 
     const delayMs = waitAfter(attempt.number, failure, diagnosis, this.settings);
-    if (delayMs > this.settings.maxDelay) return this.withhold(call, 'max-delay', failure);
-    if (now() + delayMs >= call.deadline) return this.withhold(call, 'deadline', failure);
-    return delayMs;
+    const obstacle = this.obstacleTo(call, diagnosis, delayMs);
+    return obstacle ? this.withhold(call, obstacle, giveUp(call, failure)) : delayMs;
   }
 
   /** `undefined` means that neither the options nor `classify` know this failure. */
@@ -73,6 +73,31 @@ export class RetryInterceptor implements Interceptor {
     if (this.settings.ignore(failure, diagnosis)) return false;
     const chosen = this.settings.retryOn(failure, diagnosis);
     return chosen ?? (diagnosis.category === 'unrecognised' ? undefined : isRetryable(diagnosis));
+  }
+
+  /** The budget comes last, because asking spends it. */
+  private obstacleTo(call: Call, diagnosis: Diagnosis, delayMs: number): WithheldReason | undefined {
+    if (call.retriesSpent) return 'already-retried';
+    const reason = hazardOfRepeating(call, diagnosis) ?? haltsOf(call).find(([, flag]) => flag?.raised)?.[0];
+    if (reason) return reason;
+    if (hasSpentStream(call.work.args)) return 'stream-read';
+    if (delayMs > this.settings.maxDelay) return 'max-delay';
+    if (now() + delayMs >= call.deadline) return 'deadline';
+    if (call.attempt.number === 1 && !call.operation.runtime.retryCapacity.hasRoomFor(this.budget))
+      return 'capacity';
+    return this.budget.trySpend() ? undefined : 'budget';
+  }
+
+  /** Waits, and says whether the next attempt is still worth making. */
+  private async backOff(call: Call, failure: unknown, delayMs: number): Promise<boolean> {
+    call.emit({ type: 'retry', error: failure, attempt: call.attempt.number, delayMs }, this.policy);
+    const halted = await call.waitFor<WithheldReason | undefined>((done) => {
+      const stops = haltsOf(call).map(([reason, flag]) => flag?.watch(() => done(reason)));
+      stops.push(startTimer(delayMs, () => done(undefined)));
+      return () => stops.forEach((stop) => stop?.());
+    });
+    if (halted) this.withhold(call, halted, giveUp(call, failure));
+    return !halted;
   }
 
   private withhold(call: Call, reason: WithheldReason, error: unknown): undefined {
@@ -84,18 +109,22 @@ export class RetryInterceptor implements Interceptor {
   }
 }
 
+/** Tells every enclosing retry not to repeat this failure, unless only an enclosing transaction can mend it. */
+function giveUp(call: Call, failure: unknown): unknown {
+  if (call.diagnose(failure).category !== 'transaction-conflict') call.retriesSpent = true;
+  return failure;
+}
+
+/** A refusal, or a transaction that the first failure ended, says nothing of what went wrong. */
+function hidesTheRealFailure(call: Call, error: unknown): boolean {
+  if (call.aborted) return false;
+  return call.attempt.startedAt === undefined || call.diagnose(error).category === 'aborted-transaction';
+}
+
 function haltsOf(call: Call): readonly Halt[] {
   return [
     ['shutdown', call.operation.runtime.closing],
     ['circuit-open', call.circuitOpen],
+    ['hang-up', call.request?.abandoned],
   ];
-}
-
-/** Waits, unless something first makes the next attempt pointless; then it gives the reason. */
-function backOff(call: Call, delayMs: number): Promise<WithheldReason | undefined> {
-  return call.waitFor((done) => {
-    const stops = haltsOf(call).map(([reason, flag]) => flag?.watch(() => done(reason)));
-    stops.push(startTimer(delayMs, () => done(undefined)));
-    return () => stops.forEach((stop) => stop?.());
-  });
 }

@@ -1,4 +1,4 @@
-import type { z } from 'zod';
+import { z } from 'zod';
 import { type ErrorMatcher, type Match, toMatch } from '../classify/error-matcher.js';
 import { settingsObject } from '../options/parse-options.js';
 import {
@@ -9,12 +9,15 @@ import {
   name,
   type Numeric,
   option,
+  toBoolean,
   toChoice,
   toNumber,
   wholeNumber,
   within,
 } from '../options/values.js';
 import type { Duration } from '../time/duration.js';
+
+import type { BudgetSettings } from './retry-budget.js';
 
 /** Gives the wait after failed attempt number `attempt`. `jitter` and `maxDelay` still apply. */
 export type BackoffFunction = (attempt: number, error: unknown) => Duration;
@@ -23,7 +26,7 @@ const BACKOFFS = ['fixed', 'exponential', 'incremental'] as const;
 
 /** When and how soon a failed call is tried again. */
 export interface RetryOptions {
-  /** Reads `policies[name].retry`. */
+  /** Shares the budget between methods, and reads `policies[name].retry`. */
   readonly name?: string;
   /** Counts the first call. Default 3. */
   readonly maxAttempts?: Numeric;
@@ -45,7 +48,11 @@ export interface RetryOptions {
   readonly retryOn?: ErrorMatcher;
   /** Failures never to retry. It wins over `retryOn`. */
   readonly ignore?: ErrorMatcher;
+  /** Allows `reserve` (20) retries plus `ratio` (0.2) of the calls in the last 10 s. `false` lifts it. */
+  readonly budget?: { readonly ratio?: Numeric; readonly reserve?: Numeric } | false;
 }
+
+const NO_LIMIT = Number.MAX_SAFE_INTEGER;
 
 const shape = {
   maxAttempts: wholeNumber(1),
@@ -59,6 +66,10 @@ const shape = {
   jitter: fraction,
   retryOn: errorMatcher,
   ignore: errorMatcher,
+  budget: z.preprocess(
+    (input) => (toBoolean(input) === false ? { reserve: NO_LIMIT } : input),
+    settingsObject({ ratio: fraction, reserve: wholeNumber(0) }),
+  ),
 };
 
 export const retrySchema = settingsObject(shape);
@@ -77,6 +88,10 @@ export interface RetrySettings {
   readonly jitter: number;
   readonly retryOn: Match;
   readonly ignore: Match;
+}
+
+export function budgetSettings({ budget: { ratio = 0.2, reserve = 20 } = {} }: ParsedRetry): BudgetSettings {
+  return { ratio, reserve: reserve === NO_LIMIT ? Infinity : reserve };
 }
 
 export function retrySettings(options: ParsedRetry, place: string): RetrySettings {

@@ -11,9 +11,9 @@ interface ChannelMessage {
   readonly error?: unknown;
 }
 
-const WRITE_METHODS = new Set<unknown>(['POST', 'PATCH']);
+export const isWriteMethod = (method = ''): boolean => /^(POST|PATCH)$/i.test(method);
 
-const hadNoEffect = (status = 0): boolean =>
+export const hadNoEffect = (status = 0): boolean =>
   (status >= 400 && status < 500) || status === 307 || status === 308;
 
 class WriteWatch {
@@ -54,7 +54,7 @@ class WriteWatch {
 
   private begin(request: ChannelMessage['request']): void {
     const attempt = currentScope()?.attempt;
-    if (!attempt || !WRITE_METHODS.has(request.method?.toUpperCase()) || this.senders.has(request)) return;
+    if (!attempt || !isWriteMethod(request.method) || this.senders.has(request)) return;
     this.senders.set(request, attempt);
     attempt.countWrite(1);
   }

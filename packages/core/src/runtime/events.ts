@@ -3,7 +3,18 @@ import type { FailureKind } from '../classify/verdict.js';
 
 /** Why a failure that might have been retried was not. */
 export type WithheldReason =
-  'not-idempotent' | 'write-begun' | 'unrecognised' | 'max-delay' | 'deadline' | 'circuit-open' | 'shutdown';
+  | 'not-idempotent'
+  | 'write-begun'
+  | 'unrecognised'
+  | 'max-delay'
+  | 'deadline'
+  | 'circuit-open'
+  | 'shutdown'
+  | 'hang-up'
+  | 'stream-read'
+  | 'already-retried'
+  | 'budget'
+  | 'capacity';
 
 /** Why a policy turned an attempt away. */
 export type RefusalReason = 'circuit-open' | 'bulkhead-full';

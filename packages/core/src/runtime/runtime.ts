@@ -4,9 +4,12 @@ import { Flag } from '../call/flag.js';
 import { Breaker } from '../circuit-breaker/breaker.js';
 import type { CircuitSettings } from '../circuit-breaker/circuit-breaker.options.js';
 import type { CircuitSnapshot } from '../circuit-breaker/circuit-handle.js';
+import { type Classifier, firstOpinionOf } from '../classify/classifier.js';
 import { diagnose } from '../classify/classify.js';
 import type { Diagnosis } from '../classify/verdict.js';
+import { ConfigurationError } from '../options/configuration-error.js';
 import type { ParsedPolicy } from '../policy/policy.options.js';
+import { type BudgetSettings, RetryBudget, RetryCapacity } from '../retry/retry-budget.js';
 import { watchWrites } from '../retry/write-watch.js';
 import { EventBus } from './events.js';
 import { StateRegistry } from './state-registry.js';
@@ -15,12 +18,16 @@ import { errorClassName, type WarningLogger, Warnings } from './warnings.js';
 export interface RuntimeSettings {
   readonly defaults?: ParsedPolicy;
   readonly policies?: Readonly<Record<string, ParsedPolicy>>;
+  readonly classifiers?: readonly Classifier[];
+  readonly maxConcurrentRetries?: number;
 }
 
 /** The present state of every breaker and bulkhead. */
 export interface ResilienceSnapshot {
   readonly circuits: readonly CircuitSnapshot[];
   readonly bulkheads: readonly PoolSnapshot[];
+  /** The calls that are waiting to retry, or retrying. */
+  readonly retrying: number;
 }
 
 /** Everything that one application's policies share. Two runtimes share nothing. */
@@ -45,22 +52,41 @@ export class Runtime {
     (name, settings) => new Pool(name, settings),
   );
 
+  readonly budgets = new StateRegistry<BudgetSettings, RetryBudget>(
+    'retry budget',
+    (_name, settings) => new RetryBudget(settings),
+  );
+  readonly retryCapacity: RetryCapacity;
+
+  private readonly classifier: Classifier | undefined;
   private stopWatchingWrites: (() => void) | undefined = watchWrites();
 
   constructor(logger: WarningLogger, settings: RuntimeSettings = {}) {
     this.defaults = settings.defaults ?? {};
     this.policies = new Map(Object.entries(settings.policies ?? {}));
     this.warnings = new Warnings(logger);
+    this.retryCapacity = new RetryCapacity(settings.maxConcurrentRetries);
+    this.classifier =
+      settings.classifiers &&
+      firstOpinionOf(settings.classifiers, (index, fault) => {
+        const problem =
+          fault instanceof ConfigurationError ? fault.message : `it threw ${errorClassName(fault)}.`;
+        this.warnings.everyMinute(
+          `classifier ${index}`,
+          () => `classifiers[${index}] was passed over; ${problem}`,
+        );
+      });
   }
 
   diagnose(error: unknown): Diagnosis {
-    return diagnose(error);
+    return diagnose(error, this.classifier);
   }
 
   snapshot(): ResilienceSnapshot {
     return {
       circuits: this.breakers.all().flatMap((breaker) => breaker.snapshot()),
       bulkheads: this.pools.all().map((pool) => pool.snapshot()),
+      retrying: this.retryCapacity.retrying,
     };
   }
 

@@ -1,7 +1,7 @@
 import { z } from 'zod';
 import { settingsObject } from '../options/parse-options.js';
-import { name, option, toBoolean, within } from '../options/values.js';
-import { type Duration, toMilliseconds } from '../time/duration.js';
+import { limit, name, toBoolean } from '../options/values.js';
+import type { Duration } from '../time/duration.js';
 
 /** Limits on a call's time. `false` lifts one. */
 export interface TimeoutOptions {
@@ -14,11 +14,6 @@ export interface TimeoutOptions {
 }
 
 export const DEFAULT_ATTEMPT_TIMEOUT_MS = 30_000;
-
-const limit = option(
-  'use milliseconds or a duration such as "2s", above zero, or false for no limit',
-  (input) => (toBoolean(input) === false ? Infinity : within(toMilliseconds(input), 1)),
-);
 
 function toLongForm(input: unknown): unknown {
   if (toBoolean(input) === false) return { attempt: false, total: false };

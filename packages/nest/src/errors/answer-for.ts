@@ -29,6 +29,15 @@ const CODE_BY_CATEGORY: Readonly<Record<Category, StandardCode>> = {
 
 /** The envelope's table. What the app chose wins; anything else is answered by what `classify` makes of it. */
 export function answerFor(error: unknown, diagnosis: Diagnosis): Answer {
+  const usual = usualAnswerFor(error, diagnosis);
+  const { status = usual.status, code, message } = diagnosis.answer ?? {};
+  if (status === usual.status && code === undefined) return { ...usual, message: message ?? usual.message };
+
+  const customCode = code ?? statusName(status);
+  return { status, code: customCode, message: message ?? fixedMessage(customCode, status) };
+}
+
+function usualAnswerFor(error: unknown, diagnosis: Diagnosis): Answer {
   if (error instanceof AppException) return answerForOurs(error) ?? standardAnswer('INTERNAL_ERROR');
 
   const nestStatus = nestStatusOf(error);

@@ -31,7 +31,10 @@ export class FailureReporter {
     const diagnosis = this.diagnoseError(error);
     const answer = attempt(() => answerFor(error, diagnosis)) ?? standardAnswer('INTERNAL_ERROR');
     attempt(() => this.log(error, diagnosis, answer, occasion));
-    return answer;
+    return {
+      ...answer,
+      retriesSpent: diagnosis.retriesSpent || occasion.scope.failures.find(error)?.retriesSpent,
+    };
   }
 
   private log(error: unknown, { kind }: Diagnosis, { status, code }: Answer, occasion: Occasion): void {

@@ -1,3 +1,5 @@
+import { STATUS_CODES } from 'node:http';
+
 /** The library's own codes, with their status and fixed text. */
 export const STANDARD_ANSWERS = {
   VALIDATION_ERROR: { status: 400, message: 'Validation failed' },
@@ -21,6 +23,8 @@ export interface Answer {
   readonly message: string;
   readonly details?: unknown;
   readonly retryAfterMs?: number;
+  /** A retry here or further down gave up, so the client should not add its own. */
+  readonly retriesSpent?: boolean;
 }
 
 export function standardAnswer(code: StandardCode): Answer {
@@ -37,7 +41,8 @@ const CODE_BY_STATUS: Readonly<Record<number, StandardCode>> = {
 /** The text for a failure whose own message must not be shown. */
 export function fixedMessage(code: string, status: number): string {
   const known = Object.hasOwn(STANDARD_ANSWERS, code) ? (code as StandardCode) : CODE_BY_STATUS[status];
-  return STANDARD_ANSWERS[known ?? 'INTERNAL_ERROR'].message;
+  if (known) return STANDARD_ANSWERS[known].message;
+  return (status < 500 ? STATUS_CODES[status] : undefined) ?? STANDARD_ANSWERS.INTERNAL_ERROR.message;
 }
 
 export function isStatusIn(status: unknown, lowest: number, highest: number): status is number {

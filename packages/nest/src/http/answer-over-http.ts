@@ -14,6 +14,7 @@ export function answerOverHttp(error: unknown, exchange: HttpExchange, reporter:
     headers: {
       'content-type': 'application/json; charset=utf-8',
       [REQUEST_ID_HEADER]: id,
+      ...(answer.retriesSpent && { 'x-should-retry': 'false' }),
       ...(retryAfterMs !== undefined && {
         'retry-after': String(Math.max(1, Math.ceil(retryAfterMs / 1_000))),
       }),

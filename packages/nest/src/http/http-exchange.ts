@@ -1,4 +1,5 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
+import { Flag } from '../../../core/src/call/flag.js';
 import { isSaneRequestId, REQUEST_ID_HEADER, RequestScope } from '../request/request-scope.js';
 
 /** The parts of Fastify's request that are used here. */
@@ -33,6 +34,7 @@ const FASTIFY_DEFAULT_ID = /^req-[\da-z]+$/;
 
 /** One HTTP request and its response, on either adapter. */
 export class HttpExchange extends RequestScope {
+  private hangUp: Flag | undefined;
   constructor(
     readonly incoming: Incoming,
     readonly outgoing: ServerResponse,
@@ -48,7 +50,17 @@ export class HttpExchange extends RequestScope {
   /** The client left before the answer was whole. */
   get hungUp(): boolean {
     const { outgoing, incoming } = this;
-    return !outgoing.writableFinished && (outgoing.destroyed || incoming.socket?.destroyed === true);
+    return !outgoing.writableEnded && (outgoing.destroyed || incoming.socket?.destroyed === true);
+  }
+
+  /** Watched only once a retry asks. A write goes on without its client, who may want it done. */
+  get abandoned(): Flag | undefined {
+    if (this.hangUp || (this.incoming.method !== 'GET' && this.incoming.method !== 'HEAD'))
+      return this.hangUp;
+    const flag = (this.hangUp = new Flag());
+    if (this.hungUp) flag.raise();
+    else this.outgoing.once('close', () => this.outgoing.writableEnded || flag.raise());
+    return flag;
   }
 
   /** The method and the route's pattern, which holds no token or id. With no route, the path without its query. */

@@ -1,0 +1,102 @@
+import { followSignal } from '../../core/src/call/follow-signal.js';
+import { isObject } from '../../core/src/classify/thrown-value.js';
+import { TimeoutException } from '../../core/src/exceptions/system.exception.js';
+import { startTimer } from '../../core/src/time/clock.js';
+import { type Hop, observingDispatcher } from './observe-dispatch.js';
+
+export interface TransferPlan {
+  readonly method: string;
+  readonly origin: string;
+  readonly limits: { readonly connect: number; readonly read: number };
+  readonly signals: readonly (AbortSignal | undefined)[];
+  /** The caller's own dispatcher. */
+  readonly via: unknown;
+}
+
+const NO_TIMER = (): void => undefined;
+
+/** One `fetch`, from its start to the end of its body: its timers, and the signals that it follows. */
+export class Transfer {
+  private readonly controller = new AbortController();
+  private readonly unfollows: (() => void)[] = [];
+  private progress: 'unseen' | 'connecting' | 'connected' = 'unseen';
+  /** The wait for the headers, and each hop whose body has not ended. */
+  private unfinished = 1;
+
+  constructor(private readonly plan: TransferPlan) {}
+
+  get neverConnected(): boolean {
+    return this.progress === 'connecting';
+  }
+
+  async send(target: URL | Request, init: RequestInit): Promise<Response> {
+    const { signal } = this.controller;
+    const { signals, via, limits } = this.plan;
+    for (const followed of signals) {
+      if (followed?.aborted) this.controller.abort(followed.reason);
+      if (followed) this.unfollows.push(followSignal(followed, () => this.controller.abort(followed.reason)));
+    }
+
+    // A mock of the global fetch never dispatches, and gets both limits as one.
+    const cancelOverall = this.limit('answer', limits.connect + limits.read);
+    const dispatcher = observingDispatcher(via, () => {
+      cancelOverall();
+      return this.beginHop();
+    });
+    try {
+      return await fetch(target, { ...init, signal, dispatcher });
+    } catch (error) {
+      this.noteMethod(error);
+      throw error;
+    } finally {
+      cancelOverall();
+      this.finishOne();
+    }
+  }
+
+  private beginHop(): Hop {
+    if (this.progress === 'unseen') this.progress = 'connecting';
+    this.unfinished += 1;
+    let ended = false;
+    let cancel = this.limit('connect', this.plan.limits.connect);
+    const end = (error?: unknown): void => {
+      if (ended) return;
+      ended = true;
+      cancel();
+      this.noteMethod(error);
+      this.finishOne();
+    };
+    // undici reports no abort of a request that is still connecting.
+    this.controller.signal.addEventListener('abort', () => end());
+    return {
+      ended: end,
+      connected: () => {
+        if (ended) return;
+        this.progress = 'connected';
+        cancel();
+        cancel = this.limit('answer', this.plan.limits.read);
+      },
+    };
+  }
+
+  private limit(goal: 'connect' | 'answer', ms: number): () => void {
+    if (ms === Infinity) return NO_TIMER;
+    return startTimer(ms, () => {
+      const { origin, method } = this.plan;
+      const delivery = this.neverConnected ? 'not-sent' : 'unknown';
+      const timeout = new TimeoutException('TIMEOUT', `${origin} did not ${goal} within ${ms} ms`, {
+        delivery,
+      });
+      this.controller.abort(Object.assign(timeout, { method }));
+    });
+  }
+
+  /** An abort's reason is left alone, since other requests may share it. */
+  private noteMethod(error: unknown): void {
+    if (isObject(error) && !this.controller.signal.aborted) Reflect.set(error, 'method', this.plan.method);
+  }
+
+  private finishOne(): void {
+    if (--this.unfinished === 0) for (const unfollow of this.unfollows) unfollow();
+  }
+}
