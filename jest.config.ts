@@ -12,7 +12,10 @@ const config: Config = {
     // @fastify/middie requires version 9, which is ESM only. Jest cannot do that before Node 24.9.
     '^path-to-regexp$': '<rootDir>/node_modules/path-to-regexp',
     '^nestjs-breakwater$': '<rootDir>/packages/nest/src/index.ts',
-    '^nestjs-breakwater/(.+)$': '<rootDir>/packages/$1/src/index.ts',
+    '^nestjs-breakwater/(.+)$': [
+      '<rootDir>/packages/$1/src/index.ts',
+      '<rootDir>/packages/integrations/src/$1/index.ts',
+    ],
     '^(\\.{1,2}/.*)\\.js$': '$1',
   },
 };

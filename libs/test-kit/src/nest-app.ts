@@ -102,3 +102,15 @@ export async function startApp(
     });
   return { app, logs, url, get, post };
 }
+
+/** A microservice that listens. It is closed when the test ends. */
+export async function startMicroservice(
+  transport: object,
+  options: TestAppOptions,
+): Promise<{ readonly logs: RecordingLogger }> {
+  const logs = new RecordingLogger();
+  const service = (await compile(options, logs)).createNestMicroservice(transport);
+  await service.listen();
+  afterTest(() => service.close());
+  return { logs };
+}

@@ -12,6 +12,9 @@ export { Resilient } from './decorators/resilient.decorator.js';
 export { Retry } from './decorators/retry.decorator.js';
 export { Timeout } from './decorators/timeout.decorator.js';
 
-export type { ErrorEnvelope } from './errors/envelope.js';
+export { type DeclaredError, type DefinedErrors, defineErrors } from './errors/define-errors.js';
+export type { ErrorEnvelope, MessageEnvelope } from './errors/envelope.js';
+export type { ErrorOptions, ErrorReport } from './errors/error.options.js';
+export { STANDARD_ERRORS, type StandardCode } from './errors/standard-answers.js';
 export { GlobalExceptionFilter } from './errors/global-exception.filter.js';
 export { validationExceptionFactory } from './validation/validation.pipe.js';

@@ -1,20 +1,51 @@
-import { type CallHandler, type ExecutionContext, Injectable, type NestInterceptor } from '@nestjs/common';
+import {
+  type CallHandler,
+  type ExecutionContext,
+  Inject,
+  Injectable,
+  type NestInterceptor,
+  Optional,
+} from '@nestjs/common';
 import { Observable } from 'rxjs';
 import { currentScope, runInScope, type Scope } from '../../core/src/context/scope.js';
-import { scopeOfEntry } from './request/entry-scope.js';
+import { FailureReporter } from './errors/failure-reporter.js';
+import { HttpExchange } from './http/http-exchange.js';
+import { watchStreams } from './http/streamed-failures.js';
+import { openScope } from './request/entry-scope.js';
 
 /**
- * Opens the request context for a handler that has none: a message, a gateway event, or a route whose
- * middleware lost it. `ResilienceModule` installs it globally.
+ * Opens the request context for a handler that has none, such as a message's, and watches the streams that
+ * a route returns. `ResilienceModule` installs it globally.
  */
 @Injectable()
 export class ResilienceInterceptor implements NestInterceptor {
+  @Optional()
+  @Inject(FailureReporter)
+  private readonly reporter: FailureReporter | undefined;
+
   intercept(context: ExecutionContext, next: CallHandler): Observable<unknown> {
-    return handleIn(scopeOfEntry(context), next);
+    const scope = openScope(context);
+    const results = handleIn(scope, next);
+    const { reporter } = this;
+    const answersRoute =
+      reporter &&
+      reporter.options.filter !== false &&
+      scope instanceof HttpExchange &&
+      context.getType() === 'http';
+    return answersRoute ? watchStreams(results, context, scope, reporter) : results;
   }
 }
 
 function handleIn(scope: Scope, next: CallHandler): Observable<unknown> {
   if (currentScope() === scope) return next.handle();
-  return new Observable((subscriber) => runInScope(scope, () => next.handle().subscribe(subscriber)));
+  return new Observable((subscriber) =>
+    runInScope(scope, () =>
+      next.handle().subscribe({
+        next: (result) => subscriber.next(result),
+        // The filter runs inside this call, and must find the same request id.
+        error: (error: unknown) => runInScope(scope, () => subscriber.error(error)),
+        complete: () => subscriber.complete(),
+      }),
+    ),
+  );
 }

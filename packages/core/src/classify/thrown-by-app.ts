@@ -23,6 +23,12 @@ export function nestStatusOf(error: unknown): number | undefined {
   return typeof status === 'number' ? status : undefined;
 }
 
+/** What an `RpcException` or `WsException` has for the client. An error in it is a cause, and not for them. */
+export function transportPayloadOf(error: unknown): unknown {
+  const payload = callMethod(error, 'getError');
+  return read(payload, 'stack') === undefined ? (payload ?? undefined) : undefined;
+}
+
 /** Our exceptions and Nest's: the app chose the class, so the class decides the kind. */
 export function recogniseThrownByApp(error: object, diagnoseCause: DiagnoseCause): Diagnosis | undefined {
   if (error instanceof BusinessException) return BUSINESS;
@@ -30,7 +36,7 @@ export function recogniseThrownByApp(error: object, diagnoseCause: DiagnoseCause
   if (error instanceof SystemException) return applyOverrides(error, diagnoseSystem(error, diagnoseCause));
 
   const status = nestStatusOf(error);
-  if (status === undefined) return undefined;
+  if (status === undefined) return transportPayloadOf(error) === undefined ? undefined : BUSINESS;
   if (status < 500) return BUSINESS;
   return asSystem(diagnoseCause()) ?? ([502, 503, 504].includes(status) ? INTERRUPTED : BROKEN);
 }

@@ -58,8 +58,8 @@ export function namesOf(value: unknown): string[] {
   return names.filter((name) => name !== undefined);
 }
 
-/** `cause`, and its forerunners in TypeORM, Sequelize, Stripe and node-redis. */
-const CAUSE_KEYS = ['cause', 'driverError', 'original', 'detail', 'originalError'] as const;
+/** `cause`, and its forerunners in TypeORM, Sequelize, Stripe, node-redis, GraphQL and Nest's RpcException. */
+const CAUSE_KEYS = ['cause', 'driverError', 'original', 'detail', 'originalError', 'error'] as const;
 
 /** The error that this one wraps. */
 export function causeOf(value: unknown): unknown {

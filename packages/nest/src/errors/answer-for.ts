@@ -1,16 +1,18 @@
 import { frameworkStatusOf } from '../../../core/src/classify/protocols/http.js';
+import { nestStatusOf, transportPayloadOf } from '../../../core/src/classify/thrown-by-app.js';
 import { callMethod, read, readText } from '../../../core/src/classify/thrown-value.js';
-import { nestStatusOf } from '../../../core/src/classify/thrown-by-app.js';
 import type { Category, Diagnosis } from '../../../core/src/classify/verdict.js';
 import { AppException } from '../../../core/src/exceptions/app.exception.js';
 import { BusinessException } from '../../../core/src/exceptions/business.exception.js';
 import { RateLimitedException } from '../../../core/src/exceptions/refusal.exception.js';
 import { SystemException } from '../../../core/src/exceptions/system.exception.js';
+import { toMilliseconds } from '../../../core/src/time/duration.js';
+import { isMessageEnvelope } from './envelope.js';
 import { answerForFramework, statusName } from './framework-answer.js';
 import {
-  type Answer,
-  fixedMessage,
+  type Draft,
   isStatusIn,
+  STANDARD_ERRORS,
   type StandardCode,
   standardAnswer,
 } from './standard-answers.js';
@@ -27,47 +29,59 @@ const CODE_BY_CATEGORY: Readonly<Record<Category, StandardCode>> = {
   unrecognised: 'INTERNAL_ERROR',
 };
 
+/** What Nest throws in a gateway or a microservice when a guard says no. */
+const GUARD_REFUSAL = 'Forbidden resource';
+
 /** The envelope's table. What the app chose wins; anything else is answered by what `classify` makes of it. */
-export function answerFor(error: unknown, diagnosis: Diagnosis): Answer {
-  const usual = usualAnswerFor(error, diagnosis);
+export function answerFor(error: unknown, diagnosis: Diagnosis): Draft {
+  const usual = chosenAnswerFor(error, diagnosis) ?? standardAnswer(CODE_BY_CATEGORY[diagnosis.category]);
   const { status = usual.status, code, message } = diagnosis.answer ?? {};
   if (status === usual.status && code === undefined) return { ...usual, message: message ?? usual.message };
-
-  const customCode = code ?? statusName(status);
-  return { status, code: customCode, message: message ?? fixedMessage(customCode, status) };
+  return { status, code: code ?? statusName(status), message };
 }
 
-function usualAnswerFor(error: unknown, diagnosis: Diagnosis): Answer {
+function chosenAnswerFor(error: unknown, diagnosis: Diagnosis): Draft | undefined {
   if (error instanceof AppException) return answerForOurs(error) ?? standardAnswer('INTERNAL_ERROR');
 
   const nestStatus = nestStatusOf(error);
   if (nestStatus !== undefined)
     return answerForFramework(nestStatus, callMethod(error, 'getResponse'), read(error, 'errorCode'));
 
-  const ownStatus = frameworkStatusOf(error);
-  if (ownStatus !== undefined) {
+  const parserStatus = frameworkStatusOf(error);
+  if (parserStatus !== undefined) {
     return answerForFramework(
-      ownStatus,
+      parserStatus,
       read(error, 'expose') === false ? undefined : readText(error, 'message'),
-      undefined,
     );
   }
-  return standardAnswer(CODE_BY_CATEGORY[diagnosis.category]);
+
+  const payload = transportPayloadOf(error);
+  if (payload !== undefined) return answerForFramework(payload === GUARD_REFUSAL ? 403 : 400, payload);
+
+  // One of our own microservices has already decided what may be shown.
+  if (!isMessageEnvelope(error)) return undefined;
+  const { statusCode: status, code, message, details } = error;
+  return { status, code, message, details, retryAfterMs: diagnosis.retryAfterMs };
 }
 
 /** `undefined` for a bug, and for a status that the class cannot have. */
-function answerForOurs(error: AppException): Answer | undefined {
+function answerForOurs(error: AppException): Draft | undefined {
   const { status } = error;
   if (!isStatusIn(status, 400, 599)) return undefined;
   const code = readText(error, 'code') || statusName(status);
 
   if (error instanceof BusinessException) {
-    return status < 500
-      ? { status, code, message: readText(error, 'message') ?? '', details: read(error, 'details') }
-      : undefined;
+    const message = readText(error, 'message');
+    const wording =
+      message === STANDARD_ERRORS.VALIDATION_ERROR.message ? { stockMessage: message } : { message };
+    return status < 500 ? { status, code, ...wording, details: read(error, 'details') } : undefined;
   }
   if (!(error instanceof SystemException) || (status < 500 && !(error instanceof RateLimitedException)))
     return undefined;
-  const message = readText(error, 'publicMessage') ?? fixedMessage(code, status);
-  return { status, code, message, retryAfterMs: error.retryAfterMs };
+  return {
+    status,
+    code,
+    message: readText(error, 'publicMessage'),
+    retryAfterMs: toMilliseconds(error.retryAfterMs),
+  };
 }

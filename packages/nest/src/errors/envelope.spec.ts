@@ -150,7 +150,7 @@ describe.each(ADAPTERS)('on %s', (adapter) => {
   it('logs the stack, the causes and the context under the request id', async () => {
     const { get, logs } = await start();
     const { body } = await get('/guarded?token=secret');
-    const [[entry, stack]] = logs.errors;
+    const [[entry]] = logs.errors;
     expect(entry).toMatchObject({
       request_id: body.error.request_id,
       error: { name: 'InfrastructureException', message: 'No stock figure' },
@@ -158,7 +158,9 @@ describe.each(ADAPTERS)('on %s', (adapter) => {
       operation: 'Routes.guarded',
       attempts: 3,
     });
-    expect(stack).toMatch(/No stock figure\n\s+at .*envelope\.spec.*Caused by: Error: connect ECONNREFUSED/s);
+    expect(entry.stack).toMatch(
+      /No stock figure\n\s+at .*envelope\.spec.*Caused by: Error: connect ECONNREFUSED/s,
+    );
     expect(JSON.stringify(logs.errors)).not.toContain('secret');
   });
 

@@ -1,6 +1,21 @@
+import { STATUS_CODES } from 'node:http';
 import { types } from 'node:util';
 import { configure } from 'safe-stable-stringify';
-import type { Answer } from './standard-answers.js';
+import { read } from '../../../core/src/classify/thrown-value.js';
+import type { ErrorOptions } from './error.options.js';
+import { isStatusIn } from './standard-answers.js';
+
+/** What a client is told of a failure, on any transport. */
+export interface Answer {
+  readonly status: number;
+  readonly code: string;
+  readonly message: string;
+  readonly details: unknown;
+  readonly requestId: string;
+  readonly retryAfterMs: number | undefined;
+  /** A retry here or further down gave up, so the client should not add its own. */
+  readonly retriesSpent: boolean;
+}
 
 /** The body of every failed response. */
 export interface ErrorEnvelope {
@@ -15,17 +30,55 @@ export interface ErrorEnvelope {
   };
 }
 
-export function envelopeOf({ code, message, details }: Answer, requestId: string): ErrorEnvelope {
-  const shown = toPlainJson(details);
+/** The envelope in the flat form that Nest's microservices and gateways use for errors. */
+export type MessageEnvelope = ErrorEnvelope['error'] & {
+  readonly status: 'error';
+  readonly statusCode: number;
+  /** `retry-after` and `x-should-retry`, where they apply. */
+  readonly headers?: Readonly<Record<string, string>>;
+};
+
+export function fieldsOf({ code, message, details, requestId }: Answer): ErrorEnvelope['error'] {
   return {
-    error: {
-      code,
-      message,
-      ...(shown !== undefined && { details: shown }),
-      request_id: requestId,
-      timestamp: new Date().toISOString(),
-    },
+    code,
+    message,
+    ...(details !== undefined && { details }),
+    request_id: requestId,
+    timestamp: new Date().toISOString(),
   };
+}
+
+export function httpBodyOf(answer: Answer, format: ErrorOptions['format']): object {
+  if (format !== 'problem') return { error: fieldsOf(answer) };
+  const { status } = answer;
+  const { message: detail, ...extensions } = fieldsOf(answer);
+  return { type: 'about:blank', title: STATUS_CODES[status] ?? answer.code, status, detail, ...extensions };
+}
+
+export function retryHeadersOf({ retryAfterMs, retriesSpent }: Answer): Record<string, string> {
+  return {
+    ...(retryAfterMs !== undefined && {
+      'retry-after': String(Math.max(1, Math.ceil(retryAfterMs / 1_000))),
+    }),
+    ...(retriesSpent && { 'x-should-retry': 'false' }),
+  };
+}
+
+export function messageEnvelopeOf(answer: Answer): MessageEnvelope {
+  const headers = retryHeadersOf(answer);
+  return {
+    status: 'error',
+    statusCode: answer.status,
+    ...fieldsOf(answer),
+    ...(Object.keys(headers).length > 0 && { headers }),
+  };
+}
+
+export function isMessageEnvelope(value: unknown): value is MessageEnvelope {
+  const hasTexts = ['code', 'message', 'request_id', 'timestamp'].every(
+    (key) => typeof read(value, key) === 'string',
+  );
+  return hasTexts && read(value, 'status') === 'error' && isStatusIn(read(value, 'statusCode'), 400, 599);
 }
 
 const stringify = configure({ deterministic: false, maximumDepth: 32 });

@@ -1,4 +1,35 @@
-/** How failures are answered and reported. */
-export interface ErrorOptions {}
+import { z } from 'zod';
+import type { FailureKind } from '../../../core/src/classify/verdict.js';
+import { callback, option, toChoice } from '../../../core/src/options/values.js';
+import { catalogueList, type ErrorCatalogue } from './define-errors.js';
 
-export const errorShape = {};
+/** What `onError` is told. */
+export interface ErrorReport {
+  /** The thrown value itself, with all that its client put on it. */
+  readonly error: unknown;
+  readonly kind: FailureKind;
+  readonly status: number;
+  readonly code: string;
+  readonly requestId: string | undefined;
+}
+
+const FORMATS = ['envelope', 'problem'] as const;
+
+/** How failures are answered and reported. */
+export interface ErrorOptions {
+  /** Called for every 5xx: the place to alert. It is not awaited, and its own failure changes no answer. */
+  readonly onError?: (report: ErrorReport) => unknown;
+  /** Replaces the fixed texts, by code. */
+  readonly messages?: Readonly<Record<string, string>>;
+  /** `'problem'` answers HTTP in the form of RFC 9457. Default `'envelope'`. */
+  readonly format?: (typeof FORMATS)[number];
+  /** What `defineErrors` returned in each part of the app. A code that two of them declare stops the boot. */
+  readonly codes?: readonly ErrorCatalogue[];
+}
+
+export const errorShape = {
+  onError: callback<NonNullable<ErrorOptions['onError']>>(),
+  messages: z.record(z.string(), z.string('use text'), 'use an object of codes and their texts'),
+  format: option('use "envelope" or "problem"', (input) => toChoice(input, FORMATS)),
+  codes: catalogueList,
+};

@@ -3,7 +3,7 @@ import { types } from 'node:util';
 import { HttpStatus } from '@nestjs/common';
 import { isObject } from '../../../core/src/classify/thrown-value.js';
 import { violationsInBody } from '../validation/violations.js';
-import { type Answer, fixedMessage, isStatusIn, standardAnswer } from './standard-answers.js';
+import { type Draft, isStatusIn, standardAnswer } from './standard-answers.js';
 
 /** Messages in which Express, Fastify or Nest repeat what the client sent, and what to say instead. */
 const ECHOES: readonly (readonly [RegExp, string])[] = [
@@ -12,12 +12,15 @@ const ECHOES: readonly (readonly [RegExp, string])[] = [
   [/^(Failed to decode param '.*|'.*' is not a valid url component)$/s, 'The URL is not valid'],
 ];
 
+const UNKNOWN_ROUTE = /^Cannot [A-Z-]+ \//;
+const MAX_MESSAGE_LENGTH = 2_000;
+
 export function statusName(status: number): string {
   return status === 500 ? 'INTERNAL_ERROR' : (HttpStatus[status] ?? `HTTP_${status}`);
 }
 
 /** The answer to a Nest `HttpException` or a parser's error, from its status and body. */
-export function answerForFramework(status: number, response: unknown, errorCode: unknown): Answer {
+export function answerForFramework(status: number, response: unknown, errorCode?: unknown): Draft {
   if (!isStatusIn(status, 300, 599)) return standardAnswer('INTERNAL_ERROR');
 
   const {
@@ -30,20 +33,31 @@ export function answerForFramework(status: number, response: unknown, errorCode:
   } = bodyOf(response);
   const ownCode = [errorCode, bodyErrorCode, bodyCode].map(toCode).find((code) => code !== undefined);
   const code = ownCode ?? statusName(status);
-  if (status >= 500) return { status, code, message: fixedMessage(code, status) };
+  if (status >= 500) return { status, code };
 
   const violations =
     status === 400 || status === 422 || Array.isArray(message) ? violationsInBody(message) : undefined;
   if (violations)
-    return { ...standardAnswer('VALIDATION_ERROR'), ...(ownCode && { code }), status, details: violations };
+    return {
+      status,
+      code: ownCode ?? 'VALIDATION_ERROR',
+      stockMessage: 'Validation failed',
+      details: violations,
+    };
 
   const text = [message, error, STATUS_CODES[status]].find((each) => typeof each === 'string') ?? code;
   if (isObject(error)) others.error = error;
   if (others.status === status) delete others.status;
+  const shown = ECHOES.reduce(
+    (rest, [echo, replacement]) => rest.replace(echo, replacement),
+    text.slice(0, MAX_MESSAGE_LENGTH),
+  );
   return {
     status,
     code,
-    message: ECHOES.reduce((shown, [echo, replacement]) => shown.replace(echo, replacement), text),
+    ...(shown === STATUS_CODES[status] || UNKNOWN_ROUTE.test(shown)
+      ? { stockMessage: shown }
+      : { message: shown }),
     details: Object.keys(others).length > 0 ? others : undefined,
   };
 }

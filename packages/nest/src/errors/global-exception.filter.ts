@@ -1,6 +1,11 @@
 import { type ArgumentsHost, Catch, type ExceptionFilter, Inject, Optional } from '@nestjs/common';
+import { parseOptions, settingsObject } from '../../../core/src/options/parse-options.js';
 import { answerOverHttp } from '../http/answer-over-http.js';
 import { exchangeOf } from '../http/http-exchange.js';
+import { answerOverGraphql } from '../transports/graphql.js';
+import { answerOverRpc } from '../transports/rpc.js';
+import { answerOverWebSocket } from '../transports/websocket.js';
+import { type ErrorOptions, errorShape } from './error.options.js';
 import { FailureReporter } from './failure-reporter.js';
 
 /**
@@ -9,12 +14,34 @@ import { FailureReporter } from './failure-reporter.js';
  */
 @Catch()
 export class GlobalExceptionFilter implements ExceptionFilter {
+  /** The module's, where Nest constructs the filter. */
   @Optional()
   @Inject(FailureReporter)
-  private readonly reporter: FailureReporter = new FailureReporter();
+  private readonly reporter: FailureReporter;
+
+  constructor(@Optional() options: ErrorOptions = {}) {
+    this.reporter = new FailureReporter(
+      parseOptions(settingsObject(errorShape), options, 'GlobalExceptionFilter'),
+    );
+  }
 
   catch(exception: unknown, host: ArgumentsHost): unknown {
-    if (host.getType() !== 'http') throw exception;
-    return answerOverHttp(exception, exchangeOf(host.getArgByIndex(0), host.getArgByIndex(1)), this.reporter);
+    switch (host.getType<string>()) {
+      case 'http':
+        return answerOverHttp(
+          exception,
+          exchangeOf(host.getArgByIndex(0), host.getArgByIndex(1)),
+          this.reporter,
+        );
+      case 'graphql':
+        throw answerOverGraphql(exception, host, this.reporter);
+      case 'rpc':
+        return answerOverRpc(exception, host, this.reporter);
+      case 'ws':
+        return answerOverWebSocket(exception, host, this.reporter);
+      default:
+        // Another library's kind of handler, which has its own way with errors.
+        throw exception;
+    }
   }
 }

@@ -1,7 +1,7 @@
 import { STATUS_CODES } from 'node:http';
 
 /** The library's own codes, with their status and fixed text. */
-export const STANDARD_ANSWERS = {
+export const STANDARD_ERRORS = {
   VALIDATION_ERROR: { status: 400, message: 'Validation failed' },
   NOT_FOUND: { status: 404, message: 'The resource does not exist' },
   CONFLICT: { status: 409, message: 'The request conflicts with existing data' },
@@ -14,35 +14,41 @@ export const STANDARD_ANSWERS = {
   TIMEOUT: { status: 504, message: 'The request timed out' },
 } as const;
 
-export type StandardCode = keyof typeof STANDARD_ANSWERS;
+/** One of the library's own codes. */
+export type StandardCode = keyof typeof STANDARD_ERRORS;
 
-/** What a client is told of a failure, on any transport. */
-export interface Answer {
+/** What a failure is to be answered with. With no `message`, a fixed text stands in. */
+export interface Draft {
   readonly status: number;
   readonly code: string;
-  readonly message: string;
+  readonly message?: string;
+  /** The framework's own words, which are kept unless the app has a text for the code. */
+  readonly stockMessage?: string;
   readonly details?: unknown;
   readonly retryAfterMs?: number;
-  /** A retry here or further down gave up, so the client should not add its own. */
-  readonly retriesSpent?: boolean;
 }
 
-export function standardAnswer(code: StandardCode): Answer {
-  return { code, ...STANDARD_ANSWERS[code] };
+export function standardAnswer(code: StandardCode): Draft {
+  return { code, status: STANDARD_ERRORS[code].status };
 }
 
 const CODE_BY_STATUS: Readonly<Record<number, StandardCode>> = {
-  429: 'RATE_LIMITED',
   502: 'UPSTREAM_ERROR',
   503: 'SERVICE_UNAVAILABLE',
   504: 'TIMEOUT',
 };
 
-/** The text for a failure whose own message must not be shown. */
-export function fixedMessage(code: string, status: number): string {
-  const known = Object.hasOwn(STANDARD_ANSWERS, code) ? (code as StandardCode) : CODE_BY_STATUS[status];
-  if (known) return STANDARD_ANSWERS[known].message;
-  return (status < 500 ? STATUS_CODES[status] : undefined) ?? STANDARD_ANSWERS.INTERNAL_ERROR.message;
+/** The draft's own message, else the app's text for its code, else ours. */
+export function messageOf(
+  { status, code, message, stockMessage }: Draft,
+  texts: ReadonlyMap<string, string>,
+): string {
+  const chosen = message ?? texts.get(code) ?? stockMessage;
+  if (chosen !== undefined) return chosen;
+  if (Object.hasOwn(STANDARD_ERRORS, code)) return STANDARD_ERRORS[code as StandardCode].message;
+  if (status < 500) return STATUS_CODES[status] ?? code;
+  const nearest = CODE_BY_STATUS[status] ?? 'INTERNAL_ERROR';
+  return texts.get(nearest) ?? STANDARD_ERRORS[nearest].message;
 }
 
 export function isStatusIn(status: unknown, lowest: number, highest: number): status is number {

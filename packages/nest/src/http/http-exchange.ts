@@ -1,5 +1,6 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { Flag } from '../../../core/src/call/flag.js';
+import { read } from '../../../core/src/classify/thrown-value.js';
 import { isSaneRequestId, REQUEST_ID_HEADER, RequestScope } from '../request/request-scope.js';
 
 /** The parts of Fastify's request that are used here. */
@@ -95,4 +96,9 @@ export function exchangeOf(
     reply?.raw ?? (response as ServerResponse),
     reply,
   ));
+}
+
+/** The exchange of an Express or Fastify request, if one was opened. */
+export function knownExchangeOf(request: unknown): HttpExchange | undefined {
+  return (read(request, EXCHANGE) ?? read(request, 'raw', EXCHANGE)) as HttpExchange | undefined;
 }

@@ -1,32 +1,69 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import { Inject, Injectable } from '@nestjs/common';
+import { Inject, Injectable, NotFoundException, type OnApplicationBootstrap } from '@nestjs/common';
 import { HttpAdapterHost } from '@nestjs/core';
 import { runInScope } from '../../../core/src/context/scope.js';
+import { FailureReporter } from '../errors/failure-reporter.js';
+import { answerOverHttp } from './answer-over-http.js';
+import { catchRouterFaults, type FastifyRouter } from './fastify-router-faults.js';
 import { exchangeOf, type FastifyReply, type FastifyRequest } from './http-exchange.js';
 
 type Hook<Request, Response> = (request: Request, response: Response, next: () => void) => void;
 
-interface FastifyInstance {
+interface FastifyInstance extends FastifyRouter {
   addHook(name: 'onRequest', hook: Hook<FastifyRequest, FastifyReply>): unknown;
 }
 
-const openExchange: Hook<IncomingMessage | FastifyRequest, ServerResponse | FastifyReply> = (
-  request,
-  response,
-  next,
-) => runInScope(exchangeOf(request, response), next);
+interface ExpressInstance {
+  readonly parent?: unknown;
+  use(middleware: Hook<IncomingMessage, ServerResponse>): unknown;
+}
 
-/** Opens each request's context before the body parser and all middleware, inside the global prefix or not. */
+/** Opens each request's context before all middleware, and answers the failures that no filter is told of. */
 @Injectable()
-export class HttpHooks {
-  constructor(@Inject(HttpAdapterHost) host: HttpAdapterHost) {
+export class HttpHooks implements OnApplicationBootstrap {
+  private isStarted = false;
+
+  constructor(
+    @Inject(HttpAdapterHost) host: HttpAdapterHost,
+    @Inject(FailureReporter) private readonly reporter: FailureReporter,
+  ) {
     // A module's `configure()` would come after the body parser.
     host.init$.subscribe(() => {
       // A standalone app or a microservice has no adapter.
       const adapter = host.httpAdapter as HttpAdapterHost['httpAdapter'] | undefined;
-      if (adapter?.getType() === 'fastify')
-        adapter.getInstance<FastifyInstance>().addHook('onRequest', openExchange);
-      else adapter?.use(openExchange);
+      if (adapter?.getType() === 'fastify') this.hookFastify(adapter.getInstance());
+      else if (adapter) this.hookExpress(adapter.getInstance());
     });
+  }
+
+  onApplicationBootstrap(): void {
+    this.isStarted = true;
+  }
+
+  private hookExpress(express: ExpressInstance): void {
+    let needsLastResort = this.reporter.options.filter !== false;
+    express.use((request, response, next) => {
+      // Nest's 404 covers only the global prefix. Ours is added at the first request, so it follows every route.
+      if (needsLastResort && this.isStarted && !express.parent) {
+        needsLastResort = false;
+        express.use((unknownRequest, unanswered) => {
+          const exchange = exchangeOf(unknownRequest, unanswered);
+          answerOverHttp(
+            new NotFoundException(`Cannot ${unknownRequest.method} ${exchange.path}`),
+            exchange,
+            this.reporter,
+          );
+        });
+      }
+      runInScope(exchangeOf(request, response), next);
+    });
+  }
+
+  private hookFastify(fastify: FastifyInstance): void {
+    fastify.addHook('onRequest', (request, reply, next) => runInScope(exchangeOf(request, reply), next));
+    if (this.reporter.options.filter === false) return;
+    catchRouterFaults(fastify, (fault, request, response) =>
+      answerOverHttp(fault, exchangeOf(request, response), this.reporter),
+    );
   }
 }

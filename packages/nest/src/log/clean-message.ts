@@ -1,8 +1,27 @@
 import { isObject, readText } from '../../../core/src/classify/thrown-value.js';
 import { applyRules, cleanText, HIDDEN, type Rule } from './clean-text.js';
 
-/** Where clients write the input into their message. */
+/** Where clients write the input into their message. Another error may have copied it, so this goes by the text. */
 const QUOTED_INPUT: readonly Rule[] = [
+  // Drizzle
+  [/(Failed query):.*/s, '$1'],
+  // Prisma prints the call with its arguments, and then the reason.
+  [/Invalid `([\w$.]+\(\))` invocation.*\n(?=.)/s, '$1: '],
+  [
+    /Raw query failed\. Code: `(\w+)`\. Message: `(.*)`|Database error\. Code: `(\w+)`\. Message: `(.*)`/s,
+    '$1$3 $2$4',
+  ],
+  // Knex puts the statement first, with its values written in.
+  [
+    /(?<=^|: )(select|insert into|update|delete from|replace into|with|call) (?=[`"*[(]|\w+ (?:set|values|from|where|\())(?:[^'-]|'(?:[^'\\]|\\.)*'|-(?! ))*?(?: - |$)/is,
+    '$1 … - ',
+  ],
+  // TypeORM, PostgreSQL, MongoDB
+  [/( matching:|Failing row contains|dup key:).*/s, `$1 ${HIDDEN}`],
+  [/(Key \([^)]*\))=\(.*\)/s, `$1=${HIDDEN}`],
+  // Node's argument checks and assertions
+  [/(Received type \w+) \(.*/s, '$1'],
+  [/^(Expected values to be [\w -]+):\n.*/s, '$1'],
   [/Unexpected token .* is not valid JSON/s, 'The text is not valid JSON'],
 ];
 

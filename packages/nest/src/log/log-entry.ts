@@ -1,6 +1,7 @@
 // The log is built from fields that are known to be safe. No error is ever handed to the logger whole.
 import { answerIn } from '../../../core/src/classify/protocols/http.js';
 import {
+  callMethod,
   causeChain,
   isObject,
   read,
@@ -11,6 +12,7 @@ import type { FailureKind } from '../../../core/src/classify/verdict.js';
 import type { FailureContext } from '../../../core/src/failure/failure-context.js';
 import { errorClassName } from '../../../core/src/runtime/warnings.js';
 import { toPlainJson } from '../errors/envelope.js';
+import { isSaneRequestId, REQUEST_ID_HEADER } from '../request/request-scope.js';
 import { cleanMessageOf } from './clean-message.js';
 import { cleanText } from './clean-text.js';
 
@@ -55,11 +57,13 @@ export function logEntryOf({
     chain: context?.chain,
     args: toPlainJson(context?.args),
     originalError: context && 'originalError' in context ? describe(context.originalError) : undefined,
+    // In the entry, not beside it: nestjs-pino would take a separate stack for the message.
+    stack: stackOf(error),
   }) as object;
 }
 
 /** The stack of the error and of its causes, with each message cleaned. */
-export function stackOf(error: unknown): string {
+function stackOf(error: unknown): string {
   return errorsIn(error)
     .map((each) => [`${nameOf(each)}: ${cleanMessageOf(each)}`, ...framesOf(each)].join('\n'))
     .join('\nCaused by: ');
@@ -78,11 +82,18 @@ function errorsIn(error: unknown): unknown[] {
 
 function describe(error: unknown): object {
   const code = readText(error, 'code') ?? readInteger(error, 'code');
+  const headers = answerIn(error)?.headers;
   return {
     name: nameOf(error),
     message: cleanMessageOf(error),
     code: code !== undefined && PLAIN_CODE.test(String(code)) ? code : undefined,
     status: readInteger(error, 'upstreamStatus') ?? answerIn(error)?.status,
+    // The id under which another service logged its side of the failure.
+    request_id: [
+      read(error, 'request_id'),
+      callMethod(headers, 'get', REQUEST_ID_HEADER),
+      read(headers, REQUEST_ID_HEADER),
+    ].find(isSaneRequestId),
   };
 }
 

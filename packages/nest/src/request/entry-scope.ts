@@ -1,10 +1,55 @@
 import type { ArgumentsHost } from '@nestjs/common';
+import { callMethod, read } from '../../../core/src/classify/thrown-value.js';
 import { currentScope, type Scope } from '../../../core/src/context/scope.js';
-import { exchangeOf } from '../http/http-exchange.js';
-import { RequestScope } from './request-scope.js';
+import { exchangeOf, knownExchangeOf } from '../http/http-exchange.js';
+import { REQUEST_ID_HEADER, RequestScope } from './request-scope.js';
 
-/** The scope of the request or message that a handler is serving. */
-export function scopeOfEntry(host: ArgumentsHost): Scope {
-  if (host.getType() === 'http') return exchangeOf(host.getArgByIndex(0), host.getArgByIndex(1));
-  return currentScope() ?? new RequestScope();
+/** The scope of one message or gateway event. */
+class MessageScope extends RequestScope {
+  constructor(
+    readonly host: ArgumentsHost,
+    offeredId?: unknown,
+  ) {
+    super(offeredId);
+  }
+}
+
+/** A connection lives in the context of whatever opened it, so only this message's own scope is kept. */
+function messageScopeOf(host: ArgumentsHost, offeredId?: unknown): Scope {
+  const scope = currentScope();
+  return scope instanceof MessageScope && scope.host === host ? scope : new MessageScope(host, offeredId);
+}
+
+/** The scope for a handler that is about to run. */
+export function openScope(host: ArgumentsHost): Scope {
+  switch (host.getType<string>()) {
+    case 'http':
+      return exchangeOf(host.getArgByIndex(0), host.getArgByIndex(1));
+    case 'graphql':
+      return knownExchangeOf(read(host.getArgByIndex(2), 'req')) ?? currentScope() ?? new RequestScope();
+
+    case 'rpc':
+      return messageScopeOf(host, offeredIdIn(host.getArgByIndex(1)));
+    case 'ws':
+      return messageScopeOf(host);
+    default:
+      return currentScope() ?? new RequestScope();
+  }
+}
+
+/** The scope of a handler that has failed. A guard's failure comes before one was opened. */
+export function scopeOfFailure(host: ArgumentsHost): Scope {
+  const scope = currentScope();
+  return scope instanceof MessageScope ? scope : openScope(host);
+}
+
+/** The header, where the transport has headers: gRPC, NATS, Kafka or RabbitMQ. */
+function offeredIdIn(context: unknown): unknown {
+  const message = callMethod(context, 'getMessage');
+  return (
+    read(callMethod(context, 'getMap'), REQUEST_ID_HEADER) ??
+    callMethod(callMethod(context, 'getHeaders'), 'get', REQUEST_ID_HEADER) ??
+    read(message, 'headers', REQUEST_ID_HEADER) ??
+    read(message, 'properties', 'headers', REQUEST_ID_HEADER)
+  );
 }

@@ -1,9 +1,11 @@
 import { type ValidationError, ValidationPipe, type ValidationPipeOptions } from '@nestjs/common';
 import { ValidationException } from '../../../core/src/exceptions/business.exception.js';
-import { firstViolations, violationsOf } from './violations.js';
+import { firstViolations, type SchemaIssue, violationsOf } from './violations.js';
 
-/** The `exceptionFactory` for your own `ValidationPipe`. It reports each fault with its full field path. */
-export function validationExceptionFactory(errors: readonly ValidationError[]): ValidationException {
+/** The `exceptionFactory` for your own `ValidationPipe` or `StandardSchemaValidationPipe`. It reports each fault with its full field path. */
+export function validationExceptionFactory(
+  errors: readonly (ValidationError | SchemaIssue)[],
+): ValidationException {
   return new ValidationException(undefined, undefined, { details: firstViolations(violationsOf(errors)) });
 }
 

@@ -70,3 +70,14 @@ describe.each(ADAPTERS)('on %s', (adapter) => {
     expect((await post('/', { items: Array(500).fill({}) })).body.error.details).toHaveLength(100);
   });
 });
+
+it.each([
+  ['Invalid type: Expected number but received "rejected"', 'Invalid type: Expected number'],
+  ['Invalid email: Received "rejected"', 'Invalid email'],
+  ['must be an email address (was "rejected")', 'must be an email address'],
+  ['Invalid input: expected string, received number', 'Invalid input: expected string, received number'],
+])('takes the value out of the issue %j', (message, expected) => {
+  expect(validationExceptionFactory([{ message, path: [{ key: 'a' }, 0] }]).details).toEqual([
+    { field: 'a.0', message: expected },
+  ]);
+});

@@ -11,8 +11,36 @@ export interface Violation {
 /** The input decides how many there are. */
 export const MAX_VIOLATIONS = 100;
 
-export function* violationsOf(errors: readonly ValidationError[], parent?: string): Generator<Violation> {
-  for (const { property, constraints = {}, children = [] } of errors) {
+/** What a Standard Schema (zod, Valibot, ArkType) reports. */
+export interface SchemaIssue {
+  readonly message: string;
+  readonly path?: readonly (PropertyKey | { readonly key: PropertyKey })[];
+}
+
+/** Valibot's and ArkType's ways of repeating the value. zod's "received number" names only a type. */
+const ECHOED_VALUE =
+  /(,? but received |: Received | \(was )(?!(undefined|null|missing|Object|Array)\)?$).*$/s;
+/** How Nest's Standard Schema pipe writes an issue. */
+const PATH_AND_MESSAGE = /^([^\s:]+): (.*)$/s;
+
+const withoutValue = (message: string): string => message.replace(ECHOED_VALUE, '');
+
+function violationInText(text: string): Violation {
+  const [, field, message = text] = PATH_AND_MESSAGE.exec(text) ?? [];
+  return { field, message: withoutValue(message) };
+}
+
+export function* violationsOf(
+  errors: readonly (ValidationError | SchemaIssue)[],
+  parent?: string,
+): Generator<Violation> {
+  for (const error of errors) {
+    if ('message' in error) {
+      const field = error.path?.map((step) => String(typeof step === 'object' ? step.key : step)).join('.');
+      yield { field: field || undefined, message: withoutValue(error.message) };
+      continue;
+    }
+    const { property, constraints = {}, children = [] } = error;
     const field = [parent, property].filter((part) => part !== undefined).join('.') || undefined;
     for (const message of Object.values(constraints)) yield { field, message };
     yield* violationsOf(children, field);
@@ -32,7 +60,7 @@ const isTextList = (value: unknown): value is string[] =>
 export function violationsInBody(message: unknown): Violation[] | undefined {
   if (typeof message === 'string')
     return message.startsWith('Validation failed (') ? [{ message }] : undefined;
-  if (isTextList(message)) return firstViolations(message.map((text) => ({ message: text })));
+  if (isTextList(message)) return firstViolations(message.map(violationInText));
 
   const groups = isObject(message) ? Object.entries(message) : [];
   if (groups.length === 0 || !groups.every((group): group is [string, string[]] => isTextList(group[1])))

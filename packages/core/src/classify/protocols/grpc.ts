@@ -9,7 +9,7 @@ import {
   UNREACHABLE,
 } from '../diagnoses.js';
 import { table } from '../table.js';
-import { isObject, read, readInteger, readText } from '../thrown-value.js';
+import { callMethod, isObject, read, readInteger, readText } from '../thrown-value.js';
 import type { Diagnosis } from '../verdict.js';
 
 const Status = {
@@ -52,5 +52,7 @@ export function recogniseGrpc(error: object): Diagnosis | undefined {
   if (status === Status.UNAVAILABLE && NEVER_CONNECTED.test(details)) return UNREACHABLE;
   // The client gives this status to an answer that is too large, after the work was done.
   if (status === Status.RESOURCE_EXHAUSTED && details.includes('larger than max')) return BAD_ANSWER;
-  return byStatus(status);
+  const found = byStatus(status);
+  const retriesSpent = read(callMethod(read(error, 'metadata'), 'get', 'x-should-retry'), 0) === 'false';
+  return found && retriesSpent ? { ...found, decision: 'NON_RETRYABLE', retriesSpent } : found;
 }

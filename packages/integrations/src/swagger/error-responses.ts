@@ -1,0 +1,89 @@
+import type { OpenAPIObject } from '@nestjs/swagger';
+import type { ErrorOptions } from '../../../nest/src/index.js';
+import { CODE_EXTENSION, type DocumentedError } from './api-errors.decorator.js';
+
+type Operation = NonNullable<OpenAPIObject['paths'][string]['get']>;
+type Schema = NonNullable<NonNullable<OpenAPIObject['components']>['schemas']>[string];
+
+const METHODS = ['get', 'put', 'post', 'delete', 'options', 'head', 'patch', 'trace'] as const;
+
+const object = (properties: Record<string, Schema>): Schema => ({
+  type: 'object',
+  properties,
+  required: Object.keys(properties).filter((name) => name !== 'details'),
+});
+
+const TEXT: Schema = { type: 'string' };
+const SHARED_FIELDS: Record<string, Schema> = {
+  code: { type: 'string', description: 'The stable name of the failure.' },
+  details: {
+    description: 'Extra facts, where there are some. For VALIDATION_ERROR, a list of { field, message }.',
+  },
+  request_id: { type: 'string', description: 'Finds the failure in the log.' },
+  timestamp: { type: 'string', format: 'date-time' },
+};
+
+const FORMATS = {
+  envelope: {
+    name: 'ErrorEnvelope',
+    mediaType: 'application/json',
+    schema: object({ error: object({ ...SHARED_FIELDS, message: TEXT }) }),
+    narrow: (code: Schema) => object({ error: object({ code }) }),
+  },
+  problem: {
+    name: 'ProblemDetails',
+    mediaType: 'application/problem+json',
+    schema: object({ type: TEXT, title: TEXT, status: { type: 'integer' }, detail: TEXT, ...SHARED_FIELDS }),
+    narrow: (code: Schema) => object({ code }),
+  },
+};
+
+type Format = (typeof FORMATS)[keyof typeof FORMATS];
+
+/**
+ * Returns a copy of the document in which every operation has the envelope as its default response, and a
+ * response per status for the codes in its `@ApiErrors`. Pass the `format` that the app answers in.
+ */
+export function addErrorResponses(
+  document: OpenAPIObject,
+  { format = 'envelope' }: Pick<ErrorOptions, 'format'> = {},
+): OpenAPIObject {
+  const chosen = FORMATS[format];
+  const result = JSON.parse(JSON.stringify(document)) as OpenAPIObject;
+  result.components = {
+    ...result.components,
+    schemas: { ...result.components?.schemas, [chosen.name]: chosen.schema },
+  };
+  for (const path of Object.values(result.paths)) {
+    for (const method of METHODS) if (path[method]) describeErrors(path[method], chosen);
+  }
+  return result;
+}
+
+function describeErrors(operation: Operation, { name, mediaType, narrow }: Format): void {
+  const envelope = { $ref: `#/components/schemas/${name}` };
+  const errors = takeErrors(operation);
+  for (const status of new Set(errors.map((error) => error.status))) {
+    const alike = errors.filter((error) => error.status === status);
+    const description = alike
+      .map(({ code, message }) => `- \`${code}\`${message ? `: ${message}` : ''}`)
+      .join('\n');
+    const schema = { allOf: [envelope, narrow({ type: 'string', enum: alike.map(({ code }) => code) })] };
+    // What the app wrote with @ApiResponse wins.
+    operation.responses[status] = {
+      description,
+      content: { [mediaType]: { schema } },
+      ...operation.responses[status],
+    };
+  }
+  operation.responses.default ??= {
+    description: 'Any other failure',
+    content: { [mediaType]: { schema: envelope } },
+  };
+}
+
+function takeErrors(operation: Operation): DocumentedError[] {
+  const extensions = Object.entries(operation).filter(([key]) => key.startsWith(CODE_EXTENSION));
+  for (const [key] of extensions) Reflect.deleteProperty(operation, key);
+  return extensions.map(([, error]) => error as DocumentedError);
+}

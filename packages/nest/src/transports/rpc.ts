@@ -1,0 +1,63 @@
+import type { ArgumentsHost } from '@nestjs/common';
+import { type Observable, throwError } from 'rxjs';
+import { transportPayloadOf } from '../../../core/src/classify/thrown-by-app.js';
+import { callMethod, isObject, read } from '../../../core/src/classify/thrown-value.js';
+import { type Answer, messageEnvelopeOf, retryHeadersOf } from '../errors/envelope.js';
+import type { FailureReporter } from '../errors/failure-reporter.js';
+import { scopeOfFailure } from '../request/entry-scope.js';
+import { REQUEST_ID_HEADER } from '../request/request-scope.js';
+
+interface GrpcMetadata {
+  set(name: string, value: string): void;
+}
+
+/** gRPC's status for each HTTP one. */
+const GRPC_STATUS: Readonly<Record<number, number>> = {
+  400: 3,
+  401: 16,
+  403: 7,
+  404: 5,
+  409: 6,
+  429: 8,
+  501: 12,
+  503: 14,
+  504: 4,
+};
+const GRPC_FAILED_PRECONDITION = 9;
+const GRPC_INTERNAL = 13;
+
+export function answerOverRpc(
+  error: unknown,
+  host: ArgumentsHost,
+  reporter: FailureReporter,
+): Observable<never> {
+  // An RpcException with an object is the app's own contract. One that is its own payload is Kafka's "deliver again".
+  const payload = callMethod(error, 'getError') === error ? error : transportPayloadOf(error);
+  if (isObject(payload)) return throwError(() => payload);
+
+  const context: unknown = host.getArgByIndex(1);
+  const pattern = ['getPattern', 'getTopic', 'getSubject', 'getChannel']
+    .map((name) => callMethod(context, name))
+    .find((found) => typeof found === 'string');
+  const label = `Message ${pattern ?? (callMethod(host.getArgByIndex(2), 'getPath') as string | undefined) ?? 'handler'}`;
+  const answer = reporter.report(error, { scope: scopeOfFailure(host), label });
+  const isGrpc = typeof read(context, 'getMap') === 'function';
+  return throwError(() => (isGrpc ? grpcErrorOf(answer, context as object) : messageEnvelopeOf(answer)));
+}
+
+function grpcErrorOf(answer: Answer, requestMetadata: object): object {
+  const { status, code, message, requestId } = answer;
+  const metadata = new (requestMetadata.constructor as new () => GrpcMetadata)();
+  const headers = {
+    [REQUEST_ID_HEADER]: requestId,
+    'x-error-code': encodeURIComponent(code),
+    ...retryHeadersOf(answer),
+  };
+  for (const [name, value] of Object.entries(headers)) metadata.set(name, value);
+  return {
+    code: GRPC_STATUS[status] ?? (status < 500 ? GRPC_FAILED_PRECONDITION : GRPC_INTERNAL),
+    message,
+    details: message,
+    metadata,
+  };
+}

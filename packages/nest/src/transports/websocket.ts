@@ -1,0 +1,25 @@
+import type { ArgumentsHost } from '@nestjs/common';
+import { transportPayloadOf } from '../../../core/src/classify/thrown-by-app.js';
+import { callMethod, isObject, read } from '../../../core/src/classify/thrown-value.js';
+import { messageEnvelopeOf } from '../errors/envelope.js';
+import type { FailureReporter } from '../errors/failure-reporter.js';
+import { scopeOfFailure } from '../request/entry-scope.js';
+
+/** Sends the `exception` event, as Nest does. A WsException with an object is the app's own contract. */
+export function answerOverWebSocket(error: unknown, host: ArgumentsHost, reporter: FailureReporter): void {
+  const client = host.switchToWs().getClient<unknown>();
+  const pattern = host.switchToWs().getPattern();
+  const payload = transportPayloadOf(error);
+  const data = isObject(payload)
+    ? payload
+    : {
+        ...messageEnvelopeOf(
+          reporter.report(error, { scope: scopeOfFailure(host), label: `Event ${pattern}` }),
+        ),
+        cause: { pattern },
+      };
+
+  if (typeof read(client, 'readyState') === 'number')
+    callMethod(client, 'send', JSON.stringify({ event: 'exception', data }));
+  else callMethod(client, 'emit', 'exception', data);
+}
