@@ -4,6 +4,9 @@ import { ShopModule } from './shop.module.js';
 const app = await NestFactory.create(ShopModule, { logger: ['error', 'warn'] });
 await app.listen(process.env.PORT ?? 3000, '127.0.0.1');
 const url = await app.getUrl();
+// A drill that started the shop needs its address.
+process.send?.(url);
+
 const checkout = (order: object): string =>
   `curl -i ${url}/checkout -H 'content-type: application/json' -d '${JSON.stringify(order)}'`;
 

@@ -1,4 +1,5 @@
 import { Controller, Get, Param } from '@nestjs/common';
+import { Priority } from 'nestjs-breakwater';
 import { InventoryClient, type Stock } from './clients/inventory.client.js';
 import { RecommendationsClient } from './clients/recommendations.client.js';
 
@@ -15,6 +16,7 @@ export class ProductsController {
   }
 
   @Get('recommendations')
+  @Priority('background')
   similar(@Param('sku') sku: string): Promise<string[]> {
     return this.recommendations.forProduct(sku);
   }

@@ -8,14 +8,19 @@ import { DemoController } from './demo/demo.controller.js';
 import { Dependencies } from './demo/dependencies.js';
 import { ProductsController } from './products.controller.js';
 
+import { OptionalRedis, RedisModule } from './redis.module.js';
+import { resilienceOptions } from './resilience.config.js';
+import { ShippingController } from './shipping.controller.js';
+
 @Module({
   imports: [
-    ResilienceModule.forRoot({
-      validation: true,
-      policies: { payments: { timeout: '1s', retry: {}, circuitBreaker: {}, bulkhead: {} } },
+    ResilienceModule.forRootAsync({
+      imports: [RedisModule],
+      inject: [OptionalRedis],
+      useFactory: ({ client }: OptionalRedis) => resilienceOptions(client),
     }),
   ],
-  controllers: [CheckoutController, ProductsController, DemoController],
+  controllers: [CheckoutController, ProductsController, ShippingController, DemoController],
   providers: [
     { provide: Dependencies, useFactory: () => Dependencies.start() },
     InventoryClient,

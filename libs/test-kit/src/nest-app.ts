@@ -70,10 +70,15 @@ export interface TestApp {
 /** A Nest app that listens on loopback. It is closed when the test ends. */
 export async function startApp(
   adapter: AdapterName,
-  { setUp, ...options }: TestAppOptions & { readonly setUp?: (app: INestApplication) => unknown },
+  {
+    setUp,
+    trustProxy = false,
+    ...options
+  }: TestAppOptions & { readonly setUp?: (app: INestApplication) => unknown; readonly trustProxy?: boolean },
 ): Promise<TestApp> {
   const logs = new RecordingLogger();
-  const httpAdapter = adapter === 'express' ? new ExpressAdapter() : new FastifyAdapter();
+  const httpAdapter = adapter === 'express' ? new ExpressAdapter() : new FastifyAdapter({ trustProxy });
+  if (httpAdapter instanceof ExpressAdapter) httpAdapter.set('trust proxy', trustProxy);
   const app = (await compile(options, logs)).createNestApplication<INestApplication<Server>>(httpAdapter);
   await setUp?.(app);
   await app.listen(0, '127.0.0.1');

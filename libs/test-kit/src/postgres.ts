@@ -4,8 +4,9 @@ import { chownSync, mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import pg from 'pg';
+import { freePort } from '../../free-port/src/index.js';
 import { until } from './fixtures.js';
-import { describeWith, freePort } from './programs.js';
+import { describeWith } from './programs.js';
 
 export const describeWithPostgres = describeWith(
   'initdb',

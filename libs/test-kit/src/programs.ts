@@ -1,6 +1,4 @@
 import { existsSync } from 'node:fs';
-import { once } from 'node:events';
-import { type AddressInfo, createServer } from 'node:net';
 import { delimiter, join } from 'node:path';
 import { describe } from '@jest/globals';
 
@@ -21,12 +19,4 @@ export function describeWith(
   if (process.env.FORBID_SKIPS) throw new Error(notice);
   process.stderr.write(`Skipping tests: ${notice}\n`);
   return describe.skip;
-}
-
-export async function freePort(): Promise<number> {
-  const server = createServer();
-  await once(server.listen(0, '127.0.0.1'), 'listening');
-  const { port } = server.address() as AddressInfo;
-  await once(server.close(), 'close');
-  return port;
 }

@@ -33,6 +33,8 @@ export type { BulkheadOptions } from './bulkhead/bulkhead.options.js';
 export type { CircuitBreakerOptions } from './circuit-breaker/circuit-breaker.options.js';
 export type { CircuitHandle, CircuitState } from './circuit-breaker/circuit-handle.js';
 export type { FallbackHandler, FallbackOptions } from './fallback/fallback.options.js';
+export type { Store } from './fleet/store.js';
+export type { RateLimitOptions } from './rate-limit/rate-limit.options.js';
 export type { RetryOptions } from './retry/retry.options.js';
 export type { Duration } from './time/duration.js';
 export type { TimeoutOptions } from './timeout/timeout.options.js';

@@ -8,6 +8,9 @@ export { type ExecuteOptions, ResilienceService } from './resilience.service.js'
 export { Bulkhead } from './decorators/bulkhead.decorator.js';
 export { CircuitBreaker } from './decorators/circuit-breaker.decorator.js';
 export { Fallback } from './decorators/fallback.decorator.js';
+export { Priority } from './decorators/priority.decorator.js';
+export { RateLimit } from './decorators/rate-limit.decorator.js';
+export type { RouteLimitOptions } from './routes/route-limit.options.js';
 export { Resilient } from './decorators/resilient.decorator.js';
 export { Retry } from './decorators/retry.decorator.js';
 export { Timeout } from './decorators/timeout.decorator.js';

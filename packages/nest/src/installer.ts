@@ -12,11 +12,12 @@ import { Runtime } from '../../core/src/runtime/runtime.js';
 import { GlobalExceptionFilter } from './errors/global-exception.filter.js';
 import { ResilienceInterceptor } from './resilience.interceptor.js';
 import { MODULE_SETTINGS, type ModuleSettings } from './resilience.options.js';
+import { RouteGate } from './routes/route-gate.js';
 import { enhanceGateways } from './transports/enhance-gateways.js';
 import { filterFieldResolvers } from './transports/graphql.js';
 import { createValidationPipe } from './validation/validation.pipe.js';
 
-/** Adds the filter and the pipe to the app, and ends every wait when the app closes. */
+/** Adds the filter, the guard and the pipe to the app, and ends every wait when the app closes. */
 @Injectable()
 export class Installer implements OnModuleInit, OnModuleDestroy, OnApplicationShutdown {
   private readonly hasFilter: boolean;
@@ -26,6 +27,7 @@ export class Installer implements OnModuleInit, OnModuleDestroy, OnApplicationSh
     @Inject(Runtime) private readonly runtime: Runtime,
     @Inject(MODULE_SETTINGS) { errors, validation }: ModuleSettings,
     @Inject(GlobalExceptionFilter) filter: GlobalExceptionFilter,
+    @Inject(RouteGate) private readonly gate: RouteGate,
     @Inject(ApplicationConfig) config: ApplicationConfig,
     @Inject(ModulesContainer) private readonly modules: ModulesContainer,
   ) {
@@ -42,12 +44,15 @@ export class Installer implements OnModuleInit, OnModuleDestroy, OnApplicationSh
       config.addGlobalFilter(filter);
       this.removals.push(enhanceGateways(modules, EXCEPTION_FILTERS_METADATA, filter));
     }
+    // Added now, it comes before every guard of the app's.
+    if (gate.isNeeded) config.addGlobalGuard(gate);
     if (validation) config.addGlobalPipe(createValidationPipe(validation === true ? {} : validation));
   }
 
   // A global module starts first, so this comes before the schema is built.
   onModuleInit(): void {
     if (this.hasFilter) filterFieldResolvers(this.modules);
+    this.gate.shedder?.loopDelay.start();
   }
 
   onModuleDestroy(): void {
@@ -56,6 +61,7 @@ export class Installer implements OnModuleInit, OnModuleDestroy, OnApplicationSh
 
   onApplicationShutdown(): void {
     this.runtime.dispose();
+    this.gate.shedder?.loopDelay.stop();
     for (const remove of this.removals) remove();
   }
 }

@@ -12,10 +12,11 @@ import { FailureReporter } from './errors/failure-reporter.js';
 import { HttpExchange } from './http/http-exchange.js';
 import { watchStreams } from './http/streamed-failures.js';
 import { openScope } from './request/entry-scope.js';
+import { RouteGate } from './routes/route-gate.js';
 
 /**
- * Opens the request context for a handler that has none, such as a message's, and watches the streams that
- * a route returns. `ResilienceModule` installs it globally.
+ * Opens the request context for a handler that has none, such as a message's, applies per-user limits,
+ * and watches the streams that a route returns. `ResilienceModule` installs it globally.
  */
 @Injectable()
 export class ResilienceInterceptor implements NestInterceptor {
@@ -23,7 +24,20 @@ export class ResilienceInterceptor implements NestInterceptor {
   @Inject(FailureReporter)
   private readonly reporter: FailureReporter | undefined;
 
-  intercept(context: ExecutionContext, next: CallHandler): Observable<unknown> {
+  @Optional()
+  @Inject(RouteGate)
+  private readonly gate: RouteGate | undefined;
+
+  intercept(
+    context: ExecutionContext,
+    next: CallHandler,
+  ): Observable<unknown> | Promise<Observable<unknown>> {
+    return (
+      this.gate?.afterGuards(context)?.then(() => this.handle(context, next)) ?? this.handle(context, next)
+    );
+  }
+
+  private handle(context: ExecutionContext, next: CallHandler): Observable<unknown> {
     const scope = openScope(context);
     const results = handleIn(scope, next);
     const { reporter } = this;

@@ -19,6 +19,8 @@ import {
 } from './resilience.options.js';
 import { ResilienceService } from './resilience.service.js';
 
+import { RouteGate } from './routes/route-gate.js';
+
 /** Import it once, in the root module. It is global. */
 @Module({})
 export class ResilienceModule {
@@ -70,6 +72,7 @@ function moduleWith(settingsProvider: Provider): DynamicModule {
       GlobalExceptionFilter,
       HttpHooks,
       Installer,
+      RouteGate,
       ResilienceService,
       { provide: APP_INTERCEPTOR, useClass: ResilienceInterceptor },
     ],

@@ -2,10 +2,14 @@ import type { FactoryProvider, ModuleMetadata, ValidationPipeOptions } from '@ne
 import { z } from 'zod';
 import { type Classifier, classifierList } from '../../core/src/classify/classifier.js';
 import { isObject } from '../../core/src/classify/thrown-value.js';
+import { type Store, storeOption } from '../../core/src/fleet/store.js';
 import { parseOptions, settingsObject } from '../../core/src/options/parse-options.js';
 import { boolean, type Numeric, option, toBoolean, wholeNumber } from '../../core/src/options/values.js';
 import { type PolicyOptions, policySchema } from '../../core/src/policy/policy.options.js';
 import { type ErrorOptions, errorShape } from './errors/error.options.js';
+
+import { type RouteLimitOptions, routeLimitSchema } from './routes/route-limit.options.js';
+import { type SheddingOptions, sheddingSchema } from './routes/shedding.options.js';
 
 /** What `ResilienceModule.forRoot()` accepts. Every key is optional. */
 export interface ResilienceModuleOptions {
@@ -17,6 +21,12 @@ export interface ResilienceModuleOptions {
   readonly classifiers?: readonly Classifier[];
   /** The calls that the app may hold in retry; one name gets at most a quarter. Default 1,000. */
   readonly maxConcurrentRetries?: Numeric;
+  /** A limit for every route, counted per route. `@RateLimit(false)` exempts one. Default: none. */
+  readonly routeLimit?: RouteLimitOptions;
+  /** Turns requests away, lowest `@Priority` first, while the process is overloaded. Default: off. */
+  readonly shedding?: SheddingOptions;
+  /** Shares limits and circuits across processes: `redisStore()` from `/redis`. Default: this process alone. */
+  readonly store?: Store;
   /** Installs a global `ValidationPipe` that reports full field paths. Default `false`. */
   readonly validation?: boolean | ValidationPipeOptions;
   /** How failures are answered and reported. */
@@ -42,6 +52,9 @@ const moduleSchema = settingsObject({
   policies: z.record(z.string(), policySchema, 'use an object with a key per dependency'),
   classifiers: classifierList,
   maxConcurrentRetries: wholeNumber(1),
+  routeLimit: routeLimitSchema,
+  shedding: sheddingSchema,
+  store: storeOption,
   validation: option('use true, false or the options of a ValidationPipe', (input) =>
     isObject(input) ? (input as ValidationPipeOptions) : toBoolean(input),
   ),

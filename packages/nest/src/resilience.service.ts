@@ -41,10 +41,11 @@ export class ResilienceService implements OnModuleInit {
     this.operations = new FunctionOperations(runtime);
   }
 
-  onModuleInit(): void {
+  async onModuleInit(): Promise<void> {
     this.binder.checkProviders();
     // After the decorators, whose inline options win.
     for (const name of this.runtime.policies.keys()) this.operations.named(name, false);
+    await this.runtime.joinFleet();
   }
 
   /** Runs a function under a named policy, or under options written here. */
@@ -65,7 +66,7 @@ export class ResilienceService implements OnModuleInit {
     if (this.runtime.policies.has(name)) this.operations.named(name, false);
     const breakers = this.runtime.breakers.all();
     const [found, twin] = breakers.filter((breaker) => breaker.name === name);
-    if (found && !twin) return key === undefined ? found : found.circuit(boundedKey(key));
+    if (found && !twin) return found.handle(key === undefined ? undefined : boundedKey(key));
 
     const nearest = nearestName(
       name,
@@ -82,7 +83,7 @@ export class ResilienceService implements OnModuleInit {
     return toVerdict(this.runtime.diagnose(error));
   }
 
-  /** The present state of every breaker and bulkhead. */
+  /** The present state of every breaker, bulkhead and rate limit. */
   snapshot(): ResilienceSnapshot {
     return this.runtime.snapshot();
   }

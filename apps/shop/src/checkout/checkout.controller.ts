@@ -1,5 +1,5 @@
 import { Body, Controller, Post } from '@nestjs/common';
-import { DomainException } from 'nestjs-breakwater';
+import { DomainException, Priority, RateLimit } from 'nestjs-breakwater';
 import { InventoryClient } from '../clients/inventory.client.js';
 import { type Charge, PaymentsClient } from '../clients/payments.client.js';
 import { OrderDto } from './order.dto.js';
@@ -12,6 +12,8 @@ export class CheckoutController {
   ) {}
 
   @Post()
+  @Priority('critical')
+  @RateLimit({ limit: 3, per: '5s', by: (request: { body?: { card?: string } }) => request.body?.card })
   async checkOut(@Body() { sku, quantity, card }: OrderDto): Promise<Charge> {
     const { available, priceCents } = await this.inventory.stock(sku);
     if (available < quantity)

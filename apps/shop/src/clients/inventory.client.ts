@@ -19,7 +19,7 @@ export class InventoryClient {
 
   @Retry({ idempotent: true })
   @CircuitBreaker({ name: 'inventory' })
-  @Bulkhead({ maxConcurrent: 30 })
+  @Bulkhead({ name: 'normal' })
   @Timeout('1s')
   async stock(sku: string): Promise<Stock> {
     const response = await this.fetch(`/stock/${encodeURIComponent(sku)}`);

@@ -1,5 +1,5 @@
 import { Injectable } from '@nestjs/common';
-import { DomainException, Resilient, UpstreamException } from 'nestjs-breakwater';
+import { Bulkhead, DomainException, Resilient, UpstreamException } from 'nestjs-breakwater';
 import { createFetch, type GuardedFetch } from 'nestjs-breakwater/http';
 import { Dependencies } from '../demo/dependencies.js';
 
@@ -7,7 +7,7 @@ export interface Charge {
   readonly chargeId: string;
 }
 
-/** Its settings are in the module, under `policies.payments`. */
+/** Its settings are in `resilience.config.ts`, under `policies.payments`. */
 @Injectable()
 export class PaymentsClient {
   private readonly fetch: GuardedFetch;
@@ -18,6 +18,7 @@ export class PaymentsClient {
 
   // Not idempotent, so it is retried only when the charge certainly did not happen.
   @Resilient('payments')
+  @Bulkhead({ name: 'critical' })
   async charge(card: string, amountCents: number): Promise<Charge> {
     try {
       const response = await this.fetch('/charges', {

@@ -1,9 +1,9 @@
 import { Injectable } from '@nestjs/common';
-import { CircuitBreaker, Fallback, Timeout } from 'nestjs-breakwater';
+import { Bulkhead, CircuitBreaker, Fallback, Timeout } from 'nestjs-breakwater';
 import { createFetch, type GuardedFetch } from 'nestjs-breakwater/http';
 import { Dependencies } from '../demo/dependencies.js';
 
-/** Nice to have, so it fails fast and has a fallback. */
+/** Nice to have, so it fails fast, in the smallest pool, and always has an answer. */
 @Injectable()
 export class RecommendationsClient {
   private readonly fetch: GuardedFetch;
@@ -12,9 +12,11 @@ export class RecommendationsClient {
     this.fetch = createFetch({ baseUrl: recommendations.url });
   }
 
+  @Fallback({ stale: { key: (sku: string) => sku, maxAge: '1h' } })
   @Fallback('bestsellers')
   @CircuitBreaker({ name: 'recommendations', consecutiveFailures: 5, openFor: '2s' })
-  @Timeout('500ms')
+  @Bulkhead({ name: 'background' })
+  @Timeout('1s')
   async forProduct(sku: string): Promise<string[]> {
     const response = await this.fetch(`/similar/${encodeURIComponent(sku)}`);
     return (await response.json()) as string[];

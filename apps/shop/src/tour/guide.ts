@@ -17,13 +17,19 @@ export class Guide {
   }
 
   async send(path: string, body?: object): Promise<void> {
+    const { status, text } = await this.ask(path, body);
+    this.say(`${body ? 'POST' : 'GET'} ${path} → ${status} ${text}`);
+  }
+
+  /** Sends without printing. */
+  async ask(path: string, body?: object): Promise<{ status: number; text: string }> {
     const request = body && {
       method: 'POST',
       headers: { 'content-type': 'application/json' },
       body: JSON.stringify(body),
     };
     const response = await fetch(this.url + path, request);
-    this.say(`${request?.method ?? 'GET'} ${path} → ${response.status} ${await response.text()}`);
+    return { status: response.status, text: await response.text() };
   }
 
   tellCalls(name: DependencyName): void {

@@ -9,6 +9,17 @@ export interface Stop {
 const RECOMMENDATIONS = '/products/kettle/recommendations';
 const order = (card: string): object => ({ sku: 'kettle', quantity: 1, card });
 
+function times<Result>(count: number, work: (index: number) => Promise<Result>): Promise<Result[]> {
+  return Promise.all(Array.from({ length: count }, (_, index) => work(index)));
+}
+
+function tally(answers: readonly { status: number }[]): string {
+  const statuses = answers.map(({ status }) => status).toSorted((a, b) => a - b);
+  return [...new Set(statuses)]
+    .map((status) => `${statuses.filter((each) => each === status).length} × ${status}`)
+    .join(', ');
+}
+
 export const STOPS: readonly Stop[] = [
   {
     title: 'A flaky call recovers: inventory answers 503, then drops the connection, then works.',
@@ -47,6 +58,60 @@ export const STOPS: readonly Stop[] = [
       while (guide.resilience.breaker('recommendations').state === 'open') await sleep(50);
       for (let count = 0; count < 3; count++) await guide.send(RECOMMENDATIONS);
       guide.tellCalls('recommendations');
+    },
+  },
+  {
+    title:
+      'In the next outage, a product that was seen before gets its last good answer; a new one gets the bestsellers.',
+    async play(guide) {
+      guide.dependencies.recommendations.always(503);
+      await guide.send(RECOMMENDATIONS);
+      await guide.send('/products/toaster/recommendations');
+      guide.tellCalls('recommendations');
+    },
+  },
+  {
+    title: 'A card may be tried 3 times in 5 s. The fourth try is refused before any work.',
+    async play(guide) {
+      for (let count = 0; count < 4; count++) await guide.send('/checkout', order('eager'));
+      guide.tellCalls('payments');
+    },
+  },
+  {
+    title:
+      'Slow recommendations fill the background pool. Checkouts have a pool of their own, and all succeed.',
+    async play(guide) {
+      const { recommendations } = guide.dependencies;
+      recommendations.always({ delayMs: 800 });
+      const crowd = times(30, () => guide.ask(RECOMMENDATIONS));
+      const isFull = (): boolean =>
+        guide.resilience
+          .snapshot()
+          .bulkheads.some(({ name, running }) => name === 'background' && running === 20);
+      for (let tries = 0; tries < 100 && !isFull(); tries++) await sleep(5);
+      const pools = guide.resilience
+        .snapshot()
+        .bulkheads.map(({ name, running, maxConcurrent }) => `${name} ${running}/${maxConcurrent}`);
+      guide.say(`pools in use: ${pools.toSorted().join(', ')}`);
+      guide.say(
+        `10 checkouts → ${tally(await times(10, (index) => guide.ask('/checkout', order(`card ${index}`))))}`,
+      );
+      await crowd;
+      guide.tellCalls('recommendations');
+    },
+  },
+  {
+    title:
+      'Overload: 60 clients ask for shipping quotes without a pause. The shop sheds some, and a checkout still gets through.',
+    async play(guide) {
+      const [answers, endsAt] = [[] as { status: number }[], Date.now() + 3_000];
+      const crowd = times(60, async () => {
+        while (Date.now() < endsAt) answers.push(await guide.ask('/shipping/1011'));
+      });
+      await sleep(2_500);
+      await guide.send('/checkout', order('patient'));
+      await crowd;
+      guide.say(`quotes → ${tally(answers)}`);
     },
   },
   {

@@ -16,6 +16,8 @@ export class Attempt implements Scope {
   expiresAt = Infinity;
   /** Writes that began here or in a nested call, and may have taken effect. */
   writes = 0;
+  /** A nested call was answered by its fallback, so this attempt's result is no good one to keep. */
+  usedFallback = false;
   /** The circuit that admitted this attempt. */
   circuit: object | undefined;
   /** The bulkhead slot, which is freed when the method really ends. */

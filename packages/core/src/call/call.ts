@@ -18,6 +18,8 @@ export interface Work {
   run(attempt: Attempt): unknown;
   /** Turns what a fallback returned into what the method would have. */
   adopt?(substitute: unknown): unknown;
+  /** For a stream: its value, if it gave exactly one and has ended. */
+  wholeResult?(): { readonly value: unknown } | undefined;
 }
 
 /** Why a call was cut short: its own total timeout, or its caller's signal or deadline. */

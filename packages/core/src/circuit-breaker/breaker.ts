@@ -1,15 +1,20 @@
 import { LRUCache } from 'lru-cache';
 import { currentRequestId } from '../context/scope.js';
+import type { CircuitNotice } from '../fleet/store.js';
 import type { EventBus } from '../runtime/events.js';
 import type { CircuitSettings } from './circuit-breaker.options.js';
-import type { CircuitHandle, CircuitSnapshot, CircuitState } from './circuit-handle.js';
+import type { CircuitHandle, CircuitSnapshot } from './circuit-handle.js';
 import { Circuit } from './circuit.js';
 
 /** About 7 KB each. The one that was used longest ago makes room. */
-const MAX_KEYED_CIRCUITS = 1_000;
+export const MAX_KEYED_CIRCUITS = 1_000;
 
-/** The circuits under one name: one, and one more per key. Forcing or resetting it reaches them all. */
-export class Breaker implements CircuitHandle {
+type Change = CircuitNotice['change'];
+
+/** The circuits under one name: one, and one more per key. Forcing or resetting the main one reaches them all. */
+export class Breaker {
+  /** Told of what this process decides, and not of what it only follows. */
+  onDecision: ((key: string | undefined, change: Change) => void) | undefined;
   private readonly main: Circuit;
   private keyed: LRUCache<string, Circuit> | undefined;
 
@@ -19,14 +24,6 @@ export class Breaker implements CircuitHandle {
     private readonly events: EventBus,
   ) {
     this.main = this.createCircuit(undefined);
-  }
-
-  get state(): CircuitState {
-    return this.main.state;
-  }
-
-  get opossum(): CircuitHandle['opossum'] {
-    return this.main.opossum;
   }
 
   circuit(key: string | undefined): Circuit {
@@ -40,12 +37,30 @@ export class Breaker implements CircuitHandle {
     return circuit;
   }
 
-  forceOpen(): void {
-    for (const circuit of this.circuits()) circuit.forceOpen();
+  handle(key: string | undefined): CircuitHandle {
+    const circuit = (): Circuit => this.circuit(key);
+    const decide = (change: Change): void => {
+      this.follow(key, change, 0);
+      this.onDecision?.(key, change);
+    };
+    return {
+      get state() {
+        return circuit().state;
+      },
+      get opossum() {
+        return circuit().opossum;
+      },
+      forceOpen: () => decide('forced'),
+      reset: () => decide('reset'),
+    };
   }
 
-  reset(): void {
-    for (const circuit of this.circuits()) circuit.reset();
+  follow(key: string | undefined, change: Change, remainingMs: number): void {
+    if (change === 'open') return remainingMs > 0 ? this.circuit(key).openFor(remainingMs) : undefined;
+    for (const circuit of key === undefined ? this.circuits() : [this.circuit(key)]) {
+      if (change === 'forced') circuit.forceOpen();
+      else circuit.reset();
+    }
   }
 
   snapshot(): CircuitSnapshot[] {
@@ -63,6 +78,7 @@ export class Breaker implements CircuitHandle {
   private createCircuit(key: string | undefined): Circuit {
     const policy = this.name;
     return new Circuit(policy, key, this.settings, (from, to, operation) => {
+      if (to === 'open' && operation !== undefined) this.onDecision?.(key, 'open');
       // The reset timer runs in the context of the request that opened the circuit, long after it.
       const requestId = operation === undefined ? undefined : currentRequestId();
       this.events.emit({ type: 'circuit', from, to, key, policy, operation: operation ?? policy, requestId });

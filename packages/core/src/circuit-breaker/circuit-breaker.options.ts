@@ -2,6 +2,7 @@ import type { z } from 'zod';
 import { ConfigurationError } from '../options/configuration-error.js';
 import { settingsObject } from '../options/parse-options.js';
 import {
+  boolean,
   callback,
   name,
   type Numeric,
@@ -37,6 +38,8 @@ export interface CircuitBreakerOptions {
   readonly probes?: Numeric;
   /** Gives a circuit per host or tenant, from the method's arguments. Default: one circuit. */
   readonly key?: (...args: never[]) => string;
+  /** With a `store`, opens, forces and resets it in every process of the fleet. It needs a `name`. Default `false`. */
+  readonly shared?: boolean;
 }
 
 export type WindowSize = { readonly calls: number } | { readonly ms: number };
@@ -64,6 +67,7 @@ const shape = {
   slowCallRate: percentage,
   openFor: positiveDuration,
   probes: wholeNumber(1),
+  shared: boolean,
   key: callback<(...args: never[]) => unknown>(),
 };
 
@@ -82,6 +86,7 @@ export interface CircuitSettings {
   readonly slowCallRate: number;
   readonly openFor: number;
   readonly probes: number;
+  readonly shared: boolean;
 }
 
 export function circuitSettings(options: ParsedCircuitBreaker, place: string): CircuitSettings {
@@ -102,5 +107,6 @@ export function circuitSettings(options: ParsedCircuitBreaker, place: string): C
     slowCallRate: options.slowCallRate ?? 50,
     openFor: options.openFor ?? 30_000,
     probes: options.probes ?? 3,
+    shared: options.shared ?? false,
   };
 }

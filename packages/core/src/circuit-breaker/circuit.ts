@@ -12,7 +12,7 @@ const HALF_OPEN_RETRY_AFTER_MS = 1_000;
 export type CircuitListener = (from: CircuitState, to: CircuitState, operation: string | undefined) => void;
 
 /** One circuit: who may pass, and what their results lead to. */
-export class Circuit implements CircuitHandle {
+export class Circuit {
   readonly opened = new Flag();
   private readonly switch: OpossumSwitch;
   private phase: Phase;
@@ -69,6 +69,12 @@ export class Circuit implements CircuitHandle {
     if (next === 'open') this.switch.open();
     else this.switch.close();
     this.decidingOperation = undefined;
+  }
+
+  /** Follows another process, which could not have opened it while it was forced. */
+  openFor(ms: number): void {
+    if (this.forced) this.reset();
+    this.switch.open(ms);
   }
 
   forceOpen(): void {

@@ -21,6 +21,7 @@ export class OpossumSwitch {
   private readonly options: Opossum.Options;
   private readonly emitter: EventEmitter;
   private readonly rotation = new EventEmitter();
+  private nextOpenMs: number;
   private bucket = 0;
   private outlastsTimer = false;
 
@@ -29,6 +30,7 @@ export class OpossumSwitch {
     private readonly openForMs: number,
     private readonly onChange: (from: CircuitState, to: CircuitState) => void,
   ) {
+    this.nextOpenMs = openForMs;
     // opossum keeps this object, and reads `resetTimeout` from it each time that it opens.
     this.options = {
       name,
@@ -42,7 +44,7 @@ export class OpossumSwitch {
     this.emitter = this.opossum = new Opossum(() => Promise.resolve(), this.options);
     this.opossum.on('close', () => this.enter('closed'));
     this.opossum.on('open', () => {
-      if (this.state !== 'open') this.reopensAt = now() + openForMs;
+      if (this.state !== 'open') this.reopensAt = now() + this.nextOpenMs;
       this.outlastsTimer = this.reopensAt - now() > LONGEST_TIMEOUT_MS;
       this.enter('open');
     });
@@ -50,8 +52,9 @@ export class OpossumSwitch {
     this.ageStatisticsOnRead();
   }
 
-  open(): void {
-    this.options.resetTimeout = Math.min(this.openForMs, LONGEST_TIMEOUT_MS);
+  open(forMs = this.openForMs): void {
+    this.nextOpenMs = forMs;
+    this.options.resetTimeout = Math.min(forMs, LONGEST_TIMEOUT_MS);
     this.opossum.open();
   }
 

@@ -1,41 +1,44 @@
-import { createCopier } from 'fast-copy';
 import type { Call } from '../call/call.js';
 import { isClass, type Match, toMatch } from '../classify/error-matcher.js';
 import { read } from '../classify/thrown-value.js';
-import type { ParsedFallback } from './fallback.options.js';
+import { copyPlainData } from './copy.js';
+import { type ParsedFallback, staleSettings } from './fallback.options.js';
+import { type Found, StaleResults } from './stale-results.js';
 
 /** One thing that can answer in place of the method. */
 export interface Substitute {
   readonly applies: Match;
-  answer(error: unknown, call: Call): unknown;
+  /** Where it keeps results, if it answers from earlier ones. */
+  readonly results?: StaleResults;
+  /** `undefined` if it has nothing for this call. The value may be a promise. */
+  answer(error: unknown, call: Call, staleKey: string | undefined): Found | undefined;
 }
 
-// An instance of a class may have private fields, which no copy could carry.
-const copyPlainData = createCopier({
-  methods: {
-    object(object, state) {
-      const isPlain = state.prototype === null || Object.getPrototypeOf(state.prototype) === null;
-      if (!isPlain) return object;
-      const copy: Record<string, unknown> = { ...object };
-      state.cache.set(object, copy);
-      for (const key of Object.keys(copy)) copy[key] = state.copier(copy[key], state) as unknown;
-      return copy;
-    },
-  },
-});
-
 export function createSubstitute(
-  { method, handler, value, when }: ParsedFallback,
+  { method, handler, value, stale, when }: ParsedFallback,
   place: string,
 ): Substitute {
   const chosen = toMatch(when, `${place}: when`);
   // A list of classes is the whole choice; only a predicate can leave a failure to the default.
   const isList = when !== undefined && (typeof when !== 'function' || isClass(when));
+  const applies: Match = (error, diagnosis) =>
+    chosen(error, diagnosis) ?? (!isList && diagnosis.kind === 'system');
+
+  if (stale) {
+    const results = new StaleResults(staleSettings(stale, place));
+    return {
+      applies,
+      results,
+      answer: (_error, _call, key) => (key === undefined ? undefined : results.usable(key)),
+    };
+  }
   return {
-    applies: (error, diagnosis) => chosen(error, diagnosis) ?? (!isList && diagnosis.kind === 'system'),
+    applies,
     answer(error, { work }) {
       const handle = method === undefined ? handler : (read(work.self, method) as typeof handler);
-      return handle ? handle.call(work.self, error, ...(work.args as never[])) : copyPlainData(value);
+      return {
+        value: handle ? handle.call(work.self, error, ...(work.args as never[])) : copyPlainData(value),
+      };
     },
   };
 }

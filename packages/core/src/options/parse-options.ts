@@ -16,6 +16,15 @@ export function settingsObject<Shape extends z.ZodRawShape>(
     .partial();
 }
 
+/** The same, where the keys of `needed` must be there. */
+export function settingsWith<Needed extends z.ZodRawShape, Shape extends z.ZodRawShape>(
+  needed: Needed,
+  shape: Shape,
+): z.ZodType<z.output<z.ZodObject<Needed>> & z.output<ReturnType<typeof settingsObject<Shape>>>> {
+  const schema: z.ZodType = settingsObject({ ...needed, ...shape }).extend(needed);
+  return schema as ReturnType<typeof settingsWith<Needed, Shape>>;
+}
+
 /** Checks options that a user wrote at `place`, and reports all that is wrong with them. */
 export function parseOptions<Parsed>(schema: z.ZodType<Parsed>, input: unknown, place: string): Parsed {
   const result = schema.safeParse(input);
@@ -33,7 +42,10 @@ function describe(issue: z.core.$ZodIssue, input: unknown): string[] {
   // A shorthand such as `timeout: '2s'` is checked in its long form, whose last keys the user never wrote.
   const path = [...issue.path];
   while (path.length > 0 && typeof read(input, ...path.slice(0, -1)) !== 'object') path.pop();
-  return [`${path.join('.') || 'the argument'} is ${show(read(input, ...path))}; ${issue.message}`];
+  const value = read(input, ...path);
+  return [
+    `${path.join('.') || 'the argument'} is ${value === undefined ? 'missing' : show(value)}; ${issue.message}`,
+  ];
 }
 
 function describeUnknownKey(key: string, knownKeys: string): string {

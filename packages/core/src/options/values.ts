@@ -80,6 +80,10 @@ export const name = option('use a name such as "payments"', (input) =>
   typeof input === 'string' && input.trim() !== '' ? input.trim() : undefined,
 );
 
+export const keyPrefix = option('use the name of your app, such as "shop"', (input) =>
+  typeof input === 'string' && /^[^\s:]\S*$/.test(input.trim()) ? input.trim().replace(/:+$/, '') : undefined,
+);
+
 export function toChoice<Choice extends string>(
   input: unknown,
   choices: readonly Choice[],

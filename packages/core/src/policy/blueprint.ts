@@ -1,7 +1,9 @@
 import type { ParsedBulkhead } from '../bulkhead/bulkhead.options.js';
 import type { ParsedCircuitBreaker } from '../circuit-breaker/circuit-breaker.options.js';
+import { firstFound } from '../classify/table.js';
 import type { ParsedFallback } from '../fallback/fallback.options.js';
 import { overlay } from '../options/parse-options.js';
+import type { ParsedRateLimit } from '../rate-limit/rate-limit.options.js';
 import type { ParsedRetry } from '../retry/retry.options.js';
 import type { Runtime } from '../runtime/runtime.js';
 import type { Claim } from '../runtime/state-registry.js';
@@ -12,9 +14,10 @@ export interface InlineOptions {
   readonly timeout?: ParsedTimeout;
   readonly circuitBreaker?: ParsedCircuitBreaker;
   readonly bulkhead?: ParsedBulkhead;
+  readonly rateLimit?: ParsedRateLimit;
 }
 
-export const POLICY_KINDS = ['retry', 'timeout', 'circuitBreaker', 'bulkhead'] as const;
+export const POLICY_KINDS = ['retry', 'timeout', 'circuitBreaker', 'bulkhead', 'rateLimit'] as const;
 
 export type PolicyKind = (typeof POLICY_KINDS)[number];
 
@@ -24,6 +27,8 @@ export interface Blueprint extends InlineOptions {
   /** Applies every policy configured under this name, and is the name of any that has none. */
   readonly policy?: string;
   readonly idempotent?: boolean;
+  /** Those stacked below the first. */
+  readonly furtherRateLimits?: readonly ParsedRateLimit[];
   readonly fallbacks?: readonly ParsedFallback[];
   readonly describeArgs?: (...args: never[]) => unknown;
   /** Uses the state that the name already has, though a decorator gave it other settings. */
@@ -38,14 +43,12 @@ export interface Resolved<Kind extends PolicyKind> extends Claim {
 }
 
 /** The name that an operation goes by in events and metrics. */
-export function policyNameOf({
-  policy,
-  circuitBreaker,
-  retry,
-  timeout,
-  bulkhead,
-}: Blueprint): string | undefined {
-  return policy ?? circuitBreaker?.name ?? retry?.name ?? timeout?.name ?? bulkhead?.name;
+export function policyNameOf(blueprint: Blueprint): string | undefined {
+  return (
+    blueprint.policy ??
+    blueprint.circuitBreaker?.name ??
+    firstFound(POLICY_KINDS, (kind) => blueprint[kind]?.name)
+  );
 }
 
 export function isSwitchedOn(runtime: Runtime, blueprint: Blueprint, kind: PolicyKind): boolean {

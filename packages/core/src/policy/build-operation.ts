@@ -6,7 +6,10 @@ import { CircuitBreakerInterceptor } from '../circuit-breaker/circuit-breaker.in
 import { circuitSettings } from '../circuit-breaker/circuit-breaker.options.js';
 import { FallbackInterceptor } from '../fallback/fallback.interceptor.js';
 import { createSubstitute } from '../fallback/substitute.js';
+import { ConfigurationError } from '../options/configuration-error.js';
 import { overlay } from '../options/parse-options.js';
+import { RateLimitInterceptor } from '../rate-limit/rate-limit.interceptor.js';
+import { rateOf } from '../rate-limit/rate-limit.options.js';
 import { RetryInterceptor } from '../retry/retry.interceptor.js';
 import { budgetSettings, retrySettings } from '../retry/retry.options.js';
 
@@ -24,6 +27,7 @@ export function buildOperation(runtime: Runtime, blueprint: Blueprint): Operatio
     parts.totalTimeout(),
     parts.retry(),
     parts.circuitBreaker(),
+    ...parts.rateLimits(),
     parts.bulkhead(),
     parts.attemptTimeout(),
   ];
@@ -64,6 +68,9 @@ class ChainParts {
   fallback(): Interceptor | undefined {
     const place = this.blueprint.placeOf('fallback');
     const substitutes = this.blueprint.fallbacks?.map((options) => createSubstitute(options, place));
+    if ((substitutes?.filter(({ results }) => results).length ?? 0) > 1) {
+      throw new ConfigurationError(`${place}: stale is used more than once; keep one.`);
+    }
     return substitutes?.length ? new FallbackInterceptor(substitutes) : undefined;
   }
 
@@ -87,8 +94,30 @@ class ChainParts {
   circuitBreaker(): Interceptor | undefined {
     if (!this.has('circuitBreaker')) return undefined;
     const claim = resolve(this.runtime, this.blueprint, 'circuitBreaker');
+    if (this.blueprint.circuitBreaker?.shared && claim.name === undefined) {
+      throw new ConfigurationError(
+        `${claim.place}: shared needs a name, by which the processes know the circuit; add one.`,
+      );
+    }
     const breaker = this.runtime.breakers.obtain(claim, circuitSettings(claim.options, claim.place));
     return new CircuitBreakerInterceptor(breaker, claim.options.key, this.limits.attempt);
+  }
+
+  /** The longest span first: a wait at a later limit then shifts its starts by little. */
+  rateLimits(): Interceptor[] {
+    if (!this.has('rateLimit')) return [];
+    const { runtime, blueprint } = this;
+    return [blueprint.rateLimit, ...(blueprint.furtherRateLimits ?? [])]
+      .map((rateLimit) => {
+        const claim = resolve(runtime, { ...blueprint, rateLimit }, 'rateLimit');
+        const { key, maxWait = 0 } = claim.options;
+        return new RateLimitInterceptor(
+          runtime.limits.obtain(claim, rateOf(claim.options, claim.place)),
+          key,
+          maxWait,
+        );
+      })
+      .toSorted((a, b) => b.limit.rate.per - a.limit.rate.per);
   }
 
   bulkhead(): Interceptor | undefined {

@@ -6,6 +6,7 @@ import {
 } from '../circuit-breaker/circuit-breaker.options.js';
 import { settingsObject } from '../options/parse-options.js';
 import { callback } from '../options/values.js';
+import { type RateLimitOptions, rateLimitSchema } from '../rate-limit/rate-limit.options.js';
 import { type RetryOptions, retrySchema } from '../retry/retry.options.js';
 import type { Duration } from '../time/duration.js';
 import { type TimeoutOptions, timeoutSchema } from '../timeout/timeout.options.js';
@@ -17,6 +18,7 @@ export interface PolicyOptions {
   readonly timeout?: Duration | false | Omit<TimeoutOptions, 'name'>;
   readonly circuitBreaker?: Omit<CircuitBreakerOptions, 'name'>;
   readonly bulkhead?: Omit<BulkheadOptions, 'name'>;
+  readonly rateLimit?: Omit<RateLimitOptions, 'name'>;
   /** What `failureContext` and the log say of the arguments. Default: their shapes, never their values. */
   readonly describeArgs?: (...args: never[]) => unknown;
 }
@@ -26,6 +28,7 @@ export const policyShape = {
   timeout: timeoutSchema,
   circuitBreaker: circuitBreakerSchema,
   bulkhead: bulkheadSchema,
+  rateLimit: rateLimitSchema,
   describeArgs: callback<(...args: never[]) => unknown>(),
 };
 

@@ -17,7 +17,7 @@ export type WithheldReason =
   | 'capacity';
 
 /** Why a policy turned an attempt away. */
-export type RefusalReason = 'circuit-open' | 'bulkhead-full';
+export type RefusalReason = 'circuit-open' | 'bulkhead-full' | 'rate-limit' | 'shed';
 
 export type CallEventDetails =
   | { readonly type: 'success'; readonly attempts: number; readonly elapsedMs: number }

@@ -7,8 +7,13 @@ import type { CircuitSnapshot } from '../circuit-breaker/circuit-handle.js';
 import { type Classifier, firstOpinionOf } from '../classify/classifier.js';
 import { diagnose } from '../classify/classify.js';
 import type { Diagnosis } from '../classify/verdict.js';
+import { FleetLink } from '../fleet/fleet-link.js';
+import { SharedCircuits } from '../fleet/shared-circuits.js';
+import type { Store } from '../fleet/store.js';
 import { ConfigurationError } from '../options/configuration-error.js';
 import type { ParsedPolicy } from '../policy/policy.options.js';
+import { Limit, type LimitSnapshot } from '../rate-limit/limit.js';
+import type { Rate } from '../rate-limit/rate-limit.options.js';
 import { type BudgetSettings, RetryBudget, RetryCapacity } from '../retry/retry-budget.js';
 import { watchWrites } from '../retry/write-watch.js';
 import { EventBus } from './events.js';
@@ -20,12 +25,16 @@ export interface RuntimeSettings {
   readonly policies?: Readonly<Record<string, ParsedPolicy>>;
   readonly classifiers?: readonly Classifier[];
   readonly maxConcurrentRetries?: number;
+  readonly store?: Store;
 }
 
-/** The present state of every breaker and bulkhead. */
+/** The present state of every breaker, bulkhead and rate limit. */
 export interface ResilienceSnapshot {
   readonly circuits: readonly CircuitSnapshot[];
   readonly bulkheads: readonly PoolSnapshot[];
+  readonly rateLimits: readonly LimitSnapshot[];
+  /** Whether the store is answering, where there is one. */
+  readonly store: 'up' | 'down' | undefined;
   /** The calls that are waiting to retry, or retrying. */
   readonly retrying: number;
 }
@@ -43,9 +52,12 @@ export class Runtime {
       () => `An event listener threw ${errorClassName(fault)}; no call was affected.`,
     ),
   );
-  readonly breakers = new StateRegistry<CircuitSettings, Breaker>(
-    'circuit breaker',
-    (name, settings) => new Breaker(name, settings, this.events),
+  readonly breakers = new StateRegistry<CircuitSettings, Breaker>('circuit breaker', (name, settings) =>
+    this.createBreaker(name, settings),
+  );
+  readonly limits = new StateRegistry<Rate, Limit>(
+    'rate limit',
+    (name, rate, id) => new Limit(name, id, rate, this.fleet),
   );
   readonly pools = new StateRegistry<PoolSettings, Pool>(
     'bulkhead',
@@ -58,6 +70,8 @@ export class Runtime {
   );
   readonly retryCapacity: RetryCapacity;
 
+  private readonly fleet: FleetLink | undefined;
+  private readonly sharedCircuits: SharedCircuits[] = [];
   private readonly classifier: Classifier | undefined;
   private stopWatchingWrites: (() => void) | undefined = watchWrites();
 
@@ -65,6 +79,7 @@ export class Runtime {
     this.defaults = settings.defaults ?? {};
     this.policies = new Map(Object.entries(settings.policies ?? {}));
     this.warnings = new Warnings(logger);
+    this.fleet = settings.store && new FleetLink(settings.store, this.warnings);
     this.retryCapacity = new RetryCapacity(settings.maxConcurrentRetries);
     this.classifier =
       settings.classifiers &&
@@ -78,6 +93,12 @@ export class Runtime {
       });
   }
 
+  /** Waits a moment for the store, and takes over the fleet's circuits. */
+  async joinFleet(): Promise<void> {
+    await this.fleet?.ready();
+    await Promise.all(this.sharedCircuits.map((circuits) => circuits.sync()));
+  }
+
   diagnose(error: unknown): Diagnosis {
     return diagnose(error, this.classifier);
   }
@@ -86,6 +107,8 @@ export class Runtime {
     return {
       circuits: this.breakers.all().flatMap((breaker) => breaker.snapshot()),
       bulkheads: this.pools.all().map((pool) => pool.snapshot()),
+      rateLimits: this.limits.all().map((limit) => limit.snapshot()),
+      store: this.fleet && (this.fleet.isUp ? 'up' : 'down'),
       retrying: this.retryCapacity.retrying,
     };
   }
@@ -94,6 +117,14 @@ export class Runtime {
   dispose(): void {
     this.stopWatchingWrites?.();
     this.stopWatchingWrites = undefined;
+    this.fleet?.close();
+    for (const circuits of this.sharedCircuits) circuits.stop();
     for (const breaker of this.breakers.all()) breaker.shutdown();
+  }
+
+  private createBreaker(name: string, settings: CircuitSettings): Breaker {
+    const breaker = new Breaker(name, settings, this.events);
+    if (settings.shared && this.fleet) this.sharedCircuits.push(new SharedCircuits(breaker, this.fleet));
+    return breaker;
   }
 }

@@ -18,9 +18,12 @@ const MAX_ENTRIES = 10_000;
 export class StateRegistry<Settings extends object, State> {
   private readonly entries = new Map<unknown, { settings: Settings; state: State; place: string }>();
 
+  private readonly labelCounts = new Map<string, number>();
+
   constructor(
     private readonly noun: string,
-    private readonly create: (label: string, settings: Settings) => State,
+    /** `id` is the label, numbered where several have the same one. */
+    private readonly create: (label: string, settings: Settings, id: string) => State,
   ) {}
 
   obtain({ name, label, place, adopts }: Claim, settings: Settings): State {
@@ -40,7 +43,9 @@ export class StateRegistry<Settings extends object, State> {
         `${place}: the app already has ${MAX_ENTRIES} of the kind ${this.noun}; use a fixed name per dependency.`,
       );
     }
-    const state = this.create(label, settings);
+    const twins = this.labelCounts.get(label) ?? 0;
+    this.labelCounts.set(label, twins + 1);
+    const state = this.create(label, settings, twins === 0 ? label : `${label}~${twins + 1}`);
     this.entries.set(name ?? Symbol(label), { settings, state, place });
     return state;
   }

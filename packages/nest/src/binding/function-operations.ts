@@ -1,5 +1,6 @@
 import { createHash } from 'node:crypto';
 import type { Operation } from '../../../core/src/call/operation.js';
+import { ConfigurationError } from '../../../core/src/options/configuration-error.js';
 import type { Blueprint } from '../../../core/src/policy/blueprint.js';
 import { buildOperation } from '../../../core/src/policy/build-operation.js';
 import {
@@ -45,6 +46,11 @@ export class FunctionOperations {
     let blueprint = this.blueprints.get(options);
     if (!blueprint) {
       blueprint = inlineBlueprint(options, PLACE);
+      if (blueprint.fallbacks?.[0]?.stale) {
+        throw new ConfigurationError(
+          `${PLACE}: fallback.stale needs the arguments for its key; use @Fallback on a method.`,
+        );
+      }
       if (blueprint.policy === undefined) blueprint = namedAfterCallSite(blueprint, guarded);
       this.blueprints.set(options, blueprint);
     }
@@ -54,7 +60,13 @@ export class FunctionOperations {
 
 /** Options written at the call are a new object each time. Without a lasting name their breaker would never open. */
 function namedAfterCallSite(blueprint: Blueprint, guarded: GuardedFunction<unknown>): Blueprint {
-  const site = JSON.stringify([blueprint.circuitBreaker, blueprint.bulkhead, guarded.name, String(guarded)]);
+  const site = JSON.stringify([
+    blueprint.circuitBreaker,
+    blueprint.bulkhead,
+    blueprint.rateLimit,
+    guarded.name,
+    String(guarded),
+  ]);
   const name = `execute#${createHash('sha256').update(site).digest('hex').slice(0, 8)}`;
   return { ...blueprint, policy: name, operation: name };
 }

@@ -3,25 +3,27 @@ import { namedBulkheadSchema } from '../../../core/src/bulkhead/bulkhead.options
 import { namedCircuitBreakerSchema } from '../../../core/src/circuit-breaker/circuit-breaker.options.js';
 import { fallbackSchema } from '../../../core/src/fallback/fallback.options.js';
 import { ConfigurationError } from '../../../core/src/options/configuration-error.js';
-import { parseOptions, settingsObject } from '../../../core/src/options/parse-options.js';
+import { parseOptions, settingsWith } from '../../../core/src/options/parse-options.js';
 import { boolean, name } from '../../../core/src/options/values.js';
 import { type Blueprint, isSwitchedOn } from '../../../core/src/policy/blueprint.js';
+import { namedRateLimitSchema } from '../../../core/src/rate-limit/rate-limit.options.js';
 import { namedRetrySchema } from '../../../core/src/retry/retry.options.js';
 import type { Runtime } from '../../../core/src/runtime/runtime.js';
 import { namedTimeoutSchema } from '../../../core/src/timeout/timeout.options.js';
 import type { Declaration } from '../decorators/declaration.js';
 import { classNameOf, type GuardedMethod } from './guarded-method.js';
-import { answersByItself, isReadRoute } from './route-metadata.js';
+import { answersByItself, isReadRoute, isRoute } from './route-metadata.js';
 
 const DECORATOR_OF = {
   retry: 'Retry',
   timeout: 'Timeout',
   circuitBreaker: 'CircuitBreaker',
   bulkhead: 'Bulkhead',
+  rateLimit: 'RateLimit',
   fallback: 'Fallback',
 } as const;
 
-const resilientSchema = settingsObject({ name, idempotent: boolean }).required({ name: true });
+const resilientSchema = settingsWith({ name }, { idempotent: boolean });
 
 /** Reads and checks a method's decorators, for one provider. */
 export function blueprintOf(method: GuardedMethod, subject: object, runtime: Runtime): Blueprint {
@@ -40,7 +42,15 @@ export function blueprintOf(method: GuardedMethod, subject: object, runtime: Run
 
   const resilient = parseOne('Resilient', resilientSchema);
   const retry = parseOne('Retry', namedRetrySchema);
+  const [rateLimit, ...furtherRateLimits] = parseAll('RateLimit', namedRateLimitSchema);
+  if (rateLimit && isRoute(method)) {
+    throw new ConfigurationError(
+      `@RateLimit on ${operation}: by is missing; on a route, use "ip", "user", "endpoint" or a function of the request.`,
+    );
+  }
   const blueprint: Blueprint = {
+    rateLimit,
+    furtherRateLimits,
     operation,
     policy: resilient?.name,
     idempotent: retry?.idempotent ?? resilient?.idempotent ?? isReadRoute(method),

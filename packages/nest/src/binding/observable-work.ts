@@ -32,6 +32,8 @@ export function guardObservable(
 
 class ObservableWork implements Work {
   isDecided = false;
+  private first: { readonly value: unknown } | undefined;
+  private isWhole = false;
   /** The first value, and an end right behind it, wait here while the policies record the success. */
   private held: (() => void)[] | undefined = [];
   /** The subscriber's code is no part of the attempt, so it runs back here. */
@@ -51,6 +53,10 @@ class ObservableWork implements Work {
   async adopt(substitute: unknown): Promise<void> {
     const answer: unknown = await substitute;
     return this.relay(isObservable(answer) ? answer : of(answer), undefined);
+  }
+
+  wholeResult(): { readonly value: unknown } | undefined {
+    return this.isWhole ? this.first : undefined;
   }
 
   release(): void {
@@ -99,13 +105,17 @@ class ObservableWork implements Work {
       source.pipe(takeUntil(stop)).subscribe({
         next: (value) => {
           if (flowing) this.release();
-          else succeed();
+          else {
+            this.first = { value };
+            succeed();
+          }
           this.deliver(() => subscriber.next(value));
         },
         error: fail,
         complete: () => {
           if (ended) return;
           if (!flowing) succeed();
+          this.isWhole = this.held !== undefined;
           end();
           this.deliver(() => subscriber.complete());
         },

@@ -18,19 +18,17 @@ export function checkPolicyNames(blueprint: Blueprint, runtime: Runtime): void {
   if (blueprint.policy !== undefined)
     requirePolicy(runtime, blueprint.policy, `@Resilient on ${blueprint.operation}`);
 
-  for (const kind of POLICY_KINDS) {
-    const name = blueprint[kind]?.name;
-    const nearest =
-      name === undefined || runtime.policies.has(name)
-        ? undefined
-        : nearestName(name, runtime.policies.keys());
-    if (nearest === undefined) continue;
-    const place = blueprint.placeOf(kind);
+  for (const kind of POLICY_KINDS) warnOfNearMiss(runtime, blueprint[kind]?.name, blueprint.placeOf(kind));
+}
+
+export function warnOfNearMiss(runtime: Runtime, name: string | undefined, place: string): void {
+  if (name === undefined || runtime.policies.has(name)) return;
+  const nearest = nearestName(name, runtime.policies.keys());
+  if (nearest)
     runtime.warnings.once(
       place,
       () => `${place}: name is "${name}", which is not in policies. Did you mean "${nearest}"?`,
     );
-  }
 }
 
 export function warnIfUnbound(blueprint: Blueprint, method: GuardedMethod): void {

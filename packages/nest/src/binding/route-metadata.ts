@@ -16,6 +16,18 @@ function requestMethodOf({ host, key }: GuardedMethod): RequestMethod | undefine
     : undefined;
 }
 
+export function isRoute(method: GuardedMethod): boolean {
+  return requestMethodOf(method) !== undefined;
+}
+
+/** A route, or a GraphQL query or mutation: what a request can be counted at. */
+export function isEntryPoint(handler: object): boolean {
+  const resolverType: unknown = Reflect.getMetadata('graphql:resolver_type', handler);
+  return (
+    Reflect.hasMetadata(METHOD_METADATA, handler) || resolverType === 'Query' || resolverType === 'Mutation'
+  );
+}
+
 export function isReadRoute(method: GuardedMethod): boolean {
   const requestMethod = requestMethodOf(method);
   return requestMethod === RequestMethod.GET || requestMethod === RequestMethod.HEAD;

@@ -56,7 +56,7 @@ it.each([
     '@Resilient on InventoryClient.stock: there is no policy named "inventry"; use "inventory".',
   ],
   [[Resilient('toString')], 'there is no policy named "toString"; add it to policies'],
-  [[Resilient(undefined)], '@Resilient on InventoryClient.stock: name is undefined'],
+  [[Resilient(undefined)], '@Resilient on InventoryClient.stock: name is missing; use a name'],
   [[Retry(), Retry()], '@Retry on InventoryClient.stock: it is used more than once'],
 ])('does not start with a wrong decorator (%#)', async (decorators, message) => {
   for (const scope of [Scope.DEFAULT, Scope.REQUEST]) {

@@ -3,7 +3,8 @@ import { GuardedMethod } from '../binding/guarded-method.js';
 
 /** What one decorator said. Options are checked when the app starts, where all faults can be listed. */
 export interface Declaration {
-  readonly decorator: 'Retry' | 'Timeout' | 'CircuitBreaker' | 'Bulkhead' | 'Fallback' | 'Resilient';
+  readonly decorator:
+    'Retry' | 'Timeout' | 'CircuitBreaker' | 'RateLimit' | 'Bulkhead' | 'Fallback' | 'Resilient';
   readonly options: unknown;
 }
 

@@ -7,7 +7,7 @@ import {
 } from '../../../core/src/exceptions/system.exception.js';
 import { read } from '../../../core/src/classify/thrown-value.js';
 import { ConfigurationError } from '../../../core/src/options/configuration-error.js';
-import { parseOptions, settingsObject } from '../../../core/src/options/parse-options.js';
+import { parseOptions, settingsWith } from '../../../core/src/options/parse-options.js';
 import { option, toWholeNumber } from '../../../core/src/options/values.js';
 import { STANDARD_ERRORS } from './standard-answers.js';
 
@@ -42,14 +42,17 @@ export type ErrorCatalogue = Readonly<Record<string, DeclaredError>>;
 
 const definitionsSchema = z.record(
   z.string(),
-  settingsObject({
-    status: option('use a status from 400 to 599', (input) => toWholeNumber(input, 400, 599)),
-    message: option('use text, or a function that returns it', (input) =>
-      typeof input === 'string' || typeof input === 'function'
-        ? (input as ErrorDefinition['message'])
-        : undefined,
-    ),
-  }).required(),
+  settingsWith(
+    {
+      status: option('use a status from 400 to 599', (input) => toWholeNumber(input, 400, 599)),
+      message: option('use text, or a function that returns it', (input) =>
+        typeof input === 'string' || typeof input === 'function'
+          ? (input as ErrorDefinition['message'])
+          : undefined,
+      ),
+    },
+    {},
+  ),
   'use an object with a key per code',
 );
 

@@ -7,6 +7,7 @@ import { errorClassName } from '../../../core/src/runtime/warnings.js';
 import { LOG_CONTEXT } from '../log-context.js';
 import { cleanText } from '../log/clean-text.js';
 import { logEntryOf } from '../log/log-entry.js';
+import { ShedException } from '../routes/shed-request.js';
 import { answerFor } from './answer-for.js';
 import { refuseDuplicateCodes } from './define-errors.js';
 import { type Answer, toPlainJson } from './envelope.js';
@@ -46,7 +47,11 @@ export class FailureReporter {
     const record = scope.failures.find(error);
 
     const summary = `${cleanText(`${label} failed with ${status} ${code}`)} [request_id=${requestId}]`;
-    if (status < 500 || (hungUp && isCausedByHangUp(error, diagnosis))) {
+    if (
+      status < 500 ||
+      attempt(() => error instanceof ShedException) ||
+      (hungUp && isCausedByHangUp(error, diagnosis))
+    ) {
       attempt(() => this.logger.debug(summary));
     } else {
       attempt(() =>

@@ -27,7 +27,7 @@ import { firstValueFrom } from 'rxjs';
 import { io } from 'socket.io-client';
 import { afterTest, failureOf, refused } from '../../../../libs/test-kit/src/fixtures.js';
 import { ADAPTERS, startApp, startMicroservice } from '../../../../libs/test-kit/src/nest-app.js';
-import { freePort } from '../../../../libs/test-kit/src/programs.js';
+import { freePort } from '../../../../libs/free-port/src/index.js';
 import { ApplicationException, currentRequestId, Retry } from '../index.js';
 
 class OwnError extends Error {}

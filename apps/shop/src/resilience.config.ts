@@ -1,0 +1,18 @@
+import type { Redis } from 'ioredis';
+import type { ResilienceModuleOptions } from 'nestjs-breakwater';
+import { redisStore } from 'nestjs-breakwater/redis';
+
+/** With Redis, every instance of the shop has the same limits and the same payments circuit. */
+export function resilienceOptions(redis: Redis | undefined): ResilienceModuleOptions {
+  return {
+    validation: true,
+    store: redis && redisStore(redis, { prefix: 'shop' }),
+    shedding: process.env.SHEDDING === 'off' ? undefined : { maxEventLoopDelay: '50ms' },
+    policies: {
+      payments: { timeout: '1s', retry: {}, circuitBreaker: { shared: true } },
+      critical: { bulkhead: { maxConcurrent: 50 } },
+      normal: { bulkhead: { maxConcurrent: 30 } },
+      background: { bulkhead: { maxConcurrent: 20 } },
+    },
+  };
+}

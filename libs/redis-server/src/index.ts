@@ -1,0 +1,61 @@
+import { type ChildProcess, spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { createInterface } from 'node:readline';
+import { freePort } from '../../free-port/src/index.js';
+
+/** A real `redis-server` from PATH, on a free loopback port, that can be killed, frozen and started again. */
+export class RedisServer {
+  private readonly directory = mkdtempSync(join(tmpdir(), 'breakwater-redis-'));
+  private process: ChildProcess | undefined;
+
+  private constructor(
+    readonly port: number,
+    private readonly flags: readonly string[],
+  ) {}
+
+  static async start(...flags: string[]): Promise<RedisServer> {
+    const server = new RedisServer(await freePort(), flags);
+    await server.restart();
+    return server;
+  }
+
+  get url(): string {
+    return `redis://127.0.0.1:${this.port}`;
+  }
+
+  async restart(): Promise<void> {
+    const flags = ['--port', String(this.port), '--bind', '127.0.0.1', '--save', '', ...this.flags];
+    const child = (this.process = spawn('redis-server', flags, {
+      cwd: this.directory,
+      stdio: ['ignore', 'pipe', 'inherit'],
+    }));
+    await once(child, 'spawn');
+    for await (const line of createInterface(child.stdout)) {
+      if (line.includes('Ready to accept connections')) return void child.stdout.resume();
+    }
+    throw new Error('redis-server ended before it was ready');
+  }
+
+  /** It keeps its connections, and answers nothing. */
+  freeze(): void {
+    this.process?.kill('SIGSTOP');
+  }
+
+  thaw(): void {
+    this.process?.kill('SIGCONT');
+  }
+
+  async kill(): Promise<void> {
+    const child = this.process;
+    this.process = undefined;
+    if (child?.kill('SIGKILL')) await once(child, 'exit');
+  }
+
+  async stop(): Promise<void> {
+    await this.kill();
+    rmSync(this.directory, { recursive: true, force: true });
+  }
+}

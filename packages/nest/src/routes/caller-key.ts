@@ -1,0 +1,49 @@
+import ipaddr from 'ipaddr.js';
+import { boundedKey } from '../../../core/src/call/key-of.js';
+import { isObject, read, readText } from '../../../core/src/classify/thrown-value.js';
+import { ProgrammingException } from '../../../core/src/exceptions/programming.exception.js';
+import type { ParsedRouteLimit } from './route-limit.options.js';
+
+/** Whose allowance a request uses. The prefixes keep a user's name from ever being taken for an address. */
+export function callerKey(by: ParsedRouteLimit['by'], request: unknown, place: string): string {
+  if (by === 'endpoint') return 'endpoint';
+  if (by === 'ip') return addressKey(request);
+
+  const found = by === 'user' ? userOf(request) : by(request);
+  if (typeof read(found, 'then') === 'function') {
+    throw new ProgrammingException(
+      `${place}: by returned a promise; it must return a string, synchronously.`,
+    );
+  }
+  const key = toText(found);
+  return key ? `${by === 'user' ? 'user' : 'key'}:${boundedKey(key)}` : addressKey(request);
+}
+
+function userOf(request: unknown): unknown {
+  const user = read(request, 'user');
+  return typeof user === 'string' ? user : (read(user, 'id') ?? read(user, 'sub'));
+}
+
+function toText(value: unknown): string | undefined {
+  if (typeof value === 'string' || typeof value === 'number' || typeof value === 'bigint')
+    return String(value);
+  // A database's id object prints itself. A plain object or a list may be whatever the client sent.
+  const toString = isObject(value) && !Array.isArray(value) ? read(value, 'toString') : undefined;
+  const text: unknown = typeof toString === 'function' ? toString.call(value) : undefined;
+  return typeof text === 'string' && !text.startsWith('[object ') ? text : undefined;
+}
+
+const PLAIN_IPV4 = /^(?:::ffff:)?(\d+\.\d+\.\d+\.\d+)(?::\d+)?$/i;
+
+/** The framework's `request.ip`, which obeys its trust-proxy setting. One IPv6 user has a whole /64. */
+function addressKey(request: unknown): string {
+  const address = readText(request, 'ip') ?? '';
+  const [, ipv4] = PLAIN_IPV4.exec(address) ?? [];
+  if (ipv4) return `ip:${boundedKey(ipv4)}`;
+
+  // Some proxies add the port.
+  const bare = address.replace(/^\[(.*)\](:\d+)?$/, '$1');
+  if (!ipaddr.IPv6.isValid(bare)) return `ip:${boundedKey(address)}`;
+  const parsed = ipaddr.IPv6.parse(bare);
+  return `ip:${parsed.isIPv4MappedAddress() ? parsed.toIPv4Address().toString() : parsed.parts.slice(0, 4).join(':')}`;
+}

@@ -1,0 +1,130 @@
+import { type CanActivate, type ExecutionContext, Inject, Injectable } from '@nestjs/common';
+import { ModulesContainer } from '@nestjs/core';
+import { read } from '../../../core/src/classify/thrown-value.js';
+import { RateLimitedException } from '../../../core/src/exceptions/refusal.exception.js';
+import type { Ruling } from '../../../core/src/rate-limit/allowance.js';
+import type { RefusalReason } from '../../../core/src/runtime/events.js';
+import { Runtime } from '../../../core/src/runtime/runtime.js';
+import { exchangeOf, type HttpExchange, knownExchangeOf } from '../http/http-exchange.js';
+import { MODULE_SETTINGS, type ModuleSettings } from '../resilience.options.js';
+import { callerKey } from './caller-key.js';
+import { shedRequest } from './shed-request.js';
+import { Shedder } from './shedder.js';
+import { type Route, type RouteLimit, RouteTable } from './route-table.js';
+
+interface Visit {
+  readonly route: Route;
+  readonly request: unknown;
+  /** Missing for GraphQL over a WebSocket. */
+  readonly exchange: HttpExchange | undefined;
+}
+
+/** Admits requests: load shedding and limits before the app's guards, and per-user limits after them. */
+@Injectable()
+export class RouteGate implements CanActivate {
+  readonly table: RouteTable;
+  readonly shedder: Shedder | undefined;
+  /** With nothing to enforce, no route need pay for a guard. */
+  readonly isNeeded: boolean;
+  /** What a request took before the guards, to be given back if a later limit refuses it. */
+  private readonly taken = new WeakMap<object, Ruling[]>();
+
+  constructor(
+    @Inject(Runtime) private readonly runtime: Runtime,
+    @Inject(MODULE_SETTINGS) { routeLimit, shedding }: ModuleSettings,
+    @Inject(ModulesContainer) modules: ModulesContainer,
+  ) {
+    this.table = new RouteTable(runtime, routeLimit, modules);
+    this.shedder = shedding && new Shedder(shedding);
+    this.isNeeded =
+      !!shedding ||
+      this.table.all().some((route) => route.beforeGuards.length + route.afterGuards.length > 0);
+  }
+
+  canActivate(context: ExecutionContext): boolean | Promise<boolean> {
+    const visit = this.visitOf(context);
+    if (!visit) return true;
+    const { route, exchange } = visit;
+    if (exchange && this.shedder?.admit(exchange, route.priority, route.isEndless) === false) {
+      this.emitRefusal(visit, route.operation, 'shed');
+      this.runtime.warnings.everyMinute(
+        'shedding',
+        () => 'The app is overloaded, and turned a request away.',
+      );
+      throw shedRequest();
+    }
+    if (route.beforeGuards.length === 0) return true;
+
+    const taken: Ruling[] = [];
+    if (route.afterGuards.length > 0) this.taken.set(keyOf(context), taken);
+    return this.apply(visit, route.beforeGuards, taken);
+  }
+
+  /** A promise only where the route has such limits. */
+  afterGuards(context: ExecutionContext): Promise<unknown> | undefined {
+    const visit = this.isNeeded ? this.visitOf(context) : undefined;
+    if (!visit?.route.afterGuards.length) return undefined;
+    return this.apply(visit, visit.route.afterGuards, this.taken.get(keyOf(context)) ?? []);
+  }
+
+  private visitOf(context: ExecutionContext): Visit | undefined {
+    const route = this.table.find(context.getClass(), context.getHandler());
+    if (!route) return undefined;
+    if (context.getType() === 'http') {
+      return {
+        route,
+        request: context.getArgByIndex(0),
+        exchange: exchangeOf(context.getArgByIndex(0), context.getArgByIndex(1)),
+      };
+    }
+    const request = read(context.getArgByIndex(2), 'req');
+    return { route, request, exchange: knownExchangeOf(request) };
+  }
+
+  private async apply(visit: Visit, limits: readonly RouteLimit[], taken: Ruling[]): Promise<true> {
+    for (const { by, limit, place } of limits) {
+      const answer = limit.take(callerKey(by, visit.request, place), 0);
+      const ruling = answer instanceof Promise ? await answer : answer;
+      // The headers tell of the limit that is nearest to refusing.
+      if (!ruling.granted || taken.every(({ remaining }) => ruling.remaining < remaining))
+        showAllowance(visit.exchange, limit.rate.burst, ruling);
+      if (!ruling.granted) {
+        for (const earlier of taken) earlier.giveBack();
+        this.emitRefusal(visit, limit.name, 'rate-limit');
+        throw new RateLimitedException('RATE_LIMITED', `The limit "${limit.name}" was reached`, {
+          retryAfter: ruling.waitMs,
+        });
+      }
+      taken.push(ruling);
+    }
+    return true;
+  }
+
+  private emitRefusal({ route, exchange }: Visit, policy: string, reason: RefusalReason): void {
+    this.runtime.events.emit({
+      type: 'rejected',
+      reason,
+      policy,
+      operation: route.operation,
+      requestId: exchange?.id,
+    });
+  }
+}
+
+/** The request, or a GraphQL field's `info`: the same object for the guard and the interceptor. */
+function keyOf(context: ExecutionContext): object {
+  return context.getArgByIndex(context.getType() === 'http' ? 0 : 3);
+}
+
+function showAllowance(
+  exchange: HttpExchange | undefined,
+  limit: number,
+  { remaining, resetMs }: Ruling,
+): void {
+  if (!exchange || exchange.outgoing.headersSent) return;
+  exchange.outgoing
+    .setHeader('x-ratelimit-limit', limit)
+    .setHeader('x-ratelimit-remaining', remaining)
+    // Rounded first, so that a hair over 60 s does not become 61.
+    .setHeader('x-ratelimit-reset', Math.ceil(Math.round(resetMs) / 1_000));
+}

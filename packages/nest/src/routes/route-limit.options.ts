@@ -1,0 +1,36 @@
+import type { z } from 'zod';
+import { settingsWith } from '../../../core/src/options/parse-options.js';
+import { name, option, toChoice } from '../../../core/src/options/values.js';
+import { type RateOptions, rateShape } from '../../../core/src/rate-limit/rate-limit.options.js';
+
+const CALLERS = ['ip', 'user', 'endpoint'] as const;
+
+/** Limits how often a route is called. */
+export interface RouteLimitOptions<Request = never> extends RateOptions {
+  /**
+   * Whose allowance a request uses. `'ip'` and `'endpoint'` count before guards; `'user'` (`request.user.id`
+   * or `.sub`) and a function count after them, and fall back to the address when empty.
+   */
+  readonly by: (typeof CALLERS)[number] | ((request: Request) => string | undefined);
+}
+
+const by = option('use "ip", "user", "endpoint" or a function of the request', (input) =>
+  typeof input === 'function' ? (input as (request: unknown) => unknown) : toChoice(input, CALLERS),
+);
+
+export const routeLimitSchema = settingsWith({ by }, { name, ...rateShape });
+
+export type ParsedRouteLimit = z.output<typeof routeLimitSchema>;
+
+const ROUTE_LIMITS = Symbol.for('nestjs-breakwater.route-limits');
+
+/** Kept by class and name, not on the function, which another decorator may replace. */
+export function declareRouteLimit(target: object, key: string | symbol | undefined, options: unknown): void {
+  const earlier = (Reflect.getOwnMetadata(ROUTE_LIMITS, target, key!) as unknown[] | undefined) ?? [];
+  Reflect.defineMetadata(ROUTE_LIMITS, [options, ...earlier], target, key!);
+}
+
+/** What a class, or a method of a prototype, declares or inherits. */
+export function routeLimitsOf(target: object, key?: string): unknown[] {
+  return (Reflect.getMetadata(ROUTE_LIMITS, target, key!) as unknown[] | undefined) ?? [];
+}

@@ -1,0 +1,115 @@
+import { SSE_METADATA } from '@nestjs/common/constants.js';
+import { MetadataScanner, type ModulesContainer } from '@nestjs/core';
+import { ConfigurationError } from '../../../core/src/options/configuration-error.js';
+import { overlay, parseOptions } from '../../../core/src/options/parse-options.js';
+import type { Limit } from '../../../core/src/rate-limit/limit.js';
+import { rateOf } from '../../../core/src/rate-limit/rate-limit.options.js';
+import type { Runtime } from '../../../core/src/runtime/runtime.js';
+import { warnOfNearMiss } from '../binding/policy-names.js';
+import { isEntryPoint } from '../binding/route-metadata.js';
+import { type ParsedRouteLimit, routeLimitSchema, routeLimitsOf } from './route-limit.options.js';
+import { PRIORITY_METADATA, type PriorityLevel, prioritySchema } from './shedding.options.js';
+
+type Class = (abstract new () => unknown) & { readonly prototype: Record<string, object> };
+
+export interface RouteLimit {
+  readonly by: ParsedRouteLimit['by'];
+  readonly limit: Limit;
+  readonly place: string;
+}
+
+/** What applies to one route or GraphQL operation. */
+export interface Route {
+  readonly operation: string;
+  readonly priority: PriorityLevel;
+  readonly isEndless: boolean;
+  readonly beforeGuards: readonly RouteLimit[];
+  readonly afterGuards: readonly RouteLimit[];
+}
+
+/** Every route of the app, read and checked once. */
+export class RouteTable {
+  private readonly routes = new Map<unknown, Map<unknown, Route>>();
+
+  constructor(
+    private readonly runtime: Runtime,
+    private readonly appWideLimit: ParsedRouteLimit | undefined,
+    modules: ModulesContainer,
+  ) {
+    const classes = [...modules.values()].flatMap(({ controllers, providers }) =>
+      [...controllers.values(), ...providers.values()]
+        .filter(({ inject }) => !inject)
+        .map(({ metatype }) => metatype as Class | null),
+    );
+    for (const type of new Set(classes)) if (type?.prototype) this.addClass(type);
+  }
+
+  find(type: unknown, handler: unknown): Route | undefined {
+    return this.routes.get(type)?.get(handler);
+  }
+
+  all(): Route[] {
+    return [...this.routes.values()].flatMap((routes) => [...routes.values()]);
+  }
+
+  private addClass(type: Class): void {
+    const routes = new Map<unknown, Route>();
+    for (const key of new MetadataScanner().getAllMethodNames(type.prototype)) {
+      const handler = type.prototype[key]!;
+      if (isEntryPoint(handler)) routes.set(handler, this.routeOf(type, key, handler));
+      else if (routeLimitsOf(type.prototype, key).length > 0) throw notARoute(`${type.name}.${key}`);
+    }
+    if (routes.size > 0) this.routes.set(type, routes);
+    else if (routeLimitsOf(type).length > 0) throw notARoute(type.name);
+  }
+
+  private routeOf(type: Class, key: string, handler: object): Route {
+    const operation = `${type.name}.${key}`;
+    const levels = [
+      { declared: routeLimitsOf(type.prototype, key), place: `@RateLimit on ${operation}` },
+      { declared: routeLimitsOf(type), place: `@RateLimit on ${type.name}` },
+      { declared: this.appWideLimit ? [this.appWideLimit] : [], place: 'routeLimit' },
+    ];
+    const exemptFrom = levels.findIndex(({ declared }) => declared.includes(false));
+    const limits = levels
+      .slice(0, exemptFrom < 0 ? undefined : exemptFrom + 1)
+      .flatMap(({ declared, place }) =>
+        declared
+          .filter((options) => options !== false)
+          .map((options) => this.limitOf(options, operation, place)),
+      );
+
+    const priority: unknown =
+      Reflect.getMetadata(PRIORITY_METADATA, handler) ?? Reflect.getMetadata(PRIORITY_METADATA, type);
+    const isEarly = ({ by }: RouteLimit): boolean => by === 'ip' || by === 'endpoint';
+    return {
+      operation,
+      priority: parseOptions(prioritySchema, priority ?? 'normal', `@Priority on ${operation}`),
+      isEndless: Reflect.hasMetadata(SSE_METADATA, handler),
+      // One caller's own limit first, so that its refusals never touch the allowance that all share.
+      beforeGuards: limits
+        .filter(isEarly)
+        .toSorted((a, b) => Number(a.by === 'endpoint') - Number(b.by === 'endpoint')),
+      afterGuards: limits.filter((limit) => !isEarly(limit)),
+    };
+  }
+
+  private limitOf(input: unknown, operation: string, place: string): RouteLimit {
+    const { runtime } = this;
+    const { name, by, ...inline } = parseOptions(routeLimitSchema, input, place);
+    warnOfNearMiss(runtime, name, place);
+    const configured = name === undefined ? undefined : runtime.policies.get(name)?.rateLimit;
+    const rate = rateOf(overlay(runtime.defaults.rateLimit, configured, inline), place);
+    return {
+      by,
+      place,
+      limit: runtime.limits.obtain({ name, label: name ?? operation, place, adopts: false }, rate),
+    };
+  }
+}
+
+function notARoute(place: string): ConfigurationError {
+  return new ConfigurationError(
+    `@RateLimit on ${place}: this is not an HTTP route or a GraphQL query or mutation; to pace a method's calls, decorate the method and leave out by.`,
+  );
+}

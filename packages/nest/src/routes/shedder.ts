@@ -1,0 +1,39 @@
+import type { HttpExchange } from '../http/http-exchange.js';
+import { AdaptiveCap } from './adaptive-cap.js';
+import { LoopDelay } from './loop-delay.js';
+import type { ParsedShedding, PriorityLevel } from './shedding.options.js';
+
+/** Decides which requests an overloaded process takes on. */
+export class Shedder {
+  private readonly cap: AdaptiveCap;
+  readonly loopDelay: LoopDelay;
+  private readonly admitted = new WeakSet<HttpExchange>();
+
+  private finished = 0;
+
+  constructor({ maxEventLoopDelay = 50, maxInFlight = 10_000 }: ParsedShedding) {
+    this.cap = new AdaptiveCap(maxEventLoopDelay, maxInFlight);
+    this.loopDelay = new LoopDelay(maxEventLoopDelay, (delayMs) => this.cap.adjust(delayMs));
+  }
+
+  /** An endless request, such as server-sent events, is counted only as it starts. */
+  admit(exchange: HttpExchange, priority: PriorityLevel, isEndless: boolean): boolean {
+    // One GraphQL request runs many resolvers.
+    if (this.admitted.has(exchange)) return true;
+    this.loopDelay.check();
+    if (!this.cap.tryEnter(priority)) return false;
+    this.admitted.add(exchange);
+    if (isEndless || exchange.hungUp || exchange.outgoing.writableEnded) this.finish();
+    else exchange.outgoing.once('close', () => this.finish());
+    return true;
+  }
+
+  /** A place is freed at the end of the loop's turn. Otherwise handlers that only compute would never be in flight together. */
+  private finish(): void {
+    if (this.finished++ > 0) return;
+    setImmediate(() => {
+      this.cap.leave(this.finished);
+      this.finished = 0;
+    });
+  }
+}

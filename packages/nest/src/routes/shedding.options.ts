@@ -1,0 +1,36 @@
+import type { z } from 'zod';
+import { settingsObject } from '../../../core/src/options/parse-options.js';
+import {
+  type Numeric,
+  option,
+  positiveDuration,
+  toChoice,
+  wholeNumber,
+} from '../../../core/src/options/values.js';
+import type { Duration } from '../../../core/src/time/duration.js';
+
+const PRIORITIES = ['critical', 'normal', 'background'] as const;
+
+/** How long a route holds out under overload. */
+export type PriorityLevel = (typeof PRIORITIES)[number];
+
+export const PRIORITY_METADATA = 'nestjs-breakwater:priority';
+
+export const prioritySchema = option('use "critical", "normal" or "background"', (input) =>
+  toChoice(input, PRIORITIES),
+);
+
+/** When the app turns requests away to keep answering the rest in time. */
+export interface SheddingOptions {
+  /** The cap on requests in flight falls while the event loop is later than this. Default `'50ms'`. */
+  readonly maxEventLoopDelay?: Duration;
+  /** The cap when all is well. Default 10,000. */
+  readonly maxInFlight?: Numeric;
+}
+
+export const sheddingSchema = settingsObject({
+  maxEventLoopDelay: positiveDuration,
+  maxInFlight: wholeNumber(1),
+});
+
+export type ParsedShedding = z.output<typeof sheddingSchema>;

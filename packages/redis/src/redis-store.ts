@@ -1,0 +1,82 @@
+import { createHash, randomUUID } from 'node:crypto';
+import { read } from '../../core/src/classify/thrown-value.js';
+import type { CircuitNotice, Store } from '../../core/src/fleet/store.js';
+import { ConfigurationError } from '../../core/src/options/configuration-error.js';
+import { parseOptions, settingsWith } from '../../core/src/options/parse-options.js';
+import { keyPrefix } from '../../core/src/options/values.js';
+import { SCRIPTS } from './scripts.js';
+
+/** An ioredis `Redis` or `Cluster`. */
+export interface RedisClient {
+  defineCommand(name: string, definition: { lua: string; numberOfKeys: number }): void;
+}
+
+/** What `redisStore` accepts. */
+export interface RedisStoreOptions {
+  /** Starts every key. Processes with the same prefix are one fleet, so give each app its own. */
+  readonly prefix: string;
+}
+
+/** Change it, and add a migration, whenever a key's name or content changes. */
+const FORMAT = 'v1';
+
+type Command = (key: string, ...args: (string | number)[]) => Promise<unknown>;
+
+const optionsSchema = settingsWith({ prefix: keyPrefix }, {});
+
+/** Shares rate limits, and circuits marked `shared`, through Redis. The client stays yours to close. */
+export function redisStore(client: RedisClient, options: RedisStoreOptions): Store {
+  const { prefix } = parseOptions(optionsSchema, options ?? {}, 'redisStore');
+  if (typeof read(client, 'defineCommand') !== 'function') {
+    throw new ConfigurationError(
+      'redisStore: the first argument is not an ioredis client; pass new Redis(url) or a Cluster.',
+    );
+  }
+  for (const [name, lua] of Object.entries(SCRIPTS))
+    client.defineCommand(commandName(name), { lua, numberOfKeys: 1 });
+  const run = async (script: keyof typeof SCRIPTS, ...args: Parameters<Command>): Promise<unknown> =>
+    (read(client, commandName(script)) as Command).apply(client, args);
+  const circuitKey = (breaker: string): string =>
+    `${prefix}:${FORMAT}:circuit:${encodeURIComponent(breaker)}`;
+
+  return {
+    name: 'Redis',
+
+    async take({ id, rate: { algorithm, limit, per, burst }, key, maxWaitMs }) {
+      const digest = createHash('sha256').update(`${prefix}:${key}`).digest('base64url').slice(0, 22);
+      const redisKey = `${prefix}:${FORMAT}:${algorithm}:${encodeURIComponent(id)}:${digest}`;
+      const callId = randomUUID();
+      const reply = (await run(algorithm, redisKey, limit, per, burst, maxWaitMs, callId)) as unknown[];
+      const [granted, waitMs = 0, remaining = 0, resetMs = 0] = reply.map(Number);
+      return {
+        granted: granted === 1,
+        waitMs,
+        remaining,
+        resetMs,
+        giveBack: () => run(`${algorithm}:give-back`, redisKey, burst, callId),
+      };
+    },
+
+    announce: (breaker, { key, change, remainingMs, id }) =>
+      run('announce', circuitKey(breaker), key, change, remainingMs, id),
+
+    async notices(breaker) {
+      const rows = (await run('notices', circuitKey(breaker))) as [
+        string,
+        CircuitNotice['change'],
+        unknown,
+        string,
+      ][];
+      return rows.map(([key, change, remainingMs, id]) => ({
+        key,
+        change,
+        remainingMs: Number(remainingMs),
+        id,
+      }));
+    },
+  };
+}
+
+function commandName(script: string): string {
+  return `breakwater:${FORMAT}:${script}`;
+}
