@@ -10,4 +10,4 @@ npm install --no-save --ignore-scripts --legacy-peer-deps --loglevel=error \
   @nestjs/{common,core,testing,platform-express,platform-fastify,microservices,websockets,platform-socket.io,swagger,terminus}@11 \
   @nestjs/{graphql,apollo}@13
 node -e "require('assert').match(require('@nestjs/core/package.json').version, /^11\./)"
-npm test -- --testPathIgnorePatterns nest-12 --testPathPatterns 'packages/(?!core|http|redis)|apps/'
+npm test -- --testPathIgnorePatterns nest-12 --testPathPatterns 'packages/(?!core|http|redis|jobs)|apps/shop'

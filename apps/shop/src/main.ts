@@ -19,7 +19,7 @@ console.log(`The shop is at ${url}. Stop it with Ctrl+C. Try:
   ${checkout({ sku: 'kettle', quantity: 0 })}
   curl -i ${url}/demo/bug
 
-Then make payments, inventory or recommendations flaky, slow, dead or healthy, and try again:
+Then make payments, inventory, recommendations or mail flaky, slow, dead or healthy, and try again:
 
   curl -X POST ${url}/demo/inventory/flaky
 `);

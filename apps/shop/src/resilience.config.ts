@@ -1,12 +1,14 @@
 import type { Redis } from 'ioredis';
 import type { ResilienceModuleOptions } from 'nestjs-breakwater';
+import { bullJobs } from 'nestjs-breakwater/jobs';
 import { redisStore } from 'nestjs-breakwater/redis';
 
-/** With Redis, every instance of the shop has the same limits and the same payments circuit. */
+/** With Redis, every instance of the shop has the same limits, payments circuit and queue. */
 export function resilienceOptions(redis: Redis | undefined): ResilienceModuleOptions {
   return {
     validation: true,
     store: redis && redisStore(redis, { prefix: 'shop' }),
+    jobs: redis && bullJobs({ connection: redis, prefix: 'shop' }),
     shedding: process.env.SHEDDING === 'off' ? undefined : { maxEventLoopDelay: '50ms' },
     policies: {
       payments: { timeout: '1s', retry: {}, circuitBreaker: { shared: true } },

@@ -1,7 +1,10 @@
 import { Module } from '@nestjs/common';
 import { ResilienceModule } from 'nestjs-breakwater';
+import { ToolsModule } from 'nestjs-breakwater/tools';
 import { CheckoutController } from './checkout/checkout.controller.js';
+import { checkoutPlan } from './checkout/checkout.plan.js';
 import { InventoryClient } from './clients/inventory.client.js';
+import { MailClient } from './clients/mail.client.js';
 import { PaymentsClient } from './clients/payments.client.js';
 import { RecommendationsClient } from './clients/recommendations.client.js';
 import { DemoController } from './demo/demo.controller.js';
@@ -19,11 +22,14 @@ import { ShippingController } from './shipping.controller.js';
       inject: [OptionalRedis],
       useFactory: ({ client }: OptionalRedis) => resilienceOptions(client),
     }),
+    ToolsModule.register({ plans: { checkout: checkoutPlan } }),
+    RedisModule,
   ],
   controllers: [CheckoutController, ProductsController, ShippingController, DemoController],
   providers: [
     { provide: Dependencies, useFactory: () => Dependencies.start() },
     InventoryClient,
+    MailClient,
     PaymentsClient,
     RecommendationsClient,
   ],

@@ -34,6 +34,8 @@ export type { CircuitBreakerOptions } from './circuit-breaker/circuit-breaker.op
 export type { CircuitHandle, CircuitState } from './circuit-breaker/circuit-handle.js';
 export type { FallbackHandler, FallbackOptions } from './fallback/fallback.options.js';
 export type { Store } from './fleet/store.js';
+export { type DeadLetter, DeadLetters } from './jobs/dead-letters.js';
+export type { Jobs } from './jobs/jobs.js';
 export type { RateLimitOptions } from './rate-limit/rate-limit.options.js';
 export type { RetryOptions } from './retry/retry.options.js';
 export type { Duration } from './time/duration.js';

@@ -13,10 +13,15 @@ export type GuardedFetch = (input: string | URL | Request, init?: RequestInit) =
 /** Wraps the global `fetch` with connect and read timeouts, the current call's signal, and errors that say what happened. */
 export function createFetch(options: FetchOptions = {}): GuardedFetch {
   const settings = fetchSettings(options);
-  const limits = { connect: settings.connect ?? 3_000, read: settings.read ?? 15_000 };
 
   return async (input, init = {}) => {
     const attempt = runningAttempt();
+    const tool = attempt?.findSelfOrCaller(({ call }) => call.operation.tool !== undefined)?.call.operation
+      .tool;
+    const limits = {
+      connect: tool?.connect ?? settings.connect ?? 3_000,
+      read: tool?.read ?? settings.read ?? 15_000,
+    };
     const { target, method, headers, origin, signal } = prepareRequest(input, init, settings, attempt);
     const transfer = new Transfer({
       method,

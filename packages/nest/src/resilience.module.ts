@@ -1,5 +1,6 @@
 import { type DynamicModule, Inject, Logger, Module, Optional, type Provider } from '@nestjs/common';
 import { APP_INTERCEPTOR } from '@nestjs/core';
+import { DeadLetters } from '../../core/src/jobs/dead-letters.js';
 import { ConfigurationError } from '../../core/src/options/configuration-error.js';
 import { Runtime } from '../../core/src/runtime/runtime.js';
 import { Binder } from './binding/binder.js';
@@ -8,6 +9,7 @@ import { FailureReporter } from './errors/failure-reporter.js';
 import { GlobalExceptionFilter } from './errors/global-exception.filter.js';
 import { HttpHooks } from './http/http-hooks.js';
 import { Installer } from './installer.js';
+import { deadLettersOf, JobsHost } from './jobs-host.js';
 import { LOG_CONTEXT } from './log-context.js';
 import { ResilienceInterceptor } from './resilience.interceptor.js';
 import {
@@ -72,10 +74,12 @@ function moduleWith(settingsProvider: Provider): DynamicModule {
       GlobalExceptionFilter,
       HttpHooks,
       Installer,
+      JobsHost,
+      { provide: DeadLetters, inject: [Runtime], useFactory: deadLettersOf },
       RouteGate,
       ResilienceService,
       { provide: APP_INTERCEPTOR, useClass: ResilienceInterceptor },
     ],
-    exports: [BINDER, FailureReporter, ResilienceService],
+    exports: [BINDER, Binder, DeadLetters, FailureReporter, ResilienceService, Runtime],
   };
 }

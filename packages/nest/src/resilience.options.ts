@@ -3,6 +3,7 @@ import { z } from 'zod';
 import { type Classifier, classifierList } from '../../core/src/classify/classifier.js';
 import { isObject } from '../../core/src/classify/thrown-value.js';
 import { type Store, storeOption } from '../../core/src/fleet/store.js';
+import { type Jobs, jobsOption } from '../../core/src/jobs/jobs.js';
 import { parseOptions, settingsObject } from '../../core/src/options/parse-options.js';
 import { boolean, type Numeric, option, toBoolean, wholeNumber } from '../../core/src/options/values.js';
 import { type PolicyOptions, policySchema } from '../../core/src/policy/policy.options.js';
@@ -27,6 +28,8 @@ export interface ResilienceModuleOptions {
   readonly shedding?: SheddingOptions;
   /** Shares limits and circuits across processes: `redisStore()` from `/redis`. Default: this process alone. */
   readonly store?: Store;
+  /** The queue for submitted and deferred calls: `bullJobs()` from `/jobs`. Default: none. */
+  readonly jobs?: Jobs;
   /** Installs a global `ValidationPipe` that reports full field paths. Default `false`. */
   readonly validation?: boolean | ValidationPipeOptions;
   /** How failures are answered and reported. */
@@ -55,6 +58,7 @@ const moduleSchema = settingsObject({
   routeLimit: routeLimitSchema,
   shedding: sheddingSchema,
   store: storeOption,
+  jobs: jobsOption,
   validation: option('use true, false or the options of a ValidationPipe', (input) =>
     isObject(input) ? (input as ValidationPipeOptions) : toBoolean(input),
   ),

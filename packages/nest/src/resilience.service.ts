@@ -2,8 +2,7 @@ import { Inject, Injectable, type OnModuleInit } from '@nestjs/common';
 import type { Observable } from 'rxjs';
 import { boundedKey } from '../../core/src/call/key-of.js';
 import type { CircuitHandle } from '../../core/src/circuit-breaker/circuit-handle.js';
-import { toVerdict } from '../../core/src/classify/classify.js';
-import type { Verdict } from '../../core/src/classify/verdict.js';
+import { toVerdict, type Verdict } from '../../core/src/classify/verdict.js';
 import { ConfigurationError } from '../../core/src/options/configuration-error.js';
 import { nearestName } from '../../core/src/options/nearest-name.js';
 import {
@@ -42,7 +41,7 @@ export class ResilienceService implements OnModuleInit {
   }
 
   async onModuleInit(): Promise<void> {
-    this.binder.checkProviders();
+    this.binder.providedMethods();
     // After the decorators, whose inline options win.
     for (const name of this.runtime.policies.keys()) this.operations.named(name, false);
     await this.runtime.joinFleet();

@@ -1,23 +1,50 @@
-import { Body, Controller, Post } from '@nestjs/common';
-import { DomainException, Priority, RateLimit } from 'nestjs-breakwater';
-import { InventoryClient } from '../clients/inventory.client.js';
-import { type Charge, PaymentsClient } from '../clients/payments.client.js';
+import { randomUUID } from 'node:crypto';
+import { Body, Controller, Get, Param, Post, Res } from '@nestjs/common';
+import { classify, Priority, RateLimit } from 'nestjs-breakwater';
+import { type PlanResult, ToolExecutor } from 'nestjs-breakwater/tools';
+import { OptionalRedis } from '../redis.module.js';
+import { checkoutPlan, type CheckoutSteps, type ShopTools } from './checkout.plan.js';
 import { OrderDto } from './order.dto.js';
+
+type Checkout = PlanResult<ShopTools, CheckoutSteps>;
+
+function receiptOf({ steps }: Checkout): object {
+  const { payment, receipt } = steps;
+  return payment.result
+    ? { status: 'paid', ...payment.result, receiptSent: receipt.status === 'succeeded' }
+    : { status: 'not paid' };
+}
 
 @Controller('checkout')
 export class CheckoutController {
   constructor(
-    private readonly inventory: InventoryClient,
-    private readonly payments: PaymentsClient,
+    private readonly tools: ToolExecutor<ShopTools>,
+    private readonly redis: OptionalRedis,
   ) {}
 
   @Post()
   @Priority('critical')
   @RateLimit({ limit: 3, per: '5s', by: (request: { body?: { card?: string } }) => request.body?.card })
-  async checkOut(@Body() { sku, quantity, card }: OrderDto): Promise<Charge> {
-    const { available, priceCents } = await this.inventory.stock(sku);
-    if (available < quantity)
-      throw new DomainException('OUT_OF_STOCK', `Only ${available} left`, { details: { available } });
-    return this.payments.charge(card, priceCents * quantity);
+  async checkOut(
+    @Body() { sku, quantity, card }: OrderDto,
+    @Res({ passthrough: true }) response: { status(code: number): unknown },
+  ): Promise<object> {
+    const order = { orderId: randomUUID(), sku, quantity, card };
+    const checkout = await this.tools.run(checkoutPlan(order));
+    const { stock, payment } = checkout.steps;
+    if (payment.status === 'succeeded') return receiptOf(checkout);
+
+    // "failed", as opposed to "unknown", means that no money moved, so the whole order can wait in the queue.
+    const isOutage = payment.status === 'failed' && classify(payment.error).kind === 'system';
+    if (!isOutage || !this.redis.client) throw payment.error ?? stock.error;
+    const { ticket } = await this.tools.submitPlan('checkout', order);
+    response.status(202);
+    return { status: 'queued', ticket };
+  }
+
+  @Get(':ticket')
+  async progress(@Param('ticket') ticket: string): Promise<object> {
+    const { state, result, error } = await this.tools.status<Checkout>(ticket);
+    return state === 'succeeded' && result ? receiptOf(result) : { status: state, error };
   }
 }

@@ -1,6 +1,7 @@
 import { Injectable } from '@nestjs/common';
 import { Bulkhead, DomainException, Resilient, UpstreamException } from 'nestjs-breakwater';
 import { createFetch, type GuardedFetch } from 'nestjs-breakwater/http';
+import { Tool } from 'nestjs-breakwater/tools';
 import { Dependencies } from '../demo/dependencies.js';
 
 export interface Charge {
@@ -17,9 +18,10 @@ export class PaymentsClient {
   }
 
   // Not idempotent, so it is retried only when the charge certainly did not happen.
+  @Tool('charge')
   @Resilient('payments')
   @Bulkhead({ name: 'critical' })
-  async charge(card: string, amountCents: number): Promise<Charge> {
+  async charge({ card, amountCents }: { card: string; amountCents: number }): Promise<Charge> {
     try {
       const response = await this.fetch('/charges', {
         method: 'POST',

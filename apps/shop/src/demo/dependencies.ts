@@ -1,6 +1,6 @@
 import { FlakyServer, type Reply, type SeenRequest } from '../../../../libs/flaky-server/src/index.js';
 
-export const DEPENDENCY_NAMES = ['payments', 'inventory', 'recommendations'] as const;
+export const DEPENDENCY_NAMES = ['payments', 'inventory', 'recommendations', 'mail'] as const;
 
 export type DependencyName = (typeof DEPENDENCY_NAMES)[number];
 
@@ -9,12 +9,13 @@ function charge({ body }: SeenRequest): Reply {
   return card === 'declined' ? { status: 402 } : { status: 201, body: { chargeId: 'ch_1' } };
 }
 
-/** The three services that the shop calls, as real HTTP servers on loopback. */
+/** The services that the shop calls, as real HTTP servers on loopback. */
 export class Dependencies {
   private constructor(
     readonly payments: FlakyServer,
     readonly inventory: FlakyServer,
     readonly recommendations: FlakyServer,
+    readonly mail: FlakyServer,
   ) {}
 
   static async start(): Promise<Dependencies> {
@@ -22,6 +23,7 @@ export class Dependencies {
       await FlakyServer.start(charge),
       await FlakyServer.start(() => ({ body: { available: 12, priceCents: 2_500 } })),
       await FlakyServer.start(() => ({ body: ['teapot', 'tea towel'] })),
+      await FlakyServer.start(),
     );
   }
 

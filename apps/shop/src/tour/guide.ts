@@ -16,9 +16,10 @@ export class Guide {
     this.resilience = app.get(ResilienceService);
   }
 
-  async send(path: string, body?: object): Promise<void> {
-    const { status, text } = await this.ask(path, body);
-    this.say(`${body ? 'POST' : 'GET'} ${path} → ${status} ${text}`);
+  async send(path: string, body?: object): Promise<{ status: number; text: string }> {
+    const answer = await this.ask(path, body);
+    this.say(`${body ? 'POST' : 'GET'} ${path} → ${answer.status} ${answer.text}`);
+    return answer;
   }
 
   /** Sends without printing. */

@@ -13,6 +13,12 @@ function times<Result>(count: number, work: (index: number) => Promise<Result>):
   return Promise.all(Array.from({ length: count }, (_, index) => work(index)));
 }
 
+function tellInventory(guide: Guide): void {
+  guide.say(
+    `inventory saw ${guide.dependencies.inventory.requests.map(({ method }) => method).join(', then ')}`,
+  );
+}
+
 function tally(answers: readonly { status: number }[]): string {
   const statuses = answers.map(({ status }) => status).toSorted((a, b) => a - b);
   return [...new Set(statuses)]
@@ -30,18 +36,21 @@ export const STOPS: readonly Stop[] = [
     },
   },
   {
-    title: 'A declined card is a 4xx, and is not retried.',
+    title: 'A declined card is a 4xx, and is not retried. The stock that was reserved is released.',
     async play(guide) {
       await guide.send('/checkout', order('declined'));
       guide.tellCalls('payments');
+      tellInventory(guide);
     },
   },
   {
-    title: 'A charge that times out may have gone through, so it is made only once.',
+    title:
+      'A charge that times out may have gone through, so it is made only once, and the stock stays reserved.',
     async play(guide) {
       guide.dependencies.payments.always('hang');
       await guide.send('/checkout', order('good'));
       guide.tellCalls('payments');
+      tellInventory(guide);
     },
   },
   {
@@ -115,7 +124,34 @@ export const STOPS: readonly Stop[] = [
     },
   },
   {
+    title: 'The receipt is optional, so the order stands while mail is down.',
+    async play(guide) {
+      guide.dependencies.mail.always(503);
+      await guide.send('/checkout', order('quiet'));
+      guide.tellCalls('mail');
+    },
+  },
+  {
+    title:
+      'Payments refuse every connection. With Redis the order is queued, and charged once they are back.',
+    async play(guide) {
+      const { payments } = guide.dependencies;
+      await payments.stop();
+      const { status, text } = await guide.send('/checkout', order('later'));
+      await payments.listen();
+      if (status !== 202) return guide.say('There is no queue without Redis; set REDIS_URL to see it.');
+
+      const path = `/checkout/${(JSON.parse(text) as { ticket: string }).ticket}`;
+      for (let tries = 0; tries < 100 && !(await guide.ask(path)).text.includes('"paid"'); tries++)
+        await sleep(100);
+      await guide.send(path);
+      guide.tellCalls('payments');
+    },
+  },
+  {
     title: 'A bug is a clean 500. The cause is in the log, under the same request id.',
-    play: (guide) => guide.send('/demo/bug'),
+    async play(guide) {
+      await guide.send('/demo/bug');
+    },
   },
 ];

@@ -1,22 +1,41 @@
 import { expect, it } from '@jest/globals';
+import { afterTest } from '../../../../libs/test-kit/src/fixtures.js';
+import { describeWithRedis, startRedis } from '../../../../libs/test-kit/src/redis.js';
 import { playTour } from './play-tour.js';
 
-it('shows what each title says', async () => {
+async function expectTour(redisUrl, paymentOutage) {
+  const before = process.env.REDIS_URL ?? '';
+  afterTest(() => (process.env.REDIS_URL = before));
+  process.env.REDIS_URL = redisUrl;
+
   const lines = [];
   await playTour((line) => lines.push(line));
   const [, ...stops] = lines.join('\n').split(/^\d+\. .*$/m);
   expect(stops).toEqual(
     [
       /→ 200 \{"available":12.*inventory saw 3 calls/s,
-      /→ 402 .*CARD_DECLINED.*payments saw 1 call\n/s,
-      /→ 504 .*"TIMEOUT".*payments saw 1 call\n/s,
+      /→ 402 .*CARD_DECLINED.*payments saw 1 call\n.*PUT, then DELETE\n/s,
+      /→ 504 .*"TIMEOUT".*payments saw 1 call\n.*inventory saw PUT\n/s,
       /is now open(.*→ 200 \["bestselling mug"\]){4}.*recommendations saw 5 calls/s,
       /is now half-open.*is now closed.*teapot.*recommendations saw 3 calls/s,
       /kettle\S+ → 200 \["teapot".*toaster\S+ → 200 \["bestselling mug"\]/s,
       /(→ 201 .*){3}→ 429 .*RATE_LIMITED.*payments saw 3 calls/s,
       /background 20\/20.*10 checkouts → 10 × 201/s,
       /checkout → 201 .*quotes → \d+ × 200, \d+ × 503/s,
+      /→ 201 .*"receiptSent":false.*mail saw 1 call/s,
+      paymentOutage,
       /log: TypeError: .* \[(.{36})\].*→ 500 .*"Internal server error","request_id":"\1"/s,
     ].map((pattern) => expect.stringMatching(pattern)),
   );
+}
+
+it('shows what each title says', () => expectTour('', /→ 503 .*set REDIS_URL/s));
+
+describeWithRedis('with Redis', () => {
+  it('also queues an order through a payment outage', async () => {
+    await expectTour(
+      (await startRedis()).url,
+      /→ 202 \{"status":"queued".*→ 200 \{"status":"paid".*payments saw 1 call/s,
+    );
+  });
 });

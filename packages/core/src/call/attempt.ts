@@ -59,6 +59,10 @@ export class Attempt implements Scope {
     return this.controller.signal;
   }
 
+  get isAborted(): boolean {
+    return this.aborted !== undefined;
+  }
+
   get deadline(): number {
     return Math.min(this.expiresAt, this.call.deadline);
   }
@@ -152,6 +156,11 @@ export class Attempt implements Scope {
     let caller = this.call.parent;
     while (caller?.running && !test(caller)) caller = caller.call.parent;
     return caller?.running ? caller : undefined;
+  }
+
+  /** The same, starting with this attempt. */
+  findSelfOrCaller(test: (attempt: Attempt) => boolean): Attempt | undefined {
+    return test(this) ? this : this.findCaller(test);
   }
 
   private reject(error: unknown): void {

@@ -3,6 +3,7 @@ import { type Delivery, type Diagnosis, worstDelivery } from '../classify/verdic
 import { currentScope, type RequestContext, type Scope } from '../context/scope.js';
 import type { RefusalException } from '../exceptions/refusal.exception.js';
 import type { FailureRecord } from '../failure/failure-ledger.js';
+import type { TaskOptions } from '../jobs/task.js';
 import type { CallEventDetails, RefusalReason } from '../runtime/events.js';
 import { now } from '../time/clock.js';
 import { Attempt } from './attempt.js';
@@ -22,6 +23,13 @@ export interface Work {
   wholeResult?(): { readonly value: unknown } | undefined;
 }
 
+/** Options for the next call of one operation. They travel in the scope, past any other decorator's wrapper. */
+export interface Directive extends TaskOptions {
+  readonly operation: Operation;
+  /** The call that took them. */
+  call?: Call;
+}
+
 /** Why a call was cut short: its own total timeout, or its caller's signal or deadline. */
 export interface Abort {
   readonly reason: unknown;
@@ -32,6 +40,7 @@ export interface Abort {
 export class Call {
   readonly startedAt = now();
   readonly request: RequestContext | undefined;
+  readonly directive: Directive | undefined;
   /** The scope that the call was made in. It is let go when the call is over. */
   origin: Scope | undefined;
   /** The guarded method that made this call. */
@@ -66,6 +75,11 @@ export class Call {
     const scope = (this.origin = currentScope());
     this.request = scope?.request;
     this.parent = scope?.attempt?.running ? scope.attempt : undefined;
+    if (scope?.directive?.operation === operation && !scope.directive.call) {
+      this.directive = scope.directive;
+      this.directive.call = this;
+      this.key = this.directive.idempotencyKey;
+    }
   }
 
   get deadline(): number {

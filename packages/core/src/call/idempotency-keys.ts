@@ -30,18 +30,20 @@ export class IdempotencyKeys {
 
     if (this.entries.length >= MAX_REMEMBERED) {
       this.overflow[attempt] = (this.overflow[attempt] ?? 0) + 1;
-      return this.derive(target, `overflow ${this.overflow[attempt]}`);
+      return deriveKey(this.callKey, target, `overflow ${this.overflow[attempt]}`);
     }
-    const key = this.derive(target, this.entries.filter((entry) => entry.target === target).length);
+    const key = deriveKey(
+      this.callKey,
+      target,
+      this.entries.filter((entry) => entry.target === target).length,
+    );
     this.entries.push({ target, payload, key, usedBy: new Set([attempt]) });
     return key;
   }
+}
 
-  /** In the form of a UUID, which some APIs insist on. */
-  private derive(target: string, ordinal: number | string): string {
-    const hex = createHash('sha256')
-      .update(JSON.stringify([this.callKey, target, ordinal]))
-      .digest('hex');
-    return hex.replace(/^(.{8})(.{4})(.{3})(.{3})(.{12}).*/, '$1-$2-4$3-8$4-$5');
-  }
+/** A key that follows from another, in the form of a UUID, which some APIs insist on. */
+export function deriveKey(...parts: readonly (string | number)[]): string {
+  const hex = createHash('sha256').update(JSON.stringify(parts)).digest('hex');
+  return hex.replace(/^(.{8})(.{4})(.{3})(.{3})(.{12}).*/, '$1-$2-4$3-8$4-$5');
 }

@@ -4,6 +4,15 @@ import { Call, type Work } from './call.js';
 import { followSignal } from './follow-signal.js';
 import { chainOf, type Interceptor, type Next } from './interceptor.js';
 
+/** What `@Tool` adds to a method. */
+export interface ToolTraits {
+  readonly id: string;
+  /** Limits for every `createFetch` below it. */
+  readonly connect: number | undefined;
+  readonly read: number | undefined;
+  readonly callbackWithinMs: number | undefined;
+}
+
 export interface OperationTraits {
   /** `Class.method`. */
   readonly name: string;
@@ -11,6 +20,8 @@ export interface OperationTraits {
   readonly policy: string;
   readonly idempotent: boolean;
   readonly describeArgs: ((...args: never[]) => unknown) | undefined;
+  readonly defers: boolean;
+  readonly tool: ToolTraits | undefined;
 }
 
 /** A guarded method: its chain of policies, built once and run for every call. */
@@ -19,6 +30,8 @@ export class Operation implements OperationTraits {
   readonly policy: string;
   readonly idempotent: boolean;
   readonly describeArgs: OperationTraits['describeArgs'];
+  readonly defers: boolean;
+  readonly tool: ToolTraits | undefined;
   private readonly chain: Next;
 
   constructor(
@@ -30,6 +43,8 @@ export class Operation implements OperationTraits {
     this.policy = traits.policy;
     this.idempotent = traits.idempotent;
     this.describeArgs = traits.describeArgs;
+    this.defers = traits.defers;
+    this.tool = traits.tool;
     this.chain = chainOf(interceptors);
   }
 
@@ -37,7 +52,7 @@ export class Operation implements OperationTraits {
     return this.run(new Call(this, work), signal);
   }
 
-  run(call: Call, signal?: AbortSignal): Promise<unknown> {
+  run(call: Call, signal = call.directive?.signal): Promise<unknown> {
     if (signal?.aborted) call.abort(signal.reason, 'caller');
     const unfollow = signal && followSignal(signal, () => call.abort(signal.reason, 'caller'));
     call.parent?.enclose(call);

@@ -15,7 +15,7 @@ import { recogniseSocket } from './protocols/socket.js';
 import { firstFound, type Recogniser } from './table.js';
 import { recogniseThrownByApp } from './thrown-by-app.js';
 import { causeOf, isObject, read, readInteger, readText } from './thrown-value.js';
-import { type Diagnosis, isRetryable, type Verdict, worstDelivery } from './verdict.js';
+import { type Diagnosis, isRetryable, toVerdict, type Verdict, worstDelivery } from './verdict.js';
 
 /** These know more than the error that they wrap. */
 const BEFORE_CAUSE: readonly Recogniser[] = [
@@ -97,18 +97,6 @@ function wasRetriedByClient(error: object): boolean {
 
 export function diagnose(error: unknown, custom?: Classifier): Diagnosis {
   return new Examination(custom).diagnose(error) ?? UNRECOGNISED;
-}
-
-export function toVerdict(diagnosis: Diagnosis): Verdict {
-  const { kind, decision, delivery, countsAgainstBreaker, retryAfterMs, method } = diagnosis;
-  return {
-    kind,
-    decision,
-    delivery,
-    countsAgainstBreaker,
-    ...(retryAfterMs !== undefined && { retryAfterMs }),
-    ...(method !== undefined && { method }),
-  };
 }
 
 /** Decides what a failure is. It takes any value and never throws. `ResilienceService.classify` adds the app's classifiers. */

@@ -1,8 +1,7 @@
 import { inspect } from 'node:util';
 import { ProgrammingException } from '../exceptions/programming.exception.js';
-import { toVerdict } from './classify.js';
 import { callMethod, read } from './thrown-value.js';
-import type { Diagnosis, Verdict } from './verdict.js';
+import { type Diagnosis, toVerdict, type Verdict } from './verdict.js';
 
 /** A class of errors. */
 export type ErrorClass = abstract new (...args: never[]) => unknown;

@@ -77,3 +77,15 @@ export function withRetryAfter(diagnosis: Diagnosis, retryAfterMs: number | unde
     decision: isRetryable(diagnosis) ? 'RETRY_WITH_DELAY' : 'NON_RETRYABLE',
   };
 }
+
+export function toVerdict(diagnosis: Diagnosis): Verdict {
+  const { kind, decision, delivery, countsAgainstBreaker, retryAfterMs, method } = diagnosis;
+  return {
+    kind,
+    decision,
+    delivery,
+    countsAgainstBreaker,
+    ...(retryAfterMs !== undefined && { retryAfterMs }),
+    ...(method !== undefined && { method }),
+  };
+}

@@ -13,6 +13,8 @@ export interface CurrentCall {
   readonly remainingMs: number;
   /** Unique to the call, and the same on each of its attempts. */
   readonly idempotencyKey: string;
+  /** In a tool that ends by a callback: what `complete` or `fail` must be given. */
+  readonly callbackToken?: string | undefined;
 }
 
 /** Getters, so that a method pays only for what it reads. */
@@ -37,6 +39,11 @@ class AttemptView implements CurrentCall {
 
   get idempotencyKey(): string {
     return this.#attempt.call.idempotencyKey;
+  }
+
+  get callbackToken(): string | undefined {
+    return this.#attempt.findSelfOrCaller(({ call }) => call.directive?.callbackToken !== undefined)?.call
+      .directive?.callbackToken;
   }
 }
 

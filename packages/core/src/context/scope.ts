@@ -1,5 +1,6 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import type { Attempt } from '../call/attempt.js';
+import type { Directive } from '../call/call.js';
 import type { Flag } from '../call/flag.js';
 import type { FailureLedger } from '../failure/failure-ledger.js';
 
@@ -17,6 +18,7 @@ export interface Scope {
   readonly attempt: Attempt | undefined;
   /** Where guarded calls that start here note their failures. */
   readonly failures: FailureLedger;
+  readonly directive?: Directive;
 }
 
 /** One value per process, even when the ESM and CommonJS copies are both loaded. */

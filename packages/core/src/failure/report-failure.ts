@@ -9,7 +9,11 @@ import type { FailureRecord } from './failure-ledger.js';
 export function reportFailure(call: Call, error: unknown): void {
   const first = call.failure;
   if (first) {
-    const context = { ...first.context, originalError: first.error };
+    const context = {
+      ...first.context,
+      delivery: worstDelivery(first.context.delivery, call.delivery),
+      originalError: first.error,
+    };
     const retriesSpent = first.retriesSpent || call.origin?.failures.find(error)?.retriesSpent === true;
     if (!Object.is(first.error, error)) file(call, { error, context, retriesSpent });
     return;

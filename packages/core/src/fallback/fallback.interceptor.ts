@@ -14,6 +14,7 @@ export class FallbackInterceptor implements Interceptor {
   }
 
   intercept(call: Call, next: Next): Promise<unknown> {
+    if (call.directive?.isQueued) return next(call);
     if (this.results) return this.remembering(this.results, call, next);
     return next(call).catch((error: unknown) => this.recover(call, error, undefined));
   }

@@ -3,6 +3,7 @@ import type { ErrorMatcher } from '../classify/error-matcher.js';
 import { ConfigurationError } from '../options/configuration-error.js';
 import { settingsObject, settingsWith } from '../options/parse-options.js';
 import {
+  boolean,
   callback,
   duration,
   errorMatcher,
@@ -44,6 +45,11 @@ export type FallbackOptions<Result = unknown> = FallbackCondition &
         readonly value: Result;
       }
     | { readonly stale: StaleOptions }
+    | {
+        /** Queues the call, and answers with `value` once it is stored. It needs `jobs`. */
+        readonly defer: true;
+        readonly value?: Result;
+      }
     | { readonly handler: FallbackHandler<Result | PromiseLike<Result>> }
     | {
         /** The name of a method of the same class. */
@@ -87,11 +93,13 @@ export const fallbackSchema = z.preprocess(
     handler: callback<FallbackHandler>(),
     value: z.unknown(),
     stale: staleSchema,
+    defer: boolean,
     when: errorMatcher,
   }).refine(
     (options) =>
-      SOURCES.filter((source) => (source === 'value' ? source in options : options[source])).length === 1,
-    'use exactly one of a method name, a function, { value } and { stale }',
+      SOURCES.filter((source) => (source === 'value' ? source in options || options.defer : options[source]))
+        .length === 1,
+    'use exactly one of a method name, a function, { value }, { stale } and { defer: true, value }',
   ),
 );
 

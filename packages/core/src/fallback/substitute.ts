@@ -2,6 +2,7 @@ import type { Call } from '../call/call.js';
 import { isClass, type Match, toMatch } from '../classify/error-matcher.js';
 import { read } from '../classify/thrown-value.js';
 import { copyPlainData } from './copy.js';
+import { canDefer, defer } from './defer.js';
 import { type ParsedFallback, staleSettings } from './fallback.options.js';
 import { type Found, StaleResults } from './stale-results.js';
 
@@ -15,7 +16,7 @@ export interface Substitute {
 }
 
 export function createSubstitute(
-  { method, handler, value, stale, when }: ParsedFallback,
+  { method, handler, value, stale, defer: defers, when }: ParsedFallback,
   place: string,
 ): Substitute {
   const chosen = toMatch(when, `${place}: when`);
@@ -24,6 +25,13 @@ export function createSubstitute(
   const applies: Match = (error, diagnosis) =>
     chosen(error, diagnosis) ?? (!isList && diagnosis.kind === 'system');
 
+  if (defers) {
+    return {
+      applies,
+      answer: (_error, call) =>
+        canDefer(call) ? { value: defer(call, place).then(() => copyPlainData(value)) } : undefined,
+    };
+  }
   if (stale) {
     const results = new StaleResults(staleSettings(stale, place));
     return {

@@ -1,4 +1,5 @@
 import type { ParsedBulkhead } from '../bulkhead/bulkhead.options.js';
+import type { ToolTraits } from '../call/operation.js';
 import type { ParsedCircuitBreaker } from '../circuit-breaker/circuit-breaker.options.js';
 import { firstFound } from '../classify/table.js';
 import type { ParsedFallback } from '../fallback/fallback.options.js';
@@ -31,6 +32,7 @@ export interface Blueprint extends InlineOptions {
   readonly furtherRateLimits?: readonly ParsedRateLimit[];
   readonly fallbacks?: readonly ParsedFallback[];
   readonly describeArgs?: (...args: never[]) => unknown;
+  readonly tool?: ToolTraits;
   /** Uses the state that the name already has, though a decorator gave it other settings. */
   readonly adoptsState?: boolean;
   /** Where the user wrote this part, for error messages. */

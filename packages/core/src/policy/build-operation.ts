@@ -38,6 +38,8 @@ export function buildOperation(runtime: Runtime, blueprint: Blueprint): Operatio
     name: blueprint.operation,
     policy: name ?? blueprint.operation,
     idempotent: blueprint.idempotent === true,
+    defers: blueprint.fallbacks?.some(({ defer }) => defer) === true,
+    tool: blueprint.tool,
     describeArgs: blueprint.describeArgs ?? configured?.describeArgs ?? runtime.defaults.describeArgs,
   };
   return new Operation(

@@ -15,7 +15,7 @@ export interface InlinePolicyOptions<Substitute = never> extends PolicyOptions {
   /** What answers after a `system` failure: a function or `{ value }`. Default: none. */
   readonly fallback?:
     | FallbackHandler<Substitute | PromiseLike<Substitute>>
-    | Exclude<FallbackOptions<Substitute>, { method: string }>;
+    | Exclude<FallbackOptions<Substitute>, { method: string } | { defer: true }>;
 }
 
 /** The function that a policy runs. It gets the current call. */
@@ -25,7 +25,7 @@ const inlineSchema = settingsObject({
   name,
   idempotent: boolean,
   fallback: fallbackSchema.refine(
-    ({ method }) => !method,
+    ({ method, defer }) => !method && !defer,
     'use a function or { value }, since there is no class here',
   ),
   ...policyShape,

@@ -42,8 +42,19 @@ interface CircuitEventDetails {
   readonly key: string | undefined;
 }
 
+type JobEventDetails =
+  | {
+      /** `policy` is the step's tool, and `operation` the plan. */
+      readonly type: 'step';
+      readonly step: string;
+      readonly status:
+        'running' | 'succeeded' | 'failed' | 'unknown' | 'skipped' | 'compensated' | 'compensation-failed';
+    }
+  | { readonly type: 'queued'; readonly ticket: string }
+  | { readonly type: 'dead-letter'; readonly ticket: string; readonly code: string };
+
 /** Something that a policy did. Each call ends in one `success` or one `failure`. */
-export type ResilienceEvent = (CallEventDetails | CircuitEventDetails) & {
+export type ResilienceEvent = (CallEventDetails | CircuitEventDetails | JobEventDetails) & {
   /** The policy's name, or else the operation. */
   readonly policy: string;
   /** `Class.method`. A change of circuit that no call caused has the policy here. */

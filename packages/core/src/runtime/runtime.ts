@@ -10,6 +10,7 @@ import type { Diagnosis } from '../classify/verdict.js';
 import { FleetLink } from '../fleet/fleet-link.js';
 import { SharedCircuits } from '../fleet/shared-circuits.js';
 import type { Store } from '../fleet/store.js';
+import { JobBoard } from '../jobs/job-board.js';
 import { ConfigurationError } from '../options/configuration-error.js';
 import type { ParsedPolicy } from '../policy/policy.options.js';
 import { Limit, type LimitSnapshot } from '../rate-limit/limit.js';
@@ -69,6 +70,7 @@ export class Runtime {
     (_name, settings) => new RetryBudget(settings),
   );
   readonly retryCapacity: RetryCapacity;
+  readonly jobs = new JobBoard();
 
   private readonly fleet: FleetLink | undefined;
   private readonly sharedCircuits: SharedCircuits[] = [];

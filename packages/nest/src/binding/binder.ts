@@ -1,6 +1,6 @@
 import { Inject, Injectable } from '@nestjs/common';
 import { ModulesContainer } from '@nestjs/core';
-import { isObject } from '../../../core/src/classify/thrown-value.js';
+import type { Operation } from '../../../core/src/call/operation.js';
 import { ConfigurationError } from '../../../core/src/options/configuration-error.js';
 import { Runtime } from '../../../core/src/runtime/runtime.js';
 import { Binding } from './binding.js';
@@ -16,12 +16,22 @@ interface Registration {
   isDependencyTreeStatic(): boolean;
 }
 
+export interface ProvidedMethod {
+  /** The instance, or the prototype of a scoped provider. */
+  readonly subject: object;
+  readonly isSingleton: boolean;
+  readonly method: GuardedMethod;
+  readonly operation: Operation;
+}
+
 /** Ties the guarded methods of an app's providers to that app's state, and checks them as it starts. */
 @Injectable()
 export class Binder implements BindingSource {
   readonly [BINDER] = true;
   /** By instance for a singleton, and by prototype for what is made again and again. */
   private readonly bindings = new WeakMap<object, Binding>();
+
+  private provided: ProvidedMethod[] | undefined;
 
   constructor(
     @Inject(Runtime) private readonly runtime: Runtime,
@@ -36,20 +46,23 @@ export class Binder implements BindingSource {
     return this.bindingOf(isSingleton ? instance : prototype);
   }
 
-  /** Binds what `useFactory` and `useValue` made, and builds every operation so that no fault waits for a call. */
-  checkProviders(): void {
+  /**
+   * Every guarded method of the app. The first call binds what `useFactory` and `useValue` made, and builds
+   * each operation, so that no fault waits for a call.
+   */
+  providedMethods(): readonly ProvidedMethod[] {
+    if (this.provided) return this.provided;
+    const provided: ProvidedMethod[] = [];
     const faults = new Set<string>();
-    for (const registration of this.registrations()) {
-      const isSingleton = registration.isDependencyTreeStatic() && !registration.isTransient;
-      const subject = isSingleton ? registration.instance : prototypeOf(registration);
-      const methods = isObject(subject) && typeof subject !== 'function' ? GuardedMethod.allOf(subject) : [];
-      if (!isObject(subject) || methods.length === 0) continue;
+    for (const [subject, isSingleton] of this.subjects()) {
+      const methods = GuardedMethod.allOf(subject);
+      if (methods.length === 0) continue;
 
       const binding = this.bindingOf(subject);
       if (isSingleton) bind(subject, this);
       for (const method of methods) {
         try {
-          binding.operationOf(method);
+          provided.push({ subject, isSingleton, method, operation: binding.operationOf(method) });
         } catch (error) {
           if (!(error instanceof ConfigurationError)) throw error;
           faults.add(error.message);
@@ -57,6 +70,18 @@ export class Binder implements BindingSource {
       }
     }
     if (faults.size > 0) throw new ConfigurationError([...faults].join('\n'));
+    return (this.provided = provided);
+  }
+
+  /** Each singleton, and the prototype of each scoped class, with whether it is a singleton. */
+  private subjects(): Map<object, boolean> {
+    const subjects = new Map<object, boolean>();
+    for (const registration of this.registrations()) {
+      const isSingleton = registration.isDependencyTreeStatic() && !registration.isTransient;
+      const subject = isSingleton ? registration.instance : prototypeOf(registration);
+      if (typeof subject === 'object' && subject !== null) subjects.set(subject, isSingleton);
+    }
+    return subjects;
   }
 
   private bindingOf(subject: object): Binding {

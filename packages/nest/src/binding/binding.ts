@@ -25,7 +25,10 @@ export class Binding {
     if (this.belongsToApp) checkPolicyNames(blueprint, this.runtime);
     else warnIfUnbound(blueprint, method);
 
-    const operation = buildOperation(this.runtime, blueprint);
+    const operation = buildOperation(
+      this.runtime,
+      method.declarations.reduce((plain, { amend }) => amend?.(plain, this.runtime) ?? plain, blueprint),
+    );
     this.operations.set(method, operation);
     return operation;
   }

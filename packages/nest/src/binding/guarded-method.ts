@@ -1,6 +1,7 @@
 import 'reflect-metadata';
 import { ConfigurationError } from '../../../core/src/options/configuration-error.js';
 import type { Declaration } from '../decorators/declaration.js';
+import { classNameOf } from './class-name.js';
 import { bindingOf, makeBindable } from './instance-binding.js';
 import { type Invoker, invokerFor } from './invoker.js';
 
@@ -74,9 +75,4 @@ export class GuardedMethod {
 
 function declaredOn(host: object): GuardedMethod[] {
   return (Reflect.getOwnMetadata(GUARDED_METHODS, host) as GuardedMethod[] | undefined) ?? [];
-}
-
-/** The class of an instance or a prototype, or the class itself. */
-export function classNameOf(object: object): string {
-  return (typeof object === 'function' ? object.name : object.constructor?.name) || 'Object';
 }

@@ -1,4 +1,4 @@
-import type { z } from 'zod';
+import { z } from 'zod';
 import { namedBulkheadSchema } from '../../../core/src/bulkhead/bulkhead.options.js';
 import { namedCircuitBreakerSchema } from '../../../core/src/circuit-breaker/circuit-breaker.options.js';
 import { fallbackSchema } from '../../../core/src/fallback/fallback.options.js';
@@ -11,7 +11,8 @@ import { namedRetrySchema } from '../../../core/src/retry/retry.options.js';
 import type { Runtime } from '../../../core/src/runtime/runtime.js';
 import { namedTimeoutSchema } from '../../../core/src/timeout/timeout.options.js';
 import type { Declaration } from '../decorators/declaration.js';
-import { classNameOf, type GuardedMethod } from './guarded-method.js';
+import { classNameOf } from './class-name.js';
+import type { GuardedMethod } from './guarded-method.js';
 import { answersByItself, isReadRoute, isRoute } from './route-metadata.js';
 
 const DECORATOR_OF = {
@@ -41,6 +42,7 @@ export function blueprintOf(method: GuardedMethod, subject: object, runtime: Run
   };
 
   const resilient = parseOne('Resilient', resilientSchema);
+  parseOne('Tool', z.unknown());
   const retry = parseOne('Retry', namedRetrySchema);
   const [rateLimit, ...furtherRateLimits] = parseAll('RateLimit', namedRateLimitSchema);
   if (rateLimit && isRoute(method)) {
@@ -53,7 +55,7 @@ export function blueprintOf(method: GuardedMethod, subject: object, runtime: Run
     furtherRateLimits,
     operation,
     policy: resilient?.name,
-    idempotent: retry?.idempotent ?? resilient?.idempotent ?? isReadRoute(method),
+    idempotent: retry?.idempotent ?? resilient?.idempotent ?? (isReadRoute(method) || undefined),
     retry,
     timeout: parseOne('Timeout', namedTimeoutSchema),
     circuitBreaker: parseOne('CircuitBreaker', namedCircuitBreakerSchema),

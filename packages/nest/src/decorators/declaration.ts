@@ -1,11 +1,15 @@
 import type { Observable } from 'rxjs';
+import type { Blueprint } from '../../../core/src/policy/blueprint.js';
+import type { Runtime } from '../../../core/src/runtime/runtime.js';
 import { GuardedMethod } from '../binding/guarded-method.js';
 
 /** What one decorator said. Options are checked when the app starts, where all faults can be listed. */
 export interface Declaration {
   readonly decorator:
-    'Retry' | 'Timeout' | 'CircuitBreaker' | 'RateLimit' | 'Bulkhead' | 'Fallback' | 'Resilient';
+    'Retry' | 'Timeout' | 'CircuitBreaker' | 'RateLimit' | 'Bulkhead' | 'Fallback' | 'Resilient' | 'Tool';
   readonly options: unknown;
+  /** For a decorator of another package: its changes to what the others said. */
+  readonly amend?: (blueprint: Blueprint, runtime: Runtime) => Blueprint;
 }
 
 /** Decorates a method that returns a promise or an Observable. A synchronous method does not compile. */
@@ -22,8 +26,12 @@ export interface AsyncMethodDecorator {
   ): void;
 }
 
-export function declare(decorator: Declaration['decorator'], options: unknown): AsyncMethodDecorator {
+export function declare(
+  decorator: Declaration['decorator'],
+  options: unknown,
+  amend?: Declaration['amend'],
+): AsyncMethodDecorator {
   return (target: object, key: string | symbol, descriptor: PropertyDescriptor) => {
-    GuardedMethod.of(target, key, descriptor, decorator).declare({ decorator, options });
+    GuardedMethod.of(target, key, descriptor, decorator).declare({ decorator, options, amend });
   };
 }

@@ -8,7 +8,7 @@ import { type AsyncMethodDecorator, declare } from './declaration.js';
 
 /**
  * Answers when the call has failed for a `system` reason, after any retries: from a method of the same
- * class, a function, `{ value }` or `{ stale }`. Several are tried from the top.
+ * class, a function, `{ value }`, `{ stale }` or `{ defer }`. Several are tried from the top.
  */
 export function Fallback(
   source: string | FallbackHandler | FallbackOptions,

@@ -17,7 +17,7 @@ const FORMATS = ['envelope', 'problem'] as const;
 
 /** How failures are answered and reported. */
 export interface ErrorOptions {
-  /** Called for every 5xx: the place to alert. It is not awaited, and its own failure changes no answer. */
+  /** The place to alert: called for every 5xx, bug in a step, unresolved plan and dead letter. It is not awaited, and its own failure changes no answer. */
   readonly onError?: (report: ErrorReport) => unknown;
   /** Replaces the fixed texts, by code. */
   readonly messages?: Readonly<Record<string, string>>;

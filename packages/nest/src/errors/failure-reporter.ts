@@ -2,7 +2,8 @@ import { Logger } from '@nestjs/common';
 import { diagnose } from '../../../core/src/classify/classify.js';
 import { causeChain, readText } from '../../../core/src/classify/thrown-value.js';
 import type { Diagnosis } from '../../../core/src/classify/verdict.js';
-import { runInScope, type Scope } from '../../../core/src/context/scope.js';
+import { currentRequestId, runInScope, type Scope } from '../../../core/src/context/scope.js';
+import { unwrapTool } from '../../../core/src/exceptions/tool-execution.exception.js';
 import { errorClassName } from '../../../core/src/runtime/warnings.js';
 import { LOG_CONTEXT } from '../log-context.js';
 import { cleanText } from '../log/clean-text.js';
@@ -12,7 +13,7 @@ import { answerFor } from './answer-for.js';
 import { refuseDuplicateCodes } from './define-errors.js';
 import { type Answer, toPlainJson } from './envelope.js';
 import type { ErrorOptions, ErrorReport } from './error.options.js';
-import { messageOf, standardAnswer } from './standard-answers.js';
+import { type Draft, messageOf, standardAnswer } from './standard-answers.js';
 
 /** Where a failure came out. */
 export interface Occasion {
@@ -38,49 +39,49 @@ export class FailureReporter {
     this.texts = new Map(Object.entries(options.messages ?? {}));
   }
 
+  /** What a client is told of the failure. */
+  answerTo(error: unknown, diagnosis = this.diagnoseError(error)): Draft & { readonly message: string } {
+    const draft = attempt(() => answerFor(unwrapTool(error), diagnosis)) ?? standardAnswer('INTERNAL_ERROR');
+    return { ...draft, message: messageOf(draft, this.texts) };
+  }
+
+  /** Answers a failed request or message. */
   report(error: unknown, { scope, label, hungUp }: Occasion): Answer {
     const diagnosis = this.diagnoseError(error);
-    const draft = attempt(() => answerFor(error, diagnosis)) ?? standardAnswer('INTERNAL_ERROR');
-    const { status, code, retryAfterMs } = draft;
-    const { kind } = diagnosis;
+    const { status, code, message, details, retryAfterMs } = this.answerTo(error, diagnosis);
     const requestId = scope.request?.id ?? '';
-    const record = scope.failures.find(error);
+    const report = { error, kind: diagnosis.kind, status, code, requestId };
 
-    const summary = `${cleanText(`${label} failed with ${status} ${code}`)} [request_id=${requestId}]`;
-    if (
+    const isRoutine =
       status < 500 ||
       attempt(() => error instanceof ShedException) ||
-      (hungUp && isCausedByHangUp(error, diagnosis))
-    ) {
-      attempt(() => this.logger.debug(summary));
-    } else {
-      attempt(() =>
-        this.logger.error(
-          logEntryOf({ summary, requestId, status, code, kind, error, context: record?.context }),
-        ),
-      );
-      runInScope(scope, () => this.alert({ error, kind, status, code, requestId }));
-    }
+      (hungUp && isCausedByHangUp(error, diagnosis));
+    if (isRoutine) attempt(() => this.logger.debug(summaryOf(label, report)));
+    else runInScope(scope, () => this.raise(label, report));
 
-    const retriesSpent = diagnosis.retriesSpent === true || record?.retriesSpent === true;
-    return {
-      status,
-      code,
-      message: messageOf(draft, this.texts),
-      details: toPlainJson(draft.details),
-      requestId,
-      retryAfterMs,
-      retriesSpent,
-    };
+    const retriesSpent = diagnosis.retriesSpent === true || scope.failures.find(error)?.retriesSpent === true;
+    return { status, code, message, details: toPlainJson(details), requestId, retryAfterMs, retriesSpent };
   }
 
-  private alert(report: ErrorReport): void {
+  /** Reports a failure that no client is waiting for, whatever its status. */
+  alert(error: unknown, label: string): void {
+    const diagnosis = this.diagnoseError(error);
+    const { status, code } = this.answerTo(error, diagnosis);
+    this.raise(label, { error, kind: diagnosis.kind, status, code, requestId: currentRequestId() });
+  }
+
+  private raise(label: string, report: ErrorReport): void {
+    attempt(() => this.logger.error(logEntryOf(summaryOf(label, report), report)));
     new Promise((resolve) => resolve(this.options.onError?.(report))).catch((fault: unknown) =>
-      attempt(() =>
-        this.logger.warn(`errors.onError threw ${errorClassName(fault)} [request_id=${report.requestId}]`),
-      ),
+      attempt(() => this.logger.warn(`errors.onError threw ${errorClassName(fault)}${idTagOf(report)}`)),
     );
   }
+}
+
+const idTagOf = ({ requestId }: ErrorReport): string => (requestId ? ` [request_id=${requestId}]` : '');
+
+function summaryOf(label: string, report: ErrorReport): string {
+  return cleanText(`${label} failed with ${report.status} ${report.code}`) + idTagOf(report);
 }
 
 function isCausedByHangUp(error: unknown, { kind }: Diagnosis): boolean {

@@ -8,10 +8,10 @@ import {
   readInteger,
   readText,
 } from '../../../core/src/classify/thrown-value.js';
-import type { FailureKind } from '../../../core/src/classify/verdict.js';
-import type { FailureContext } from '../../../core/src/failure/failure-context.js';
+import { failureContext } from '../../../core/src/failure/failure-context.js';
 import { errorClassName } from '../../../core/src/runtime/warnings.js';
 import { toPlainJson } from '../errors/envelope.js';
+import type { ErrorReport } from '../errors/error.options.js';
 import { isSaneRequestId, REQUEST_ID_HEADER } from '../request/request-scope.js';
 import { cleanMessageOf } from './clean-message.js';
 import { cleanText } from './clean-text.js';
@@ -21,25 +21,8 @@ const MAX_MEMBERS = 5;
 const FRAME = /^\s+at .*(:\d+:\d+\)?|\(<anonymous>\)|\(native\)|\(index \d+\))$/;
 const PLAIN_CODE = /^[\w.-]{1,64}$/;
 
-export interface LoggedFailure {
-  readonly summary: string;
-  readonly requestId: string;
-  readonly status: number;
-  readonly code: string;
-  readonly kind: FailureKind;
-  readonly error: unknown;
-  readonly context: FailureContext | undefined;
-}
-
-export function logEntryOf({
-  summary,
-  requestId,
-  status,
-  code,
-  kind,
-  error,
-  context,
-}: LoggedFailure): object {
+export function logEntryOf(summary: string, { requestId, status, code, kind, error }: ErrorReport): object {
+  const context = failureContext(error);
   const [, ...causes] = errorsIn(error);
   return toPlainJson({
     msg: summary,

@@ -1,0 +1,107 @@
+import {
+  currentCall,
+  type CurrentCall,
+  currentRequestId,
+  Fallback,
+  type ResilienceService,
+  Retry,
+} from 'nestjs-breakwater';
+import { bullJobs, type BullJobsOptions, DeadLetters } from 'nestjs-breakwater/jobs';
+import {
+  type JobStatus,
+  Tool,
+  ToolExecutor,
+  ToolsModule,
+  type ToolsModuleOptions,
+} from 'nestjs-breakwater/tools';
+import { until } from './fixtures.js';
+import { type RecordingLogger, startContext } from './nest-app.js';
+
+export interface Run extends Pick<CurrentCall, 'idempotencyKey' | 'callbackToken'> {
+  readonly tool: string;
+  readonly args: unknown[];
+  readonly requestId: string | undefined;
+}
+
+/** Tools that note each run, and then do what the test says. */
+export class Payments {
+  readonly runs: Run[] = [];
+  behave: (run: Run) => unknown = () => 'done';
+
+  @Tool('charge', { circuitBreaker: { minimumCalls: 100 } })
+  async charge(input: unknown): Promise<unknown> {
+    return this.run('charge', input);
+  }
+
+  @Tool('sync', { idempotent: true })
+  @Fallback({ value: 'fallback' })
+  async sync(input: unknown): Promise<unknown> {
+    return this.run('sync', input);
+  }
+
+  @Tool('undo')
+  async undo(input: unknown): Promise<unknown> {
+    return this.run('undo', input);
+  }
+
+  @Tool('render', { callback: { within: '1s' } })
+  async render(input: unknown): Promise<unknown> {
+    return this.run('render', input);
+  }
+
+  @Fallback({ defer: true, value: 'queued' })
+  @Retry({ delay: 1, maxAttempts: 2 })
+  async deferring(...args: unknown[]): Promise<unknown> {
+    return this.run('deferring', ...args);
+  }
+
+  private run(tool: string, ...args: unknown[]): unknown {
+    const { idempotencyKey, callbackToken } = currentCall();
+    const run = { tool, args, idempotencyKey, callbackToken, requestId: currentRequestId() };
+    this.runs.push(run);
+    return this.behave(run);
+  }
+}
+
+export interface JobsApp {
+  readonly tools: ToolExecutor;
+  readonly payments: Payments;
+  readonly deadLetters: DeadLetters;
+  readonly resilience: ResilienceService;
+  readonly logs: RecordingLogger;
+  /** What `onError` was told. */
+  readonly alerts: unknown[];
+  close(): Promise<void>;
+  /** Waits until the job is in one of these states; by default, until it is over. */
+  reach(ticket: string, states?: JobStatus['state'][]): Promise<JobStatus>;
+}
+
+/** An app on the queue in this Redis, which tries again after 20 ms. */
+export async function startJobsApp(
+  connection: string,
+  { plans, ...options }: Partial<BullJobsOptions> & ToolsModuleOptions = {},
+): Promise<JobsApp> {
+  const alerts: unknown[] = [];
+  const jobs = bullJobs({ connection, prefix: 'test', retry: { delay: 20 }, ...options });
+  const { app, resilience, logs } = await startContext({
+    resilience: { jobs, errors: { onError: (report) => alerts.push(report) } },
+    imports: [ToolsModule.register({ plans })],
+    providers: [Payments],
+  });
+  const tools = app.get<ToolExecutor>(ToolExecutor);
+  const reach: JobsApp['reach'] = async (ticket, states = ['succeeded', 'dead']) => {
+    let status: JobStatus | undefined;
+    await until(async () => states.includes((status = await tools.status(ticket)).state));
+    return status!;
+  };
+  return {
+    tools,
+    payments: app.get(Payments),
+    deadLetters: app.get(DeadLetters),
+    resilience,
+    logs,
+    alerts,
+    reach,
+    close: () => app.close(),
+  };
+}

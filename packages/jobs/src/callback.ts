@@ -1,0 +1,54 @@
+import { createHash, randomBytes, randomUUID, timingSafeEqual } from 'node:crypto';
+import { ProgrammingException } from '../../core/src/exceptions/programming.exception.js';
+import type { JobHost } from '../../core/src/jobs/jobs.js';
+import { toPlainJson } from '../../nest/src/errors/envelope.js';
+import type { Journal } from './journal.js';
+import { storeFailure } from './stored-failure.js';
+import type { StoredEnding } from './stored-job.js';
+
+export const newSecret = (): string => randomBytes(24).toString('base64url');
+
+/** Safe in a URL. */
+export const callbackToken = (ticket: string, secret: string): string =>
+  `${Buffer.from(ticket).toString('base64url')}.${secret}`;
+
+export function parseToken(token: unknown): { readonly ticket: string; readonly secret: string } | undefined {
+  const [, ticket, secret] =
+    /^([\w-]{1,1100})\.([\w-]{32})$/.exec(typeof token === 'string' ? token.trim() : '') ?? [];
+  return ticket && secret ? { ticket: Buffer.from(ticket, 'base64url').toString(), secret } : undefined;
+}
+
+/** The work is done, so a result is kept as whatever JSON makes of it. One that cannot be kept needs a person. */
+export function storeResult(value: unknown, host: JobHost, maxBytes: number): StoredEnding {
+  const result = value === null ? null : toPlainJson(value);
+  const bytes = Buffer.byteLength(JSON.stringify(result) ?? '');
+  if (bytes <= maxBytes) return { result };
+  const error = new ProgrammingException(
+    `The call succeeded, but its result is ${bytes} bytes and at most ${maxBytes} can be kept; return less, or raise maxBytes.`,
+  );
+  return {
+    failure: storeFailure(error, host, { kind: 'programming', delivery: 'unknown' }),
+    isInDoubt: true,
+  };
+}
+
+const digest = (text: string): Buffer => createHash('sha256').update(text).digest();
+
+/** Notes a callback. It says whether that ended the unit; a repeated, late or forged one does not. */
+export async function acceptCallback(
+  journal: Journal,
+  secret: string,
+  ending: StoredEnding,
+): Promise<boolean> {
+  const [unit, state] =
+    [...journal.units].find(
+      ([, each]) => each.secret && timingSafeEqual(digest(each.secret), digest(secret)),
+    ) ?? [];
+  const isDead = journal.death !== undefined && !journal.death.isReplayed;
+  if (unit === undefined || !state || state.ended || isDead || Date.now() > (state.callbackDueAt ?? Infinity))
+    return false;
+
+  const by = randomUUID();
+  await journal.append({ type: 'ended', unit, ending, by });
+  return journal.units.get(unit)?.ended?.by === by;
+}

@@ -1,0 +1,4 @@
+export { type DeadLetter, DeadLetters } from '../../core/src/jobs/dead-letters.js';
+export { bullJobs } from './bull-jobs.js';
+export type { BullJobsOptions } from './jobs.options.js';
+export { QueueUnavailableException } from './queue-unavailable.exception.js';

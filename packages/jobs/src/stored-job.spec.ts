@@ -1,0 +1,88 @@
+// A fixture is what a release left in users' Redis. Never edit one; add another for a new format.
+import { readFileSync } from 'node:fs';
+import { expect, it } from '@jest/globals';
+import { Queue, UnrecoverableError, Worker } from 'bullmq';
+import { startJobsApp } from '../../../libs/test-kit/src/jobs-app.js';
+import { describeWithRedis, startRedis } from '../../../libs/test-kit/src/redis.js';
+
+const FORMAT_1 = JSON.parse(readFileSync(new URL('fixtures/format-1.json', import.meta.url), 'utf8'));
+const plans = {
+  order: () => ({
+    steps: { stock: { tool: 'sync', compensate: 'undo' }, pay: { tool: 'charge', needs: ['stock'] } },
+  }),
+};
+
+async function startWith({ id, data, log, returned, failed }) {
+  const { url, port } = await startRedis();
+  const options = { connection: { host: '127.0.0.1', port }, prefix: '{test}' };
+  const queue = new Queue('breakwater', options);
+  await queue.add(data.name, data, { jobId: id });
+  for (const entry of log) await queue.addJobLog(id, JSON.stringify(entry));
+  if (returned || failed) {
+    const worker = new Worker('breakwater', null, options);
+    const job = await worker.getNextJob('lock');
+    await (failed
+      ? job.moveToFailed(new UnrecoverableError(failed), 'lock')
+      : job.moveToCompleted(returned, 'lock', false));
+    await worker.close();
+  }
+  await queue.close();
+  return startJobsApp(url, { plans });
+}
+
+describeWithRedis('format 1', () => {
+  it.each([
+    [
+      'queued call',
+      { state: 'succeeded' },
+      [{ args: [{ cents: 5 }], idempotencyKey: 'key-a', requestId: 'r-1' }],
+    ],
+    ['deferred call', { state: 'succeeded' }, [{ args: [1, undefined, null], idempotencyKey: 'key-b' }]],
+    ['interrupted call', { state: 'dead', error: { code: 'WORKER_LOST' } }, []],
+    ['call that awaits its callback', { state: 'succeeded', result: 'called back' }, []],
+    [
+      'plan that was replayed while undoing',
+      { result: { status: 'failed' } },
+      [
+        {
+          tool: 'undo',
+          args: [{ input: 'reservation 9', result: 'held' }],
+          idempotencyKey: '885399c8-be76-4a9d-81d8-3c17f3ee017b',
+        },
+      ],
+    ],
+    ['finished call', { state: 'succeeded', result: { chargeId: 'ch_1' } }, []],
+  ])('opens a %s', async (name, status, runs) => {
+    const { token, data } = FORMAT_1[name];
+    const { tools, reach, payments } = await startWith(FORMAT_1[name]);
+    if (token) await tools.complete(token, 'called back');
+    expect([await reach(data.ticket), payments.runs]).toMatchObject([status, runs]);
+  });
+
+  it('opens a dead letter whole, and replays it', async () => {
+    const stored = FORMAT_1['dead letter'];
+    const { deadLetters, reach, payments } = await startWith(stored);
+    const [input, error] = [{ cents: 7 }, stored.log[1].failure];
+    expect(await deadLetters.list()).toEqual([
+      {
+        id: 'g',
+        kind: 'tool',
+        name: 'charge',
+        input,
+        args: [input],
+        error,
+        requestId: 'r-7',
+        diedAt: '2026-12-31T00:00:00.000Z',
+      },
+    ]);
+    await deadLetters.replay('g');
+    expect([(await reach('g')).state, payments.runs[0].idempotencyKey]).toEqual(['succeeded', 'key-g']);
+  });
+
+  it('keeps a job of a later format as a dead letter', async () => {
+    const { id, data } = FORMAT_1['queued call'];
+    const { deadLetters, reach } = await startWith({ id, data: { ...data, format: 2 }, log: [] });
+    await reach('a');
+    expect((await deadLetters.list())[0].error.message).toContain('cannot read a job of format 2');
+  });
+});

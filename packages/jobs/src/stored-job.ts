@@ -1,0 +1,50 @@
+// What is written to Redis. A change here needs a new FORMAT, and the old ones must still be read.
+import type { StoredFailure } from '../../core/src/jobs/dead-letters.js';
+import type { JobKind } from '../../core/src/jobs/jobs.js';
+
+export const FORMAT = 1;
+
+/** Each argument is boxed, because JSON turns `undefined` in a list into `null`. */
+export type StoredArgs = readonly { readonly value?: unknown }[];
+
+/** A BullMQ job's data. It never changes. */
+export interface StoredJob {
+  readonly format: number;
+  readonly ticket: string;
+  readonly kind: JobKind;
+  readonly name: string;
+  readonly args: StoredArgs;
+  readonly idempotencyKey: string;
+  readonly requestId?: string;
+}
+
+export type StoredEnding =
+  { readonly result?: unknown } | { readonly failure: StoredFailure; readonly isInDoubt: boolean };
+
+/** A line of the job's log, which is its journal. Times are milliseconds since 1970. */
+export type Entry =
+  | {
+      readonly type: 'began';
+      readonly unit: string;
+      readonly run: string;
+      readonly at: number;
+      readonly args?: StoredArgs;
+      readonly secret?: string;
+    }
+  | {
+      readonly type: 'postponed';
+      readonly unit: string;
+      readonly until: number;
+      readonly failure: StoredFailure;
+      readonly isInDoubt: boolean;
+    }
+  | { readonly type: 'awaiting'; readonly unit: string; readonly until: number }
+  | { readonly type: 'ended'; readonly unit: string; readonly ending: StoredEnding; readonly by?: string }
+  | { readonly type: 'died'; readonly at: number; readonly failure: StoredFailure; readonly result?: unknown }
+  | { readonly type: 'replayed'; readonly death: number };
+
+export const box = (args: readonly unknown[]): StoredArgs => args.map((value) => ({ value }));
+export const unbox = (args: StoredArgs): unknown[] => args.map(({ value }) => value);
+
+/** BullMQ refuses an id with a colon, and one that is a number. */
+export const jobIdOf = (ticket: string): string => `t-${Buffer.from(ticket).toString('base64url')}`;

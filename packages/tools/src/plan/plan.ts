@@ -1,0 +1,55 @@
+/** Tool ids with their methods' types, such as `{ charge: Payments['charge'] }`. */
+export type ToolSignatures<Tools> = { readonly [Id in keyof Tools]: (input: never) => unknown };
+
+export type UntypedTools = Record<string, (input: unknown) => unknown>;
+
+export type InputOf<Tool> = Tool extends (input: infer Input) => unknown
+  ? [Input] extends [never]
+    ? unknown
+    : Input
+  : never;
+
+type ValueOf<Returned> = Returned extends { forEach(next: (value: infer Value) => void): Promise<void> }
+  ? Value
+  : Awaited<Returned>;
+
+export type ResultOf<Tool> = Tool extends (input: never) => infer Returned ? ValueOf<Returned> : never;
+
+type Results<Tools, Steps> = { readonly [Name in keyof Steps]: ResultOf<Tools[Steps[Name] & keyof Tools]> };
+
+/** `unknown` would swallow the function form, and with it the type of its parameter. */
+type Value<Input> = unknown extends Input ? object | string | number | boolean | null : Input;
+
+interface Step<Tools, Steps, Tool> {
+  readonly tool: Tool;
+  /** A value, or a function of the results of the steps that it needs. An optional step's result may be missing. */
+  readonly input?:
+    | ((results: NoInfer<Results<Tools, Steps>>) => NoInfer<InputOf<Tools[Tool & keyof Tools]>>)
+    | NoInfer<Value<InputOf<Tools[Tool & keyof Tools]>>>;
+  /** The steps that must end first. */
+  readonly needs?: readonly NoInfer<keyof Steps & string>[];
+  /** Its failure makes the plan `partial`, and stops nothing. Default `false`. */
+  readonly optional?: boolean;
+  /** The tool that undoes it. That one gets `{ input, result }`. */
+  readonly compensate?: keyof Tools & string;
+}
+
+/** A graph of tool calls. Steps that need nothing of each other run side by side. */
+export interface Plan<Tools = UntypedTools, Steps = Record<string, keyof Tools & string>> {
+  readonly steps: { readonly [Name in keyof Steps]: Step<Tools, Steps, Steps[Name]> };
+}
+
+/** What became of one step. */
+export interface StepResult<Result = unknown> {
+  /** `'unknown'` means that it failed, and its effect may yet land. */
+  readonly status: 'succeeded' | 'failed' | 'unknown' | 'skipped' | 'compensated' | 'compensation-failed';
+  readonly result?: Result;
+  readonly error?: unknown;
+}
+
+/** What became of a plan. */
+export interface PlanResult<Tools = UntypedTools, Steps = Record<string, keyof Tools & string>> {
+  /** `'partial'`: an optional step did not succeed. `'unresolved'`: a required one is `unknown`, so nothing was undone. */
+  readonly status: 'succeeded' | 'partial' | 'failed' | 'unresolved';
+  readonly steps: { readonly [Name in keyof Steps]: StepResult<Results<Tools, Steps>[Name]> };
+}

@@ -1,0 +1,113 @@
+import { runningAttempt } from '../../../core/src/context/current-call.js';
+import { currentRequestId } from '../../../core/src/context/scope.js';
+import type { JobTarget } from '../../../core/src/jobs/jobs.js';
+import { bugEnding, type Performer, type Task, UNDO_PREFIX, WAITING } from '../../../core/src/jobs/task.js';
+import type { Runtime } from '../../../core/src/runtime/runtime.js';
+import type { FailureReporter } from '../../../nest/src/errors/failure-reporter.js';
+import { type CheckedStep, checkPlan } from './check-plan.js';
+import { PlanRun, type StepListener } from './plan-run.js';
+import type { Plan, PlanResult } from './plan.js';
+
+interface App {
+  readonly runtime: Runtime;
+  readonly reporter: FailureReporter;
+}
+
+/** Runs a plan in this process, start to end. */
+export async function runDirectly(
+  steps: readonly CheckedStep[],
+  signal: AbortSignal | undefined,
+  app: App,
+): Promise<PlanResult> {
+  const caller = runningAttempt();
+  const isCancelled = (): boolean => signal?.aborted === true || caller?.isAborted === true;
+  const result = (await new PlanRun(
+    steps,
+    directPerformer(signal),
+    announcer('plan', app),
+    isCancelled,
+  ).play()) as PlanResult;
+  for (const { label, error } of looseEndsOf(steps, result)) app.reporter.alert(error, label);
+  return result;
+}
+
+/** What the queue runs for a submitted plan. One with loose ends is a dead letter. */
+export function planTarget(
+  name: string,
+  makePlan: (input: never) => Plan,
+  tools: ReadonlyMap<string, Task>,
+  app: App,
+): JobTarget {
+  return async ([input], performer) => {
+    let steps: CheckedStep[];
+    try {
+      steps = checkPlan(makePlan(input as never), tools, `The plan "${name}"`);
+    } catch (error) {
+      return { result: undefined, death: { error } };
+    }
+    const result = await new PlanRun(steps, performer, announcer(name, app), () => false).play();
+    if (result === WAITING) return result;
+    return { result: withPublicErrors(result, app.reporter), death: looseEndsOf(steps, result)[0] };
+  };
+}
+
+function directPerformer(signal: AbortSignal | undefined): Performer {
+  return {
+    recall: () => undefined,
+    abandon: () => Promise.resolve(undefined),
+    async perform(unit, task, makeArgs) {
+      let args: readonly unknown[];
+      try {
+        args = makeArgs();
+      } catch (error) {
+        return { ...bugEnding(error), args: [], order: 0 };
+      }
+      return {
+        ...(await task.invoke(args, { signal: unit.startsWith(UNDO_PREFIX) ? undefined : signal })),
+        args,
+        order: 0,
+      };
+    },
+  };
+}
+
+function announcer(plan: string, { runtime, reporter }: App): StepListener {
+  return ({ name: step, tool, optional }, status, ending) => {
+    runtime.events.emit({
+      type: 'step',
+      step,
+      status,
+      policy: tool.name,
+      operation: plan,
+      requestId: currentRequestId(),
+    });
+    // A loose end is reported when the plan is over.
+    const isLooseEnd = status === 'compensation-failed' || (status === 'unknown' && !optional);
+    if (ending?.ok === false && ending.kind === 'programming' && !isLooseEnd)
+      reporter.alert(ending.error, `Step ${step}`);
+  };
+}
+
+/** What a person has to look at. */
+function looseEndsOf(
+  steps: readonly CheckedStep[],
+  result: PlanResult,
+): { readonly label: string; readonly error: unknown }[] {
+  return steps.flatMap(({ name, optional }) => {
+    const { status, error } = result.steps[name]!;
+    if (status === 'compensation-failed') return [{ label: `The compensation of step ${name}`, error }];
+    return status === 'unknown' && !optional
+      ? [{ label: `Step ${name}, which leaves its plan unresolved,`, error }]
+      : [];
+  });
+}
+
+/** A stored result is polled by clients, so its errors say only what an answer would. */
+function withPublicErrors({ status, steps }: PlanResult, reporter: FailureReporter): PlanResult {
+  const shown = Object.entries(steps).map(([name, step]) => {
+    if (!('error' in step)) return [name, step] as const;
+    const { code, message } = reporter.answerTo(step.error);
+    return [name, { ...step, error: { code, message } }] as const;
+  });
+  return { status, steps: Object.fromEntries(shown) };
+}

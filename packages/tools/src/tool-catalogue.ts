@@ -1,0 +1,93 @@
+import { processWide } from '../../core/src/context/scope.js';
+import { ToolExecutionException } from '../../core/src/exceptions/tool-execution.exception.js';
+import type { Task } from '../../core/src/jobs/task.js';
+import { ConfigurationError } from '../../core/src/options/configuration-error.js';
+import { nearestName } from '../../core/src/options/nearest-name.js';
+import type { Runtime } from '../../core/src/runtime/runtime.js';
+import type { ProvidedMethod } from '../../nest/src/binding/binder.js';
+import { invokeMethod } from '../../nest/src/binding/method-task.js';
+import type { FailureReporter } from '../../nest/src/errors/failure-reporter.js';
+import type { Plan } from './plan/plan.js';
+import type { ParsedTool } from './tool.settings.js';
+
+const catalogues = processWide('tools', () => new WeakMap<Runtime, ToolCatalogue>());
+
+export function lookUp<Found>(
+  known: ReadonlyMap<string, Found>,
+  noun: string,
+  name: string,
+  place: string,
+): Found {
+  const found = known.get(name);
+  if (found !== undefined) return found;
+  const nearest = nearestName(String(name), known.keys());
+  const fix = nearest
+    ? `use "${nearest}"`
+    : `the ${noun}s are ${[...known.keys()].slice(0, 20).join(', ') || 'none so far'}`;
+  throw new ConfigurationError(`${place}: there is no ${noun} named ${JSON.stringify(name)}; ${fix}.`);
+}
+
+/** One app's tools and plans, from however many times the module was registered. */
+export class ToolCatalogue {
+  readonly settings = new Map<string, ParsedTool>();
+  readonly plans = new Map<string, (input: never) => Plan>();
+  private tools: Map<string, Task> | undefined;
+
+  private constructor(private readonly runtime: Runtime) {}
+
+  static of(runtime: Runtime): ToolCatalogue {
+    if (!catalogues.has(runtime)) catalogues.set(runtime, new ToolCatalogue(runtime));
+    return catalogues.get(runtime)!;
+  }
+
+  /** Finds the tools among the app's methods, the first time that it is asked. */
+  load(methods: () => readonly ProvidedMethod[], reporter: FailureReporter): ReadonlyMap<string, Task> {
+    if (this.tools) return this.tools;
+    const tools = new Map<string, Task>();
+    for (const provided of methods()) {
+      const task = toolOf(provided, reporter);
+      if (!task) continue;
+      const place = `@Tool "${task.name}" on ${provided.operation.name}`;
+      if (tools.has(task.name))
+        throw new ConfigurationError(`${place}: another method has this id; rename one.`);
+      if (!provided.isSingleton)
+        throw new ConfigurationError(
+          `${place}: its provider is request-scoped or transient; move it to a singleton.`,
+        );
+      if (task.callbackWithinMs !== undefined && !this.runtime.jobs.connect)
+        this.runtime.jobs.queueFor(place);
+      tools.set(task.name, task);
+      this.runtime.jobs.registerTask('tool', task);
+    }
+    for (const id of this.settings.keys()) lookUp(tools, 'tool', id, 'ToolsModule.register');
+    return (this.tools = tools);
+  }
+}
+
+function toolOf(provided: ProvidedMethod, reporter: FailureReporter): Task | undefined {
+  const { tool, idempotent } = provided.operation;
+  if (!tool) return undefined;
+  return {
+    name: tool.id,
+    idempotent,
+    callbackWithinMs: tool.callbackWithinMs,
+    async invoke(args, options) {
+      const { ending, call } = await invokeMethod(provided, args, options);
+      if (ending.ok) return ending;
+      const { error: cause } = ending;
+      const facts = {
+        attempts: call?.failure?.context.attempts ?? call?.attempts ?? 0,
+        elapsedMs: Math.round(call?.elapsedMs ?? 0),
+      };
+      return {
+        ...ending,
+        error: new ToolExecutionException({
+          tool: tool.id,
+          code: reporter.answerTo(cause).code,
+          cause,
+          ...facts,
+        }),
+      };
+    },
+  };
+}

@@ -1,0 +1,74 @@
+import { type DynamicModule, Module } from '@nestjs/common';
+import { z } from 'zod';
+import { isObject } from '../../core/src/classify/thrown-value.js';
+import { ConfigurationError } from '../../core/src/options/configuration-error.js';
+import { parseOptions, settingsObject } from '../../core/src/options/parse-options.js';
+import { callback, name, option } from '../../core/src/options/values.js';
+import { Runtime } from '../../core/src/runtime/runtime.js';
+import { Binder } from '../../nest/src/binding/binder.js';
+import { FailureReporter } from '../../nest/src/errors/failure-reporter.js';
+import type { Plan } from './plan/plan.js';
+import { ToolCatalogue } from './tool-catalogue.js';
+import { ToolExecutor } from './tool-executor.js';
+import { parseToolSettings, type ToolSettings } from './tool.settings.js';
+
+/** What `ToolsModule.register()` accepts. */
+export interface ToolsModuleOptions {
+  /** Settings by tool id, or a list of plain JSON objects that each have a `tool_id`. */
+  readonly tools?: Readonly<Record<string, ToolSettings>> | readonly object[];
+  /** The plans that `submitPlan` can name. Each must give the same steps for the same input. */
+  readonly plans?: Readonly<Record<string, (input: never) => Plan>>;
+}
+
+const PLACE = 'ToolsModule.register';
+
+const optionsSchema = settingsObject({
+  tools: option('use a list of settings, or an object of them by tool id', (input) =>
+    isObject(input) ? input : undefined,
+  ),
+  plans: z.record(z.string(), callback<(input: never) => Plan>(), 'use an object with a function per plan'),
+});
+
+/** Makes `ToolExecutor` injectable. It is global, and needs `ResilienceModule.forRoot()`. */
+@Module({})
+export class ToolsModule {
+  static register(options: ToolsModuleOptions = {}): DynamicModule {
+    const useFactory = (
+      runtime: Runtime | undefined,
+      binder: Binder,
+      reporter: FailureReporter,
+    ): ToolExecutor => {
+      if (!runtime) throw new ConfigurationError(`${PLACE}: import ResilienceModule.forRoot() too.`);
+      addTo(ToolCatalogue.of(runtime), options);
+      return new ToolExecutor(runtime, binder, reporter);
+    };
+    const inject = [Runtime, Binder, FailureReporter].map((token) => ({ token, optional: true }));
+    return {
+      module: ToolsModule,
+      global: true,
+      providers: [{ provide: ToolExecutor, inject, useFactory }],
+      exports: [ToolExecutor],
+    };
+  }
+}
+
+function addTo(catalogue: ToolCatalogue, options: ToolsModuleOptions): void {
+  const { tools = [], plans = {} } = parseOptions(optionsSchema, options, PLACE);
+  for (const [id, settings] of entriesOf(tools))
+    addOnce(catalogue.settings, 'tool', id, parseToolSettings(settings, `The tool "${id}"`));
+  for (const [id, plan] of Object.entries(plans)) addOnce(catalogue.plans, 'plan', id, plan);
+}
+
+function entriesOf(tools: object): (readonly [string, unknown])[] {
+  const list: unknown[] | undefined = Array.isArray(tools) ? tools : 'tool_id' in tools ? [tools] : undefined;
+  if (!list) return Object.entries(tools);
+  return list.map((entry, index) => {
+    const { tool_id, toolId, id, ...settings } = (entry ?? {}) as Record<string, unknown>;
+    return [parseOptions(name, tool_id ?? toolId ?? id, `${PLACE}: tool_id of tools[${index}]`), settings];
+  });
+}
+
+function addOnce<Value>(known: Map<string, Value>, noun: string, id: string, value: Value): void {
+  if (known.has(id)) throw new ConfigurationError(`${PLACE}: the ${noun} "${id}" is given twice; keep one.`);
+  known.set(id, value);
+}
