@@ -10,8 +10,11 @@ export function resilienceOptions(redis: Redis | undefined): ResilienceModuleOpt
     store: redis && redisStore(redis, { prefix: 'shop' }),
     jobs: redis && bullJobs({ connection: redis, prefix: 'shop' }),
     shedding: process.env.SHEDDING === 'off' ? undefined : { maxEventLoopDelay: '50ms' },
+    // Generous, since every demo customer has the same address.
+    routeLimit: { limit: 5_000, per: '1s', by: 'user', algorithm: 'token-bucket' },
     policies: {
-      payments: { timeout: '1s', retry: {}, circuitBreaker: { shared: true } },
+      payments: { timeout: '1s', retry: {}, circuitBreaker: { shared: true, window: 20, openFor: '10s' } },
+      inventory: { circuitBreaker: { openFor: '10s' } },
       critical: { bulkhead: { maxConcurrent: 50 } },
       normal: { bulkhead: { maxConcurrent: 30 } },
       background: { bulkhead: { maxConcurrent: 20 } },

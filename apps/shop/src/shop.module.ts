@@ -1,6 +1,9 @@
 import { Module } from '@nestjs/common';
 import { ResilienceModule } from 'nestjs-breakwater';
+import { DashboardModule } from 'nestjs-breakwater/dashboard';
+import { PrometheusMetricsModule } from 'nestjs-breakwater/prometheus';
 import { ToolsModule } from 'nestjs-breakwater/tools';
+import { register } from 'prom-client';
 import { CheckoutController } from './checkout/checkout.controller.js';
 import { checkoutPlan } from './checkout/checkout.plan.js';
 import { InventoryClient } from './clients/inventory.client.js';
@@ -9,6 +12,8 @@ import { PaymentsClient } from './clients/payments.client.js';
 import { RecommendationsClient } from './clients/recommendations.client.js';
 import { DemoController } from './demo/demo.controller.js';
 import { Dependencies } from './demo/dependencies.js';
+import { LoopbackGuard } from './demo/loopback.guard.js';
+import { MetricsController } from './metrics.controller.js';
 import { ProductsController } from './products.controller.js';
 
 import { OptionalRedis, RedisModule } from './redis.module.js';
@@ -23,9 +28,17 @@ import { ShippingController } from './shipping.controller.js';
       useFactory: ({ client }: OptionalRedis) => resilienceOptions(client),
     }),
     ToolsModule.register({ plans: { checkout: checkoutPlan } }),
+    PrometheusMetricsModule.register({ registry: register }),
+    DashboardModule.register({ guard: LoopbackGuard }),
     RedisModule,
   ],
-  controllers: [CheckoutController, ProductsController, ShippingController, DemoController],
+  controllers: [
+    CheckoutController,
+    ProductsController,
+    ShippingController,
+    MetricsController,
+    DemoController,
+  ],
   providers: [
     { provide: Dependencies, useFactory: () => Dependencies.start() },
     InventoryClient,

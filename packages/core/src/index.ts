@@ -30,6 +30,7 @@ export { detached } from './context/detached.js';
 export { currentRequestId } from './context/scope.js';
 
 export type { BulkheadOptions } from './bulkhead/bulkhead.options.js';
+export type { FaultOptions } from './chaos/fault.options.js';
 export type { CircuitBreakerOptions } from './circuit-breaker/circuit-breaker.options.js';
 export type { CircuitHandle, CircuitState } from './circuit-breaker/circuit-handle.js';
 export type { FallbackHandler, FallbackOptions } from './fallback/fallback.options.js';

@@ -5,6 +5,10 @@ export { ResilienceModule } from './resilience.module.js';
 export type { ResilienceModuleAsyncOptions, ResilienceModuleOptions } from './resilience.options.js';
 export { type ExecuteOptions, ResilienceService } from './resilience.service.js';
 
+export type { AuditReport, Finding } from './audit/audit-report.js';
+export { METRICS_EXPORTER } from './audit/auditor.js';
+export { describeError } from './log/log-entry.js';
+
 export { Bulkhead } from './decorators/bulkhead.decorator.js';
 export { CircuitBreaker } from './decorators/circuit-breaker.decorator.js';
 export { Fallback } from './decorators/fallback.decorator.js';

@@ -57,6 +57,7 @@ export class Installer implements OnModuleInit, OnModuleDestroy, OnApplicationSh
 
   onModuleDestroy(): void {
     this.runtime.closing.raise();
+    this.runtime.chaos.endAll();
   }
 
   onApplicationShutdown(): void {

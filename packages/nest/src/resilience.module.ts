@@ -3,6 +3,7 @@ import { APP_INTERCEPTOR } from '@nestjs/core';
 import { DeadLetters } from '../../core/src/jobs/dead-letters.js';
 import { ConfigurationError } from '../../core/src/options/configuration-error.js';
 import { Runtime } from '../../core/src/runtime/runtime.js';
+import { Auditor } from './audit/auditor.js';
 import { Binder } from './binding/binder.js';
 import { BINDER } from './binding/instance-binding.js';
 import { FailureReporter } from './errors/failure-reporter.js';
@@ -66,9 +67,9 @@ function moduleWith(settingsProvider: Provider): DynamicModule {
       {
         provide: FailureReporter,
         inject: [MODULE_SETTINGS, Runtime],
-        useFactory: ({ errors }: ModuleSettings, runtime: Runtime) =>
-          new FailureReporter(errors, (error) => runtime.diagnose(error)),
+        useFactory: ({ errors }: ModuleSettings, runtime: Runtime) => new FailureReporter(errors, runtime),
       },
+      Auditor,
       Binder,
       { provide: BINDER, useExisting: Binder },
       GlobalExceptionFilter,

@@ -30,6 +30,8 @@ export interface ResilienceModuleOptions {
   readonly store?: Store;
   /** The queue for submitted and deferred calls: `bullJobs()` from `/jobs`. Default: none. */
   readonly jobs?: Jobs;
+  /** Allows `ResilienceService.chaos.inject`. Default `false`. */
+  readonly chaos?: boolean;
   /** Installs a global `ValidationPipe` that reports full field paths. Default `false`. */
   readonly validation?: boolean | ValidationPipeOptions;
   /** How failures are answered and reported. */
@@ -59,6 +61,7 @@ const moduleSchema = settingsObject({
   shedding: sheddingSchema,
   store: storeOption,
   jobs: jobsOption,
+  chaos: boolean,
   validation: option('use true, false or the options of a ValidationPipe', (input) =>
     isObject(input) ? (input as ValidationPipeOptions) : toBoolean(input),
   ),

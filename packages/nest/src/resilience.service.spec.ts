@@ -119,7 +119,7 @@ it('lets no listener that throws change a call or end the process', async () => 
   service.events$.subscribe(async () => explode());
   service.events$.pipe(filter(() => true)).subscribe({ next: explode });
   service.events$.pipe(filter(explode)).subscribe();
-  service.events$.subscribe((event) => seen.push(event));
+  service.events$.subscribe((event) => event.type !== 'attempt' && seen.push(event));
 
   await expect(service.execute('stock', () => 'ok')).resolves.toBe('ok');
   await advance(10);

@@ -1,10 +1,13 @@
 import { Inject, Injectable, type OnModuleInit } from '@nestjs/common';
 import type { Observable } from 'rxjs';
 import { boundedKey } from '../../core/src/call/key-of.js';
+import type { FaultInjector } from '../../core/src/chaos/chaos.js';
 import type { CircuitHandle } from '../../core/src/circuit-breaker/circuit-handle.js';
 import { toVerdict, type Verdict } from '../../core/src/classify/verdict.js';
 import { ConfigurationError } from '../../core/src/options/configuration-error.js';
 import { nearestName } from '../../core/src/options/nearest-name.js';
+import { parseOptions } from '../../core/src/options/parse-options.js';
+import { fraction } from '../../core/src/options/values.js';
 import {
   functionWork,
   type GuardedFunction,
@@ -12,6 +15,8 @@ import {
 } from '../../core/src/policy/inline-policy.js';
 import type { ResilienceEvent } from '../../core/src/runtime/events.js';
 import { type ResilienceSnapshot, Runtime } from '../../core/src/runtime/runtime.js';
+import type { AuditReport } from './audit/audit-report.js';
+import { Auditor } from './audit/auditor.js';
 import { Binder } from './binding/binder.js';
 import { FunctionOperations } from './binding/function-operations.js';
 import { bind } from './binding/instance-binding.js';
@@ -30,20 +35,27 @@ export interface ExecuteOptions {
 export class ResilienceService implements OnModuleInit {
   /** Everything that the policies do. A subscriber that throws affects no call. */
   readonly events$: Observable<ResilienceEvent>;
+  /** Injects faults, if the module has `chaos: true`. */
+  readonly chaos: FaultInjector;
   private readonly operations: FunctionOperations;
 
   constructor(
     @Inject(Runtime) private readonly runtime: Runtime,
     @Inject(Binder) private readonly binder: Binder,
+    @Inject(Auditor) private readonly auditor: Auditor,
   ) {
     this.events$ = eventStream(runtime.events);
     this.operations = new FunctionOperations(runtime);
+    this.chaos = {
+      inject: (name, fault) => {
+        this.buildOperations();
+        return runtime.chaos.inject(name, fault);
+      },
+    };
   }
 
   async onModuleInit(): Promise<void> {
-    this.binder.providedMethods();
-    // After the decorators, whose inline options win.
-    for (const name of this.runtime.policies.keys()) this.operations.named(name, false);
+    this.buildOperations();
     await this.runtime.joinFleet();
   }
 
@@ -62,7 +74,7 @@ export class ResilienceService implements OnModuleInit {
 
   /** The breaker with this name, or an unnamed one by its `Class.method`. With `key`, that key's circuit. */
   breaker(name: string, key?: string): CircuitHandle {
-    if (this.runtime.policies.has(name)) this.operations.named(name, false);
+    if (!this.runtime.breakers.all().some((breaker) => breaker.name === name)) this.buildOperations();
     const breakers = this.runtime.breakers.all();
     const [found, twin] = breakers.filter((breaker) => breaker.name === name);
     if (found && !twin) return found.handle(key === undefined ? undefined : boundedKey(key));
@@ -87,9 +99,26 @@ export class ResilienceService implements OnModuleInit {
     return this.runtime.snapshot();
   }
 
+  /** Checks the running app against the resilience checklist, and lists each guarded method's effective settings. */
+  audit(): AuditReport {
+    return this.auditor.audit();
+  }
+
+  /** For tests and drills: shortens every wait between attempts to this share. At 0 there is none. */
+  setBackoffScale(scale: number): void {
+    this.runtime.backoffScale = parseOptions(fraction, scale, 'ResilienceService.setBackoffScale');
+  }
+
   /** Gives this app's policies to an instance that Nest did not construct, such as a scoped factory's. */
   bind<Instance extends object>(instance: Instance): Instance {
     bind(instance, this.binder);
     return instance;
+  }
+
+  /** Also on demand, for a testing module that was never started. */
+  private buildOperations(): void {
+    this.binder.providedMethods();
+    // After the decorators, whose inline options win.
+    for (const name of this.runtime.policies.keys()) this.operations.named(name, false);
   }
 }

@@ -129,7 +129,9 @@ describeWithRedis('a fleet', () => {
 
   it('does not blame Redis for a stall of its own', async () => {
     const { passed, service, logs } = await startMember(await startRedis());
-    service.events$.subscribe(() => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 300));
+    service.events$.subscribe(
+      ({ type }) => type === 'rejected' && Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 300),
+    );
     await passed('a', 7);
     expect([service.snapshot().store, logs.warnings]).toEqual(['up', []]);
   });

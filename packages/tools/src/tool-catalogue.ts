@@ -31,7 +31,7 @@ export function lookUp<Found>(
 export class ToolCatalogue {
   readonly settings = new Map<string, ParsedTool>();
   readonly plans = new Map<string, (input: never) => Plan>();
-  private tools: Map<string, Task> | undefined;
+  tools: ReadonlyMap<string, Task> | undefined;
 
   private constructor(private readonly runtime: Runtime) {}
 
@@ -40,11 +40,10 @@ export class ToolCatalogue {
     return catalogues.get(runtime)!;
   }
 
-  /** Finds the tools among the app's methods, the first time that it is asked. */
-  load(methods: () => readonly ProvidedMethod[], reporter: FailureReporter): ReadonlyMap<string, Task> {
-    if (this.tools) return this.tools;
+  /** Finds the tools among the app's methods. */
+  load(methods: readonly ProvidedMethod[], reporter: FailureReporter): ReadonlyMap<string, Task> {
     const tools = new Map<string, Task>();
-    for (const provided of methods()) {
+    for (const provided of methods) {
       const task = toolOf(provided, reporter);
       if (!task) continue;
       const place = `@Tool "${task.name}" on ${provided.operation.name}`;

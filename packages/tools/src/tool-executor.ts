@@ -32,7 +32,8 @@ export class ToolExecutor<Tools extends ToolSignatures<Tools> = UntypedTools> {
   }
 
   onModuleInit(): void {
-    const { runtime, reporter, tools } = this;
+    const { runtime, reporter } = this;
+    const tools = this.catalogue.load(this.binder.providedMethods(), reporter);
     for (const [name, makePlan] of this.catalogue.plans)
       runtime.jobs.register('plan', name, planTarget(name, makePlan, tools, { runtime, reporter }));
   }
@@ -100,7 +101,8 @@ export class ToolExecutor<Tools extends ToolSignatures<Tools> = UntypedTools> {
   }
 
   private get tools(): ReadonlyMap<string, Task> {
-    return this.catalogue.load(() => this.binder.providedMethods(), this.reporter);
+    // Loaded here for a testing module that was never started.
+    return this.catalogue.tools ?? this.catalogue.load(this.binder.providedMethods(), this.reporter);
   }
 
   private async enqueue(

@@ -1,5 +1,5 @@
 import { Injectable } from '@nestjs/common';
-import { Bulkhead, CircuitBreaker, DomainException, Retry, Timeout } from 'nestjs-breakwater';
+import { Bulkhead, CircuitBreaker, DomainException, Fallback, Retry, Timeout } from 'nestjs-breakwater';
 import { createFetch, type GuardedFetch } from 'nestjs-breakwater/http';
 import { Tool } from 'nestjs-breakwater/tools';
 import { Dependencies } from '../demo/dependencies.js';
@@ -24,6 +24,7 @@ export class InventoryClient {
     this.fetch = createFetch({ baseUrl: inventory.url, forwardRequestId: true });
   }
 
+  @Fallback({ stale: { key: (sku: string) => sku, maxAge: '1m' } })
   @Retry({ idempotent: true })
   @CircuitBreaker({ name: 'inventory' })
   @Bulkhead({ name: 'normal' })

@@ -1,4 +1,5 @@
 import { Injectable } from '@nestjs/common';
+import { CircuitBreaker } from 'nestjs-breakwater';
 import { createFetch, type GuardedFetch } from 'nestjs-breakwater/http';
 import { Tool } from 'nestjs-breakwater/tools';
 import { Dependencies } from '../demo/dependencies.js';
@@ -11,7 +12,8 @@ export class MailClient {
     this.fetch = createFetch({ baseUrl: mail.url });
   }
 
-  @Tool('send_receipt', { timeout: '1s', circuitBreaker: {} })
+  @Tool('send_receipt', { timeout: '1s' })
+  @CircuitBreaker({ name: 'mail', window: 20, openFor: '10s' })
   async sendReceipt(receipt: { orderId: string; chargeId: string }): Promise<void> {
     await (await this.fetch('/receipts', { method: 'POST', body: JSON.stringify(receipt) })).text();
   }

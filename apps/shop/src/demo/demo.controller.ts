@@ -15,6 +15,18 @@ const MOODS = new Map<string, (server: FlakyServer) => unknown>([
 export class DemoController {
   constructor(private readonly dependencies: Dependencies) {}
 
+  @Get()
+  controls(): string {
+    const button = (name: string, mood: string): string =>
+      `<button formaction="/demo/${name}/${mood}">${mood}</button>`;
+    const rows = DEPENDENCY_NAMES.map(
+      (name) => `<p>${[...MOODS.keys()].map((mood) => button(name, mood)).join(' ')} ${name}</p>`,
+    );
+    return `<!doctype html><title>Break the shop</title><h1>Break the shop</h1>
+      <p>Press a button, and watch <a href="/breakwater" target="_blank">the dashboard</a>.</p>
+      <form method="post" target="answer">${rows.join('')}</form><iframe name="answer" title="Answer" height="60"></iframe>`;
+  }
+
   @Post(':dependency/:mood')
   async setMood(@Param('dependency') dependency: string, @Param('mood') mood: string): Promise<object> {
     const name = DEPENDENCY_NAMES.find((known) => known === dependency);

@@ -48,6 +48,8 @@ export class Lease {
 /** A counting semaphore with a bounded line. It knows nothing of calls. */
 export class Pool {
   private running = 0;
+  /** Injected faults that leave no slot free. */
+  private exhaustions = 0;
   private readonly line = new Line<Waiter>();
 
   constructor(
@@ -60,7 +62,7 @@ export class Pool {
   }
 
   tryAcquire(): Lease | undefined {
-    if (this.running >= this.settings.maxConcurrent) return undefined;
+    if (this.exhaustions > 0 || this.running >= this.settings.maxConcurrent) return undefined;
     this.running += 1;
     return new Lease(this, this);
   }
@@ -72,12 +74,29 @@ export class Pool {
 
   /** A freed slot goes straight to the first waiter, so that no newcomer can overtake it. */
   takeBack(): void {
-    const next = this.line.first;
-    if (next) next(new Lease(this, this));
-    else this.running -= 1;
+    this.running -= 1;
+    this.admitWaiters();
+  }
+
+  /** Returns the function that frees the slots again. Call it once. */
+  exhaust(): () => void {
+    this.exhaustions += 1;
+    return () => {
+      this.exhaustions -= 1;
+      this.admitWaiters();
+    };
   }
 
   snapshot(): PoolSnapshot {
-    return { name: this.name, running: this.running, queued: this.line.length, ...this.settings };
+    const running = this.exhaustions > 0 ? this.settings.maxConcurrent : this.running;
+    return { name: this.name, running, queued: this.line.length, ...this.settings };
+  }
+
+  private admitWaiters(): void {
+    for (let next = this.line.first; next; next = this.line.first) {
+      const lease = this.tryAcquire();
+      if (!lease) return;
+      next(lease);
+    }
   }
 }

@@ -22,6 +22,8 @@ export class Attempt implements Scope {
   circuit: object | undefined;
   /** The bulkhead slot, which is freed when the method really ends. */
   lease: Lease | undefined;
+  /** An injected fault, which runs first and may keep the method from running. */
+  prelude: (() => Promise<void>) | undefined;
   /** Stops work that needs no signal for it, such as a subscription. */
   onAbort: ((reason: unknown) => void) | undefined;
 
@@ -84,7 +86,7 @@ export class Attempt implements Scope {
     return new Promise((resolve, reject) => {
       this.fail = reject;
       const onValue = (value: unknown): void => {
-        this.fail = undefined;
+        if (this.fail) this.succeed();
         if (!this.outlivesOutcome) this.end();
         resolve(value);
       };
@@ -93,7 +95,9 @@ export class Attempt implements Scope {
         this.end();
       };
       try {
-        Promise.resolve(runInScope(this, () => call.work.run(this))).then(onValue, onError);
+        Promise.resolve(
+          runInScope(this, () => this.prelude?.().then(() => call.work.run(this)) ?? call.work.run(this)),
+        ).then(onValue, onError);
       } catch (error) {
         onError(error);
       }
@@ -117,7 +121,7 @@ export class Attempt implements Scope {
   /** For a stream that has given its first value: it has succeeded, and runs untimed until `end()`. */
   keepRunning(): void {
     this.outlivesOutcome = true;
-    this.fail = undefined;
+    this.succeed();
     this.expiresAt = this.call.expiresAt = Infinity;
   }
 
@@ -163,11 +167,19 @@ export class Attempt implements Scope {
     return test(this) ? this : this.findCaller(test);
   }
 
+  private succeed(): void {
+    this.fail = undefined;
+    if (this.call.isObserved)
+      this.call.emit({ type: 'attempt', attempt: this.number, elapsedMs: this.elapsedMs });
+  }
+
   private reject(error: unknown): void {
     const { fail } = this;
     if (!fail) return;
     this.fail = undefined;
     this.call.noteFailedAttempt(error, this.ledger?.find(error));
+    const failure = { error, kind: this.call.kindOf(error) };
+    this.call.emit({ type: 'attempt', attempt: this.number, elapsedMs: this.elapsedMs, failure });
     fail(error);
   }
 }

@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { type Delivery, type Diagnosis, worstDelivery } from '../classify/verdict.js';
+import { type Delivery, type Diagnosis, type FailureKind, worstDelivery } from '../classify/verdict.js';
 import { currentScope, type RequestContext, type Scope } from '../context/scope.js';
 import type { RefusalException } from '../exceptions/refusal.exception.js';
 import type { FailureRecord } from '../failure/failure-ledger.js';
@@ -97,6 +97,16 @@ export class Call {
 
   get elapsedMs(): number {
     return now() - this.startedAt;
+  }
+
+  /** With nobody listening, no event need be built. */
+  get isObserved(): boolean {
+    return this.operation.runtime.events.observed;
+  }
+
+  /** A caller's abort is a cancellation, whatever its reason looks like. */
+  kindOf(error: unknown): FailureKind {
+    return this.aborted?.by === 'caller' ? 'cancelled' : this.diagnose(error).kind;
   }
 
   beginNextAttempt(): void {

@@ -1,4 +1,5 @@
 import { reportFailure } from '../failure/report-failure.js';
+import type { EffectiveSettings } from '../policy/effective-settings.js';
 import type { Runtime } from '../runtime/runtime.js';
 import { Call, type Work } from './call.js';
 import { followSignal } from './follow-signal.js';
@@ -22,6 +23,7 @@ export interface OperationTraits {
   readonly describeArgs: ((...args: never[]) => unknown) | undefined;
   readonly defers: boolean;
   readonly tool: ToolTraits | undefined;
+  readonly settings: EffectiveSettings;
 }
 
 /** A guarded method: its chain of policies, built once and run for every call. */
@@ -32,6 +34,7 @@ export class Operation implements OperationTraits {
   readonly describeArgs: OperationTraits['describeArgs'];
   readonly defers: boolean;
   readonly tool: ToolTraits | undefined;
+  readonly settings: EffectiveSettings;
   private readonly chain: Next;
 
   constructor(
@@ -45,6 +48,7 @@ export class Operation implements OperationTraits {
     this.describeArgs = traits.describeArgs;
     this.defers = traits.defers;
     this.tool = traits.tool;
+    this.settings = traits.settings;
     this.chain = chainOf(interceptors);
   }
 
@@ -60,7 +64,7 @@ export class Operation implements OperationTraits {
 
     return (call.aborted ? Promise.reject(call.aborted.reason) : this.chain(call)).then(
       (value) => {
-        if (!call.failure && this.runtime.events.observed) {
+        if (!call.failure && call.isObserved) {
           call.emit({ type: 'success', attempts: call.attempts, elapsedMs: call.elapsedMs });
         }
         this.finish(call, unfollow);

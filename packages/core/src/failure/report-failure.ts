@@ -22,7 +22,7 @@ export function reportFailure(call: Call, error: unknown): void {
   call.failure = { error, context: contextOf(call), retriesSpent: call.retriesSpent };
   // An inherited abort is the caller's own failure, which the caller records.
   if (!(call.parent && call.aborted?.by === 'caller')) file(call, call.failure);
-  const kind = call.aborted?.by === 'caller' ? 'cancelled' : call.diagnose(error).kind;
+  const kind = call.kindOf(error);
   call.emit({ type: 'failure', error, kind, attempts: call.attempts, elapsedMs: call.elapsedMs });
 }
 

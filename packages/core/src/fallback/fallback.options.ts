@@ -104,3 +104,9 @@ export const fallbackSchema = z.preprocess(
 );
 
 export type ParsedFallback = z.output<typeof fallbackSchema>;
+
+export type FallbackKind = 'method' | 'function' | 'value' | 'stale' | 'defer';
+
+export function fallbackKindOf({ method, handler, stale, defer }: ParsedFallback): FallbackKind {
+  return method ? 'method' : handler ? 'function' : stale ? 'stale' : defer ? 'defer' : 'value';
+}

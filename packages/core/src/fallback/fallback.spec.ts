@@ -54,7 +54,7 @@ it('emits an event for every use, and warns once a minute', async () => {
   const policy = withFallback({ value: 1 }, { logger });
   policy.onEvent(({ type }) => types.push(type));
   for (const wait of [0, 0, 0, 60_000]) await advance(wait).then(() => policy.execute(failWith(outage())));
-  expect(types.join(' ')).toBe('failure fallback '.repeat(4).trim());
+  expect(types.join(' ')).toBe('attempt failure fallback '.repeat(4).trim());
   expect(logger.warn.mock.calls).toEqual([
     [expect.stringContaining('its fallback answered')],
     [expect.stringContaining('2 more times')],

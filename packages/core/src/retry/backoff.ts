@@ -24,7 +24,8 @@ export function waitAfter(
   return verdict.decision === 'RETRY_WITH_DELAY' ? Math.max(wait, SHORTEST_THROTTLED_WAIT_MS) : wait;
 }
 
-function plainWait(attempt: number, error: unknown, settings: RetrySettings): number {
+/** The wait before jitter and the cap. */
+export function plainWait(attempt: number, error: unknown, settings: RetrySettings): number {
   const { backoff, delay } = settings;
   if (backoff === 'fixed') return delay;
   if (backoff === 'incremental') return delay + settings.increment * (attempt - 1);

@@ -16,7 +16,7 @@ export class RetryBudget {
   private readonly calls = new RollingCounter(SPAN_MS);
   private readonly retries = new RollingCounter(SPAN_MS);
 
-  constructor(private readonly settings: BudgetSettings) {}
+  constructor(readonly settings: BudgetSettings) {}
 
   countCall(at: number): void {
     this.calls.add(at);

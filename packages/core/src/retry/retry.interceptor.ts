@@ -91,9 +91,11 @@ export class RetryInterceptor implements Interceptor {
   /** Waits, and says whether the next attempt is still worth making. */
   private async backOff(call: Call, failure: unknown, delayMs: number): Promise<boolean> {
     call.emit({ type: 'retry', error: failure, attempt: call.attempt.number, delayMs }, this.policy);
+    const { backoffScale } = call.operation.runtime;
+    if (backoffScale === 0) return true;
     const halted = await call.waitFor<WithheldReason | undefined>((done) => {
       const stops = haltsOf(call).map(([reason, flag]) => flag?.watch(() => done(reason)));
-      stops.push(startTimer(delayMs, () => done(undefined)));
+      stops.push(startTimer(delayMs * backoffScale, () => done(undefined)));
       return () => stops.forEach((stop) => stop?.());
     });
     if (halted) this.withhold(call, halted, giveUp(call, failure));

@@ -28,6 +28,13 @@ export type CallEventDetails =
       readonly attempts: number;
       readonly elapsedMs: number;
     }
+  | {
+      /** One run of the method has its outcome. */
+      readonly type: 'attempt';
+      readonly attempt: number;
+      readonly elapsedMs: number;
+      readonly failure?: { readonly error: unknown; readonly kind: FailureKind };
+    }
   | { readonly type: 'retry'; readonly error: unknown; readonly attempt: number; readonly delayMs: number }
   | { readonly type: 'retry-withheld'; readonly error: unknown; readonly reason: WithheldReason }
   | { readonly type: 'timeout'; readonly scope: 'attempt' | 'total'; readonly timeoutMs: number }
@@ -53,8 +60,19 @@ type JobEventDetails =
   | { readonly type: 'queued'; readonly ticket: string }
   | { readonly type: 'dead-letter'; readonly ticket: string; readonly code: string };
 
+/** A request or message was answered with the envelope. `operation` is its route or handler. */
+interface AnswerEventDetails {
+  readonly type: 'error-answer';
+  readonly error: unknown;
+  readonly kind: FailureKind;
+  readonly status: number;
+  readonly code: string;
+}
+
 /** Something that a policy did. Each call ends in one `success` or one `failure`. */
-export type ResilienceEvent = (CallEventDetails | CircuitEventDetails | JobEventDetails) & {
+export type ResilienceEvent = (
+  CallEventDetails | CircuitEventDetails | JobEventDetails | AnswerEventDetails
+) & {
   /** The policy's name, or else the operation. */
   readonly policy: string;
   /** `Class.method`. A change of circuit that no call caused has the policy here. */

@@ -1,6 +1,7 @@
 import type { PoolSettings } from '../bulkhead/bulkhead.options.js';
 import { Pool, type PoolSnapshot } from '../bulkhead/pool.js';
 import { Flag } from '../call/flag.js';
+import { Chaos } from '../chaos/chaos.js';
 import { Breaker } from '../circuit-breaker/breaker.js';
 import type { CircuitSettings } from '../circuit-breaker/circuit-breaker.options.js';
 import type { CircuitSnapshot } from '../circuit-breaker/circuit-handle.js';
@@ -27,6 +28,7 @@ export interface RuntimeSettings {
   readonly classifiers?: readonly Classifier[];
   readonly maxConcurrentRetries?: number;
   readonly store?: Store;
+  readonly chaos?: boolean;
 }
 
 /** The present state of every breaker, bulkhead and rate limit. */
@@ -36,6 +38,9 @@ export interface ResilienceSnapshot {
   readonly rateLimits: readonly LimitSnapshot[];
   /** Whether the store is answering, where there is one. */
   readonly store: 'up' | 'down' | undefined;
+  readonly hasQueue: boolean;
+  /** The names that a fault is being injected into. */
+  readonly faults: readonly string[];
   /** The calls that are waiting to retry, or retrying. */
   readonly retrying: number;
 }
@@ -71,6 +76,8 @@ export class Runtime {
   );
   readonly retryCapacity: RetryCapacity;
   readonly jobs = new JobBoard();
+  readonly chaos: Chaos;
+  backoffScale = 1;
 
   private readonly fleet: FleetLink | undefined;
   private readonly sharedCircuits: SharedCircuits[] = [];
@@ -81,6 +88,7 @@ export class Runtime {
     this.defaults = settings.defaults ?? {};
     this.policies = new Map(Object.entries(settings.policies ?? {}));
     this.warnings = new Warnings(logger);
+    this.chaos = new Chaos(settings.chaos === true, this.warnings);
     this.fleet = settings.store && new FleetLink(settings.store, this.warnings);
     this.retryCapacity = new RetryCapacity(settings.maxConcurrentRetries);
     this.classifier =
@@ -111,6 +119,8 @@ export class Runtime {
       bulkheads: this.pools.all().map((pool) => pool.snapshot()),
       rateLimits: this.limits.all().map((limit) => limit.snapshot()),
       store: this.fleet && (this.fleet.isUp ? 'up' : 'down'),
+      hasQueue: this.jobs.connect !== undefined,
+      faults: this.chaos.activeNames,
       retrying: this.retryCapacity.retrying,
     };
   }

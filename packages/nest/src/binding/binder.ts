@@ -31,12 +31,17 @@ export class Binder implements BindingSource {
   /** By instance for a singleton, and by prototype for what is made again and again. */
   private readonly bindings = new WeakMap<object, Binding>();
 
+  private isStarted = false;
   private provided: ProvidedMethod[] | undefined;
 
   constructor(
     @Inject(Runtime) private readonly runtime: Runtime,
     @Inject(ModulesContainer) private readonly modules: ModulesContainer,
   ) {}
+
+  onModuleInit(): void {
+    this.isStarted = true;
+  }
 
   bindingFor(instance: object): Binding {
     const prototype = Object.getPrototypeOf(instance) as object;
@@ -70,14 +75,21 @@ export class Binder implements BindingSource {
       }
     }
     if (faults.size > 0) throw new ConfigurationError([...faults].join('\n'));
-    return (this.provided = provided);
+    // Asked from a constructor, some providers do not exist yet, so only a started app's list is final.
+    if (this.isStarted) this.provided = provided;
+    return provided;
   }
 
   /** Each singleton, and the prototype of each scoped class, with whether it is a singleton. */
   private subjects(): Map<object, boolean> {
     const subjects = new Map<object, boolean>();
     for (const registration of this.registrations()) {
-      const isSingleton = registration.isDependencyTreeStatic() && !registration.isTransient;
+      // Before the start, a class's instance may still be Nest's placeholder, and its scope not yet known.
+      const isReady =
+        this.isStarted || !prototypeOf(registration) || this.bindings.has(registration.instance as object);
+      if (!isReady) continue;
+      const isSingleton =
+        !this.isStarted || (registration.isDependencyTreeStatic() && !registration.isTransient);
       const subject = isSingleton ? registration.instance : prototypeOf(registration);
       if (typeof subject === 'object' && subject !== null) subjects.set(subject, isSingleton);
     }

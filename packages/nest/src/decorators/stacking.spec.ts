@@ -42,8 +42,8 @@ it('behaves the same in all 120 orders of five decorators', async () => {
   const stories = [];
   for (const Client of classes) {
     const [story, start] = [[], performance.now()];
-    const listening = resilience.events$.subscribe(({ type }) =>
-      story.push(`${type}@${performance.now() - start}`),
+    const listening = resilience.events$.subscribe(
+      ({ type }) => type !== 'attempt' && story.push(`${type}@${performance.now() - start}`),
     );
     const first = watch(app.get(Client).call());
     await advance(200);

@@ -1,9 +1,10 @@
-import { Logger } from '@nestjs/common';
+import { ConsoleLogger, Logger } from '@nestjs/common';
 import { diagnose } from '../../../core/src/classify/classify.js';
 import { causeChain, readText } from '../../../core/src/classify/thrown-value.js';
 import type { Diagnosis } from '../../../core/src/classify/verdict.js';
 import { currentRequestId, runInScope, type Scope } from '../../../core/src/context/scope.js';
 import { unwrapTool } from '../../../core/src/exceptions/tool-execution.exception.js';
+import type { Runtime } from '../../../core/src/runtime/runtime.js';
 import { errorClassName } from '../../../core/src/runtime/warnings.js';
 import { LOG_CONTEXT } from '../log-context.js';
 import { cleanText } from '../log/clean-text.js';
@@ -33,7 +34,8 @@ export class FailureReporter {
 
   constructor(
     readonly options: ErrorOptions & { readonly filter?: boolean } = {},
-    private readonly diagnoseError: (error: unknown) => Diagnosis = diagnose,
+    /** Missing for a filter that is used without the module. */
+    private readonly runtime?: Runtime,
   ) {
     refuseDuplicateCodes(options.codes ?? []);
     this.texts = new Map(Object.entries(options.messages ?? {}));
@@ -59,6 +61,14 @@ export class FailureReporter {
     if (isRoutine) attempt(() => this.logger.debug(summaryOf(label, report)));
     else runInScope(scope, () => this.raise(label, report));
 
+    if (this.runtime?.events.observed)
+      this.runtime.events.emit({
+        type: 'error-answer',
+        ...report,
+        policy: code,
+        operation: cleanText(label),
+      });
+
     const retriesSpent = diagnosis.retriesSpent === true || scope.failures.find(error)?.retriesSpent === true;
     return { status, code, message, details: toPlainJson(details), requestId, retryAfterMs, retriesSpent };
   }
@@ -70,8 +80,17 @@ export class FailureReporter {
     this.raise(label, { error, kind: diagnosis.kind, status, code, requestId: currentRequestId() });
   }
 
+  private diagnoseError(error: unknown): Diagnosis {
+    return this.runtime ? this.runtime.diagnose(error) : diagnose(error);
+  }
+
   private raise(label: string, report: ErrorReport): void {
-    attempt(() => this.logger.error(logEntryOf(summaryOf(label, report), report)));
+    attempt(() => {
+      const { stack, ...entry } = logEntryOf(summaryOf(label, report), report);
+      // Nest's own logger prints a separate stack well. nestjs-pino would take it for the message.
+      if (this.logger.localInstance instanceof ConsoleLogger) this.logger.error(entry, stack);
+      else this.logger.error({ ...entry, stack });
+    });
     new Promise((resolve) => resolve(this.options.onError?.(report))).catch((fault: unknown) =>
       attempt(() => this.logger.warn(`errors.onError threw ${errorClassName(fault)}${idTagOf(report)}`)),
     );

@@ -21,7 +21,10 @@ const MAX_MEMBERS = 5;
 const FRAME = /^\s+at .*(:\d+:\d+\)?|\(<anonymous>\)|\(native\)|\(index \d+\))$/;
 const PLAIN_CODE = /^[\w.-]{1,64}$/;
 
-export function logEntryOf(summary: string, { requestId, status, code, kind, error }: ErrorReport): object {
+export function logEntryOf(
+  summary: string,
+  { requestId, status, code, kind, error }: ErrorReport,
+): { readonly stack: string } {
   const context = failureContext(error);
   const [, ...causes] = errorsIn(error);
   return toPlainJson({
@@ -40,9 +43,9 @@ export function logEntryOf(summary: string, { requestId, status, code, kind, err
     chain: context?.chain,
     args: toPlainJson(context?.args),
     originalError: context && 'originalError' in context ? describe(context.originalError) : undefined,
-    // In the entry, not beside it: nestjs-pino would take a separate stack for the message.
+
     stack: stackOf(error),
-  }) as object;
+  }) as { stack: string };
 }
 
 /** The stack of the error and of its causes, with each message cleaned. */
@@ -63,12 +66,16 @@ function errorsIn(error: unknown): unknown[] {
   });
 }
 
+/** An error's class and its message, cleaned as for the log. Use it wherever an event's error is written down. */
+export function describeError(error: unknown): { readonly name: string; readonly message: string } {
+  return { name: nameOf(error), message: cleanMessageOf(error) };
+}
+
 function describe(error: unknown): object {
   const code = readText(error, 'code') ?? readInteger(error, 'code');
   const headers = answerIn(error)?.headers;
   return {
-    name: nameOf(error),
-    message: cleanMessageOf(error),
+    ...describeError(error),
     code: code !== undefined && PLAIN_CODE.test(String(code)) ? code : undefined,
     status: readInteger(error, 'upstreamStatus') ?? answerIn(error)?.status,
     // The id under which another service logged its side of the failure.

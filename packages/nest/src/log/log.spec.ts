@@ -112,8 +112,8 @@ it.each([{ json: true }, { colors: false }])(
     afterTest(() => write.mockRestore());
     thrown = new Error('No user x\n[Nest] 1 LOG forged\r\u2028\u001b[2K\n    at forged (/forged.js:1:1)');
     await get('/throw');
-    const [[output], ...others] = write.mock.calls;
-    expect(others).toEqual([]);
+    const output = write.mock.calls.map(([text]) => text).join('');
+    expect(output).toContain('log.spec');
     expect(
       output.split(/[\n\r\u2028]/).filter((line) => line.includes('forged') && !line.includes('No user x')),
     ).toEqual([]);

@@ -1,4 +1,4 @@
-import { SSE_METADATA } from '@nestjs/common/constants.js';
+import { EXCEPTION_FILTERS_METADATA, SSE_METADATA } from '@nestjs/common/constants.js';
 import { MetadataScanner, type ModulesContainer } from '@nestjs/core';
 import { ConfigurationError } from '../../../core/src/options/configuration-error.js';
 import { overlay, parseOptions } from '../../../core/src/options/parse-options.js';
@@ -23,6 +23,10 @@ export interface Route {
   readonly operation: string;
   readonly priority: PriorityLevel;
   readonly isEndless: boolean;
+  /** It has, or inherits, `@RateLimit(false)`. */
+  readonly isExempt: boolean;
+  /** It or its class has `@UseFilters`. */
+  readonly hasFilters: boolean;
   readonly beforeGuards: readonly RouteLimit[];
   readonly afterGuards: readonly RouteLimit[];
 }
@@ -85,6 +89,8 @@ export class RouteTable {
     return {
       operation,
       priority: parseOptions(prioritySchema, priority ?? 'normal', `@Priority on ${operation}`),
+      isExempt: exemptFrom >= 0,
+      hasFilters: [handler, type].some((target) => Reflect.hasMetadata(EXCEPTION_FILTERS_METADATA, target)),
       isEndless: Reflect.hasMetadata(SSE_METADATA, handler),
       // One caller's own limit first, so that its refusals never touch the allowance that all share.
       beforeGuards: limits

@@ -1,0 +1,95 @@
+import { createHash } from 'node:crypto';
+import {
+  type CanActivate,
+  Controller,
+  type DynamicModule,
+  Get,
+  Inject,
+  Module,
+  type ModuleMetadata,
+  Query,
+  Res,
+  type Type,
+  UseGuards,
+  VERSION_NEUTRAL,
+} from '@nestjs/common';
+import { Priority, ProgrammingException, RateLimit } from '../../../nest/src/index.js';
+import { DashboardState } from './dashboard-state.js';
+import { PAGE } from './page.generated.js';
+
+/** What `DashboardModule.register()` accepts. */
+export interface DashboardOptions {
+  /** Decides who may look. It is required, since the page shows failures and settings. */
+  readonly guard: Type<CanActivate> | CanActivate;
+  /** Default `'breakwater'`. */
+  readonly path?: string;
+  /** Modules that the guard's dependencies come from. */
+  readonly imports?: ModuleMetadata['imports'];
+}
+
+/** What Express's response and Fastify's reply have in common. */
+interface Reply {
+  header(name: string, value: string): unknown;
+  send(body: string): unknown;
+}
+
+const hashOf = (source: string): string => `'sha256-${createHash('sha256').update(source).digest('base64')}'`;
+
+const HTML = PAGE.html
+  .replace('<!-- style -->', () => `<style>${PAGE.css}</style>`)
+  .replace('<!-- script -->', () => `<script type="module">${PAGE.js}</script>`);
+const HEADERS = {
+  'content-security-policy': `default-src 'none'; connect-src 'self'; img-src data:; style-src ${hashOf(PAGE.css)}; script-src ${hashOf(PAGE.js)}; frame-ancestors 'none'`,
+  'cache-control': 'no-store',
+  'x-content-type-options': 'nosniff',
+};
+
+// Sent directly, so that no interceptor of the app's rewraps it.
+function send(reply: Reply, type: string, body: string): void {
+  for (const [name, value] of Object.entries({ ...HEADERS, 'content-type': `${type}; charset=utf-8` }))
+    reply.header(name, value);
+  reply.send(body);
+}
+
+/** One live, read-only page about this process. */
+@Module({})
+export class DashboardModule {
+  static register(options: DashboardOptions): DynamicModule {
+    const { guard, path = 'breakwater', imports } = options ?? {};
+    const guardLike = (typeof guard === 'function' ? guard.prototype : guard) as
+      Partial<CanActivate> | undefined;
+    if (typeof guardLike?.canActivate !== 'function') {
+      throw new ProgrammingException(
+        'DashboardModule.register: guard is missing or has no canActivate; pass a guard that admits only your operators.',
+      );
+    }
+
+    @Controller({ path, version: VERSION_NEUTRAL })
+    @UseGuards(guard)
+    @RateLimit(false)
+    @Priority('critical')
+    class DashboardController {
+      constructor(@Inject(DashboardState) private readonly state: DashboardState) {}
+
+      @Get()
+      page(@Res() reply: Reply): void {
+        send(reply, 'text/html', HTML);
+      }
+
+      @Get('data')
+      async data(@Res() reply: Reply, @Query('request_id') requestId: unknown): Promise<void> {
+        send(
+          reply,
+          'application/json',
+          JSON.stringify(await this.state.view(typeof requestId === 'string' ? requestId.trim() : '')),
+        );
+      }
+    }
+    return {
+      module: DashboardModule,
+      imports,
+      controllers: [DashboardController],
+      providers: [DashboardState],
+    };
+  }
+}

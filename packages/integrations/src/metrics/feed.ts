@@ -1,0 +1,35 @@
+import type { ResilienceEvent } from '../../../nest/src/index.js';
+import { type CounterMeasure, COUNTERS, type Labels } from './measures.js';
+
+const MAX_VALUES: Readonly<Record<string, number>> = { code: 100 };
+const DEFAULT_MAX_VALUES = 1_000;
+
+export interface Instruments {
+  counter(measure: CounterMeasure): (labels: Labels) => void;
+  duration(labels: Labels, seconds: number): void;
+}
+
+/** Returns the listener that turns events into measurements. */
+export function feed(instruments: Instruments): (event: ResilienceEvent) => void {
+  const counters = COUNTERS.map((measure) => ({ measure, add: instruments.counter(measure) }));
+  // An app can build a code from input, and that must not make series without end.
+  const seen = new Map<string, Set<string>>();
+  const bounded = (label: string, value: string): string => {
+    const values = seen.get(label) ?? new Set();
+    seen.set(label, values);
+    if (values.size < (MAX_VALUES[label] ?? DEFAULT_MAX_VALUES) && value.length <= 128) values.add(value);
+    return values.has(value) ? value : 'other';
+  };
+
+  return (event) => {
+    for (const { measure, add } of counters) {
+      const labels = measure.labelsOf(event);
+      if (labels)
+        add(
+          Object.fromEntries(Object.entries(labels).map(([label, value]) => [label, bounded(label, value)])),
+        );
+    }
+    if (event.type === 'success' || event.type === 'failure')
+      instruments.duration({ policy: bounded('policy', event.policy) }, event.elapsedMs / 1_000);
+  };
+}

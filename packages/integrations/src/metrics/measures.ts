@@ -1,0 +1,128 @@
+// The metrics, once, for both exporters. No label holds a key, a user, an id or a path.
+import type { ResilienceEvent, ResilienceSnapshot } from '../../../nest/src/index.js';
+
+export type Labels = Readonly<Record<string, string>>;
+
+type EventOf<Type> = ResilienceEvent & { readonly type: Type };
+
+export interface Measure {
+  readonly name: string;
+  readonly help: string;
+  readonly labelNames: readonly string[];
+}
+
+export interface CounterMeasure extends Measure {
+  /** The labels to count this event under, if it counts. */
+  labelsOf(event: ResilienceEvent): Labels | undefined;
+}
+
+export interface GaugeMeasure extends Measure {
+  read(snapshot: ResilienceSnapshot): (readonly [Labels, number])[];
+}
+
+function counter<Type extends ResilienceEvent['type']>(
+  name: string,
+  help: string,
+  types: readonly Type[],
+  labels: Readonly<Record<string, (event: EventOf<NoInfer<Type>>) => string>>,
+): CounterMeasure {
+  const readers = Object.entries(labels);
+  return {
+    name,
+    help,
+    labelNames: Object.keys(labels),
+    labelsOf: (event) =>
+      types.includes(event.type as Type)
+        ? Object.fromEntries(readers.map(([label, read]) => [label, read(event as EventOf<Type>)]))
+        : undefined,
+  };
+}
+
+const policy = (event: ResilienceEvent): string => event.policy;
+
+export const COUNTERS: readonly CounterMeasure[] = [
+  counter<'success' | 'failure'>(
+    'calls',
+    'Guarded calls, by how they ended before any fallback.',
+    ['success', 'failure'],
+    {
+      policy,
+      outcome: (event) => (event.type === 'failure' ? event.kind : 'success'),
+    },
+  ),
+  counter('attempts', 'Runs of a guarded method.', ['attempt'], { policy }),
+  counter('retries', 'Attempts that were decided on after a failure.', ['retry'], { policy }),
+  counter('retries_withheld', 'Retries that were not made, by reason.', ['retry-withheld'], {
+    policy,
+    reason: (event) => event.reason,
+  }),
+  counter('timeouts', 'Timeouts, of an attempt or in total.', ['timeout'], {
+    policy,
+    scope: (event) => event.scope,
+  }),
+  counter('rejections', 'Calls turned away by a circuit, bulkhead, rate limit or shedding.', ['rejected'], {
+    policy,
+    reason: (event) => event.reason,
+  }),
+  counter('fallbacks', 'Failures that a fallback answered.', ['fallback'], { policy }),
+  counter('circuit_changes', 'Changes of a circuit, by the state that it entered.', ['circuit'], {
+    policy,
+    state: (event) => event.to,
+  }),
+  counter('dead_letters', 'Jobs that became dead letters.', ['dead-letter'], { policy }),
+  counter('http_errors', 'Failed requests and messages, by code and kind.', ['error-answer'], {
+    code: (event) => event.code,
+    kind: (event) => event.kind,
+    status: (event) => String(event.status),
+  }),
+];
+
+export const DURATION: Measure & { readonly seconds: number[] } = {
+  name: 'call_duration',
+  help: 'The time of a guarded call, with its retries and waits.',
+  labelNames: ['policy'],
+  seconds: [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30],
+};
+
+/** Two providers can have state under one name, and a series may appear only once. */
+function sumByName<Item extends { readonly name: string }>(
+  items: readonly Item[],
+  valueOf: (item: Item) => number,
+  more: Labels = {},
+): (readonly [Labels, number])[] {
+  const sums = new Map<string, number>();
+  for (const item of items) sums.set(item.name, (sums.get(item.name) ?? 0) + valueOf(item));
+  return [...sums].map(([name, sum]) => [{ policy: name, ...more }, sum]);
+}
+
+const poolGauge = (
+  name: string,
+  help: string,
+  field: 'running' | 'queued' | 'maxConcurrent',
+): GaugeMeasure => ({
+  name,
+  help,
+  labelNames: ['policy'],
+  read: ({ bulkheads }) => sumByName(bulkheads, (pool) => pool[field]),
+});
+
+export const GAUGES: readonly GaugeMeasure[] = [
+  {
+    name: 'circuit_state',
+    help: 'The circuits in each state: 1 or 0, unless the breaker has one per key.',
+    labelNames: ['policy', 'state'],
+    read: ({ circuits }) =>
+      ['closed', 'open', 'half-open'].flatMap((state) =>
+        sumByName(circuits, (circuit) => Number(circuit.state === state), { state }),
+      ),
+  },
+  poolGauge('bulkhead_running', 'Slots in use.', 'running'),
+  poolGauge('bulkhead_queued', 'Calls waiting for a slot.', 'queued'),
+  poolGauge('bulkhead_capacity', 'Slots in all.', 'maxConcurrent'),
+  {
+    name: 'store_up',
+    help: 'Whether the shared store is answering.',
+    labelNames: [],
+    read: ({ store }) => (store ? [[{}, Number(store === 'up')]] : []),
+  },
+];

@@ -1,0 +1,1 @@
+export { OpenTelemetryModule, type OpenTelemetryOptions } from './open-telemetry.module.js';

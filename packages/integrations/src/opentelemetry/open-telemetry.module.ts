@@ -1,0 +1,74 @@
+import { type DynamicModule, Module, type OnApplicationShutdown } from '@nestjs/common';
+import {
+  type Meter,
+  type MeterProvider,
+  metrics,
+  type ObservableResult,
+  trace,
+  type TracerProvider,
+} from '@opentelemetry/api';
+import { METRICS_EXPORTER, ResilienceService } from '../../../nest/src/index.js';
+import { feed } from '../metrics/feed.js';
+import { DURATION, GAUGES } from '../metrics/measures.js';
+import { traceEvent } from './trace-event.js';
+
+/** What `OpenTelemetryModule.register()` accepts. */
+export interface OpenTelemetryOptions {
+  /** Default: the global one, which must be set before the app starts. */
+  readonly meterProvider?: MeterProvider;
+  /** Default: the global one. */
+  readonly tracerProvider?: TracerProvider;
+}
+
+const SCOPE = 'nestjs-breakwater';
+
+/** Exports the `breakwater.*` metrics, and shows attempts and fallbacks in the active trace. */
+@Module({})
+export class OpenTelemetryModule {
+  static register({
+    meterProvider = metrics,
+    tracerProvider = trace,
+  }: OpenTelemetryOptions = {}): DynamicModule {
+    const useFactory = (resilience: ResilienceService): OnApplicationShutdown => {
+      const tracer = tracerProvider.getTracer(SCOPE);
+      const tracing = resilience.events$.subscribe((event) => traceEvent(tracer, event));
+      const stopMeasuring = measure(meterProvider.getMeter(SCOPE), resilience);
+      return {
+        onApplicationShutdown() {
+          tracing.unsubscribe();
+          stopMeasuring();
+        },
+      };
+    };
+    return {
+      module: OpenTelemetryModule,
+      providers: [{ provide: METRICS_EXPORTER, inject: [ResilienceService], useFactory }],
+    };
+  }
+}
+
+function measure(meter: Meter, resilience: ResilienceService): () => void {
+  const durations = meter.createHistogram(`breakwater.${DURATION.name}`, {
+    description: DURATION.help,
+    unit: 's',
+    advice: { explicitBucketBoundaries: DURATION.seconds },
+  });
+  const subscription = resilience.events$.subscribe(
+    feed({
+      counter({ name, help }) {
+        const counter = meter.createCounter(`breakwater.${name}`, { description: help });
+        return (labels) => counter.add(1, labels);
+      },
+      duration: (labels, seconds) => durations.record(seconds, labels),
+    }),
+  );
+
+  for (const each of GAUGES) {
+    const gauge = meter.createObservableGauge(`breakwater.${each.name}`, { description: each.help });
+    const observe = (result: ObservableResult): void =>
+      each.read(resilience.snapshot()).forEach(([labels, value]) => result.observe(value, labels));
+    gauge.addCallback(observe);
+    subscription.add(() => gauge.removeCallback(observe));
+  }
+  return () => subscription.unsubscribe();
+}

@@ -1,0 +1,1 @@
+export { type MetricsRegistry, PrometheusMetricsModule } from './prometheus-metrics.module.js';

@@ -1,0 +1,1 @@
+export { CircuitHealthIndicator } from './circuit.health.js';

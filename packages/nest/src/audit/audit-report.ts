@@ -1,0 +1,110 @@
+import type { EffectiveSettings } from '../../../core/src/policy/effective-settings.js';
+
+/** The checklist, by rule. */
+export const RULES = {
+  timeout: 'Every guarded call has a timeout',
+  retry: 'Retries have a bound, backoff and jitter, and fit in the total timeout',
+  transient: 'Only transient failures are retried',
+  breaker: 'Each dependency has a breaker that is not too strict',
+  fallback: 'Each breaker has a fallback',
+  filter: 'The global filter is on',
+  codes: 'Error codes are uniform',
+  internals: 'No internals reach clients',
+  logging: 'Failures are logged in full',
+  'rate-limit': 'Routes are rate-limited, and not by address alone',
+  metrics: 'Metrics are exported',
+  faults: 'Faults have been injected',
+} as const;
+
+export type AuditRule = keyof typeof RULES;
+
+/** Something to mend. */
+export interface Finding {
+  readonly rule: AuditRule;
+  /** `Class.method`, or `'app'`. */
+  readonly operation: string;
+  readonly message: string;
+}
+
+/** One item of the checklist. */
+export interface Check {
+  readonly rule: AuditRule;
+  readonly title: string;
+  readonly status: 'passed' | 'failed' | 'not-checked';
+  /** Why it was not checked, or what the check cannot see. */
+  readonly note: string | undefined;
+}
+
+/** A guarded method, with its effective settings. */
+export interface AuditedOperation extends Readonly<EffectiveSettings> {
+  readonly operation: string;
+  readonly policy: string;
+  readonly idempotent: boolean;
+}
+
+/** What `ResilienceService.audit()` returns. */
+export class AuditReport {
+  constructor(
+    readonly findings: readonly Finding[],
+    readonly checks: readonly Check[],
+    readonly operations: readonly AuditedOperation[],
+  ) {}
+
+  /** The whole report, for a pull request or a review. */
+  toMarkdown(): string {
+    const findings = this.findings.map(({ rule, operation, message }) => [rule, operation, message]);
+    return [
+      '# Resilience audit',
+      '## Checklist',
+      table(
+        ['Check', 'Result', 'Note'],
+        this.checks.map(({ title, status, note }) => [title, status.replace('-', ' '), note ?? '']),
+      ),
+      '## Findings',
+      findings.length > 0 ? table(['Rule', 'Operation', 'Finding'], findings) : 'None.',
+      '## Operations',
+      table(
+        ['Operation', 'Timeout', 'Retry', 'Breaker', 'Bulkhead', 'Rate limit', 'Fallback'],
+        this.operations.map(rowOf),
+      ),
+    ]
+      .join('\n\n')
+      .concat('\n');
+  }
+}
+
+const time = (ms: number): string => (ms >= 1_000 ? `${ms / 1_000} s` : `${ms} ms`);
+
+function rowOf({
+  operation,
+  idempotent,
+  timeout,
+  retry,
+  circuitBreaker: breaker,
+  bulkhead,
+  rateLimits,
+  fallbacks,
+}: AuditedOperation): string[] {
+  const cells = [
+    Object.entries(timeout)
+      .filter(([, ms]) => ms !== Infinity)
+      .map(([scope, ms]) => `${scope} ${time(ms)}`)
+      .join(', '),
+    retry &&
+      `${retry.maxAttempts} attempts, ${typeof retry.backoff === 'string' ? retry.backoff : 'custom'} from ${time(retry.delay)}`,
+    breaker &&
+      `${breaker.name}: ${breaker.failureRate}% of ${'calls' in breaker.window ? `${breaker.window.calls} calls` : time(breaker.window.ms)}, open ${time(breaker.openFor)}`,
+    bulkhead && `${bulkhead.name}: ${bulkhead.maxConcurrent} at once, ${bulkhead.maxQueue} waiting`,
+    rateLimits.map(({ limit, per }) => `${limit} per ${time(per)}`).join(', '),
+    fallbacks.join(', then '),
+  ];
+  return [idempotent ? `${operation} (idempotent)` : operation, ...cells.map((cell) => cell || 'none')];
+}
+
+function table(header: readonly string[], rows: readonly (readonly string[])[]): string {
+  const escape = (cell: string): string =>
+    cell.replaceAll(/[\\|<>[\]`*_&]/g, String.raw`\$&`).replaceAll(/\s+/g, ' ');
+  return [header, header.map(() => '---'), ...rows]
+    .map((row) => `| ${row.map(escape).join(' | ')} |`)
+    .join('\n');
+}

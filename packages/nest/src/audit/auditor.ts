@@ -1,0 +1,166 @@
+import { Inject, Injectable, Logger } from '@nestjs/common';
+import { FILTER_CATCH_EXCEPTIONS } from '@nestjs/common/constants.js';
+import { ApplicationConfig, ModulesContainer } from '@nestjs/core';
+import { callMethod } from '../../../core/src/classify/thrown-value.js';
+import { Runtime } from '../../../core/src/runtime/runtime.js';
+import { Binder } from '../binding/binder.js';
+import { isRoute } from '../binding/route-metadata.js';
+import { GlobalExceptionFilter } from '../errors/global-exception.filter.js';
+import { MODULE_SETTINGS, type ModuleSettings } from '../resilience.options.js';
+import { RouteGate } from '../routes/route-gate.js';
+import { AuditReport, type AuditRule, type Finding, RULES } from './audit-report.js';
+import { findingsOf } from './operation-rules.js';
+
+/** Provide this token to tell the audit that the app exports its metrics. */
+export const METRICS_EXPORTER = Symbol.for('nestjs-breakwater.metrics-exporter');
+
+interface Observation {
+  /** Of the app as a whole. */
+  readonly problem?: string | false;
+  /** Why nothing can be said, unless there is a finding. */
+  readonly doubt?: string | false;
+  readonly note?: string;
+}
+
+const UNIFORM_CODE = /^[A-Z][A-Z\d]*(_[A-Z\d]+)*$/;
+
+/** Checks the running app against the checklist. */
+@Injectable()
+export class Auditor {
+  constructor(
+    @Inject(Runtime) private readonly runtime: Runtime,
+    @Inject(Binder) private readonly binder: Binder,
+    @Inject(RouteGate) private readonly gate: RouteGate,
+    @Inject(MODULE_SETTINGS) private readonly settings: ModuleSettings,
+    @Inject(ApplicationConfig) private readonly config: ApplicationConfig,
+    @Inject(ModulesContainer) private readonly modules: ModulesContainer,
+  ) {}
+
+  audit(): AuditReport {
+    const methods = this.binder.providedMethods();
+    const observations = {
+      ...this.observeCalls(),
+      ...this.observeErrors(),
+      ...this.observeOperations(),
+    } as Record<AuditRule, Observation>;
+    const rules = Object.keys(RULES) as AuditRule[];
+
+    const findings: Finding[] = [
+      ...methods.flatMap(({ operation, method }) => findingsOf(operation, isRoute(method))),
+      ...this.routeFindings(),
+      ...rules.flatMap((rule) =>
+        observations[rule].problem ? [{ rule, operation: 'app', message: observations[rule].problem }] : [],
+      ),
+    ];
+    const checks = rules.map((rule) => {
+      const { doubt, note } = observations[rule];
+      const hasFailed = findings.some((finding) => finding.rule === rule);
+      return {
+        rule,
+        title: RULES[rule],
+        status: hasFailed ? 'failed' : doubt ? 'not-checked' : 'passed',
+        note: (!hasFailed && doubt) || note,
+      } as const;
+    });
+    const operations = methods.map(({ operation: { name, policy, idempotent, settings } }) => ({
+      operation: name,
+      policy,
+      idempotent,
+      ...settings,
+    }));
+    return new AuditReport(findings, checks, operations);
+  }
+
+  private observeCalls(): Partial<Record<AuditRule, Observation>> {
+    const all = this.binder.providedMethods().map(({ operation }) => operation.settings);
+    const nothingGuarded = all.length === 0 && 'No method is guarded.';
+    return {
+      timeout: { doubt: nothingGuarded, note: 'Only decorated methods are seen.' },
+      retry: {
+        doubt:
+          nothingGuarded ||
+          (all.some(({ retry }) => typeof retry?.backoff === 'function') &&
+            'A backoff is a function of your own.'),
+      },
+      transient: {
+        doubt:
+          nothingGuarded ||
+          ((!!this.settings.classifiers?.length || all.some(({ retry }) => retry?.hasRetryOn)) &&
+            'retryOn or a classifier of your own decides.'),
+      },
+      breaker: { doubt: nothingGuarded },
+      fallback: { doubt: nothingGuarded, note: 'Tools are left to their plans.' },
+    };
+  }
+
+  private observeErrors(): Partial<Record<AuditRule, Observation>> {
+    const filters: object[] = this.config.getGlobalFilters();
+    const catchesAll = (filter: object): boolean =>
+      !(Reflect.getMetadata(FILTER_CATCH_EXCEPTIONS, filter.constructor) as unknown[] | undefined)?.length;
+    const isOn = filters.findLast(catchesAll) instanceof GlobalExceptionFilter;
+    const withoutFilter = !isOn && 'The global filter does not answer.';
+
+    const codes = (this.settings.errors?.codes ?? []).flatMap((catalogue) => Object.keys(catalogue));
+    const odd = codes.filter((code) => !UNIFORM_CODE.test(code));
+    const logger = new Logger().localInstance as unknown;
+    const logsErrors = logger ? callMethod(logger, 'isLevelEnabled', 'error') : false;
+    return {
+      filter: {
+        problem: !isOn && 'GlobalExceptionFilter is switched off, or another catch-all filter outranks it.',
+      },
+      codes: {
+        problem:
+          odd.length > 0 &&
+          `These codes are not in UPPER_SNAKE_CASE, as the library's are: ${odd.join(', ')}.`,
+        doubt: codes.length === 0 && 'No codes are declared in errors.codes.',
+        note: 'Only declared codes are seen.',
+      },
+      internals: {
+        doubt: withoutFilter || (this.hasOwnFilters(filters) && 'Filters of your own also answer.'),
+      },
+      logging: {
+        problem: logsErrors === false && "Nest's logger is off, or leaves out errors.",
+        doubt: withoutFilter || (logsErrors !== true && 'The logger is your own.'),
+      },
+    };
+  }
+
+  private observeOperations(): Partial<Record<AuditRule, Observation>> {
+    const hasExporter = [...this.modules.values()].some(({ providers }) => providers.has(METRICS_EXPORTER));
+    return {
+      'rate-limit': { doubt: this.gate.table.all().length === 0 && 'The app has no routes.' },
+      metrics: {
+        problem:
+          !hasExporter &&
+          !this.runtime.events.observed &&
+          'Nothing listens to the events. Import PrometheusMetricsModule or OpenTelemetryModule.',
+        doubt: !hasExporter && 'Something listens to the events, and may or may not export them.',
+      },
+      faults: { doubt: !this.runtime.chaos.hasInjected && 'None was injected in this process.' },
+    };
+  }
+
+  private hasOwnFilters(globalFilters: readonly object[]): boolean {
+    const isOwn = (filter: unknown): boolean => !(filter instanceof GlobalExceptionFilter);
+    const local = [...this.modules.values()]
+      .flatMap(({ injectables }) => [...injectables.values()])
+      .filter(({ subtype }) => subtype === 'filter');
+    return (
+      globalFilters.some(isOwn) ||
+      local.some(({ instance }) => isOwn(instance)) ||
+      this.gate.table.all().some(({ hasFilters }) => hasFilters)
+    );
+  }
+
+  private routeFindings(): Finding[] {
+    return this.gate.table.all().flatMap(({ operation, isExempt, beforeGuards, afterGuards }) => {
+      const limits = [...beforeGuards, ...afterGuards];
+      if (limits.length === 0 ? isExempt : limits.some(({ by }) => by !== 'ip')) return [];
+      const message =
+        limits.length === 0
+          ? 'The route has no rate limit. Add @RateLimit or routeLimit, or exempt it with @RateLimit(false).'
+          : "The route is limited by address alone, which many users can share and one can change. Add by: 'user' or 'endpoint'.";
+      return [{ rule: 'rate-limit' as const, operation, message }];
+    });
+  }
+}

@@ -1,0 +1,1 @@
+export default { test: { include: ['packages/testing/src/*.vitest.mjs'] } };
