@@ -10,13 +10,13 @@ import { Observable } from 'rxjs';
 import { currentScope, runInScope, type Scope } from '../../core/src/context/scope.js';
 import { FailureReporter } from './errors/failure-reporter.js';
 import { HttpExchange } from './http/http-exchange.js';
-import { watchStreams } from './http/streamed-failures.js';
+import { watchEvents } from './http/streamed-failures.js';
 import { openScope } from './request/entry-scope.js';
 import { RouteGate } from './routes/route-gate.js';
 
 /**
  * Opens the request context for a handler that has none, such as a message's, applies per-user limits,
- * and watches the streams that a route returns. `ResilienceModule` installs it globally.
+ * and watches a route's server-sent events. `ResilienceModule` installs it globally.
  */
 @Injectable()
 export class ResilienceInterceptor implements NestInterceptor {
@@ -40,13 +40,10 @@ export class ResilienceInterceptor implements NestInterceptor {
   private handle(context: ExecutionContext, next: CallHandler): Observable<unknown> {
     const scope = openScope(context);
     const results = handleIn(scope, next);
-    const { reporter } = this;
-    const answersRoute =
-      reporter &&
-      reporter.options.filter !== false &&
-      scope instanceof HttpExchange &&
-      context.getType() === 'http';
-    return answersRoute ? watchStreams(results, context, scope, reporter) : results;
+    const { reporter, gate } = this;
+    if (!reporter || reporter.options.filter === false || !(scope instanceof HttpExchange)) return results;
+    const sendsEvents = gate?.table.find(context.getClass(), context.getHandler())?.isEndless;
+    return sendsEvents ? watchEvents(results, scope, reporter) : results;
   }
 }
 

@@ -35,7 +35,7 @@ const EXPECTED_EVENTS = [
 
 @Injectable()
 class Client {
-  @Fallback({ stale: { key: (id: number) => String(id % 5_003) } })
+  @Fallback({ stale: { key: (id: number) => String(id % 997) } })
   @Retry({ idempotent: true, delay: 1 })
   @CircuitBreaker({ key: (id: number) => String(id % TENANTS), openFor: '50ms' })
   @RateLimit({ limit: 1_000_000, per: '1s', key: (id: number) => String(id % TENANTS) })
@@ -83,7 +83,7 @@ export async function soak(): Promise<void> {
       while (nextId < round * CALLS_PER_ROUND) {
         const id = nextId++;
         // The pause after a failure keeps refused callers from starving the others.
-        assert.equal((await place(id).catch(() => nextTurn(id))) % 5_003, id % 5_003);
+        assert.equal((await place(id).catch(() => nextTurn(id))) % 997, id % 997);
       }
     };
     await Promise.all(Array.from({ length: CALLERS }, caller));

@@ -35,7 +35,7 @@ export class BulkheadInterceptor implements Interceptor {
     return call.refuse(
       name,
       'bulkhead-full',
-      new BulkheadFullException('SERVICE_BUSY', `The bulkhead "${name}" ${problem}`),
+      () => new BulkheadFullException('SERVICE_BUSY', `The bulkhead "${name}" ${problem}`),
     );
   }
 }

@@ -1,8 +1,14 @@
 import type { Lease } from '../bulkhead/pool.js';
 import { type RequestContext, runInScope, type Scope } from '../context/scope.js';
 import { FailureLedger } from '../failure/failure-ledger.js';
-import { now } from '../time/clock.js';
+import { now, startTimer } from '../time/clock.js';
 import type { Call } from './call.js';
+
+/** How long an attempt may go without an outcome. */
+export interface TimeLimit {
+  readonly timeoutMs: number;
+  expire(call: Call): void;
+}
 
 /**
  * One try at the method. Its outcome and its end are two moments: after a timeout the caller has its
@@ -12,8 +18,8 @@ export class Attempt implements Scope {
   /** When the method began. It stays undefined if a policy refused the attempt. */
   startedAt: number | undefined;
   running = false;
-  /** When this attempt's own timeout expires. */
-  expiresAt = Infinity;
+  /** The attempt runs the timer itself, which saves each call a promise. */
+  timeLimit: TimeLimit | undefined;
   /** Writes that began here or in a nested call, and may have taken effect. */
   writes = 0;
   /** A nested call was answered by its fallback, so this attempt's result is no good one to keep. */
@@ -27,6 +33,8 @@ export class Attempt implements Scope {
   /** Stops work that needs no signal for it, such as a subscription. */
   onAbort: ((reason: unknown) => void) | undefined;
 
+  private expiresAt = Infinity;
+  private stopTimer: (() => void) | undefined;
   private aborted: { readonly reason: unknown } | undefined;
   private controller: AbortController | undefined;
   private ledger: FailureLedger | undefined;
@@ -74,7 +82,7 @@ export class Attempt implements Scope {
   }
 
   run(): Promise<unknown> {
-    const { call } = this;
+    const { call, timeLimit } = this;
     if (call.aborted) {
       this.end();
       return Promise.reject(call.aborted.reason);
@@ -83,6 +91,10 @@ export class Attempt implements Scope {
     this.startedAt = now();
     this.running = true;
     call.attempts += 1;
+    if (timeLimit) {
+      this.expiresAt = this.startedAt + timeLimit.timeoutMs;
+      this.stopTimer = startTimer(timeLimit.timeoutMs, () => timeLimit.expire(call));
+    }
     return new Promise((resolve, reject) => {
       this.fail = reject;
       const onValue = (value: unknown): void => {
@@ -169,6 +181,7 @@ export class Attempt implements Scope {
 
   private succeed(): void {
     this.fail = undefined;
+    this.stopTimer?.();
     if (this.call.isObserved)
       this.call.emit({ type: 'attempt', attempt: this.number, elapsedMs: this.elapsedMs });
   }
@@ -177,6 +190,7 @@ export class Attempt implements Scope {
     const { fail } = this;
     if (!fail) return;
     this.fail = undefined;
+    this.stopTimer?.();
     this.call.noteFailedAttempt(error, this.ledger?.find(error));
     const failure = { error, kind: this.call.kindOf(error) };
     this.call.emit({ type: 'attempt', attempt: this.number, elapsedMs: this.elapsedMs, failure });

@@ -2,6 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { type Delivery, type Diagnosis, type FailureKind, worstDelivery } from '../classify/verdict.js';
 import { currentScope, type RequestContext, type Scope } from '../context/scope.js';
 import type { RefusalException } from '../exceptions/refusal.exception.js';
+import { withoutStack } from '../exceptions/without-stack.js';
 import type { FailureRecord } from '../failure/failure-ledger.js';
 import type { TaskOptions } from '../jobs/task.js';
 import type { CallEventDetails, RefusalReason } from '../runtime/events.js';
@@ -155,9 +156,9 @@ export class Call {
   }
 
   /** Turns the attempt away before the method runs. */
-  refuse(policy: string, reason: RefusalReason, error: RefusalException): Promise<never> {
+  refuse(policy: string, reason: RefusalReason, create: () => RefusalException): Promise<never> {
     this.emit({ type: 'rejected', reason }, policy);
-    return Promise.reject(error);
+    return Promise.reject(withoutStack(create));
   }
 
   emit(details: CallEventDetails, policy = this.operation.policy): void {

@@ -15,17 +15,3 @@ export function chainOf(interceptors: readonly Interceptor[]): Next {
     (call) => call.attempt.run(),
   );
 }
-
-/** Like `finally`, with one promise in place of three. */
-export function afterwards(outcome: Promise<unknown>, cleanUp: () => void): Promise<unknown> {
-  return outcome.then(
-    (value) => {
-      cleanUp();
-      return value;
-    },
-    (error: unknown) => {
-      cleanUp();
-      throw error;
-    },
-  );
-}

@@ -38,7 +38,7 @@ export class CircuitBreakerInterceptor implements Interceptor {
     if (call.parent && attempt.findCaller((caller) => caller.circuit === circuit)) return next(call);
 
     const pass = circuit.admit(this.probePatienceMs);
-    if (!pass) return call.refuse(circuit.name, 'circuit-open', refusalOf(circuit));
+    if (!pass) return call.refuse(circuit.name, 'circuit-open', () => refusalOf(circuit));
 
     attempt.circuit = circuit;
     return next(call).then(

@@ -294,3 +294,12 @@ it('behaves as its model under any overlapping calls', async () => {
     'open to half-open',
   ]);
 });
+
+it('refuses with no stack frames, and leaves other errors theirs', async () => {
+  const subject = breaker({ consecutiveFailures: 1 });
+  await subject.run(fail);
+  const refusal = await failureOf(subject.execute(succeed));
+  expect(refusal).toBeInstanceOf(CircuitOpenException);
+  expect(refusal.stack).not.toMatch(/\n\s+at /);
+  expect(new Error('later').stack).toMatch(/\n\s+at /);
+});

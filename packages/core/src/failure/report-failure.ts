@@ -22,6 +22,7 @@ export function reportFailure(call: Call, error: unknown): void {
   call.failure = { error, context: contextOf(call), retriesSpent: call.retriesSpent };
   // An inherited abort is the caller's own failure, which the caller records.
   if (!(call.parent && call.aborted?.by === 'caller')) file(call, call.failure);
+  if (!call.isObserved) return;
   const kind = call.kindOf(error);
   call.emit({ type: 'failure', error, kind, attempts: call.attempts, elapsedMs: call.elapsedMs });
 }

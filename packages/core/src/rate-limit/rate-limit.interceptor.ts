@@ -37,7 +37,7 @@ export class RateLimitInterceptor implements Interceptor {
     return call.refuse(
       name,
       'rate-limit',
-      new RateLimitedException('SERVICE_BUSY', `The limit "${name}" was reached`, options),
+      () => new RateLimitedException('SERVICE_BUSY', `The limit "${name}" was reached`, options),
     );
   }
 }

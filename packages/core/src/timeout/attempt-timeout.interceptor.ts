@@ -1,26 +1,25 @@
+import type { TimeLimit } from '../call/attempt.js';
 import type { Call } from '../call/call.js';
-import { afterwards, type Interceptor, type Next } from '../call/interceptor.js';
+import type { Interceptor, Next } from '../call/interceptor.js';
 import { TimeoutException } from '../exceptions/system.exception.js';
-import { now, startTimer } from '../time/clock.js';
 
 const HOW_TO_CHANGE =
   ", the default limit; change it with @Timeout('2m') or the timeout option, or lift it with false";
 
 /** Fails an attempt that runs too long, whether or not the method heeds its signal. */
-export class AttemptTimeoutInterceptor implements Interceptor {
+export class AttemptTimeoutInterceptor implements Interceptor, TimeLimit {
   constructor(
     private readonly policy: string,
-    private readonly timeoutMs: number,
+    readonly timeoutMs: number,
     private readonly isDefault: boolean,
   ) {}
 
   intercept(call: Call, next: Next): Promise<unknown> {
-    call.attempt.expiresAt = now() + this.timeoutMs;
-    const cancel = startTimer(this.timeoutMs, () => this.expire(call));
-    return afterwards(next(call), cancel);
+    call.attempt.timeLimit = this;
+    return next(call);
   }
 
-  private expire(call: Call): void {
+  expire(call: Call): void {
     const { timeoutMs } = this;
     const message = `${call.operation.name} did not finish within ${timeoutMs} ms${this.isDefault ? HOW_TO_CHANGE : ''}`;
     call.emit({ type: 'timeout', scope: 'attempt', timeoutMs }, this.policy);

@@ -1,5 +1,5 @@
 import type { Call } from '../call/call.js';
-import { afterwards, type Interceptor, type Next } from '../call/interceptor.js';
+import type { Interceptor, Next } from '../call/interceptor.js';
 import { TimeoutException } from '../exceptions/system.exception.js';
 import { startTimer } from '../time/clock.js';
 
@@ -13,7 +13,17 @@ export class TotalTimeoutInterceptor implements Interceptor {
   intercept(call: Call, next: Next): Promise<unknown> {
     call.expiresAt = call.startedAt + this.timeoutMs;
     const cancel = startTimer(this.timeoutMs, () => this.expire(call));
-    return afterwards(next(call), cancel);
+    // `finally` would make three promises.
+    return next(call).then(
+      (value) => {
+        cancel();
+        return value;
+      },
+      (error: unknown) => {
+        cancel();
+        throw error;
+      },
+    );
   }
 
   private expire(call: Call): void {

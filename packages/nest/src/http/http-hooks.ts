@@ -6,6 +6,7 @@ import { FailureReporter } from '../errors/failure-reporter.js';
 import { answerOverHttp } from './answer-over-http.js';
 import { catchRouterFaults, type FastifyRouter } from './fastify-router-faults.js';
 import { exchangeOf, type FastifyReply, type FastifyRequest } from './http-exchange.js';
+import { watchFiles } from './streamed-failures.js';
 
 type Hook<Request, Response> = (request: Request, response: Response, next: () => void) => void;
 
@@ -31,8 +32,10 @@ export class HttpHooks implements OnApplicationBootstrap {
     host.init$.subscribe(() => {
       // A standalone app or a microservice has no adapter.
       const adapter = host.httpAdapter as HttpAdapterHost['httpAdapter'] | undefined;
-      if (adapter?.getType() === 'fastify') this.hookFastify(adapter.getInstance());
-      else if (adapter) this.hookExpress(adapter.getInstance());
+      if (!adapter) return;
+      if (adapter.getType() === 'fastify') this.hookFastify(adapter.getInstance());
+      else this.hookExpress(adapter.getInstance());
+      if (reporter.options.filter !== false) watchFiles(adapter, reporter);
     });
   }
 

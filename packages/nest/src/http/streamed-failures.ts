@@ -1,19 +1,18 @@
 // A stream fails after its handler has returned, where Nest calls no filter and may show the thrown message.
-import { type ExecutionContext, StreamableFile } from '@nestjs/common';
-import { SSE_METADATA } from '@nestjs/common/constants.js';
+import { type HttpServer, StreamableFile } from '@nestjs/common';
 import { Observable } from 'rxjs';
+import { read } from '../../../core/src/classify/thrown-value.js';
 import { httpBodyOf } from '../errors/envelope.js';
 import type { FailureReporter } from '../errors/failure-reporter.js';
 import { answerOverHttp, reportOverHttp } from './answer-over-http.js';
-import type { HttpExchange } from './http-exchange.js';
+import { type HttpExchange, knownExchangeOf } from './http-exchange.js';
 
 /** Each file has its own copy of the handler, so only the source tells Nest's from the app's. */
 const STOCK_FILE_HANDLER = String(new StreamableFile(new Uint8Array()).errorHandler);
 
-/** Gives the failure of a returned file, or of server-sent events that have begun, the envelope and the log. */
-export function watchStreams(
+/** Gives the failure of server-sent events that have begun the envelope and the log. */
+export function watchEvents(
   results: Observable<unknown>,
-  context: ExecutionContext,
   exchange: HttpExchange,
   reporter: FailureReporter,
 ): Observable<unknown> {
@@ -22,13 +21,11 @@ export function watchStreams(
     return results.subscribe({
       next(result) {
         hasSent = true;
-        if (result instanceof StreamableFile) watchFile(result, exchange, reporter);
+
         subscriber.next(result);
       },
       error(error: unknown) {
-        const hasBegun = hasSent || exchange.outgoing.headersSent;
-        if (!hasBegun || !Reflect.getMetadata(SSE_METADATA, context.getHandler()))
-          return subscriber.error(error);
+        if (!hasSent && !exchange.outgoing.headersSent) return subscriber.error(error);
         subscriber.next({
           type: 'error',
           data: httpBodyOf(reportOverHttp(error, exchange, reporter), reporter.options.format),
@@ -38,6 +35,18 @@ export function watchStreams(
       complete: () => subscriber.complete(),
     });
   });
+}
+
+/** The same for returned files. Watching each route's Observable for one would cost every request a tenth more. */
+export function watchFiles(adapter: Pick<HttpServer, 'reply'>, reporter: FailureReporter): void {
+  const reply = adapter.reply.bind(adapter);
+  adapter.reply = (response: unknown, body: unknown, status?: number): unknown => {
+    if (body instanceof StreamableFile) {
+      const exchange = knownExchangeOf(read(response, 'request') ?? read(response, 'req'));
+      if (exchange) watchFile(body, exchange, reporter);
+    }
+    return reply(response, body, status);
+  };
 }
 
 function watchFile(file: StreamableFile, exchange: HttpExchange, reporter: FailureReporter): void {

@@ -2,6 +2,7 @@ import { type CanActivate, type ExecutionContext, Inject, Injectable } from '@ne
 import { ModulesContainer } from '@nestjs/core';
 import { read } from '../../../core/src/classify/thrown-value.js';
 import { RateLimitedException } from '../../../core/src/exceptions/refusal.exception.js';
+import { withoutStack } from '../../../core/src/exceptions/without-stack.js';
 import type { Ruling } from '../../../core/src/rate-limit/allowance.js';
 import type { RefusalReason } from '../../../core/src/runtime/events.js';
 import { Runtime } from '../../../core/src/runtime/runtime.js';
@@ -51,7 +52,7 @@ export class RouteGate implements CanActivate {
         'shedding',
         () => 'The app is overloaded, and turned a request away.',
       );
-      throw shedRequest();
+      throw withoutStack(shedRequest);
     }
     if (route.beforeGuards.length === 0) return true;
 
@@ -91,9 +92,12 @@ export class RouteGate implements CanActivate {
       if (!ruling.granted) {
         for (const earlier of taken) earlier.giveBack();
         this.emitRefusal(visit, limit.name, 'rate-limit');
-        throw new RateLimitedException('RATE_LIMITED', `The limit "${limit.name}" was reached`, {
-          retryAfter: ruling.waitMs,
-        });
+        throw withoutStack(
+          () =>
+            new RateLimitedException('RATE_LIMITED', `The limit "${limit.name}" was reached`, {
+              retryAfter: ruling.waitMs,
+            }),
+        );
       }
       taken.push(ruling);
     }

@@ -1,3 +1,4 @@
+import { setMaxListeners } from 'node:events';
 import {
   bulkhead,
   circuitBreaker,
@@ -15,6 +16,8 @@ import {
 import { FALLBACK_VALUE, type Scenario, type Subject, work } from '../scenarios.js';
 
 export function create({ policies, inFlight = 10, readsSignal, isOpen }: Scenario): Subject {
+  // Its calls in flight all listen to one signal, which Node 20 warns of.
+  setMaxListeners(0);
   const all = {
     fallback: fallback(handleAll, FALLBACK_VALUE),
     retry: retry(handleAll, { maxAttempts: 2, backoff: new ExponentialBackoff() }),
