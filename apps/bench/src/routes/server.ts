@@ -2,7 +2,16 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { randomUUID } from 'node:crypto';
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import { applyDecorators, Controller, Get, Module, type ModuleMetadata, UseGuards } from '@nestjs/common';
+import {
+  applyDecorators,
+  Controller,
+  Get,
+  type MiddlewareConsumer,
+  Module,
+  type ModuleMetadata,
+  type NestModule,
+  UseGuards,
+} from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import { ExpressAdapter } from '@nestjs/platform-express';
 import { FastifyAdapter } from '@nestjs/platform-fastify';
@@ -10,30 +19,44 @@ import { ThrottlerGuard, ThrottlerModule } from '@nestjs/throttler';
 import { RateLimit, ResilienceModule } from 'nestjs-breakwater';
 
 interface Setup {
-  readonly imports: NonNullable<ModuleMetadata['imports']>;
-  readonly decorators: MethodDecorator[];
-  readonly hasOwnMiddleware: boolean;
+  readonly imports?: ModuleMetadata['imports'];
+  readonly decorators?: MethodDecorator[];
+}
+
+const requestIds = new AsyncLocalStorage<string>();
+function requestId(request: IncomingMessage, response: ServerResponse, next: () => void): void {
+  const id = String(request.headers['x-request-id'] ?? randomUUID());
+  response.setHeader('x-request-id', id);
+  requestIds.run(id, next);
+}
+
+@Module({})
+class RequestIdModule implements NestModule {
+  configure(consumer: MiddlewareConsumer): void {
+    consumer.apply(requestId).forRoutes('{*path}');
+  }
 }
 
 const LIMIT = 1_000_000;
+/** Shorter than a turn, so that the work of expiring hits falls in the turn that made them. */
+const WINDOW_MS = 100;
 const SETUPS: Readonly<Record<string, () => Setup>> = {
-  middleware: () => ({ imports: [], decorators: [], hasOwnMiddleware: true }),
-  forRoot: () => ({ imports: [ResilienceModule.forRoot()], decorators: [], hasOwnMiddleware: false }),
-  // With no request id, and a window of a second, which is the throttler at its fastest.
+  use: () => ({}),
+  configure: () => ({ imports: [RequestIdModule] }),
+  forRoot: () => ({ imports: [ResilienceModule.forRoot()] }),
+  // It gives no request id, so it does less than the one below.
   throttler: () => ({
-    imports: [ThrottlerModule.forRoot([{ limit: LIMIT, ttl: 1_000 }])],
+    imports: [ThrottlerModule.forRoot([{ limit: LIMIT, ttl: WINDOW_MS }])],
     decorators: [UseGuards(ThrottlerGuard)],
-    hasOwnMiddleware: false,
   }),
   rateLimit: () => ({
     imports: [ResilienceModule.forRoot()],
-    decorators: [RateLimit({ limit: LIMIT, per: '1s', by: 'ip' })],
-    hasOwnMiddleware: false,
+    decorators: [RateLimit({ limit: LIMIT, per: WINDOW_MS, by: 'ip' })],
   }),
 };
 
 const [adapter = '', name = ''] = process.argv.slice(2);
-const { imports, decorators, hasOwnMiddleware } = SETUPS[name]!();
+const { imports, decorators = [] } = SETUPS[name]!();
 
 @Controller()
 class GreetingController {
@@ -47,13 +70,6 @@ class GreetingController {
 @Module({ imports, controllers: [GreetingController] })
 class App {}
 
-const requestIds = new AsyncLocalStorage<string>();
-function requestId(request: IncomingMessage, response: ServerResponse, next: () => void): void {
-  const id = String(request.headers['x-request-id'] ?? randomUUID());
-  response.setHeader('x-request-id', id);
-  requestIds.run(id, next);
-}
-
 const app = await NestFactory.create(
   App,
   adapter === 'fastify' ? new FastifyAdapter() : new ExpressAdapter(),
@@ -61,6 +77,6 @@ const app = await NestFactory.create(
     logger: false,
   },
 );
-if (hasOwnMiddleware) app.use(requestId);
+if (name === 'use') app.use(requestId);
 await app.listen(0, '127.0.0.1');
 process.send!(await app.getUrl());

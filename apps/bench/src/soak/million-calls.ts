@@ -20,6 +20,7 @@ const ROUNDS = 10;
 const CALLS_PER_ROUND = 100_000;
 const CALLERS = 100;
 const TENANTS = 50;
+const STALE_KEYS = 997;
 /** A leak of three bytes a call would exceed it. */
 const ALLOWED_GROWTH_BYTES = 2_000_000;
 const EXPECTED_EVENTS = [
@@ -35,11 +36,11 @@ const EXPECTED_EVENTS = [
 
 @Injectable()
 class Client {
-  @Fallback({ stale: { key: (id: number) => String(id % 997) } })
+  @Fallback({ stale: { key: (id: number) => String(id % STALE_KEYS) } })
   @Retry({ idempotent: true, delay: 1 })
   @CircuitBreaker({ key: (id: number) => String(id % TENANTS), openFor: '50ms' })
   @RateLimit({ limit: 1_000_000, per: '1s', key: (id: number) => String(id % TENANTS) })
-  @Bulkhead({ maxConcurrent: 70, maxQueue: 20, maxWait: '20ms' })
+  @Bulkhead({ maxConcurrent: 40, maxQueue: 20, maxWait: '20ms' })
   @Timeout({ attempt: '20ms', total: '200ms' })
   async call(id: number): Promise<number> {
     await nextTurn();
@@ -82,8 +83,9 @@ export async function soak(): Promise<void> {
     const caller = async (): Promise<void> => {
       while (nextId < round * CALLS_PER_ROUND) {
         const id = nextId++;
-        // The pause after a failure keeps refused callers from starving the others.
-        assert.equal((await place(id).catch(() => nextTurn(id))) % 997, id % 997);
+        assert.equal((await place(id).catch(() => id)) % STALE_KEYS, id % STALE_KEYS);
+        // Without it, callers that are refused at once would starve the others.
+        await nextTurn();
       }
     };
     await Promise.all(Array.from({ length: CALLERS }, caller));

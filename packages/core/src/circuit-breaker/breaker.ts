@@ -6,7 +6,7 @@ import type { CircuitSettings } from './circuit-breaker.options.js';
 import type { CircuitHandle, CircuitSnapshot } from './circuit-handle.js';
 import { Circuit } from './circuit.js';
 
-/** About 7 KB each. The one that was used longest ago makes room. */
+/** About 9 KB each. The one that was used longest ago makes room. */
 export const MAX_KEYED_CIRCUITS = 1_000;
 
 type Change = CircuitNotice['change'];

@@ -8,6 +8,7 @@ import {
   handleAll,
   type IDefaultPolicyContext,
   type IPolicy,
+  noop,
   retry,
   timeout,
   TimeoutStrategy,
@@ -17,7 +18,7 @@ import { FALLBACK_VALUE, type Scenario, type Subject, work } from '../scenarios.
 
 export function create({ policies, inFlight = 10, readsSignal, isOpen }: Scenario): Subject {
   // Its calls in flight all listen to one signal, which Node 20 warns of.
-  setMaxListeners(0);
+  void noop.execute(({ signal }) => setMaxListeners(0, signal));
   const all = {
     fallback: fallback(handleAll, FALLBACK_VALUE),
     retry: retry(handleAll, { maxAttempts: 2, backoff: new ExponentialBackoff() }),

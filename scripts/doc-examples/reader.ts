@@ -1,0 +1,47 @@
+// What the manual's examples take from the reader's own app.
+import type { HttpService } from '@nestjs/axios';
+import type { CanActivate, INestApplication, Type } from '@nestjs/common';
+import type { DeadLetters, DeclaredError, ResilienceService } from 'nestjs-breakwater';
+import type { GuardedFetch } from 'nestjs-breakwater/http';
+import type { ToolExecutor } from 'nestjs-breakwater/tools';
+
+export interface Stock {
+  sku: string;
+  available: number;
+}
+
+export interface Order {
+  id: number;
+}
+
+interface Api {
+  stock(sku: string, options?: { signal: AbortSignal }): Promise<Stock>;
+  charge(order: Order): Promise<void>;
+  render(order: Order, callbackUrl: string): Promise<void>;
+  ship(order: Order): Promise<void>;
+  unlock(order: Order): Promise<void>;
+}
+
+export declare class Provider {
+  protected readonly api: Api;
+  protected readonly http: HttpService;
+  protected readonly tools: ToolExecutor;
+}
+
+export declare class MailboxBusyError extends Error {
+  readonly mailbox: string;
+}
+export declare class QuotaError extends Error {
+  readonly quota: number;
+}
+
+export declare const api: Api;
+export declare const app: INestApplication;
+export declare const AppModule: Type;
+export declare const deadLetters: DeadLetters;
+export declare const error: unknown;
+export declare const inventory: GuardedFetch;
+export declare const OperatorsOnlyGuard: Type<CanActivate>;
+export declare const OrderErrors: { ORDER_NOT_FOUND: DeclaredError };
+export declare const resilience: ResilienceService;
+export declare const tools: ToolExecutor;
