@@ -1,6 +1,6 @@
 import type { AddressInfo } from 'node:net';
 import type { Server } from 'node:http';
-import type { INestApplication, LoggerService, ModuleMetadata } from '@nestjs/common';
+import type { INestApplication, LoggerService, ModuleMetadata, NestApplicationOptions } from '@nestjs/common';
 import { ExpressAdapter } from '@nestjs/platform-express';
 import { FastifyAdapter } from '@nestjs/platform-fastify';
 import { Test, type TestingModule } from '@nestjs/testing';
@@ -25,14 +25,15 @@ export class RecordingLogger implements LoggerService {
 export interface TestAppOptions extends ModuleMetadata {
   /** `false` leaves `ResilienceModule` out. */
   readonly resilience?: ResilienceModuleOptions | false;
+  readonly instrument?: NestApplicationOptions['instrument'];
 }
 
 function compile(
-  { resilience, imports = [], ...metadata }: TestAppOptions,
+  { resilience, instrument, imports = [], ...metadata }: TestAppOptions,
   logs: RecordingLogger,
 ): Promise<TestingModule> {
   const ours = resilience === false ? [] : [ResilienceModule.forRoot(resilience)];
-  return Test.createTestingModule({ ...metadata, imports: [...ours, ...imports] })
+  return Test.createTestingModule({ ...metadata, imports: [...ours, ...imports] }, { instrument })
     .setLogger(logs)
     .compile();
 }

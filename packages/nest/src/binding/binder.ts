@@ -5,6 +5,7 @@ import { ConfigurationError } from '../../../core/src/options/configuration-erro
 import { Runtime } from '../../../core/src/runtime/runtime.js';
 import { Binding } from './binding.js';
 import { GuardedMethod } from './guarded-method.js';
+import { pinIdentity } from './identity.js';
 import { bind, BINDER, type BindingSource } from './instance-binding.js';
 
 /** The parts of Nest's provider record that are read here. */
@@ -60,12 +61,9 @@ export class Binder implements BindingSource {
     const provided: ProvidedMethod[] = [];
     const faults = new Set<string>();
     for (const [subject, isSingleton] of this.subjects()) {
-      const methods = GuardedMethod.allOf(subject);
-      if (methods.length === 0) continue;
-
       const binding = this.bindingOf(subject);
       if (isSingleton) bind(subject, this);
-      for (const method of methods) {
+      for (const method of GuardedMethod.allOf(subject)) {
         try {
           provided.push({ subject, isSingleton, method, operation: binding.operationOf(method) });
         } catch (error) {
@@ -80,7 +78,7 @@ export class Binder implements BindingSource {
     return provided;
   }
 
-  /** Each singleton, and the prototype of each scoped class, with whether it is a singleton. */
+  /** Each singleton with a guarded method, and the prototype of each such scoped class, with which it is. */
   private subjects(): Map<object, boolean> {
     const subjects = new Map<object, boolean>();
     for (const registration of this.registrations()) {
@@ -91,7 +89,8 @@ export class Binder implements BindingSource {
       const isSingleton =
         !this.isStarted || (registration.isDependencyTreeStatic() && !registration.isTransient);
       const subject = isSingleton ? registration.instance : prototypeOf(registration);
-      if (typeof subject === 'object' && subject !== null) subjects.set(subject, isSingleton);
+      if (typeof subject !== 'object' || !subject || GuardedMethod.allOf(subject).length === 0) continue;
+      subjects.set(isSingleton ? pinIdentity(subject) : subject, isSingleton);
     }
     return subjects;
   }

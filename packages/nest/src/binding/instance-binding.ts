@@ -6,6 +6,7 @@ import { processWide } from '../../../core/src/context/scope.js';
 import { Runtime } from '../../../core/src/runtime/runtime.js';
 import { LOG_CONTEXT } from '../log-context.js';
 import { Binding } from './binding.js';
+import { identityOf, makeIdentifiable, pinIdentity } from './identity.js';
 
 /** Both the injection token and the property. */
 export const BINDER = Symbol.for('nestjs-breakwater.binder');
@@ -20,6 +21,7 @@ const bindings = processWide('bindings', () => new WeakMap<object, Binding>());
 
 export function makeBindable(host: object): void {
   if (typeof host === 'function') return;
+  makeIdentifiable(host);
   Object.defineProperty(host, BINDER, { configurable: true, set: setBinder });
   Inject(BINDER)(host, BINDER);
   Optional()(host, BINDER);
@@ -31,14 +33,15 @@ function setBinder(this: object, source: Partial<BindingSource> | undefined): vo
 }
 
 export function bind(instance: object, source: BindingSource): Binding {
-  const binding = source.bindingFor(instance);
-  bindings.set(instance, binding);
+  const identity = pinIdentity(instance);
+  const binding = source.bindingFor(identity);
+  bindings.set(identity, binding);
   return binding;
 }
 
 /** An instance that no app has claimed gets state of its own. */
 export function bindingOf(self: unknown, host: object): Binding {
-  const owner = isObject(self) ? self : host;
+  const owner = isObject(self) ? identityOf(self) : host;
   let binding = bindings.get(owner);
   if (!binding)
     bindings.set(owner, (binding = new Binding(new Runtime(new Logger(LOG_CONTEXT)), owner, false)));

@@ -12,6 +12,9 @@ import { PRIORITY_METADATA, type PriorityLevel, prioritySchema } from './sheddin
 
 type Class = (abstract new () => unknown) & { readonly prototype: Record<string, object> };
 
+/** Leads back to a handler from a wrapper around it, such as a tracer's, which must copy its metadata for Nest. */
+const HANDLER_METADATA = Symbol.for('nestjs-breakwater.handler');
+
 export interface RouteLimit {
   readonly by: ParsedRouteLimit['by'];
   readonly limit: Limit;
@@ -48,8 +51,9 @@ export class RouteTable {
     for (const type of new Set(classes)) if (type?.prototype) this.addClass(type);
   }
 
-  find(type: unknown, handler: unknown): Route | undefined {
-    return this.routes.get(type)?.get(handler);
+  find(type: unknown, handler: object): Route | undefined {
+    const routes = this.routes.get(type);
+    return routes && (routes.get(handler) ?? routes.get(Reflect.getMetadata(HANDLER_METADATA, handler)));
   }
 
   all(): Route[] {
@@ -60,8 +64,10 @@ export class RouteTable {
     const routes = new Map<unknown, Route>();
     for (const key of new MetadataScanner().getAllMethodNames(type.prototype)) {
       const handler = type.prototype[key]!;
-      if (isEntryPoint(handler)) routes.set(handler, this.routeOf(type, key, handler));
-      else if (routeLimitsOf(type.prototype, key).length > 0) throw notARoute(`${type.name}.${key}`);
+      if (isEntryPoint(handler)) {
+        Reflect.defineMetadata(HANDLER_METADATA, handler, handler);
+        routes.set(handler, this.routeOf(type, key, handler));
+      } else if (routeLimitsOf(type.prototype, key).length > 0) throw notARoute(`${type.name}.${key}`);
     }
     if (routes.size > 0) this.routes.set(type, routes);
     else if (routeLimitsOf(type).length > 0) throw notARoute(type.name);
