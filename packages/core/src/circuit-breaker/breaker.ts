@@ -1,7 +1,7 @@
-import { LRUCache } from 'lru-cache';
 import { currentRequestId } from '../context/scope.js';
 import type { CircuitNotice } from '../fleet/store.js';
 import type { EventBus } from '../runtime/events.js';
+import { LRUCache } from '../runtime/lru-cache.js';
 import type { CircuitSettings } from './circuit-breaker.options.js';
 import type { CircuitHandle, CircuitSnapshot } from './circuit-handle.js';
 import { Circuit } from './circuit.js';

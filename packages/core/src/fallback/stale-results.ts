@@ -1,6 +1,6 @@
-import { LRUCache } from 'lru-cache';
 import type { Call } from '../call/call.js';
 import { type KeyFunction, keyOf } from '../call/key-of.js';
+import { LRUCache } from '../runtime/lru-cache.js';
 import { now } from '../time/clock.js';
 import { copyKeepingClasses } from './copy.js';
 

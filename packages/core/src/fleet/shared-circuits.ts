@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
-import { LRUCache } from 'lru-cache';
 import { type Breaker, MAX_KEYED_CIRCUITS } from '../circuit-breaker/breaker.js';
 import { runInScope } from '../context/scope.js';
+import { LRUCache } from '../runtime/lru-cache.js';
 import { now } from '../time/clock.js';
 import type { FleetLink } from './fleet-link.js';
 import type { CircuitNotice } from './store.js';

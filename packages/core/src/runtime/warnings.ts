@@ -1,7 +1,7 @@
-import { LRUCache } from 'lru-cache';
 import { readText } from '../classify/thrown-value.js';
 import { currentRequestId } from '../context/scope.js';
 import { now } from '../time/clock.js';
+import { LRUCache } from './lru-cache.js';
 
 /** Where warnings go. */
 export interface WarningLogger {

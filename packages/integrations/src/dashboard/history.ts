@@ -1,6 +1,6 @@
 import type { ResilienceEvent } from '../../../nest/src/index.js';
 
-export const SECONDS = 60;
+const SECONDS = 60;
 const MAX_SAMPLES = 200;
 
 /** One second of one dependency. */

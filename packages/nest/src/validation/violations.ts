@@ -9,7 +9,7 @@ export interface Violation {
 }
 
 /** The input decides how many there are. */
-export const MAX_VIOLATIONS = 100;
+const MAX_VIOLATIONS = 100;
 
 /** What a Standard Schema (zod, Valibot, ArkType) reports. */
 export interface SchemaIssue {
