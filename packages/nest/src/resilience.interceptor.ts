@@ -13,6 +13,7 @@ import { HttpExchange } from './http/http-exchange.js';
 import { watchEvents } from './http/streamed-failures.js';
 import { openScope } from './request/entry-scope.js';
 import { RouteGate } from './routes/route-gate.js';
+import type { Route } from './routes/route-table.js';
 
 /**
  * Opens the request context for a handler that has none, such as a message's, applies per-user limits,
@@ -32,18 +33,23 @@ export class ResilienceInterceptor implements NestInterceptor {
     context: ExecutionContext,
     next: CallHandler,
   ): Observable<unknown> | Promise<Observable<unknown>> {
-    return (
-      this.gate?.afterGuards(context)?.then(() => this.handle(context, next)) ?? this.handle(context, next)
-    );
+    const { gate } = this;
+    const route = gate?.routeOf(context);
+    return gate && route?.afterGuards.length
+      ? gate.afterGuards(context, route).then(() => this.handle(context, next, route))
+      : this.handle(context, next, route);
   }
 
-  private handle(context: ExecutionContext, next: CallHandler): Observable<unknown> {
+  private handle(
+    context: ExecutionContext,
+    next: CallHandler,
+    route: Route | undefined,
+  ): Observable<unknown> {
     const scope = openScope(context);
     const results = handleIn(scope, next);
-    const { reporter, gate } = this;
+    const { reporter } = this;
     if (!reporter || reporter.options.filter === false || !(scope instanceof HttpExchange)) return results;
-    const sendsEvents = gate?.table.find(context.getClass(), context.getHandler())?.isEndless;
-    return sendsEvents ? watchEvents(results, scope, reporter) : results;
+    return route?.isEndless ? watchEvents(results, scope, reporter) : results;
   }
 }
 

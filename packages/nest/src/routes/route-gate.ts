@@ -43,9 +43,10 @@ export class RouteGate implements CanActivate {
   }
 
   canActivate(context: ExecutionContext): boolean | Promise<boolean> {
-    const visit = this.visitOf(context);
-    if (!visit) return true;
-    const { route, exchange } = visit;
+    const route = this.routeOf(context);
+    if (!route) return true;
+    const visit = visitOf(context, route);
+    const { exchange } = visit;
     if (exchange && this.shedder?.admit(exchange, route.priority, route.isEndless) === false) {
       this.emitRefusal(visit, route.operation, 'shed');
       this.runtime.warnings.everyMinute(
@@ -61,25 +62,12 @@ export class RouteGate implements CanActivate {
     return this.apply(visit, route.beforeGuards, taken);
   }
 
-  /** A promise only where the route has such limits. */
-  afterGuards(context: ExecutionContext): Promise<unknown> | undefined {
-    const visit = this.isNeeded ? this.visitOf(context) : undefined;
-    if (!visit?.route.afterGuards.length) return undefined;
-    return this.apply(visit, visit.route.afterGuards, this.taken.get(keyOf(context)) ?? []);
+  afterGuards(context: ExecutionContext, route: Route): Promise<unknown> {
+    return this.apply(visitOf(context, route), route.afterGuards, this.taken.get(keyOf(context)) ?? []);
   }
 
-  private visitOf(context: ExecutionContext): Visit | undefined {
-    const route = this.table.find(context.getClass(), context.getHandler());
-    if (!route) return undefined;
-    if (context.getType() === 'http') {
-      return {
-        route,
-        request: context.getArgByIndex(0),
-        exchange: exchangeOf(context.getArgByIndex(0), context.getArgByIndex(1)),
-      };
-    }
-    const request = read(context.getArgByIndex(2), 'req');
-    return { route, request, exchange: knownExchangeOf(request) };
+  routeOf(context: ExecutionContext): Route | undefined {
+    return this.table.find(context.getClass(), context.getHandler());
   }
 
   private async apply(visit: Visit, limits: readonly RouteLimit[], taken: Ruling[]): Promise<true> {
@@ -113,6 +101,18 @@ export class RouteGate implements CanActivate {
       requestId: exchange?.id,
     });
   }
+}
+
+function visitOf(context: ExecutionContext, route: Route): Visit {
+  if (context.getType() === 'http') {
+    return {
+      route,
+      request: context.getArgByIndex(0),
+      exchange: exchangeOf(context.getArgByIndex(0), context.getArgByIndex(1)),
+    };
+  }
+  const request = read(context.getArgByIndex(2), 'req');
+  return { route, request, exchange: knownExchangeOf(request) };
 }
 
 /** The request, or a GraphQL field's `info`: the same object for the guard and the interceptor. */
