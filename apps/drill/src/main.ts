@@ -4,9 +4,10 @@ import { ask, withChildren } from '../../../libs/load/src/child.js';
 import { Dependency } from './incident/dependency.js';
 import { chartOf, type Played, scoreOf } from './incident/report.js';
 import { PHASES, type Trace } from './incident/script.js';
+import { SUBJECTS } from './incident/subjects.js';
 
 const CALLER = new URL('incident/caller.js', import.meta.url);
-const SUBJECTS = ['none', 'cockatiel', 'opossum', 'breakwater', 'breakwater-5s'];
+const NAMES = Object.keys(SUBJECTS);
 
 async function playScript(dependencies: readonly Dependency[]): Promise<void> {
   for (const { name, seconds, story } of PHASES) {
@@ -15,15 +16,15 @@ async function playScript(dependencies: readonly Dependency[]): Promise<void> {
   }
 }
 
-const dependencies = await Promise.all(SUBJECTS.map(() => Dependency.start()));
+const dependencies = await Promise.all(NAMES.map(() => Dependency.start()));
 try {
   const [traces] = await withChildren(
     CALLER,
-    SUBJECTS.map((subject, index) => [subject, dependencies[index]!.url]),
+    NAMES.map((subject, index) => [subject, dependencies[index]!.url]),
     (callers) =>
       Promise.all([Promise.all(callers.map(({ child }) => ask<Trace>(child))), playScript(dependencies)]),
   );
-  const played = SUBJECTS.map((subject, index): Played => ({
+  const played = NAMES.map((subject, index): Played => ({
     subject,
     trace: traces[index]!,
     duplicateCharges: dependencies[index]!.duplicateCharges,

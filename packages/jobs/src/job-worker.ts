@@ -1,9 +1,9 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { DelayedError, UnrecoverableError, Worker } from 'bullmq';
 import { runInScope } from '../../core/src/context/scope.js';
 import { ProgrammingException } from '../../core/src/exceptions/programming.exception.js';
 import type { JobEnding, JobHost } from '../../core/src/jobs/jobs.js';
 import { type Performer, WAITING } from '../../core/src/jobs/task.js';
+import { waitAtMost } from '../../core/src/time/wait-at-most.js';
 import { RequestScope } from '../../nest/src/request/request-scope.js';
 import { type BullJob, type BullQueue, QUEUE_NAME } from './bull-queue.js';
 import { DurablePerformer } from './durable-performer.js';
@@ -57,13 +57,8 @@ export class JobWorker {
   /** Lets running calls finish, unless Redis is not there to hear of it. */
   async stop(): Promise<void> {
     clearInterval(this.cleaner);
-    const patience = new AbortController();
     const isAway = this.bull.client.status !== 'ready';
-    await Promise.race([
-      this.worker.close(isAway),
-      sleep(DRAIN_MS, undefined, patience).catch(() => undefined),
-    ]);
-    patience.abort();
+    await waitAtMost(DRAIN_MS, this.worker.close(isAway));
   }
 
   private async process(

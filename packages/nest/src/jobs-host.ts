@@ -42,7 +42,7 @@ export class JobsHost
     for (const provided of this.binder.providedMethods().filter(({ operation }) => operation.defers)) {
       const { name, idempotent } = provided.operation;
       const place = `@Fallback on ${name}`;
-      if (!jobs.connect) jobs.queueFor(place);
+      jobs.requireQueue(place);
       if (!provided.isSingleton) {
         throw new ConfigurationError(
           `${place}: a worker has no request to build this provider from; move the method to a singleton.`,

@@ -53,8 +53,7 @@ export class ToolCatalogue {
         throw new ConfigurationError(
           `${place}: its provider is request-scoped or transient; move it to a singleton.`,
         );
-      if (task.callbackWithinMs !== undefined && !this.runtime.jobs.connect)
-        this.runtime.jobs.queueFor(place);
+      if (task.callbackWithinMs !== undefined) this.runtime.jobs.requireQueue(place);
       tools.set(task.name, task);
       this.runtime.jobs.registerTask('tool', task);
     }

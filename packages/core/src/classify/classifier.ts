@@ -1,6 +1,6 @@
 import { z } from 'zod';
 import { parseOptions, settingsObject } from '../options/parse-options.js';
-import { boolean, duration, name, option, toWholeNumber } from '../options/values.js';
+import { boolean, duration, errorStatus, name, option } from '../options/values.js';
 import { BROKEN, BUG, BUSINESS, CANCELLED, UNRECOGNISED } from './diagnoses.js';
 import { callMethod, read } from './thrown-value.js';
 import {
@@ -31,7 +31,7 @@ const classificationSchema = settingsObject({
   countsAgainstBreaker: boolean,
   retryAfterMs: duration,
   method: name,
-  status: option('use a status from 400 to 599', (input) => toWholeNumber(input, 400, 599)),
+  status: errorStatus,
   code: name,
   message: name,
 });

@@ -1,4 +1,5 @@
 // Anything can be thrown, so these read it without trusting getters, proxies or cycles.
+import { types } from 'node:util';
 
 const MAX_TEXT_LENGTH = 2_000;
 const MAX_CLASS_DEPTH = 8;
@@ -6,6 +7,11 @@ const MAX_CAUSES = 16;
 
 export function isObject(value: unknown): value is object {
   return (typeof value === 'object' && value !== null) || typeof value === 'function';
+}
+
+/** Of this realm or another. A proxy's trap can make it throw. */
+export function isError(value: unknown): boolean {
+  return types.isNativeError(value) || value instanceof Error;
 }
 
 /** The value at `path`, or `undefined` where a step is missing or throws. */

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { runInScope } from '../context/scope.js';
 import { errorClassName, type Warnings } from '../runtime/warnings.js';
+import { waitAtMost } from '../time/wait-at-most.js';
 import type { LimitRequest, Store } from './store.js';
 
 // 100 ms, counted in ticks: a stall of our own event loop is one tick, and so is not blamed on the store.
@@ -36,9 +37,7 @@ export class FleetLink {
 
   /** Gives a client that is still connecting a moment, so that the first requests are counted by the fleet. */
   async ready(): Promise<void> {
-    const waiting = new AbortController();
-    await Promise.race([this.firstJoin, sleep(START_UP_WAIT_MS, undefined, waiting).catch(() => undefined)]);
-    waiting.abort();
+    await waitAtMost(START_UP_WAIT_MS, this.firstJoin);
     if (!this.isUp) this.warn('is not answering');
   }
 

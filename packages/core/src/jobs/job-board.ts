@@ -9,7 +9,12 @@ export class JobBoard {
   private readonly targets = new Map<string, JobTarget>();
 
   queueFor(place: string): JobQueue {
-    if (this.connect) return this.connect();
+    return this.requireQueue(place)();
+  }
+
+  /** Throws if the app has no queue, and opens no connection. */
+  requireQueue(place: string): () => JobQueue {
+    if (this.connect) return this.connect;
     throw new ConfigurationError(
       `${place}: the app has no queue; add jobs: bullJobs({ connection, prefix }) to ResilienceModule.forRoot().`,
     );

@@ -80,6 +80,8 @@ export const name = option('use a name such as "payments"', (input) =>
   typeof input === 'string' && input.trim() !== '' ? input.trim() : undefined,
 );
 
+export const errorStatus = option('use a status from 400 to 599', (input) => toWholeNumber(input, 400, 599));
+
 export const keyPrefix = option('use the name of your app, such as "shop"', (input) =>
   typeof input === 'string' && /^[^\s:]\S*$/.test(input.trim()) ? input.trim().replace(/:+$/, '') : undefined,
 );

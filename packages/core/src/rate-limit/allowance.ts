@@ -20,3 +20,7 @@ export interface Allowance {
 }
 
 export const NOTHING_TO_GIVE_BACK = (): void => undefined;
+
+export function refusedFor(waitMs: number): Ruling {
+  return { granted: false, waitMs, remaining: 0, resetMs: waitMs, giveBack: NOTHING_TO_GIVE_BACK };
+}

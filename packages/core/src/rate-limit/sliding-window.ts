@@ -1,4 +1,4 @@
-import { type Allowance, NOTHING_TO_GIVE_BACK, type Ruling } from './allowance.js';
+import { type Allowance, refusedFor, type Ruling } from './allowance.js';
 import type { Rate } from './rate-limit.options.js';
 
 /** The start time of each call in the window, which is what makes it exact. */
@@ -20,8 +20,7 @@ export class SlidingWindow implements Allowance {
     const used = starts.length - head;
     const start = Math.max(at, starts.at(-1) ?? at, used < limit ? at : starts.at(-limit)! + per);
     const waitMs = start - at;
-    if (waitMs > maxWaitMs)
-      return { granted: false, waitMs, remaining: 0, resetMs: waitMs, giveBack: NOTHING_TO_GIVE_BACK };
+    if (waitMs > maxWaitMs) return refusedFor(waitMs);
 
     starts.push(start);
     const remaining = Math.max(0, limit - used - 1);

@@ -1,4 +1,4 @@
-import { type Allowance, NOTHING_TO_GIVE_BACK, type Ruling } from './allowance.js';
+import { type Allowance, refusedFor, type Ruling } from './allowance.js';
 import type { Rate } from './rate-limit.options.js';
 
 /** Refills add up in fractions, which can fall a hair short of a whole token. */
@@ -24,8 +24,7 @@ export class TokenBucket implements Allowance {
     this.tokens = Math.min(this.rate.burst, this.tokens + (at - this.countedAt) / msPerToken);
     this.countedAt = at;
     const waitMs = Math.max(0, (1 - ROUNDING - this.tokens) * msPerToken);
-    if (waitMs > maxWaitMs)
-      return { granted: false, waitMs, remaining: 0, resetMs: waitMs, giveBack: NOTHING_TO_GIVE_BACK };
+    if (waitMs > maxWaitMs) return refusedFor(waitMs);
 
     this.tokens -= 1;
     const remaining = Math.max(0, Math.floor(this.tokens + ROUNDING));

@@ -8,7 +8,7 @@ import {
 import { read } from '../../../core/src/classify/thrown-value.js';
 import { ConfigurationError } from '../../../core/src/options/configuration-error.js';
 import { parseOptions, settingsWith } from '../../../core/src/options/parse-options.js';
-import { option, toWholeNumber } from '../../../core/src/options/values.js';
+import { errorStatus, option } from '../../../core/src/options/values.js';
 import { STANDARD_ERRORS } from './standard-answers.js';
 
 /** One code of the app. */
@@ -44,7 +44,7 @@ const definitionsSchema = z.record(
   z.string(),
   settingsWith(
     {
-      status: option('use a status from 400 to 599', (input) => toWholeNumber(input, 400, 599)),
+      status: errorStatus,
       message: option('use text, or a function that returns it', (input) =>
         typeof input === 'string' || typeof input === 'function'
           ? (input as ErrorDefinition['message'])

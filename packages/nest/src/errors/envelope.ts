@@ -1,7 +1,6 @@
 import { STATUS_CODES } from 'node:http';
-import { types } from 'node:util';
 import { configure } from 'safe-stable-stringify';
-import { read } from '../../../core/src/classify/thrown-value.js';
+import { isError, read } from '../../../core/src/classify/thrown-value.js';
 import type { ErrorOptions } from './error.options.js';
 import { isStatusIn } from './standard-answers.js';
 
@@ -85,8 +84,7 @@ const stringify = configure({ deterministic: false, maximumDepth: 32 });
 
 function replacer(this: Record<string, unknown>, key: string, value: unknown): unknown {
   // `value` has been through `toJSON`, which for an axios error lists its headers.
-  const original = this[key];
-  if (types.isNativeError(original) || original instanceof Error) return undefined;
+  if (isError(this[key])) return undefined;
   return typeof value === 'bigint' ? String(value) : value;
 }
 

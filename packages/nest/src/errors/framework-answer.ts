@@ -1,9 +1,8 @@
 import { STATUS_CODES } from 'node:http';
-import { types } from 'node:util';
 import { HttpStatus } from '@nestjs/common';
-import { isObject } from '../../../core/src/classify/thrown-value.js';
+import { isError, isObject } from '../../../core/src/classify/thrown-value.js';
 import { violationsInBody } from '../validation/violations.js';
-import { type Draft, isStatusIn, standardAnswer } from './standard-answers.js';
+import { type Draft, isStatusIn, STANDARD_ERRORS, standardAnswer } from './standard-answers.js';
 
 /** Messages in which Express, Fastify or Nest repeat what the client sent, and what to say instead. */
 const ECHOES: readonly (readonly [RegExp, string])[] = [
@@ -41,7 +40,7 @@ export function answerForFramework(status: number, response: unknown, errorCode?
     return {
       status,
       code: ownCode ?? 'VALIDATION_ERROR',
-      stockMessage: 'Validation failed',
+      stockMessage: STANDARD_ERRORS.VALIDATION_ERROR.message,
       details: violations,
     };
 
@@ -64,7 +63,7 @@ export function answerForFramework(status: number, response: unknown, errorCode?
 
 function bodyOf(response: unknown): Record<string, unknown> {
   // An error given as the body holds whatever its client put there: headers, SQL, a whole request.
-  if (types.isNativeError(response) || response instanceof Error) return {};
+  if (isError(response)) return {};
   return isObject(response) && !Array.isArray(response) ? { ...response } : { message: response };
 }
 

@@ -6,7 +6,7 @@ import type { Runtime } from '../../../core/src/runtime/runtime.js';
 import type { FailureReporter } from '../../../nest/src/errors/failure-reporter.js';
 import { type CheckedStep, checkPlan } from './check-plan.js';
 import { PlanRun, type StepListener } from './plan-run.js';
-import type { Plan, PlanResult } from './plan.js';
+import type { Plan, PlanResult, StepResult } from './plan.js';
 
 interface App {
   readonly runtime: Runtime;
@@ -82,23 +82,28 @@ function announcer(plan: string, { runtime, reporter }: App): StepListener {
       requestId: currentRequestId(),
     });
     // A loose end is reported when the plan is over.
-    const isLooseEnd = status === 'compensation-failed' || (status === 'unknown' && !optional);
-    if (ending?.ok === false && ending.kind === 'programming' && !isLooseEnd)
+    if (ending?.ok === false && ending.kind === 'programming' && !isLooseEnd(status, optional))
       reporter.alert(ending.error, `Step ${step}`);
   };
 }
 
 /** What a person has to look at. */
+function isLooseEnd(status: StepResult['status'] | 'running', optional: boolean): boolean {
+  return status === 'compensation-failed' || (status === 'unknown' && !optional);
+}
+
 function looseEndsOf(
   steps: readonly CheckedStep[],
   result: PlanResult,
 ): { readonly label: string; readonly error: unknown }[] {
   return steps.flatMap(({ name, optional }) => {
     const { status, error } = result.steps[name]!;
-    if (status === 'compensation-failed') return [{ label: `The compensation of step ${name}`, error }];
-    return status === 'unknown' && !optional
-      ? [{ label: `Step ${name}, which leaves its plan unresolved,`, error }]
-      : [];
+    if (!isLooseEnd(status, optional)) return [];
+    const label =
+      status === 'unknown'
+        ? `Step ${name}, which leaves its plan unresolved,`
+        : `The compensation of step ${name}`;
+    return [{ label, error }];
   });
 }
 
