@@ -13,6 +13,12 @@ function times<Result>(count: number, work: (index: number) => Promise<Result>):
   return Promise.all(Array.from({ length: count }, (_, index) => work(index)));
 }
 
+/** Gives up after 10 s; what the stop then prints shows what went wrong. */
+async function waitFor(isSo: () => boolean | Promise<boolean>): Promise<void> {
+  const givesUpAt = Date.now() + 10_000;
+  while (!(await isSo()) && Date.now() < givesUpAt) await sleep(20);
+}
+
 function tellInventory(guide: Guide): void {
   guide.say(
     `inventory saw ${guide.dependencies.inventory.requests.map(({ method }) => method).join(', then ')}`,
@@ -22,7 +28,7 @@ function tellInventory(guide: Guide): void {
 function tally(answers: readonly { status: number }[]): string {
   const statuses = answers.map(({ status }) => status).toSorted((a, b) => a - b);
   return [...new Set(statuses)]
-    .map((status) => `${statuses.filter((each) => each === status).length} × ${status}`)
+    .map((status) => `${statuses.filter((each) => each === status).length} got ${status}`)
     .join(', ');
 }
 
@@ -64,7 +70,7 @@ export const STOPS: readonly Stop[] = [
   {
     title: 'The service is back. After 2 s the circuit lets 3 probes through, and closes.',
     async play(guide) {
-      while (guide.resilience.breaker('recommendations').state === 'open') await sleep(50);
+      await waitFor(() => guide.resilience.breaker('recommendations').state !== 'open');
       for (let count = 0; count < 3; count++) await guide.send(RECOMMENDATIONS);
       guide.tellCalls('recommendations');
     },
@@ -97,7 +103,7 @@ export const STOPS: readonly Stop[] = [
         guide.resilience
           .snapshot()
           .bulkheads.some(({ name, running }) => name === 'background' && running === 20);
-      for (let tries = 0; tries < 100 && !isFull(); tries++) await sleep(5);
+      await waitFor(isFull);
       const pools = guide.resilience
         .snapshot()
         .bulkheads.map(({ name, running, maxConcurrent }) => `${name} ${running}/${maxConcurrent}`);
@@ -113,13 +119,20 @@ export const STOPS: readonly Stop[] = [
     title:
       'Overload: 60 clients ask for shipping quotes without a pause. The shop sheds some, and a checkout still gets through.',
     async play(guide) {
-      const [answers, endsAt] = [[] as { status: number }[], Date.now() + 3_000];
+      const answers: { status: number }[] = [];
+      const dismissal = new AbortController();
       const crowd = times(60, async () => {
-        while (Date.now() < endsAt) answers.push(await guide.ask('/shipping/1011'));
+        while (!dismissal.signal.aborted) answers.push(await guide.ask('/shipping/1011'));
       });
-      await sleep(2_500);
-      await guide.send('/checkout', order('patient'));
-      await crowd;
+      try {
+        await waitFor(() => answers.some(({ status }) => status === 503));
+        // The cap swings at first, while it finds its level.
+        await sleep(1_500);
+        await guide.send('/checkout', order('patient'));
+      } finally {
+        dismissal.abort();
+        await crowd;
+      }
       guide.say(`quotes → ${tally(answers)}`);
     },
   },
@@ -142,8 +155,7 @@ export const STOPS: readonly Stop[] = [
       if (status !== 202) return guide.say('There is no queue without Redis; set REDIS_URL to see it.');
 
       const path = `/checkout/${(JSON.parse(text) as { ticket: string }).ticket}`;
-      for (let tries = 0; tries < 100 && !(await guide.ask(path)).text.includes('"paid"'); tries++)
-        await sleep(100);
+      await waitFor(async () => (await guide.ask(path)).text.includes('"paid"'));
       await guide.send(path);
       guide.tellCalls('payments');
     },
