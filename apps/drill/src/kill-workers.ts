@@ -8,12 +8,21 @@ import { RedisServer } from '../../../libs/redis-server/src/index.js';
 import { startChargingApp } from './kill/charging-app.js';
 
 const CALLS = Number(process.argv[2] ?? 1_000);
+const WORKER = new URL('kill/worker.js', import.meta.url);
 const WORKERS = 2;
+/** Long enough to take over the calls of a dead worker, whose locks last a second. */
+const LONGEST_LIFE_MS = 3_000;
 const GIVE_UP_AT = Date.now() + 300_000;
 
 const redis = await RedisServer.start();
 const dependency = (await FlakyServer.start()).always({ delayMs: 100 });
 const app = await startChargingApp(redis.url, dependency.url, false);
+
+/** A worker's life is counted in requests, so that on a machine of any speed it makes progress and dies in mid-call. */
+async function letWork(): Promise<void> {
+  const [lastRequest, endsAt] = [dependency.calls + 15 + Math.random() * 50, Date.now() + LONGEST_LIFE_MS];
+  while (dependency.calls < lastRequest && Date.now() < endsAt) await sleep(5);
+}
 
 try {
   const tools = app.get(ToolExecutor);
@@ -30,9 +39,7 @@ try {
   let kills = 0;
   const startAndKill = async (): Promise<void> => {
     while (!isOver()) {
-      await withChild(new URL('kill/worker.js', import.meta.url), { args: [redis.url, dependency.url] }, () =>
-        sleep(150 + Math.random() * 500),
-      );
+      await withChild(WORKER, { args: [redis.url, dependency.url] }, letWork);
       await Promise.all(
         unfinished().map(async (call) => (call.state = (await tools.status(call.ticket)).state)),
       );
