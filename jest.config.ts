@@ -3,7 +3,8 @@ import type { Config } from 'jest';
 const config: Config = {
   roots: ['<rootDir>/packages', '<rootDir>/apps', '<rootDir>/libs'],
   testMatch: ['**/*.spec.ts'],
-  testTimeout: 30_000,
+  // Only to catch a hang. The longest tests must fit on a slow, busy machine.
+  testTimeout: 120_000,
   extensionsToTreatAsEsm: ['.ts'],
   transform: {
     '\\.ts$': ['ts-jest', { useESM: true, tsconfig: 'tsconfig.json' }],

@@ -8,5 +8,5 @@ describeWithRedis('with its workers killed again and again', () => {
     expect(report).toMatchObject({ unfinished: 0, succeededUnseen: 0, idempotentDead: 0, chargedTwice: 0 });
     expect(report.succeeded + report.deadLetters).toBe(160);
     expect(Math.min(report.deadLetters, report.idempotentRepeated)).toBeGreaterThan(0);
-  }, 120_000);
+  });
 });

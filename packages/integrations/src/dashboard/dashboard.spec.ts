@@ -115,5 +115,5 @@ describeWith('chromium', 'install it (Debian: apt-get install chromium)')('in Ch
       [],
       [],
     ]);
-  }, 90_000);
+  });
 });
