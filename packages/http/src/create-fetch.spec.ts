@@ -10,7 +10,7 @@ import {
   startServer,
   until,
 } from '../../../libs/test-kit/src/fixtures.js';
-import { runInScope } from '../../core/src/context/scope.js';
+import { runInScope } from '../../core/src/internal.js';
 import { createFetch } from './index.js';
 
 const retrying = (options = {}) => createPolicy({ retry: { delay: 1 }, logger: quiet, ...options });
@@ -174,7 +174,7 @@ describe('requests', () => {
     const work = async ({ attempt }) => {
       for (const body of attempt === 1 ? ['a', 'b'] : ['b', 'a'])
         await send('/charges', { method: 'POST', body });
-      await send('/receipts', { method: 'POST', body: `sent at ${attempt}` });
+      await send('/receipts', { method: 'POST', body: 'both' });
     };
     await retrying({ idempotent: true }).execute(work);
     await retrying({ idempotent: true }).execute(work);

@@ -1,7 +1,14 @@
-import { runningAttempt } from '../../core/src/context/current-call.js';
-import { detached } from '../../core/src/context/detached.js';
-import { UpstreamException } from '../../core/src/exceptions/upstream.exception.js';
-import { hadNoEffect, isWriteMethod } from '../../core/src/retry/write-watch.js';
+import { UpstreamException } from '../../core/src/index.js';
+import {
+  currentScope,
+  HttpRequest,
+  isWriteMethod,
+  outsideCall,
+  REQUEST_LIMITS,
+  type RequestLimits,
+  runningAttempt,
+  wasDeclined,
+} from '../../core/src/internal.js';
 import { readErrorBody } from './error-body.js';
 import { type FetchOptions, fetchSettings } from './fetch.options.js';
 import { prepareRequest } from './prepare-request.js';
@@ -16,13 +23,16 @@ export function createFetch(options: FetchOptions = {}): GuardedFetch {
 
   return async (input, init = {}) => {
     const attempt = runningAttempt();
-    const tool = attempt?.findSelfOrCaller(({ call }) => call.operation.tool !== undefined)?.call.operation
-      .tool;
+    const tool = attempt?.findNote<RequestLimits>(REQUEST_LIMITS);
     const limits = {
       connect: tool?.connect ?? settings.connect ?? 3_000,
       read: tool?.read ?? settings.read ?? 15_000,
     };
-    const { target, method, headers, origin, signal } = prepareRequest(input, init, settings, attempt);
+    const { target, method, headers, origin, signal, key } = prepareRequest(input, init, settings);
+    const takeBackKey = isWriteMethod(method) ? key?.use() : undefined;
+    // Entered here, not by the watcher, which cannot tell that our connect timeout sent nothing.
+    const sender = currentScope()?.attempt;
+    const entry = sender && new HttpRequest(sender.ledger, method);
     const transfer = new Transfer({
       method,
       origin,
@@ -31,17 +41,22 @@ export function createFetch(options: FetchOptions = {}): GuardedFetch {
       via: init.dispatcher,
     });
 
-    // Counted here, not by the general watch, which cannot tell that our connect timeout sent nothing.
-    const writer = isWriteMethod(method) ? attempt : undefined;
-    writer?.countWrite(1);
     let response: Response;
     try {
-      response = await detached(() => transfer.send(target, { ...init, headers }));
+      const storing = takeBackKey && sender?.call.keys.flush();
+      if (storing) await storing;
+      response = await outsideCall(() => transfer.send(target, { ...init, headers }));
     } catch (error) {
-      if (transfer.neverConnected) writer?.countWrite(-1);
+      if (!transfer.mayHaveArrived) takeBackKey?.();
+      entry?.failed(transfer.mayHaveArrived);
       throw error;
     }
-    if (!response.redirected && hadNoEffect(response.status)) writer?.countWrite(-1);
+    // The first server of a redirect may have done the work, whatever the last one says.
+    const isDeclined = wasDeclined(response.status) && !response.redirected;
+    if (isDeclined) takeBackKey?.();
+    if (response.redirected && isWriteMethod(method)) entry?.wrote();
+    entry?.answered(response.status, response.headers.get('content-encoding'));
+    transfer.onEnd(() => entry?.end());
 
     if (response.status < 400) return response;
     throw UpstreamException.fromResponse(response, { method, body: await readErrorBody(response) });

@@ -1,7 +1,13 @@
 import type { z } from 'zod';
-import { parseOptions, settingsObject } from '../../core/src/options/parse-options.js';
-import { boolean, limit, option, positiveDuration } from '../../core/src/options/values.js';
-import type { Duration } from '../../core/src/time/duration.js';
+import type { Duration } from '../../core/src/index.js';
+import {
+  boolean,
+  limit,
+  option,
+  parseOptions,
+  positiveDuration,
+  settingsObject,
+} from '../../core/src/internal.js';
 
 /** What `createFetch` accepts. */
 export interface FetchOptions {

@@ -1,7 +1,6 @@
 import { randomUUID } from 'node:crypto';
-import type { Attempt } from '../../core/src/call/attempt.js';
-import { currentRequestId } from '../../core/src/context/scope.js';
-import { ProgrammingException } from '../../core/src/exceptions/programming.exception.js';
+import { currentRequestId, ProgrammingException } from '../../core/src/index.js';
+import { currentScope, type IdempotencyKey, ownKey } from '../../core/src/internal.js';
 import type { FetchSettings } from './fetch.options.js';
 
 export interface PreparedRequest {
@@ -10,13 +9,13 @@ export interface PreparedRequest {
   readonly method: string;
   readonly headers: Headers;
   readonly signal: AbortSignal | undefined;
+  readonly key: IdempotencyKey | undefined;
 }
 
 export function prepareRequest(
   input: string | URL | Request,
   init: RequestInit,
   settings: FetchSettings,
-  attempt: Attempt | undefined,
 ): PreparedRequest {
   const request = input instanceof Request ? input : undefined;
   const url = resolveUrl(input instanceof Request ? input.url : String(input), settings.baseUrl);
@@ -29,19 +28,28 @@ export function prepareRequest(
   if (url.origin === (settings.baseUrl ?? url).origin)
     settings.headers?.forEach((value, name) => add(name, value));
   if (settings.forwardRequestId) add('x-request-id', currentRequestId());
-  if (settings.idempotencyKey && !headers.has('idempotency-key')) {
-    add(
-      'idempotency-key',
-      attempt?.keyFor(`${method} ${url.origin}${url.pathname}`, [url.search, init.body]) ?? randomUUID(),
-    );
-  }
+  const wantsKey = settings.idempotencyKey === true && !headers.has('idempotency-key');
+  const key = wantsKey ? keyFor(method, url, init.body ?? request?.body) : undefined;
+  add('idempotency-key', key?.value);
   return {
     target: request ?? url,
     origin: url.origin,
     method,
     headers,
+    key,
     signal: init.signal ?? request?.signal,
   };
+}
+
+/** Even if the method has ended: the rest of a failed `Promise.all` is sent again by the next attempt. */
+function keyFor(method: string, url: URL, body: unknown): IdempotencyKey {
+  const attempt = currentScope()?.attempt;
+  if (!attempt) return ownKey(randomUUID());
+  return attempt.call.keys.issue(attempt, {
+    target: `${method} ${url.origin}${url.pathname}`,
+    payload: [url.search, body],
+    advice: 'give the request an idempotency-key header of your own',
+  });
 }
 
 /** Joins as text, so that the base keeps its path and `//host` cannot lead to another host. */

@@ -1,7 +1,5 @@
-import { followSignal } from '../../core/src/call/follow-signal.js';
-import { isObject } from '../../core/src/classify/thrown-value.js';
-import { TimeoutException } from '../../core/src/exceptions/system.exception.js';
-import { startTimer } from '../../core/src/time/clock.js';
+import { TimeoutException } from '../../core/src/index.js';
+import { followSignal, isObject, startTimer } from '../../core/src/internal.js';
 import { type Hop, observingDispatcher } from './observe-dispatch.js';
 
 export interface TransferPlan {
@@ -18,23 +16,30 @@ const NO_TIMER = (): void => undefined;
 /** One `fetch`, from its start to the end of its body: its timers, and the signals that it follows. */
 export class Transfer {
   private readonly controller = new AbortController();
-  private readonly unfollows: (() => void)[] = [];
+  private readonly endListeners: (() => void)[] = [];
   private progress: 'unseen' | 'connecting' | 'connected' = 'unseen';
   /** The wait for the headers, and each hop whose body has not ended. */
   private unfinished = 1;
+  private hasBegun = false;
 
   constructor(private readonly plan: TransferPlan) {}
 
-  get neverConnected(): boolean {
-    return this.progress === 'connecting';
+  get mayHaveArrived(): boolean {
+    return this.hasBegun && this.progress !== 'connecting';
+  }
+
+  onEnd(listener: () => void): void {
+    if (this.unfinished === 0) listener();
+    else this.endListeners.push(listener);
   }
 
   async send(target: URL | Request, init: RequestInit): Promise<Response> {
+    this.hasBegun = true;
     const { signal } = this.controller;
     const { signals, via, limits } = this.plan;
     for (const followed of signals) {
       if (followed?.aborted) this.controller.abort(followed.reason);
-      if (followed) this.unfollows.push(followSignal(followed, () => this.controller.abort(followed.reason)));
+      if (followed) this.onEnd(followSignal(followed, () => this.controller.abort(followed.reason)));
     }
 
     // A mock of the global fetch never dispatches, and gets both limits as one.
@@ -83,7 +88,7 @@ export class Transfer {
     if (ms === Infinity) return NO_TIMER;
     return startTimer(ms, () => {
       const { origin, method } = this.plan;
-      const delivery = this.neverConnected ? 'not-sent' : 'unknown';
+      const delivery = this.mayHaveArrived ? 'unknown' : 'not-sent';
       const timeout = new TimeoutException('TIMEOUT', `${origin} did not ${goal} within ${ms} ms`, {
         delivery,
       });
@@ -97,6 +102,6 @@ export class Transfer {
   }
 
   private finishOne(): void {
-    if (--this.unfinished === 0) for (const unfollow of this.unfollows) unfollow();
+    if (--this.unfinished === 0) for (const listener of this.endListeners) listener();
   }
 }

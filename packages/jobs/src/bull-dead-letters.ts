@@ -1,7 +1,7 @@
-import { ApplicationException } from '../../core/src/exceptions/business.exception.js';
-import { type DeadLetter, DeadLetters, type StoredFailure } from '../../core/src/jobs/dead-letters.js';
-import { parseOptions, settingsObject } from '../../core/src/options/parse-options.js';
-import { wholeNumber } from '../../core/src/options/values.js';
+import { ApplicationException } from '../../core/src/index.js';
+import { parseOptions, settingsObject, wholeNumber } from '../../core/src/internal.js';
+import { type DeadLetter, DeadLetters } from '../../nest/src/index.js';
+import type { StoredFailure } from '../../nest/src/internal.js';
 import type { BullJob, BullQueue } from './bull-queue.js';
 import type { QueueDeadline } from './deadline.js';
 import { unbox } from './stored-job.js';

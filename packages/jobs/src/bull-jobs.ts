@@ -1,110 +1,90 @@
-import { currentRequestId, runInScope } from '../../core/src/context/scope.js';
-import { ProgrammingException } from '../../core/src/exceptions/programming.exception.js';
-import type { JobHost, JobQueue, JobRequest, Jobs, JobStatus } from '../../core/src/jobs/jobs.js';
-import { cleanMessageOf } from '../../nest/src/log/clean-message.js';
-import { BullDeadLetters, UNEXPLAINED } from './bull-dead-letters.js';
-import { BullQueue } from './bull-queue.js';
-import { acceptCallback, parseToken, storeResult } from './callback.js';
-import { QueueDeadline } from './deadline.js';
-import { JobWorker } from './job-worker.js';
-import { type BullJobsOptions, type JobsSettings, jobsSettings } from './jobs.options.js';
-import { checkStorable } from './storable.js';
-import { storeFailure } from './stored-failure.js';
-import { box, FORMAT, jobIdOf, type StoredEnding } from './stored-job.js';
-
-const MAX_TICKET_LENGTH = 200;
+import { ConfigurationError } from '../../core/src/index.js';
+import { type Call, Deferrals, deriveKey, runInScope } from '../../core/src/internal.js';
+import type { DeadLetters, Jobs } from '../../nest/src/index.js';
+import type { AttachedJobs, JobHost, ProvidedMethod } from '../../nest/src/internal.js';
+import { invokeMethod, JobBoard } from '../../tools/src/internal.js';
+import { BullJobQueue } from './bull-job-queue.js';
+import { type BullJobsOptions, jobsSettings, type JobsSettings } from './jobs.options.js';
 
 /** A durable queue on BullMQ and Redis, for `forRoot({ jobs })`. It connects only when an app starts. */
 export function bullJobs(options: BullJobsOptions): Jobs {
   const settings = jobsSettings(options);
-  // Its connections and timers outlive whatever request first needed it.
-  return { open: (host) => runInScope(undefined, () => new BullJobQueue(host, settings)) };
+  return { attach: (host) => new AppJobs(host, settings) };
 }
 
-class BullJobQueue implements JobQueue {
-  readonly deadLetters: BullDeadLetters;
-  private readonly deadline = new QueueDeadline();
-  private readonly bull: BullQueue;
-  private worker: JobWorker | undefined;
-  private readonly warn = (error: unknown): void =>
-    this.host.runtime.warnings.everyMinute(
-      'jobs',
-      () => `The job queue reports: ${cleanMessageOf(error) || 'no connection'}.`,
-    );
+/** Gives one app's tools and deferring methods their queue. */
+class AppJobs implements AttachedJobs {
+  private readonly board: JobBoard;
+  private opened: BullJobQueue | undefined;
 
   constructor(
     private readonly host: JobHost,
     private readonly settings: JobsSettings,
   ) {
-    this.bull = new BullQueue(settings, this.warn);
-    this.deadLetters = new BullDeadLetters(this.bull, this.deadline);
+    this.board = host.runtime.stateOf(JobBoard);
+    this.board.connect = () => this.queue;
+    host.runtime.stateOf(Deferrals).store = (call) => this.defer(call);
   }
 
-  async submit({ ticket, kind, name, args, idempotencyKey, isDeferred }: JobRequest): Promise<void> {
-    if (typeof ticket !== 'string' || ticket === '' || ticket.length > MAX_TICKET_LENGTH) {
-      throw new ProgrammingException(
-        `${name} cannot be queued: its ticket must be text of 1 to ${MAX_TICKET_LENGTH} characters.`,
-      );
-    }
-    checkStorable(args, this.settings.maxBytes, name);
-    const requestId = currentRequestId();
-    // Copied now: BullMQ may serialise it only after the caller has moved on.
-    const data = structuredClone({
-      format: FORMAT,
-      ticket,
-      kind,
-      name,
-      args: box(args),
-      idempotencyKey,
-      requestId,
-    });
-    const options = { jobId: jobIdOf(ticket), delay: isDeferred ? Math.ceil(this.settings.retry.delay) : 0 };
-    await this.deadline.ask(ticket, () => this.bull.queue.add(name, data, options));
-    this.host.runtime.events.emit({ type: 'queued', ticket, policy: name, operation: name, requestId });
+  get deadLetters(): DeadLetters {
+    return this.queue.deadLetters;
   }
 
-  status(ticket: string): Promise<JobStatus | undefined> {
-    const id = jobIdOf(String(ticket));
-    return this.deadline.ask(ticket, async (): Promise<JobStatus | undefined> => {
-      const state = await this.bull.queue.getJobState(id);
-      if (state === 'unknown') return undefined;
-      if (state === 'completed') {
-        const job = await this.bull.queue.getJob(id);
-        return job && { state: 'succeeded', result: job.returnvalue?.result };
+  register(methods: readonly ProvidedMethod[]): void {
+    for (const provided of methods) {
+      const { name, idempotent } = provided.operation;
+      const place = `@Fallback on ${name}`;
+      if (!provided.isSingleton) {
+        throw new ConfigurationError(
+          `${place}: a worker has no request to build this provider from; move the method to a singleton.`,
+        );
       }
-      if (state !== 'failed')
-        return { state: state === 'active' ? 'running' : state === 'delayed' ? 'waiting' : 'queued' };
-
-      const { failure = UNEXPLAINED, result } = (await this.bull.journal(id)).death ?? {};
-      return { state: 'dead', result, error: { code: failure.code, message: failure.publicMessage } };
-    });
-  }
-
-  async callBack(token: string, outcome: Parameters<JobQueue['callBack']>[1]): Promise<boolean> {
-    const { ticket, secret } = parseToken(token) ?? {};
-    if (ticket === undefined || secret === undefined) return false;
-    const ending: StoredEnding =
-      'error' in outcome
-        ? { failure: storeFailure(outcome.error, this.host), isInDoubt: false }
-        : storeResult(outcome.result, this.host, this.settings.maxBytes);
-
-    return this.deadline.ask(ticket, async () => {
-      const job = await this.bull.job(ticket);
-      if (!job || !(await acceptCallback(await this.bull.journal(job.id!), secret, ending))) return false;
-      await this.bull.wake(job);
-      return true;
-    });
+      if (this.board.find('method', name)) {
+        throw new ConfigurationError(
+          `${place}: two providers have this class name, so a worker could not tell them apart; rename one.`,
+        );
+      }
+      this.board.registerTask('method', {
+        name,
+        idempotent,
+        invoke: async (args, options) => (await invokeMethod(provided, args, options)).ending,
+      });
+    }
   }
 
   startWorking(): void {
-    if (this.settings.worker) this.worker ??= new JobWorker(this.bull, this.host, this.settings, this.warn);
+    this.queue.startWorking();
   }
 
   async stopWorking(): Promise<void> {
-    await this.worker?.stop();
+    await this.opened?.stopWorking();
   }
 
-  close(): Promise<void> {
-    return this.bull.close();
+  async close(): Promise<void> {
+    await this.opened?.close();
+  }
+
+  private get queue(): BullJobQueue {
+    // Its connections and timers outlive whatever request first needed it.
+    return (this.opened ??= runInScope(undefined, () => new BullJobQueue(this.host, this.settings)));
+  }
+
+  private async defer({ operation: { name }, keys, work }: Call): Promise<void> {
+    if (!this.board.find('method', name)) {
+      throw new ConfigurationError(
+        `@Fallback on ${name}: no worker could find this method; defer needs a singleton provider that exists when the app starts.`,
+      );
+    }
+    const idempotencyKey = keys.reveal();
+    // An idempotent caller that retries all the same defers it under the same ticket.
+    const ticket = deriveKey(idempotencyKey, 'ticket');
+    await this.queue.submit({
+      ticket,
+      kind: 'method',
+      name,
+      args: work.args,
+      idempotencyKey,
+      isDeferred: true,
+    });
   }
 }

@@ -1,7 +1,6 @@
 import { createHash, randomBytes, randomUUID, timingSafeEqual } from 'node:crypto';
-import { ProgrammingException } from '../../core/src/exceptions/programming.exception.js';
-import type { JobHost } from '../../core/src/jobs/jobs.js';
-import { toPlainJson } from '../../nest/src/errors/envelope.js';
+import { ProgrammingException } from '../../core/src/index.js';
+import { type JobHost, toPlainJson } from '../../nest/src/internal.js';
 import type { Journal } from './journal.js';
 import { storeFailure } from './stored-failure.js';
 import type { StoredEnding } from './stored-job.js';

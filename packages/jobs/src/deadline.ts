@@ -1,4 +1,4 @@
-import { startTimer } from '../../core/src/time/clock.js';
+import { outsideCall, startTimer } from '../../core/src/internal.js';
 import { QueueUnavailableException } from './queue-unavailable.exception.js';
 
 const ANSWER_WITHIN_MS = 3_000;
@@ -20,7 +20,8 @@ export class QueueDeadline {
         this.overdue += 1;
         giveUp(`did not answer within ${ANSWER_WITHIN_MS} ms`);
       });
-      void question()
+      // Our own commands are no effect of whichever method is running.
+      void outsideCall(question)
         .then(resolve, (cause: unknown) => giveUp('failed', cause))
         .finally(() => {
           cancel();

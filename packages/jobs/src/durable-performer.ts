@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
-import { deriveKey } from '../../core/src/call/idempotency-keys.js';
-import { SystemException, TimeoutException } from '../../core/src/exceptions/system.exception.js';
-import type { JobHost } from '../../core/src/jobs/jobs.js';
+import { SystemException, TimeoutException } from '../../core/src/index.js';
+import { deriveKey } from '../../core/src/internal.js';
+import type { JobHost } from '../../nest/src/internal.js';
 import {
   bugEnding,
   type Ending,
@@ -11,7 +11,7 @@ import {
   UNDO_PREFIX,
   type UnitEnding,
   WAITING,
-} from '../../core/src/jobs/task.js';
+} from '../../tools/src/internal.js';
 import { callbackToken, newSecret, storeResult } from './callback.js';
 import type { JobsSettings } from './jobs.options.js';
 import type { Journal, UnitState } from './journal.js';
@@ -27,6 +27,7 @@ const inDoubt = (error: unknown): TaskFailure => ({
   kind: 'system',
   delivery: 'unknown',
   isTransient: false,
+  mayRepeat: false,
   isInDoubt: true,
 });
 
@@ -74,7 +75,7 @@ export class DurablePerformer implements Performer {
 
     const state = this.journal.units.get(unit)!;
     const ending = await task.invoke(this.argsOf(state), {
-      isQueued: true,
+      isDurable: true,
       idempotencyKey:
         this.job.kind === 'plan' ? deriveKey(this.job.idempotencyKey, unit) : this.job.idempotencyKey,
       callbackToken: state.secret && callbackToken(this.job.ticket, state.secret),
@@ -128,8 +129,7 @@ export class DurablePerformer implements Performer {
     // A little later at random, so that the jobs of one outage do not all return together.
     const backoff = Math.min(maxDelay, delay * 2 ** state.rounds * (1 + Math.random() / 10));
     const until = Math.ceil(Date.now() + Math.max(backoff, failure.retryAfterMs ?? 0));
-    const isSafe = task.idempotent || failure.delivery !== 'unknown';
-    if (!failure.isTransient || !isSafe || this.isOutOfTime(state, until)) {
+    if (!failure.isTransient || !failure.mayRepeat || this.isOutOfTime(state, until)) {
       return this.end(unit, task, {
         ...failure,
         isInDoubt: failure.isInDoubt || (state.wasInDoubt && failure.kind !== 'business'),
@@ -179,6 +179,7 @@ export class DurablePerformer implements Performer {
       kind: failure.kind,
       delivery: failure.delivery,
       isTransient: false,
+      mayRepeat: false,
       isInDoubt,
       args,
       order,

@@ -1,10 +1,8 @@
 import { DelayedError, UnrecoverableError, Worker } from 'bullmq';
-import { runInScope } from '../../core/src/context/scope.js';
-import { ProgrammingException } from '../../core/src/exceptions/programming.exception.js';
-import type { JobEnding, JobHost } from '../../core/src/jobs/jobs.js';
-import { type Performer, WAITING } from '../../core/src/jobs/task.js';
-import { waitAtMost } from '../../core/src/time/wait-at-most.js';
-import { RequestScope } from '../../nest/src/request/request-scope.js';
+import { ProgrammingException } from '../../core/src/index.js';
+import { type AppEvent, runInScope, waitAtMost } from '../../core/src/internal.js';
+import { type JobHost, RequestScope } from '../../nest/src/internal.js';
+import { JobBoard, type JobEnding, type Performer, WAITING } from '../../tools/src/internal.js';
 import { type BullJob, type BullQueue, QUEUE_NAME } from './bull-queue.js';
 import { DurablePerformer } from './durable-performer.js';
 import type { JobsSettings } from './jobs.options.js';
@@ -20,6 +18,7 @@ const CLEAN_EVERY_MS = 60_000;
 export class JobWorker {
   private readonly worker: Worker<StoredJob, BullJob['returnvalue']>;
   private readonly cleaner: NodeJS.Timeout;
+  private isStopping = false;
 
   constructor(
     private readonly bull: BullQueue,
@@ -56,6 +55,7 @@ export class JobWorker {
 
   /** Lets running calls finish, unless Redis is not there to hear of it. */
   async stop(): Promise<void> {
+    this.isStopping = true;
     clearInterval(this.cleaner);
     const isAway = this.bull.client.status !== 'ready';
     await waitAtMost(DRAIN_MS, this.worker.close(isAway));
@@ -67,7 +67,7 @@ export class JobWorker {
     lockLost: AbortSignal | undefined,
   ): Promise<BullJob['returnvalue']> {
     const { host, settings } = this;
-    const mustStop = (): boolean => lockLost?.aborted === true || host.runtime.closing.raised;
+    const mustStop = (): boolean => lockLost?.aborted === true || this.isStopping;
     let wakeAt = Date.now() + settings.retry.delay;
     let journal: Journal | undefined;
     try {
@@ -94,7 +94,8 @@ export class JobWorker {
   }
 
   private runTarget(data: StoredJob, performer: Performer): Promise<JobEnding> {
-    const target = data?.format === FORMAT ? this.host.runtime.jobs.find(data.kind, data.name) : undefined;
+    const target =
+      data?.format === FORMAT ? this.host.runtime.stateOf(JobBoard).find(data.kind, data.name) : undefined;
     if (target) return target(unbox(data.args), performer);
     const problem =
       data?.format === FORMAT
@@ -114,8 +115,8 @@ export class JobWorker {
   ): Promise<never> {
     const failure = storeFailure(error, this.host);
     await journal.append({ type: 'died', at: Date.now(), failure, result });
-    this.host.alert(error, `Job ${name}, now the dead letter ${ticket},`);
-    this.host.runtime.events.emit({
+    this.host.reporter.alert(error, `Job ${name}, now the dead letter ${ticket},`);
+    this.host.runtime.events.emit<AppEvent>({
       type: 'dead-letter',
       ticket,
       code: failure.code,

@@ -1,14 +1,16 @@
-import { isObject } from '../../core/src/classify/thrown-value.js';
-import { parseOptions, settingsObject, settingsWith } from '../../core/src/options/parse-options.js';
+import type { Duration } from '../../core/src/index.js';
 import {
   boolean,
+  isObject,
   keyPrefix,
   type Numeric,
   option,
+  parseOptions,
   positiveDuration,
+  settingsObject,
+  settingsWith,
   wholeNumber,
-} from '../../core/src/options/values.js';
-import type { Duration } from '../../core/src/time/duration.js';
+} from '../../core/src/internal.js';
 
 /** What `bullJobs` accepts. */
 export interface BullJobsOptions {

@@ -1,4 +1,4 @@
-import { UNDO_PREFIX } from '../../core/src/jobs/task.js';
+import { UNDO_PREFIX } from '../../tools/src/internal.js';
 import type { Entry, StoredArgs, StoredEnding } from './stored-job.js';
 
 type EntryOf<Type extends Entry['type']> = Extract<Entry, { type: Type }>;

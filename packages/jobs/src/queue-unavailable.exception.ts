@@ -1,5 +1,5 @@
-import { brand } from '../../core/src/exceptions/brand.js';
-import { InfrastructureException } from '../../core/src/exceptions/system.exception.js';
+import { InfrastructureException } from '../../core/src/index.js';
+import { brand } from '../../core/src/internal.js';
 
 /** The queue did not answer. What was asked of it may still happen, so look for `ticket` before submitting anew. */
 export class QueueUnavailableException extends InfrastructureException {

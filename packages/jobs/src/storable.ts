@@ -1,6 +1,5 @@
-import { readText } from '../../core/src/classify/thrown-value.js';
-import { BusinessException } from '../../core/src/exceptions/business.exception.js';
-import { ProgrammingException } from '../../core/src/exceptions/programming.exception.js';
+import { BusinessException, ProgrammingException } from '../../core/src/index.js';
+import { readText } from '../../core/src/internal.js';
 
 const MAX_DEPTH = 64;
 

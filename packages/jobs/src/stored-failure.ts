@@ -1,15 +1,12 @@
-import { read } from '../../core/src/classify/thrown-value.js';
-import { BusinessException } from '../../core/src/exceptions/business.exception.js';
-import { ProgrammingException } from '../../core/src/exceptions/programming.exception.js';
-import { SystemException } from '../../core/src/exceptions/system.exception.js';
-import { unwrapTool } from '../../core/src/exceptions/tool-execution.exception.js';
-import { failureContext } from '../../core/src/failure/failure-context.js';
-import type { StoredFailure } from '../../core/src/jobs/dead-letters.js';
-import type { JobHost } from '../../core/src/jobs/jobs.js';
-import type { TaskFailure } from '../../core/src/jobs/task.js';
-import { errorClassName } from '../../core/src/runtime/warnings.js';
-import { toPlainJson } from '../../nest/src/errors/envelope.js';
-import { cleanMessageOf } from '../../nest/src/log/clean-message.js';
+import {
+  BusinessException,
+  failureContext,
+  ProgrammingException,
+  SystemException,
+} from '../../core/src/index.js';
+import { errorClassName, read, unwrap } from '../../core/src/internal.js';
+import { cleanMessageOf, type JobHost, type StoredFailure, toPlainJson } from '../../nest/src/internal.js';
+import type { TaskFailure } from '../../tools/src/internal.js';
 
 const STORED = Symbol('the stored failure that an error stands for');
 
@@ -22,11 +19,11 @@ export function storeFailure(
   const stored = read(error, STORED) as StoredFailure | undefined;
   if (stored) return stored;
 
-  const { kind, delivery } = known ?? host.runtime.diagnose(error);
-  const { status, code, message: publicMessage } = host.answerTo(error);
+  const { kind, delivery } = known ?? host.runtime.judge(error);
+  const { status, code, message: publicMessage } = host.reporter.answerTo(error);
   const found = failureContext(error);
   const context = found && (toPlainJson({ ...found, originalError: undefined }) as StoredFailure['context']);
-  const cause = unwrapTool(error);
+  const cause = unwrap(error);
   return {
     name: errorClassName(cause),
     message: cleanMessageOf(cause),

@@ -1,6 +1,5 @@
 // What is written to Redis. A change here needs a new FORMAT, and the old ones must still be read.
-import type { StoredFailure } from '../../core/src/jobs/dead-letters.js';
-import type { JobKind } from '../../core/src/jobs/jobs.js';
+import type { JobKind, StoredFailure } from '../../nest/src/internal.js';
 
 export const FORMAT = 1;
 

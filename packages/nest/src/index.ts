@@ -1,9 +1,9 @@
 export * from '../../core/src/index.js';
 
-export { ResilienceInterceptor } from './resilience.interceptor.js';
-export { ResilienceModule } from './resilience.module.js';
-export type { ResilienceModuleAsyncOptions, ResilienceModuleOptions } from './resilience.options.js';
-export { type ExecuteOptions, ResilienceService } from './resilience.service.js';
+export { ResilienceInterceptor } from './module/resilience.interceptor.js';
+export { ResilienceModule } from './module/resilience.module.js';
+export type { ResilienceModuleAsyncOptions, ResilienceModuleOptions } from './module/resilience.options.js';
+export { type ExecuteOptions, ResilienceService } from './module/resilience.service.js';
 
 export type { AuditReport, Finding } from './audit/audit-report.js';
 export { METRICS_EXPORTER } from './audit/auditor.js';
@@ -11,6 +11,7 @@ export { describeError } from './log/log-entry.js';
 
 export { Bulkhead } from './decorators/bulkhead.decorator.js';
 export { CircuitBreaker } from './decorators/circuit-breaker.decorator.js';
+export { definePolicy } from './decorators/define-policy.js';
 export { Fallback } from './decorators/fallback.decorator.js';
 export { Priority } from './decorators/priority.decorator.js';
 export { RateLimit } from './decorators/rate-limit.decorator.js';
@@ -23,5 +24,8 @@ export { type DeclaredError, type DefinedErrors, defineErrors } from './errors/d
 export type { ErrorEnvelope, MessageEnvelope } from './errors/envelope.js';
 export type { ErrorOptions, ErrorReport } from './errors/error.options.js';
 export { STANDARD_ERRORS, type StandardCode } from './errors/standard-answers.js';
-export { GlobalExceptionFilter } from './errors/global-exception.filter.js';
+export { GlobalExceptionFilter } from './transports/global-exception.filter.js';
 export { validationExceptionFactory } from './validation/validation.pipe.js';
+
+export { type DeadLetter, DeadLetters } from './queue/dead-letters.js';
+export type { Jobs } from './queue/jobs.js';

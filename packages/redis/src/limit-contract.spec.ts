@@ -6,8 +6,7 @@ import { freePort } from '../../../libs/free-port/src/index.js';
 import { RedisServer } from '../../../libs/redis-server/src/index.js';
 import { sleep, until } from '../../../libs/test-kit/src/fixtures.js';
 import { describeWithRedis } from '../../../libs/test-kit/src/redis.js';
-import { LocalLimit } from '../../core/src/rate-limit/local-limit.js';
-import { rateOf } from '../../core/src/rate-limit/rate-limit.options.js';
+import { LocalLimit, rateOf } from '../../core/src/internal.js';
 import { redisStore } from './index.js';
 
 const HOUR = 3_600_000;
@@ -22,7 +21,7 @@ function contract(limitFor) {
       const rulings = await Promise.all(
         Array.from({ length: 60 }, (_, index) => take(`key {${index % 2}}`, 0)),
       );
-      const remaining = rulings.filter(({ granted }) => granted).map((ruling) => ruling.remaining);
+      const remaining = rulings.filter(({ granted }) => granted).map((decision) => decision.remaining);
       expect(remaining.toSorted()).toEqual([0, 1, 2, 3, 4, 5, 6, 7, 8, 9].flatMap((left) => [left, left]));
     });
 
@@ -54,10 +53,10 @@ function contract(limitFor) {
 
     it('admits again once the wait that it named has passed', async () => {
       const take = create({ limit: 2, per: 200 });
-      let ruling;
-      do ruling = await take('a', 0);
-      while (ruling.granted);
-      await sleep(ruling.waitMs + 5);
+      let decision;
+      do decision = await take('a', 0);
+      while (decision.granted);
+      await sleep(decision.waitMs + 5);
       expect((await take('a', 0)).granted).toBe(true);
     });
   });

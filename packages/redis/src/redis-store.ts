@@ -1,9 +1,6 @@
 import { createHash, randomUUID } from 'node:crypto';
-import { read } from '../../core/src/classify/thrown-value.js';
-import type { CircuitNotice, Store } from '../../core/src/fleet/store.js';
-import { ConfigurationError } from '../../core/src/options/configuration-error.js';
-import { parseOptions, settingsWith } from '../../core/src/options/parse-options.js';
-import { keyPrefix } from '../../core/src/options/values.js';
+import { type CircuitNotice, ConfigurationError, type Store } from '../../core/src/index.js';
+import { keyPrefix, parseOptions, read, settingsWith } from '../../core/src/internal.js';
 import { SCRIPTS } from './scripts.js';
 
 /** An ioredis `Redis` or `Cluster`. */

@@ -2,8 +2,8 @@ import { execFileSync } from 'node:child_process';
 import { expect, it, jest } from '@jest/globals';
 import { Test } from '@nestjs/testing';
 import { CircuitBreaker, ResilienceModule, Retry } from 'nestjs-breakwater';
-import { afterTest, outage } from '../../../libs/test-kit/src/fixtures.js';
 import { forceCircuit, recordEvents, skipBackoff } from './index.js';
+import { afterTest, outage } from '../../../libs/test-kit/src/fixtures.js';
 
 class Client {
   @Retry({ idempotent: true, delay: '5s', jitter: 0 }) @CircuitBreaker() async call(work) {

@@ -1,16 +1,14 @@
 import { randomUUID } from 'node:crypto';
-import { runningAttempt } from '../../core/src/context/current-call.js';
-import { ApplicationException } from '../../core/src/exceptions/business.exception.js';
-import { ProgrammingException } from '../../core/src/exceptions/programming.exception.js';
-import type { JobKind, JobStatus } from '../../core/src/jobs/jobs.js';
-import type { Task } from '../../core/src/jobs/task.js';
-import type { Runtime } from '../../core/src/runtime/runtime.js';
-import type { Binder } from '../../nest/src/binding/binder.js';
-import type { FailureReporter } from '../../nest/src/errors/failure-reporter.js';
+import { ApplicationException, ProgrammingException } from '../../core/src/index.js';
+import { Activity, currentScope, type Runtime } from '../../core/src/internal.js';
+import type { Binder, FailureReporter, JobKind } from '../../nest/src/internal.js';
 import { checkPlan } from './plan/check-plan.js';
-import type { InputOf, Plan, PlanResult, ResultOf, ToolSignatures, UntypedTools } from './plan/plan.js';
 import { planTarget, runDirectly } from './plan/run-plan.js';
-import { lookUp, ToolCatalogue } from './tool-catalogue.js';
+import { JobBoard } from './task/job-board.js';
+import type { JobStatus } from './task/job-queue.js';
+import type { InputOf, Plan, PlanResult, ResultOf, ToolSignatures, UntypedTools } from './task/plan.js';
+import type { Task } from './task/task.js';
+import { lookUp, ToolCatalogue } from './tool/tool-catalogue.js';
 
 /** What `submit` and `submitPlan` accept. */
 export interface SubmitOptions {
@@ -21,6 +19,7 @@ export interface SubmitOptions {
 /** Calls tools and runs plans, now or through the queue. Give it your tools' signatures to have their inputs and results typed. */
 export class ToolExecutor<Tools extends ToolSignatures<Tools> = UntypedTools> {
   private readonly catalogue: ToolCatalogue;
+  private readonly board: JobBoard;
 
   /** `ToolsModule` makes it. */
   constructor(
@@ -28,14 +27,15 @@ export class ToolExecutor<Tools extends ToolSignatures<Tools> = UntypedTools> {
     private readonly binder: Binder,
     private readonly reporter: FailureReporter,
   ) {
-    this.catalogue = ToolCatalogue.of(runtime);
+    this.catalogue = runtime.stateOf(ToolCatalogue);
+    this.board = runtime.stateOf(JobBoard);
   }
 
   onModuleInit(): void {
     const { runtime, reporter } = this;
     const tools = this.catalogue.load(this.binder.providedMethods(), reporter);
     for (const [name, makePlan] of this.catalogue.plans)
-      runtime.jobs.register('plan', name, planTarget(name, makePlan, tools, { runtime, reporter }));
+      this.board.register('plan', name, planTarget(name, makePlan, tools, { runtime, reporter }));
   }
 
   /** Waits for the tool's result. A failure is a `ToolExecutionException`. */
@@ -83,7 +83,7 @@ export class ToolExecutor<Tools extends ToolSignatures<Tools> = UntypedTools> {
 
   /** Where a submitted call has got to. An unknown or expired ticket is a 404 `UNKNOWN_TICKET`. */
   async status<Result = unknown>(ticket: string): Promise<JobStatus<Result>> {
-    const status = await this.runtime.jobs.queueFor('ToolExecutor.status').status(ticket);
+    const status = await this.board.queueFor('ToolExecutor.status').status(ticket);
     if (status) return status as JobStatus<Result>;
     throw new ApplicationException('UNKNOWN_TICKET', 'The ticket is unknown, or has expired', {
       status: 404,
@@ -92,12 +92,12 @@ export class ToolExecutor<Tools extends ToolSignatures<Tools> = UntypedTools> {
 
   /** Ends a callback tool with its result. `false` means that the token is unknown, or its call had already ended. */
   async complete(token: string, result?: unknown): Promise<boolean> {
-    return this.runtime.jobs.queueFor('ToolExecutor.complete').callBack(token, { result });
+    return this.board.queueFor('ToolExecutor.complete').callBack(token, { result });
   }
 
   /** Ends a callback tool with a failure, which is not retried. */
   async fail(token: string, error: unknown): Promise<boolean> {
-    return this.runtime.jobs.queueFor('ToolExecutor.fail').callBack(token, { error });
+    return this.board.queueFor('ToolExecutor.fail').callBack(token, { error });
   }
 
   private get tools(): ReadonlyMap<string, Task> {
@@ -111,14 +111,25 @@ export class ToolExecutor<Tools extends ToolSignatures<Tools> = UntypedTools> {
     input: unknown,
     options: SubmitOptions = {},
   ): Promise<{ ticket: string }> {
-    const queue = this.runtime.jobs.queueFor(
-      kind === 'plan' ? 'ToolExecutor.submitPlan' : 'ToolExecutor.submit',
-    );
+    const queue = this.board.queueFor(kind === 'plan' ? 'ToolExecutor.submitPlan' : 'ToolExecutor.submit');
     // In a guarded method this is a write, and a retry of that method must not queue it twice.
-    const attempt = runningAttempt();
-    attempt?.countWrite(1);
-    const { ticket = attempt?.keyFor(`submit ${kind} ${name}`, input) ?? randomUUID() } = options;
-    await queue.submit({ ticket, kind, name, args: [input], idempotencyKey: randomUUID() });
+    const attempt = currentScope()?.attempt;
+    const request = {
+      target: `submit ${kind} ${name}`,
+      payload: input,
+      advice: 'give submit a ticket of your own',
+    };
+    const key = options.ticket === undefined ? attempt?.call.keys.issue(attempt, request) : undefined;
+    key?.use();
+    const ticket = options.ticket ?? key?.value ?? randomUUID();
+    const write = attempt && new Activity(attempt.ledger, `a submission of ${name}`, 'write').show();
+    write?.wrote();
+    try {
+      if (key) await attempt?.call.keys.flush();
+      await queue.submit({ ticket, kind, name, args: [input], idempotencyKey: randomUUID() });
+    } finally {
+      write?.end();
+    }
     return { ticket };
   }
 }

@@ -1,16 +1,20 @@
 import { type DynamicModule, Module } from '@nestjs/common';
 import { z } from 'zod';
-import { isObject } from '../../core/src/classify/thrown-value.js';
-import { ConfigurationError } from '../../core/src/options/configuration-error.js';
-import { parseOptions, settingsObject } from '../../core/src/options/parse-options.js';
-import { callback, name, option } from '../../core/src/options/values.js';
-import { Runtime } from '../../core/src/runtime/runtime.js';
-import { Binder } from '../../nest/src/binding/binder.js';
-import { FailureReporter } from '../../nest/src/errors/failure-reporter.js';
-import type { Plan } from './plan/plan.js';
-import { ToolCatalogue } from './tool-catalogue.js';
+import { ConfigurationError } from '../../core/src/index.js';
+import {
+  callback,
+  isObject,
+  name,
+  option,
+  parseOptions,
+  Runtime,
+  settingsObject,
+} from '../../core/src/internal.js';
+import { Binder, FailureReporter, QueueHost } from '../../nest/src/internal.js';
+import type { Plan } from './task/plan.js';
 import { ToolExecutor } from './tool-executor.js';
-import { parseToolSettings, type ToolSettings } from './tool.settings.js';
+import { ToolCatalogue } from './tool/tool-catalogue.js';
+import { parseToolSettings, type ToolSettings } from './tool/tool.settings.js';
 
 /** What `ToolsModule.register()` accepts. */
 export interface ToolsModuleOptions {
@@ -39,10 +43,10 @@ export class ToolsModule {
       reporter: FailureReporter,
     ): ToolExecutor => {
       if (!runtime) throw new ConfigurationError(`${PLACE}: import ResilienceModule.forRoot() too.`);
-      addTo(ToolCatalogue.of(runtime), options);
+      addTo(runtime.stateOf(ToolCatalogue), options);
       return new ToolExecutor(runtime, binder, reporter);
     };
-    const inject = [Runtime, Binder, FailureReporter].map((token) => ({ token, optional: true }));
+    const inject = [Runtime, Binder, FailureReporter, QueueHost].map((token) => ({ token, optional: true }));
     return {
       module: ToolsModule,
       global: true,

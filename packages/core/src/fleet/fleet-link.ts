@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { runInScope } from '../context/scope.js';
-import { errorClassName, type Warnings } from '../runtime/warnings.js';
+import { outsideCall } from '../pipeline/detached.js';
+import { runInScope } from '../pipeline/scope.js';
+import { errorClassName, type Warnings } from '../pipeline/warnings.js';
 import { waitAtMost } from '../time/wait-at-most.js';
 import type { LimitRequest, Store } from './store.js';
 
@@ -47,7 +48,8 @@ export class FleetLink {
     return new Promise((resolve) => {
       this.pending.set(resolve, this.tick);
       this.watchdog ??= runInScope(undefined, () => setInterval(() => this.checkPending(), TICK_MS));
-      question(this.store).then(
+      // Our own commands are no effect of whichever method is running.
+      outsideCall(() => question(this.store)).then(
         (answer) => this.pending.delete(resolve) && resolve(answer),
         (error: unknown) => this.pending.has(resolve) && this.leave(`failed with ${errorClassName(error)}`),
       );

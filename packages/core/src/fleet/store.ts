@@ -1,16 +1,39 @@
-import { read } from '../classify/thrown-value.js';
+import { read } from '../errors/verdict/thrown-value.js';
 import { option } from '../options/values.js';
-import type { Ruling } from '../rate-limit/allowance.js';
-import type { Rate } from '../rate-limit/rate-limit.options.js';
 
+/** How many calls may start in a span of time. `per` is in milliseconds. */
+export interface Rate {
+  readonly algorithm: 'sliding-window' | 'token-bucket';
+  readonly limit: number;
+  readonly per: number;
+  /** The most that may start at once. For a window it is `limit`. */
+  readonly burst: number;
+}
+
+/** A limit's answer to one call. */
+export interface LimitDecision {
+  readonly granted: boolean;
+  /** The wait before the call may start; if refused, before one could. */
+  readonly waitMs: number;
+  /** How many more could start now. */
+  readonly remaining: number;
+  /** The time until that number next grows. */
+  readonly resetMs: number;
+  /** Returns the place of a call that did not run after all. */
+  giveBack(): void;
+}
+
+/** One call's request for a place in a limit. */
 export interface LimitRequest {
+  /** Names the limit, and is the same in every process. */
   readonly id: string;
   readonly rate: Rate;
   readonly key: string;
   readonly maxWaitMs: number;
 }
 
-export type SharedRuling = Omit<Ruling, 'giveBack'> & { giveBack(): Promise<unknown> };
+/** A store's answer to a `LimitRequest`. */
+export type SharedLimitDecision = Omit<LimitDecision, 'giveBack'> & { giveBack(): Promise<unknown> };
 
 /** The last thing that any process decided about one circuit. */
 export interface CircuitNotice {
@@ -26,7 +49,7 @@ export interface CircuitNotice {
 export interface Store {
   /** What warnings call it. */
   readonly name: string;
-  take(request: LimitRequest): Promise<SharedRuling>;
+  take(request: LimitRequest): Promise<SharedLimitDecision>;
   /** `open` must not replace `forced`, and a reset of the main circuit clears the keyed ones. */
   announce(breaker: string, notice: CircuitNotice): Promise<unknown>;
   notices(breaker: string): Promise<CircuitNotice[]>;

@@ -1,6 +1,6 @@
 import { describe, expect, it } from '@jest/globals';
+import { policySchema } from '../assembly/policy.options.js';
 import { createPolicy } from '../index.js';
-import { policySchema } from '../policy/policy.options.js';
 import { toMilliseconds } from '../time/duration.js';
 
 describe('a duration', () => {

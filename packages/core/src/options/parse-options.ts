@@ -1,7 +1,7 @@
 import { inspect } from 'node:util';
 import { z } from 'zod';
-import { read } from '../classify/thrown-value.js';
-import { ConfigurationError } from './configuration-error.js';
+import { ConfigurationError } from '../errors/exceptions/configuration-error.js';
+import { read } from '../errors/verdict/thrown-value.js';
 import { nearestName } from './nearest-name.js';
 
 /** An object of optional settings that refuses keys it does not know. */

@@ -1,6 +1,6 @@
 // Schemas for single options. Each accepts text, as the environment gives it, and its message is the fix.
 import { z } from 'zod';
-import { type ErrorMatcher, isClass } from '../classify/error-matcher.js';
+import { type ErrorMatcher, isClass } from '../errors/classify/error-matcher.js';
 import { toMilliseconds } from '../time/duration.js';
 
 /** A number, or text that holds one. */

@@ -10,7 +10,8 @@ export function now(): number {
 export function startTimer(ms: number, onExpiry: () => void): () => void {
   if (ms <= LONGEST_TIMEOUT_MS) {
     const timer = setTimeout(onExpiry, ms);
-    return () => clearTimeout(timer);
+    // Node keeps its list for this duration if the last timer in it was unreferenced, which saves the next call much.
+    return () => clearTimeout(timer.unref());
   }
   let cancel = startTimer(LONGEST_TIMEOUT_MS, () => {
     cancel = startTimer(ms - LONGEST_TIMEOUT_MS, onExpiry);

@@ -28,3 +28,6 @@ export function toMilliseconds(value: unknown): number | undefined {
   // 1.1 * 1000 is not quite 1100.
   return consumed > 0 && consumed === text.length ? toMilliseconds(Number(total.toFixed(3))) : undefined;
 }
+
+/** A duration as the audit shows it. */
+export const formatDuration = (ms: number): string => (ms >= 1_000 ? `${ms / 1_000} s` : `${ms} ms`);

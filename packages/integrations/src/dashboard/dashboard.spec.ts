@@ -5,11 +5,11 @@ import { createFetch } from 'nestjs-breakwater/http';
 import { bullJobs } from 'nestjs-breakwater/jobs';
 import { Tool, ToolExecutor, ToolsModule } from 'nestjs-breakwater/tools';
 import { chromium } from 'playwright-core';
+import { DashboardModule } from './index.js';
 import { afterTest, startServer, until } from '../../../../libs/test-kit/src/fixtures.js';
 import { ADAPTERS, startApp } from '../../../../libs/test-kit/src/nest-app.js';
 import { describeWith, findProgram } from '../../../../libs/test-kit/src/programs.js';
 import { describeWithRedis, startRedis } from '../../../../libs/test-kit/src/redis.js';
-import { DashboardModule } from './index.js';
 
 const MARKUP = '<img src=x onerror=document.title=1><b>bold</b>';
 

@@ -3,8 +3,8 @@ import { Controller, Get } from '@nestjs/common';
 import { ApiResponse, DocumentBuilder, SwaggerModule } from '@nestjs/swagger';
 import { defineErrors } from 'nestjs-breakwater';
 import { z } from 'zod';
-import { startApp } from '../../../../libs/test-kit/src/nest-app.js';
 import { addErrorResponses, ApiErrors } from './index.js';
+import { startApp } from '../../../../libs/test-kit/src/nest-app.js';
 
 const Errors = defineErrors({
   ORDER_NOT_FOUND: { status: 404, message: (id) => `Order ${id} does not exist` },

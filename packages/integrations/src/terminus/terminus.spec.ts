@@ -2,8 +2,8 @@ import { expect, it } from '@jest/globals';
 import { Controller, Get, Query } from '@nestjs/common';
 import { HealthCheckService, TerminusModule } from '@nestjs/terminus';
 import { forceCircuit } from 'nestjs-breakwater/testing';
-import { startApp } from '../../../../libs/test-kit/src/nest-app.js';
 import { CircuitHealthIndicator } from './index.js';
+import { startApp } from '../../../../libs/test-kit/src/nest-app.js';
 
 @Controller()
 class Health {

@@ -1,4 +1,4 @@
-import type { EffectiveSettings } from '../../../core/src/policy/effective-settings.js';
+import type { EffectiveSettings, StageAudit } from '../../../core/src/internal.js';
 
 /** The checklist, by rule. */
 export const RULES = {
@@ -48,6 +48,8 @@ export class AuditReport {
     readonly findings: readonly Finding[],
     readonly checks: readonly Check[],
     readonly operations: readonly AuditedOperation[],
+    /** For each operation, what each policy says of it. */
+    private readonly cells: readonly (readonly Pick<StageAudit, 'title' | 'summary'>[])[],
   ) {}
 
   /** The whole report, for a pull request or a review. */
@@ -64,41 +66,16 @@ export class AuditReport {
       findings.length > 0 ? table(['Rule', 'Operation', 'Finding'], findings) : 'None.',
       '## Operations',
       table(
-        ['Operation', 'Timeout', 'Retry', 'Breaker', 'Bulkhead', 'Rate limit', 'Fallback'],
-        this.operations.map(rowOf),
+        ['Operation', ...(this.cells[0] ?? []).map(({ title }) => title)],
+        this.operations.map(({ operation, idempotent }, index) => [
+          idempotent ? `${operation} (idempotent)` : operation,
+          ...this.cells[index]!.map(({ summary }) => summary || 'none'),
+        ]),
       ),
     ]
       .join('\n\n')
       .concat('\n');
   }
-}
-
-const time = (ms: number): string => (ms >= 1_000 ? `${ms / 1_000} s` : `${ms} ms`);
-
-function rowOf({
-  operation,
-  idempotent,
-  timeout,
-  retry,
-  circuitBreaker: breaker,
-  bulkhead,
-  rateLimits,
-  fallbacks,
-}: AuditedOperation): string[] {
-  const cells = [
-    Object.entries(timeout)
-      .filter(([, ms]) => ms !== Infinity)
-      .map(([scope, ms]) => `${scope} ${time(ms)}`)
-      .join(', '),
-    retry &&
-      `${retry.maxAttempts} attempts, ${typeof retry.backoff === 'string' ? retry.backoff : 'custom'} from ${time(retry.delay)}`,
-    breaker &&
-      `${breaker.name}: ${breaker.failureRate}% of ${'calls' in breaker.window ? `${breaker.window.calls} calls` : time(breaker.window.ms)}, open ${time(breaker.openFor)}`,
-    bulkhead && `${bulkhead.name}: ${bulkhead.maxConcurrent} at once, ${bulkhead.maxQueue} waiting`,
-    rateLimits.map(({ limit, per }) => `${limit} per ${time(per)}`).join(', '),
-    fallbacks.join(', then '),
-  ];
-  return [idempotent ? `${operation} (idempotent)` : operation, ...cells.map((cell) => cell || 'none')];
 }
 
 function table(header: readonly string[], rows: readonly (readonly string[])[]): string {

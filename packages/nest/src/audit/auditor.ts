@@ -1,15 +1,24 @@
-import { Inject, Injectable, Logger } from '@nestjs/common';
-import { FILTER_CATCH_EXCEPTIONS } from '@nestjs/common/constants.js';
-import { ApplicationConfig, ModulesContainer } from '@nestjs/core';
-import { callMethod } from '../../../core/src/classify/thrown-value.js';
-import { Runtime } from '../../../core/src/runtime/runtime.js';
-import { Binder } from '../binding/binder.js';
-import { isRoute } from '../binding/route-metadata.js';
-import { GlobalExceptionFilter } from '../errors/global-exception.filter.js';
-import { MODULE_SETTINGS, type ModuleSettings } from '../resilience.options.js';
-import { RouteGate } from '../routes/route-gate.js';
+import { Logger } from '@nestjs/common';
+import type { ModulesContainer } from '@nestjs/core';
+import {
+  type AuditedMethod,
+  callMethod,
+  Chaos,
+  effectiveSettingsOf,
+  isSwitchedOn,
+  type Operation,
+  POLICIES,
+  type Runtime,
+  type StageAudit,
+} from '../../../core/src/internal.js';
+import type { Binder } from '../binding/binder.js';
+import type { GlobalEnhancers } from '../compat/global-enhancers.js';
+import { providersOf, registrationsIn } from '../compat/providers.js';
+import { isRoute } from '../compat/route-metadata.js';
+import type { FailureReporter } from '../errors/failure-reporter.js';
+import type { RouteGate } from '../routes/route-gate.js';
+import { GlobalExceptionFilter } from '../transports/global-exception.filter.js';
 import { AuditReport, type AuditRule, type Finding, RULES } from './audit-report.js';
-import { findingsOf } from './operation-rules.js';
 
 /** Provide this token to tell the audit that the app exports its metrics. */
 export const METRICS_EXPORTER = Symbol.for('nestjs-breakwater.metrics-exporter');
@@ -25,15 +34,14 @@ interface Observation {
 const UNIFORM_CODE = /^[A-Z][A-Z\d]*(_[A-Z\d]+)*$/;
 
 /** Checks the running app against the checklist. */
-@Injectable()
 export class Auditor {
   constructor(
-    @Inject(Runtime) private readonly runtime: Runtime,
-    @Inject(Binder) private readonly binder: Binder,
-    @Inject(RouteGate) private readonly gate: RouteGate,
-    @Inject(MODULE_SETTINGS) private readonly settings: ModuleSettings,
-    @Inject(ApplicationConfig) private readonly config: ApplicationConfig,
-    @Inject(ModulesContainer) private readonly modules: ModulesContainer,
+    private readonly runtime: Runtime,
+    private readonly binder: Binder,
+    private readonly gate: RouteGate,
+    private readonly reporter: FailureReporter,
+    private readonly enhancers: GlobalEnhancers,
+    private readonly modules: ModulesContainer,
   ) {}
 
   audit(): AuditReport {
@@ -62,17 +70,22 @@ export class Auditor {
         note: (!hasFailed && doubt) || note,
       } as const;
     });
-    const operations = methods.map(({ operation: { name, policy, idempotent, settings } }) => ({
-      operation: name,
-      policy,
-      idempotent,
-      ...settings,
+    const operations = methods.map(({ operation }) => ({
+      operation: operation.name,
+      policy: operation.policy,
+      idempotent: operation.idempotent,
+      ...effectiveSettingsOf(operation),
     }));
-    return new AuditReport(findings, checks, operations);
+    return new AuditReport(
+      findings,
+      checks,
+      operations,
+      methods.map(({ operation }) => auditsOf(operation)),
+    );
   }
 
   private observeCalls(): Partial<Record<AuditRule, Observation>> {
-    const all = this.binder.providedMethods().map(({ operation }) => operation.settings);
+    const all = this.binder.providedMethods().map(({ operation }) => effectiveSettingsOf(operation));
     const nothingGuarded = all.length === 0 && 'No method is guarded.';
     return {
       timeout: { doubt: nothingGuarded, note: 'Only decorated methods are seen.' },
@@ -85,7 +98,7 @@ export class Auditor {
       transient: {
         doubt:
           nothingGuarded ||
-          ((!!this.settings.classifiers?.length || all.some(({ retry }) => retry?.hasRetryOn)) &&
+          ((!!this.runtime.settings.classifiers?.length || all.some(({ retry }) => retry?.hasRetryOn)) &&
             'retryOn or a classifier of your own decides.'),
       },
       breaker: { doubt: nothingGuarded },
@@ -94,13 +107,11 @@ export class Auditor {
   }
 
   private observeErrors(): Partial<Record<AuditRule, Observation>> {
-    const filters: object[] = this.config.getGlobalFilters();
-    const catchesAll = (filter: object): boolean =>
-      !(Reflect.getMetadata(FILTER_CATCH_EXCEPTIONS, filter.constructor) as unknown[] | undefined)?.length;
-    const isOn = filters.findLast(catchesAll) instanceof GlobalExceptionFilter;
+    const { filters, catchAllFilter } = this.enhancers;
+    const isOn = catchAllFilter instanceof GlobalExceptionFilter;
     const withoutFilter = !isOn && 'The global filter does not answer.';
 
-    const codes = (this.settings.errors?.codes ?? []).flatMap((catalogue) => Object.keys(catalogue));
+    const codes = (this.reporter.options.codes ?? []).flatMap((catalogue) => Object.keys(catalogue));
     const odd = codes.filter((code) => !UNIFORM_CODE.test(code));
     const logger = new Logger().localInstance as unknown;
     const logsErrors = logger ? callMethod(logger, 'isLevelEnabled', 'error') : false;
@@ -126,7 +137,7 @@ export class Auditor {
   }
 
   private observeOperations(): Partial<Record<AuditRule, Observation>> {
-    const hasExporter = [...this.modules.values()].some(({ providers }) => providers.has(METRICS_EXPORTER));
+    const hasExporter = providersOf(this.modules, METRICS_EXPORTER).length > 0;
     return {
       'rate-limit': { doubt: this.gate.table.all().length === 0 && 'The app has no routes.' },
       metrics: {
@@ -136,15 +147,15 @@ export class Auditor {
           'Nothing listens to the events. Import PrometheusMetricsModule or OpenTelemetryModule.',
         doubt: !hasExporter && 'Something listens to the events, and may or may not export them.',
       },
-      faults: { doubt: !this.runtime.chaos.hasInjected && 'None was injected in this process.' },
+      faults: { doubt: !this.runtime.stateOf(Chaos).hasInjected && 'None was injected in this process.' },
     };
   }
 
   private hasOwnFilters(globalFilters: readonly object[]): boolean {
     const isOwn = (filter: unknown): boolean => !(filter instanceof GlobalExceptionFilter);
-    const local = [...this.modules.values()]
-      .flatMap(({ injectables }) => [...injectables.values()])
-      .filter(({ subtype }) => subtype === 'filter');
+    const local = registrationsIn(this.modules, ['injectables']).filter(
+      ({ subtype }) => subtype === 'filter',
+    );
     return (
       globalFilters.some(isOwn) ||
       local.some(({ instance }) => isOwn(instance)) ||
@@ -163,4 +174,22 @@ export class Auditor {
       return [{ rule: 'rate-limit' as const, operation, message }];
     });
   }
+}
+
+function auditsOf({ stages }: Operation): StageAudit[] {
+  return POLICIES.flatMap(({ name }) => stages.get(name)?.audit ?? []);
+}
+
+/** What is wrong with one guarded method. */
+function findingsOf(operation: Operation, isRoute: boolean): Finding[] {
+  const { name, runtime, spec } = operation;
+  const method: AuditedMethod = {
+    isRoute,
+    isSupervised: spec.isSupervised === true,
+    timeout: effectiveSettingsOf(operation).timeout,
+    has: (policy) => isSwitchedOn(runtime, spec, policy),
+  };
+  return auditsOf(operation)
+    .flatMap((audit) => audit.problems?.(method) ?? [])
+    .flatMap(([rule, message]) => (message ? [{ rule: rule as AuditRule, operation: name, message }] : []));
 }

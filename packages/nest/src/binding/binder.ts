@@ -1,21 +1,12 @@
 import { Inject, Injectable } from '@nestjs/common';
 import { ModulesContainer } from '@nestjs/core';
-import type { Operation } from '../../../core/src/call/operation.js';
-import { ConfigurationError } from '../../../core/src/options/configuration-error.js';
-import { Runtime } from '../../../core/src/runtime/runtime.js';
+import { ConfigurationError, currentRequestId } from '../../../core/src/index.js';
+import { type Operation, Runtime } from '../../../core/src/internal.js';
+import { classOf, registrationsIn } from '../compat/providers.js';
 import { Binding } from './binding.js';
 import { GuardedMethod } from './guarded-method.js';
 import { pinIdentity } from './identity.js';
 import { bind, BINDER, type BindingSource } from './instance-binding.js';
-
-/** The parts of Nest's provider record that are read here. */
-interface Registration {
-  readonly instance: unknown;
-  readonly metatype: unknown;
-  readonly inject?: unknown;
-  readonly isTransient: boolean;
-  isDependencyTreeStatic(): boolean;
-}
 
 export interface ProvidedMethod {
   /** The instance, or the prototype of a scoped provider. */
@@ -32,6 +23,9 @@ export class Binder implements BindingSource {
   /** By instance for a singleton, and by prototype for what is made again and again. */
   private readonly bindings = new WeakMap<object, Binding>();
 
+  /** By prototype, for the classes that are made again and again. */
+  private readonly lifetimes = new WeakMap<object, Lifetime>();
+
   private isStarted = false;
   private provided: ProvidedMethod[] | undefined;
 
@@ -46,10 +40,19 @@ export class Binder implements BindingSource {
 
   bindingFor(instance: object): Binding {
     const prototype = Object.getPrototypeOf(instance) as object;
-    const known = this.bindings.get(instance) ?? this.bindings.get(prototype);
+    const known = this.bindings.get(instance);
     if (known) return known;
-    const isSingleton = this.registrations().some((registration) => registration.instance === instance);
-    return this.bindingOf(isSingleton ? instance : prototype);
+    const isSingleton =
+      !this.bindings.has(prototype) &&
+      registrationsIn(this.modules).some((each) => each.instance === instance);
+    if (isSingleton) return this.bindingOf(instance);
+
+    // An instance that lives for one request would never see its own earlier results.
+    const lifetime = this.lifetimeOf(prototype);
+    const isPerRequest =
+      lifetime === 'request' || (lifetime === 'unknown' && currentRequestId() !== undefined);
+    const shared = this.bindingOf(prototype);
+    return isPerRequest ? shared : shared.ownedBy(instance);
   }
 
   /**
@@ -81,14 +84,14 @@ export class Binder implements BindingSource {
   /** Each singleton with a guarded method, and the prototype of each such scoped class, with which it is. */
   private subjects(): Map<object, boolean> {
     const subjects = new Map<object, boolean>();
-    for (const registration of this.registrations()) {
+    for (const registration of registrationsIn(this.modules)) {
       // Before the start, a class's instance may still be Nest's placeholder, and its scope not yet known.
       const isReady =
-        this.isStarted || !prototypeOf(registration) || this.bindings.has(registration.instance as object);
+        this.isStarted || !classOf(registration) || this.bindings.has(registration.instance as object);
       if (!isReady) continue;
       const isSingleton =
         !this.isStarted || (registration.isDependencyTreeStatic() && !registration.isTransient);
-      const subject = isSingleton ? registration.instance : prototypeOf(registration);
+      const subject: unknown = isSingleton ? registration.instance : classOf(registration)?.prototype;
       if (typeof subject !== 'object' || !subject || GuardedMethod.allOf(subject).length === 0) continue;
       subjects.set(isSingleton ? pinIdentity(subject) : subject, isSingleton);
     }
@@ -101,16 +104,19 @@ export class Binder implements BindingSource {
     return binding;
   }
 
-  private registrations(): Registration[] {
-    return [...this.modules.values()].flatMap(({ providers, controllers, injectables, middlewares }) =>
-      [providers, controllers, injectables, middlewares].flatMap((group): Registration[] => [
-        ...group.values(),
-      ]),
-    );
+  private lifetimeOf(prototype: object): Lifetime {
+    if (!this.isStarted) return 'transient';
+    if (!this.lifetimes.has(prototype)) {
+      const own = registrationsIn(this.modules).filter((each) => classOf(each)?.prototype === prototype);
+      const isScoped = own.some((each) => !each.isDependencyTreeStatic());
+      this.lifetimes.set(
+        prototype,
+        own.some((each) => each.isTransient) ? 'transient' : isScoped ? 'request' : 'unknown',
+      );
+    }
+    return this.lifetimes.get(prototype)!;
   }
 }
 
-/** A factory's class is not known until it runs. */
-function prototypeOf({ metatype, inject }: Registration): unknown {
-  return typeof metatype === 'function' && !inject ? metatype.prototype : undefined;
-}
+/** It is `'unknown'` for what a factory made. */
+type Lifetime = 'request' | 'transient' | 'unknown';

@@ -1,33 +1,37 @@
-import type { Operation } from '../../../core/src/call/operation.js';
-import { buildOperation } from '../../../core/src/policy/build-operation.js';
-import type { Runtime } from '../../../core/src/runtime/runtime.js';
+import { buildOperation, type Operation, type Runtime } from '../../../core/src/internal.js';
 import type { GuardedMethod } from './guarded-method.js';
-import { blueprintOf } from './method-blueprint.js';
+import { specOf } from './method-spec.js';
 import { checkPolicyNames, warnIfUnbound } from './policy-names.js';
 
-/** The operations of one provider. Every instance of a scoped provider has the same binding. */
+/** The operations of one provider. Every instance of a scoped provider has the same ones. */
 export class Binding {
-  private readonly operations = new Map<GuardedMethod, Operation>();
-
   constructor(
     private readonly runtime: Runtime,
     /** The instance, or the prototype of a scoped provider. */
     readonly subject: object,
     private readonly belongsToApp: boolean,
+    /** Whose results the methods give. */
+    readonly owner = subject,
+    private readonly operations = new Map<GuardedMethod, Operation>(),
   ) {}
 
   operationOf(method: GuardedMethod): Operation {
     return this.operations.get(method) ?? this.build(method);
   }
 
+  /** The same operations, for an instance that must not be answered with another's results. */
+  ownedBy(instance: object): Binding {
+    return new Binding(this.runtime, this.subject, this.belongsToApp, instance, this.operations);
+  }
+
   private build(method: GuardedMethod): Operation {
-    const blueprint = blueprintOf(method, this.subject, this.runtime);
-    if (this.belongsToApp) checkPolicyNames(blueprint, this.runtime);
-    else warnIfUnbound(blueprint, method);
+    const spec = specOf(method, this.subject, this.runtime);
+    if (this.belongsToApp) checkPolicyNames(spec, this.runtime);
+    else warnIfUnbound(spec, method);
 
     const operation = buildOperation(
       this.runtime,
-      method.declarations.reduce((plain, { amend }) => amend?.(plain, this.runtime) ?? plain, blueprint),
+      method.declarations.reduce((plain, { amend }) => amend?.(plain, this.runtime) ?? plain, spec),
     );
     this.operations.set(method, operation);
     return operation;

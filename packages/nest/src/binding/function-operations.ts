@@ -1,14 +1,13 @@
 import { createHash } from 'node:crypto';
-import type { Operation } from '../../../core/src/call/operation.js';
-import { ConfigurationError } from '../../../core/src/options/configuration-error.js';
-import type { Blueprint } from '../../../core/src/policy/blueprint.js';
-import { buildOperation } from '../../../core/src/policy/build-operation.js';
+import { ConfigurationError, type InlinePolicyOptions } from '../../../core/src/index.js';
 import {
-  type GuardedFunction,
-  inlineBlueprint,
-  type InlinePolicyOptions,
-} from '../../../core/src/policy/inline-policy.js';
-import type { Runtime } from '../../../core/src/runtime/runtime.js';
+  buildOperation,
+  inlineSpec,
+  type Operation,
+  type OperationSpec,
+  read,
+  type Runtime,
+} from '../../../core/src/internal.js';
 import { requirePolicy } from './policy-names.js';
 
 const PLACE = 'ResilienceService.execute';
@@ -17,7 +16,10 @@ const PLACE = 'ResilienceService.execute';
 export class FunctionOperations {
   /** Two per configured policy: idempotent or not. */
   private readonly byName = new Map<string, Operation>();
-  private readonly blueprints = new WeakMap<object, Blueprint>();
+  private readonly byOptions = new WeakMap<
+    object,
+    { readonly spec: OperationSpec; readonly operations: Map<boolean, Operation> }
+  >();
 
   constructor(private readonly runtime: Runtime) {}
 
@@ -30,6 +32,7 @@ export class FunctionOperations {
         operation: name,
         policy: name,
         idempotent,
+        options: {},
         adoptsState: true,
         placeOf: (kind) => `policies.${name}.${kind}`,
       });
@@ -40,33 +43,31 @@ export class FunctionOperations {
 
   inline(
     options: InlinePolicyOptions<unknown>,
-    guarded: GuardedFunction<unknown>,
     idempotent: boolean | undefined,
+    callSite: () => string,
   ): Operation {
-    let blueprint = this.blueprints.get(options);
-    if (!blueprint) {
-      blueprint = inlineBlueprint(options, PLACE);
-      if (blueprint.fallbacks?.[0]?.stale) {
-        throw new ConfigurationError(
-          `${PLACE}: fallback.stale needs the arguments for its key; use @Fallback on a method.`,
-        );
-      }
-      if (blueprint.policy === undefined) blueprint = namedAfterCallSite(blueprint, guarded);
-      this.blueprints.set(options, blueprint);
-    }
-    return buildOperation(this.runtime, { ...blueprint, idempotent: idempotent ?? blueprint.idempotent });
+    if (!this.byOptions.has(options))
+      this.byOptions.set(options, { spec: specAt(options, callSite), operations: new Map() });
+    const { spec, operations } = this.byOptions.get(options)!;
+    const isIdempotent = idempotent ?? spec.idempotent === true;
+    if (!operations.has(isIdempotent))
+      operations.set(isIdempotent, buildOperation(this.runtime, { ...spec, idempotent: isIdempotent }));
+    return operations.get(isIdempotent)!;
   }
 }
 
-/** Options written at the call are a new object each time. Without a lasting name their breaker would never open. */
-function namedAfterCallSite(blueprint: Blueprint, guarded: GuardedFunction<unknown>): Blueprint {
-  const site = JSON.stringify([
-    blueprint.circuitBreaker,
-    blueprint.bulkhead,
-    blueprint.rateLimit,
-    guarded.name,
-    String(guarded),
-  ]);
+function specAt(options: InlinePolicyOptions<unknown>, callSite: () => string): OperationSpec {
+  const spec = inlineSpec(options, PLACE);
+  if (read(options, 'fallback', 'stale')) {
+    throw new ConfigurationError(
+      `${PLACE}: fallback.stale needs a lasting place for its results; use @Fallback on a method, or createPolicy.`,
+    );
+  }
+  if (spec.policy !== undefined) return spec;
+
+  // Options written at the call are a new object each time. Without a lasting name their breaker would never open.
+  const { circuitBreaker, bulkhead, rateLimit } = spec.options;
+  const site = JSON.stringify([circuitBreaker, bulkhead, rateLimit, callSite()]);
   const name = `execute#${createHash('sha256').update(site).digest('hex').slice(0, 8)}`;
-  return { ...blueprint, policy: name, operation: name };
+  return { ...spec, policy: name, operation: name };
 }

@@ -1,13 +1,21 @@
 import 'reflect-metadata';
-import { ConfigurationError } from '../../../core/src/options/configuration-error.js';
-import type { Declaration } from '../decorators/declaration.js';
+import { ConfigurationError } from '../../../core/src/index.js';
 import { classNameOf } from './class-name.js';
+import type { Declaration } from './declaration.js';
 import { bindingOf, makeBindable } from './instance-binding.js';
 import { type Invoker, invokerFor } from './invoker.js';
 
 const GUARDED_METHODS = Symbol.for('nestjs-breakwater.methods');
 
 export type Method = (...args: unknown[]) => unknown;
+
+/** One call of a method, before any policy has seen it. */
+export interface Invocation {
+  readonly method: Method;
+  readonly self: unknown;
+  readonly args: readonly unknown[];
+  readonly owner: object;
+}
 
 /** A decorated method, as its class declares it. It holds no state of any app. */
 export class GuardedMethod {

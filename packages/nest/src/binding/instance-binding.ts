@@ -1,10 +1,8 @@
 // How an instance finds its app. Nest injects an optional property into every class with a guarded
 // method, whatever its scope; the property's setter notes the app.
 import { Inject, Logger, Optional } from '@nestjs/common';
-import { isObject } from '../../../core/src/classify/thrown-value.js';
-import { processWide } from '../../../core/src/context/scope.js';
-import { Runtime } from '../../../core/src/runtime/runtime.js';
-import { LOG_CONTEXT } from '../log-context.js';
+import { createRuntime, isObject, processWide } from '../../../core/src/internal.js';
+import { LOG_CONTEXT } from '../log/log-context.js';
 import { Binding } from './binding.js';
 import { identityOf, makeIdentifiable, pinIdentity } from './identity.js';
 
@@ -44,6 +42,6 @@ export function bindingOf(self: unknown, host: object): Binding {
   const owner = isObject(self) ? identityOf(self) : host;
   let binding = bindings.get(owner);
   if (!binding)
-    bindings.set(owner, (binding = new Binding(new Runtime(new Logger(LOG_CONTEXT)), owner, false)));
+    bindings.set(owner, (binding = new Binding(createRuntime(new Logger(LOG_CONTEXT), {}), owner, false)));
   return binding;
 }

@@ -1,9 +1,7 @@
 import { types } from 'node:util';
 import { isObservable, lastValueFrom } from 'rxjs';
-import type { Work } from '../../../core/src/call/call.js';
-import type { Operation } from '../../../core/src/call/operation.js';
-import { read } from '../../../core/src/classify/thrown-value.js';
-import { ConfigurationError } from '../../../core/src/options/configuration-error.js';
+import { ConfigurationError } from '../../../core/src/index.js';
+import { type Operation, read, type Work } from '../../../core/src/internal.js';
 import type { Binding } from './binding.js';
 import type { GuardedMethod, Method } from './guarded-method.js';
 import { guardObservable } from './observable-work.js';
@@ -15,7 +13,12 @@ export function invokerFor(method: GuardedMethod): Invoker {
   const declared: unknown = Reflect.getMetadata('design:returntype', method.host, method.key);
   if (typeof read(declared, 'prototype', 'subscribe') === 'function') {
     return (binding, self, args) =>
-      guardObservable(() => binding.operationOf(method), method.original, self, args);
+      guardObservable(() => binding.operationOf(method), {
+        method: method.original,
+        self,
+        args,
+        owner: binding.owner,
+      });
   }
   const isPromise =
     types.isAsyncFunction(method.original) || typeof read(declared, 'prototype', 'then') === 'function';
@@ -27,6 +30,7 @@ class PromiseWork implements Work {
     private readonly method: Method,
     readonly self: unknown,
     readonly args: unknown[],
+    readonly owner: object,
   ) {}
 
   run(): unknown {
@@ -49,7 +53,7 @@ function promiseInvoker(
     } catch (error) {
       return Promise.reject(error);
     }
-    return operation.execute(new PromiseWork(body, self, args));
+    return operation.execute(new PromiseWork(body, self, args, binding.owner));
   };
 }
 

@@ -1,125 +1,92 @@
-import { from, isObservable, Observable, of, Subject, type Subscriber, takeUntil } from 'rxjs';
-import type { Attempt } from '../../../core/src/call/attempt.js';
-import { Call, type Work } from '../../../core/src/call/call.js';
-import type { Operation } from '../../../core/src/call/operation.js';
-import { currentScope, runInScope } from '../../../core/src/context/scope.js';
-import type { Method } from './guarded-method.js';
-
-const subscriberLeft = (): unknown => new DOMException('The subscriber left', 'AbortError');
+import { from, isObservable, mergeMap, Observable, of, type Subscriber } from 'rxjs';
+import {
+  type Attempt,
+  currentScope,
+  type Operation,
+  runInScope,
+  type Work,
+} from '../../../core/src/internal.js';
+import type { Invocation } from './guarded-method.js';
+import { Relay, subscriberLeft } from './relay.js';
 
 /** Each subscription is one call. The policies see it succeed at its first value; the rest just flows. */
-export function guardObservable(
-  operation: () => Operation,
-  method: Method,
-  self: unknown,
-  args: unknown[],
-): Observable<unknown> {
+export function guardObservable(operation: () => Operation, invocation: Invocation): Observable<unknown> {
   return new Observable((subscriber) => {
-    const work = new ObservableWork(method, self, args, subscriber);
-    const call = new Call(operation(), work);
+    const work = new ObservableWork(invocation, subscriber);
+    const call = operation().createCall(work);
     subscriber.add(() => {
-      if (!work.isDecided) call.abort(subscriberLeft(), 'caller');
+      if (!work.isDecided) call.root.abort(subscriberLeft());
     });
     call.operation.run(call).then(
-      () => work.release(),
-      (error: unknown) => {
-        work.isDecided = true;
-        subscriber.error(error);
-      },
+      (result) => work.finish(result),
+      (error: unknown) => work.fail(error),
     );
   });
 }
 
 class ObservableWork implements Work {
+  readonly self: unknown;
+  readonly args: readonly unknown[];
+  readonly owner: object;
   isDecided = false;
-  private first: { readonly value: unknown } | undefined;
-  private isWhole = false;
-  /** The first value, and an end right behind it, wait here while the policies record the success. */
-  private held: (() => void)[] | undefined = [];
+  /** A policy may run several at once, but only one may reach the subscriber. */
+  private relays: Relay[] = [];
   /** The subscriber's code is no part of the attempt, so it runs back here. */
   private readonly subscribersScope = currentScope();
 
   constructor(
-    private readonly method: Method,
-    readonly self: unknown,
-    readonly args: unknown[],
+    private readonly invocation: Invocation,
     private readonly subscriber: Subscriber<unknown>,
-  ) {}
-
-  run(attempt: Attempt): Promise<void> {
-    return this.relay(from(this.method.apply(this.self, this.args) as Observable<unknown>), attempt);
+  ) {
+    ({ self: this.self, args: this.args, owner: this.owner } = invocation);
+    subscriber.add(() => this.choose(undefined));
   }
 
-  async adopt(substitute: unknown): Promise<void> {
-    const answer: unknown = await substitute;
-    return this.relay(isObservable(answer) ? answer : of(answer), undefined);
+  run(attempt: Attempt): Promise<unknown> {
+    const returned = this.invocation.method.apply(this.self, this.args as unknown[]);
+    // Another library's wrapper, below ours, may have put the Observable in a promise.
+    const source = isObservable(returned)
+      ? returned
+      : from(Promise.resolve(returned)).pipe(mergeMap(asObservable));
+    return this.relay(source, attempt);
   }
 
-  wholeResult(): { readonly value: unknown } | undefined {
-    return this.isWhole ? this.first : undefined;
+  async adopt(substitute: unknown): Promise<unknown> {
+    return this.relay(asObservable(await substitute), undefined);
   }
 
-  release(): void {
-    const { held = [] } = this;
-    this.held = undefined;
-    for (const notify of held) this.deliver(notify);
+  isWhole(): boolean {
+    return this.relays.at(-1)?.isWhole === true;
   }
 
-  private deliver(notify: () => void): void {
-    if (this.held) this.held.push(notify);
-    else runInScope(this.subscribersScope, notify);
+  /** Lets through the stream whose first value the policies chose, or else the value that they made. */
+  finish(result: unknown): void {
+    const chosen = this.relays.findLast((relay) => relay.gave(result));
+    if (chosen) return this.choose(chosen);
+    if (this.isDecided) return;
+    this.choose(undefined);
+    this.isDecided = true;
+    of(result).subscribe(this.subscriber);
   }
 
-  /** Passes the source on. The promise settles at its first value or its end, whichever comes first. */
-  private relay(source: Observable<unknown>, attempt: Attempt | undefined): Promise<void> {
-    const { subscriber } = this;
-    const stop = new Subject<void>();
-    let flowing = false;
-    let ended = false;
+  fail(error: unknown): void {
+    this.isDecided = true;
+    this.subscriber.error(error);
+  }
 
-    return new Promise((resolve, reject) => {
-      const succeed = (): void => {
-        flowing = this.isDecided = true;
-        attempt?.keepRunning();
-        resolve();
-      };
-      const end = (): void => {
-        ended = true;
-        stop.next();
-        if (flowing) attempt?.end();
-      };
-      const fail = (error: unknown): void => {
-        end();
-        if (flowing) this.deliver(() => subscriber.error(error));
-        else reject(error);
-      };
+  private relay(source: Observable<unknown>, attempt: Attempt | undefined): Promise<unknown> {
+    if (this.isDecided || this.subscriber.closed) return Promise.reject(subscriberLeft().reason);
+    const relay: Relay = new Relay(attempt, () => this.choose(relay));
+    this.relays = [...this.relays.filter(({ hasEnded }) => !hasEnded), relay];
+    return relay.start(source);
+  }
 
-      if (attempt) attempt.onAbort = fail;
-      subscriber.add(() => {
-        if (ended) return;
-        if (attempt) attempt.abort(subscriberLeft());
-        fail(subscriberLeft());
-      });
-      if (ended) return;
-
-      source.pipe(takeUntil(stop)).subscribe({
-        next: (value) => {
-          if (flowing) this.release();
-          else {
-            this.first = { value };
-            succeed();
-          }
-          this.deliver(() => subscriber.next(value));
-        },
-        error: fail,
-        complete: () => {
-          if (ended) return;
-          if (!flowing) succeed();
-          this.isWhole = this.held !== undefined;
-          end();
-          this.deliver(() => subscriber.complete());
-        },
-      });
-    });
+  private choose(chosen: Relay | undefined): void {
+    for (const relay of this.relays) if (relay !== chosen) relay.leave();
+    if (!chosen) return;
+    this.isDecided = true;
+    chosen.open((notify) => runInScope(this.subscribersScope, () => notify(this.subscriber)));
   }
 }
+
+const asObservable = (value: unknown): Observable<unknown> => (isObservable(value) ? value : of(value));

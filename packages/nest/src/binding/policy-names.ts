@@ -1,9 +1,7 @@
 import { Logger } from '@nestjs/common';
-import { ConfigurationError } from '../../../core/src/options/configuration-error.js';
-import { nearestName } from '../../../core/src/options/nearest-name.js';
-import { type Blueprint, POLICY_KINDS, policyNameOf } from '../../../core/src/policy/blueprint.js';
-import type { Runtime } from '../../../core/src/runtime/runtime.js';
-import { LOG_CONTEXT } from '../log-context.js';
+import { ConfigurationError } from '../../../core/src/index.js';
+import { nearestName, type OperationSpec, policyNameOf, type Runtime } from '../../../core/src/internal.js';
+import { LOG_CONTEXT } from '../log/log-context.js';
 import type { GuardedMethod } from './guarded-method.js';
 
 export function requirePolicy(runtime: Runtime, name: string, place: string): void {
@@ -14,11 +12,11 @@ export function requirePolicy(runtime: Runtime, name: string, place: string): vo
 }
 
 /** `@Resilient` needs its policy. Another decorator's name may only share state, so a near miss is a warning. */
-export function checkPolicyNames(blueprint: Blueprint, runtime: Runtime): void {
-  if (blueprint.policy !== undefined)
-    requirePolicy(runtime, blueprint.policy, `@Resilient on ${blueprint.operation}`);
+export function checkPolicyNames(spec: OperationSpec, runtime: Runtime): void {
+  if (spec.policy !== undefined) requirePolicy(runtime, spec.policy, `@Resilient on ${spec.operation}`);
 
-  for (const kind of POLICY_KINDS) warnOfNearMiss(runtime, blueprint[kind]?.name, blueprint.placeOf(kind));
+  for (const [policy, written = []] of Object.entries(spec.options))
+    for (const { name } of written) warnOfNearMiss(runtime, name, spec.placeOf(policy));
 }
 
 export function warnOfNearMiss(runtime: Runtime, name: string | undefined, place: string): void {
@@ -31,12 +29,12 @@ export function warnOfNearMiss(runtime: Runtime, name: string | undefined, place
     );
 }
 
-export function warnIfUnbound(blueprint: Blueprint, method: GuardedMethod): void {
-  const name = policyNameOf(blueprint);
+export function warnIfUnbound(spec: OperationSpec, method: GuardedMethod): void {
+  const name = policyNameOf(spec);
   if (name === undefined || method.warnedUnbound) return;
   method.warnedUnbound = true;
   new Logger(LOG_CONTEXT).warn(
-    `${blueprint.operation} names the policy "${name}", but this instance belongs to no app, so only its inline ` +
+    `${spec.operation} names the policy "${name}", but this instance belongs to no app, so only its inline ` +
       'options apply. Import ResilienceModule.forRoot(); if your own code makes the instance, pass it to ResilienceService.bind().',
   );
 }

@@ -8,9 +8,9 @@ import {
   Bulkhead,
   CircuitBreaker,
   currentRequestId,
-  Resilient,
   ResilienceModule,
   ResilienceService,
+  Resilient,
   Retry,
 } from '../index.js';
 

@@ -1,5 +1,5 @@
-import type { CircuitBreakerOptions } from '../../../core/src/circuit-breaker/circuit-breaker.options.js';
-import { type AsyncMethodDecorator, declare } from './declaration.js';
+import type { CircuitBreakerOptions } from '../../../core/src/index.js';
+import { type AsyncMethodDecorator, declare } from './declare.js';
 
 /**
  * Stops calling a failing dependency. By default it opens when half of the last 100 calls failed

@@ -1,10 +1,6 @@
-import {
-  type FallbackCondition,
-  type FallbackHandler,
-  type FallbackOptions,
-  toFallbackLongForm,
-} from '../../../core/src/fallback/fallback.options.js';
-import { type AsyncMethodDecorator, declare } from './declaration.js';
+import type { FallbackHandler, FallbackOptions } from '../../../core/src/index.js';
+import { type FallbackCondition, toFallbackLongForm } from '../../../core/src/internal.js';
+import { type AsyncMethodDecorator, declare } from './declare.js';
 
 /**
  * Answers when the call has failed for a `system` reason, after any retries: from a method of the same

@@ -1,7 +1,7 @@
-import { isObject } from '../../../core/src/classify/thrown-value.js';
-import type { RateLimitOptions } from '../../../core/src/rate-limit/rate-limit.options.js';
+import type { RateLimitOptions } from '../../../core/src/index.js';
+import { isObject } from '../../../core/src/internal.js';
 import { declareRouteLimit, type RouteLimitOptions } from '../routes/route-limit.options.js';
-import { type AsyncMethodDecorator, declare } from './declaration.js';
+import { type AsyncMethodDecorator, declare } from './declare.js';
 
 /** Limits a route, or each route of a class, per caller. A refusal is a 429. `false` lifts the limits that it inherits. */
 export function RateLimit<Request = never>(

@@ -1,4 +1,4 @@
-import { type AsyncMethodDecorator, declare } from './declaration.js';
+import { type AsyncMethodDecorator, declare } from './declare.js';
 
 /** What one method adds to a named policy. */
 export interface ResilientOptions {

@@ -1,5 +1,5 @@
-import type { RetryOptions } from '../../../core/src/retry/retry.options.js';
-import { type AsyncMethodDecorator, declare } from './declaration.js';
+import type { RetryOptions } from '../../../core/src/index.js';
+import { type AsyncMethodDecorator, declare } from './declare.js';
 
 /**
  * Tries again after a transient failure: 3 attempts, with a jittered wait that starts at 200 ms and doubles.

@@ -1,6 +1,5 @@
-import type { Duration } from '../../../core/src/time/duration.js';
-import type { TimeoutOptions } from '../../../core/src/timeout/timeout.options.js';
-import { type AsyncMethodDecorator, declare } from './declaration.js';
+import type { Duration, TimeoutOptions } from '../../../core/src/index.js';
+import { type AsyncMethodDecorator, declare } from './declare.js';
 
 /**
  * Aborts the method's signal and throws `TimeoutException` when time runs out.

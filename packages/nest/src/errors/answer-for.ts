@@ -1,20 +1,28 @@
-import { frameworkStatusOf } from '../../../core/src/classify/protocols/http.js';
-import { nestStatusOf, transportPayloadOf } from '../../../core/src/classify/thrown-by-app.js';
-import { callMethod, read, readText } from '../../../core/src/classify/thrown-value.js';
-import type { Category, Diagnosis } from '../../../core/src/classify/verdict.js';
-import { AppException } from '../../../core/src/exceptions/app.exception.js';
-import { BusinessException } from '../../../core/src/exceptions/business.exception.js';
-import { RateLimitedException } from '../../../core/src/exceptions/refusal.exception.js';
-import { SystemException } from '../../../core/src/exceptions/system.exception.js';
-import { toMilliseconds } from '../../../core/src/time/duration.js';
+import {
+  AppException,
+  BusinessException,
+  RateLimitedException,
+  SystemException,
+} from '../../../core/src/index.js';
+import {
+  callMethod,
+  type Category,
+  frameworkStatusOf,
+  type FullVerdict,
+  nestStatusOf,
+  read,
+  readText,
+  toMilliseconds,
+  transportPayloadOf,
+} from '../../../core/src/internal.js';
 import { isMessageEnvelope } from './envelope.js';
 import { answerForFramework, statusName } from './framework-answer.js';
 import {
   type Draft,
   isStatusIn,
   STANDARD_ERRORS,
-  type StandardCode,
   standardAnswer,
+  type StandardCode,
 } from './standard-answers.js';
 
 const CODE_BY_CATEGORY: Readonly<Record<Category, StandardCode>> = {
@@ -33,14 +41,14 @@ const CODE_BY_CATEGORY: Readonly<Record<Category, StandardCode>> = {
 const GUARD_REFUSAL = 'Forbidden resource';
 
 /** The envelope's table. What the app chose wins; anything else is answered by what `classify` makes of it. */
-export function answerFor(error: unknown, diagnosis: Diagnosis): Draft {
-  const usual = chosenAnswerFor(error, diagnosis) ?? standardAnswer(CODE_BY_CATEGORY[diagnosis.category]);
-  const { status = usual.status, code, message } = diagnosis.answer ?? {};
+export function answerFor(error: unknown, verdict: FullVerdict): Draft {
+  const usual = chosenAnswerFor(error, verdict) ?? standardAnswer(CODE_BY_CATEGORY[verdict.category]);
+  const { status = usual.status, code, message } = verdict.answer ?? {};
   if (status === usual.status && code === undefined) return { ...usual, message: message ?? usual.message };
   return { status, code: code ?? statusName(status), message };
 }
 
-function chosenAnswerFor(error: unknown, diagnosis: Diagnosis): Draft | undefined {
+function chosenAnswerFor(error: unknown, verdict: FullVerdict): Draft | undefined {
   if (error instanceof AppException) return answerForOurs(error) ?? standardAnswer('INTERNAL_ERROR');
 
   const nestStatus = nestStatusOf(error);
@@ -61,7 +69,7 @@ function chosenAnswerFor(error: unknown, diagnosis: Diagnosis): Draft | undefine
   // One of our own microservices has already decided what may be shown.
   if (!isMessageEnvelope(error)) return undefined;
   const { statusCode: status, code, message, details } = error;
-  return { status, code, message, details, retryAfterMs: diagnosis.retryAfterMs };
+  return { status, code, message, details, retryAfterMs: verdict.retryAfterMs };
 }
 
 /** `undefined` for a bug, and for a status that the class cannot have. */

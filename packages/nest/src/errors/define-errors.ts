@@ -1,14 +1,12 @@
 import { z } from 'zod';
-import type { AppException } from '../../../core/src/exceptions/app.exception.js';
-import { BusinessException } from '../../../core/src/exceptions/business.exception.js';
 import {
+  type AppException,
+  BusinessException,
+  ConfigurationError,
   SystemException,
   type SystemExceptionOptions,
-} from '../../../core/src/exceptions/system.exception.js';
-import { read } from '../../../core/src/classify/thrown-value.js';
-import { ConfigurationError } from '../../../core/src/options/configuration-error.js';
-import { parseOptions, settingsWith } from '../../../core/src/options/parse-options.js';
-import { errorStatus, option } from '../../../core/src/options/values.js';
+} from '../../../core/src/index.js';
+import { errorStatus, option, parseOptions, read, settingsWith } from '../../../core/src/internal.js';
 import { STANDARD_ERRORS } from './standard-answers.js';
 
 /** One code of the app. */

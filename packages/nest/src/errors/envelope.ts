@@ -1,6 +1,5 @@
 import { STATUS_CODES } from 'node:http';
-import { configure } from 'safe-stable-stringify';
-import { isError, read } from '../../../core/src/classify/thrown-value.js';
+import { read } from '../../../core/src/internal.js';
 import type { ErrorOptions } from './error.options.js';
 import { isStatusIn } from './standard-answers.js';
 
@@ -13,7 +12,7 @@ export interface Answer {
   readonly requestId: string;
   readonly retryAfterMs: number | undefined;
   /** A retry here or further down gave up, so the client should not add its own. */
-  readonly retriesSpent: boolean;
+  readonly isFinal: boolean;
 }
 
 /** The body of every failed response. */
@@ -54,12 +53,12 @@ export function httpBodyOf(answer: Answer, format: ErrorOptions['format']): obje
   return { type: 'about:blank', title: STATUS_CODES[status] ?? answer.code, status, detail, ...extensions };
 }
 
-export function retryHeadersOf({ retryAfterMs, retriesSpent }: Answer): Record<string, string> {
+export function retryHeadersOf({ retryAfterMs, isFinal }: Answer): Record<string, string> {
   return {
     ...(retryAfterMs !== undefined && {
       'retry-after': String(Math.max(1, Math.ceil(retryAfterMs / 1_000))),
     }),
-    ...(retriesSpent && { 'x-should-retry': 'false' }),
+    ...(isFinal && { 'x-should-retry': 'false' }),
   };
 }
 
@@ -78,22 +77,4 @@ export function isMessageEnvelope(value: unknown): value is MessageEnvelope {
     (key) => typeof read(value, key) === 'string',
   );
   return hasTexts && read(value, 'status') === 'error' && isStatusIn(read(value, 'statusCode'), 400, 599);
-}
-
-const stringify = configure({ deterministic: false, maximumDepth: 32 });
-
-function replacer(this: Record<string, unknown>, key: string, value: unknown): unknown {
-  // `value` has been through `toJSON`, which for an axios error lists its headers.
-  if (isError(this[key])) return undefined;
-  return typeof value === 'bigint' ? String(value) : value;
-}
-
-/** A copy that is sure to serialise, or `undefined` if there is nothing to show. */
-export function toPlainJson(value: unknown): unknown {
-  try {
-    return JSON.parse(stringify(value, replacer) ?? 'null') ?? undefined;
-  } catch {
-    // A getter threw. The answer matters more than its details.
-    return undefined;
-  }
 }

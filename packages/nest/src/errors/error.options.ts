@@ -1,6 +1,6 @@
 import { z } from 'zod';
-import type { FailureKind } from '../../../core/src/classify/verdict.js';
-import { callback, option, toChoice } from '../../../core/src/options/values.js';
+import type { FailureKind } from '../../../core/src/index.js';
+import { callback, option, toChoice } from '../../../core/src/internal.js';
 import { catalogueList, type ErrorCatalogue } from './define-errors.js';
 
 /** What `onError` is told. */

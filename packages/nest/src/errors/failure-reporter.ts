@@ -1,19 +1,26 @@
 import { ConsoleLogger, Logger } from '@nestjs/common';
-import { diagnose } from '../../../core/src/classify/classify.js';
-import { causeChain, readText } from '../../../core/src/classify/thrown-value.js';
-import type { Diagnosis } from '../../../core/src/classify/verdict.js';
-import { currentRequestId, runInScope, type Scope } from '../../../core/src/context/scope.js';
-import { unwrapTool } from '../../../core/src/exceptions/tool-execution.exception.js';
-import type { Runtime } from '../../../core/src/runtime/runtime.js';
-import { errorClassName } from '../../../core/src/runtime/warnings.js';
-import { LOG_CONTEXT } from '../log-context.js';
+import { currentRequestId } from '../../../core/src/index.js';
+import {
+  type AppEvent,
+  causeChain,
+  errorClassName,
+  type FullVerdict,
+  judge,
+  readText,
+  runInScope,
+  type Runtime,
+  type Scope,
+  unwrap,
+} from '../../../core/src/internal.js';
 import { cleanText } from '../log/clean-text.js';
+import { LOG_CONTEXT } from '../log/log-context.js';
 import { logEntryOf } from '../log/log-entry.js';
-import { ShedException } from '../routes/shed-request.js';
+import { toPlainJson } from '../log/plain-json.js';
 import { answerFor } from './answer-for.js';
 import { refuseDuplicateCodes } from './define-errors.js';
-import { type Answer, toPlainJson } from './envelope.js';
+import type { Answer } from './envelope.js';
 import type { ErrorOptions, ErrorReport } from './error.options.js';
+import { ShedException } from './shed.exception.js';
 import { type Draft, messageOf, standardAnswer } from './standard-answers.js';
 
 /** Where a failure came out. */
@@ -42,46 +49,46 @@ export class FailureReporter {
   }
 
   /** What a client is told of the failure. */
-  answerTo(error: unknown, diagnosis = this.diagnoseError(error)): Draft & { readonly message: string } {
-    const draft = attempt(() => answerFor(unwrapTool(error), diagnosis)) ?? standardAnswer('INTERNAL_ERROR');
+  answerTo(error: unknown, verdict = this.judgeError(error)): Draft & { readonly message: string } {
+    const draft = attempt(() => answerFor(unwrap(error), verdict)) ?? standardAnswer('INTERNAL_ERROR');
     return { ...draft, message: messageOf(draft, this.texts) };
   }
 
   /** Answers a failed request or message. */
   report(error: unknown, { scope, label, hungUp }: Occasion): Answer {
-    const diagnosis = this.diagnoseError(error);
-    const { status, code, message, details, retryAfterMs } = this.answerTo(error, diagnosis);
+    const verdict = this.judgeError(error);
+    const { status, code, message, details, retryAfterMs } = this.answerTo(error, verdict);
     const requestId = scope.request?.id ?? '';
-    const report = { error, kind: diagnosis.kind, status, code, requestId };
+    const report = { error, kind: verdict.kind, status, code, requestId };
 
     const isRoutine =
       status < 500 ||
       attempt(() => error instanceof ShedException) ||
-      (hungUp && isCausedByHangUp(error, diagnosis));
+      (hungUp && isCausedByHangUp(error, verdict));
     if (isRoutine) attempt(() => this.logger.debug(summaryOf(label, report)));
     else runInScope(scope, () => this.raise(label, report));
 
     if (this.runtime?.events.observed)
-      this.runtime.events.emit({
+      this.runtime.events.emit<AppEvent>({
         type: 'error-answer',
         ...report,
         policy: code,
         operation: cleanText(label),
       });
 
-    const retriesSpent = diagnosis.retriesSpent === true || scope.failures.find(error)?.retriesSpent === true;
-    return { status, code, message, details: toPlainJson(details), requestId, retryAfterMs, retriesSpent };
+    const isFinal = verdict.isFinal === true || scope.failures.find(error)?.isFinal === true;
+    return { status, code, message, details: toPlainJson(details), requestId, retryAfterMs, isFinal };
   }
 
   /** Reports a failure that no client is waiting for, whatever its status. */
   alert(error: unknown, label: string): void {
-    const diagnosis = this.diagnoseError(error);
-    const { status, code } = this.answerTo(error, diagnosis);
-    this.raise(label, { error, kind: diagnosis.kind, status, code, requestId: currentRequestId() });
+    const verdict = this.judgeError(error);
+    const { status, code } = this.answerTo(error, verdict);
+    this.raise(label, { error, kind: verdict.kind, status, code, requestId: currentRequestId() });
   }
 
-  private diagnoseError(error: unknown): Diagnosis {
-    return this.runtime ? this.runtime.diagnose(error) : diagnose(error);
+  private judgeError(error: unknown): FullVerdict {
+    return this.runtime ? this.runtime.judge(error) : judge(error);
   }
 
   private raise(label: string, report: ErrorReport): void {
@@ -103,7 +110,7 @@ function summaryOf(label: string, report: ErrorReport): string {
   return cleanText(`${label} failed with ${report.status} ${report.code}`) + idTagOf(report);
 }
 
-function isCausedByHangUp(error: unknown, { kind }: Diagnosis): boolean {
+function isCausedByHangUp(error: unknown, { kind }: FullVerdict): boolean {
   return (
     kind === 'cancelled' || causeChain(error).some((link) => CUT_OFF.test(readText(link, 'message') ?? ''))
   );

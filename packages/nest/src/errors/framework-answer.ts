@@ -1,6 +1,6 @@
 import { STATUS_CODES } from 'node:http';
 import { HttpStatus } from '@nestjs/common';
-import { isError, isObject } from '../../../core/src/classify/thrown-value.js';
+import { isError, isObject } from '../../../core/src/internal.js';
 import { violationsInBody } from '../validation/violations.js';
 import { type Draft, isStatusIn, STANDARD_ERRORS, standardAnswer } from './standard-answers.js';
 

@@ -1,4 +1,4 @@
-import { isObject, readText } from '../../../core/src/classify/thrown-value.js';
+import { isObject, readText } from '../../../core/src/internal.js';
 import { applyRules, cleanText, HIDDEN, type Rule } from './clean-text.js';
 
 /** Where clients write the input into their message. Another error may have copied it, so this goes by the text. */

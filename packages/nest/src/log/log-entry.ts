@@ -1,20 +1,19 @@
 // The log is built from fields that are known to be safe. No error is ever handed to the logger whole.
-import { answerIn } from '../../../core/src/classify/protocols/http.js';
+import { failureContext } from '../../../core/src/index.js';
 import {
+  answerIn,
   callMethod,
   causeChain,
+  errorClassName,
   isObject,
   read,
   readInteger,
   readText,
-} from '../../../core/src/classify/thrown-value.js';
-import { failureContext } from '../../../core/src/failure/failure-context.js';
-import { errorClassName } from '../../../core/src/runtime/warnings.js';
-import { toPlainJson } from '../errors/envelope.js';
-import type { ErrorReport } from '../errors/error.options.js';
+} from '../../../core/src/internal.js';
 import { isSaneRequestId, REQUEST_ID_HEADER } from '../request/request-scope.js';
 import { cleanMessageOf } from './clean-message.js';
 import { cleanText } from './clean-text.js';
+import { toPlainJson } from './plain-json.js';
 
 const MAX_FRAMES = 30;
 const MAX_MEMBERS = 5;
@@ -23,7 +22,13 @@ const PLAIN_CODE = /^[\w.-]{1,64}$/;
 
 export function logEntryOf(
   summary: string,
-  { requestId, status, code, kind, error }: ErrorReport,
+  {
+    requestId,
+    status,
+    code,
+    kind,
+    error,
+  }: Readonly<Record<'requestId' | 'status' | 'code' | 'kind' | 'error', unknown>>,
 ): { readonly stack: string } {
   const context = failureContext(error);
   const [, ...causes] = errorsIn(error);

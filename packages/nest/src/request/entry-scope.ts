@@ -1,7 +1,6 @@
 import type { ArgumentsHost } from '@nestjs/common';
-import { callMethod, read } from '../../../core/src/classify/thrown-value.js';
-import { currentScope, type Scope } from '../../../core/src/context/scope.js';
-import { exchangeOf, knownExchangeOf } from '../http/http-exchange.js';
+import { callMethod, currentScope, read, type Scope } from '../../../core/src/internal.js';
+import { exchangeOf, knownExchangeOf } from './http-exchange.js';
 import { REQUEST_ID_HEADER, RequestScope } from './request-scope.js';
 
 /** The scope of one message or gateway event. */

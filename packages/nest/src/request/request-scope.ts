@@ -1,6 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import type { RequestContext, Scope } from '../../../core/src/context/scope.js';
-import { FailureLedger } from '../../../core/src/failure/failure-ledger.js';
+import { FailureLog, type RequestContext, type Scope } from '../../../core/src/internal.js';
 
 export const REQUEST_ID_HEADER = 'x-request-id';
 
@@ -15,7 +14,7 @@ export function isSaneRequestId(id: unknown): id is string {
 export class RequestScope implements Scope, RequestContext {
   readonly id: string;
   readonly attempt = undefined;
-  private ledger: FailureLedger | undefined;
+  private ledger: FailureLog | undefined;
 
   constructor(offeredId?: unknown) {
     this.id = isSaneRequestId(offeredId) ? offeredId : randomUUID();
@@ -25,7 +24,7 @@ export class RequestScope implements Scope, RequestContext {
     return this;
   }
 
-  get failures(): FailureLedger {
-    return (this.ledger ??= new FailureLedger());
+  get failures(): FailureLog {
+    return (this.ledger ??= new FailureLog());
   }
 }

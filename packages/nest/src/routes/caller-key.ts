@@ -1,7 +1,6 @@
 import ipaddr from 'ipaddr.js';
-import { boundedKey } from '../../../core/src/call/key-of.js';
-import { isObject, read, readText } from '../../../core/src/classify/thrown-value.js';
-import { ProgrammingException } from '../../../core/src/exceptions/programming.exception.js';
+import { ProgrammingException } from '../../../core/src/index.js';
+import { boundedKey, isObject, read, readText } from '../../../core/src/internal.js';
 import type { ParsedRouteLimit } from './route-limit.options.js';
 
 /** Whose allowance a request uses. The prefixes keep a user's name from ever being taken for an address. */

@@ -1,17 +1,14 @@
-import { type CanActivate, type ExecutionContext, Inject, Injectable } from '@nestjs/common';
-import { ModulesContainer } from '@nestjs/core';
-import { read } from '../../../core/src/classify/thrown-value.js';
-import { RateLimitedException } from '../../../core/src/exceptions/refusal.exception.js';
-import { withoutStack } from '../../../core/src/exceptions/without-stack.js';
-import type { Ruling } from '../../../core/src/rate-limit/allowance.js';
-import type { RefusalReason } from '../../../core/src/runtime/events.js';
-import { Runtime } from '../../../core/src/runtime/runtime.js';
-import { exchangeOf, type HttpExchange, knownExchangeOf } from '../http/http-exchange.js';
-import { MODULE_SETTINGS, type ModuleSettings } from '../resilience.options.js';
+import type { CanActivate, ExecutionContext } from '@nestjs/common';
+import type { ModulesContainer } from '@nestjs/core';
+import { RateLimitedException } from '../../../core/src/index.js';
+import { type LimitDecision, read, type Runtime, withoutStack } from '../../../core/src/internal.js';
+import { shedRequest } from '../errors/shed.exception.js';
+import { exchangeOf, type HttpExchange, knownExchangeOf } from '../request/http-exchange.js';
 import { callerKey } from './caller-key.js';
-import { shedRequest } from './shed-request.js';
-import { Shedder } from './shedder.js';
+import type { ParsedRouteLimit } from './route-limit.options.js';
 import { type Route, type RouteLimit, RouteTable } from './route-table.js';
+import { Shedder } from './shedder.js';
+import type { ParsedShedding } from './shedding.options.js';
 
 interface Visit {
   readonly route: Route;
@@ -21,19 +18,18 @@ interface Visit {
 }
 
 /** Admits requests: load shedding and limits before the app's guards, and per-user limits after them. */
-@Injectable()
 export class RouteGate implements CanActivate {
   readonly table: RouteTable;
   readonly shedder: Shedder | undefined;
   /** With nothing to enforce, no route need pay for a guard. */
   readonly isNeeded: boolean;
   /** What a request took before the guards, to be given back if a later limit refuses it. */
-  private readonly taken = new WeakMap<object, Ruling[]>();
+  private readonly taken = new WeakMap<object, LimitDecision[]>();
 
   constructor(
-    @Inject(Runtime) private readonly runtime: Runtime,
-    @Inject(MODULE_SETTINGS) { routeLimit, shedding }: ModuleSettings,
-    @Inject(ModulesContainer) modules: ModulesContainer,
+    private readonly runtime: Runtime,
+    { routeLimit, shedding }: { readonly routeLimit?: ParsedRouteLimit; readonly shedding?: ParsedShedding },
+    modules: ModulesContainer,
   ) {
     this.table = new RouteTable(runtime, routeLimit, modules);
     this.shedder = shedding && new Shedder(shedding);
@@ -57,7 +53,7 @@ export class RouteGate implements CanActivate {
     }
     if (route.beforeGuards.length === 0) return true;
 
-    const taken: Ruling[] = [];
+    const taken: LimitDecision[] = [];
     if (route.afterGuards.length > 0) this.taken.set(keyOf(context), taken);
     return this.apply(visit, route.beforeGuards, taken);
   }
@@ -70,29 +66,29 @@ export class RouteGate implements CanActivate {
     return this.table.find(context.getClass(), context.getHandler());
   }
 
-  private async apply(visit: Visit, limits: readonly RouteLimit[], taken: Ruling[]): Promise<true> {
+  private async apply(visit: Visit, limits: readonly RouteLimit[], taken: LimitDecision[]): Promise<true> {
     for (const { by, limit, place } of limits) {
       const answer = limit.take(callerKey(by, visit.request, place), 0);
-      const ruling = answer instanceof Promise ? await answer : answer;
+      const decision = answer instanceof Promise ? await answer : answer;
       // The headers tell of the limit that is nearest to refusing.
-      if (!ruling.granted || taken.every(({ remaining }) => ruling.remaining < remaining))
-        showAllowance(visit.exchange, limit.rate.burst, ruling);
-      if (!ruling.granted) {
+      if (!decision.granted || taken.every(({ remaining }) => decision.remaining < remaining))
+        showAllowance(visit.exchange, limit.rate.burst, decision);
+      if (!decision.granted) {
         for (const earlier of taken) earlier.giveBack();
         this.emitRefusal(visit, limit.name, 'rate-limit');
         throw withoutStack(
           () =>
             new RateLimitedException('RATE_LIMITED', `The limit "${limit.name}" was reached`, {
-              retryAfter: ruling.waitMs,
+              retryAfter: decision.waitMs,
             }),
         );
       }
-      taken.push(ruling);
+      taken.push(decision);
     }
     return true;
   }
 
-  private emitRefusal({ route, exchange }: Visit, policy: string, reason: RefusalReason): void {
+  private emitRefusal({ route, exchange }: Visit, policy: string, reason: 'shed' | 'rate-limit'): void {
     this.runtime.events.emit({
       type: 'rejected',
       reason,
@@ -123,7 +119,7 @@ function keyOf(context: ExecutionContext): object {
 function showAllowance(
   exchange: HttpExchange | undefined,
   limit: number,
-  { remaining, resetMs }: Ruling,
+  { remaining, resetMs }: LimitDecision,
 ): void {
   if (!exchange || exchange.outgoing.headersSent) return;
   exchange.outgoing

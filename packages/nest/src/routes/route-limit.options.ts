@@ -1,7 +1,12 @@
 import type { z } from 'zod';
-import { settingsWith } from '../../../core/src/options/parse-options.js';
-import { name, option, toChoice } from '../../../core/src/options/values.js';
-import { type RateOptions, rateShape } from '../../../core/src/rate-limit/rate-limit.options.js';
+import {
+  name,
+  option,
+  type RateOptions,
+  rateShape,
+  settingsWith,
+  toChoice,
+} from '../../../core/src/internal.js';
 
 const CALLERS = ['ip', 'user', 'endpoint'] as const;
 

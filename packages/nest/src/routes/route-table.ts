@@ -1,12 +1,17 @@
-import { EXCEPTION_FILTERS_METADATA, SSE_METADATA } from '@nestjs/common/constants.js';
 import { MetadataScanner, type ModulesContainer } from '@nestjs/core';
-import { ConfigurationError } from '../../../core/src/options/configuration-error.js';
-import { overlay, parseOptions } from '../../../core/src/options/parse-options.js';
-import type { Limit } from '../../../core/src/rate-limit/limit.js';
-import { rateOf } from '../../../core/src/rate-limit/rate-limit.options.js';
-import type { Runtime } from '../../../core/src/runtime/runtime.js';
+import { ConfigurationError } from '../../../core/src/index.js';
+import {
+  type Limit,
+  Limits,
+  overlay,
+  type ParsedRateLimit,
+  parseOptions,
+  rateOf,
+  type Runtime,
+} from '../../../core/src/internal.js';
 import { warnOfNearMiss } from '../binding/policy-names.js';
-import { isEntryPoint } from '../binding/route-metadata.js';
+import { classOf, registrationsIn } from '../compat/providers.js';
+import { isEntryPoint, sendsEvents, usesFilters } from '../compat/route-metadata.js';
 import { type ParsedRouteLimit, routeLimitSchema, routeLimitsOf } from './route-limit.options.js';
 import { PRIORITY_METADATA, type PriorityLevel, prioritySchema } from './shedding.options.js';
 
@@ -43,10 +48,8 @@ export class RouteTable {
     private readonly appWideLimit: ParsedRouteLimit | undefined,
     modules: ModulesContainer,
   ) {
-    const classes = [...modules.values()].flatMap(({ controllers, providers }) =>
-      [...controllers.values(), ...providers.values()]
-        .filter(({ inject }) => !inject)
-        .map(({ metatype }) => metatype as Class | null),
+    const classes = registrationsIn(modules, ['controllers', 'providers']).map(
+      (each) => classOf(each) as Class | undefined,
     );
     for (const type of new Set(classes)) if (type?.prototype) this.addClass(type);
   }
@@ -96,8 +99,8 @@ export class RouteTable {
       operation,
       priority: parseOptions(prioritySchema, priority ?? 'normal', `@Priority on ${operation}`),
       isExempt: exemptFrom >= 0,
-      hasFilters: [handler, type].some((target) => Reflect.hasMetadata(EXCEPTION_FILTERS_METADATA, target)),
-      isEndless: Reflect.hasMetadata(SSE_METADATA, handler),
+      hasFilters: [handler, type].some(usesFilters),
+      isEndless: sendsEvents(handler),
       // One caller's own limit first, so that its refusals never touch the allowance that all share.
       beforeGuards: limits
         .filter(isEarly)
@@ -111,11 +114,12 @@ export class RouteTable {
     const { name, by, ...inline } = parseOptions(routeLimitSchema, input, place);
     warnOfNearMiss(runtime, name, place);
     const configured = name === undefined ? undefined : runtime.policies.get(name)?.rateLimit;
-    const rate = rateOf(overlay(runtime.defaults.rateLimit, configured, inline), place);
+    const options = overlay<ParsedRateLimit>(runtime.defaults.rateLimit, configured, inline);
+    const resolved = { options, name, label: name ?? operation, place, adopts: false };
     return {
       by,
       place,
-      limit: runtime.limits.obtain({ name, label: name ?? operation, place, adopts: false }, rate),
+      limit: runtime.stateOf(Limits).obtain(resolved, rateOf(options, place)),
     };
   }
 }

@@ -1,4 +1,4 @@
-import type { HttpExchange } from '../http/http-exchange.js';
+import type { HttpExchange } from '../request/http-exchange.js';
 import { AdaptiveCap } from './adaptive-cap.js';
 import { LoopDelay } from './loop-delay.js';
 import type { ParsedShedding, PriorityLevel } from './shedding.options.js';

@@ -1,13 +1,13 @@
 import type { z } from 'zod';
-import { settingsObject } from '../../../core/src/options/parse-options.js';
+import type { Duration } from '../../../core/src/index.js';
 import {
   type Numeric,
   option,
   positiveDuration,
+  settingsObject,
   toChoice,
   wholeNumber,
-} from '../../../core/src/options/values.js';
-import type { Duration } from '../../../core/src/time/duration.js';
+} from '../../../core/src/internal.js';
 
 const PRIORITIES = ['critical', 'normal', 'background'] as const;
 

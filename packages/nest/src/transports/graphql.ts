@@ -1,6 +1,6 @@
 import type { ArgumentsHost } from '@nestjs/common';
-import type { ModulesContainer } from '@nestjs/core';
-import { namesOf, read, readText } from '../../../core/src/classify/thrown-value.js';
+
+import { namesOf, read, readText } from '../../../core/src/internal.js';
 import { fieldsOf } from '../errors/envelope.js';
 import type { FailureReporter } from '../errors/failure-reporter.js';
 import { scopeOfFailure } from '../request/entry-scope.js';
@@ -26,14 +26,4 @@ export function answerOverGraphql(error: unknown, host: ArgumentsHost, reporter:
 function publicError(message: string | undefined, extensions: object): Error {
   // Outside production, Apollo sends the stack to the client.
   return Object.assign(new Error(message), { extensions, stack: message });
-}
-
-/** `@ResolveField` methods skip filters unless the GraphQL module is told otherwise, and would show every message. */
-export function filterFieldResolvers(modules: ModulesContainer): void {
-  for (const { providers } of modules.values()) {
-    const options = providers.get('GqlModuleOptions')?.instance as
-      { fieldResolverEnhancers?: string[] } | undefined;
-    if (options)
-      options.fieldResolverEnhancers = [...new Set([...(options.fieldResolverEnhancers ?? []), 'filters'])];
-  }
 }

@@ -1,5 +1,5 @@
 import { type ValidationError, ValidationPipe, type ValidationPipeOptions } from '@nestjs/common';
-import { ValidationException } from '../../../core/src/exceptions/business.exception.js';
+import { ValidationException } from '../../../core/src/index.js';
 import { firstViolations, type SchemaIssue, violationsOf } from './violations.js';
 
 /** The `exceptionFactory` for your own `ValidationPipe` or `StandardSchemaValidationPipe`. It reports each fault with its full field path. */

@@ -1,5 +1,5 @@
 import type { ValidationError } from '@nestjs/common';
-import { isObject } from '../../../core/src/classify/thrown-value.js';
+import { isObject } from '../../../core/src/internal.js';
 
 /** One thing that is wrong with the input. */
 export interface Violation {

@@ -1,9 +1,8 @@
 import { z } from 'zod';
-import type { Task } from '../../../core/src/jobs/task.js';
-import { ConfigurationError } from '../../../core/src/options/configuration-error.js';
-import { parseOptions, settingsWith } from '../../../core/src/options/parse-options.js';
-import { boolean, name } from '../../../core/src/options/values.js';
-import { lookUp } from '../tool-catalogue.js';
+import { ConfigurationError } from '../../../core/src/index.js';
+import { boolean, name, parseOptions, settingsWith } from '../../../core/src/internal.js';
+import type { Task } from '../task/task.js';
+import { lookUp } from '../tool/tool-catalogue.js';
 
 const MAX_STEPS = 10_000;
 

@@ -1,12 +1,11 @@
-import { runningAttempt } from '../../../core/src/context/current-call.js';
-import { currentRequestId } from '../../../core/src/context/scope.js';
-import type { JobTarget } from '../../../core/src/jobs/jobs.js';
-import { bugEnding, type Performer, type Task, UNDO_PREFIX, WAITING } from '../../../core/src/jobs/task.js';
-import type { Runtime } from '../../../core/src/runtime/runtime.js';
-import type { FailureReporter } from '../../../nest/src/errors/failure-reporter.js';
+import { currentRequestId } from '../../../core/src/index.js';
+import { type AppEvent, runningAttempt, type Runtime } from '../../../core/src/internal.js';
+import type { FailureReporter } from '../../../nest/src/internal.js';
+import type { JobTarget } from '../task/job-board.js';
+import type { Plan, PlanResult, StepResult } from '../task/plan.js';
+import { bugEnding, type Performer, type Task, UNDO_PREFIX, WAITING } from '../task/task.js';
 import { type CheckedStep, checkPlan } from './check-plan.js';
-import { PlanRun, type StepListener } from './plan-run.js';
-import type { Plan, PlanResult, StepResult } from './plan.js';
+import { PlanScheduler, type StepListener } from './plan-scheduler.js';
 
 interface App {
   readonly runtime: Runtime;
@@ -20,8 +19,8 @@ export async function runDirectly(
   app: App,
 ): Promise<PlanResult> {
   const caller = runningAttempt();
-  const isCancelled = (): boolean => signal?.aborted === true || caller?.isAborted === true;
-  const result = (await new PlanRun(
+  const isCancelled = (): boolean => signal?.aborted === true || caller?.aborted !== undefined;
+  const result = (await new PlanScheduler(
     steps,
     directPerformer(signal),
     announcer('plan', app),
@@ -45,7 +44,7 @@ export function planTarget(
     } catch (error) {
       return { result: undefined, death: { error } };
     }
-    const result = await new PlanRun(steps, performer, announcer(name, app), () => false).play();
+    const result = await new PlanScheduler(steps, performer, announcer(name, app), () => false).play();
     if (result === WAITING) return result;
     return { result: withPublicErrors(result, app.reporter), death: looseEndsOf(steps, result)[0] };
   };
@@ -73,7 +72,7 @@ function directPerformer(signal: AbortSignal | undefined): Performer {
 
 function announcer(plan: string, { runtime, reporter }: App): StepListener {
   return ({ name: step, tool, optional }, status, ending) => {
-    runtime.events.emit({
+    runtime.events.emit<AppEvent>({
       type: 'step',
       step,
       status,

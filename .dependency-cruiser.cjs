@@ -1,0 +1,68 @@
+// The shape of the source, which docs/architecture.md explains. Type imports count, and tests are free.
+const CORE = '^packages/core/src/';
+/** Each folder of core imports only those before it. */
+const CORE_LAYERS = ['time', 'errors', 'options', 'effects', 'pipeline', 'fleet', 'policies', 'assembly'];
+const MAY_IMPORT = {
+  core: [],
+  http: ['core'],
+  redis: ['core'],
+  nest: ['core'],
+  tools: ['core', 'nest'],
+  jobs: ['core', 'nest', 'tools'],
+  integrations: ['nest'],
+  testing: ['nest'],
+};
+
+const rules = [
+  {
+    name: 'no-circle-of-files',
+    from: {},
+    to: { circular: true, viaOnly: { dependencyTypesNot: ['type-only'] } },
+  },
+  { name: 'no-circle-of-folders', scope: 'folder', from: {}, to: { circular: true } },
+  // The rule above does not see a circle between a folder and one inside it.
+  ...['', '/[^/]+'].map((below) => ({
+    name: `no-import-from-an-enclosing-folder-${below ? 'below' : 'at'}-the-top`,
+    from: { path: `^(packages/[^/]+/src${below})/[^/]+/.+` },
+    to: { path: '^$1/[^/]+$' },
+  })),
+  {
+    name: 'other-packages-through-their-doors',
+    from: { path: '^packages/([^/]+)/' },
+    to: { path: '^packages/', pathNot: ['^packages/$1/', '/src/(index|internal)\\.ts$'] },
+  },
+  {
+    name: 'adapters-use-public-names',
+    from: { path: '^packages/(integrations|testing)/' },
+    to: { path: '/internal\\.ts$' },
+  },
+  ...Object.entries(MAY_IMPORT).map(([name, others]) => ({
+    name: `packages-point-one-way-${name}`,
+    from: { path: `^packages/${name}/` },
+    to: { path: '^packages/', pathNot: `^packages/(${[name, ...others].join('|')})/` },
+  })),
+  ...CORE_LAYERS.slice(0, -1).map((layer, index) => ({
+    name: `core-layer-${layer}`,
+    from: { path: `${CORE}${layer}/` },
+    to: { path: `${CORE}(${CORE_LAYERS.slice(index + 1).join('|')})/` },
+  })),
+  {
+    name: 'policies-know-nothing-of-each-other',
+    from: { path: `${CORE}policies/([^/]+)/` },
+    to: { path: `${CORE}policies/`, pathNot: `${CORE}policies/$1/` },
+  },
+  {
+    name: 'private-parts-of-nest-in-compat',
+    from: { pathNot: '^packages/nest/src/compat/' },
+    to: { path: '@nestjs/', pathNot: '/index\\.js$' },
+  },
+];
+
+module.exports = {
+  forbidden: rules.map((rule) => ({ severity: 'error', ...rule })),
+  options: {
+    tsPreCompilationDeps: true,
+    exclude: '\\.(spec\\.ts|mjs)$',
+    doNotFollow: 'node_modules',
+  },
+};

@@ -1,0 +1,120 @@
+import { ConfigurationError } from '../errors/exceptions/configuration-error.js';
+import type { DescribeArgs } from '../errors/failure/argument-shapes.js';
+import { firstFound } from '../errors/verdict/table.js';
+import { nearestName } from '../options/nearest-name.js';
+import { overlay } from '../options/parse-options.js';
+import type { ExtraPolicy, OperationSpec } from '../pipeline/operation-spec.js';
+import { Operation } from '../pipeline/operation.js';
+import type { BuildContext, Stage } from '../pipeline/policy-definition.js';
+import type { Runtime } from '../pipeline/runtime.js';
+import { type EffectiveSettings, POLICIES } from './policy-list.js';
+
+interface Slot {
+  readonly name: string;
+  build(outer: readonly Stage[]): Stage;
+}
+
+const BY_ORDER = POLICIES.toSorted((a, b) => a.order - b.order);
+const BY_NAMING = POLICIES.toSorted((a, b) => Number(b.namesOperation ?? 0) - Number(a.namesOperation ?? 0));
+
+/** Builds the pipeline. Its order is that of the definitions, however the decorators are stacked. */
+export function buildOperation(runtime: Runtime, spec: OperationSpec): Operation {
+  const stages = new Map<string, Stage>();
+  for (const slot of slotsOf(runtime, spec)) stages.set(slot.name, slot.build([...stages.values()]));
+
+  const name = policyNameOf(spec);
+  const configured = name === undefined ? undefined : runtime.policies.get(name);
+  const describeArgs = spec.describeArgs ?? configured?.describeArgs ?? runtime.defaults.describeArgs;
+  return new Operation(runtime, spec, stages, {
+    policy: name ?? spec.operation,
+    describeArgs: describeArgs as DescribeArgs | undefined,
+  });
+}
+
+/** The name that an operation goes by in events and metrics. */
+export function policyNameOf({ policy, options }: OperationSpec): string | undefined {
+  return policy ?? firstFound(BY_NAMING, ({ name }) => options[name]?.[0]?.name);
+}
+
+export function isSwitchedOn(runtime: Runtime, { policy, options }: OperationSpec, name: string): boolean {
+  const configured = policy === undefined ? undefined : runtime.policies.get(policy);
+  return (options[name]?.[0] ?? configured?.[name]) !== undefined;
+}
+
+export function effectiveSettingsOf({ stages }: Operation): EffectiveSettings {
+  return Object.assign({}, ...[...stages.values()].map(({ settings }) => settings)) as EffectiveSettings;
+}
+
+function slotsOf(runtime: Runtime, spec: OperationSpec): Slot[] {
+  const slots = BY_ORDER.map((definition): Slot => ({
+    name: definition.name,
+    build: (outer) =>
+      definition.build(contextOf(runtime, spec, definition.optionsOf ?? definition.name, outer)),
+  }));
+
+  // One may stand next to another of its kind, so each is placed once its neighbour is.
+  const unplaced = new Set(spec.extraPolicies);
+  const lastInside = new Map<string, string>();
+  const indexOf = (name: string): number => slots.findIndex((slot) => slot.name === name);
+  while (unplaced.size > 0) {
+    const extra = [...unplaced].find(({ neighbour }) => indexOf(neighbour) >= 0);
+    if (!extra) throw unknownNeighbour([...unplaced][0]!, slots, spec);
+    const { name, side, neighbour } = extra;
+    if (indexOf(name) >= 0)
+      throw new ConfigurationError(
+        `${spec.operation}: it has two policies named "${name}"; keep one, or rename it.`,
+      );
+    // Of several at one place, the topmost is outermost.
+    const index =
+      side === 'outside' ? indexOf(neighbour) : indexOf(lastInside.get(neighbour) ?? neighbour) + 1;
+    if (side === 'inside') lastInside.set(neighbour, name);
+    slots.splice(index, 0, extra);
+    unplaced.delete(extra);
+  }
+  return slots;
+}
+
+function unknownNeighbour(
+  { name, side, neighbour }: ExtraPolicy,
+  slots: readonly Slot[],
+  spec: OperationSpec,
+): Error {
+  const names = slots.map((slot) => slot.name);
+  const nearest = nearestName(neighbour, names);
+  const fix = nearest
+    ? `use "${nearest}"`
+    : `use one of ${names.join(', ')}, or add that policy to the method`;
+  return new ConfigurationError(
+    `The policy "${name}" on ${spec.operation}: ${side} is "${neighbour}"; ${fix}.`,
+  );
+}
+
+function contextOf(
+  runtime: Runtime,
+  spec: OperationSpec,
+  kind: string,
+  outer: readonly Stage[],
+): BuildContext<object> {
+  const written = spec.options[kind] ?? [];
+  return {
+    runtime,
+    spec,
+    outer,
+    written,
+    isOn: isSwitchedOn(runtime, spec, kind),
+    callingOut: BY_ORDER.filter(({ callsOut, name }) => callsOut && isSwitchedOn(runtime, spec, name))
+      .map(({ name }) => spec.options[name]?.[0]?.name)
+      .toReversed(),
+    resolve(given = written[0]) {
+      const name = given?.name ?? spec.policy;
+      const configured = name === undefined ? undefined : runtime.policies.get(name);
+      return {
+        name,
+        label: name ?? spec.operation,
+        place: spec.placeOf(kind),
+        adopts: spec.adoptsState === true,
+        options: overlay<object>(runtime.defaults[kind], configured?.[kind], given),
+      };
+    },
+  };
+}

@@ -1,0 +1,22 @@
+import { Fleet, type FleetSnapshot } from '../fleet/fleet.js';
+import { type PolicyState, Runtime, type RuntimeSettings, type StateClass } from '../pipeline/runtime.js';
+import type { WarningLogger } from '../pipeline/warnings.js';
+import { POLICIES, type PolicySnapshots } from './policy-list.js';
+
+/** The present state of every breaker, bulkhead and rate limit. */
+export interface ResilienceSnapshot extends PolicySnapshots, FleetSnapshot {
+  readonly hasQueue: boolean;
+}
+
+const STATES: readonly StateClass<PolicyState>[] = [Fleet, ...POLICIES.flatMap(({ state }) => state ?? [])];
+
+export function createRuntime(logger: WarningLogger, settings: RuntimeSettings): Runtime {
+  const runtime = new Runtime(logger, settings);
+  for (const state of STATES) runtime.stateOf(state);
+  return runtime;
+}
+
+export function snapshotOf(runtime: Runtime, hasQueue = false): ResilienceSnapshot {
+  const parts = STATES.map((state) => runtime.stateOf(state).snapshot?.());
+  return Object.assign({ hasQueue }, ...parts) as ResilienceSnapshot;
+}

@@ -1,0 +1,57 @@
+import { ConfigurationError } from '../errors/exceptions/configuration-error.js';
+import { parseOptions, settingsWith } from '../options/parse-options.js';
+import { callback, name } from '../options/values.js';
+import { CustomInterceptor, type PolicyHandler } from '../pipeline/custom-policy.js';
+import type { ExtraPolicy } from '../pipeline/operation-spec.js';
+import type { Stage } from '../pipeline/policy-definition.js';
+
+/** A policy of your own. Give one of `inside` and `outside`. */
+export interface CustomPolicyDefinition<Options> {
+  /** What errors call it, and what another policy can stand next to. */
+  readonly name: string;
+  /** The policy that it runs just inside of, such as `'retry'`. That one need not be switched on. */
+  readonly inside?: string;
+  /** The policy that it runs just outside of. */
+  readonly outside?: string;
+  /** Runs once per guarded method, so state that it makes belongs to that method. */
+  readonly create: (options: Options) => PolicyHandler;
+}
+
+/** A policy of your own with its options, for `use` in `createPolicy` or `execute`. */
+export interface PolicyUse {
+  readonly policy: ExtraPolicy;
+}
+
+const definitionSchema = settingsWith(
+  { name, create: callback<(options: unknown) => unknown>() },
+  { inside: name, outside: name },
+).refine(
+  ({ inside, outside }) => (inside === undefined) !== (outside === undefined),
+  'give one of inside and outside',
+);
+
+/** Makes a policy from a function of the call and `next`. A wrong definition throws here. */
+export function customPolicy<Options = void>(
+  definition: CustomPolicyDefinition<Options>,
+): (options: Options) => PolicyUse {
+  const {
+    name: policy,
+    inside,
+    outside,
+    create,
+  } = parseOptions(definitionSchema, definition, 'definePolicy');
+  const build = (options: Options): Stage => {
+    const handler = create(options);
+    if (typeof handler === 'function')
+      return { interceptors: [new CustomInterceptor(handler as PolicyHandler)] };
+    throw new ConfigurationError(`The policy "${policy}": create must return a function of (call, next).`);
+  };
+  return (options) => ({
+    policy: {
+      name: policy,
+      side: inside ? 'inside' : 'outside',
+      neighbour: (inside ?? outside)!,
+      build: () => build(options),
+    },
+  });
+}

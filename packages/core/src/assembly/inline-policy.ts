@@ -1,0 +1,86 @@
+import { isObject, read } from '../errors/verdict/thrown-value.js';
+import { parseOptions, settingsObject } from '../options/parse-options.js';
+import { boolean, name, option } from '../options/values.js';
+import { type CurrentCall, viewOf } from '../pipeline/current-call.js';
+import { NO_ARGUMENTS } from '../pipeline/key-of.js';
+import type { OperationSpec } from '../pipeline/operation-spec.js';
+import type { Operation } from '../pipeline/operation.js';
+import type { Work } from '../pipeline/work.js';
+import {
+  type FallbackHandler,
+  type FallbackOptions,
+  fallbackSchema,
+} from '../policies/fallback/fallback.options.js';
+import type { PolicyUse } from './define-policy.js';
+import { type PolicyOptions, policyShape } from './policy.options.js';
+
+/** A policy that is written where it is used. */
+export interface InlinePolicyOptions<Substitute = never> extends PolicyOptions {
+  /** What events and errors call it. In a Nest app it also shares state and reads `policies[name]`. */
+  readonly name?: string;
+  /** Your word that running the function twice does no harm. Default `false`. */
+  readonly idempotent?: boolean;
+  /** What answers after a `system` failure: a function or `{ value }`. Default: none. */
+  readonly fallback?:
+    | FallbackHandler<Substitute | PromiseLike<Substitute>>
+    | Exclude<FallbackOptions<Substitute>, { method: string } | { defer: true }>;
+  /** Policies of your own, from `definePolicy`. */
+  readonly use?: readonly PolicyUse[];
+}
+
+/** The function that a policy runs. It gets the current call. */
+export type GuardedFunction<Result> = (call: CurrentCall) => Result | PromiseLike<Result>;
+
+const inlineSchema = settingsObject({
+  name,
+  idempotent: boolean,
+  fallback: fallbackSchema.refine(
+    ({ method, defer }) => !method && !defer,
+    'use a function or { value }, since there is no class here',
+  ),
+  use: option('use a list of policies from definePolicy, each with its options', (input) =>
+    Array.isArray(input) && input.every((each) => isObject(read(each, 'policy')))
+      ? (input as PolicyUse[])
+      : undefined,
+  ),
+  ...policyShape,
+});
+
+/** `place` is the function that was given the options. */
+export function inlineSpec(input: unknown, place: string): OperationSpec {
+  const {
+    name: policy,
+    idempotent,
+    describeArgs,
+    use,
+    ...options
+  } = parseOptions(inlineSchema, input, place);
+  return {
+    operation: policy ?? place,
+    policy,
+    idempotent,
+    describeArgs,
+    options: Object.fromEntries(
+      Object.entries(options).map(([kind, given]) => [kind, given && [given as object]]),
+    ),
+    extraPolicies: use?.map((each) => each.policy),
+    placeOf: (kind) => `${kind} in ${place}`,
+  };
+}
+
+/** What one run of a function adds to its policy. */
+export interface RunOptions {
+  /** Its abort ends the call at once. */
+  readonly signal?: AbortSignal;
+  /** What `key` functions and the fallback get, in place of a method's arguments. */
+  readonly args?: readonly unknown[];
+}
+
+export function runFunction(
+  operation: Operation,
+  guarded: GuardedFunction<unknown>,
+  { signal, args = NO_ARGUMENTS }: RunOptions = {},
+): Promise<unknown> {
+  const work: Work = { self: undefined, args, run: (attempt) => guarded(viewOf(attempt)) };
+  return operation.execute(work, signal && { signal });
+}

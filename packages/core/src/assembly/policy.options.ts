@@ -1,0 +1,33 @@
+import type { z } from 'zod';
+import type { DescribeArgs } from '../errors/failure/argument-shapes.js';
+import { settingsObject } from '../options/parse-options.js';
+import { callback } from '../options/values.js';
+import type { NamedSettings } from '../pipeline/operation-spec.js';
+import type { BulkheadOptions } from '../policies/bulkhead/bulkhead.options.js';
+import type { CircuitBreakerOptions } from '../policies/circuit-breaker/circuit-breaker.options.js';
+import type { RateLimitOptions } from '../policies/rate-limit/rate-limit.options.js';
+import type { RetryOptions } from '../policies/retry/retry.options.js';
+import type { TimeoutOptions } from '../policies/timeout/timeout.options.js';
+import type { Duration } from '../time/duration.js';
+import { POLICIES } from './policy-list.js';
+
+/** The settings for one dependency. A key that is present switches its policy on; `{}` takes the defaults. */
+export interface PolicyOptions {
+  readonly retry?: Omit<RetryOptions, 'name' | 'idempotent' | 'idempotencyKey'>;
+  /** A bare duration limits each attempt. */
+  readonly timeout?: Duration | false | Omit<TimeoutOptions, 'name'>;
+  readonly circuitBreaker?: Omit<CircuitBreakerOptions, 'name'>;
+  readonly bulkhead?: Omit<BulkheadOptions, 'name'>;
+  readonly rateLimit?: Omit<RateLimitOptions, 'name'>;
+  /** What `failureContext` and the log say of the arguments. Default: their shapes, never their values. */
+  readonly describeArgs?: (...args: never[]) => unknown;
+}
+
+export const policyShape = {
+  ...Object.fromEntries(
+    POLICIES.flatMap(({ name, namedSchema }) => (namedSchema ? [[name, namedSchema]] : [])),
+  ),
+  describeArgs: callback<DescribeArgs>(),
+};
+
+export const policySchema: z.ZodType<NamedSettings> = settingsObject(policyShape);

@@ -1,0 +1,30 @@
+import type { FailureKind } from '../errors/verdict/verdict.js';
+import type { CallEvent, EventSource } from '../pipeline/events.js';
+import type { PolicyEvent } from './policy-list.js';
+
+/** What routes, plans and the queue tell, which only a Nest app has. */
+export type AppEvent =
+  | { readonly type: 'rejected'; readonly reason: 'shed' }
+  | {
+      /** `policy` is the step's tool, and `operation` the plan. */
+      readonly type: 'step';
+      readonly step: string;
+      readonly status:
+        'running' | 'succeeded' | 'failed' | 'unknown' | 'skipped' | 'compensated' | 'compensation-failed';
+    }
+  | { readonly type: 'queued'; readonly ticket: string }
+  | { readonly type: 'dead-letter'; readonly ticket: string; readonly code: string }
+  | {
+      /** A request or message was answered with the envelope. `operation` is its route or handler. */
+      readonly type: 'error-answer';
+      readonly error: unknown;
+      readonly kind: FailureKind;
+      readonly status: number;
+      readonly code: string;
+    };
+
+/** Something that a policy did. Each call ends in one `success` or one `failure`. */
+export type ResilienceEvent = (CallEvent | PolicyEvent | AppEvent) & EventSource;
+
+/** Receives every event. If it throws or rejects, that is logged and no call is affected. */
+export type ResilienceListener = (event: ResilienceEvent) => unknown;

@@ -1,0 +1,105 @@
+import { recogniseGrpc } from '../protocols/grpc.js';
+import { httpMethodOf, recogniseHttp } from '../protocols/http.js';
+import { recogniseLanguage } from '../protocols/language.js';
+import { recogniseLock } from '../protocols/lock.js';
+import { recogniseMongodb } from '../protocols/mongodb.js';
+import { recogniseMysql } from '../protocols/mysql.js';
+import { recogniseOrm } from '../protocols/orm.js';
+import { recognisePostgres } from '../protocols/postgres.js';
+import { recognisePrisma } from '../protocols/prisma.js';
+import { recogniseRedis } from '../protocols/redis.js';
+import { recogniseSdkAnswer, recogniseSdkFailure } from '../protocols/sdk.js';
+import { recogniseSocket } from '../protocols/socket.js';
+import { firstFound, type Recogniser } from '../verdict/table.js';
+import { causeOf, isObject, read, readInteger, readText } from '../verdict/thrown-value.js';
+import { type FullVerdict, isRetryable, toVerdict, type Verdict, worstDelivery } from '../verdict/verdict.js';
+import { UNRECOGNISED } from '../verdict/verdicts.js';
+import { type Classifier, withOpinion } from './classifier.js';
+import { recogniseThrownByApp } from './thrown-by-app.js';
+
+/** These know more than the error that they wrap. */
+const BEFORE_CAUSE: readonly Recogniser[] = [
+  recogniseSdkAnswer,
+  recogniseHttp,
+  recognisePrisma,
+  recogniseOrm,
+  recognisePostgres,
+  recogniseMysql,
+  recogniseRedis,
+  recogniseMongodb,
+  recogniseGrpc,
+  recogniseLock,
+];
+/** Wrappers copy these codes and names, so the wrapped error knows more. */
+const AFTER_CAUSE: readonly Recogniser[] = [recogniseSocket, recogniseSdkFailure, recogniseLanguage];
+
+const MAX_ERRORS_READ = 64;
+
+/** One walk through an error and all that it wraps. */
+class Examination {
+  private remaining = MAX_ERRORS_READ;
+
+  constructor(private readonly custom: Classifier | undefined) {}
+
+  judge(error: unknown): FullVerdict | undefined {
+    if (error === undefined || this.remaining-- <= 0) return undefined;
+    const opinion = this.custom?.(error);
+    const builtIn = isObject(error) ? this.recognise(error) : undefined;
+    return opinion ? withOpinion(builtIn, opinion) : builtIn;
+  }
+
+  private recognise(error: object): FullVerdict | undefined {
+    const found =
+      recogniseThrownByApp(error, () => this.judgeWrapped(error)) ??
+      firstFound(BEFORE_CAUSE, (recognise) => recognise(error)) ??
+      this.judgeWrapped(error) ??
+      firstFound(AFTER_CAUSE, (recognise) => recognise(error));
+    if (!found || found.category === 'unrecognised') return undefined;
+
+    const method = found.method ?? httpMethodOf(error);
+    const delivery = wasRetriedByClient(error) ? 'unknown' : found.delivery;
+    return { ...found, method, delivery };
+  }
+
+  private judgeWrapped(error: object): FullVerdict | undefined {
+    // axios says "canceled" whatever the signal's reason, even a timeout.
+    if (readText(error, 'code') === 'ERR_CANCELED')
+      return this.judge(read(error, 'config', 'signal', 'reason'));
+    return this.judgeMembers(read(error, 'errors')) ?? this.judge(causeOf(error));
+  }
+
+  /** The members of an `AggregateError` speak for it only if they agree, and then the worst does. */
+  private judgeMembers(members: unknown): FullVerdict | undefined {
+    let worst: FullVerdict | undefined;
+    const count = readInteger(members, 'length') ?? 0;
+    for (let index = 0; index < count; index++) {
+      const member = this.judge(read(members, index));
+      if (!member) return undefined;
+      worst ??= member;
+      if (member.kind !== worst.kind || isRetryable(member) !== isRetryable(worst)) return undefined;
+      worst = {
+        ...worst,
+        delivery: worstDelivery(worst.delivery, member.delivery),
+        method: worst.method === member.method ? member.method : undefined,
+      };
+    }
+    return worst;
+  }
+}
+
+/** After the AWS SDK's or got's own retries, the error tells only of the last one. */
+function wasRetriedByClient(error: object): boolean {
+  return (
+    (readInteger(error, '$metadata', 'attempts') ?? 1) > 1 ||
+    (readInteger(error, 'request', 'retryCount') ?? 0) > 0
+  );
+}
+
+export function judge(error: unknown, custom?: Classifier): FullVerdict {
+  return new Examination(custom).judge(error) ?? UNRECOGNISED;
+}
+
+/** Decides what a failure is. It takes any value and never throws. `ResilienceService.classify` adds the app's classifiers. */
+export function classify(error: unknown): Verdict {
+  return toVerdict(judge(error));
+}

@@ -1,0 +1,58 @@
+import { table } from '../verdict/table.js';
+import { callMethod, isObject, read, readInteger, readText } from '../verdict/thrown-value.js';
+import type { FullVerdict } from '../verdict/verdict.js';
+import {
+  BAD_ANSWER,
+  CANCELLED,
+  CONFLICTED,
+  DECLINED,
+  INTERRUPTED,
+  THROTTLED,
+  TIMED_OUT,
+  UNREACHABLE,
+} from '../verdict/verdicts.js';
+
+const Status = {
+  CANCELLED: 1,
+  UNKNOWN: 2,
+  INVALID_ARGUMENT: 3,
+  DEADLINE_EXCEEDED: 4,
+  NOT_FOUND: 5,
+  ALREADY_EXISTS: 6,
+  PERMISSION_DENIED: 7,
+  RESOURCE_EXHAUSTED: 8,
+  FAILED_PRECONDITION: 9,
+  ABORTED: 10,
+  OUT_OF_RANGE: 11,
+  UNIMPLEMENTED: 12,
+  INTERNAL: 13,
+  UNAVAILABLE: 14,
+  DATA_LOSS: 15,
+  UNAUTHENTICATED: 16,
+} as const;
+
+// prettier-ignore
+const byStatus = table<number>(
+  [CANCELLED, [Status.CANCELLED]],
+  [TIMED_OUT, [Status.DEADLINE_EXCEEDED]],
+  [INTERRUPTED, [Status.UNAVAILABLE, Status.INTERNAL]],
+  [THROTTLED, [Status.RESOURCE_EXHAUSTED]],
+  [CONFLICTED, [Status.ABORTED]],
+  [BAD_ANSWER, [Status.UNKNOWN, Status.UNIMPLEMENTED, Status.DATA_LOSS]],
+  [DECLINED, [Status.INVALID_ARGUMENT, Status.NOT_FOUND, Status.ALREADY_EXISTS, Status.PERMISSION_DENIED,
+    Status.FAILED_PRECONDITION, Status.OUT_OF_RANGE, Status.UNAUTHENTICATED]],
+);
+
+const NEVER_CONNECTED = /^(No connection established|Name resolution failed)/;
+
+export function recogniseGrpc(error: object): FullVerdict | undefined {
+  const details = readText(error, 'details');
+  if (details === undefined || !isObject(read(error, 'metadata'))) return undefined;
+  const status = readInteger(error, 'code');
+  if (status === Status.UNAVAILABLE && NEVER_CONNECTED.test(details)) return UNREACHABLE;
+  // The client gives this status to an answer that is too large, after the work was done.
+  if (status === Status.RESOURCE_EXHAUSTED && details.includes('larger than max')) return BAD_ANSWER;
+  const found = byStatus(status);
+  const isFinal = read(callMethod(read(error, 'metadata'), 'get', 'x-should-retry'), 0) === 'false';
+  return found && isFinal ? { ...found, decision: 'NON_RETRYABLE', isFinal } : found;
+}

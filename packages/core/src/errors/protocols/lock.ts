@@ -1,0 +1,33 @@
+import { namesOf, readText } from '../verdict/thrown-value.js';
+import type { FullVerdict } from '../verdict/verdict.js';
+import { CONTENDED } from '../verdict/verdicts.js';
+
+/** A class, and the message with which it says that a lock was not acquired. */
+const NOT_ACQUIRED: readonly (readonly [string, RegExp])[] = [
+  // redlock 5
+  ['ResourceLockedError', /^/],
+  // redlock 4
+  ['LockError', /^Exceeded \d+ attempts to lock/],
+  // redis-semaphore
+  ['TimeoutError', /^Acquire \S+ .* timeout$/],
+  // async-mutex
+  ['Error', /^(mutex already locked|timeout while waiting for mutex to become available)$/],
+];
+
+export function recogniseLock(error: object): FullVerdict | undefined {
+  const names = namesOf(error);
+  const message = readText(error, 'message') ?? '';
+  if (NOT_ACQUIRED.some(([name, pattern]) => names.includes(name) && pattern.test(message))) return CONTENDED;
+  return names.includes('ExecutionError') && message.includes('unable to achieve a quorum')
+    ? judgeQuorum(error)
+    : undefined;
+}
+
+/**
+ * redlock throws the same error when it cannot release or extend a lock, which is after the work.
+ * Only the stack tells them apart.
+ */
+function judgeQuorum(error: object): FullVerdict {
+  const wasAcquiring = /Redlock\.acquire\b/.test(readText(error, 'stack') ?? '');
+  return wasAcquiring ? CONTENDED : { ...CONTENDED, delivery: 'unknown' };
+}

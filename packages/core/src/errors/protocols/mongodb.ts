@@ -1,0 +1,65 @@
+import { firstFound, table } from '../verdict/table.js';
+import { callMethod, namesOf, read, readInteger } from '../verdict/thrown-value.js';
+import type { FullVerdict } from '../verdict/verdict.js';
+import {
+  BAD_COMMAND,
+  BROKEN,
+  CONFLICTED,
+  CONNECT_TIMEOUT,
+  CONTENDED,
+  INTERRUPTED,
+  LOCKED_OUT,
+  MISUSE,
+  TIMED_OUT,
+  TURNED_AWAY,
+  UNREACHABLE,
+  VIOLATION,
+} from '../verdict/verdicts.js';
+
+const byServerCode = table<number>(
+  // Duplicate key; a document that fails validation.
+  [VIOLATION, [11000, 11001, 121]],
+  // Write conflict, no such transaction, an unavailable snapshot.
+  [CONFLICTED, [112, 251, 246]],
+  // Lock timeout, lock busy.
+  [CONTENDED, [24, 46]],
+  // Not the primary; no member to read from yet.
+  [TURNED_AWAY, [10107, 10058, 13435, 13436, 133, 134]],
+  // Network errors between members, shutdown, step-down, stale shard routing.
+  [INTERRUPTED, [6, 7, 9001, 91, 189, 11600, 11602, 63, 150, 13388]],
+  // A write may stand though it ran out of time.
+  [TIMED_OUT, [50, 64, 89, 262]],
+  // Unauthorized, authentication failed, out of disk.
+  [LOCKED_OUT, [13, 18, 14031]],
+  // Bad value, failed to parse, type mismatch, illegal operation, conflicting updates, unknown command, immutable field.
+  [BAD_COMMAND, [2, 9, 14, 20, 40, 59, 66]],
+  // A write concern that cannot be met, after the write.
+  [BROKEN, [79, 100]],
+);
+
+const byClass = table<string>(
+  [UNREACHABLE, ['MongoServerSelectionError', 'MongooseServerSelectionError', 'MongoPoolClearedError']],
+  [CONNECT_TIMEOUT, ['MongoWaitQueueTimeoutError']],
+  [TIMED_OUT, ['MongoNetworkTimeoutError', 'MongoOperationTimeoutError']],
+  [INTERRUPTED, ['MongoNetworkError', 'PoolClearedOnNetworkError']],
+  [MISUSE, ['MongoAPIError', 'MongoParseError']],
+);
+
+function hasLabel(error: object, label: string): boolean {
+  return callMethod(read(error, 'errorLabels'), 'includes', label) === true;
+}
+
+export function recogniseMongodb(error: object): FullVerdict | undefined {
+  const names = namesOf(error);
+  if (!names.some((name) => name.startsWith('Mongo'))) return undefined;
+  if (hasLabel(error, 'UnknownTransactionCommitResult')) return INTERRUPTED;
+
+  const found = firstFound(names, byClass) ?? byServerCode(readInteger(error, 'code'));
+  // The driver's word that the transaction did not commit, and may be run again.
+  if (hasLabel(error, 'TransientTransactionError')) {
+    return { ...CONFLICTED, countsAgainstBreaker: found?.countsAgainstBreaker ?? false };
+  }
+  // The earlier writes of a batch stand.
+  const isBatch = names.some((name) => name.endsWith('BulkWriteError'));
+  return found && isBatch ? { ...found, delivery: 'unknown' } : found;
+}

@@ -1,0 +1,55 @@
+import { firstFound, table } from '../verdict/table.js';
+import { namesOf, readText } from '../verdict/thrown-value.js';
+import type { FullVerdict } from '../verdict/verdict.js';
+import {
+  BAD_COMMAND,
+  BROKEN,
+  BUG,
+  CONFLICTED,
+  CONNECT_TIMEOUT,
+  INTERRUPTED,
+  LOCKED_OUT,
+  MISUSE,
+  TIMED_OUT,
+  TURNED_AWAY,
+  UNREACHABLE,
+  VIOLATION,
+} from '../verdict/verdicts.js';
+
+/** The first word of an error reply. */
+// prettier-ignore
+const byReply = table<string>(
+  [TURNED_AWAY, ['LOADING', 'BUSY', 'READONLY', 'MASTERDOWN', 'CLUSTERDOWN', 'TRYAGAIN', 'NOREPLICAS', 'MOVED',
+    'ASK', 'UNBLOCKED']],
+  [LOCKED_OUT, ['OOM', 'MISCONF', 'NOAUTH', 'WRONGPASS', 'NOPERM', 'DENIED']],
+  [VIOLATION, ['BUSYKEY', 'BUSYGROUP']],
+  [BAD_COMMAND, ['WRONGTYPE', 'CROSSSLOT', 'EXECABORT', 'NOSCRIPT', 'NOGROUP', 'NOPROTO', 'NOTBUSY', 'UNKILLABLE']],
+  // A script may have written before it failed.
+  [BUG, ['ERR']],
+);
+
+/** What ioredis and node-redis throw by themselves, by class or by message. */
+// prettier-ignore
+const byClientError = table<string>(
+  [UNREACHABLE, ['ClientOfflineError', 'RootNodesUnavailableError', 'None of startup nodes is available',
+    "Stream isn't writeable and enableOfflineQueue options is false",
+    "Cluster isn't ready and enableOfflineQueue options is false"]],
+  [CONNECT_TIMEOUT, ['ConnectionTimeoutError']],
+  // These also reject commands that were already sent.
+  [INTERRUPTED, ['MaxRetriesPerRequestError', 'ClusterAllFailedError', 'SocketClosedUnexpectedlyError',
+    'DisconnectsClientError', 'Connection is closed.', 'Command aborted due to connection close']],
+  [TIMED_OUT, ['SocketTimeoutError', 'SocketTimeoutDuringMaintenanceError', 'CommandTimeoutDuringMaintenanceError',
+    'TimeoutReadError', 'Command timed out']],
+  [CONFLICTED, ['WatchError']],
+  // Redis does not roll back the commands of a transaction that did succeed.
+  [BROKEN, ['MultiErrorReply']],
+  [MISUSE, ['ClientClosedError', 'Connection in subscriber mode, only subscriber commands may be used']],
+);
+
+export function recogniseRedis(error: object): FullVerdict | undefined {
+  const names = namesOf(error);
+  const message = readText(error, 'message') ?? '';
+  const clientError = firstFound([...names, message], byClientError);
+  if (clientError || !(names.includes('ReplyError') || names.includes('ErrorReply'))) return clientError;
+  return message.startsWith('ERR max number of clients') ? TURNED_AWAY : byReply(message.split(' ', 1)[0]);
+}

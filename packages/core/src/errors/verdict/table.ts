@@ -1,0 +1,27 @@
+import type { FullVerdict } from './verdict.js';
+
+/** What one protocol makes of a thrown value, or `undefined` if the value is not its own. */
+export type Recogniser = (error: object) => FullVerdict | undefined;
+
+/** Looks up one code. */
+export type Table<Code> = (code: Code | undefined) => FullVerdict | undefined;
+
+/** Builds a lookup from rows of a verdict and the codes that have it. */
+export function table<Code>(...rows: readonly (readonly [FullVerdict, readonly Code[]])[]): Table<Code> {
+  const byCode = new Map<Code | undefined, FullVerdict>(
+    rows.flatMap(([verdict, codes]) => codes.map((code) => [code, verdict] as const)),
+  );
+  return (code) => byCode.get(code);
+}
+
+/** The first thing that `find` makes of the items. */
+export function firstFound<Item, Found>(
+  items: readonly Item[],
+  find: (item: Item) => Found | undefined,
+): Found | undefined {
+  for (const item of items) {
+    const found = find(item);
+    if (found !== undefined) return found;
+  }
+  return undefined;
+}

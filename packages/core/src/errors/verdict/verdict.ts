@@ -1,0 +1,91 @@
+/** Whose failure it is. */
+export type FailureKind = 'business' | 'system' | 'programming' | 'cancelled';
+
+/** Whether another attempt may help. */
+export const RetryDecision = {
+  RETRYABLE: 'RETRYABLE',
+  /** Only after `Retry-After`, or at least a second. */
+  RETRY_WITH_DELAY: 'RETRY_WITH_DELAY',
+  NON_RETRYABLE: 'NON_RETRYABLE',
+} as const;
+export type RetryDecision = (typeof RetryDecision)[keyof typeof RetryDecision];
+
+/** What became of the work. `'unknown'` means that it may have been done. */
+export type Delivery = 'not-sent' | 'rejected' | 'unknown';
+
+/** What a failure is. Retry, breaker, fallback, the answer and the log all read this. */
+export interface Verdict {
+  readonly kind: FailureKind;
+  readonly decision: RetryDecision;
+  readonly delivery: Delivery;
+  readonly countsAgainstBreaker: boolean;
+  /** The wait that the dependency asked for. */
+  readonly retryAfterMs?: number;
+  /** The HTTP method, where the error carries it. */
+  readonly method?: string;
+}
+
+/** The finer sort of a failure, which picks the answer and a few special rules. */
+export type Category =
+  | 'timeout'
+  | 'unavailable'
+  | 'upstream'
+  | 'constraint'
+  | 'missing-row'
+  | 'transaction-conflict'
+  | 'aborted-transaction'
+  | 'other'
+  | 'unrecognised';
+
+/** How a classifier wants a failure answered. */
+export interface CustomAnswer {
+  /** From 400 to 599. */
+  readonly status?: number;
+  readonly code?: string;
+  /** What the client reads. Default: a fixed text. */
+  readonly message?: string;
+}
+
+/** A verdict with what only the library needs. */
+export interface FullVerdict extends Verdict {
+  readonly category: Category;
+  /** The dependency said that nobody should try again. */
+  readonly isFinal?: boolean;
+  readonly answer?: CustomAnswer;
+}
+
+export const DELIVERIES: readonly Delivery[] = ['not-sent', 'rejected', 'unknown'];
+
+export function isDelivery(value: unknown): value is Delivery {
+  return DELIVERIES.includes(value as Delivery);
+}
+
+export function worstDelivery(a: Delivery, b: Delivery): Delivery {
+  return DELIVERIES.indexOf(a) > DELIVERIES.indexOf(b) ? a : b;
+}
+
+export function isRetryable(verdict: Verdict): boolean {
+  return verdict.decision !== 'NON_RETRYABLE';
+}
+
+/** Adds the wait that was asked for, which turns a retry into a delayed one. */
+export function withRetryAfter(verdict: FullVerdict, retryAfterMs: number | undefined): FullVerdict {
+  if (retryAfterMs === undefined) return verdict;
+  return {
+    ...verdict,
+    retryAfterMs,
+    decision: isRetryable(verdict) ? 'RETRY_WITH_DELAY' : 'NON_RETRYABLE',
+  };
+}
+
+export function toVerdict(verdict: FullVerdict): Verdict {
+  const { kind, decision, delivery, countsAgainstBreaker, retryAfterMs, method } = verdict;
+  return {
+    kind,
+    decision,
+    delivery,
+    countsAgainstBreaker,
+    ...(retryAfterMs !== undefined && { retryAfterMs }),
+    ...(method !== undefined && { method }),
+  };
+}

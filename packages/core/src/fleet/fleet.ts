@@ -1,0 +1,29 @@
+import type { PolicyState, Runtime } from '../pipeline/runtime.js';
+import { FleetLink } from './fleet-link.js';
+import type { Store } from './store.js';
+
+/** The app's way to its store, if it has one. */
+export class Fleet implements PolicyState {
+  readonly link: FleetLink | undefined;
+
+  constructor({ settings, warnings }: Runtime<{ readonly store?: Store }>) {
+    this.link = settings.store && new FleetLink(settings.store, warnings);
+  }
+
+  async start(): Promise<void> {
+    await this.link?.ready();
+  }
+
+  snapshot(): FleetSnapshot {
+    return { store: this.link && (this.link.isUp ? 'up' : 'down') };
+  }
+
+  dispose(): void {
+    this.link?.close();
+  }
+}
+
+export interface FleetSnapshot {
+  /** Whether the store is answering, where there is one. */
+  readonly store: 'up' | 'down' | undefined;
+}

@@ -1,0 +1,99 @@
+// What the other packages may use beside the public names. It is no entry, and changes freely.
+export {
+  buildOperation,
+  effectiveSettingsOf,
+  isSwitchedOn,
+  policyNameOf,
+} from './assembly/build-operation.js';
+export { createRuntime, snapshotOf } from './assembly/create-runtime.js';
+export { customPolicy } from './assembly/define-policy.js';
+export { type GuardedFunction, inlineSpec, runFunction } from './assembly/inline-policy.js';
+export { type EffectiveSettings, POLICIES } from './assembly/policy-list.js';
+export { policySchema, policyShape } from './assembly/policy.options.js';
+export type { AppEvent } from './assembly/resilience-event.js';
+export { Activity } from './effects/activity.js';
+export {
+  HttpRequest,
+  isWriteMethod,
+  REQUEST_LIMITS,
+  type RequestLimits,
+  wasDeclined,
+} from './effects/http-request.js';
+export { deriveKey, type IdempotencyKey, ownKey } from './effects/idempotency-keys.js';
+export { processWide } from './effects/process-wide.js';
+export { judge } from './errors/classify/classify.js';
+export { nestStatusOf, transportPayloadOf } from './errors/classify/thrown-by-app.js';
+export { brand } from './errors/exceptions/brand.js';
+export { withoutStack } from './errors/exceptions/without-stack.js';
+export { unwrap, WrapperException } from './errors/exceptions/wrapper.exception.js';
+export { FailureLog } from './errors/failure/failure-log.js';
+export { answerIn, frameworkStatusOf } from './errors/protocols/http.js';
+export { firstFound } from './errors/verdict/table.js';
+export {
+  callMethod,
+  causeChain,
+  isError,
+  isObject,
+  namesOf,
+  read,
+  readInteger,
+  readText,
+} from './errors/verdict/thrown-value.js';
+export { type Category, type FullVerdict, isRetryable, toVerdict } from './errors/verdict/verdict.js';
+export { type LimitDecision, storeOption } from './fleet/store.js';
+export { classifierList } from './options/classifiers.js';
+export { nearestName } from './options/nearest-name.js';
+export { overlay, parseOptions, settingsObject, settingsWith } from './options/parse-options.js';
+export {
+  boolean,
+  callback,
+  errorStatus,
+  fraction,
+  keyPrefix,
+  limit,
+  name,
+  type Numeric,
+  option,
+  positiveDuration,
+  toBoolean,
+  toChoice,
+  wholeNumber,
+} from './options/values.js';
+export { type Abort, Attempt } from './pipeline/attempt.js';
+export { Call } from './pipeline/call.js';
+export { runningAttempt } from './pipeline/current-call.js';
+export { outsideCall } from './pipeline/detached.js';
+export { EventBus } from './pipeline/events.js';
+export { Flag } from './pipeline/flag.js';
+export { followSignal } from './pipeline/follow-signal.js';
+export type { Interceptor } from './pipeline/interceptor.js';
+export { boundedKey } from './pipeline/key-of.js';
+export type { ExtraPolicy, OperationSpec } from './pipeline/operation-spec.js';
+export { Operation } from './pipeline/operation.js';
+export type { AuditedMethod, StageAudit } from './pipeline/policy-definition.js';
+export { Runtime } from './pipeline/runtime.js';
+export { currentScope, type RequestContext, runInScope, type Scope } from './pipeline/scope.js';
+export { errorClassName } from './pipeline/warnings.js';
+export type { CallOptions, NextCall, Work } from './pipeline/work.js';
+export { Chaos, type FaultInjector } from './policies/chaos/chaos.js';
+export { Breakers } from './policies/circuit-breaker/breakers.js';
+export { Deferrals, missingQueue } from './policies/fallback/defer.js';
+export {
+  type FallbackCondition,
+  fallbackMethodsOf,
+  toFallbackLongForm,
+} from './policies/fallback/fallback.options.js';
+export { Limit } from './policies/rate-limit/limit.js';
+export { LocalLimit } from './policies/rate-limit/local-limit.js';
+export {
+  type ParsedRateLimit,
+  rateOf,
+  type RateOptions,
+  rateShape,
+} from './policies/rate-limit/rate-limit.options.js';
+export { Limits } from './policies/rate-limit/rate-limit.policy.js';
+export { Retries } from './policies/retry/retries.js';
+export { DEFAULT_ATTEMPT_TIMEOUT_MS, type ParsedTimeout } from './policies/timeout/timeout.options.js';
+export { now, startTimer } from './time/clock.js';
+export { toMilliseconds } from './time/duration.js';
+export { waitAtMost } from './time/wait-at-most.js';

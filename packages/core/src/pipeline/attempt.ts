@@ -1,0 +1,190 @@
+import { Ledger } from '../effects/ledger.js';
+import { FailureLog } from '../errors/failure/failure-log.js';
+import { now, startTimer } from '../time/clock.js';
+import type { Call } from './call.js';
+import type { RequestContext, Scope } from './scope.js';
+import type { Work } from './work.js';
+
+/** Why an attempt was given up. */
+export interface Abort {
+  readonly reason: unknown;
+  /** Whose doing it was: a time limit's, the caller's signal's, or that of a policy with no more use for it. */
+  readonly cause: 'timeout' | 'signal' | 'policy';
+  /** It began in an enclosing call. */
+  readonly isInherited: boolean;
+}
+
+interface Note {
+  readonly topic: unknown;
+  readonly value: unknown;
+  readonly earlier: Note | undefined;
+}
+
+/**
+ * One way through the rest of the pipeline. A policy passes its attempt on, or forks it for each further run.
+ * Its outcome and its end are two moments: after a timeout the caller has its answer, while the method runs on.
+ */
+export class Attempt implements Scope {
+  readonly ledger: Ledger;
+  /** What runs at the end of the pipeline. A policy may put something else in its place. */
+  work: Work;
+  /** When the method first began in it. It stays undefined if a policy refused the attempt. */
+  startedAt: number | undefined;
+  /** Which run of the method it is, if it is the one that reached the method. */
+  number = 0;
+  failure: { readonly error: unknown } | undefined;
+  aborted: Abort | undefined;
+  /** Ends whatever it is waiting for. */
+  interrupt: ((reason: unknown) => void) | undefined;
+
+  private expiresAt = Infinity;
+  private stopTimer: (() => void) | undefined;
+  private holds = 0;
+  private endListeners: (() => void)[] | undefined;
+  private forks: Attempt[] | undefined;
+  /** The roots of the unfinished guarded calls that the method made. */
+  private nested: Set<Attempt> | undefined;
+  private notes: Note | undefined;
+  private controller: AbortController | undefined;
+  private log: FailureLog | undefined;
+
+  constructor(
+    readonly call: Call,
+    /** What it was forked from or, for a root, the caller for as long as that is running. */
+    public parent: Attempt | undefined,
+    enclosingLedger: Ledger | undefined,
+  ) {
+    this.ledger = new Ledger(call, enclosingLedger);
+    this.work = call.work;
+  }
+
+  get request(): RequestContext | undefined {
+    return this.call.request;
+  }
+
+  get attempt(): this {
+    return this;
+  }
+
+  get failures(): FailureLog {
+    return (this.log ??= new FailureLog());
+  }
+
+  /** What it was forked from. */
+  get outer(): Attempt | undefined {
+    return this.parent?.call === this.call ? this.parent : undefined;
+  }
+
+  get isRunning(): boolean {
+    return this.holds > 0;
+  }
+
+  /** Made on first use: a signal costs more than the rest of a call. */
+  get signal(): AbortSignal {
+    if (!this.controller) {
+      this.controller = new AbortController();
+      if (this.aborted) this.controller.abort(this.aborted.reason);
+    }
+    return this.controller.signal;
+  }
+
+  get deadline(): number {
+    const enclosing = this.call.operation.outlivesCaller ? this.outer : this.parent;
+    return Math.min(this.expiresAt, enclosing?.deadline ?? Infinity);
+  }
+
+  get elapsedMs(): number {
+    return this.startedAt === undefined ? 0 : now() - this.startedAt;
+  }
+
+  /** A new attempt with its own signal, deadline and ledger, which this one's abort and deadline also bind. */
+  fork(): Attempt {
+    const fork = new Attempt(this.call, this, this.ledger);
+    fork.work = this.work;
+    fork.aborted = this.aborted;
+    if (this.forks) this.forks.push(fork);
+    else this.forks = [fork];
+    return fork;
+  }
+
+  /** Calls `onExpiry` unless `settle` comes first. */
+  limit(ms: number, onExpiry: () => void): void {
+    this.expiresAt = this.call.now() + ms;
+    this.stopTimer = startTimer(ms, onExpiry);
+  }
+
+  /** It has its outcome, so its own time limit is over. */
+  settle(): void {
+    this.stopTimer?.();
+    if (!this.aborted) this.expiresAt = Infinity;
+  }
+
+  /** Fails the attempt now, with all that is below it, and tells the method to stop. */
+  abort(abort: Abort): void {
+    if (this.aborted) return;
+    this.aborted = abort;
+    this.settle();
+    for (const root of this.nested ?? []) {
+      if (root.call.operation.outlivesCaller) continue;
+      root.abort({ ...abort, isInherited: true });
+      // Its time ran out while it was repeating, and repeating it would multiply those attempts.
+      this.call.isFinal ||= root.call.isFinal || root.call.attempts > 1;
+    }
+    for (const fork of this.forks?.slice() ?? []) fork.abort(abort);
+    // What a method has returned, such as an unread body, may still depend on its signal.
+    const hasReturned = this.number > 0 && !this.isRunning;
+    this.interrupt?.(abort.reason);
+    if (!hasReturned) this.controller?.abort(abort.reason);
+  }
+
+  /** Keeps the attempt from ending until `release`. The method holds it while it runs. */
+  hold(): void {
+    if (this.holds++ === 0) this.outer?.hold();
+  }
+
+  release(): void {
+    if (--this.holds > 0) return;
+    const { endListeners, nested } = this;
+    this.endListeners = this.nested = undefined;
+    // What the method left running is on its own from here.
+    if (nested) for (const root of nested) root.parent = undefined;
+    if (endListeners) for (const listener of endListeners) listener();
+    this.outer?.release();
+  }
+
+  /** Tells a policy when the work that it let through has really ended. */
+  onEnd(listener: () => void): void {
+    if (this.endListeners) this.endListeners.push(listener);
+    else this.endListeners = [listener];
+  }
+
+  /** Puts a nested call under this attempt's abort, for as long as both are running. */
+  enclose(root: Attempt): void {
+    (this.nested ??= new Set()).add(root);
+    if (this.aborted && !root.call.operation.outlivesCaller)
+      root.abort({ ...this.aborted, isInherited: true });
+  }
+
+  /** Forgets a nested call or a fork that is over. */
+  dismiss(inner: Attempt): void {
+    if (inner.call !== this.call) this.nested?.delete(inner);
+    else this.forks = this.forks?.filter((fork) => fork !== inner);
+  }
+
+  /** Leaves something for the code below, such as a permit that a nested call may borrow. */
+  leaveNote(topic: unknown, value: unknown): void {
+    this.notes = { topic, value, earlier: this.notes };
+  }
+
+  /** The nearest note on the topic, here or further out. */
+  findNote<Value>(topic: unknown): Value | undefined {
+    for (let note = this.notes; note; note = note.earlier)
+      if (note.topic === topic) return note.value as Value;
+    return this.parent?.findNote(topic);
+  }
+
+  /** The first thing that `pick` finds in this attempt or one further out. */
+  find<Found>(pick: (attempt: Attempt) => Found | undefined): Found | undefined {
+    return pick(this) ?? this.parent?.find(pick);
+  }
+}

@@ -1,0 +1,133 @@
+import { Activity } from '../effects/activity.js';
+import type { LedgerOwner } from '../effects/ledger.js';
+import type { RefusalException } from '../errors/exceptions/refusal.exception.js';
+import { withoutStack } from '../errors/exceptions/without-stack.js';
+import type { FailureRecord } from '../errors/failure/failure-log.js';
+import { isObject } from '../errors/verdict/thrown-value.js';
+import type { Delivery, FailureKind, FullVerdict } from '../errors/verdict/verdict.js';
+import { now } from '../time/clock.js';
+import { Attempt } from './attempt.js';
+import { CallKeys } from './call-keys.js';
+import type { EventDetails } from './events.js';
+import type { Flag } from './flag.js';
+import type { Operation } from './operation.js';
+import { currentScope, type RequestContext, type Scope } from './scope.js';
+import type { CallOptions, Work } from './work.js';
+
+/** A condition under which further attempts are pointless, such as an open circuit. */
+export interface Halt {
+  readonly reason: string;
+  readonly flag: Flag;
+}
+
+/** One call of a guarded method, from its start to its answer. Its attempts are a tree below `root`. */
+export class Call implements LedgerOwner {
+  readonly startedAt = now();
+  readonly request: RequestContext | undefined;
+  /** A client was waiting for an answer when it began. */
+  readonly hasClient: boolean;
+  readonly root: Attempt;
+  /** Its entry in the caller's ledger. */
+  readonly activity: Activity | undefined;
+  /** The scope that the call was made in. It is let go when the call is over. */
+  origin: Scope | undefined;
+  /** The attempt whose code made this call, which may have ended since. */
+  caller: Attempt | undefined;
+  /** How many times the method has run. */
+  attempts = 0;
+  /** The worst delivery of the failed attempts. */
+  delivery: Delivery = 'not-sent';
+  halt: Halt | undefined;
+  /** The latest failure of the method, if it only passed on that of a nested call. */
+  passedOn: { readonly error: unknown; readonly nested: FailureRecord } | undefined;
+  failure: FailureRecord | undefined;
+  /** Its failure was tried enough, here or below, so no enclosing call may repeat it. */
+  isFinal = false;
+  isOver = false;
+  /** Nothing has waited yet, so the time is still `startedAt`. */
+  isStarting = true;
+
+  private callKeys: CallKeys | undefined;
+  private judged: { readonly error: unknown; readonly verdict: FullVerdict } | undefined;
+  private overruled: WeakMap<object, FullVerdict> | undefined;
+
+  constructor(
+    readonly operation: Operation,
+    readonly work: Work,
+    readonly options: CallOptions | undefined,
+  ) {
+    const scope = (this.origin = currentScope());
+    const caller = (this.caller = scope?.attempt);
+    const parent = caller?.isRunning ? caller : undefined;
+    this.request = scope?.request;
+    this.hasClient = parent?.call.hasClient === true || this.request?.isAwaited === true;
+    this.root = new Attempt(this, parent, caller?.ledger);
+    this.activity = caller && new Activity(caller.ledger, `a call of ${operation.name}`, 'read');
+  }
+
+  get idempotent(): boolean {
+    return this.operation.idempotent;
+  }
+
+  get keys(): CallKeys {
+    return (this.callKeys ??= new CallKeys(this));
+  }
+
+  get elapsedMs(): number {
+    return now() - this.startedAt;
+  }
+
+  /** With nobody listening, no event need be built. */
+  get isObserved(): boolean {
+    return this.operation.runtime.events.observed;
+  }
+
+  /** The time, with no look at the clock where none is needed. */
+  now(): number {
+    return this.isStarting ? this.startedAt : now();
+  }
+
+  /** A caller's abort is a cancellation, whatever its reason looks like. */
+  kindOf(error: unknown): FailureKind {
+    return this.root.aborted ? 'cancelled' : this.judge(error).kind;
+  }
+
+  /** Classifies a failure once, so that every policy reads the same verdict. */
+  judge(error: unknown): FullVerdict {
+    const overruled = isObject(error) ? this.overruled?.get(error) : undefined;
+    if (overruled) return overruled;
+    if (!this.judged || !Object.is(this.judged.error, error))
+      this.judged = { error, verdict: this.operation.runtime.judge(error) };
+    return this.judged.verdict;
+  }
+
+  /** For what only this call knows of an error, such as that it was another caller's timeout. */
+  overrule(error: unknown, changes: Partial<FullVerdict>): void {
+    const verdict = { ...this.judge(error), ...changes };
+    if (isObject(error)) (this.overruled ??= new WeakMap()).set(error, verdict);
+    else this.judged = { error, verdict };
+  }
+
+  /** Turns an attempt away before the method runs. */
+  refuse(policy: string, reason: string, create: () => RefusalException): Promise<never> {
+    this.emit({ type: 'rejected', reason }, policy);
+    return Promise.reject(withoutStack(create));
+  }
+
+  emit<Details extends EventDetails>(details: Details, policy = this.operation.policy): void {
+    const { events } = this.operation.runtime;
+    if (events.observed)
+      events.emit({ ...details, policy, operation: this.operation.name, requestId: this.request?.id });
+  }
+
+  finish(): void {
+    this.isOver = true;
+    this.origin = undefined;
+    if (this.failure && this.delivery !== 'unknown') this.callKeys?.takeBack();
+    if (!this.caller) return;
+    this.activity?.end();
+    this.root.parent?.dismiss(this.root);
+    this.root.ledger.skipFinishedCallers();
+    if (this.caller.call.isOver) this.caller = undefined;
+  }
+}

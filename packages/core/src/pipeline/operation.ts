@@ -1,0 +1,92 @@
+import { type Hazard, writeHazard } from '../effects/hazard.js';
+import type { DescribeArgs } from '../errors/failure/argument-shapes.js';
+import { firstFound } from '../errors/verdict/table.js';
+import type { Abort, Attempt } from './attempt.js';
+import { Call } from './call.js';
+import type { CallEvent } from './events.js';
+import { followSignal } from './follow-signal.js';
+import { chainOf, type Next } from './interceptor.js';
+import type { OperationSpec } from './operation-spec.js';
+import type { Stage } from './policy-definition.js';
+import { reportFailure } from './report-failure.js';
+import type { Runtime } from './runtime.js';
+import { currentScope } from './scope.js';
+import type { CallOptions, Work } from './work.js';
+
+/** A guarded method: its pipeline, built once and run for every call. */
+export class Operation {
+  /** `Class.method`. */
+  readonly name: string;
+  /** The policy's name, or else the operation's. */
+  readonly policy: string;
+  readonly idempotent: boolean;
+  readonly describeArgs: DescribeArgs | undefined;
+  /** What a caller's ledger says of a call that did something out of sight. */
+  readonly unseenWork: Hazard;
+  readonly outlivesCaller: boolean;
+  readonly idempotencyKeyOf: Stage['idempotencyKeyOf'];
+  /** The longest that one run of the method may take. */
+  readonly timeLimitMs: number;
+  private readonly chain: Next;
+
+  constructor(
+    readonly runtime: Runtime,
+    readonly spec: OperationSpec,
+    /** By policy, outermost first. */
+    readonly stages: ReadonlyMap<string, Stage>,
+    { policy, describeArgs }: Pick<Operation, 'policy' | 'describeArgs'>,
+  ) {
+    this.name = spec.operation;
+    this.policy = policy;
+    this.idempotent = spec.idempotent === true;
+    this.describeArgs = describeArgs;
+    this.unseenWork = writeHazard(`a call of ${this.name}, which is not idempotent`);
+    const all = [...stages.values()];
+    this.outlivesCaller = all.some((stage) => stage.outlivesCaller);
+    this.idempotencyKeyOf = firstFound(all, (stage) => stage.idempotencyKeyOf);
+    this.timeLimitMs = Math.min(...all.map((stage) => stage.timeLimitMs ?? Infinity));
+    this.chain = chainOf(all.flatMap((stage) => stage.interceptors ?? []));
+  }
+
+  execute(work: Work, options?: CallOptions): Promise<unknown> {
+    return this.run(this.createCall(work, options));
+  }
+
+  createCall(work: Work, options?: CallOptions): Call {
+    const nextCall = currentScope()?.nextCall;
+    if (nextCall?.operation !== this || nextCall.call) return new Call(this, work, options);
+    return (nextCall.call = new Call(this, work, nextCall.options));
+  }
+
+  run(call: Call): Promise<unknown> {
+    const { root } = call;
+    const signal = call.options?.signal;
+    const unfollow = signal && abortOn(signal, root, 'signal');
+    root.parent?.enclose(root);
+
+    const outcome = root.aborted ? Promise.reject(root.aborted.reason) : this.chain(root);
+    call.isStarting = false;
+    return outcome.then(
+      (value) => {
+        if (!call.failure && call.isObserved)
+          call.emit<CallEvent>({ type: 'success', attempts: call.attempts, elapsedMs: call.elapsedMs });
+        unfollow?.();
+        call.finish();
+        return value;
+      },
+      (error: unknown) => {
+        reportFailure(call, error);
+        unfollow?.();
+        call.finish();
+        throw error;
+      },
+    );
+  }
+}
+
+/** Aborts the attempt with the signal. Returns the function that stops following it. */
+export function abortOn(signal: AbortSignal, attempt: Attempt, cause: Abort['cause']): () => void {
+  const abort = (): void => attempt.abort({ reason: signal.reason, cause, isInherited: false });
+  if (signal.aborted) abort();
+  return followSignal(signal, abort);
+}

@@ -1,0 +1,59 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
+import type { Ledger } from '../effects/ledger.js';
+import { processWide } from '../effects/process-wide.js';
+import type { WatchContext } from '../effects/watcher.js';
+import type { FailureLog } from '../errors/failure/failure-log.js';
+import type { Attempt } from './attempt.js';
+import type { Flag } from './flag.js';
+import type { NextCall } from './work.js';
+
+/** The request, message or job that the code is serving. */
+export interface RequestContext {
+  readonly id: string;
+  /** A client is waiting for its answer at this moment. */
+  readonly isAwaited?: boolean;
+  /** Raised when a client that only wanted to read has hung up. */
+  readonly abandoned?: Flag;
+}
+
+/** Where in the app the running code is. */
+export interface Scope {
+  readonly request: RequestContext | undefined;
+  /** The guarded method that the code belongs to. */
+  readonly attempt: Attempt | undefined;
+  /** Where guarded calls that start here note their failures. */
+  readonly failures: FailureLog;
+  readonly nextCall?: NextCall;
+}
+
+// One store for everything: on Node 20 each further one slows every await in the process.
+const storage = processWide('scope', () => new AsyncLocalStorage<Scope | undefined>());
+
+export function currentScope(): Scope | undefined {
+  return storage.getStore();
+}
+
+export function runInScope<Result>(scope: Scope | undefined, work: () => Result): Result {
+  return storage.run(scope, work);
+}
+
+/** The id of the request being served, or `undefined` outside one. */
+export function currentRequestId(): string | undefined {
+  return currentScope()?.request?.id;
+}
+
+/** The ledger of the method that started this code, even if the method has ended without it. */
+export function currentLedger(): Ledger | undefined {
+  return currentScope()?.attempt?.ledger;
+}
+
+export const watchContext: WatchContext = {
+  ledger: currentLedger,
+  requestId: currentRequestId,
+  bind(callback) {
+    const scope = currentScope();
+    return function (this: unknown, ...args) {
+      return runInScope(scope, () => callback.apply(this, args));
+    };
+  },
+};

@@ -1,0 +1,36 @@
+import type { KeyHistory } from '../effects/idempotency-keys.js';
+import type { Attempt } from './attempt.js';
+import type { Call } from './call.js';
+import type { Operation } from './operation.js';
+
+/** One invocation of a method, with its receiver and arguments. */
+export interface Work {
+  readonly self: unknown;
+  readonly args: readonly unknown[];
+  /** Whose results these are, where instances that share their policies must not share results. */
+  readonly owner?: object | undefined;
+  /** Runs the method once. */
+  run(attempt: Attempt): unknown;
+  /** Turns an answer that a policy gives in the method's place into what the method would have given. */
+  adopt?(substitute: unknown): unknown;
+  /** For a stream: whether the value that the policies saw was its only one. */
+  isWhole?(): boolean;
+}
+
+/** What the code that starts a call may say about it. */
+export interface CallOptions {
+  readonly signal?: AbortSignal | undefined;
+  readonly idempotencyKey?: string;
+  readonly keyHistory?: KeyHistory;
+  readonly callbackToken?: string | undefined;
+  /** The starter tries again later, so nothing may answer in the method's place. */
+  readonly isDurable?: boolean;
+}
+
+/** Options for the next call of one operation. They travel in the scope, past any other decorator's wrapper. */
+export interface NextCall {
+  readonly operation: Operation;
+  readonly options: CallOptions;
+  /** The call that took them. */
+  call?: Call;
+}

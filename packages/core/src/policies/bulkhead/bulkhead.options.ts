@@ -1,0 +1,37 @@
+import type { z } from 'zod';
+import { settingsObject } from '../../options/parse-options.js';
+import { name, type Numeric, positiveDuration, wholeNumber } from '../../options/values.js';
+import type { Duration } from '../../time/duration.js';
+
+/** How many calls may run at once, and how many may wait. */
+export interface BulkheadOptions {
+  /** Shares the pool between methods, and reads `policies[name].bulkhead`. */
+  readonly name?: string;
+  /** The calls that may run at once. Default 30. */
+  readonly maxConcurrent?: Numeric;
+  /** The calls that may wait for a slot, first in, first out. Default 0. */
+  readonly maxQueue?: Numeric;
+  /** How long one may wait. Default `'5s'`. */
+  readonly maxWait?: Duration;
+}
+
+const shape = { maxConcurrent: wholeNumber(1), maxQueue: wholeNumber(0), maxWait: positiveDuration };
+
+export const bulkheadSchema = settingsObject(shape);
+export const namedBulkheadSchema = settingsObject({ name, ...shape });
+
+export type ParsedBulkhead = z.output<typeof namedBulkheadSchema>;
+
+export interface PoolSettings {
+  readonly maxConcurrent: number;
+  readonly maxQueue: number;
+  readonly maxWait: number;
+}
+
+export function poolSettings({
+  maxConcurrent = 30,
+  maxQueue = 0,
+  maxWait = 5_000,
+}: ParsedBulkhead): PoolSettings {
+  return { maxConcurrent, maxQueue, maxWait };
+}

@@ -1,0 +1,24 @@
+import type { Attempt } from '../../pipeline/attempt.js';
+import type { Interceptor, Next } from '../../pipeline/interceptor.js';
+import type { Chaos } from './chaos.js';
+
+/** Puts a fault before the method, where it counts as the method's own. */
+export class ChaosInterceptor implements Interceptor {
+  constructor(
+    private readonly chaos: Chaos,
+    private readonly names: readonly string[],
+  ) {}
+
+  intercept(attempt: Attempt, next: Next): Promise<unknown> {
+    const fault = this.chaos.faultFor(this.names);
+    const { work } = attempt;
+    if (fault) {
+      attempt.work = {
+        self: work.self,
+        args: work.args,
+        run: (running) => fault.afflict(running).then(() => work.run(running)),
+      };
+    }
+    return next(attempt);
+  }
+}

@@ -1,0 +1,23 @@
+import { firstFound } from '../../errors/verdict/table.js';
+import type { PolicyDefinition } from '../../pipeline/policy-definition.js';
+import { ChaosInterceptor } from './chaos.interceptor.js';
+import { Chaos } from './chaos.js';
+
+/** Innermost, so that a fault stands in for the method. Without `chaos: true` it adds nothing. */
+export const chaosPolicy: PolicyDefinition = {
+  name: 'chaos',
+  order: 800,
+  state: Chaos,
+
+  build({ runtime, spec, outer }) {
+    const chaos = runtime.stateOf(Chaos);
+    if (!chaos.isAllowed) return {};
+    const names = [spec.operation, spec.policy, ...outer.flatMap((stage) => stage.names)];
+    const targets = [...new Set(names)].filter((name) => name !== undefined);
+    chaos.addTargets(
+      targets,
+      firstFound(outer, (stage) => stage.capacity),
+    );
+    return { interceptors: [new ChaosInterceptor(chaos, targets)] };
+  },
+};

@@ -1,0 +1,49 @@
+import type { z } from 'zod';
+import { settingsObject } from '../../options/parse-options.js';
+import {
+  boolean,
+  duration,
+  fraction,
+  type Numeric,
+  option,
+  positiveDuration,
+  wholeNumber,
+} from '../../options/values.js';
+import type { Duration } from '../../time/duration.js';
+
+/** A fault to rehearse. It needs at least one of `error`, `latency`, `hang` and `exhaustPool`. */
+export interface FaultOptions {
+  /** Thrown in place of running the method: an error, a function that makes one, or `true` for a transient one. */
+  readonly error?: true | object | (() => unknown);
+  /** A wait before the method, or before the error. */
+  readonly latency?: Duration;
+  /** Waits until the attempt times out, or the fault ends. */
+  readonly hang?: boolean;
+  /** Leaves the policy's bulkhead with no free slot. */
+  readonly exhaustPool?: boolean;
+  /** The share of attempts that get the error, latency or hang. Default 1. */
+  readonly rate?: Numeric;
+  /** With the same seed, the same attempts are hit. Default: random. */
+  readonly seed?: Numeric;
+  /** When it ends by itself. Default `'1m'`. */
+  readonly for?: Duration;
+}
+
+export const faultSchema = settingsObject({
+  error: option('use true, an error, or a function that returns one', (input) =>
+    input === true || typeof input === 'function' || (typeof input === 'object' && input !== null)
+      ? (input as FaultOptions['error'])
+      : undefined,
+  ),
+  latency: duration,
+  hang: boolean,
+  exhaustPool: boolean,
+  rate: fraction,
+  seed: wholeNumber(0),
+  for: positiveDuration,
+}).refine(
+  ({ error, latency, hang, exhaustPool }) => error ?? latency ?? (hang || exhaustPool),
+  'give error, latency, hang or exhaustPool',
+);
+
+export type ParsedFault = z.output<typeof faultSchema>;

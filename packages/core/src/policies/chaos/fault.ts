@@ -1,0 +1,53 @@
+import { createHash, randomUUID } from 'node:crypto';
+import { InfrastructureException } from '../../errors/exceptions/system.exception.js';
+import type { Attempt } from '../../pipeline/attempt.js';
+import { Flag } from '../../pipeline/flag.js';
+import { followSignal } from '../../pipeline/follow-signal.js';
+import { startTimer } from '../../time/clock.js';
+import type { ParsedFault } from './fault.options.js';
+
+/** One fault, while it lasts. */
+export class Fault {
+  readonly ended = new Flag();
+  private readonly seed: number | string;
+  private draws = 0;
+
+  constructor(
+    readonly name: string,
+    private readonly settings: ParsedFault,
+  ) {
+    this.seed = settings.seed ?? randomUUID();
+  }
+
+  /** Whether the next attempt is one of its share. */
+  hits(): boolean {
+    const draw =
+      createHash('sha256').update(`${this.seed} ${this.draws++}`).digest().readUInt32BE() / 2 ** 32;
+    return draw < (this.settings.rate ?? 1);
+  }
+
+  /** Resolves if the method is to run after all. */
+  async afflict(attempt: Attempt): Promise<void> {
+    const { error, latency, hang } = this.settings;
+    if (hang || latency) await this.stall(attempt.signal, hang ? undefined : latency);
+    attempt.signal.throwIfAborted();
+    if (error === true)
+      throw new InfrastructureException(
+        'SERVICE_UNAVAILABLE',
+        `A fault was injected into the policy "${this.name}"`,
+      );
+    if (error) throw typeof error === 'function' ? (error as () => unknown)() : error;
+  }
+
+  private stall(signal: AbortSignal, ms: number | undefined): Promise<void> {
+    if (this.ended.raised || signal.aborted) return Promise.resolve();
+    return new Promise((resolve) => {
+      const done = (): void => resolve(stops.forEach((stop) => stop?.()));
+      const stops = [
+        followSignal(signal, done),
+        this.ended.watch(done),
+        ms === undefined ? undefined : startTimer(ms, done),
+      ];
+    });
+  }
+}

@@ -1,0 +1,36 @@
+import type { StageAudit } from '../../pipeline/policy-definition.js';
+import { formatDuration } from '../../time/duration.js';
+import type { Breaker } from './breaker.js';
+import type { CircuitSettings } from './circuit-breaker.options.js';
+
+const MISSING =
+  'It has no circuit breaker, so it keeps calling a dependency that is down. Add @CircuitBreaker.';
+
+export function auditBreaker(breaker: Breaker | undefined): StageAudit {
+  return {
+    title: 'Breaker',
+    summary: breaker && `${breaker.name}: ${summaryOf(breaker.settings)}`,
+    problems: ({ isRoute }) => [['breaker', breaker ? strictnessOf(breaker.settings) : !isRoute && MISSING]],
+  };
+}
+
+function summaryOf({ failureRate, window, openFor }: CircuitSettings): string {
+  const span = 'calls' in window ? `${window.calls} calls` : formatDuration(window.ms);
+  return `${failureRate}% of ${span}, open ${formatDuration(openFor)}`;
+}
+
+function strictnessOf({
+  consecutiveFailures,
+  minimumCalls,
+  failureRate,
+  openFor,
+}: CircuitSettings): string | undefined {
+  const fewest = Math.min(consecutiveFailures, Math.ceil((minimumCalls * failureRate) / 100));
+  if (fewest < 3)
+    return `Its breaker can open after ${fewest === 1 ? 'one failure' : 'two failures'}, which a healthy dependency also has.`;
+  if (failureRate < 10)
+    return `Its breaker opens at ${failureRate}% failures, and then refuses the calls that would succeed.`;
+  return openFor > 300_000
+    ? 'Its breaker stays open for over 5 minutes, long after most outages have ended.'
+    : undefined;
+}

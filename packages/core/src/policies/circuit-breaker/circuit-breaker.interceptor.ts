@@ -1,0 +1,87 @@
+import { CircuitOpenException } from '../../errors/exceptions/refusal.exception.js';
+import type { Attempt } from '../../pipeline/attempt.js';
+import type { Call } from '../../pipeline/call.js';
+import type { Interceptor, Next } from '../../pipeline/interceptor.js';
+import { type KeyFunction, keyOf } from '../../pipeline/key-of.js';
+import type { Breaker } from './breaker.js';
+import type { Circuit } from './circuit.js';
+import type { Admission, Outcome } from './phases.js';
+
+/** An attempt that a deadline cut off sooner than this says little about the dependency. */
+const FAIR_CHANCE_MS = 1_000;
+const LONGEST_PROBE_MS = 30_000;
+
+/** What a call that a circuit admitted leaves for its nested calls under the same circuit. */
+interface Visit {
+  readonly admission: Admission;
+  hasCountedNested: boolean;
+}
+
+/** Refuses calls while the circuit is open, and tells it how the others went. */
+export class CircuitBreakerInterceptor implements Interceptor {
+  constructor(
+    private readonly breaker: Breaker,
+    private readonly key: KeyFunction | undefined,
+  ) {}
+
+  intercept(attempt: Attempt, next: Next): Promise<unknown> {
+    const { call } = attempt;
+    let circuit: Circuit;
+    try {
+      circuit = this.breaker.circuit(this.key && keyOf(call, this.key));
+    } catch (fault) {
+      return Promise.reject(fault);
+    }
+
+    call.halt = circuit.halt;
+    // A probe's nested calls go in with it, or they would be refused for want of a place.
+    const callers = call.root.parent?.findNote<Visit>(circuit);
+    const admission =
+      callers && circuit.isCurrent(callers.admission)
+        ? callers.admission
+        : circuit.admit(this.patienceFor(call));
+    if (!admission) return call.refuse(circuit.name, 'circuit-open', () => refusalOf(circuit));
+
+    const visit: Visit = { admission, hasCountedNested: false };
+    attempt.leaveNote(circuit, visit);
+    const record = (outcome: Outcome): void => {
+      if (callers && outcome === 'uncounted' && !visit.hasCountedNested) return;
+      if (callers) callers.hasCountedNested = true;
+      circuit.record(admission, outcome, attempt.startedAt, call.operation.name);
+    };
+    return next(attempt).then(
+      (value) => {
+        record(visit.hasCountedNested ? 'uncounted' : 'success');
+        return value;
+      },
+      (error: unknown) => {
+        const isCountedElsewhere = attempt.aborted
+          ? callers !== undefined && attempt.aborted.isInherited
+          : visit.hasCountedNested && call.passedOn !== undefined;
+        record(isCountedElsewhere ? 'uncounted' : outcomeOf(attempt, error));
+        throw error;
+      },
+    );
+  }
+
+  /** How long a probe may hold its place. */
+  private patienceFor({ operation: { timeLimitMs } }: Call): number {
+    const ownLimitMs = timeLimitMs === Infinity ? 0 : Math.min(timeLimitMs, LONGEST_PROBE_MS);
+    return Math.max(this.breaker.settings.openFor, ownLimitMs);
+  }
+}
+
+function refusalOf({ name, state, retryAfterMs }: Circuit): CircuitOpenException {
+  return new CircuitOpenException('CIRCUIT_OPEN', `The circuit "${name}" is ${state}`, {
+    retryAfter: retryAfterMs,
+  });
+}
+
+function outcomeOf({ call, aborted, startedAt, elapsedMs }: Attempt, error: unknown): Outcome {
+  if (startedAt === undefined || aborted?.cause === 'policy') return 'uncounted';
+  const { kind, category, countsAgainstBreaker } = call.judge(error);
+  // A timer may fire up to a millisecond before the clock agrees.
+  if (aborted) return category === 'timeout' && elapsedMs + 1 >= FAIR_CHANCE_MS ? 'failure' : 'uncounted';
+  if (countsAgainstBreaker) return 'failure';
+  return kind === 'business' ? 'answered' : 'uncounted';
+}

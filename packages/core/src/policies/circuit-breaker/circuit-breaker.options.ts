@@ -1,0 +1,112 @@
+import type { z } from 'zod';
+import { ConfigurationError } from '../../errors/exceptions/configuration-error.js';
+import { settingsObject } from '../../options/parse-options.js';
+import {
+  boolean,
+  callback,
+  name,
+  type Numeric,
+  option,
+  percentage,
+  positiveDuration,
+  toNumber,
+  toWholeNumber,
+  wholeNumber,
+  within,
+} from '../../options/values.js';
+import { type Duration, toMilliseconds } from '../../time/duration.js';
+
+/** When calls to a failing dependency stop, and when they start again. */
+export interface CircuitBreakerOptions {
+  /** Shares the circuit between methods, and reads `policies[name].circuitBreaker`. */
+  readonly name?: string;
+  /** The percentage of failed calls in the window that opens the circuit. Default 50. */
+  readonly failureRate?: Numeric;
+  /** A count of calls, or a duration with its unit. Default 100. */
+  readonly window?: Numeric;
+  /** The calls that the window must hold before a rate counts. Default 10, or `window` if that is fewer. */
+  readonly minimumCalls?: Numeric;
+  /** Also opens after this many failures in a row. Default: off. */
+  readonly consecutiveFailures?: Numeric;
+  /** A call that takes longer than this is slow. Default: off. */
+  readonly slowCallAfter?: Duration;
+  /** The percentage of slow calls in the window that opens the circuit. Default 50. */
+  readonly slowCallRate?: Numeric;
+  /** How long it stays open before it probes. Default `'30s'`. */
+  readonly openFor?: Duration;
+  /** The trial calls that must all succeed to close it. Default 3. */
+  readonly probes?: Numeric;
+  /** Gives a circuit per host or tenant, from the method's arguments. Default: one circuit. */
+  readonly key?: (...args: never[]) => string;
+  /** With a `store`, opens, forces and resets it in every process of the fleet. It needs a `name`. Default `false`. */
+  readonly shared?: boolean;
+}
+
+export type WindowSize = { readonly calls: number } | { readonly ms: number };
+
+const MAX_WINDOW_CALLS = 100_000;
+
+function toWindowSize(input: unknown): WindowSize | undefined {
+  if (toNumber(input) !== undefined) {
+    const calls = toWholeNumber(input, 1, MAX_WINDOW_CALLS);
+    return calls === undefined ? undefined : { calls };
+  }
+  const ms = within(toMilliseconds(input), 1);
+  return ms === undefined ? undefined : { ms };
+}
+
+const shape = {
+  failureRate: percentage,
+  window: option(
+    `use a count of calls from 1 to ${MAX_WINDOW_CALLS}, or a duration such as "10s"`,
+    toWindowSize,
+  ),
+  minimumCalls: wholeNumber(1),
+  consecutiveFailures: wholeNumber(1),
+  slowCallAfter: positiveDuration,
+  slowCallRate: percentage,
+  openFor: positiveDuration,
+  probes: wholeNumber(1),
+  shared: boolean,
+  key: callback<(...args: never[]) => unknown>(),
+};
+
+export const circuitBreakerSchema = settingsObject(shape);
+export const namedCircuitBreakerSchema = settingsObject({ name, ...shape });
+
+export type ParsedCircuitBreaker = z.output<typeof namedCircuitBreakerSchema>;
+
+/** A rule that is off has a limit of `Infinity`. */
+export interface CircuitSettings {
+  readonly failureRate: number;
+  readonly window: WindowSize;
+  readonly minimumCalls: number;
+  readonly consecutiveFailures: number;
+  readonly slowCallAfter: number;
+  readonly slowCallRate: number;
+  readonly openFor: number;
+  readonly probes: number;
+  readonly shared: boolean;
+}
+
+export function circuitSettings(options: ParsedCircuitBreaker, place: string): CircuitSettings {
+  const { window = { calls: 100 } } = options;
+  const capacity = 'calls' in window ? window.calls : Infinity;
+  const { minimumCalls = Math.min(10, capacity) } = options;
+  if (minimumCalls > capacity) {
+    throw new ConfigurationError(
+      `${place}: minimumCalls is ${minimumCalls}, but window holds only ${capacity} calls, so the circuit could never open; lower minimumCalls or raise window.`,
+    );
+  }
+  return {
+    failureRate: options.failureRate ?? 50,
+    window,
+    minimumCalls,
+    consecutiveFailures: options.consecutiveFailures ?? Infinity,
+    slowCallAfter: options.slowCallAfter ?? Infinity,
+    slowCallRate: options.slowCallRate ?? 50,
+    openFor: options.openFor ?? 30_000,
+    probes: options.probes ?? 3,
+    shared: options.shared ?? false,
+  };
+}

@@ -1,0 +1,48 @@
+import { ConfigurationError } from '../../errors/exceptions/configuration-error.js';
+import type { PolicyDefinition } from '../../pipeline/policy-definition.js';
+import { Breakers } from './breakers.js';
+import { auditBreaker } from './circuit-breaker.audit.js';
+import { CircuitBreakerInterceptor } from './circuit-breaker.interceptor.js';
+import {
+  circuitBreakerSchema,
+  type CircuitSettings,
+  circuitSettings,
+  namedCircuitBreakerSchema,
+  type ParsedCircuitBreaker,
+} from './circuit-breaker.options.js';
+
+export interface EffectiveCircuitBreaker {
+  readonly circuitBreaker?: CircuitSettings & { readonly name: string };
+}
+
+export const circuitBreakerPolicy: PolicyDefinition<ParsedCircuitBreaker> = {
+  name: 'circuitBreaker',
+  order: 400,
+  decorator: { name: 'CircuitBreaker', schema: namedCircuitBreakerSchema },
+  namedSchema: circuitBreakerSchema,
+  callsOut: true,
+  namesOperation: true,
+  state: Breakers,
+
+  build(context) {
+    if (!context.isOn) return { audit: auditBreaker(undefined) };
+    const resolved = context.resolve();
+    const { options, name, place } = resolved;
+    if (context.written[0]?.shared && name === undefined) {
+      throw new ConfigurationError(
+        `${place}: shared needs a name, by which the processes know the circuit; add one.`,
+      );
+    }
+    const breaker = context.runtime
+      .stateOf(Breakers)
+      .registry.obtain(resolved, circuitSettings(options, place));
+    return {
+      interceptors: [new CircuitBreakerInterceptor(breaker, options.key)],
+      names: [breaker.name],
+      settings: {
+        circuitBreaker: { ...breaker.settings, name: breaker.name },
+      } satisfies EffectiveCircuitBreaker,
+      audit: auditBreaker(breaker),
+    };
+  },
+};

@@ -1,0 +1,24 @@
+import { writeHazard } from '../../effects/hazard.js';
+import { ConfigurationError } from '../../errors/exceptions/configuration-error.js';
+import type { Call } from '../../pipeline/call.js';
+
+/** Where `@Fallback({ defer })` puts a call. The app's queue sets `store`. */
+export class Deferrals {
+  store: ((call: Call) => Promise<void>) | undefined;
+}
+
+export function missingQueue(place: string): ConfigurationError {
+  return new ConfigurationError(
+    `${place}: the app has no queue; add jobs: bullJobs({ connection, prefix }) to ResilienceModule.forRoot().`,
+  );
+}
+
+/** Resolves once the call is stored. */
+export async function defer(call: Call, place: string): Promise<void> {
+  const { store } = call.operation.runtime.stateOf(Deferrals);
+  if (!store) throw missingQueue(place);
+  // From here it may be in the queue, so no enclosing retry may take it for not done.
+  call.delivery = 'unknown';
+  call.root.ledger.noteUpwards(writeHazard(`a deferred call of ${call.operation.name}`));
+  await store(call);
+}

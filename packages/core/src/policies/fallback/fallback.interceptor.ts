@@ -1,0 +1,98 @@
+import { firstFound } from '../../errors/verdict/table.js';
+import type { Attempt } from '../../pipeline/attempt.js';
+import type { Interceptor, Next } from '../../pipeline/interceptor.js';
+import { reportFailure } from '../../pipeline/report-failure.js';
+import { untilAborted } from '../../pipeline/waiting.js';
+import { errorClassName } from '../../pipeline/warnings.js';
+import type { Work } from '../../pipeline/work.js';
+import type { StaleResults, StaleStores } from './stale-results.js';
+import type { Substitute } from './substitute.js';
+
+export interface FallbackEvent {
+  readonly type: 'fallback';
+  readonly error: unknown;
+}
+
+/** The topic of the note in which a method that keeps results learns that a nested call fell back. */
+const PROVENANCE = Symbol.for('nestjs-breakwater.provenance');
+
+interface Provenance {
+  usedFallback: boolean;
+  readonly outer: Provenance | undefined;
+}
+
+/** Answers a failed call from the first substitute that applies and does not fail itself. */
+export class FallbackInterceptor implements Interceptor {
+  private readonly stale: StaleStores | undefined;
+
+  constructor(private readonly substitutes: readonly Substitute[]) {
+    this.stale = firstFound(substitutes, ({ stale }) => stale);
+  }
+
+  intercept(attempt: Attempt, next: Next): Promise<unknown> {
+    if (attempt.call.options?.isDurable) return next(attempt);
+    if (this.stale) return this.remembering(this.stale.of(attempt.work), attempt, next);
+    return next(attempt).catch((error: unknown) => this.recover(attempt, error, undefined));
+  }
+
+  private async remembering(results: StaleResults, attempt: Attempt, next: Next): Promise<unknown> {
+    const { call, work } = attempt;
+    // Taken now, since the method may change its arguments.
+    const key = results.keyOf(call);
+    if (key === undefined)
+      return next(attempt).catch((error: unknown) => this.recover(attempt, error, undefined));
+    const fresh = results.fresh(key);
+    if (fresh) return adopt(work, fresh.value);
+
+    const provenance: Provenance = { usedFallback: false, outer: attempt.findNote(PROVENANCE) };
+    attempt.leaveNote(PROVENANCE, provenance);
+    try {
+      const value = await next(attempt);
+      if (work.isWhole?.() !== false && !provenance.usedFallback)
+        results.remember(key, call.startedAt, { value });
+      return value;
+    } catch (error) {
+      if (call.judge(error).kind === 'business') results.forget(key, call.startedAt);
+      return this.recover(attempt, error, key);
+    }
+  }
+
+  private async recover(attempt: Attempt, failure: unknown, staleKey: string | undefined): Promise<unknown> {
+    const { call } = attempt;
+    // An answer would let the transaction's owner go on, and commit half of it or nothing at all.
+    if (attempt.ledger.hazardToTransaction()) throw failure;
+    reportFailure(call, failure);
+    const verdict = call.judge(failure);
+    let latest = failure;
+    for (const substitute of this.substitutes) {
+      if (attempt.aborted) break;
+      if (!substitute.applies(failure, verdict)) continue;
+      try {
+        const answer = substitute.answer(failure, attempt, staleKey);
+        if (!answer) continue;
+        const result = await untilAborted(attempt, adopt(attempt.work, answer.value));
+        announce(attempt, failure);
+        return result;
+      } catch (error) {
+        latest = error;
+        // A business error or a bug from a fallback is no more to be hidden than one from the method.
+        if (error !== failure && call.judge(error).kind !== 'system') break;
+      }
+    }
+    throw latest;
+  }
+}
+
+function adopt(work: Work, value: unknown): unknown {
+  return work.adopt ? work.adopt(value) : value;
+}
+
+function announce(attempt: Attempt, error: unknown): void {
+  for (let each = attempt.findNote<Provenance>(PROVENANCE); each; each = each.outer) each.usedFallback = true;
+  const { name, runtime } = attempt.call.operation;
+  attempt.call.emit<FallbackEvent>({ type: 'fallback', error });
+  runtime.warnings.everyMinute(
+    `fallback ${name}`,
+    () => `${name} failed with ${errorClassName(error)}; its fallback answered.`,
+  );
+}

@@ -1,0 +1,118 @@
+import { z } from 'zod';
+import type { ErrorMatcher } from '../../errors/classify/error-matcher.js';
+import { ConfigurationError } from '../../errors/exceptions/configuration-error.js';
+import { settingsObject, settingsWith } from '../../options/parse-options.js';
+import {
+  boolean,
+  callback,
+  duration,
+  errorMatcher,
+  name,
+  type Numeric,
+  option,
+  positiveDuration,
+  wholeNumber,
+} from '../../options/values.js';
+import type { OperationSpec } from '../../pipeline/operation-spec.js';
+import type { Duration } from '../../time/duration.js';
+import type { StaleSettings } from './stale-results.js';
+
+/** Answers in place of a failed call. It gets the method's arguments and its `this`. */
+export type FallbackHandler<Result = unknown> = (error: unknown, ...args: never[]) => Result;
+
+/** Which failures a fallback answers. */
+export interface FallbackCondition {
+  /** Classes or a predicate. Default: `system` failures, so that no business error or bug is hidden. */
+  readonly when?: ErrorMatcher;
+}
+
+/** Answers with the last good result. */
+export interface StaleOptions {
+  /** Names all that the result depends on, the user included. It gets the arguments and `this`; an empty key skips the cache. */
+  readonly key: (...args: never[]) => string | undefined;
+  /** The oldest result that may answer a failure. Default `'1h'`. */
+  readonly maxAge?: Duration;
+  /** A result younger than this is served without a call. Default: none is. */
+  readonly freshFor?: Duration;
+  /** The results that are kept; the one used longest ago makes room. Default 1,000. */
+  readonly maxEntries?: Numeric;
+}
+
+/** A fallback in its long form. */
+export type FallbackOptions<Result = unknown> = FallbackCondition &
+  (
+    | {
+        /** The answer. Each caller gets its own copy of plain data. */
+        readonly value: Result;
+      }
+    | { readonly stale: StaleOptions }
+    | {
+        /** Queues the call, and answers with `value` once it is stored. It needs `jobs`. */
+        readonly defer: true;
+        readonly value?: Result;
+      }
+    | { readonly handler: FallbackHandler<Result | PromiseLike<Result>> }
+    | {
+        /** The name of a method of the same class. */
+        readonly method: string;
+      }
+  );
+
+const SOURCES = ['method', 'handler', 'value', 'stale'] as const;
+
+const staleSchema = settingsWith(
+  {
+    key: option(
+      'use a function of the arguments, so that one caller never gets the result of another',
+      (input) => (typeof input === 'function' ? (input as StaleSettings['key']) : undefined),
+    ),
+  },
+  {
+    maxAge: positiveDuration,
+    freshFor: duration,
+    maxEntries: wholeNumber(1),
+  },
+);
+
+export function staleSettings(options: z.output<typeof staleSchema>, place: string): StaleSettings {
+  const { key, freshFor = 0, maxAge = Math.max(3_600_000, freshFor), maxEntries = 1_000 } = options;
+  if (freshFor <= maxAge) return { key, freshFor, maxAge, maxEntries };
+  throw new ConfigurationError(
+    `${place}: stale.freshFor is longer than stale.maxAge; shorten it, or raise maxAge.`,
+  );
+}
+
+export function toFallbackLongForm(input: unknown): unknown {
+  if (typeof input === 'string') return { method: input };
+  return typeof input === 'function' ? { handler: input } : input;
+}
+
+/** The methods of its class that a method's fallbacks name. */
+export function fallbackMethodsOf({ options }: OperationSpec): string[] {
+  return ((options.fallback ?? []) as ParsedFallback[]).flatMap(({ method }) => method ?? []);
+}
+
+export const fallbackSchema = z.preprocess(
+  toFallbackLongForm,
+  settingsObject({
+    method: name,
+    handler: callback<FallbackHandler>(),
+    value: z.unknown(),
+    stale: staleSchema,
+    defer: boolean,
+    when: errorMatcher,
+  }).refine(
+    (options) =>
+      SOURCES.filter((source) => (source === 'value' ? source in options || options.defer : options[source]))
+        .length === 1,
+    'use exactly one of a method name, a function, { value }, { stale } and { defer: true, value }',
+  ),
+);
+
+export type ParsedFallback = z.output<typeof fallbackSchema>;
+
+export type FallbackKind = 'method' | 'function' | 'value' | 'stale' | 'defer';
+
+export function fallbackKindOf({ method, handler, stale, defer }: ParsedFallback): FallbackKind {
+  return method ? 'method' : handler ? 'function' : stale ? 'stale' : defer ? 'defer' : 'value';
+}

@@ -1,0 +1,48 @@
+import { ConfigurationError } from '../../errors/exceptions/configuration-error.js';
+import type { PolicyDefinition } from '../../pipeline/policy-definition.js';
+import { FallbackInterceptor } from './fallback.interceptor.js';
+import {
+  type FallbackKind,
+  fallbackKindOf,
+  fallbackSchema,
+  type ParsedFallback,
+} from './fallback.options.js';
+import { createSubstitute } from './substitute.js';
+
+export interface EffectiveFallbacks {
+  readonly fallbacks: readonly FallbackKind[];
+}
+
+const MISSING = 'Its callers get 503 while the circuit is open. Add @Fallback, if anything else would do.';
+
+export const fallbackPolicy: PolicyDefinition<ParsedFallback> = {
+  name: 'fallback',
+  order: 100,
+  decorator: { name: 'Fallback', schema: fallbackSchema, isStackable: true },
+  answersAgain: true,
+
+  build({ spec, written }) {
+    const place = spec.placeOf('fallback');
+    const fallbacks = written.map(fallbackKindOf);
+    if (fallbacks.filter((kind) => kind === 'stale').length > 1)
+      throw new ConfigurationError(`${place}: stale is used more than once; keep one.`);
+
+    const substitutes = written.map((options) => createSubstitute(options, place));
+    return {
+      interceptors: substitutes.length > 0 ? [new FallbackInterceptor(substitutes)] : [],
+      settings: { fallbacks } satisfies EffectiveFallbacks,
+      // Cut off midway, it might be neither done nor safe to queue.
+      outlivesCaller: fallbacks.includes('defer'),
+      audit: {
+        title: 'Fallback',
+        summary: fallbacks.join(', then '),
+        problems: (method) => [
+          [
+            'fallback',
+            method.has('circuitBreaker') && fallbacks.length === 0 && !method.isSupervised && MISSING,
+          ],
+        ],
+      },
+    };
+  },
+};

@@ -1,0 +1,84 @@
+import type { Call } from '../../pipeline/call.js';
+import { copyKeepingClasses } from '../../pipeline/copy.js';
+import { type KeyFunction, keyOf } from '../../pipeline/key-of.js';
+import { LRUCache } from '../../pipeline/lru-cache.js';
+import type { Work } from '../../pipeline/work.js';
+import { now } from '../../time/clock.js';
+
+export interface StaleSettings {
+  readonly key: KeyFunction;
+  readonly maxAge: number;
+  readonly freshFor: number;
+  readonly maxEntries: number;
+}
+
+export interface Found {
+  readonly value: unknown;
+}
+
+interface Entry {
+  /** With none, the entry only says that a newer call was told "no". */
+  readonly result: Found | undefined;
+  readonly askedAt: number;
+  readonly storedAt: number;
+}
+
+/** The last good result of one method, per key. */
+export class StaleResults {
+  private readonly entries: LRUCache<string, Entry>;
+
+  constructor(private readonly settings: StaleSettings) {
+    this.entries = new LRUCache({ maxSize: settings.maxEntries, sizeCalculation: () => 1 });
+  }
+
+  keyOf(call: Call): string | undefined {
+    return keyOf(call, this.settings.key);
+  }
+
+  fresh(key: string): Found | undefined {
+    return this.younger(key, this.settings.freshFor);
+  }
+
+  usable(key: string): Found | undefined {
+    return this.younger(key, this.settings.maxAge);
+  }
+
+  remember(key: string, askedAt: number, { value }: Found): void {
+    try {
+      this.store(key, askedAt, { value: copyKeepingClasses(value) });
+    } catch {
+      // A result that cannot be copied is still the caller's result.
+      this.forget(key, askedAt);
+    }
+  }
+
+  forget(key: string, askedAt: number): void {
+    // Adding a mark for every unknown key would let requests for missing things push out good results.
+    if (this.entries.has(key)) this.store(key, askedAt, undefined);
+  }
+
+  private store(key: string, askedAt: number, result: Found | undefined): void {
+    // A slow call must not undo what a later one learnt.
+    if ((this.entries.peek(key)?.askedAt ?? -Infinity) <= askedAt)
+      this.entries.set(key, { result, askedAt, storedAt: now() });
+  }
+
+  private younger(key: string, ageMs: number): Found | undefined {
+    const entry = this.entries.get(key);
+    return entry?.result && now() - entry.storedAt < ageMs
+      ? { value: copyKeepingClasses(entry.result.value) }
+      : undefined;
+  }
+}
+
+/** A store per owner: two instances of a transient provider may give different results for one key. */
+export class StaleStores {
+  private readonly stores = new WeakMap<object, StaleResults>();
+
+  constructor(private readonly settings: StaleSettings) {}
+
+  of({ owner = this }: Work): StaleResults {
+    if (!this.stores.has(owner)) this.stores.set(owner, new StaleResults(this.settings));
+    return this.stores.get(owner)!;
+  }
+}

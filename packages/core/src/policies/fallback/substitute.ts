@@ -1,0 +1,53 @@
+import { isClass, type Match, toMatch } from '../../errors/classify/error-matcher.js';
+import { read } from '../../errors/verdict/thrown-value.js';
+import type { Attempt } from '../../pipeline/attempt.js';
+import { copyPlainData } from '../../pipeline/copy.js';
+import { defer } from './defer.js';
+import { type ParsedFallback, staleSettings } from './fallback.options.js';
+import { type Found, StaleStores } from './stale-results.js';
+
+/** One thing that can answer in place of the method. */
+export interface Substitute {
+  readonly applies: Match;
+  /** Where it keeps results, if it answers from earlier ones. */
+  readonly stale?: StaleStores;
+  /** `undefined` if it has nothing for this call. The value may be a promise. */
+  answer(error: unknown, attempt: Attempt, staleKey: string | undefined): Found | undefined;
+}
+
+export function createSubstitute(
+  { method, handler, value, stale, defer: defers, when }: ParsedFallback,
+  place: string,
+): Substitute {
+  const chosen = toMatch(when, `${place}: when`);
+  // A list of classes is the whole choice; only a predicate can leave a failure to the default.
+  const isList = when !== undefined && (typeof when !== 'function' || isClass(when));
+  const applies: Match = (error, verdict) => chosen(error, verdict) ?? (!isList && verdict.kind === 'system');
+
+  if (defers) {
+    return {
+      applies,
+      answer: (error, { call, ledger }) =>
+        ledger.hazardOfRepeating(error, call.judge(error))
+          ? undefined
+          : { value: defer(call, place).then(() => copyPlainData(value)) },
+    };
+  }
+  if (stale) {
+    const stores = new StaleStores(staleSettings(stale, place));
+    return {
+      applies,
+      stale: stores,
+      answer: (_error, { call }, key) => (key === undefined ? undefined : stores.of(call.work).usable(key)),
+    };
+  }
+  return {
+    applies,
+    answer(error, { work }) {
+      const handle = method === undefined ? handler : (read(work.self, method) as typeof handler);
+      return {
+        value: handle ? handle.call(work.self, error, ...(work.args as never[])) : copyPlainData(value),
+      };
+    },
+  };
+}

@@ -1,0 +1,70 @@
+import type { z } from 'zod';
+import { ConfigurationError } from '../../errors/exceptions/configuration-error.js';
+import type { Rate } from '../../fleet/store.js';
+import { settingsObject } from '../../options/parse-options.js';
+import {
+  callback,
+  duration,
+  name,
+  type Numeric,
+  option,
+  positiveDuration,
+  toChoice,
+  wholeNumber,
+} from '../../options/values.js';
+import type { Duration } from '../../time/duration.js';
+
+const ALGORITHMS = ['sliding-window', 'token-bucket'] as const;
+
+/** How many calls may start in a span of time. */
+export interface RateOptions {
+  /** Shares the allowance between methods, and reads `policies[name].rateLimit`. */
+  readonly name?: string;
+  /** Required, here or in the named policy. */
+  readonly limit?: Numeric;
+  /** The span. Required, here or in the named policy. */
+  readonly per?: Duration;
+  /** Default `'sliding-window'`, which never admits more than `limit` in any span of `per`. */
+  readonly algorithm?: (typeof ALGORITHMS)[number];
+  /** How many tokens a bucket holds. Default: `limit`. */
+  readonly burst?: Numeric;
+}
+
+/** Paces the calls of a service method. */
+export interface RateLimitOptions extends RateOptions {
+  /** Gives an allowance per account or host, from the method's arguments. Default: one allowance. */
+  readonly key?: (...args: never[]) => string;
+  /** How long a call may wait for its turn. Default 0. */
+  readonly maxWait?: Duration;
+}
+
+export const rateShape = {
+  limit: wholeNumber(1),
+  per: positiveDuration,
+  algorithm: option('use "sliding-window" or "token-bucket"', (input) => toChoice(input, ALGORITHMS)),
+  burst: wholeNumber(1),
+};
+
+const shape = { ...rateShape, key: callback<(...args: never[]) => unknown>(), maxWait: duration };
+
+export const rateLimitSchema = settingsObject(shape);
+export const namedRateLimitSchema = settingsObject({ name, ...shape });
+
+export type ParsedRateLimit = z.output<typeof namedRateLimitSchema>;
+
+export function rateOf(
+  { algorithm = 'sliding-window', limit, per, burst }: ParsedRateLimit,
+  place: string,
+): Rate {
+  if (limit === undefined || per === undefined) {
+    throw new ConfigurationError(
+      `${place}: ${limit === undefined ? 'limit' : 'per'} is missing; write both, as in { limit: 100, per: '1m' }.`,
+    );
+  }
+  if (burst !== undefined && algorithm !== 'token-bucket') {
+    throw new ConfigurationError(
+      `${place}: burst is set, but a sliding window has none; add algorithm: 'token-bucket', or remove it.`,
+    );
+  }
+  return { algorithm, limit, per, burst: burst ?? limit };
+}

@@ -1,0 +1,36 @@
+import type { Attempt } from '../../pipeline/attempt.js';
+import type { Call, Halt } from '../../pipeline/call.js';
+import { waitFor } from '../../pipeline/waiting.js';
+import { now, startTimer } from '../../time/clock.js';
+
+const QUIET_STEP_MS = 50;
+const LONGEST_WAIT_FOR_QUIET_MS = 2_000;
+
+/** What ends a call's retries. While the app closes, a client that is still being served keeps them. */
+export function haltsOf({ operation, halt, hasClient, request }: Call): Halt[] {
+  const abandoned = hasClient ? request?.abandoned : undefined;
+  return [
+    request?.isAwaited ? undefined : { reason: 'shutdown', flag: operation.runtime.closing },
+    halt,
+    abandoned && { reason: 'hang-up', flag: abandoned },
+  ].filter((each) => each !== undefined);
+}
+
+/** Waits, and gives the halt that cut the wait short, if one did. */
+export function pause(attempt: Attempt, ms: number): Promise<Halt | undefined> {
+  return waitFor(attempt, (done) => [
+    ...haltsOf(attempt.call).map((halt) => halt.flag.watch(() => done(halt))),
+    startTimer(ms, () => done(undefined)),
+  ]);
+}
+
+/** Gives the rest of a failed `Promise.all` a moment to end, and to show what it does next. */
+export async function untilQuiet(attempt: Attempt): Promise<Halt | undefined> {
+  const giveUpAt = Math.min(now() + LONGEST_WAIT_FOR_QUIET_MS, attempt.deadline - QUIET_STEP_MS);
+  while (now() < giveUpAt) {
+    const wasQuiet = !attempt.ledger.isBusy;
+    const halt = await pause(attempt, QUIET_STEP_MS);
+    if (halt || (wasQuiet && !attempt.ledger.isBusy)) return halt;
+  }
+  return undefined;
+}

@@ -1,0 +1,138 @@
+import { hasSpentStream } from '../../effects/spent-stream.js';
+import { nestStatusOf } from '../../errors/classify/thrown-by-app.js';
+import { type FullVerdict, isRetryable, type Verdict } from '../../errors/verdict/verdict.js';
+import type { Attempt } from '../../pipeline/attempt.js';
+import type { Halt } from '../../pipeline/call.js';
+import { isOwnWord } from '../../pipeline/trace-failure.js';
+import { now } from '../../time/clock.js';
+import { waitAfter } from './backoff.js';
+import { haltsOf } from './pause.js';
+import type { Retries } from './retries.js';
+import type { RetryBudget } from './retry-budget.js';
+import type { RetryEvent, WithheldReason } from './retry.events.js';
+import type { RetrySettings } from './retry.options.js';
+import { warnOfWithheldRetry } from './withheld-warning.js';
+
+export interface FailedAttempt {
+  /** The attempt that all the tries were forked from. */
+  readonly attempt: Attempt;
+  readonly error: unknown;
+  /** Starts at 1. */
+  readonly number: number;
+}
+
+interface Obstacle {
+  readonly reason: WithheldReason;
+  readonly seen?: string;
+}
+
+/** A caller that knows more, such as that the whole is idempotent, may still retry after these. */
+const OPEN_TO_CALLERS = new Set<WithheldReason>([
+  'not-idempotent',
+  'write-begun',
+  'in-flight',
+  'unseen-wait',
+  'in-transaction',
+  'stream-read',
+]);
+
+/** Whether a failure is tried again, and when. */
+export class RetryRules {
+  constructor(
+    readonly policy: string,
+    private readonly settings: RetrySettings,
+    readonly budget: RetryBudget,
+    readonly retries: Retries,
+    /** The options as the user wrote them, to be quoted in a warning. */
+    private readonly written: object,
+  ) {}
+
+  /** The wait before the next attempt, or `undefined` if there is to be none. */
+  delayAfter(failed: FailedAttempt): number | undefined {
+    const { attempt, error, number } = failed;
+    const { call } = attempt;
+    if (attempt.aborted) return undefined;
+    const verdict = call.judge(error);
+    if (verdict.isFinal) call.isFinal = true;
+
+    const hasAttemptsLeft = number < this.settings.maxAttempts;
+    const wanted = this.isWanted(error, verdict);
+    if (wanted === undefined && hasAttemptsLeft) this.announce(failed, { reason: 'unrecognised' });
+    if (!wanted) return undefined;
+    // Whoever may try again later, such as a queue, should also take it for transient.
+    if (!isRetryable(verdict)) call.overrule(error, { decision: 'RETRYABLE' });
+    if (!hasAttemptsLeft) {
+      if (number > 1) giveUp(failed);
+      return undefined;
+    }
+
+    const delayMs = waitAfter(number, error, verdict, this.settings);
+    const obstacle = this.obstacleTo(failed, verdict, delayMs);
+    if (obstacle) this.withhold(failed, obstacle);
+    return obstacle ? undefined : delayMs;
+  }
+
+  /** Asked when the backoff ends, since what the failed attempt left running may have gone on. */
+  isStillAllowed(failed: FailedAttempt, halt: Halt | undefined): boolean {
+    const { attempt, error } = failed;
+    const obstacle = halt
+      ? obstacleOf(halt)
+      : attempt.ledger.hazardOfRepeating(error, attempt.call.judge(error));
+    if (obstacle) this.withhold(failed, obstacle);
+    return !obstacle;
+  }
+
+  /** `undefined` means that neither the options nor `classify` know this failure. */
+  private isWanted(error: unknown, verdict: FullVerdict): boolean | undefined {
+    if (this.settings.ignore(error, verdict)) return false;
+    const chosen = this.settings.retryOn(error, verdict);
+    if (chosen !== undefined) return chosen;
+    return verdict.category === 'unrecognised' || hidesItsCause(error, verdict)
+      ? undefined
+      : isRetryable(verdict);
+  }
+
+  /** The budget comes last, because asking spends it. */
+  private obstacleTo(
+    { attempt, error, number }: FailedAttempt,
+    verdict: Verdict,
+    delayMs: number,
+  ): Obstacle | undefined {
+    const { call } = attempt;
+    if (call.isFinal) return { reason: 'already-retried' };
+    const hazard = attempt.ledger.settledHazard(error, verdict);
+    if (hazard) return hazard;
+    const halt = haltsOf(call).find(({ flag }) => flag.raised);
+    if (halt) return obstacleOf(halt);
+    if (hasSpentStream(call.work.args)) return { reason: 'stream-read' };
+    if (delayMs > this.settings.maxDelay) return { reason: 'max-delay' };
+    if (now() + delayMs >= attempt.deadline) return { reason: 'deadline' };
+    if (number === 1 && !this.retries.hasRoomFor(this.budget)) return { reason: 'capacity' };
+    return this.budget.trySpend() ? undefined : { reason: 'budget' };
+  }
+
+  private withhold(failed: FailedAttempt, obstacle: Obstacle): void {
+    if (failed.number > 1 || !OPEN_TO_CALLERS.has(obstacle.reason)) giveUp(failed);
+    this.announce(failed, obstacle);
+  }
+
+  private announce({ attempt: { call }, error }: FailedAttempt, { reason, seen }: Obstacle): void {
+    call.emit<RetryEvent>({ type: 'retry-withheld', reason, error, ...(seen && { seen }) }, this.policy);
+    warnOfWithheldRetry(call, { reason, seen, error, written: this.written });
+  }
+}
+
+const obstacleOf = ({ reason }: Halt): Obstacle => ({ reason: reason as WithheldReason });
+
+/** A bare 500 from a `catch` block may stand for anything. */
+function hidesItsCause(error: unknown, verdict: Verdict): boolean {
+  return !isRetryable(verdict) && nestStatusOf(error) === 500 && isOwnWord(error);
+}
+
+/** Tells every enclosing retry not to repeat this failure, unless only an enclosing transaction can mend it. */
+export function giveUp({ attempt: { call, ledger }, error }: FailedAttempt): unknown {
+  const isForTransaction =
+    call.judge(error).category === 'transaction-conflict' || ledger.hazardToTransaction();
+  if (!isForTransaction) call.isFinal = true;
+  return error;
+}

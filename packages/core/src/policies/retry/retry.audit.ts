@@ -1,0 +1,66 @@
+import { judge } from '../../errors/classify/classify.js';
+import { BusinessException } from '../../errors/exceptions/business.exception.js';
+import type { AuditedMethod, AuditProblem, StageAudit } from '../../pipeline/policy-definition.js';
+import { formatDuration } from '../../time/duration.js';
+import { plainWait } from './backoff.js';
+import type { BudgetSettings } from './retry-budget.js';
+import type { RetrySettings } from './retry.options.js';
+
+type Audited = RetrySettings & { readonly budget: BudgetSettings };
+
+const MOST_ATTEMPTS = 5;
+
+export function auditRetry(retry: Audited | undefined): StageAudit {
+  const backoff = typeof retry?.backoff === 'string' ? retry.backoff : 'custom';
+  return {
+    title: 'Retry',
+    summary: retry && `${retry.maxAttempts} attempts, ${backoff} from ${formatDuration(retry.delay)}`,
+    problems: ({ timeout }) => (retry ? retryProblems(retry, timeout) : []),
+  };
+}
+
+function retryProblems(retry: Audited, timeout: AuditedMethod['timeout']): AuditProblem[] {
+  const { maxAttempts, delay, jitter, budget, backoff } = retry;
+  if (maxAttempts === 1) return [];
+  return [
+    [
+      'retry',
+      maxAttempts > MOST_ATTEMPTS &&
+        `It makes ${maxAttempts} attempts. More than ${MOST_ATTEMPTS} rarely help, and add load.`,
+    ],
+    ['retry', delay === 0 && typeof backoff === 'string' && 'It retries with no wait. Set a delay.'],
+    ['retry', jitter === 0 && 'It has no jitter, so callers that failed together retry together.'],
+    ['retry', budget.reserve === Infinity && 'It has no retry budget, so an outage multiplies the load.'],
+    [
+      'retry',
+      !canReachLastAttempt(retry, timeout) &&
+        `If attempts time out, ${maxAttempts} of them and their waits cannot fit in the total of ${timeout.total} ms.`,
+    ],
+    [
+      'transient',
+      retriesPermanentFailures(retry) &&
+        'Its retryOn also takes business errors or bugs, which no retry can mend.',
+    ],
+  ];
+}
+
+function canReachLastAttempt(retry: Audited, { attempt, total }: AuditedMethod['timeout']): boolean {
+  let elapsed = 0;
+  for (let failed = 1; failed < Math.min(retry.maxAttempts, 100); failed++) {
+    elapsed +=
+      attempt +
+      (typeof retry.backoff === 'string' ? Math.min(retry.maxDelay, plainWait(failed, undefined, retry)) : 0);
+  }
+  return total === Infinity || elapsed < total;
+}
+
+function retriesPermanentFailures({ retryOn, ignore }: Audited): boolean {
+  return [new BusinessException('AUDIT', 'A sample'), new TypeError('A sample')].some((sample) => {
+    try {
+      return retryOn(sample, judge(sample)) === true && !ignore(sample, judge(sample));
+    } catch {
+      // A predicate that cannot read the sample does not retry it.
+      return false;
+    }
+  });
+}

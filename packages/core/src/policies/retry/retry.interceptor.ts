@@ -1,0 +1,59 @@
+import type { Attempt } from '../../pipeline/attempt.js';
+import type { Interceptor, Next } from '../../pipeline/interceptor.js';
+import { pause, untilQuiet } from './pause.js';
+import { type FailedAttempt, giveUp, type RetryRules } from './retry-rules.js';
+import type { RetryEvent } from './retry.events.js';
+
+/** Runs the rest of the pipeline again after a failure that is both transient and safe to repeat. */
+export class RetryInterceptor implements Interceptor {
+  constructor(private readonly rules: RetryRules) {}
+
+  intercept(attempt: Attempt, next: Next): Promise<unknown> {
+    this.rules.budget.countCall(attempt.call.startedAt);
+    return next(attempt.fork()).catch((error: unknown) => this.retry(attempt, next, error));
+  }
+
+  private async retry(attempt: Attempt, next: Next, firstFailure: unknown): Promise<unknown> {
+    const { rules } = this;
+    let failed: FailedAttempt = { attempt, error: firstFailure, number: 1 };
+    let delayMs = rules.delayAfter(failed);
+    if (delayMs === undefined) throw firstFailure;
+
+    const release = rules.retries.acquire(rules.budget);
+    try {
+      while (delayMs !== undefined && (await this.backOff(failed, delayMs))) {
+        const again = attempt.fork();
+        try {
+          return await next(again);
+        } catch (error) {
+          if (hidesTheRealFailure(again, error)) throw giveUp(failed);
+          failed = { attempt, error, number: failed.number + 1 };
+        }
+        delayMs = rules.delayAfter(failed);
+      }
+      throw failed.error;
+    } catch (error) {
+      if (attempt.aborted) giveUp(failed);
+      throw error;
+    } finally {
+      release();
+    }
+  }
+
+  /** Waits, and says whether the next attempt is still safe and worth making. */
+  private async backOff(failed: FailedAttempt, delayMs: number): Promise<boolean> {
+    const { attempt, error, number } = failed;
+    const { rules } = this;
+    attempt.call.emit<RetryEvent>({ type: 'retry', error, attempt: number, delayMs }, rules.policy);
+    const hadWorkInFlight = !attempt.call.idempotent && attempt.ledger.isBusy;
+    const { backoffScale } = rules.retries;
+    const halt = backoffScale === 0 ? undefined : await pause(attempt, delayMs * backoffScale);
+    return rules.isStillAllowed(failed, halt ?? (hadWorkInFlight ? await untilQuiet(attempt) : undefined));
+  }
+}
+
+/** A refusal, or a transaction that the first failure ended, says nothing of what went wrong. */
+function hidesTheRealFailure({ call, aborted, startedAt }: Attempt, error: unknown): boolean {
+  if (aborted) return false;
+  return startedAt === undefined || call.judge(error).category === 'aborted-transaction';
+}

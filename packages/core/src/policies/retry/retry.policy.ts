@@ -1,0 +1,59 @@
+import { overlay } from '../../options/parse-options.js';
+import { keyOf } from '../../pipeline/key-of.js';
+import type { PolicyDefinition } from '../../pipeline/policy-definition.js';
+import { Retries } from './retries.js';
+import type { BudgetSettings } from './retry-budget.js';
+import { RetryRules } from './retry-rules.js';
+import { auditRetry } from './retry.audit.js';
+import { RetryInterceptor } from './retry.interceptor.js';
+import {
+  budgetSettings,
+  namedRetrySchema,
+  type ParsedRetry,
+  retrySchema,
+  type RetrySettings,
+  retrySettings,
+} from './retry.options.js';
+
+export interface EffectiveRetry {
+  readonly retry?: RetrySettings & {
+    readonly name: string;
+    readonly budget: BudgetSettings;
+    readonly hasRetryOn: boolean;
+  };
+}
+
+export const retryPolicy: PolicyDefinition<ParsedRetry> = {
+  name: 'retry',
+  order: 300,
+  decorator: { name: 'Retry', schema: namedRetrySchema },
+  namedSchema: retrySchema,
+  callsOut: true,
+  answersAgain: true,
+  state: Retries,
+
+  build(context) {
+    if (!context.isOn) return { audit: auditRetry(undefined) };
+    const resolved = context.resolve();
+    const { options, label, place } = resolved;
+    const settings = retrySettings(options, place);
+    const retries = context.runtime.stateOf(Retries);
+    const budget = retries.budgets.obtain(resolved, budgetSettings(options));
+    const retry = {
+      ...settings,
+      name: label,
+      budget: budget.settings,
+      hasRetryOn: options.retryOn !== undefined,
+    };
+    const { idempotencyKey } = options;
+    return {
+      interceptors: [
+        new RetryInterceptor(new RetryRules(label, settings, budget, retries, overlay(...context.written))),
+      ],
+      names: [label],
+      settings: { retry } satisfies EffectiveRetry,
+      audit: auditRetry(retry),
+      idempotencyKeyOf: idempotencyKey && ((call) => keyOf(call, idempotencyKey)),
+    };
+  },
+};

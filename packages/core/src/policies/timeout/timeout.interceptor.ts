@@ -1,0 +1,63 @@
+import { TimeoutException } from '../../errors/exceptions/system.exception.js';
+import type { Attempt } from '../../pipeline/attempt.js';
+import type { Interceptor, Next } from '../../pipeline/interceptor.js';
+import type { TimeLimits } from './timeout.options.js';
+
+export interface TimeoutEvent {
+  readonly type: 'timeout';
+  readonly scope: 'attempt' | 'total';
+  readonly timeoutMs: number;
+}
+
+const HOW_TO_CHANGE =
+  ", the default limit; change it with @Timeout('2m') or the timeout option, or lift it with false";
+
+/** Fails an attempt that runs too long, whether or not the method heeds its signal. */
+export class AttemptTimeoutInterceptor implements Interceptor {
+  constructor(private readonly limits: TimeLimits) {}
+
+  intercept(attempt: Attempt, next: Next): Promise<unknown> {
+    const limited = attempt.fork();
+    limited.limit(this.limits.attempt, () => this.expire(limited));
+    return next(limited);
+  }
+
+  private expire(attempt: Attempt): void {
+    const { label, attempt: timeoutMs, isDefault } = this.limits;
+    const message = `${attempt.call.operation.name} did not finish within ${timeoutMs} ms${isDefault ? HOW_TO_CHANGE : ''}`;
+    attempt.call.emit<TimeoutEvent>({ type: 'timeout', scope: 'attempt', timeoutMs }, label);
+    attempt.abort({ reason: new TimeoutException('TIMEOUT', message), cause: 'timeout', isInherited: false });
+  }
+}
+
+/** Fails a call whose attempts, waits and queues take too long together. */
+export class TotalTimeoutInterceptor implements Interceptor {
+  constructor(private readonly limits: TimeLimits) {}
+
+  intercept(attempt: Attempt, next: Next): Promise<unknown> {
+    const limited = attempt.fork();
+    limited.limit(this.limits.total, () => this.expire(limited));
+    // `finally` would make three promises.
+    return next(limited).then(
+      (value) => {
+        limited.settle();
+        return value;
+      },
+      (error: unknown) => {
+        limited.settle();
+        throw error;
+      },
+    );
+  }
+
+  private expire(attempt: Attempt): void {
+    const { call } = attempt;
+    const { label, total: timeoutMs } = this.limits;
+    const message = `${call.operation.name} did not finish within its total of ${timeoutMs} ms`;
+    const reason = new TimeoutException('TIMEOUT', message, {
+      delivery: attempt.isRunning ? 'unknown' : call.delivery,
+    });
+    call.emit<TimeoutEvent>({ type: 'timeout', scope: 'total', timeoutMs }, label);
+    attempt.abort({ reason, cause: 'timeout', isInherited: false });
+  }
+}

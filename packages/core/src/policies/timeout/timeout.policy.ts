@@ -1,0 +1,77 @@
+import type { BuildContext, PolicyDefinition, StageAudit } from '../../pipeline/policy-definition.js';
+import { formatDuration } from '../../time/duration.js';
+import { AttemptTimeoutInterceptor, TotalTimeoutInterceptor } from './timeout.interceptor.js';
+import {
+  DEFAULT_ATTEMPT_TIMEOUT_MS,
+  namedTimeoutSchema,
+  type ParsedTimeout,
+  type TimeLimits,
+  timeoutSchema,
+} from './timeout.options.js';
+
+export interface EffectiveTimeout {
+  readonly timeout: { readonly attempt: number; readonly total: number };
+}
+
+/** The limit for one run of the method. It is innermost, so that no wait counts towards it. */
+export const timeoutPolicy: PolicyDefinition<ParsedTimeout> = {
+  name: 'timeout',
+  order: 700,
+  decorator: { name: 'Timeout', schema: namedTimeoutSchema },
+  namedSchema: timeoutSchema,
+
+  build(context) {
+    const limits = timeLimitsOf(context);
+    const { attempt, total, label } = limits;
+    return {
+      interceptors: attempt === Infinity ? [] : [new AttemptTimeoutInterceptor(limits)],
+      names: [label],
+      timeLimitMs: attempt,
+      settings: { timeout: { attempt, total } } satisfies EffectiveTimeout,
+    };
+  },
+};
+
+/** The limit for all attempts together. It reads the same options. */
+export const totalTimeoutPolicy: PolicyDefinition<ParsedTimeout> = {
+  name: 'totalTimeout',
+  order: 200,
+  optionsOf: 'timeout',
+
+  build(context) {
+    const limits = timeLimitsOf(context);
+    return {
+      interceptors: limits.total === Infinity ? [] : [new TotalTimeoutInterceptor(limits)],
+      audit: auditOf(limits),
+    };
+  },
+};
+
+function timeLimitsOf(context: BuildContext<ParsedTimeout>): TimeLimits {
+  const { runtime, spec, isOn, written, callingOut } = context;
+  const names = callingOut.filter((name) => name !== undefined);
+  const borrowedName = names.find((name) => runtime.policies.get(name)?.timeout) ?? names[0];
+  const name = written[0]?.name ?? spec.policy ?? borrowedName;
+  const { label, options } = context.resolve({ ...written[0], name });
+  const callsOut = callingOut.length > 0;
+  if (!callsOut && !isOn) return { label, attempt: Infinity, total: Infinity, isDefault: false };
+
+  const isDefault = options.attempt === undefined && (callsOut || options.total === undefined);
+  const attempt = isDefault ? DEFAULT_ATTEMPT_TIMEOUT_MS : (options.attempt ?? Infinity);
+  return { label, attempt, total: options.total ?? Infinity, isDefault };
+}
+
+function auditOf({ attempt, total }: TimeLimits): StageAudit {
+  const set = Object.entries({ attempt, total }).filter(([, ms]) => ms !== Infinity);
+  return {
+    title: 'Timeout',
+    summary: set.map(([scope, ms]) => `${scope} ${formatDuration(ms)}`).join(', '),
+    problems: () => [
+      [
+        'timeout',
+        set.length === 0 &&
+          'It has no timeout, so a hung dependency holds its caller for ever. Add @Timeout.',
+      ],
+    ],
+  };
+}

@@ -1,0 +1,111 @@
+import { currentRequestId, ProgrammingException } from '../../core/src/index.js';
+import type { AppEvent } from '../../core/src/internal.js';
+import { cleanMessageOf, type JobHost } from '../../nest/src/internal.js';
+import type { JobStatus } from '../../tools/src/index.js';
+import type { JobQueue, JobRequest } from '../../tools/src/internal.js';
+import { BullDeadLetters, UNEXPLAINED } from './bull-dead-letters.js';
+import { BullQueue } from './bull-queue.js';
+import { acceptCallback, parseToken, storeResult } from './callback.js';
+import { QueueDeadline } from './deadline.js';
+import { JobWorker } from './job-worker.js';
+import type { JobsSettings } from './jobs.options.js';
+import { checkStorable } from './storable.js';
+import { storeFailure } from './stored-failure.js';
+import { box, FORMAT, jobIdOf, type StoredEnding } from './stored-job.js';
+
+const MAX_TICKET_LENGTH = 200;
+
+/** One app's connection to the queue. */
+export class BullJobQueue implements JobQueue {
+  readonly deadLetters: BullDeadLetters;
+  private readonly deadline = new QueueDeadline();
+  private readonly bull: BullQueue;
+  private worker: JobWorker | undefined;
+  private readonly warn = (error: unknown): void =>
+    this.host.runtime.warnings.everyMinute(
+      'jobs',
+      () => `The job queue reports: ${cleanMessageOf(error) || 'no connection'}.`,
+    );
+
+  constructor(
+    private readonly host: JobHost,
+    private readonly settings: JobsSettings,
+  ) {
+    this.bull = new BullQueue(settings, this.warn);
+    this.deadLetters = new BullDeadLetters(this.bull, this.deadline);
+  }
+
+  async submit({ ticket, kind, name, args, idempotencyKey, isDeferred }: JobRequest): Promise<void> {
+    if (typeof ticket !== 'string' || ticket === '' || ticket.length > MAX_TICKET_LENGTH) {
+      throw new ProgrammingException(
+        `${name} cannot be queued: its ticket must be text of 1 to ${MAX_TICKET_LENGTH} characters.`,
+      );
+    }
+    checkStorable(args, this.settings.maxBytes, name);
+    const requestId = currentRequestId();
+    // Copied now: BullMQ may serialise it only after the caller has moved on.
+    const data = structuredClone({
+      format: FORMAT,
+      ticket,
+      kind,
+      name,
+      args: box(args),
+      idempotencyKey,
+      requestId,
+    });
+    const options = { jobId: jobIdOf(ticket), delay: isDeferred ? Math.ceil(this.settings.retry.delay) : 0 };
+    await this.deadline.ask(ticket, () => this.bull.queue.add(name, data, options));
+    this.host.runtime.events.emit<AppEvent>({
+      type: 'queued',
+      ticket,
+      policy: name,
+      operation: name,
+      requestId,
+    });
+  }
+
+  status(ticket: string): Promise<JobStatus | undefined> {
+    const id = jobIdOf(String(ticket));
+    return this.deadline.ask(ticket, async (): Promise<JobStatus | undefined> => {
+      const state = await this.bull.queue.getJobState(id);
+      if (state === 'unknown') return undefined;
+      if (state === 'completed') {
+        const job = await this.bull.queue.getJob(id);
+        return job && { state: 'succeeded', result: job.returnvalue?.result };
+      }
+      if (state !== 'failed')
+        return { state: state === 'active' ? 'running' : state === 'delayed' ? 'waiting' : 'queued' };
+
+      const { failure = UNEXPLAINED, result } = (await this.bull.journal(id)).death ?? {};
+      return { state: 'dead', result, error: { code: failure.code, message: failure.publicMessage } };
+    });
+  }
+
+  async callBack(token: string, outcome: Parameters<JobQueue['callBack']>[1]): Promise<boolean> {
+    const { ticket, secret } = parseToken(token) ?? {};
+    if (ticket === undefined || secret === undefined) return false;
+    const ending: StoredEnding =
+      'error' in outcome
+        ? { failure: storeFailure(outcome.error, this.host), isInDoubt: false }
+        : storeResult(outcome.result, this.host, this.settings.maxBytes);
+
+    return this.deadline.ask(ticket, async () => {
+      const job = await this.bull.job(ticket);
+      if (!job || !(await acceptCallback(await this.bull.journal(job.id!), secret, ending))) return false;
+      await this.bull.wake(job);
+      return true;
+    });
+  }
+
+  startWorking(): void {
+    if (this.settings.worker) this.worker ??= new JobWorker(this.bull, this.host, this.settings, this.warn);
+  }
+
+  async stopWorking(): Promise<void> {
+    await this.worker?.stop();
+  }
+
+  close(): Promise<void> {
+    return this.bull.close();
+  }
+}

@@ -1,0 +1,88 @@
+import { z } from 'zod';
+import { ConfigurationError } from '../../../core/src/index.js';
+import {
+  boolean,
+  fallbackMethodsOf,
+  firstFound,
+  isSwitchedOn,
+  name,
+  type OperationSpec,
+  parseOptions,
+  POLICIES,
+  read,
+  type Runtime,
+  settingsWith,
+} from '../../../core/src/internal.js';
+import { answersByItself, isReadRoute, isRoute } from '../compat/route-metadata.js';
+import { classNameOf } from './class-name.js';
+import type { GuardedMethod } from './guarded-method.js';
+
+const resilientSchema = settingsWith({ name }, { idempotent: boolean });
+
+/** Reads and checks a method's decorators, for one provider. */
+export function specOf(method: GuardedMethod, subject: object, runtime: Runtime): OperationSpec {
+  const operation = `${classNameOf(subject)}.${String(method.key)}`;
+  const parse = <Parsed>(decorator: string, schema: z.ZodType<Parsed>, isStackable = false): Parsed[] => {
+    const used = method.declarations.filter((declaration) => declaration.decorator === decorator);
+    const place = `@${decorator} on ${operation}`;
+    if (used.length > 1 && !isStackable)
+      throw new ConfigurationError(`${place}: it is used more than once; keep one.`);
+    return used.map(({ options }) => parseOptions(schema, options, place));
+  };
+
+  const [resilient] = parse('Resilient', resilientSchema);
+  for (const { decorator, amend } of method.declarations) if (amend) parse(decorator, z.unknown());
+  const options = Object.fromEntries(
+    POLICIES.map(({ name, decorator }) => [
+      name,
+      decorator ? parse(decorator.name, decorator.schema, decorator.isStackable) : [],
+    ]),
+  );
+  const saidIdempotent = firstFound(
+    Object.values(options).flat(),
+    (each) => read(each, 'idempotent') as boolean | undefined,
+  );
+  const spec: OperationSpec = {
+    operation,
+    options,
+    policy: resilient?.name,
+    idempotent: saidIdempotent ?? resilient?.idempotent ?? (isReadRoute(method) || undefined),
+    placeOf(policy) {
+      const own = POLICIES.find(({ name }) => name === policy)?.decorator?.name;
+      return `@${resilient && !options[policy]?.length ? 'Resilient' : own} on ${operation}`;
+    },
+  };
+
+  if (options.rateLimit?.length && isRoute(method)) {
+    throw new ConfigurationError(
+      `@RateLimit on ${operation}: by is missing; on a route, use "ip", "user", "endpoint" or a function of the request.`,
+    );
+  }
+  checkFallbackMethods(spec, method, subject);
+  if (answersByItself(method)) refuseSecondAnswer(spec, runtime);
+  return spec;
+}
+
+function checkFallbackMethods(spec: OperationSpec, guarded: GuardedMethod, subject: object): void {
+  for (const method of fallbackMethodsOf(spec)) {
+    const place = spec.placeOf('fallback');
+    if (method === guarded.key)
+      throw new ConfigurationError(`${place}: it names the method itself; name another.`);
+    if (typeof Reflect.get(subject, method) === 'function') continue;
+    throw new ConfigurationError(
+      `${place}: ${classNameOf(subject)} has no method "${method}"; add ${method}(error, ...args) or correct the name.`,
+    );
+  }
+}
+
+// A retry would run after the send, and a fallback's result would never be sent.
+function refuseSecondAnswer(spec: OperationSpec, runtime: Runtime): void {
+  const policy = POLICIES.findLast(
+    ({ name, answersAgain }) => answersAgain && isSwitchedOn(runtime, spec, name),
+  )?.name;
+  if (!policy) return;
+  throw new ConfigurationError(
+    `${spec.placeOf(policy)}: a handler with @Res() or @Next() sends its own answer, so it cannot have a ${policy}; ` +
+      'use @Res({ passthrough: true }), or move the decorator to the service method.',
+  );
+}

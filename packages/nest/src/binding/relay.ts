@@ -1,0 +1,103 @@
+import { type Observable, type Observer, Subject, takeUntil } from 'rxjs';
+import type { Abort, Attempt } from '../../../core/src/internal.js';
+
+type Notification = (observer: Observer<unknown>) => void;
+
+export const subscriberLeft = (): Abort => ({
+  reason: new DOMException('The subscriber left', 'AbortError'),
+  cause: 'signal',
+  isInherited: false,
+});
+
+/** One subscription to a method's Observable. It holds the first value back while the policies record the success. */
+export class Relay {
+  hasEnded = false;
+  /** It gave exactly one value, and has ended. */
+  isWhole = false;
+  private hasSucceeded = false;
+  private first: unknown;
+  private readonly held: Notification[] = [];
+  private deliver: ((notification: Notification) => void) | undefined;
+  private readonly stop = new Subject<void>();
+  private onError: (error: unknown) => void = () => undefined;
+
+  constructor(
+    private readonly attempt: Attempt | undefined,
+    /** A second value cannot wait for the policies, since a synchronous source may never end. */
+    private readonly onSecondValue: () => void,
+  ) {}
+
+  /** Settles at the source's first value or its end, whichever comes first. */
+  start(source: Observable<unknown>): Promise<unknown> {
+    return new Promise((resolve, reject) => {
+      const succeed = (first: unknown): void => {
+        this.hasSucceeded = true;
+        this.first = first;
+        this.attempt?.hold();
+        resolve(first);
+      };
+      this.onError = (error) => {
+        if (this.hasEnded) return;
+        this.end();
+        if (this.hasSucceeded) this.send((observer) => observer.error(error));
+        else reject(error);
+      };
+      this.followAbort();
+
+      source.pipe(takeUntil(this.stop)).subscribe({
+        next: (value) => {
+          if (!this.hasSucceeded) succeed(value);
+          else if (!this.deliver) this.onSecondValue();
+          this.send((observer) => observer.next(value));
+        },
+        error: this.onError,
+        complete: () => {
+          if (this.hasEnded) return;
+          this.isWhole = this.hasSucceeded && !this.deliver;
+          if (!this.hasSucceeded) succeed(undefined);
+          this.end();
+          this.send((observer) => observer.complete());
+        },
+      });
+    });
+  }
+
+  gave(first: unknown): boolean {
+    return this.hasSucceeded && Object.is(this.first, first);
+  }
+
+  open(deliver: (notification: Notification) => void): void {
+    this.deliver = deliver;
+    for (const notification of this.held.splice(0)) deliver(notification);
+  }
+
+  /** Nobody wants the rest. */
+  leave(): void {
+    if (this.hasEnded) return;
+    const abort = subscriberLeft();
+    this.attempt?.abort(abort);
+    this.onError(abort.reason);
+  }
+
+  private followAbort(): void {
+    const { attempt } = this;
+    if (!attempt) return;
+    const { interrupt } = attempt;
+    attempt.interrupt = (reason) => {
+      interrupt?.(reason);
+
+      this.onError(reason);
+    };
+  }
+
+  private send(notification: Notification): void {
+    if (this.deliver) this.deliver(notification);
+    else this.held.push(notification);
+  }
+
+  private end(): void {
+    this.hasEnded = true;
+    this.stop.next();
+    if (this.hasSucceeded) this.attempt?.release();
+  }
+}

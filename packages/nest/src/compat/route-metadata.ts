@@ -1,0 +1,64 @@
+// The metadata that Nest's and GraphQL's decorators leave on a handler.
+import { RequestMethod } from '@nestjs/common';
+import {
+  EXCEPTION_FILTERS_METADATA,
+  METHOD_METADATA,
+  RESPONSE_PASSTHROUGH_METADATA,
+  ROUTE_ARGS_METADATA,
+  SSE_METADATA,
+} from '@nestjs/common/constants.js';
+import { RouteParamtypes } from '@nestjs/common/enums/route-paramtypes.enum.js';
+
+/** A method, by the prototype that declares it. */
+export interface MethodPlace {
+  readonly host: object;
+  readonly key: string | symbol;
+}
+
+/** The route's method, or `undefined` if this is not a route handler. */
+function requestMethodOf({ host, key }: MethodPlace): RequestMethod | undefined {
+  // Read from the class, not from our wrapper: a later decorator may have wrapped that in turn.
+  const handler: unknown = Reflect.get(host, key);
+  return typeof handler === 'function'
+    ? (Reflect.getMetadata(METHOD_METADATA, handler) as RequestMethod | undefined)
+    : undefined;
+}
+
+export function isRoute(method: MethodPlace): boolean {
+  return requestMethodOf(method) !== undefined;
+}
+
+/** A route, or a GraphQL query or mutation: what a request can be counted at. */
+export function isEntryPoint(handler: object): boolean {
+  const resolverType: unknown = Reflect.getMetadata('graphql:resolver_type', handler);
+  return (
+    Reflect.hasMetadata(METHOD_METADATA, handler) || resolverType === 'Query' || resolverType === 'Mutation'
+  );
+}
+
+export function isReadRoute(method: MethodPlace): boolean {
+  const requestMethod = requestMethodOf(method);
+  return requestMethod === RequestMethod.GET || requestMethod === RequestMethod.HEAD;
+}
+
+export function sendsEvents(handler: object): boolean {
+  return Reflect.hasMetadata(SSE_METADATA, handler);
+}
+
+export function usesFilters(handlerOrClass: object): boolean {
+  return Reflect.hasMetadata(EXCEPTION_FILTERS_METADATA, handlerOrClass);
+}
+
+/** Whether the handler takes the response, and with it the duty to send it. */
+export function answersByItself(method: MethodPlace): boolean {
+  const { host, key } = method;
+  if (requestMethodOf(method) === undefined) return false;
+  if (Reflect.getMetadata(RESPONSE_PASSTHROUGH_METADATA, host.constructor, key)) return false;
+  const parameters =
+    (Reflect.getMetadata(ROUTE_ARGS_METADATA, host.constructor, key) as object | undefined) ?? {};
+  return Object.keys(parameters).some(
+    (parameter) =>
+      parameter.startsWith(`${RouteParamtypes.RESPONSE}:`) ||
+      parameter.startsWith(`${RouteParamtypes.NEXT}:`),
+  );
+}

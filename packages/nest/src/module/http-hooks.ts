@@ -1,0 +1,67 @@
+import { Inject, Injectable, NotFoundException, type OnApplicationBootstrap } from '@nestjs/common';
+import { HttpAdapterHost } from '@nestjs/core';
+import { runInScope } from '../../../core/src/internal.js';
+import { type ExpressApp, isMounted } from '../compat/express-app.js';
+import { catchRouterFaults, type FastifyRouter } from '../compat/fastify-router.js';
+import { FailureReporter } from '../errors/failure-reporter.js';
+import { exchangeOf, type FastifyReply, type FastifyRequest } from '../request/http-exchange.js';
+import { answerOverHttp } from '../transports/answer-over-http.js';
+import { watchFiles } from '../transports/streamed-failures.js';
+
+type Hook<Request, Response> = (request: Request, response: Response, next: () => void) => void;
+
+interface FastifyInstance extends FastifyRouter {
+  addHook(name: 'onRequest', hook: Hook<FastifyRequest, FastifyReply>): unknown;
+}
+
+/** Opens each request's context before all middleware, and answers the failures that no filter is told of. */
+@Injectable()
+export class HttpHooks implements OnApplicationBootstrap {
+  private isStarted = false;
+
+  constructor(
+    @Inject(HttpAdapterHost) host: HttpAdapterHost,
+    @Inject(FailureReporter) private readonly reporter: FailureReporter,
+  ) {
+    // A module's `configure()` would come after the body parser.
+    host.init$.subscribe(() => {
+      // A standalone app or a microservice has no adapter.
+      const adapter = host.httpAdapter as HttpAdapterHost['httpAdapter'] | undefined;
+      if (!adapter) return;
+      if (adapter.getType() === 'fastify') this.hookFastify(adapter.getInstance());
+      else this.hookExpress(adapter.getInstance());
+      if (reporter.options.filter !== false) watchFiles(adapter, reporter);
+    });
+  }
+
+  onApplicationBootstrap(): void {
+    this.isStarted = true;
+  }
+
+  private hookExpress(express: ExpressApp): void {
+    let needsLastResort = this.reporter.options.filter !== false;
+    express.use((request, response, next) => {
+      // Nest's 404 covers only the global prefix. Ours is added at the first request, so it follows every route.
+      if (needsLastResort && this.isStarted && !isMounted(express)) {
+        needsLastResort = false;
+        express.use((unknownRequest, unanswered) => {
+          const exchange = exchangeOf(unknownRequest, unanswered);
+          answerOverHttp(
+            new NotFoundException(`Cannot ${unknownRequest.method} ${exchange.path}`),
+            exchange,
+            this.reporter,
+          );
+        });
+      }
+      runInScope(exchangeOf(request, response), next);
+    });
+  }
+
+  private hookFastify(fastify: FastifyInstance): void {
+    fastify.addHook('onRequest', (request, reply, next) => runInScope(exchangeOf(request, reply), next));
+    if (this.reporter.options.filter === false) return;
+    catchRouterFaults(fastify, (fault, request, response) =>
+      answerOverHttp(fault, exchangeOf(request, response), this.reporter),
+    );
+  }
+}

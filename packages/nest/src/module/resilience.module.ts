@@ -1,0 +1,110 @@
+import {
+  type DynamicModule,
+  Inject,
+  type InjectionToken,
+  Logger,
+  Module,
+  Optional,
+  type Provider,
+  type Type,
+} from '@nestjs/common';
+import { APP_INTERCEPTOR, ModulesContainer } from '@nestjs/core';
+import { ConfigurationError } from '../../../core/src/index.js';
+import { createRuntime, Runtime } from '../../../core/src/internal.js';
+import { Auditor } from '../audit/auditor.js';
+import { Binder } from '../binding/binder.js';
+import { BINDER } from '../binding/instance-binding.js';
+import { GlobalEnhancers } from '../compat/global-enhancers.js';
+import { FailureReporter } from '../errors/failure-reporter.js';
+import { LOG_CONTEXT } from '../log/log-context.js';
+import { DeadLetters } from '../queue/dead-letters.js';
+import { QueueHost } from '../queue/queue-host.js';
+import { RouteGate } from '../routes/route-gate.js';
+import { GlobalExceptionFilter } from '../transports/global-exception.filter.js';
+import { HttpHooks } from './http-hooks.js';
+import { Installer } from './installer.js';
+import { ResilienceInterceptor } from './resilience.interceptor.js';
+import {
+  MODULE_SETTINGS,
+  moduleSettings,
+  type ModuleSettings,
+  type ResilienceModuleAsyncOptions,
+  type ResilienceModuleOptions,
+} from './resilience.options.js';
+import { ResilienceService } from './resilience.service.js';
+
+/** Import it once, in the root module. It is global. */
+@Module({})
+export class ResilienceModule {
+  constructor(@Optional() @Inject(ResilienceService) service?: ResilienceService) {
+    if (service) return;
+    throw new ConfigurationError(
+      'ResilienceModule is imported bare; import ResilienceModule.forRoot() instead.',
+    );
+  }
+
+  /** Switches on the decorators' shared state, the request id and the error envelope. */
+  static forRoot(options: ResilienceModuleOptions = {}): DynamicModule {
+    return moduleWith({
+      provide: MODULE_SETTINGS,
+      useFactory: () => moduleSettings(options, 'ResilienceModule.forRoot'),
+    });
+  }
+
+  /** The same, with options that come from other providers. */
+  static forRootAsync({ imports, inject, useFactory }: ResilienceModuleAsyncOptions): DynamicModule {
+    const settings = async (...dependencies: never[]): Promise<ModuleSettings> =>
+      moduleSettings(await useFactory(...dependencies), 'ResilienceModule.forRootAsync');
+    return {
+      ...moduleWith({ provide: MODULE_SETTINGS, inject, useFactory: settings as () => unknown }),
+      imports,
+    };
+  }
+}
+
+function moduleWith(settingsProvider: Provider): DynamicModule {
+  return {
+    module: ResilienceModule,
+    global: true,
+    providers: [
+      settingsProvider,
+      {
+        provide: Runtime,
+        inject: [MODULE_SETTINGS],
+        useFactory: (settings: ModuleSettings) => createRuntime(new Logger(LOG_CONTEXT), settings),
+      },
+      {
+        provide: FailureReporter,
+        inject: [MODULE_SETTINGS, Runtime],
+        useFactory: ({ errors }: ModuleSettings, runtime: Runtime) => new FailureReporter(errors, runtime),
+      },
+      construct(Auditor, [Runtime, Binder, RouteGate, FailureReporter, GlobalEnhancers, ModulesContainer]),
+      GlobalEnhancers,
+      Binder,
+      { provide: BINDER, useExisting: Binder },
+      GlobalExceptionFilter,
+      HttpHooks,
+      Installer,
+      {
+        provide: QueueHost,
+        inject: [MODULE_SETTINGS, Runtime, FailureReporter, Binder],
+        useFactory: ({ jobs }: ModuleSettings, runtime: Runtime, reporter: FailureReporter, binder: Binder) =>
+          new QueueHost(jobs?.attach({ runtime, reporter }), binder),
+      },
+      { provide: DeadLetters, inject: [QueueHost], useFactory: (host: QueueHost) => host.deadLetters },
+      construct(RouteGate, [Runtime, MODULE_SETTINGS, ModulesContainer]),
+      ResilienceService,
+      { provide: APP_INTERCEPTOR, useClass: ResilienceInterceptor },
+    ],
+    exports: [BINDER, Binder, DeadLetters, FailureReporter, QueueHost, ResilienceService, Runtime],
+  };
+}
+
+/** For a class that knows nothing of this module's tokens. */
+function construct(type: Type, inject: InjectionToken[]): Provider {
+  return {
+    provide: type,
+    inject,
+    useFactory: (...dependencies: unknown[]): unknown => new type(...dependencies),
+  };
+}

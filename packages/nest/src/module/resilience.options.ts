@@ -1,0 +1,82 @@
+import type { FactoryProvider, ModuleMetadata, ValidationPipeOptions } from '@nestjs/common';
+import { z } from 'zod';
+import type { Classifier, PolicyOptions, Store } from '../../../core/src/index.js';
+import {
+  boolean,
+  classifierList,
+  isObject,
+  type Numeric,
+  option,
+  parseOptions,
+  policySchema,
+  settingsObject,
+  storeOption,
+  toBoolean,
+  wholeNumber,
+} from '../../../core/src/internal.js';
+import { type ErrorOptions, errorShape } from '../errors/error.options.js';
+import { type Jobs, jobsOption } from '../queue/jobs.js';
+import { type RouteLimitOptions, routeLimitSchema } from '../routes/route-limit.options.js';
+import { type SheddingOptions, sheddingSchema } from '../routes/shedding.options.js';
+
+/** What `ResilienceModule.forRoot()` accepts. Every key is optional. */
+export interface ResilienceModuleOptions {
+  /** Values for whatever a decorator or named policy leaves unsaid. It switches nothing on. */
+  readonly defaults?: PolicyOptions;
+  /** Settings per dependency, for `@Resilient(name)` and for any decorator's `name`. */
+  readonly policies?: Readonly<Record<string, PolicyOptions>>;
+  /** Your own rules for what an error is. They run before the built-in ones. */
+  readonly classifiers?: readonly Classifier[];
+  /** The calls that the app may hold in retry; one name gets at most a quarter. Default 1,000. */
+  readonly maxConcurrentRetries?: Numeric;
+  /** A limit for every route, counted per route. `@RateLimit(false)` exempts one. Default: none. */
+  readonly routeLimit?: RouteLimitOptions;
+  /** Turns requests away, lowest `@Priority` first, while the process is overloaded. Default: off. */
+  readonly shedding?: SheddingOptions;
+  /** Shares limits and circuits across processes: `redisStore()` from `/redis`. Default: this process alone. */
+  readonly store?: Store;
+  /** The queue for submitted and deferred calls: `bullJobs()` from `/jobs`. Default: none. */
+  readonly jobs?: Jobs;
+  /** Allows `ResilienceService.chaos.inject`. Default `false`. */
+  readonly chaos?: boolean;
+  /** Installs a global `ValidationPipe` that reports full field paths. Default `false`. */
+  readonly validation?: boolean | ValidationPipeOptions;
+  /** How failures are answered and reported. */
+  readonly errors?: ErrorOptions & {
+    /** `false` leaves exceptions to Nest and to your own filters. Default `true`. */
+    readonly filter?: boolean;
+  };
+}
+
+/** What `ResilienceModule.forRootAsync()` accepts. */
+export interface ResilienceModuleAsyncOptions {
+  readonly imports?: ModuleMetadata['imports'];
+  readonly inject?: FactoryProvider['inject'];
+  readonly useFactory: (
+    ...dependencies: never[]
+  ) => ResilienceModuleOptions | Promise<ResilienceModuleOptions>;
+}
+
+export const MODULE_SETTINGS = Symbol('ResilienceModule settings');
+
+const moduleSchema = settingsObject({
+  defaults: policySchema,
+  policies: z.record(z.string(), policySchema, 'use an object with a key per dependency'),
+  classifiers: classifierList,
+  maxConcurrentRetries: wholeNumber(1),
+  routeLimit: routeLimitSchema,
+  shedding: sheddingSchema,
+  store: storeOption,
+  jobs: jobsOption,
+  chaos: boolean,
+  validation: option('use true, false or the options of a ValidationPipe', (input) =>
+    isObject(input) ? (input as ValidationPipeOptions) : toBoolean(input),
+  ),
+  errors: settingsObject({ ...errorShape, filter: boolean }),
+});
+
+export type ModuleSettings = z.output<typeof moduleSchema>;
+
+export function moduleSettings(options: unknown, place: string): ModuleSettings {
+  return parseOptions(moduleSchema, options, place);
+}

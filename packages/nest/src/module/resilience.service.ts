@@ -1,0 +1,141 @@
+import { Inject, Injectable, type OnModuleInit } from '@nestjs/common';
+import type { Observable } from 'rxjs';
+import {
+  type CircuitHandle,
+  ConfigurationError,
+  type InlinePolicyOptions,
+  type ResilienceEvent,
+  type ResilienceSnapshot,
+  type RunOptions,
+  type Verdict,
+} from '../../../core/src/index.js';
+import {
+  boundedKey,
+  Breakers,
+  Chaos,
+  type FaultInjector,
+  fraction,
+  type GuardedFunction,
+  nearestName,
+  parseOptions,
+  Retries,
+  runFunction,
+  Runtime,
+  snapshotOf,
+  toVerdict,
+} from '../../../core/src/internal.js';
+import type { AuditReport } from '../audit/audit-report.js';
+import { Auditor } from '../audit/auditor.js';
+import { Binder } from '../binding/binder.js';
+import { callSiteOf } from '../binding/call-site.js';
+import { FunctionOperations } from '../binding/function-operations.js';
+import { bind } from '../binding/instance-binding.js';
+import { QueueHost } from '../queue/queue-host.js';
+import { eventStream } from './event-stream.js';
+
+/** What one `execute` call adds to its policy. */
+export interface ExecuteOptions extends RunOptions {
+  /** Your word that running the function twice does no harm. Default `false`. */
+  readonly idempotent?: boolean;
+}
+
+/** The app's policies without decorators, and a view of what they are doing. */
+@Injectable()
+export class ResilienceService implements OnModuleInit {
+  /** Everything that the policies do. A subscriber that throws affects no call. */
+  readonly events$: Observable<ResilienceEvent>;
+  /** Injects faults, if the module has `chaos: true`. */
+  readonly chaos: FaultInjector;
+  private readonly operations: FunctionOperations;
+
+  constructor(
+    @Inject(Runtime) private readonly runtime: Runtime,
+    @Inject(Binder) private readonly binder: Binder,
+    @Inject(Auditor) private readonly auditor: Auditor,
+    @Inject(QueueHost) private readonly queueHost: QueueHost,
+  ) {
+    this.events$ = eventStream(runtime.events);
+    this.operations = new FunctionOperations(runtime);
+    this.chaos = {
+      inject: (name, fault) => {
+        this.buildOperations();
+        return runtime.stateOf(Chaos).inject(name, fault);
+      },
+    };
+  }
+
+  async onModuleInit(): Promise<void> {
+    this.buildOperations();
+    await this.runtime.start();
+  }
+
+  /** Runs a function under a named policy, or under options written here. */
+  async execute<Result, Substitute = never>(
+    policy: string | InlinePolicyOptions<Substitute>,
+    guarded: GuardedFunction<Result>,
+    { idempotent, ...options }: ExecuteOptions = {},
+  ): Promise<Result | Substitute> {
+    const operation =
+      typeof policy === 'string'
+        ? this.operations.named(policy, idempotent === true)
+        : this.operations.inline(policy, idempotent, () =>
+            callSiteOf(Reflect.get(ResilienceService.prototype, 'execute')),
+          );
+    return (await runFunction(operation, guarded, options)) as Result | Substitute;
+  }
+
+  /** The breaker with this name, or an unnamed one by its `Class.method`. With `key`, that key's circuit. */
+  breaker(name: string, key?: string): CircuitHandle {
+    const { registry } = this.runtime.stateOf(Breakers);
+    if (!registry.all().some((breaker) => breaker.name === name)) this.buildOperations();
+    const breakers = registry.all();
+    const [found, twin] = breakers.filter((breaker) => breaker.name === name);
+    if (found && !twin) return found.handle(key === undefined ? undefined : boundedKey(key));
+
+    const nearest = nearestName(
+      name,
+      breakers.map((breaker) => breaker.name),
+    );
+    const problem = twin
+      ? `several providers have a breaker on ${name}; give each a name`
+      : `there is no breaker named ${JSON.stringify(name)}; ${nearest ? `use "${nearest}"` : 'give @CircuitBreaker that name'}`;
+    throw new ConfigurationError(`ResilienceService.breaker: ${problem}.`);
+  }
+
+  /** `classify`, with the app's own classifiers. */
+  classify(error: unknown): Verdict {
+    return toVerdict(this.runtime.judge(error));
+  }
+
+  /** The present state of every breaker, bulkhead and rate limit. */
+  snapshot(): ResilienceSnapshot {
+    return snapshotOf(this.runtime, this.queueHost.queue !== undefined);
+  }
+
+  /** Checks the running app against the resilience checklist, and lists each guarded method's effective settings. */
+  audit(): AuditReport {
+    return this.auditor.audit();
+  }
+
+  /** For tests and drills: shortens every wait between attempts to this share. At 0 there is none. */
+  setBackoffScale(scale: number): void {
+    this.runtime.stateOf(Retries).backoffScale = parseOptions(
+      fraction,
+      scale,
+      'ResilienceService.setBackoffScale',
+    );
+  }
+
+  /** Gives this app's policies to an instance that Nest did not construct, such as a scoped factory's. */
+  bind<Instance extends object>(instance: Instance): Instance {
+    bind(instance, this.binder);
+    return instance;
+  }
+
+  /** Also on demand, for a testing module that was never started. */
+  private buildOperations(): void {
+    this.binder.providedMethods();
+    // After the decorators, whose inline options win.
+    for (const name of this.runtime.policies.keys()) this.operations.named(name, false);
+  }
+}

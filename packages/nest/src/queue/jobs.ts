@@ -1,0 +1,30 @@
+import { option, read, type Runtime } from '../../../core/src/internal.js';
+import type { ProvidedMethod } from '../binding/binder.js';
+import type { FailureReporter } from '../errors/failure-reporter.js';
+import type { DeadLetters } from './dead-letters.js';
+
+/** A durable queue: `bullJobs()` from `/jobs`. It holds no connection, so one value may serve several apps. */
+export interface Jobs {
+  attach(host: JobHost): AttachedJobs;
+}
+
+/** What a queue needs of the app. */
+export interface JobHost {
+  readonly runtime: Runtime;
+  readonly reporter: FailureReporter;
+}
+
+/** One app's queue, whose methods are called in this order. */
+export interface AttachedJobs {
+  readonly deadLetters: DeadLetters;
+  /** Told of the methods that defer. */
+  register(methods: readonly ProvidedMethod[]): void;
+  startWorking(): void;
+  stopWorking(): Promise<void>;
+  close(): Promise<void>;
+}
+
+export const jobsOption = option(
+  'use bullJobs({ connection, prefix }) from nestjs-breakwater/jobs',
+  (input) => (typeof read(input, 'attach') === 'function' ? (input as Jobs) : undefined),
+);

@@ -1,0 +1,107 @@
+import type { IncomingMessage, ServerResponse } from 'node:http';
+import { Flag, read } from '../../../core/src/internal.js';
+import { isSaneRequestId, REQUEST_ID_HEADER, RequestScope } from './request-scope.js';
+
+/** The parts of Fastify's request that are used here. */
+export interface FastifyRequest {
+  readonly raw: IncomingMessage;
+  readonly routeOptions?: { readonly url?: string };
+}
+
+/** The parts of Fastify's reply that are used here. */
+export interface FastifyReply {
+  readonly raw: ServerResponse;
+  readonly request: FastifyRequest;
+  readonly sent: boolean;
+  code(status: number): FastifyReply;
+  getHeaders(): Record<string, unknown>;
+  headers(headers: Record<string, string>): FastifyReply;
+  removeHeader(name: string): unknown;
+  send(body: unknown): unknown;
+}
+
+const EXCHANGE = Symbol.for('nestjs-breakwater.exchange');
+
+type Incoming = IncomingMessage & {
+  [EXCHANGE]?: HttpExchange;
+  readonly id?: unknown;
+  readonly originalUrl?: string;
+  readonly route?: { readonly path?: unknown };
+};
+
+/** Fastify's own counter, which starts again in every process. */
+const FASTIFY_DEFAULT_ID = /^req-[\da-z]+$/;
+
+/** One HTTP request and its response, on either adapter. */
+export class HttpExchange extends RequestScope {
+  private hangUp: Flag | undefined;
+  constructor(
+    readonly incoming: Incoming,
+    readonly outgoing: ServerResponse,
+    /** Kept because Nest middleware is given only the raw response, which lacks the reply's headers. */
+    readonly reply: FastifyReply | undefined,
+  ) {
+    super(offeredIdOf(incoming));
+    // A logger or proxy further on that reads the header then agrees with the envelope.
+    incoming.headers[REQUEST_ID_HEADER] = this.id;
+    if (!outgoing.headersSent) outgoing.setHeader(REQUEST_ID_HEADER, this.id);
+  }
+
+  /** The client left before the answer was whole. */
+  get hungUp(): boolean {
+    const { outgoing, incoming } = this;
+    return !outgoing.writableEnded && (outgoing.destroyed || incoming.socket?.destroyed === true);
+  }
+
+  get isAwaited(): boolean {
+    return !this.outgoing.writableEnded && !this.hungUp;
+  }
+
+  /** Watched only once a retry asks. A write goes on without its client, who may want it done. */
+  get abandoned(): Flag | undefined {
+    if (this.hangUp || (this.incoming.method !== 'GET' && this.incoming.method !== 'HEAD'))
+      return this.hangUp;
+    const flag = (this.hangUp = new Flag());
+    if (this.hungUp) flag.raise();
+    else this.outgoing.once('close', () => this.outgoing.writableEnded || flag.raise());
+    return flag;
+  }
+
+  /** The method and the route's pattern, which holds no token or id. With no route, the path without its query. */
+  get label(): string {
+    const pattern = this.reply ? this.reply.request.routeOptions?.url : this.incoming.route?.path;
+    const isSpecific = typeof pattern === 'string' && !pattern.includes('*');
+    return `${this.incoming.method} ${isSpecific ? pattern : this.path}`;
+  }
+
+  get path(): string {
+    const { originalUrl, url = '' } = this.incoming;
+    return (originalUrl ?? url).split(/[?#]/, 1)[0]!;
+  }
+}
+
+function offeredIdOf({ headers, id }: Incoming): unknown {
+  const header = headers[REQUEST_ID_HEADER];
+  if (isSaneRequestId(header)) return header;
+  // A logger that ran before us has named the request already.
+  return typeof id === 'string' && !FASTIFY_DEFAULT_ID.test(id) ? id : undefined;
+}
+
+/** The exchange of a request, which is opened on first use. */
+export function exchangeOf(
+  request: IncomingMessage | FastifyRequest,
+  response: ServerResponse | FastifyReply,
+): HttpExchange {
+  const reply = 'raw' in response ? response : undefined;
+  const incoming: Incoming = reply ? reply.request.raw : (request as IncomingMessage);
+  return (incoming[EXCHANGE] ??= new HttpExchange(
+    incoming,
+    reply?.raw ?? (response as ServerResponse),
+    reply,
+  ));
+}
+
+/** The exchange of an Express or Fastify request, if one was opened. */
+export function knownExchangeOf(request: unknown): HttpExchange | undefined {
+  return (read(request, EXCHANGE) ?? read(request, 'raw', EXCHANGE)) as HttpExchange | undefined;
+}

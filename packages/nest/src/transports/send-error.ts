@@ -1,0 +1,36 @@
+import type { HttpExchange } from '../request/http-exchange.js';
+
+export interface ErrorResponse {
+  readonly status: number;
+  readonly headers: Readonly<Record<string, string>>;
+  readonly body: string;
+}
+
+/** Headers that describe the answer which the handler meant to give. */
+const OF_THE_LOST_BODY =
+  /^(content-(type|length|encoding|disposition|language|location|digest|md5)|transfer-encoding|etag|last-modified|expires|location|(.+-)?cache-control|surrogate-control)$/;
+
+function isStale(name: string, value: unknown): boolean {
+  return OF_THE_LOST_BODY.test(name) && !String(value).includes('no-store');
+}
+
+/** Sends the error in place of the answer, or cuts the connection if the answer has begun. */
+export function sendError({ outgoing, reply }: HttpExchange, { status, headers, body }: ErrorResponse): void {
+  if (outgoing.writableEnded) return;
+  if (outgoing.headersSent) {
+    // Ending it would make a cut-off 200 look whole.
+    outgoing.destroy();
+    return;
+  }
+
+  const target = reply ?? outgoing;
+  for (const [name, value] of Object.entries(target.getHeaders())) {
+    if (!isStale(name, value)) continue;
+    target.removeHeader(name);
+    outgoing.removeHeader(name);
+  }
+
+  // Through the reply where there is one, so that Fastify's hooks and the headers that they set apply.
+  if (reply && !reply.sent) reply.code(status).headers(headers).send(body);
+  else outgoing.writeHead(status, { ...headers, 'content-length': Buffer.byteLength(body) }).end(body);
+}

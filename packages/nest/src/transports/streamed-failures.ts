@@ -1,0 +1,51 @@
+// A stream fails after its handler has returned, where Nest calls no filter and may show the thrown message.
+import type { HttpServer, StreamableFile } from '@nestjs/common';
+import { Observable } from 'rxjs';
+import { onUnhandledFile } from '../compat/streamable-file.js';
+import { httpBodyOf } from '../errors/envelope.js';
+import type { FailureReporter } from '../errors/failure-reporter.js';
+import { type HttpExchange, knownExchangeOf } from '../request/http-exchange.js';
+import { answerOverHttp, reportOverHttp } from './answer-over-http.js';
+
+/** Gives the failure of server-sent events that have begun the envelope and the log. */
+export function watchEvents(
+  results: Observable<unknown>,
+  exchange: HttpExchange,
+  reporter: FailureReporter,
+): Observable<unknown> {
+  return new Observable((subscriber) => {
+    let hasSent = false;
+    return results.subscribe({
+      next(result) {
+        hasSent = true;
+
+        subscriber.next(result);
+      },
+      error(error: unknown) {
+        if (!hasSent && !exchange.outgoing.headersSent) return subscriber.error(error);
+        subscriber.next({
+          type: 'error',
+          data: httpBodyOf(reportOverHttp(error, exchange, reporter), reporter.options.format),
+        });
+        subscriber.complete();
+      },
+      complete: () => subscriber.complete(),
+    });
+  });
+}
+
+/** The same for returned files. */
+export function watchFiles(adapter: Pick<HttpServer, 'reply'>, reporter: FailureReporter): void {
+  onUnhandledFile(adapter, (file, request) => {
+    const exchange = knownExchangeOf(request);
+    if (exchange) watchFile(file, exchange, reporter);
+  });
+}
+
+function watchFile(file: StreamableFile, exchange: HttpExchange, reporter: FailureReporter): void {
+  if (!exchange.reply) return void file.setErrorHandler((error) => answerOverHttp(error, exchange, reporter));
+  // Fastify calls the filter itself until the first byte; after that it only cuts the connection.
+  file
+    .getStream()
+    .once('error', (error) => exchange.outgoing.headersSent && reportOverHttp(error, exchange, reporter));
+}

@@ -1,0 +1,14 @@
+// What the other packages may use beside the public names. It is no entry, and changes freely.
+export { JobBoard, type JobEnding } from './task/job-board.js';
+export type { JobQueue, JobRequest } from './task/job-queue.js';
+export { invokeMethod } from './task/method-task.js';
+export {
+  bugEnding,
+  type Ending,
+  type Performer,
+  type Task,
+  type TaskFailure,
+  UNDO_PREFIX,
+  type UnitEnding,
+  WAITING,
+} from './task/task.js';

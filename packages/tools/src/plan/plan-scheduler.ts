@@ -1,0 +1,151 @@
+import { detached } from '../../../core/src/index.js';
+import type { PlanResult, StepResult } from '../task/plan.js';
+import { type Performer, type Task, UNDO_PREFIX, type UnitEnding, WAITING } from '../task/task.js';
+import type { CheckedStep } from './check-plan.js';
+
+/** Told of each change that happens in this run, and not of what an earlier run recorded. */
+export type StepListener = (
+  step: CheckedStep,
+  status: StepResult['status'] | 'running',
+  ending?: UnitEnding,
+) => void;
+
+const unitOf = (step: CheckedStep): string => `step:${step.name}`;
+
+/** One pass over a plan: as far as it can go now. A queued plan takes a new pass each time that it is woken. */
+export class PlanScheduler {
+  private readonly outcomes = new Map<CheckedStep, StepResult>();
+  /** In the order in which the steps ended. */
+  private readonly endings = new Map<CheckedStep, UnitEnding>();
+  private readonly results = Object.create(null) as Record<string, unknown>;
+  private readonly unmetNeeds: Map<CheckedStep, number>;
+  private hasFailed = false;
+  private isUnresolved = false;
+
+  constructor(
+    private readonly steps: readonly CheckedStep[],
+    private readonly performer: Performer,
+    private readonly onStep: StepListener,
+    private readonly isCancelled: () => boolean,
+  ) {
+    this.unmetNeeds = new Map(steps.map((step) => [step, step.needs.length]));
+  }
+
+  async play(): Promise<PlanResult | typeof WAITING> {
+    const recalled = this.steps.flatMap((step) => {
+      const ending = this.performer.recall(unitOf(step), step.tool);
+      return ending ? [{ step, ending }] : [];
+    });
+    for (const { step, ending } of recalled.toSorted((a, b) => a.ending.order - b.ending.order))
+      this.end(step, ending);
+    await this.runAll(this.unfinished().filter((step) => this.unmetNeeds.get(step) === 0));
+
+    if (this.isCancelled() && this.unfinished().length > 0) this.hasFailed = true;
+    if (!this.hasFailed) return this.unfinished().length > 0 ? WAITING : this.result();
+    if ((await this.abandonUnfinished()) === WAITING) return WAITING;
+    if (!this.isUnresolved && (await detached(() => this.compensate())) === WAITING) return WAITING;
+    return this.result();
+  }
+
+  private unfinished(): CheckedStep[] {
+    return this.steps.filter((step) => !this.endings.has(step));
+  }
+
+  private async runAll(steps: readonly CheckedStep[]): Promise<void> {
+    // Settled, not all: if the queue fails under one step, the others must not be left running unwatched.
+    const failure = (await Promise.allSettled(steps.map((step) => this.run(step)))).find(
+      ({ status }) => status === 'rejected',
+    );
+    if (failure) throw (failure as PromiseRejectedResult).reason;
+  }
+
+  private async run(step: CheckedStep): Promise<void> {
+    if (this.hasFailed || this.isCancelled()) return;
+    const { input } = step;
+    // Announced only if it really starts, and not each time that a waiting step is looked at.
+    const tool: Task = {
+      ...step.tool,
+      invoke: (args, options) => {
+        this.onStep(step, 'running');
+        return step.tool.invoke(args, options);
+      },
+    };
+    const ending = await this.performer.perform(unitOf(step), tool, () => [
+      typeof input === 'function' ? (input as (results: object) => unknown)(this.results) : input,
+    ]);
+    if (ending === WAITING) return;
+    const ready = this.end(step, ending);
+    this.onStep(step, this.outcomes.get(step)!.status, ending);
+    await this.runAll(ready);
+  }
+
+  /** Returns the steps that have no more need to wait for. */
+  private end(step: CheckedStep, ending: UnitEnding): CheckedStep[] {
+    this.endings.set(step, ending);
+    if (ending.ok) {
+      this.results[step.name] = ending.result;
+      this.outcomes.set(step, { status: 'succeeded', result: ending.result });
+    } else {
+      const isUnknown = ending.isInDoubt && !step.tool.idempotent;
+      this.outcomes.set(step, { status: isUnknown ? 'unknown' : 'failed', error: ending.error });
+      this.hasFailed ||= !step.optional;
+      this.isUnresolved ||= isUnknown && !step.optional;
+    }
+    for (const dependant of step.dependants)
+      this.unmetNeeds.set(dependant, this.unmetNeeds.get(dependant)! - 1);
+    return step.dependants.filter(
+      (dependant) => this.unmetNeeds.get(dependant) === 0 && !this.endings.has(dependant),
+    );
+  }
+
+  /** A step that awaits its callback is still running, and is waited for. */
+  private async abandonUnfinished(): Promise<typeof WAITING | undefined> {
+    for (const step of this.unfinished()) {
+      const ending = await this.performer.abandon(unitOf(step), step.tool);
+      if (ending === WAITING) return WAITING;
+      if (!ending) continue;
+      this.end(step, ending);
+      this.onStep(step, this.outcomes.get(step)!.status, ending);
+    }
+    return undefined;
+  }
+
+  private async compensate(): Promise<typeof WAITING | undefined> {
+    for (const [step, ending] of [...this.endings].toReversed()) {
+      const { compensate } = step;
+      if (!compensate || !(ending.ok || (ending.isInDoubt && step.tool.idempotent))) continue;
+
+      const unit = UNDO_PREFIX + step.name;
+      const recalled = this.performer.recall(unit, compensate);
+      const undoing =
+        recalled ??
+        (await this.performer.perform(unit, compensate, () => [
+          { input: ending.args[0], result: ending.ok ? ending.result : undefined },
+        ]));
+      if (undoing === WAITING) return WAITING;
+      const outcome: StepResult = undoing.ok
+        ? { status: 'compensated' }
+        : { status: 'compensation-failed', error: undoing.error };
+      this.outcomes.set(step, { ...this.outcomes.get(step), ...outcome });
+      if (!recalled) this.onStep(step, outcome.status, undoing);
+    }
+    return undefined;
+  }
+
+  private result(): PlanResult {
+    for (const step of this.unfinished()) this.onStep(step, 'skipped');
+    const isWhole = this.steps.every((step) => this.endings.get(step)?.ok);
+    return {
+      status: this.isUnresolved
+        ? 'unresolved'
+        : this.hasFailed
+          ? 'failed'
+          : isWhole
+            ? 'succeeded'
+            : 'partial',
+      steps: Object.fromEntries(
+        this.steps.map((step) => [step.name, this.outcomes.get(step) ?? { status: 'skipped' }]),
+      ),
+    };
+  }
+}

@@ -1,0 +1,76 @@
+import { isObservable, lastValueFrom } from 'rxjs';
+import { RefusalException, type Verdict } from '../../../core/src/index.js';
+import {
+  type Call,
+  type CallOptions,
+  causeChain,
+  currentScope,
+  FailureLog,
+  isRetryable,
+  type NextCall,
+  type Operation,
+  runInScope,
+} from '../../../core/src/internal.js';
+import type { ProvidedMethod } from '../../../nest/src/internal.js';
+import type { Ending, TaskFailure } from './task.js';
+
+/** Calls the method as any caller would, so that other libraries' decorators on it run too. */
+export async function invokeMethod(
+  { subject, method, operation }: ProvidedMethod,
+  args: readonly unknown[],
+  options: CallOptions,
+): Promise<{ readonly ending: Ending; readonly call: Call | undefined }> {
+  const nextCall: NextCall = { operation, options };
+  const { request, attempt, failures = new FailureLog() } = currentScope() ?? {};
+  try {
+    const result = await runInScope({ request, attempt, failures, nextCall }, () => {
+      const returned: unknown = Reflect.apply(
+        Reflect.get(subject, method.key) as () => unknown,
+        subject,
+        args,
+      );
+      return isObservable(returned) ? lastValueFrom(returned, { defaultValue: undefined }) : returned;
+    });
+    return { ending: { ok: true, result }, call: nextCall.call };
+  } catch (error) {
+    return { ending: failureOf(error, operation, nextCall.call), call: nextCall.call };
+  }
+}
+
+function failureOf(error: unknown, operation: Operation, call: Call | undefined): TaskFailure {
+  const verdict = (call ?? operation.runtime).judge(error);
+  const kind = call?.kindOf(error) ?? verdict.kind;
+  const isRefusal = causeChain(error).some((link) => link instanceof RefusalException);
+  // That retries were spent, here or further down, does not make a failure permanent.
+  const wasWorthRetrying =
+    isRetryable(verdict) || call?.isFinal === true || ['timeout', 'unavailable'].includes(verdict.category);
+  // The app's own "no" is its word that the step failed cleanly. A dependency's says nothing of earlier writes.
+  const isOwnRefusal = kind === 'business' && verdict.category === 'other';
+  const { delivery, isInDoubt, isSafe } = effectsOf(call, error, verdict);
+  return {
+    ok: false,
+    error,
+    kind,
+    delivery,
+    isTransient: kind === 'system' && (isRefusal || wasWorthRetrying),
+    mayRepeat: operation.idempotent || isSafe,
+    isInDoubt: isInDoubt && !isOwnRefusal,
+    retryAfterMs: isRefusal ? undefined : verdict.retryAfterMs,
+  };
+}
+
+function effectsOf(
+  call: Call | undefined,
+  error: unknown,
+  verdict: Verdict,
+): Pick<TaskFailure, 'delivery' | 'isInDoubt'> & { readonly isSafe: boolean } {
+  // With no failed call, another library's wrapper failed: before the method, or after it had succeeded.
+  if (!call?.failure) {
+    const delivery = call ? 'unknown' : verdict.delivery;
+    const isSafe = delivery !== 'unknown';
+    return { delivery, isSafe, isInDoubt: !isSafe && (call !== undefined || isRetryable(verdict)) };
+  }
+  const { ledger } = call.root;
+  const isSafe = call.attempts === 0 || !ledger.hazardOfRepeating(error, verdict);
+  return { delivery: isSafe ? call.delivery : 'unknown', isInDoubt: ledger.isInDoubt, isSafe };
+}

@@ -1,0 +1,28 @@
+import { brand, WrapperException } from '../../../core/src/internal.js';
+
+/** A tool failed, after any retries. It is classified and answered as its `cause` is. */
+export class ToolExecutionException extends WrapperException {
+  static {
+    brand(this, 'ToolExecutionException');
+  }
+
+  override readonly name = 'ToolExecutionException';
+  readonly tool: string;
+  /** The code that its cause is answered with. */
+  readonly code: string;
+  /** It is 0 if a policy refused the call. */
+  readonly attempts: number;
+  readonly elapsedMs: number;
+
+  constructor(facts: Pick<ToolExecutionException, 'tool' | 'code' | 'attempts' | 'elapsedMs' | 'cause'>) {
+    const { tool, code, attempts, elapsedMs, cause } = facts;
+    super(
+      `The tool "${tool}" failed with ${code} after ${attempts} ${attempts === 1 ? 'attempt' : 'attempts'}`,
+      { cause },
+    );
+    this.tool = tool;
+    this.code = code;
+    this.attempts = attempts;
+    this.elapsedMs = elapsedMs;
+  }
+}

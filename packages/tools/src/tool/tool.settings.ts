@@ -1,0 +1,77 @@
+import { z } from 'zod';
+import { ConfigurationError, type Duration, type PolicyOptions } from '../../../core/src/index.js';
+import {
+  boolean,
+  isObject,
+  limit,
+  parseOptions,
+  policyShape,
+  positiveDuration,
+  settingsObject,
+  settingsWith,
+} from '../../../core/src/internal.js';
+
+/** A tool's settings. In JSON each key may also be in snake_case, and `retry.delay` may be `initial_delay`. */
+export interface ToolSettings extends Omit<PolicyOptions, 'timeout'> {
+  /** Your word that running the tool twice does no harm. Default `false`. */
+  readonly idempotent?: boolean;
+  /** A bare duration limits each attempt. Default `'30s'`. */
+  readonly timeout?:
+    | Duration
+    | {
+        readonly attempt?: Duration;
+        readonly total?: Duration;
+        /** For every `createFetch` that the tool uses. */
+        readonly connect?: Duration;
+        readonly read?: Duration | false;
+      };
+  /** The tool only starts the work; `complete` or `fail` must end it within this time. */
+  readonly callback?: { readonly within: Duration };
+}
+
+const toolSchema = settingsObject({
+  ...policyShape,
+  idempotent: boolean,
+  timeout: z.preprocess(
+    (input) => (typeof input === 'object' ? input : { attempt: input }),
+    settingsObject({
+      attempt: positiveDuration,
+      total: positiveDuration,
+      connect: positiveDuration,
+      read: limit,
+    }),
+  ),
+  callback: settingsWith({ within: positiveDuration }, {}),
+});
+
+export type ParsedTool = z.output<typeof toolSchema>;
+
+const SYNONYMS: Readonly<Record<string, string>> = { initialDelay: 'delay' };
+
+export function parseToolSettings(input: unknown, place: string): ParsedTool {
+  const spellings = new Map<string, string>();
+  try {
+    return parseOptions(toolSchema, withOurNames(input, spellings, place), place);
+  } catch (error) {
+    if (!(error instanceof ConfigurationError)) throw error;
+    // The message should name the key as it was written.
+    const respell = (path: string): string => path.replaceAll(/\w+/g, (key) => spellings.get(key) ?? key);
+    throw new ConfigurationError(error.message.replaceAll(/(?<=: )[\w.]+(?= is )/g, respell));
+  }
+}
+
+function withOurNames(input: unknown, spellings: Map<string, string>, place: string): unknown {
+  if (!isObject(input) || typeof input === 'function' || Array.isArray(input)) return input;
+  const renamed = new Map<string, unknown>();
+  for (const [written, value] of Object.entries(input)) {
+    const camelCase = written.replaceAll(/_([a-z])/g, (_match, letter: string) => letter.toUpperCase());
+    const key = Object.hasOwn(SYNONYMS, camelCase) ? SYNONYMS[camelCase]! : camelCase;
+    if (renamed.has(key))
+      throw new ConfigurationError(
+        `${place}: ${spellings.get(key)} and ${written} are the same setting; keep one.`,
+      );
+    spellings.set(key, written);
+    renamed.set(key, withOurNames(value, spellings, place));
+  }
+  return Object.fromEntries(renamed);
+}
