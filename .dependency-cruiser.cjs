@@ -1,7 +1,17 @@
 // The shape of the source, which docs/architecture.md explains. Type imports count, and tests are free.
 const CORE = '^packages/core/src/';
 /** Each folder of core imports only those before it. */
-const CORE_LAYERS = ['time', 'errors', 'options', 'effects', 'pipeline', 'fleet', 'policies', 'assembly'];
+const CORE_LAYERS = [
+  'process',
+  'time',
+  'errors',
+  'options',
+  'effects',
+  'pipeline',
+  'fleet',
+  'policies',
+  'assembly',
+];
 const MAY_IMPORT = {
   core: [],
   http: ['core'],

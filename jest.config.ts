@@ -5,9 +5,10 @@ const config: Config = {
   testMatch: ['**/*.spec.ts'],
   // Only to catch a hang. The longest tests must fit on a slow, busy machine.
   testTimeout: 120_000,
+  moduleFileExtensions: ['js', 'mjs', 'cjs', 'json', 'ts', 'cts', 'node'],
   extensionsToTreatAsEsm: ['.ts'],
   transform: {
-    '\\.ts$': ['ts-jest', { useESM: true, tsconfig: 'tsconfig.json' }],
+    '\\.c?ts$': ['ts-jest', { useESM: true, tsconfig: 'tsconfig.json' }],
   },
   moduleNameMapper: {
     // @fastify/middie requires version 9, which is ESM only. Jest cannot do that before Node 24.9.
@@ -18,6 +19,7 @@ const config: Config = {
       '<rootDir>/packages/integrations/src/$1/index.ts',
     ],
     '^(\\.{1,2}/.*)\\.js$': '$1',
+    '^(\\./load-driver)\\.cjs$': '$1.cts',
   },
 };
 

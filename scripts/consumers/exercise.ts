@@ -4,6 +4,7 @@ import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import type { Type } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
+import { ResilienceService } from 'nestjs-breakwater';
 import { classify } from 'nestjs-breakwater/core';
 
 /** Runs the README's app against an inventory service that fails in several ways. */
@@ -30,6 +31,12 @@ export async function exercise(module: Type): Promise<void> {
 
     assert.equal(await (await get()).text(), '{"available":0}');
     assert.equal(script.length, 0);
+    // With no driver installed, nothing is loaded or wrapped.
+    const { watchers } = app.get(ResilienceService).audit();
+    assert.deepEqual(
+      watchers.filter((name) => ['pg', 'mysql2', 'ioredis'].includes(name)),
+      [],
+    );
     assert.equal(classify(new TypeError('x')).kind, 'programming');
   } finally {
     await app.close();

@@ -4,6 +4,8 @@ import type { CanActivate, INestApplication, Type } from '@nestjs/common';
 import type { DeadLetters, DeclaredError, ResilienceService } from 'nestjs-breakwater';
 import type { GuardedFetch } from 'nestjs-breakwater/http';
 import type { ToolExecutor } from 'nestjs-breakwater/tools';
+import type { Pool } from 'pg';
+import type { DataSource } from 'typeorm';
 
 export interface Stock {
   sku: string;
@@ -24,6 +26,9 @@ interface Api {
 
 export declare class Provider {
   protected readonly api: Api;
+  protected readonly dataSource: DataSource;
+  protected readonly db: Pool;
+  protected readonly mailer: { send(order: Order): Promise<void> };
   protected readonly http: HttpService;
   protected readonly tools: ToolExecutor;
 }

@@ -11,16 +11,22 @@ export { type GuardedFunction, inlineSpec, runFunction } from './assembly/inline
 export { type EffectiveSettings, POLICIES } from './assembly/policy-list.js';
 export { policySchema, policyShape } from './assembly/policy.options.js';
 export type { AppEvent } from './assembly/resilience-event.js';
-export { Activity } from './effects/activity.js';
+export {
+  deriveKey,
+  type IdempotencyKey,
+  type KeyHistory,
+  type KeyUse,
+  ownKey,
+} from './effects/keys/idempotency-keys.js';
+export { hashPayload } from './effects/keys/payload-hash.js';
+export { Activity } from './effects/ledger/activity.js';
 export {
   HttpRequest,
   isWriteMethod,
   REQUEST_LIMITS,
   type RequestLimits,
   wasDeclined,
-} from './effects/http-request.js';
-export { deriveKey, type IdempotencyKey, ownKey } from './effects/idempotency-keys.js';
-export { processWide } from './effects/process-wide.js';
+} from './effects/ledger/http-request.js';
 export { judge } from './errors/classify/classify.js';
 export { nestStatusOf, transportPayloadOf } from './errors/classify/thrown-by-app.js';
 export { brand } from './errors/exceptions/brand.js';
@@ -94,6 +100,7 @@ export {
 export { Limits } from './policies/rate-limit/rate-limit.policy.js';
 export { Retries } from './policies/retry/retries.js';
 export { DEFAULT_ATTEMPT_TIMEOUT_MS, type ParsedTimeout } from './policies/timeout/timeout.options.js';
+export { processWide } from './process/process-wide.js';
 export { now, startTimer } from './time/clock.js';
 export { toMilliseconds } from './time/duration.js';
 export { waitAtMost } from './time/wait-at-most.js';

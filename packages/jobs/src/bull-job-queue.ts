@@ -35,7 +35,15 @@ export class BullJobQueue implements JobQueue {
     this.deadLetters = new BullDeadLetters(this.bull, this.deadline);
   }
 
-  async submit({ ticket, kind, name, args, idempotencyKey, isDeferred }: JobRequest): Promise<void> {
+  async submit({
+    ticket,
+    kind,
+    name,
+    args,
+    idempotencyKey,
+    keyUses = [],
+    isDeferred,
+  }: JobRequest): Promise<void> {
     if (typeof ticket !== 'string' || ticket === '' || ticket.length > MAX_TICKET_LENGTH) {
       throw new ProgrammingException(
         `${name} cannot be queued: its ticket must be text of 1 to ${MAX_TICKET_LENGTH} characters.`,
@@ -51,6 +59,7 @@ export class BullJobQueue implements JobQueue {
       name,
       args: box(args),
       idempotencyKey,
+      keyUses,
       requestId,
     });
     const options = { jobId: jobIdOf(ticket), delay: isDeferred ? Math.ceil(this.settings.retry.delay) : 0 };

@@ -84,6 +84,7 @@ class AppJobs implements AttachedJobs {
       name,
       args: work.args,
       idempotencyKey,
+      keyUses: keys.uses,
       isDeferred: true,
     });
   }

@@ -15,6 +15,7 @@ import {
 import { callbackToken, newSecret, storeResult } from './callback.js';
 import type { JobsSettings } from './jobs.options.js';
 import type { Journal, UnitState } from './journal.js';
+import { keyHistoryOf } from './key-history.js';
 import { checkStorable } from './storable.js';
 import { reviveFailure, storeFailure } from './stored-failure.js';
 import { box, type StoredEnding, type StoredJob, unbox } from './stored-job.js';
@@ -78,6 +79,7 @@ export class DurablePerformer implements Performer {
       isDurable: true,
       idempotencyKey:
         this.job.kind === 'plan' ? deriveKey(this.job.idempotencyKey, unit) : this.job.idempotencyKey,
+      keyHistory: keyHistoryOf(this.job, this.journal, unit),
       callbackToken: state.secret && callbackToken(this.job.ticket, state.secret),
     });
     if (!ending.ok) return this.fail(unit, task, state, ending);
@@ -120,6 +122,7 @@ export class DurablePerformer implements Performer {
       at: Date.now(),
       args: args && box(args),
       secret,
+      keysByPayload: true,
     });
     return badInput;
   }

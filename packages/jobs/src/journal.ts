@@ -1,3 +1,4 @@
+import type { KeyUse } from '../../core/src/internal.js';
 import { UNDO_PREFIX } from '../../tools/src/internal.js';
 import type { Entry, StoredArgs, StoredEnding } from './stored-job.js';
 
@@ -31,7 +32,12 @@ export interface Log {
  */
 export class Journal {
   readonly units = new Map<string, UnitState>();
+  /** By unit, the idempotency keys that its rounds have sent. */
+  readonly keyUses = new Map<string, KeyUse[]>();
+  /** The units that a run with numbered keys has begun. They keep those, also through a replay. */
+  readonly numberedUnits = new Set<string>();
   length = 0;
+  wasReplayed = false;
   /** The latest death, and whether it still stands. */
   death: (EntryOf<'died'> & { readonly index: number; isReplayed?: boolean }) | undefined;
 
@@ -65,10 +71,17 @@ export class Journal {
     if (entry.type === 'died') this.death = { ...entry, index };
     else if (entry.type === 'replayed') this.replay(entry);
     else if (entry.type === 'began') this.begin(entry);
+    else if (entry.type === 'keyed') this.noteKey(entry);
     else this.report(entry, index);
   }
 
-  private begin({ unit, run, at, args, secret }: EntryOf<'began'>): void {
+  private noteKey({ of: unit, target, key, change }: EntryOf<'keyed'>): void {
+    if (!this.keyUses.has(unit)) this.keyUses.set(unit, []);
+    this.keyUses.get(unit)!.push({ target, key, change });
+  }
+
+  private begin({ unit, run, at, args, secret, keysByPayload }: EntryOf<'began'>): void {
+    if (!keysByPayload) this.numberedUnits.add(unit);
     const state = this.units.get(unit) ?? { since: at, args, secret, rounds: 0, wasInDoubt: false };
     this.units.set(unit, state);
     if (state.openRun !== undefined && state.openRun !== run) state.wasInDoubt = true;
@@ -93,6 +106,9 @@ export class Journal {
   private replay({ death }: EntryOf<'replayed'>): void {
     if (this.death?.index !== death || this.death.isReplayed) return;
     this.death.isReplayed = true;
+    this.wasReplayed = true;
+    // A person has found that the work was not done, so a new payload is no second try.
+    this.keyUses.clear();
     const isUndoing = [...this.units.keys()].some((unit) => unit.startsWith(UNDO_PREFIX));
     for (const [unit, { ended }] of this.units) {
       const hasSucceeded = ended !== undefined && !('failure' in ended.ending);

@@ -1,4 +1,5 @@
 // What is written to Redis. A change here needs a new FORMAT, and the old ones must still be read.
+import type { KeyUse } from '../../core/src/internal.js';
 import type { JobKind, StoredFailure } from '../../nest/src/internal.js';
 
 export const FORMAT = 1;
@@ -14,6 +15,8 @@ export interface StoredJob {
   readonly name: string;
   readonly args: StoredArgs;
   readonly idempotencyKey: string;
+  /** The idempotency keys that a deferred call had sent. It is missing where they were numbered. */
+  readonly keyUses?: readonly KeyUse[];
   readonly requestId?: string;
 }
 
@@ -29,7 +32,11 @@ export type Entry =
       readonly at: number;
       readonly args?: StoredArgs;
       readonly secret?: string;
+      /** Missing if the run numbered its idempotency keys. */
+      readonly keysByPayload?: true;
     }
+  // It has no `unit`, so that a worker which does not know the type passes over it.
+  | ({ readonly type: 'keyed'; readonly of: string } & KeyUse)
   | {
       readonly type: 'postponed';
       readonly unit: string;

@@ -1,5 +1,7 @@
 // What can only be seen from outside a real process.
 import { expect, it } from '@jest/globals';
+import { afterTest } from '../../../libs/test-kit/src/fixtures.js';
+import { describeWithPostgres, startPostgres } from '../../../libs/test-kit/src/postgres.js';
 import { runProcess } from '../../../libs/test-kit/src/processes.js';
 
 it('makes no Error for a call that succeeds, and no AbortController unless its signal is read', async () => {
@@ -30,5 +32,32 @@ it('has nothing to keep it alive when the app closes during a backoff', async ()
     failure: 'BUSY',
     timersInBackoff: 1,
     timersAfterClose: 0,
+  });
+});
+
+it('holds none of 300 keyed requests of 1 MB', async () => {
+  expect(await runProcess('keyed-uploads')).toBeLessThan(20_000_000);
+});
+
+describeWithPostgres('the watchers', () => {
+  it.each([
+    ['esm', 'alone'],
+    ['commonjs', 'alone'],
+    ['commonjs', 'traced'],
+  ])('work in %s, %s, change no result, and stop with the last app', async (format, company) => {
+    const postgres = await startPostgres();
+    afterTest(() => postgres.stop());
+    expect(await runProcess('watchers', format, company, String(postgres.port))).toEqual({
+      unwatched: { runs: 3, watchers: ['http', 'http2'] },
+      watched: {
+        runs: 1,
+        watchers: ['http', 'http2', 'pg', 'postgres.js', 'mysql2', 'ioredis', 'node-redis', 'mongoose'],
+      },
+      results: { promise: 1, callback: 2, options: 3, submitted: 4, error: '42601' },
+      isTraced: company === 'traced',
+      wrappedWithOneAppLeft: true,
+      wrappedAfterwards: false,
+      listensAfterwards: false,
+    });
   });
 });

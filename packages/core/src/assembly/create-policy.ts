@@ -1,6 +1,7 @@
 import type { Classifier } from '../errors/classify/classifier.js';
 import { classifierList } from '../options/classifiers.js';
 import { parseOptions, settingsObject } from '../options/parse-options.js';
+import { boolean } from '../options/values.js';
 import type { WarningLogger } from '../pipeline/warnings.js';
 import { buildOperation } from './build-operation.js';
 import { createRuntime, type ResilienceSnapshot, snapshotOf } from './create-runtime.js';
@@ -19,6 +20,8 @@ export interface CreatePolicyOptions<Substitute = never> extends InlinePolicyOpt
   readonly logger?: WarningLogger;
   /** Your own rules for what an error is. They run before the built-in ones. */
   readonly classifiers?: readonly Classifier[];
+  /** `false` leaves database drivers unwatched. Default `true`. */
+  readonly watch?: boolean;
 }
 
 /** A set of policies with its own state. Make it once, and use it for every call to the dependency. */
@@ -35,11 +38,16 @@ export interface Policy<Substitute = never> {
 export function createPolicy<Substitute = never>({
   logger = console,
   classifiers,
+  watch,
   ...options
 }: CreatePolicyOptions<Substitute>): Policy<Substitute> {
   const runtime = createRuntime(
     logger,
-    parseOptions(settingsObject({ classifiers: classifierList }), { classifiers }, 'createPolicy'),
+    parseOptions(
+      settingsObject({ classifiers: classifierList, watch: boolean }),
+      { classifiers, watch },
+      'createPolicy',
+    ),
   );
   const operation = buildOperation(runtime, inlineSpec(options, 'createPolicy'));
   return {

@@ -1,4 +1,4 @@
-import { Ledger } from '../effects/ledger.js';
+import { Ledger } from '../effects/ledger/ledger.js';
 import { FailureLog } from '../errors/failure/failure-log.js';
 import { now, startTimer } from '../time/clock.js';
 import type { Call } from './call.js';
@@ -111,6 +111,11 @@ export class Attempt implements Scope {
   limit(ms: number, onExpiry: () => void): void {
     this.expiresAt = this.call.now() + ms;
     this.stopTimer = startTimer(ms, onExpiry);
+  }
+
+  /** The same with no deadline: the attempt may run on. */
+  remind(ms: number, onDue: () => void): void {
+    this.stopTimer = startTimer(ms, onDue);
   }
 
   /** It has its outcome, so its own time limit is over. */

@@ -3,8 +3,9 @@ import {
   type IdempotencyKey,
   IdempotencyKeys,
   type KeyRequest,
+  type KeyUse,
   ownKey,
-} from '../effects/idempotency-keys.js';
+} from '../effects/keys/idempotency-keys.js';
 import type { Attempt } from './attempt.js';
 import type { Call } from './call.js';
 
@@ -22,6 +23,10 @@ export class CallKeys {
 
   get own(): IdempotencyKey {
     return (this.key ??= this.makeKey());
+  }
+
+  get uses(): KeyUse[] {
+    return this.all.uses;
   }
 
   /** Hands the key to code that may send it anywhere. */

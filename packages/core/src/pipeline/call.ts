@@ -1,5 +1,5 @@
-import { Activity } from '../effects/activity.js';
-import type { LedgerOwner } from '../effects/ledger.js';
+import { Activity } from '../effects/ledger/activity.js';
+import type { LedgerOwner } from '../effects/ledger/ledger.js';
 import type { RefusalException } from '../errors/exceptions/refusal.exception.js';
 import { withoutStack } from '../errors/exceptions/without-stack.js';
 import type { FailureRecord } from '../errors/failure/failure-log.js';

@@ -1,4 +1,4 @@
-import { hasSpentStream } from '../effects/spent-stream.js';
+import { hasSpentStream } from '../effects/ledger/spent-stream.js';
 import { ProgrammingException } from '../errors/exceptions/programming.exception.js';
 import { toVerdict, type Verdict } from '../errors/verdict/verdict.js';
 import type { Attempt } from './attempt.js';

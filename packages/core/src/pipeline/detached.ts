@@ -1,5 +1,5 @@
 import { types } from 'node:util';
-import { Activity } from '../effects/activity.js';
+import { Activity } from '../effects/ledger/activity.js';
 import { currentLedger, currentScope, runInScope } from './scope.js';
 
 /**

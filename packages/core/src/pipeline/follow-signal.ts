@@ -1,4 +1,4 @@
-import { processWide } from '../effects/process-wide.js';
+import { processWide } from '../process/process-wide.js';
 
 interface Followers {
   readonly callbacks: Set<() => void>;

@@ -1,4 +1,4 @@
-import { type Hazard, writeHazard } from '../effects/hazard.js';
+import { type Hazard, writeHazard } from '../effects/ledger/hazard.js';
 import type { DescribeArgs } from '../errors/failure/argument-shapes.js';
 import { firstFound } from '../errors/verdict/table.js';
 import type { Abort, Attempt } from './attempt.js';

@@ -1,10 +1,10 @@
-import { processWide } from '../effects/process-wide.js';
 import { describeArguments } from '../errors/failure/argument-shapes.js';
 import type { FailureContext } from '../errors/failure/failure-context.js';
 import type { FailureRecord } from '../errors/failure/failure-log.js';
 import { firstFound } from '../errors/verdict/table.js';
 import { causeChain, isObject } from '../errors/verdict/thrown-value.js';
 import { worstDelivery } from '../errors/verdict/verdict.js';
+import { processWide } from '../process/process-wide.js';
 import type { Call } from './call.js';
 import type { CallEvent } from './events.js';
 import { currentScope } from './scope.js';

@@ -1,4 +1,5 @@
-import { Waits } from '../effects/waits.js';
+import { Waits } from '../effects/ledger/waits.js';
+import { barCallersTransactions } from '../effects/sql/transaction.js';
 import { worstDelivery } from '../errors/verdict/verdict.js';
 import type { Attempt } from './attempt.js';
 import type { CallEvent } from './events.js';
@@ -61,7 +62,8 @@ function noteFailedRun(attempt: Attempt, error: unknown): void {
   const { call, ledger, aborted, number, elapsedMs } = attempt;
   attempt.settle();
   attempt.failure = { error };
-  if (aborted) call.passedOn = undefined;
+  call.passedOn = undefined;
+  if (aborted) barCallersTransactions(ledger);
   else traceFailure(attempt, error);
 
   const verdict = call.judge(error);

@@ -1,5 +1,5 @@
-import { httpWatcher } from '../effects/http.watcher.js';
-import { Watching } from '../effects/watching.js';
+import { watchersFor } from '../effects/watchers/watcher-list.js';
+import { Watching } from '../effects/watchers/watching.js';
 import type { Classifier } from '../errors/classify/classifier.js';
 import { judge } from '../errors/classify/classify.js';
 import { ConfigurationError } from '../errors/exceptions/configuration-error.js';
@@ -54,7 +54,7 @@ export class Runtime<Settings = object> {
     this.defaults = settings.defaults ?? {};
     this.policies = new Map(Object.entries(settings.policies ?? {}));
     this.warnings = new Warnings(logger);
-    this.watching = new Watching([httpWatcher], watchContext);
+    this.watching = new Watching(watchersFor(settings.watch !== false), watchContext);
     this.classifier =
       settings.classifiers &&
       firstOpinionOf(settings.classifiers, (index, fault) => this.passOver(index, fault));

@@ -1,8 +1,8 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
-import type { Ledger } from '../effects/ledger.js';
-import { processWide } from '../effects/process-wide.js';
-import type { WatchContext } from '../effects/watcher.js';
+import type { Ledger } from '../effects/ledger/ledger.js';
+import type { WatchContext } from '../effects/watchers/watcher.js';
 import type { FailureLog } from '../errors/failure/failure-log.js';
+import { processWide } from '../process/process-wide.js';
 import type { Attempt } from './attempt.js';
 import type { Flag } from './flag.js';
 import type { NextCall } from './work.js';
@@ -50,10 +50,13 @@ export function currentLedger(): Ledger | undefined {
 export const watchContext: WatchContext = {
   ledger: currentLedger,
   requestId: currentRequestId,
-  bind(callback) {
+  bind(callback, before) {
     const scope = currentScope();
     return function (this: unknown, ...args) {
-      return runInScope(scope, () => callback.apply(this, args));
+      before?.(...args);
+      return scope === currentScope()
+        ? callback.apply(this, args)
+        : runInScope(scope, () => callback.apply(this, args));
     };
   },
 };

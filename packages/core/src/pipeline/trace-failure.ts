@@ -1,4 +1,3 @@
-import { processWide } from '../effects/process-wide.js';
 import { nestStatusOf } from '../errors/classify/thrown-by-app.js';
 import { SystemException } from '../errors/exceptions/system.exception.js';
 import type { FailureRecord } from '../errors/failure/failure-log.js';
@@ -6,6 +5,7 @@ import { firstFound } from '../errors/verdict/table.js';
 import { causeChain, causeOf, isObject, read } from '../errors/verdict/thrown-value.js';
 import { type Delivery, worstDelivery } from '../errors/verdict/verdict.js';
 import { INTERRUPTED } from '../errors/verdict/verdicts.js';
+import { processWide } from '../process/process-wide.js';
 import type { Attempt } from './attempt.js';
 import type { Call } from './call.js';
 

@@ -1,6 +1,6 @@
 import { readText } from '../errors/verdict/thrown-value.js';
+import { LRUCache } from '../process/lru-cache.js';
 import { now } from '../time/clock.js';
-import { LRUCache } from './lru-cache.js';
 import { currentRequestId } from './scope.js';
 
 /** Where warnings go. */

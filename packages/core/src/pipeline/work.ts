@@ -1,4 +1,4 @@
-import type { KeyHistory } from '../effects/idempotency-keys.js';
+import type { KeyHistory } from '../effects/keys/idempotency-keys.js';
 import type { Attempt } from './attempt.js';
 import type { Call } from './call.js';
 import type { Operation } from './operation.js';

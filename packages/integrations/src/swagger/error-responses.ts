@@ -42,7 +42,7 @@ type Format = (typeof FORMATS)[keyof typeof FORMATS];
 
 /**
  * Returns a copy of the document in which every operation has the envelope as its default response, and a
- * response per status for the codes in its `@ApiErrors`. Admission the `format` that the app answers in.
+ * response per status for the codes in its `@ApiErrors`. Pass the `format` that the app answers in.
  */
 export function addErrorResponses(
   document: OpenAPIObject,

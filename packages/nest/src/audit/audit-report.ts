@@ -48,6 +48,8 @@ export class AuditReport {
     readonly findings: readonly Finding[],
     readonly checks: readonly Check[],
     readonly operations: readonly AuditedOperation[],
+    /** The clients whose requests and statements a retry can see. */
+    readonly watchers: readonly string[],
     /** For each operation, what each policy says of it. */
     private readonly cells: readonly (readonly Pick<StageAudit, 'title' | 'summary'>[])[],
   ) {}
@@ -64,6 +66,8 @@ export class AuditReport {
       ),
       '## Findings',
       findings.length > 0 ? table(['Rule', 'Operation', 'Finding'], findings) : 'None.',
+      '## Watchers',
+      this.watchers.join(', '),
       '## Operations',
       table(
         ['Operation', ...(this.cells[0] ?? []).map(({ title }) => title)],

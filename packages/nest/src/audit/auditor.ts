@@ -80,6 +80,7 @@ export class Auditor {
       findings,
       checks,
       operations,
+      this.runtime.watching.active,
       methods.map(({ operation }) => auditsOf(operation)),
     );
   }

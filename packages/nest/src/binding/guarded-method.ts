@@ -22,6 +22,9 @@ export class GuardedMethod {
   /** From the top decorator down. */
   readonly declarations: Declaration[] = [];
   warnedUnbound = false;
+  /** What the policies run: the method, inside any other library's decorators that stand below our topmost. */
+  body: Method;
+  private wrapper: Method | undefined;
   private invoker: Invoker | undefined;
 
   private constructor(
@@ -29,9 +32,11 @@ export class GuardedMethod {
     readonly host: object,
     readonly key: string | symbol,
     readonly original: Method,
-  ) {}
+  ) {
+    this.body = original;
+  }
 
-  /** The method's record. The first decorator to ask wraps the method. */
+  /** The method's record. Each decorator moves the policies up to where it stands. */
   static of(
     host: object,
     key: string | symbol,
@@ -40,7 +45,6 @@ export class GuardedMethod {
   ): GuardedMethod {
     const known = declaredOn(host);
     const existing = known.find((method) => method.key === key);
-    if (existing) return existing;
 
     if (typeof descriptor?.value !== 'function') {
       const place = key === undefined ? classNameOf(host) : `${classNameOf(host)}.${String(key)}`;
@@ -48,8 +52,9 @@ export class GuardedMethod {
         `@${decorator} on ${place}: that is not a method; decorate an async method.`,
       );
     }
-    const method = new GuardedMethod(host, key, descriptor.value as Method);
-    descriptor.value = method.wrap();
+    const method = existing ?? new GuardedMethod(host, key, descriptor.value as Method);
+    descriptor.value = method.wrap(descriptor.value as Method);
+    if (existing) return existing;
     if (known.length === 0) makeBindable(host);
     Reflect.defineMetadata(GUARDED_METHODS, [...known, method], host);
     return method;
@@ -65,19 +70,26 @@ export class GuardedMethod {
     this.declarations.unshift(declaration);
   }
 
-  private wrap(): Method {
+  wrap(body: Method): Method {
+    if (body === this.wrapper) return body;
+    // An earlier wrapper is now inside the body, and only passes the call on.
     const invoke = (self: unknown, args: unknown[]): unknown =>
-      (this.invoker ??= invokerFor(this))(bindingOf(self, this.host), self, args);
+      this.wrapper === wrapper
+        ? (this.invoker ??= invokerFor(this))(bindingOf(self, this.host), self, args)
+        : body.apply(self, args);
     function wrapper(this: unknown, ...args: unknown[]): unknown {
       return invoke(this, args);
     }
 
     const { original } = this;
     Object.defineProperties(wrapper, { name: { value: original.name }, length: { value: original.length } });
-    for (const key of Reflect.getOwnMetadataKeys(original)) {
-      Reflect.defineMetadata(key, Reflect.getOwnMetadata(key, original), wrapper);
+    for (const source of [this.wrapper ?? original, body]) {
+      for (const key of Reflect.getOwnMetadataKeys(source))
+        Reflect.defineMetadata(key, Reflect.getOwnMetadata(key, source), wrapper);
     }
-    return Object.assign(wrapper, original);
+    this.body = body;
+    this.wrapper = wrapper;
+    return Object.assign(wrapper, body);
   }
 }
 

@@ -14,7 +14,7 @@ export function invokerFor(method: GuardedMethod): Invoker {
   if (typeof read(declared, 'prototype', 'subscribe') === 'function') {
     return (binding, self, args) =>
       guardObservable(() => binding.operationOf(method), {
-        method: method.original,
+        method: method.body,
         self,
         args,
         owner: binding.owner,
@@ -22,7 +22,7 @@ export function invokerFor(method: GuardedMethod): Invoker {
   }
   const isPromise =
     types.isAsyncFunction(method.original) || typeof read(declared, 'prototype', 'then') === 'function';
-  return isPromise ? promiseInvoker(method, method.original) : undeclaredInvoker(method);
+  return isPromise ? promiseInvoker(method, method.body) : undeclaredInvoker(method);
 }
 
 class PromiseWork implements Work {
@@ -70,7 +70,7 @@ function undeclaredInvoker(method: GuardedMethod): Invoker {
     );
   };
   const invoke = promiseInvoker(method, function (this: unknown, ...args) {
-    const result = method.original.apply(this, args);
+    const result = method.body.apply(this, args);
     seen = isObservable(result) ? 'observable' : 'promise';
     return seen === 'promise' ? result : refuse();
   });

@@ -36,6 +36,11 @@ export function isEntryPoint(handler: object): boolean {
   );
 }
 
+/** A microservice's handler for a message that has an answer, as opposed to an event. */
+export function answersMessage(handler: object): boolean {
+  return Reflect.getMetadata('microservices:handler_type', handler) === 1;
+}
+
 export function isReadRoute(method: MethodPlace): boolean {
   const requestMethod = requestMethodOf(method);
   return requestMethod === RequestMethod.GET || requestMethod === RequestMethod.HEAD;

@@ -6,10 +6,11 @@ import {
   type NestInterceptor,
   Optional,
 } from '@nestjs/common';
-import { Observable } from 'rxjs';
+import { finalize, Observable } from 'rxjs';
 import { currentScope, runInScope, type Scope } from '../../../core/src/internal.js';
+import { answersMessage } from '../compat/route-metadata.js';
 import { FailureReporter } from '../errors/failure-reporter.js';
-import { openScope } from '../request/entry-scope.js';
+import { MessageScope, openScope } from '../request/entry-scope.js';
 import { HttpExchange } from '../request/http-exchange.js';
 import { RouteGate } from '../routes/route-gate.js';
 import type { Route } from '../routes/route-table.js';
@@ -46,11 +47,20 @@ export class ResilienceInterceptor implements NestInterceptor {
     route: Route | undefined,
   ): Observable<unknown> {
     const scope = openScope(context);
+    if (scope instanceof MessageScope && scope.host === context && hasClient(context)) {
+      scope.isAwaited = true;
+      return handleIn(scope, next).pipe(finalize(() => (scope.isAwaited = false)));
+    }
+
     const results = handleIn(scope, next);
     const { reporter } = this;
     if (!reporter || reporter.options.filter === false || !(scope instanceof HttpExchange)) return results;
     return route?.isEndless ? watchEvents(results, scope, reporter) : results;
   }
+}
+
+function hasClient(context: ExecutionContext): boolean {
+  return context.getType<string>() === 'graphql' || answersMessage(context.getHandler());
 }
 
 function handleIn(scope: Scope, next: CallHandler): Observable<unknown> {

@@ -37,6 +37,8 @@ export interface ResilienceModuleOptions {
   readonly store?: Store;
   /** The queue for submitted and deferred calls: `bullJobs()` from `/jobs`. Default: none. */
   readonly jobs?: Jobs;
+  /** `false` leaves database drivers unwatched, so that a retry knows nothing of statements and transactions. Default `true`. */
+  readonly watch?: boolean;
   /** Allows `ResilienceService.chaos.inject`. Default `false`. */
   readonly chaos?: boolean;
   /** Installs a global `ValidationPipe` that reports full field paths. Default `false`. */
@@ -68,6 +70,7 @@ const moduleSchema = settingsObject({
   shedding: sheddingSchema,
   store: storeOption,
   jobs: jobsOption,
+  watch: boolean,
   chaos: boolean,
   validation: option('use true, false or the options of a ValidationPipe', (input) =>
     isObject(input) ? (input as ValidationPipeOptions) : toBoolean(input),

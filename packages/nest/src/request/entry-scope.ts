@@ -3,8 +3,10 @@ import { callMethod, currentScope, read, type Scope } from '../../../core/src/in
 import { exchangeOf, knownExchangeOf } from './http-exchange.js';
 import { REQUEST_ID_HEADER, RequestScope } from './request-scope.js';
 
-/** The scope of one message or gateway event. */
-class MessageScope extends RequestScope {
+/** The scope of one message, gateway event, or GraphQL operation over a WebSocket. */
+export class MessageScope extends RequestScope {
+  isAwaited = false;
+
   constructor(
     readonly host: ArgumentsHost,
     offeredId?: unknown,
@@ -19,14 +21,19 @@ function messageScopeOf(host: ArgumentsHost, offeredId?: unknown): Scope {
   return scope instanceof MessageScope && scope.host === host ? scope : new MessageScope(host, offeredId);
 }
 
+/** A server with a context of its own may not pass on the HTTP request, which then shows only in the running scope. */
+function graphqlScopeOf(host: ArgumentsHost): Scope {
+  const scope = currentScope();
+  return scope?.request?.isAwaited ? scope : messageScopeOf(host);
+}
+
 /** The scope for a handler that is about to run. */
 export function openScope(host: ArgumentsHost): Scope {
   switch (host.getType<string>()) {
     case 'http':
       return exchangeOf(host.getArgByIndex(0), host.getArgByIndex(1));
     case 'graphql':
-      return knownExchangeOf(read(host.getArgByIndex(2), 'req')) ?? currentScope() ?? new RequestScope();
-
+      return knownExchangeOf(read(host.getArgByIndex(2), 'req')) ?? graphqlScopeOf(host);
     case 'rpc':
       return messageScopeOf(host, offeredIdIn(host.getArgByIndex(1)));
     case 'ws':

@@ -1,3 +1,4 @@
+import type { KeyUse } from '../../../core/src/internal.js';
 import type { JobKind } from '../../../nest/src/internal.js';
 
 export interface JobRequest {
@@ -6,6 +7,8 @@ export interface JobRequest {
   readonly name: string;
   readonly args: readonly unknown[];
   readonly idempotencyKey: string;
+  /** The keys that it has already sent. */
+  readonly keyUses?: readonly KeyUse[];
   /** It has just failed, so its first run should wait. */
   readonly isDeferred?: boolean;
 }

@@ -49,9 +49,12 @@ export function recogniseGrpc(error: object): FullVerdict | undefined {
   const details = readText(error, 'details');
   if (details === undefined || !isObject(read(error, 'metadata'))) return undefined;
   const status = readInteger(error, 'code');
-  if (status === Status.UNAVAILABLE && NEVER_CONNECTED.test(details)) return UNREACHABLE;
-  // The client gives this status to an answer that is too large, after the work was done.
-  if (status === Status.RESOURCE_EXHAUSTED && details.includes('larger than max')) return BAD_ANSWER;
+  // A server can pass on these words from a call of its own, but then its headers come with them.
+  const hasHeaders = Object.keys(callMethod(read(error, 'metadata'), 'getMap') ?? {}).length > 0;
+  if (status === Status.UNAVAILABLE && NEVER_CONNECTED.test(details) && !hasHeaders) return UNREACHABLE;
+  // The client gives this status to an answer that is too large, or a stream that was reset, after the work was done.
+  if (status === Status.RESOURCE_EXHAUSTED && details.includes('larger than')) return BAD_ANSWER;
+  if (status === Status.RESOURCE_EXHAUSTED && details.startsWith('Bandwidth exhausted')) return INTERRUPTED;
   const found = byStatus(status);
   const isFinal = read(callMethod(read(error, 'metadata'), 'get', 'x-should-retry'), 0) === 'false';
   return found && isFinal ? { ...found, decision: 'NON_RETRYABLE', isFinal } : found;

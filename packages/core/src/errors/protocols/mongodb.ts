@@ -1,11 +1,10 @@
 import { firstFound, table } from '../verdict/table.js';
-import { callMethod, namesOf, read, readInteger } from '../verdict/thrown-value.js';
+import { callMethod, isObject, namesOf, read, readInteger } from '../verdict/thrown-value.js';
 import type { FullVerdict } from '../verdict/verdict.js';
 import {
   BAD_COMMAND,
   BROKEN,
   CONFLICTED,
-  CONNECT_TIMEOUT,
   CONTENDED,
   INTERRUPTED,
   LOCKED_OUT,
@@ -38,8 +37,9 @@ const byServerCode = table<number>(
 );
 
 const byClass = table<string>(
-  [UNREACHABLE, ['MongoServerSelectionError', 'MongooseServerSelectionError', 'MongoPoolClearedError']],
-  [CONNECT_TIMEOUT, ['MongoWaitQueueTimeoutError']],
+  // The driver also throws these from its own retry of a write whose answer it lost.
+  [INTERRUPTED, ['MongoServerSelectionError', 'MongooseServerSelectionError', 'MongoPoolClearedError']],
+  [TIMED_OUT, ['MongoWaitQueueTimeoutError']],
   [TIMED_OUT, ['MongoNetworkTimeoutError', 'MongoOperationTimeoutError']],
   [INTERRUPTED, ['MongoNetworkError', 'PoolClearedOnNetworkError']],
   [MISUSE, ['MongoAPIError', 'MongoParseError']],
@@ -54,11 +54,16 @@ export function recogniseMongodb(error: object): FullVerdict | undefined {
   if (!names.some((name) => name.startsWith('Mongo'))) return undefined;
   if (hasLabel(error, 'UnknownTransactionCommitResult')) return INTERRUPTED;
 
+  const wasNeverConnected = isObject(read(error, 'reason')) && !read(error, 'reason', 'commonWireVersion');
+  if (wasNeverConnected && names.some((name) => name.endsWith('ServerSelectionError'))) return UNREACHABLE;
+
   const found = firstFound(names, byClass) ?? byServerCode(readInteger(error, 'code'));
   // The driver's word that the transaction did not commit, and may be run again.
   if (hasLabel(error, 'TransientTransactionError')) {
     return { ...CONFLICTED, countsAgainstBreaker: found?.countsAgainstBreaker ?? false };
   }
+  // A refusal for now may be the answer to that retry too.
+  if (found === TURNED_AWAY && !hasLabel(error, 'NoWritesPerformed')) return INTERRUPTED;
   // The earlier writes of a batch stand.
   const isBatch = names.some((name) => name.endsWith('BulkWriteError'));
   return found && isBatch ? { ...found, delivery: 'unknown' } : found;

@@ -1,5 +1,5 @@
 import { table } from '../verdict/table.js';
-import { readInteger, readText } from '../verdict/thrown-value.js';
+import { readDriverMessage, readInteger, readText } from '../verdict/thrown-value.js';
 import type { FullVerdict } from '../verdict/verdict.js';
 import {
   BAD_COMMAND,
@@ -46,10 +46,11 @@ export const byMysqlNumber = table<number>(
 /** What the mysql2 client throws by itself, by code or by message. */
 // prettier-ignore
 const byClientError = table<string>(
-  [INTERRUPTED, ['PROTOCOL_CONNECTION_LOST']],
+  // The last two come from a ROLLBACK after a lost COMMIT, and then hide its error.
+  [INTERRUPTED, ['PROTOCOL_CONNECTION_LOST', 'PROTOCOL_ENQUEUE_AFTER_FATAL_ERROR',
+    "Can't add new command when connection is in closed state"]],
   [TIMED_OUT, ['PROTOCOL_SEQUENCE_TIMEOUT']],
-  [UNREACHABLE, ['PROTOCOL_ENQUEUE_AFTER_FATAL_ERROR', 'POOL_NONEONLINE', 'No connections available.',
-    'Queue limit reached.', "Can't add new command when connection is in closed state"]],
+  [UNREACHABLE, ['POOL_NONEONLINE', 'No connections available.', 'Queue limit reached.']],
   [UNTRUSTED, ['HANDSHAKE_NO_SSL_SUPPORT', 'HANDSHAKE_SSL_ERROR']],
   [MISUSE, ['POOL_NOEXIST', 'Pool is closed.']],
 );
@@ -57,5 +58,5 @@ const byClientError = table<string>(
 export function recogniseMysql(error: object): FullVerdict | undefined {
   const state = readText(error, 'sqlState');
   if (state !== undefined) return byMysqlNumber(readInteger(error, 'errno')) ?? judgeSqlState(state);
-  return byClientError(readText(error, 'code')) ?? byClientError(readText(error, 'message'));
+  return byClientError(readText(error, 'code')) ?? byClientError(readDriverMessage(error));
 }

@@ -1,5 +1,5 @@
 import { table } from '../verdict/table.js';
-import { readText } from '../verdict/thrown-value.js';
+import { readDriverMessage, readText } from '../verdict/thrown-value.js';
 import type { FullVerdict } from '../verdict/verdict.js';
 import {
   ABORTED_TRANSACTION,
@@ -46,12 +46,21 @@ const byState = table<string>(
 const byMessage = table<string>(
   [CONNECT_TIMEOUT, ['timeout exceeded when trying to connect', 'timeout expired',
     'Connection terminated due to connection timeout']],
-  [UNREACHABLE, ['Client has encountered a connection error and is not queryable']],
-  [INTERRUPTED, ['Connection terminated unexpectedly', 'Connection terminated']],
+  // The last comes from a ROLLBACK after a lost COMMIT, and then hides its error.
+  [INTERRUPTED, ['Connection terminated unexpectedly', 'Connection terminated',
+    'Client has encountered a connection error and is not queryable']],
   [TIMED_OUT, ['Query read timeout']],
   [UNTRUSTED, ['The server does not support SSL connections']],
   [MISUSE, ['Client was closed and is not queryable', 'Cannot use a pool after calling end on the pool',
     'Client has already been connected. You cannot reuse a client.']],
+);
+
+/** What postgres.js throws by itself. */
+const byClientCode = table<string>(
+  [INTERRUPTED, ['CONNECTION_CLOSED', 'CONNECTION_DESTROYED']],
+  [CONNECT_TIMEOUT, ['CONNECT_TIMEOUT']],
+  [TIMED_OUT, ['QUERY_TIMEOUT']],
+  [MISUSE, ['CONNECTION_ENDED', 'UNDEFINED_VALUE', 'NOT_TAGGED_CALL', 'MAX_PARAMETERS_EXCEEDED']],
 );
 
 export function judgeSqlState(state: string | undefined, message = ''): FullVerdict | undefined {
@@ -63,6 +72,8 @@ export function judgeSqlState(state: string | undefined, message = ''): FullVerd
 }
 
 export function recognisePostgres(error: object): FullVerdict | undefined {
-  const message = readText(error, 'message');
-  return readText(error, 'severity') ? judgeSqlState(readText(error, 'code'), message) : byMessage(message);
+  const message = readDriverMessage(error);
+  return readText(error, 'severity')
+    ? judgeSqlState(readText(error, 'code'), message)
+    : (byMessage(message) ?? byClientCode(readText(error, 'errno') ?? readText(error, 'code')));
 }

@@ -31,13 +31,13 @@ const byReply = table<string>(
 /** What ioredis and node-redis throw by themselves, by class or by message. */
 // prettier-ignore
 const byClientError = table<string>(
-  [UNREACHABLE, ['ClientOfflineError', 'RootNodesUnavailableError', 'None of startup nodes is available',
-    "Stream isn't writeable and enableOfflineQueue options is false",
-    "Cluster isn't ready and enableOfflineQueue options is false"]],
+  [UNREACHABLE, ['ClientOfflineError', 'RootNodesUnavailableError',
+    "Stream isn't writeable and enableOfflineQueue options is false"]],
   [CONNECT_TIMEOUT, ['ConnectionTimeoutError']],
   // These also reject commands that were already sent.
   [INTERRUPTED, ['MaxRetriesPerRequestError', 'ClusterAllFailedError', 'SocketClosedUnexpectedlyError',
-    'DisconnectsClientError', 'Connection is closed.', 'Command aborted due to connection close']],
+    'DisconnectsClientError', 'Connection is closed.', 'Command aborted due to connection close',
+    'None of startup nodes is available', "Cluster isn't ready and enableOfflineQueue options is false"]],
   [TIMED_OUT, ['SocketTimeoutError', 'SocketTimeoutDuringMaintenanceError', 'CommandTimeoutDuringMaintenanceError',
     'TimeoutReadError', 'Command timed out']],
   [CONFLICTED, ['WatchError']],

@@ -4,7 +4,9 @@ import { type FullVerdict, withRetryAfter } from './verdict.js';
 import { BAD_ANSWER, DECLINED, INTERRUPTED, THROTTLED, TURNED_AWAY } from './verdicts.js';
 
 const byStatus = table<number>(
-  [TURNED_AWAY, [408, 421, 425]],
+  [TURNED_AWAY, [421, 425]],
+  // A server that answers 408 may go on working.
+  [INTERRUPTED, [408]],
   [THROTTLED, [429]],
   // A proxy also sends 503 when a connection breaks mid-request, so it proves no rejection.
   [INTERRUPTED, [500, 502, 503, 504]],

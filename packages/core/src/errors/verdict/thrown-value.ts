@@ -34,6 +34,12 @@ export function readText(value: unknown, ...path: readonly PropertyKey[]): strin
   return typeof found === 'string' ? found.slice(0, MAX_TEXT_LENGTH) : undefined;
 }
 
+/** An error's message, less the statement that Knex puts before it. */
+export function readDriverMessage(error: unknown): string | undefined {
+  const message = read(error, 'message');
+  return typeof message === 'string' ? message.slice(-MAX_TEXT_LENGTH).split(' - ').at(-1) : undefined;
+}
+
 export function readInteger(value: unknown, ...path: readonly PropertyKey[]): number | undefined {
   const found = read(value, ...path);
   return Number.isInteger(found) ? (found as number) : undefined;

@@ -1,7 +1,7 @@
 import type { CircuitNotice } from '../../fleet/store.js';
 import type { EventBus } from '../../pipeline/events.js';
-import { LRUCache } from '../../pipeline/lru-cache.js';
 import { currentRequestId } from '../../pipeline/scope.js';
+import { LRUCache } from '../../process/lru-cache.js';
 import type { CircuitSettings } from './circuit-breaker.options.js';
 import type { CircuitHandle, CircuitSnapshot, CircuitState } from './circuit-handle.js';
 import { Circuit } from './circuit.js';

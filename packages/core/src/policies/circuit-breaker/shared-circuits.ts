@@ -1,8 +1,8 @@
 import { randomUUID } from 'node:crypto';
 import type { FleetLink } from '../../fleet/fleet-link.js';
 import type { CircuitNotice } from '../../fleet/store.js';
-import { LRUCache } from '../../pipeline/lru-cache.js';
 import { runInScope } from '../../pipeline/scope.js';
+import { LRUCache } from '../../process/lru-cache.js';
 import { now } from '../../time/clock.js';
 import { type Breaker, MAX_KEYED_CIRCUITS } from './breaker.js';
 

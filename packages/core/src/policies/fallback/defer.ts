@@ -1,4 +1,4 @@
-import { writeHazard } from '../../effects/hazard.js';
+import { writeHazard } from '../../effects/ledger/hazard.js';
 import { ConfigurationError } from '../../errors/exceptions/configuration-error.js';
 import type { Call } from '../../pipeline/call.js';
 

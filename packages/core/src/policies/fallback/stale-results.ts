@@ -1,8 +1,8 @@
 import type { Call } from '../../pipeline/call.js';
 import { copyKeepingClasses } from '../../pipeline/copy.js';
 import { type KeyFunction, keyOf } from '../../pipeline/key-of.js';
-import { LRUCache } from '../../pipeline/lru-cache.js';
 import type { Work } from '../../pipeline/work.js';
+import { LRUCache } from '../../process/lru-cache.js';
 import { now } from '../../time/clock.js';
 
 export interface StaleSettings {

@@ -1,4 +1,4 @@
-import { hasSpentStream } from '../../effects/spent-stream.js';
+import { hasSpentStream } from '../../effects/ledger/spent-stream.js';
 import { nestStatusOf } from '../../errors/classify/thrown-by-app.js';
 import { type FullVerdict, isRetryable, type Verdict } from '../../errors/verdict/verdict.js';
 import type { Attempt } from '../../pipeline/attempt.js';

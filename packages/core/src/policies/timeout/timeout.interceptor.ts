@@ -1,6 +1,7 @@
 import { TimeoutException } from '../../errors/exceptions/system.exception.js';
 import type { Attempt } from '../../pipeline/attempt.js';
 import type { Interceptor, Next } from '../../pipeline/interceptor.js';
+import { formatDuration } from '../../time/duration.js';
 import type { TimeLimits } from './timeout.options.js';
 
 export interface TimeoutEvent {
@@ -17,9 +18,23 @@ export class AttemptTimeoutInterceptor implements Interceptor {
   constructor(private readonly limits: TimeLimits) {}
 
   intercept(attempt: Attempt, next: Next): Promise<unknown> {
+    const { call } = attempt;
     const limited = attempt.fork();
-    limited.limit(this.limits.attempt, () => this.expire(limited));
+    // Cut off, a cron job or a queue's processor would run on, and be started again beside itself.
+    if (this.limits.needsClient && !call.hasClient && !call.options?.isDurable)
+      limited.remind(this.limits.attempt, () => this.warn(limited));
+    else limited.limit(this.limits.attempt, () => this.expire(limited));
     return next(limited);
+  }
+
+  private warn({ call: { operation }, deadline }: Attempt): void {
+    if (deadline < Infinity) return;
+    operation.runtime.warnings.once(
+      `long-running ${operation.name}`,
+      () =>
+        `${operation.name} has run for ${formatDuration(this.limits.attempt)}. No client is waiting for it, so it has no time limit; ` +
+        "give it one with @Timeout('5m'), or say that it needs none with @Timeout(false).",
+    );
   }
 
   private expire(attempt: Attempt): void {

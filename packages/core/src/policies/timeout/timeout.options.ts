@@ -34,4 +34,6 @@ export interface TimeLimits {
   readonly attempt: number;
   readonly total: number;
   readonly isDefault: boolean;
+  /** Nobody asked for the attempt's limit, so it holds only for a call that a client is waiting for. */
+  readonly needsClient: boolean;
 }

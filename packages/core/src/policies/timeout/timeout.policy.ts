@@ -54,18 +54,31 @@ function timeLimitsOf(context: BuildContext<ParsedTimeout>): TimeLimits {
   const name = written[0]?.name ?? spec.policy ?? borrowedName;
   const { label, options } = context.resolve({ ...written[0], name });
   const callsOut = callingOut.length > 0;
-  if (!callsOut && !isOn) return { label, attempt: Infinity, total: Infinity, isDefault: false };
+  if (!callsOut && !isOn)
+    return { label, attempt: Infinity, total: Infinity, isDefault: false, needsClient: false };
 
   const isDefault = options.attempt === undefined && (callsOut || options.total === undefined);
   const attempt = isDefault ? DEFAULT_ATTEMPT_TIMEOUT_MS : (options.attempt ?? Infinity);
-  return { label, attempt, total: options.total ?? Infinity, isDefault };
+  const isAskedFor = spec.isSupervised === true || (isOn && options.total === undefined);
+  return {
+    label,
+    attempt,
+    total: options.total ?? Infinity,
+    isDefault,
+    needsClient: isDefault && !isAskedFor,
+  };
 }
 
-function auditOf({ attempt, total }: TimeLimits): StageAudit {
+function auditOf({ attempt, total, needsClient }: TimeLimits): StageAudit {
   const set = Object.entries({ attempt, total }).filter(([, ms]) => ms !== Infinity);
   return {
     title: 'Timeout',
-    summary: set.map(([scope, ms]) => `${scope} ${formatDuration(ms)}`).join(', '),
+    summary: set
+      .map(
+        ([scope, ms]) =>
+          `${scope} ${formatDuration(ms)}${needsClient && scope === 'attempt' ? ' while a client waits' : ''}`,
+      )
+      .join(', '),
     problems: () => [
       [
         'timeout',

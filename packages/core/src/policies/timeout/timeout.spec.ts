@@ -9,7 +9,9 @@ import {
   useFakeClock,
   watch,
 } from '../../../../../libs/test-kit/src/fixtures.js';
+import { FailureLog } from '../../errors/failure/failure-log.js';
 import { CircuitOpenException, createPolicy, currentCall, TimeoutException } from '../../index.js';
+import { runInScope } from '../../pipeline/scope.js';
 
 useFakeClock();
 
@@ -76,13 +78,31 @@ describe('a timeout', () => {
   });
 
   it.each([{ retry: { maxAttempts: 1 } }, { circuitBreaker: {} }])(
-    'is 30 s under %j, and says how to change that',
+    'is 30 s under %j while a client waits, and says how to change that',
     async (options) => {
-      const call = watch(policy(options).execute(hang));
+      const scope = { request: { id: 'r-1', isAwaited: true }, failures: new FailureLog() };
+      const call = watch(runInScope(scope, () => policy(options).execute(hang)));
       await advance(30_000);
       expect(call.error.message).toMatch(/30000 ms.*@Timeout/);
     },
   );
+
+  it('is absent with no client, where a long attempt is one warning', async () => {
+    const logger = { warn: jest.fn() };
+    const job = policy({ retry: {}, logger });
+    const calls = [1, 2].map(() =>
+      watch(job.execute(({ remainingMs }) => sleep(35_000).then(() => remainingMs))),
+    );
+    await advance(35_000);
+    expect(calls.map(({ value }) => value)).toEqual([Infinity, Infinity]);
+    expect(logger.warn.mock.calls).toEqual([[expect.stringContaining('has run for 30 s')]]);
+  });
+
+  it('is 30 s with no client if it was asked for', async () => {
+    const call = watch(policy({ retry: { maxAttempts: 1 }, timeout: {} }).execute(hang));
+    await advance(30_000);
+    expect(call.error).toBeInstanceOf(TimeoutException);
+  });
 
   it.each([{ retry: {}, timeout: false }, { bulkhead: {} }])('is absent under %j', (options) => {
     watch(policy(options).execute(hang));

@@ -1,7 +1,8 @@
-import { firstFound } from '../errors/verdict/table.js';
-import { causeChain, isObject } from '../errors/verdict/thrown-value.js';
-import { type Delivery, isRetryable, type Verdict } from '../errors/verdict/verdict.js';
+import { firstFound } from '../../errors/verdict/table.js';
+import { causeChain, isObject } from '../../errors/verdict/thrown-value.js';
+import { type Delivery, isRetryable, type Verdict } from '../../errors/verdict/verdict.js';
 import { failureHazard, graver, type Hazard } from './hazard.js';
+import { InFlight } from './in-flight.js';
 import type { Waits } from './waits.js';
 
 /** The guarded call that a ledger belongs to. */
@@ -10,13 +11,6 @@ export interface LedgerOwner {
   readonly isOver: boolean;
   readonly startedAt: number;
   readonly request: { readonly id: string } | undefined;
-}
-
-/** A request, statement or nested call that has not ended. */
-export interface Unfinished {
-  readonly hazard: Hazard;
-  /** For work that can end without a word. It tells its ledgers if it has. */
-  poll?(): void;
 }
 
 /** A transaction that began outside the attempt, and that the attempt has used. */
@@ -38,10 +32,12 @@ export class Ledger {
   hasShownWork = false;
   /** Connections of its caller's transactions, on which an attempt that was given up may send no more. */
   barred: WeakSet<object> | undefined;
+  /** It was surely in such a transaction, so it may write on no other connection either. */
+  isStranded = false;
   private gravest: Hazard | undefined;
-  private unfinished: Set<Unfinished> | undefined;
+  private inFlight: InFlight | undefined;
   private joined: Set<JoinedTransaction> | undefined;
-  /** The errors of statements in a transaction, whose own entry says what became of the work. */
+  /** The errors of watched statements, whose own entry says what became of the work. */
   private explained: WeakSet<object> | undefined;
 
   constructor(
@@ -54,6 +50,10 @@ export class Ledger {
     const chain: Ledger[] = [this];
     for (let outer = this.parent; outer; outer = outer.parent) chain.push(outer);
     return chain;
+  }
+
+  get isBarred(): boolean {
+    return this.barred !== undefined || this.parent?.isBarred === true;
   }
 
   get isBusy(): boolean {
@@ -113,12 +113,13 @@ export class Ledger {
       parent?.noteUpwards(hazard);
   }
 
-  add(work: Unfinished): void {
-    (this.unfinished ??= new Set()).add(work);
+  /** Enters work that is under way, until `end` is called with the same hazard. */
+  begin(hazard: Hazard, poll?: () => void): void {
+    (this.inFlight ??= new InFlight()).add(hazard, poll);
   }
 
-  remove(work: Unfinished): void {
-    this.unfinished?.delete(work);
+  end(hazard: Hazard, poll?: () => void): void {
+    this.inFlight?.remove(hazard, poll);
   }
 
   join(transaction: JoinedTransaction): void {
@@ -137,10 +138,7 @@ export class Ledger {
   }
 
   private hazardInFlight(): Hazard | undefined {
-    if (!this.unfinished?.size) return undefined;
-    for (const work of this.unfinished) work.poll?.();
-    const hazards = [...this.unfinished].map(({ hazard }) => hazard);
-    return hazards.find(({ reason }) => reason === 'write-begun') ?? hazards[0];
+    return this.inFlight?.hazard;
   }
 
   private isSafeFailure(error: unknown, { delivery, method }: Verdict): boolean {

@@ -1,7 +1,8 @@
 import { Agent, type ClientRequest, type IncomingMessage } from 'node:http';
-import { judge } from '../errors/classify/classify.js';
-import { read } from '../errors/verdict/thrown-value.js';
-import { HttpRequest } from './http-request.js';
+import { judge } from '../../errors/classify/classify.js';
+import { read } from '../../errors/verdict/thrown-value.js';
+import { HttpRequest } from '../ledger/http-request.js';
+import type { Ledger } from '../ledger/ledger.js';
 import { listen, type Stop, type WatchContext, type Watcher, wrap } from './watcher.js';
 
 const mayHaveArrived = (error: unknown): boolean => judge(error).delivery !== 'not-sent';
@@ -45,9 +46,9 @@ function encodingIn(headers: unknown): unknown {
 class NodeRequest extends HttpRequest {
   response: IncomingMessage | undefined;
 
-  /** An answer that nobody reads never says that it has ended. */
-  poll(): void {
-    if (this.response?.complete) this.end();
+  constructor(ledger: Ledger, method: string) {
+    // An answer that nobody reads never says that it has ended.
+    super(ledger, method, () => this.response?.complete && this.end());
   }
 }
 

@@ -15,9 +15,14 @@ export class HttpRequest extends Activity {
   private isDecided = false;
   private isCompressed = false;
 
-  constructor(ledger: Ledger, method: string) {
+  constructor(ledger: Ledger, method: string, poll?: () => void) {
     const isWrite = isWriteMethod(method);
-    super(ledger, isWrite ? `a ${method.toUpperCase()}` : 'an HTTP request', isWrite ? 'write' : 'read');
+    super(
+      ledger,
+      isWrite ? `a ${method.toUpperCase()}` : 'an HTTP request',
+      isWrite ? 'write' : 'read',
+      poll,
+    );
     this.isWrite = isWrite;
     this.suspects = this.ledgers.filter(({ waits }) => waits?.hasWaited);
     for (const suspect of this.suspects) {
@@ -32,7 +37,7 @@ export class HttpRequest extends Activity {
     const isRedirectedWhole = status === 307 || status === 308;
     this.decide(wasDeclined(status), !wasDeclined(status) && !isRedirectedWhole);
     // The body of an error is often left unread.
-    if (status >= 400) for (const ledger of this.ledgers) ledger.remove(this);
+    if (status >= 400) this.land();
   }
 
   failed(mayHaveArrived: boolean): void {

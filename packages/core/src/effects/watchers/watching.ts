@@ -1,4 +1,4 @@
-import { processWide } from './process-wide.js';
+import { processWide } from '../../process/process-wide.js';
 import type { Stop, WatchContext, Watcher } from './watcher.js';
 
 interface Running {

@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import { ProgrammingException } from '../errors/exceptions/programming.exception.js';
+import { ProgrammingException } from '../../errors/exceptions/programming.exception.js';
 import { hashPayload } from './payload-hash.js';
 
 const MAX_REMEMBERED = 10_000;
@@ -52,13 +52,21 @@ export const ownKey = (value: string): IdempotencyKey => ({ value, use: () => NO
 
 /** The keys below one outermost call. The same payload gets the same key on every attempt, and no other does. */
 export class IdempotencyKeys {
-  private readonly known = new Set<string>();
+  /** Each key, with its target. */
+  private readonly known = new Map<string, string>();
   private readonly targets = new Map<string, Target>();
   /** By attempt, how often it has asked for each payload. */
   private readonly counts = new WeakMap<object, Map<string, number>>();
 
   constructor(readonly history: KeyHistory | undefined) {
     for (const use of history?.earlier ?? []) this.apply(use);
+  }
+
+  /** What a later run, in another process perhaps, must know. */
+  get uses(): KeyUse[] {
+    return [...this.known]
+      .filter(([, target]) => this.targetOf(target).arrivals > 0)
+      .map(([key, target]) => ({ target, key, change: 1 }));
   }
 
   issue(attempt: object, callKey: IdempotencyKey, request: KeyRequest): IdempotencyKey {
@@ -103,7 +111,7 @@ export class IdempotencyKeys {
     const state = this.targetOf(target);
     state.arrivals += change;
     if (change < 0 || key === state.last || this.known.has(key)) return;
-    if (this.known.size < MAX_REMEMBERED) this.known.add(key);
+    if (this.known.size < MAX_REMEMBERED) this.known.set(key, target);
     state.last = key;
     state.sendersOfLast = new WeakSet();
   }

@@ -9,6 +9,8 @@ export interface Hazard {
 
 export const writeHazard = (seen: string): Hazard => ({ reason: 'write-begun', seen, isInDoubt: true });
 
+export const inFlightHazard = (seen: string): Hazard => ({ reason: 'in-flight', seen, isInDoubt: true });
+
 export const waitHazard = (isInDoubt: boolean): Hazard => ({
   reason: 'unseen-wait',
   seen: 'a wait that we cannot see',

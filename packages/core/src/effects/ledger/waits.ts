@@ -6,6 +6,8 @@ const currentTurn = (): number => timing.uvMetricsInfo.loopCount;
 
 /** Notices when one run of a method waits for something that no watcher saw. */
 export class Waits {
+  /** It had such a wait at some time, whether or not that was then forgotten. */
+  hasEverWaited = false;
   private turn = currentTurn();
   /** The watched things that the method may be waiting for. */
   private explanations = 0;
@@ -20,6 +22,7 @@ export class Waits {
   /** From here until `leave`, a wait is explained. */
   enter(): void {
     this.waited = this.hasWaited;
+    this.hasEverWaited ||= this.waited;
     this.isNextExcused = false;
     this.explanations += 1;
   }

@@ -1,8 +1,8 @@
 import { request } from 'node:http';
 import { describe, expect, it } from '@jest/globals';
 import axios from 'axios';
-import { failureOf, quiet, refused, startServer } from '../../../../libs/test-kit/src/fixtures.js';
-import { createPolicy, currentCall, failureContext, UpstreamException } from '../index.js';
+import { failureOf, quiet, refused, startServer } from '../../../../../libs/test-kit/src/fixtures.js';
+import { createPolicy, currentCall, failureContext, UpstreamException } from '../../index.js';
 
 const clients = {
   async fetch(method, url) {

@@ -1,0 +1,51 @@
+import { ask, withChildren } from '../../../../libs/load/src/child.js';
+import { percentile } from '../../../../libs/load/src/index.js';
+import { startPostgres } from '../../../../libs/postgres-server/src/index.js';
+
+const QUERIER = new URL('querier.js', import.meta.url);
+/** Two processes that run the same code differ by a percent or two, so several pairs are started. */
+const PAIRS_OF_PROCESSES = 3;
+const WARM_UP_TURNS = 60;
+const TURNS = 60;
+
+interface Turn {
+  readonly unwatched: number;
+  readonly watched: number;
+}
+
+function takeTurns(port: number, rows: number): Promise<Turn[]> {
+  const args = ['unwatched', 'watched'].map((way) => [way, String(port), String(rows)]);
+  return withChildren<boolean, Turn[]>(QUERIER, args, async ([plain, watching]) => {
+    if (plain!.greeting || !watching!.greeting) throw new Error('The watcher is on in the wrong process');
+    const turns: Turn[] = [];
+    while (turns.length < WARM_UP_TURNS + TURNS)
+      turns.push({ unwatched: await ask(plain!.child), watched: await ask(watching!.child) });
+    return turns.slice(WARM_UP_TURNS);
+  });
+}
+
+export async function compareWatching(): Promise<void> {
+  console.log('\nThe time of a pg query on loopback, from a pool, in a guarded call.');
+  const postgres = await startPostgres();
+  try {
+    await postgres.pool.query(
+      'create table products (id int primary key, name text, added timestamptz default now())',
+    );
+    await postgres.pool.query("insert into products select id, 'kettle' from generate_series(1, 1000) id");
+    const table: Record<string, object> = {};
+    for (const rows of [1, 50]) {
+      const turns: Turn[] = [];
+      for (let pair = 0; pair < PAIRS_OF_PROCESSES; pair++)
+        turns.push(...(await takeTurns(postgres.port, rows)));
+      const median = (pick: (turn: Turn) => number): number => +percentile(turns.map(pick), 0.5).toFixed(1);
+      table[`${rows} rows`] = {
+        'unwatched, µs': median(({ unwatched }) => unwatched),
+        'added, µs': median(({ unwatched, watched }) => watched - unwatched),
+        'added, %': median(({ unwatched, watched }) => (watched / unwatched - 1) * 100),
+      };
+    }
+    console.table(table);
+  } finally {
+    await postgres.stop();
+  }
+}

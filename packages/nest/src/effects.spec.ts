@@ -1,0 +1,327 @@
+// What a method did before it failed decides whether it runs again. transactions.spec.ts has the SQL.
+import { once } from 'node:events';
+import { Agent, createServer, request } from 'node:http';
+import { connect as connectHttp2, createServer as createHttp2Server } from 'node:http2';
+import { Readable } from 'node:stream';
+import { text } from 'node:stream/consumers';
+import { gzipSync } from 'node:zlib';
+import Anthropic from '@anthropic-ai/sdk';
+import { PutObjectCommand, S3Client } from '@aws-sdk/client-s3';
+import grpc from '@grpc/grpc-js';
+import { describe, expect, it } from '@jest/globals';
+import { InternalServerErrorException } from '@nestjs/common';
+import axios from 'axios';
+import got from 'got';
+import ky from 'ky';
+import mongoose from 'mongoose';
+import OpenAI from 'openai';
+import pLimit from 'p-limit';
+import { createClient } from 'redis';
+import Stripe from 'stripe';
+import superagent from 'superagent';
+import { freePort } from '../../../libs/free-port/src/index.js';
+import {
+  afterTest,
+  failureOf,
+  outage,
+  sleep,
+  startServer,
+  until,
+} from '../../../libs/test-kit/src/fixtures.js';
+import { startMailbox } from '../../../libs/test-kit/src/mail.js';
+import { MongoMock } from '../../../libs/test-kit/src/mongo-mock.js';
+import { connect, describeWithRedis, startRedis } from '../../../libs/test-kit/src/redis.js';
+import { REPEATERS } from '../../../libs/test-kit/src/repeaters.js';
+import { runInScope } from '../../core/src/internal.js';
+import { createFetch } from '../../http/src/index.js';
+import { createPolicy, detached } from './index.js';
+
+const send = createFetch();
+const post = (url) => fetch(url, { method: 'POST' }).then((response) => response.text());
+const deadUrl = async () => `http://127.0.0.1:${await freePort()}`;
+
+async function listening(server) {
+  await once(server.listen(0, '127.0.0.1'), 'listening');
+  afterTest(() => server.close().closeAllConnections?.());
+  return `http://127.0.0.1:${server.address().port}`;
+}
+
+/** A gRPC server that counts its calls, and a function that calls it. */
+async function startGrpc(answer, serverOptions, clientOptions) {
+  const [server, same, seen] = [new grpc.Server(serverOptions), (bytes) => bytes, { calls: 0 }];
+  server.register('/pay/Charge', (_call, done) => answer(done, seen.calls++), same, same, 'unary');
+  const port = await freePort();
+  await new Promise((resolve) =>
+    server.bindAsync(`127.0.0.1:${port}`, grpc.ServerCredentials.createInsecure(), resolve),
+  );
+  const client = new grpc.Client(`127.0.0.1:${port}`, grpc.credentials.createInsecure(), clientOptions);
+  afterTest(() => [client.close(), server.forceShutdown()]);
+  const call = () =>
+    new Promise((resolve, reject) =>
+      client.makeUnaryRequest('/pay/Charge', same, same, Buffer.from('1'), (error) =>
+        error ? reject(error) : resolve(),
+      ),
+    );
+  return { call, seen, stop: () => server.forceShutdown() };
+}
+
+async function startMongoose() {
+  const mock = await MongoMock.start();
+  const connection = await mongoose
+    .createConnection(mock.url, { serverSelectionTimeoutMS: 200, autoCreate: false })
+    .asPromise();
+  afterTest(() => connection.destroy(true));
+  const inserts = () => mock.commands.filter((command) => command === 'insert').length;
+  return {
+    mock,
+    inserts,
+    Order: connection.model('Order', new mongoose.Schema({ sku: String }, { autoIndex: false })),
+  };
+}
+
+describeWithRedis('effects', () => {
+  describe.each(Object.entries(REPEATERS))('under %s', (_, startRepeater) => {
+    /** How often the step runs when a refused request follows it. */
+    async function startSteps() {
+      const [repeat, dead] = [await startRepeater(), await deadUrl()];
+      return (step) => repeat(() => Promise.resolve(step()).then(() => fetch(dead)));
+    }
+
+    it('a mail, a gRPC call and an HTTP/2 POST are sent once', async () => {
+      const [runsOf, mailbox, payments] = [
+        await startSteps(),
+        await startMailbox(),
+        await startGrpc((done) => done(null, Buffer.from(''))),
+      ];
+      const session = connectHttp2(
+        await listening(createHttp2Server((_request, response) => response.end('ok'))),
+      );
+      afterTest(() => session.destroy());
+      const postOverHttp2 = () => text(session.request({ ':method': 'POST' }).end());
+      expect([await runsOf(mailbox.send), await runsOf(payments.call), await runsOf(postOverHttp2)]).toEqual([
+        1, 1, 1,
+      ]);
+      expect([mailbox.delivered.length, payments.seen.calls]).toEqual([1, 1]);
+    });
+
+    it.each(['ioredis', 'node-redis'])(
+      "%s's writes are sent once, and its reads and cache fills again",
+      async (name) => {
+        const [runsOf, server] = [await startSteps(), await startRedis()];
+        const redis =
+          name === 'ioredis' ? connect(server) : await createClient({ url: server.url }).connect();
+        if (name !== 'ioredis') afterTest(() => redis.destroy());
+        const call = (...args) => (name === 'ioredis' ? redis.call(...args) : redis.sendCommand(args));
+        const overtaken = async () => {
+          await call('WATCH', 'watched');
+          await call('SET', 'watched', 'changed');
+          await redis
+            .multi()
+            .incr('never')
+            .exec()
+            .catch(() => null);
+        };
+        expect({
+          incr: await runsOf(() => redis.incr('count')),
+          lock: await runsOf(() => call('SET', 'lock', '1', 'EX', '60', 'NX')),
+          multi: await runsOf(() => redis.multi().incr('count').exec()),
+          read: await runsOf(() => redis.get('count')),
+          fill: await runsOf(() => call('SET', 'cache', '1', 'EX', '60').then(() => redis.del('old'))),
+          overtaken: await runsOf(overtaken),
+        }).toEqual({ incr: 1, lock: 1, multi: 1, read: 3, fill: 3, overtaken: 3 });
+        expect([await redis.get('count'), await redis.get('never')]).toEqual(['2', null]);
+      },
+    );
+
+    it("Mongoose's writes are sent once, also when the driver's own retry finds no server", async () => {
+      const [repeat, runsOf, { mock, Order, inserts }] = [
+        await startRepeater(),
+        await startSteps(),
+        await startMongoose(),
+      ];
+      expect([
+        await runsOf(() => Order.find().exec()),
+        await runsOf(() => Order.create({ sku: 'a' })),
+        inserts(),
+      ]).toEqual([3, 1, 1]);
+      mock.diesAfterWrite = true;
+      let failure;
+      expect(
+        await repeat(() =>
+          Order.collection.insertOne({}).catch((error) => Promise.reject((failure = error))),
+        ),
+      ).toBe(1);
+      expect([failure.name, inserts()]).toEqual(['MongoServerSelectionError', 2]);
+    });
+
+    it('a POST that waited in a busy p-limit is sent once', async () => {
+      const [runsOf, payments, limit] = [await startSteps(), await startServer(), pLimit(3)];
+      const queued = () => {
+        for (let count = 0; count < 3; count++) void runInScope(undefined, () => limit(() => sleep(20)));
+        return limit(() => runInScope(undefined, () => post(payments.url)));
+      };
+      expect([await runsOf(queued), payments.calls]).toEqual([1, 1]);
+    });
+
+    it('a POST that the rest of a Promise.all sends later is sent once', async () => {
+      const [repeat, dead, payments] = [await startRepeater(), await deadUrl(), await startServer()];
+      const tokens = (await startServer()).always({ delayMs: 100 });
+      const pay = () =>
+        fetch(tokens.url)
+          .then((token) => token.json())
+          .then(() => post(payments.url));
+      expect(await repeat(() => Promise.all([fetch(dead), pay()]))).toBe(1);
+      await until(() => payments.calls > 0);
+      expect(payments.calls).toBe(1);
+    });
+
+    it('a GET is sent again after a guarded, a gzipped or a detached step', async () => {
+      const [runsOf, stock] = [await startSteps(), await startServer()];
+      const body = gzipSync(JSON.stringify(Array.from({ length: 50_000 }, Math.random)));
+      const gzipped = await listening(
+        createServer((_request, response) => response.setHeader('content-encoding', 'gzip').end(body)),
+      );
+      const guarded = createPolicy({ circuitBreaker: {} });
+      expect({
+        guarded: await runsOf(() =>
+          guarded.execute(() => send(stock.url).then((response) => response.json())),
+        ),
+        fetch: await runsOf(() => fetch(gzipped).then((response) => response.json())),
+        createFetch: await runsOf(() => send(gzipped).then((response) => response.json())),
+        axios: await runsOf(() => axios.get(gzipped, { proxy: false })),
+        got: await runsOf(() => got(gzipped)),
+        detached: await runsOf(() => detached(() => sleep(5).then(() => post(stock.url)))),
+      }).toEqual({ guarded: 3, fetch: 3, createFetch: 3, axios: 3, got: 3, detached: 3 });
+    });
+
+    it('a POST that is answered 408 is sent once', async () => {
+      const [repeat, payments] = [await startRepeater(), (await startServer()).always(408)];
+      expect(await repeat(() => axios.post(payments.url, {}, { proxy: false }))).toBe(1);
+    });
+
+    it('a gRPC call is repeated only if it never reached the server', async () => {
+      const repeat = await startRepeater();
+      const huge = await startGrpc(
+        (done) => done(null, Buffer.alloc(100_000)),
+        { 'grpc.default_compression_algorithm': 2 },
+        { 'grpc.max_receive_message_length': 10_000 },
+      );
+      const relaying = await startGrpc((done) =>
+        done({ code: 14, details: 'No connection established. Last error: refused' }),
+      );
+      const down = await startGrpc(() => undefined);
+      down.stop();
+      expect([await repeat(huge.call), await repeat(relaying.call), await repeat(down.call)]).toEqual([
+        1, 1, 3,
+      ]);
+    });
+
+    it('one request that is refused is sent again, by every client and SDK', async () => {
+      const [repeat, url] = [await startRepeater(), await deadUrl()];
+      const slow = (await startServer()).always({ delayMs: 30 });
+      const agent = new Agent({ maxTotalSockets: 1 });
+      const nodeRequest = (target, options) => request(target, { method: 'POST', ...options });
+      const credentials = { accessKeyId: 'id', secretAccessKey: 'secret' };
+      const s3 = new S3Client({
+        endpoint: url,
+        region: 'local',
+        credentials,
+        forcePathStyle: true,
+        maxAttempts: 1,
+      });
+      const stripe = new Stripe('sk_test_1', {
+        host: '127.0.0.1',
+        port: new URL(url).port,
+        protocol: 'http',
+        maxNetworkRetries: 0,
+      });
+      const llm = { baseURL: url, apiKey: 'key', maxRetries: 0 };
+      const prompt = { model: 'model', max_tokens: 1, messages: [] };
+      const clients = {
+        fetch: () => post(url),
+        createFetch: () => send(url, { method: 'POST', body: new FormData() }),
+        axios: () => axios.post(url, { a: 1 }, { proxy: false }),
+        got: () => got.post(url, { json: {}, retry: { limit: 0 } }),
+        ky: () => ky.post(url, { json: {}, retry: 0 }),
+        superagent: async () => superagent.post(url).send({}),
+        upload: () =>
+          once(
+            Readable.from(
+              (async function* () {
+                yield await sleep(5).then(() => 'late');
+              })(),
+            ).pipe(nodeRequest(url)),
+            'response',
+          ),
+        busyAgent() {
+          runInScope(undefined, () => nodeRequest(slow.url, { agent }).end());
+          return once(nodeRequest(url, { agent }).end(), 'response');
+        },
+        openai: () => new OpenAI(llm).chat.completions.create(prompt),
+        anthropic: () => new Anthropic(llm).messages.create(prompt),
+        stripe: () => stripe.charges.create({ amount: 1 }),
+        aws: () => s3.send(new PutObjectCommand({ Bucket: 'bucket', Key: 'key', Body: 'body' })),
+      };
+      // An AWS client's first call reads configuration files, which is a wait that cannot be seen.
+      await failureOf(clients.aws());
+      const runs = {};
+      for (const [name, call] of Object.entries(clients)) runs[name] = await repeat(call);
+      expect(Object.entries(runs).filter(([, count]) => count !== 3)).toEqual([]);
+    });
+  });
+});
+
+it('waits for a slow GET beside the one that failed, and then repeats both', async () => {
+  const [repeat, dead, slow] = [
+    await REPEATERS['a bare @Retry'](),
+    await deadUrl(),
+    (await startServer()).always({ delayMs: 100 }),
+  ];
+  expect(await repeat(() => Promise.all([fetch(dead), fetch(slow.url)]))).toBe(3);
+});
+
+describe('a withheld retry', () => {
+  async function explain(work, retry = {}) {
+    const [warnings, events] = [[], []];
+    const policy = createPolicy({
+      name: 'pay',
+      retry,
+      logger: { warn: (message) => warnings.push(message) },
+    });
+    policy.onEvent(({ type, reason, seen }) => type === 'retry-withheld' && events.push([reason, seen]));
+    await failureOf(policy.execute(work));
+    return { warning: warnings.join('\n'), events };
+  }
+
+  it('names the write or the wait that it saw, and does not advise idempotent', async () => {
+    const [server, dead] = [await startServer(), await deadUrl()];
+    const afterWrite = await explain(() => post(server.url).then(() => fetch(dead)));
+    const afterWait = await explain(() => sleep(5).then(() => fetch(dead)));
+    expect([...afterWrite.events, ...afterWait.events]).toEqual([
+      ['write-begun', 'a POST'],
+      ['unseen-wait', 'a wait that we cannot see'],
+    ]);
+    expect(afterWrite.warning).toMatch(/begun a write: a POST.*method of its own/);
+    expect(afterWait.warning).toMatch(/a wait that we cannot see.*detached/);
+    expect(afterWrite.warning + afterWait.warning).not.toContain('idempotent');
+  });
+
+  it.each([{}, { retryOn: () => undefined }])(
+    'advises nothing that would repeat every Error, under %j',
+    async (retry) => {
+      const { warning } = await explain(() => Promise.reject(new Error('odd')), retry);
+      expect(warning).toContain('throw an InfrastructureException with it as the cause');
+      expect(warning).not.toMatch(/retryOn|idempotent/);
+    },
+  );
+
+  it('does not quote a function that it has no source of', async () => {
+    const { warning } = await explain(() => Promise.reject(outage()), { retryOn: () => true });
+    expect(warning).toContain('write idempotent: true in its @Retry');
+  });
+
+  it('says that a bare 500 has lost its cause', async () => {
+    const { warning, events } = await explain(() => Promise.reject(new InternalServerErrorException()));
+    expect([events[0][0], warning]).toEqual(['unrecognised', expect.stringContaining('{ cause: error }')]);
+  });
+});
