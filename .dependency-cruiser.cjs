@@ -19,7 +19,7 @@ const MAY_IMPORT = {
   nest: ['core'],
   tools: ['core', 'nest'],
   jobs: ['core', 'nest', 'tools'],
-  integrations: ['nest'],
+  integrations: ['core', 'nest'],
   testing: ['nest'],
 };
 
@@ -44,7 +44,7 @@ const rules = [
   {
     name: 'adapters-use-public-names',
     from: { path: '^packages/(integrations|testing)/' },
-    to: { path: '/internal\\.ts$' },
+    to: { path: '^packages/nest/src/internal\\.ts$' },
   },
   ...Object.entries(MAY_IMPORT).map(([name, others]) => ({
     name: `packages-point-one-way-${name}`,

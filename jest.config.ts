@@ -11,15 +11,15 @@ const config: Config = {
     '\\.c?ts$': ['ts-jest', { useESM: true, tsconfig: 'tsconfig.json' }],
   },
   moduleNameMapper: {
-    // @fastify/middie requires version 9, which is ESM only. Jest cannot do that before Node 24.9.
-    '^path-to-regexp$': '<rootDir>/node_modules/path-to-regexp',
+    // Fastify's plugins require versions that are ESM only. Jest cannot do that before Node 24.9.
+    '^(path-to-regexp|content-disposition)$': '<rootDir>/node_modules/$1',
     '^nestjs-breakwater$': '<rootDir>/packages/nest/src/index.ts',
     '^nestjs-breakwater/(.+)$': [
       '<rootDir>/packages/$1/src/index.ts',
       '<rootDir>/packages/integrations/src/$1/index.ts',
     ],
     '^(\\.{1,2}/.*)\\.js$': '$1',
-    '^(\\./load-driver)\\.cjs$': '$1.cts',
+    '^(.*/load-peer)\\.cjs$': '$1.cts',
   },
 };
 

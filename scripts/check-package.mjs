@@ -52,10 +52,42 @@ function checkIn(app, source) {
   );
 }
 
+const PEERS = {
+  oldest: [
+    'bullmq@5.16.0',
+    'ioredis@5.4.1',
+    'prom-client@14.0.0',
+    'reflect-metadata@0.1.13',
+    '@opentelemetry/api@1.0.0',
+    '@nestjs/swagger@11.0.0',
+    'class-validator@0.13.2',
+    'class-transformer@0.4.1',
+    'pg@8.0.3',
+    'mysql2@3.0.0',
+    ...['common', 'core', 'platform-express'].map((name) => `@nestjs/${name}@11`),
+  ],
+  newest: [
+    ...Object.keys(JSON.parse(readFileSync('package.json', 'utf8')).peerDependencies),
+    '@nestjs/platform-express',
+  ],
+};
+
+/** Installs into an app that already has every optional peer, and starts it with every entry that uses one. */
+function checkBeside(age, tarball) {
+  const directory = mkdtempSync(join(scratch, age));
+  writeFileSync(join(directory, 'package.json'), '{}');
+  cpSync('scripts/consumers/every-peer.mjs', join(directory, 'main.mjs'));
+  run(directory, 'npm', 'install', '--loglevel=error', '--save-exact', ...PEERS[age]);
+  run(directory, 'npm', 'install', '--loglevel=error', tarball);
+  run(directory, 'node', 'main.mjs');
+  console.log(`It installs and runs beside the ${age} of each optional peer.`);
+}
+
 try {
   const tarball = packTarball();
   show('npx', 'publint', '--strict', tarball);
   show('npx', 'attw', '--format', 'ascii', tarball);
+  for (const age of Object.keys(PEERS)) checkBeside(age, tarball);
   for (const source of [tarball, gitUrl()]) {
     for (const app of ['nest-12-esm', 'nest-11-commonjs']) checkIn(app, source);
   }

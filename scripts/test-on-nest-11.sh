@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs the Nest tests again on Nest 11, in a copy, so that the checkout keeps its own node_modules.
+# Runs the tests again on Nest 11, BullMQ 5 and ioredis 5, in a copy, so that the checkout keeps its own node_modules.
 set -euo pipefail
 copy=$(mktemp -d)
 trap 'rm -rf "$copy"' EXIT
@@ -8,6 +8,6 @@ cd "$copy"
 
 npm install --no-save --ignore-scripts --legacy-peer-deps --loglevel=error \
   @nestjs/{common,core,testing,platform-express,platform-fastify,microservices,websockets,platform-socket.io,swagger,terminus}@11 \
-  @nestjs/{graphql,apollo}@13
+  @nestjs/{graphql,apollo,mercurius}@13 bullmq@5 ioredis@5 prom-client@14
 node -e "require('assert').match(require('@nestjs/core/package.json').version, /^11\./)"
-npm test -- --testPathIgnorePatterns nest-12 --testPathPatterns 'packages/(?!core|http|redis|jobs)|apps/shop'
+npm test -- --testPathIgnorePatterns nest-12 --testPathPatterns 'packages/(?!core|http)|apps/shop'

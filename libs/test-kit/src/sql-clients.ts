@@ -124,7 +124,7 @@ const knexOn =
       log: { warn: ignore, error: ignore },
     });
     return {
-      query: async (sql) => db.raw<unknown>(sql),
+      query: async (sql) => (await db.raw(sql)) as unknown,
       transaction: (work) =>
         db.transaction((transaction) => work(async (sql) => transaction.raw<unknown>(sql))),
       close: () => db.destroy(),

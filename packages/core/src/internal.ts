@@ -27,20 +27,21 @@ export {
   type RequestLimits,
   wasDeclined,
 } from './effects/ledger/http-request.js';
+export { wrap } from './effects/watchers/watcher.js';
 export { judge } from './errors/classify/classify.js';
 export { nestStatusOf, transportPayloadOf } from './errors/classify/thrown-by-app.js';
-export { brand } from './errors/exceptions/brand.js';
+export { brand, STANDS_FOR } from './errors/exceptions/brand.js';
 export { withoutStack } from './errors/exceptions/without-stack.js';
 export { unwrap, WrapperException } from './errors/exceptions/wrapper.exception.js';
 export { FailureLog } from './errors/failure/failure-log.js';
-export { answerIn, frameworkStatusOf } from './errors/protocols/http.js';
+export { recogniseControlFlow } from './errors/protocols/control-flow.js';
+export { answerIn, carriesAnswer, frameworkStatusOf, isForGraphqlClient } from './errors/protocols/http.js';
 export { firstFound } from './errors/verdict/table.js';
 export {
   callMethod,
   causeChain,
   isError,
   isObject,
-  namesOf,
   read,
   readInteger,
   readText,
@@ -50,6 +51,7 @@ export { type LimitDecision, storeOption } from './fleet/store.js';
 export { classifierList } from './options/classifiers.js';
 export { nearestName } from './options/nearest-name.js';
 export { overlay, parseOptions, settingsObject, settingsWith } from './options/parse-options.js';
+export { requireMajor } from './options/require-major.js';
 export {
   boolean,
   callback,
@@ -79,7 +81,7 @@ export { Operation } from './pipeline/operation.js';
 export type { AuditedMethod, StageAudit } from './pipeline/policy-definition.js';
 export { Runtime } from './pipeline/runtime.js';
 export { currentScope, type RequestContext, runInScope, type Scope } from './pipeline/scope.js';
-export { errorClassName } from './pipeline/warnings.js';
+export { errorClassName, Warnings } from './pipeline/warnings.js';
 export type { CallOptions, NextCall, Work } from './pipeline/work.js';
 export { Chaos, type FaultInjector } from './policies/chaos/chaos.js';
 export { Breakers } from './policies/circuit-breaker/breakers.js';

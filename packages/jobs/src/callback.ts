@@ -1,6 +1,6 @@
 import { createHash, randomBytes, randomUUID, timingSafeEqual } from 'node:crypto';
 import { ProgrammingException } from '../../core/src/index.js';
-import { type JobHost, toPlainJson } from '../../nest/src/internal.js';
+import { type JobHost, toBoundedJson } from '../../nest/src/internal.js';
 import type { Journal } from './journal.js';
 import { storeFailure } from './stored-failure.js';
 import type { StoredEnding } from './stored-job.js';
@@ -19,11 +19,10 @@ export function parseToken(token: unknown): { readonly ticket: string; readonly 
 
 /** The work is done, so a result is kept as whatever JSON makes of it. One that cannot be kept needs a person. */
 export function storeResult(value: unknown, host: JobHost, maxBytes: number): StoredEnding {
-  const result = value === null ? null : toPlainJson(value);
-  const bytes = Buffer.byteLength(JSON.stringify(result) ?? '');
-  if (bytes <= maxBytes) return { result };
+  const { value: result, isCut } = toBoundedJson(value, maxBytes);
+  if (!isCut) return { result: value === null ? null : result };
   const error = new ProgrammingException(
-    `The call succeeded, but its result is ${bytes} bytes and at most ${maxBytes} can be kept; return less, or raise maxBytes.`,
+    `The call succeeded, but its result is over the ${maxBytes} bytes that can be kept; return less, or raise maxBytes.`,
   );
   return {
     failure: storeFailure(error, host, { kind: 'programming', delivery: 'unknown' }),

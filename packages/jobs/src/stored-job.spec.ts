@@ -4,6 +4,8 @@ import { expect, it } from '@jest/globals';
 import { Queue, UnrecoverableError, Worker } from 'bullmq';
 import { startJobsApp } from '../../../libs/test-kit/src/jobs-app.js';
 import { describeWithRedis, startRedis } from '../../../libs/test-kit/src/redis.js';
+import { toBoundedJson } from '../../nest/src/internal.js';
+import { checkStorable } from './storable.js';
 
 const FORMAT_1 = JSON.parse(readFileSync(new URL('fixtures/format-1.json', import.meta.url), 'utf8'));
 const plans = {
@@ -85,4 +87,11 @@ describeWithRedis('format 1', () => {
     await reach('a');
     expect((await deadLetters.list())[0].error.message).toContain('cannot read a job of format 2');
   });
+});
+
+it('bounds the input and the result of a job, however its objects are shared', () => {
+  let shared = { name: 'leaf' };
+  for (let depth = 0; depth < 40; depth++) shared = { left: shared, right: shared };
+  expect(() => checkStorable([shared], 10_000, 'tool')).toThrow('at most 10000 can be queued');
+  expect(JSON.stringify(toBoundedJson(shared, 10_000)).length).toBeLessThan(20_000);
 });

@@ -1,3 +1,4 @@
+import { execFileSync } from 'node:child_process';
 // What a method did before it failed decides whether it runs again. transactions.spec.ts has the SQL.
 import { once } from 'node:events';
 import { Agent, createServer, request } from 'node:http';
@@ -6,7 +7,6 @@ import { Readable } from 'node:stream';
 import { text } from 'node:stream/consumers';
 import { gzipSync } from 'node:zlib';
 import Anthropic from '@anthropic-ai/sdk';
-import { PutObjectCommand, S3Client } from '@aws-sdk/client-s3';
 import grpc from '@grpc/grpc-js';
 import { describe, expect, it } from '@jest/globals';
 import { InternalServerErrorException } from '@nestjs/common';
@@ -42,7 +42,7 @@ const deadUrl = async () => `http://127.0.0.1:${await freePort()}`;
 
 async function listening(server) {
   await once(server.listen(0, '127.0.0.1'), 'listening');
-  afterTest(() => server.close().closeAllConnections?.());
+  afterTest(() => [server.close(), server.closeAllConnections?.()]);
   return `http://127.0.0.1:${server.address().port}`;
 }
 
@@ -222,13 +222,6 @@ describeWithRedis('effects', () => {
       const agent = new Agent({ maxTotalSockets: 1 });
       const nodeRequest = (target, options) => request(target, { method: 'POST', ...options });
       const credentials = { accessKeyId: 'id', secretAccessKey: 'secret' };
-      const s3 = new S3Client({
-        endpoint: url,
-        region: 'local',
-        credentials,
-        forcePathStyle: true,
-        maxAttempts: 1,
-      });
       const stripe = new Stripe('sk_test_1', {
         host: '127.0.0.1',
         port: new URL(url).port,
@@ -260,15 +253,28 @@ describeWithRedis('effects', () => {
         openai: () => new OpenAI(llm).chat.completions.create(prompt),
         anthropic: () => new Anthropic(llm).messages.create(prompt),
         stripe: () => stripe.charges.create({ amount: 1 }),
-        aws: () => s3.send(new PutObjectCommand({ Bucket: 'bucket', Key: 'key', Body: 'body' })),
       };
-      // An AWS client's first call reads configuration files, which is a wait that cannot be seen.
-      await failureOf(clients.aws());
       const runs = {};
       for (const [name, call] of Object.entries(clients)) runs[name] = await repeat(call);
       expect(Object.entries(runs).filter(([, count]) => count !== 3)).toEqual([]);
     });
   });
+});
+
+// In a process of its own, since under Jest the SDK takes Node's errors for strangers and drops their code.
+it('sends a refused request of the AWS SDK again, once the client has read its configuration', async () => {
+  const script = `
+    import { PutObjectCommand, S3Client } from '@aws-sdk/client-s3';
+    import { createPolicy } from 'nestjs-breakwater/core';
+    const credentials = { accessKeyId: 'id', secretAccessKey: 'key' };
+    const s3 = new S3Client({ endpoint: process.argv[1], region: 'local', credentials, maxAttempts: 1 });
+    const put = () => s3.send(new PutObjectCommand({ Bucket: 'bucket', Key: 'key', Body: 'body' }));
+    await put().catch(() => {});
+    let runs = 0;
+    await createPolicy({ retry: { delay: 1 } }).execute(() => (runs++, put())).catch(() => {});
+    process.stdout.write(String(runs));`;
+  const args = ['--no-warnings', '--input-type=module', '--eval', script, await deadUrl()];
+  expect(execFileSync(process.execPath, args, { encoding: 'utf8' })).toBe('3');
 });
 
 it('waits for a slow GET beside the one that failed, and then repeats both', async () => {

@@ -22,6 +22,7 @@ export { Timeout } from './decorators/timeout.decorator.js';
 
 export { type DeclaredError, type DefinedErrors, defineErrors } from './errors/define-errors.js';
 export type { ErrorEnvelope, MessageEnvelope } from './errors/envelope.js';
+export type { ErrorFormatter, PublicAnswer } from './errors/http-body.js';
 export type { ErrorOptions, ErrorReport } from './errors/error.options.js';
 export { STANDARD_ERRORS, type StandardCode } from './errors/standard-answers.js';
 export { GlobalExceptionFilter } from './transports/global-exception.filter.js';

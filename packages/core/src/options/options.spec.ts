@@ -1,4 +1,5 @@
 import { describe, expect, it } from '@jest/globals';
+import { outage, quiet } from '../../../../libs/test-kit/src/fixtures.js';
 import { policySchema } from '../assembly/policy.options.js';
 import { createPolicy } from '../index.js';
 import { toMilliseconds } from '../time/duration.js';
@@ -60,7 +61,7 @@ it.each([
     { retry: { delay: '2 secnds' } },
     'retry.delay is "2 secnds"; use milliseconds or a duration such as "2s".',
   ],
-  [{ retry: { maxAttempts: '' } }, 'retry.maxAttempts is ""; use a whole number, 1 or more.'],
+  [{ retry: { maxAttempts: 'many' } }, 'retry.maxAttempts is "many"; use a whole number, 1 or more.'],
   [{ retry: { max_attempts: 3 } }, 'retry.max_attempts is not an option; use maxAttempts.'],
   [{ retry: { idempotent: true } }, 'retry.idempotent is not an option here; it belongs to one method'],
   [
@@ -85,4 +86,11 @@ it.each([
   [{ fallback: 'method' }, 'use a function or { value }'],
 ])('refuses %j, naming the option and the fix', (options, message) => {
   expect(() => createPolicy(options)).toThrow(message);
+});
+
+it('takes an empty variable for one that is not set, but keeps an empty value', async () => {
+  const blank = { retry: { maxAttempts: '', delay: ' ', budget: { ratio: '' } }, timeout: '' };
+  expect(policySchema.parse(blank)).toEqual(policySchema.parse({ retry: { budget: {} } }));
+  const policy = createPolicy({ fallback: { value: '' }, logger: quiet });
+  expect(await policy.execute(() => Promise.reject(outage()))).toBe('');
 });

@@ -4,13 +4,22 @@ import { ConfigurationError } from '../errors/exceptions/configuration-error.js'
 import { read } from '../errors/verdict/thrown-value.js';
 import { nearestName } from './nearest-name.js';
 
+/** An environment variable that is set but empty says nothing. */
+export function blankAsUnset(input: unknown): unknown {
+  return typeof input === 'string' && input.trim() === '' ? undefined : input;
+}
+
 /** An object of optional settings that refuses keys it does not know. */
 export function settingsObject<Shape extends z.ZodRawShape>(
   shape: Shape,
 ): z.ZodObject<{ -readonly [Key in keyof Shape]: z.ZodOptional<Shape[Key]> }, z.core.$strict> {
   const known = Object.keys(shape);
+  const blankless = Object.entries(shape).map(([key, schema]) => [
+    key,
+    schema instanceof z.ZodUnknown ? schema : z.preprocess(blankAsUnset, z.optional(schema)),
+  ]);
   return z
-    .strictObject(shape, {
+    .strictObject(Object.fromEntries(blankless) as Shape, {
       error: (issue) => (issue.code === 'unrecognized_keys' ? known.join(', ') : 'use an object of options'),
     })
     .partial();

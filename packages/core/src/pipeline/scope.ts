@@ -1,6 +1,6 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import type { Ledger } from '../effects/ledger/ledger.js';
-import type { WatchContext } from '../effects/watchers/watcher.js';
+import type { WatchContext, WatchedRequest } from '../effects/watchers/watcher.js';
 import type { FailureLog } from '../errors/failure/failure-log.js';
 import { processWide } from '../process/process-wide.js';
 import type { Attempt } from './attempt.js';
@@ -8,8 +8,7 @@ import type { Flag } from './flag.js';
 import type { NextCall } from './work.js';
 
 /** The request, message or job that the code is serving. */
-export interface RequestContext {
-  readonly id: string;
+export interface RequestContext extends WatchedRequest {
   /** A client is waiting for its answer at this moment. */
   readonly isAwaited?: boolean;
   /** Raised when a client that only wanted to read has hung up. */
@@ -49,7 +48,7 @@ export function currentLedger(): Ledger | undefined {
 
 export const watchContext: WatchContext = {
   ledger: currentLedger,
-  requestId: currentRequestId,
+  request: () => currentScope()?.request,
   bind(callback, before) {
     const scope = currentScope();
     return function (this: unknown, ...args) {

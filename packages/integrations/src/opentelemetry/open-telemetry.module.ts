@@ -1,12 +1,6 @@
 import { type DynamicModule, Module, type OnApplicationShutdown } from '@nestjs/common';
-import {
-  type Meter,
-  type MeterProvider,
-  metrics,
-  type ObservableResult,
-  trace,
-  type TracerProvider,
-} from '@opentelemetry/api';
+import * as api from '@opentelemetry/api';
+import type { Meter, MeterProvider, ObservableResult, TracerProvider } from '@opentelemetry/api';
 import { METRICS_EXPORTER, ResilienceService } from '../../../nest/src/index.js';
 import { feed } from '../metrics/feed.js';
 import { DURATION, GAUGES } from '../metrics/measures.js';
@@ -26,17 +20,18 @@ const SCOPE = 'nestjs-breakwater';
 @Module({})
 export class OpenTelemetryModule {
   static register({
-    meterProvider = metrics,
-    tracerProvider = trace,
+    // Before 1.3 the API has no metrics, and then there are only traces.
+    meterProvider = api.metrics as MeterProvider | undefined,
+    tracerProvider = api.trace,
   }: OpenTelemetryOptions = {}): DynamicModule {
     const useFactory = (resilience: ResilienceService): OnApplicationShutdown => {
       const tracer = tracerProvider.getTracer(SCOPE);
       const tracing = resilience.events$.subscribe((event) => traceEvent(tracer, event));
-      const stopMeasuring = measure(meterProvider.getMeter(SCOPE), resilience);
+      const stopMeasuring = meterProvider && measure(meterProvider.getMeter(SCOPE), resilience);
       return {
         onApplicationShutdown() {
           tracing.unsubscribe();
-          stopMeasuring();
+          stopMeasuring?.();
         },
       };
     };

@@ -36,9 +36,37 @@ const FORMATS = {
     schema: object({ type: TEXT, title: TEXT, status: { type: 'integer' }, detail: TEXT, ...SHARED_FIELDS }),
     narrow: (code: Schema) => object({ code }),
   },
+  // An HttpException keeps its own body, so only the status is sure to be there.
+  nest: {
+    name: 'NestError',
+    mediaType: 'application/json',
+    schema: {
+      type: 'object',
+      properties: {
+        statusCode: { type: 'integer' },
+        message: { oneOf: [TEXT, { type: 'array', items: TEXT }] },
+        error: TEXT,
+        code: SHARED_FIELDS.code!,
+        details: SHARED_FIELDS.details!,
+        request_id: SHARED_FIELDS.request_id!,
+      },
+    } as Schema,
+    narrow: (code: Schema) => object({ code }),
+  },
 };
 
-type Format = (typeof FORMATS)[keyof typeof FORMATS];
+interface Format {
+  readonly name: string;
+  readonly mediaType: string;
+  readonly schema: Schema;
+  readonly narrow?: (code: Schema) => Schema;
+}
+
+/** What `addErrorResponses` accepts. */
+export interface ErrorResponsesOptions extends Pick<ErrorOptions, 'format'> {
+  /** The schema of what a format function gives. Default: any value. */
+  readonly schema?: Schema;
+}
 
 /**
  * Returns a copy of the document in which every operation has the envelope as its default response, and a
@@ -46,9 +74,10 @@ type Format = (typeof FORMATS)[keyof typeof FORMATS];
  */
 export function addErrorResponses(
   document: OpenAPIObject,
-  { format = 'envelope' }: Pick<ErrorOptions, 'format'> = {},
+  { format = 'envelope', schema = {} }: ErrorResponsesOptions = {},
 ): OpenAPIObject {
-  const chosen = FORMATS[format];
+  const chosen: Format =
+    typeof format === 'string' ? FORMATS[format] : { name: 'Error', mediaType: 'application/json', schema };
   const result = JSON.parse(JSON.stringify(document)) as OpenAPIObject;
   result.components = {
     ...result.components,
@@ -68,7 +97,8 @@ function describeErrors(operation: Operation, { name, mediaType, narrow }: Forma
     const description = alike
       .map(({ code, message }) => `- \`${code}\`${message ? `: ${message}` : ''}`)
       .join('\n');
-    const schema = { allOf: [envelope, narrow({ type: 'string', enum: alike.map(({ code }) => code) })] };
+    const narrowed = narrow?.({ type: 'string', enum: alike.map(({ code }) => code) });
+    const schema = narrowed ? { allOf: [envelope, narrowed] } : envelope;
     // What the app wrote with @ApiResponse wins.
     operation.responses[status] = {
       description,

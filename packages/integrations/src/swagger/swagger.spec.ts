@@ -26,6 +26,7 @@ class Routes {
 it.each([
   ['envelope', 'application/json', 'ErrorEnvelope'],
   ['problem', 'application/problem+json', 'ProblemDetails'],
+  ['nest', 'application/json', 'NestError'],
 ])("documents each route's codes with a schema that the real %s matches", async (format, mediaType, name) => {
   const { app, get } = await startApp('express', {
     controllers: [Routes],
@@ -51,6 +52,19 @@ it.each([
     );
   expect(matches((await get('/order')).body)).toEqual([true, true]);
   expect(matches((await get('/nowhere')).body)).toEqual([true, false]);
+});
+
+it('describes what a format function gives with the schema that it is told', async () => {
+  const { app } = await startApp('express', { controllers: [Routes] });
+  const schema = { type: 'object', properties: { reason: { type: 'string' } } };
+  const document = addErrorResponses(SwaggerModule.createDocument(app, new DocumentBuilder().build()), {
+    format: ({ code }) => ({ reason: code }),
+    schema,
+  });
+  expect(document.components.schemas).toEqual({ Error: schema });
+  expect(document.paths['/order'].get.responses[404].content).toEqual({
+    'application/json': { schema: { $ref: '#/components/schemas/Error' } },
+  });
 });
 
 it('refuses a code that is not declared', () => {

@@ -5,6 +5,7 @@ import {
   Catch,
   Controller,
   Get,
+  HttpException,
   Inject,
   Injectable,
   Post,
@@ -23,6 +24,8 @@ import { WebSocketGateway } from '@nestjs/websockets';
 import { afterTest } from '../../../../libs/test-kit/src/fixtures.js';
 import { ADAPTERS, startApp, startContext } from '../../../../libs/test-kit/src/nest-app.js';
 import { GlobalExceptionFilter } from '../index.js';
+import { addressOfUpgrade } from './client-address.js';
+import { beforeOtherFilters, nestsOwnAnswerTo } from './exceptions-handler.js';
 import { isMounted } from './express-app.js';
 import { catchRouterFaults } from './fastify-router.js';
 import { enhanceGateways } from './gateways.js';
@@ -174,5 +177,39 @@ describe.each(ADAPTERS)('streamable-file on %s', (adapter) => {
     const { get } = await startApp(adapter, { resilience: false, controllers: [Files], setUp });
     await Promise.all([get('/stock'), get('/own')]);
     expect(listener.mock.calls.map(([, request]) => request.url)).toEqual(['/stock']);
+  });
+});
+
+describe.each(ADAPTERS)('on %s', (adapter) => {
+  it('exceptions-handler: rewrites what no filter of ours would get, and knows what Nest would answer', async () => {
+    @Controller()
+    class Routes {
+      @Get('bare') bare() {
+        throw new RangeError('x');
+      }
+      @Get('ours') @UseFilters(new GlobalExceptionFilter()) ours() {
+        this.bare();
+      }
+    }
+    const teapot = new HttpException('Teapot', 418);
+    const setUp = (app) =>
+      beforeOtherFilters(app.getHttpAdapter(), { ownFilter: GlobalExceptionFilter, rewrite: () => teapot });
+    const { get } = await startApp(adapter, { resilience: false, controllers: [Routes], setUp });
+    const { status, body } = await get('/bare');
+    expect([{ status, body }, status, (await get('/ours')).status]).toEqual([
+      nestsOwnAnswerTo(teapot),
+      418,
+      500,
+    ]);
+  });
+
+  it('client-address: obeys trust-proxy for a request that the framework never saw', async () => {
+    const upgrade = { headers: { 'x-forwarded-for': '127.0.0.9' }, socket: { remoteAddress: '127.0.0.1' } };
+    const addresses = [];
+    for (const trustProxy of [false, true]) {
+      const { app } = await startApp(adapter, { trustProxy });
+      addresses.push(addressOfUpgrade(app.getHttpAdapter().getInstance(), upgrade));
+    }
+    expect(addresses).toEqual(['127.0.0.1', '127.0.0.9']);
   });
 });

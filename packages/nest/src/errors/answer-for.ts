@@ -31,6 +31,8 @@ const CODE_BY_CATEGORY: Readonly<Record<Category, StandardCode>> = {
   'transaction-conflict': 'SERVICE_UNAVAILABLE',
   upstream: 'UPSTREAM_ERROR',
   constraint: 'CONFLICT',
+  'invalid-input': 'VALIDATION_ERROR',
+  'control-flow': 'INTERNAL_ERROR',
   'missing-row': 'NOT_FOUND',
   'aborted-transaction': 'INTERNAL_ERROR',
   other: 'INTERNAL_ERROR',
@@ -53,7 +55,7 @@ function chosenAnswerFor(error: unknown, verdict: FullVerdict): Draft | undefine
 
   const nestStatus = nestStatusOf(error);
   if (nestStatus !== undefined)
-    return answerForFramework(nestStatus, callMethod(error, 'getResponse'), read(error, 'errorCode'));
+    return answerForFramework(nestStatus, callMethod(error, 'getResponse'), error);
 
   const parserStatus = frameworkStatusOf(error);
   if (parserStatus !== undefined) {

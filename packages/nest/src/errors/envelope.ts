@@ -1,6 +1,4 @@
-import { STATUS_CODES } from 'node:http';
 import { read } from '../../../core/src/internal.js';
-import type { ErrorOptions } from './error.options.js';
 import { isStatusIn } from './standard-answers.js';
 
 /** What a client is told of a failure, on any transport. */
@@ -44,13 +42,6 @@ export function fieldsOf({ code, message, details, requestId }: Answer): ErrorEn
     request_id: requestId,
     timestamp: new Date().toISOString(),
   };
-}
-
-export function httpBodyOf(answer: Answer, format: ErrorOptions['format']): object {
-  if (format !== 'problem') return { error: fieldsOf(answer) };
-  const { status } = answer;
-  const { message: detail, ...extensions } = fieldsOf(answer);
-  return { type: 'about:blank', title: STATUS_CODES[status] ?? answer.code, status, detail, ...extensions };
 }
 
 export function retryHeadersOf({ retryAfterMs, isFinal }: Answer): Record<string, string> {

@@ -12,6 +12,7 @@ import {
   type Scope,
   unwrap,
 } from '../../../core/src/internal.js';
+import { cleanMessageOf } from '../log/clean-message.js';
 import { cleanText } from '../log/clean-text.js';
 import { LOG_CONTEXT } from '../log/log-context.js';
 import { logEntryOf } from '../log/log-entry.js';
@@ -20,6 +21,7 @@ import { answerFor } from './answer-for.js';
 import { refuseDuplicateCodes } from './define-errors.js';
 import type { Answer } from './envelope.js';
 import type { ErrorOptions, ErrorReport } from './error.options.js';
+import { formattedBodyOf, httpBodyOf } from './http-body.js';
 import { ShedException } from './shed.exception.js';
 import { type Draft, messageOf, standardAnswer } from './standard-answers.js';
 
@@ -78,6 +80,20 @@ export class FailureReporter {
 
     const isFinal = verdict.isFinal === true || scope.failures.find(error)?.isFinal === true;
     return { status, code, message, details: toPlainJson(details), requestId, retryAfterMs, isFinal };
+  }
+
+  /** The HTTP body in the app's format. If its function fails, the client still gets the envelope. */
+  bodyOf(answer: Answer, exception: unknown, request: unknown): unknown {
+    const { format = 'envelope' } = this.options;
+    if (typeof format === 'string') return httpBodyOf(answer, format);
+    try {
+      return formattedBodyOf(answer, format, exception, request);
+    } catch (fault) {
+      attempt(() =>
+        this.logger.warn(`errors.format failed, so the envelope was sent: ${cleanMessageOf(fault)}`),
+      );
+      return httpBodyOf(answer, 'envelope');
+    }
   }
 
   /** Reports a failure that no client is waiting for, whatever its status. */

@@ -1,7 +1,7 @@
 import { STATUS_CODES } from 'node:http';
 import { HttpStatus } from '@nestjs/common';
-import { isError, isObject } from '../../../core/src/internal.js';
-import { violationsInBody } from '../validation/violations.js';
+import { isError, isObject, read } from '../../../core/src/internal.js';
+import { violationsInBody, violationsInList } from '../validation/violations.js';
 import { type Draft, isStatusIn, STANDARD_ERRORS, standardAnswer } from './standard-answers.js';
 
 /** Messages in which Express, Fastify or Nest repeat what the client sent, and what to say instead. */
@@ -19,7 +19,7 @@ export function statusName(status: number): string {
 }
 
 /** The answer to a Nest `HttpException` or a parser's error, from its status and body. */
-export function answerForFramework(status: number, response: unknown, errorCode?: unknown): Draft {
+export function answerForFramework(status: number, response: unknown, exception?: unknown): Draft {
   if (!isStatusIn(status, 300, 599)) return standardAnswer('INTERNAL_ERROR');
 
   const {
@@ -30,12 +30,16 @@ export function answerForFramework(status: number, response: unknown, errorCode?
     statusCode: _,
     ...others
   } = bodyOf(response);
-  const ownCode = [errorCode, bodyErrorCode, bodyCode].map(toCode).find((code) => code !== undefined);
+  const ownCode = [read(exception, 'errorCode'), bodyErrorCode, bodyCode]
+    .map(toCode)
+    .find((code) => code !== undefined);
   const code = ownCode ?? statusName(status);
   if (status >= 500) return { status, code };
 
   const violations =
-    status === 400 || status === 422 || Array.isArray(message) ? violationsInBody(message) : undefined;
+    status === 400 || status === 422 || Array.isArray(message)
+      ? (violationsInList(others.errors ?? read(exception, 'errors')) ?? violationsInBody(message))
+      : undefined;
   if (violations)
     return {
       status,

@@ -2,7 +2,7 @@ export const HIDDEN = '[hidden]';
 
 export type Rule = readonly [pattern: RegExp, replacement: string];
 
-const SECRET_NAME = String.raw`[\w-]{0,30}(?:password|passwd|pwd|secret|token|api[ _-]?key|authorization|cookie|credentials?)(?: provided)?`;
+const SECRET_NAME = String.raw`[\w-]{0,30}(?:password|passphrase|passwd|pwd|secret|token|(?:api|secret|access|account|private|signing|encryption|license|subscription)[ _-]?key|signature|authorization|cookie|credentials?)(?:[_-]?(?:key|id|value|hash))?(?: provided)?`;
 
 const RULES: readonly Rule[] = [
   // A URL keeps its host and path. A password may itself hold "@" or "/".
@@ -10,9 +10,20 @@ const RULES: readonly Rule[] = [
   [/(\/[^\s?#]{0,200})[?#]\S+/g, `$1?${HIDDEN}`],
   // Webhooks and bots keep their key in the path.
   [/(\w:\/\/\S{1,200}\/)(?=[\w:]*\d)(?=[\w:]*[A-Z])[\w:-]{24,}/g, `$1${HIDDEN}`],
-  [/\b(Bearer|Basic) (?![a-z]+\b(?![\w.~+/=-]))[\w.~+/=-]+/g, `$1 ${HIDDEN}`],
+  // Any scheme may come first, and a header may hold several cookies or parameters.
   [
-    new RegExp(String.raw`\b(${SECRET_NAME})( ?[=:] ?)(?!\[hidden\]|Bearer |Basic )[^\s,;&]+`, 'gi'),
+    /\b((?:proxy-)?authorization ?[=:] ?)(?!Bearer |Basic )(?:[\w-]+ +)?[^\s,]+(?:, ?[\w-]+=[^\s,]+)*/gi,
+    `$1${HIDDEN}`,
+  ],
+  [/\b(cookies? ?[=:] ?)[^\s;]+(?:; ?[^\s;]+)*/gi, `$1${HIDDEN}`],
+  [/\b(Basic|[Bb]earer|BEARER) (?![a-z]{1,15}\b(?![\w.~+/=-]))[\w.~+/=-]+/g, `$1 ${HIDDEN}`],
+  [
+    new RegExp(String.raw`(<(?:\w+:)?${SECRET_NAME}(?: [^>]{0,200})?>)(?:<!\[CDATA\[.*?\]\]>|[^<]+)`, 'gi'),
+    `$1${HIDDEN}`,
+  ],
+  [/-----BEGIN [A-Z ]*PRIVATE KEY-----[^-]*(-----END [A-Z ]*-----)?/g, HIDDEN],
+  [
+    new RegExp(String.raw`\b(${SECRET_NAME})( ?(?:=>|[=:]) ?)(?! ?\[hidden\]|Bearer |Basic )[^\s,;&]+`, 'gi'),
     `$1$2${HIDDEN}`,
   ],
   [/\b(?:[sr]k_(?:live|test)_|sk-|whsec_|gh[pousr]_|xox[abps]-|AKIA|ASIA|AIza|eyJ)[\w*.-]{12,}/g, HIDDEN],

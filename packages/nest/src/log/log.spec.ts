@@ -23,10 +23,10 @@ class Routes {
 
 /** The design's answer to each error, from its labels and what it says of itself. */
 function expectedStatus({ id, expect: { kind, transient } }) {
-  if (/unique|sequelize\/validation/.test(id)) return 409;
-  if (id === 'prisma/not-found') return 404;
+  if (/unique|constraint|raise|version|sequelize\/validation/.test(id)) return 409;
+  if (/(prisma|orm|mongoose)\/not-found/.test(id)) return 404;
   if (transient)
-    return /timeout|deadline/.test(id) && !/lock-timeout|request-timeout-400/.test(id) ? 504 : 503;
+    return /timeout|deadline|pgbouncer\/server-down/.test(id) && !/lock-timeout|request-timeout-400/.test(id) ? 504 : 503;
   return kind === 'business' || /insufficient-quota|bad-json/.test(id) ? 502 : 500;
 }
 
@@ -57,8 +57,9 @@ describe.each(ADAPTERS)('on %s', (adapter) => {
         headers.get('x-request-id'),
         'Routes.fail',
       ]);
-      if (!thrown?.message) continue;
-      const [firstWord] = /[a-z]{4,}/i.exec(
+      // A list of faults, or a RAISE, may quote the input. Its own words are left out.
+      if (!thrown?.message || /^(zod|valibot|yup|joi|superstruct|ajv|arktype)|raise/.test(each.id)) continue;
+      const [firstWord] = /[a-z]{4,}|\d{3}/i.exec(
         thrown.message.replace(/^\s*Invalid `|^Unexpected token.*is not/s, ''),
       );
       expect([each.id, entry.error.message]).toEqual([each.id, expect.stringContaining(firstWord)]);

@@ -1,11 +1,14 @@
 import { Inject, Injectable, NotFoundException, type OnApplicationBootstrap } from '@nestjs/common';
 import { HttpAdapterHost } from '@nestjs/core';
 import { runInScope } from '../../../core/src/internal.js';
+import { beforeOtherFilters } from '../compat/exceptions-handler.js';
 import { type ExpressApp, isMounted } from '../compat/express-app.js';
 import { catchRouterFaults, type FastifyRouter } from '../compat/fastify-router.js';
 import { FailureReporter } from '../errors/failure-reporter.js';
 import { exchangeOf, type FastifyReply, type FastifyRequest } from '../request/http-exchange.js';
 import { answerOverHttp } from '../transports/answer-over-http.js';
+import { GlobalExceptionFilter } from '../transports/global-exception.filter.js';
+import { standInFor } from '../transports/stand-in.js';
 import { watchFiles } from '../transports/streamed-failures.js';
 
 type Hook<Request, Response> = (request: Request, response: Response, next: () => void) => void;
@@ -31,6 +34,10 @@ export class HttpHooks implements OnApplicationBootstrap {
       if (adapter.getType() === 'fastify') this.hookFastify(adapter.getInstance());
       else this.hookExpress(adapter.getInstance());
       if (reporter.options.filter !== false) watchFiles(adapter, reporter);
+      beforeOtherFilters(adapter, {
+        ownFilter: GlobalExceptionFilter,
+        rewrite: (exception, failed) => standInFor(exception, failed, reporter),
+      });
     });
   }
 
@@ -38,8 +45,14 @@ export class HttpHooks implements OnApplicationBootstrap {
     this.isStarted = true;
   }
 
+  /** With Nest's format, what the router answers by itself stays as it is. */
+  private get answersForRouter(): boolean {
+    const { filter, format } = this.reporter.options;
+    return filter !== false && format !== 'nest';
+  }
+
   private hookExpress(express: ExpressApp): void {
-    let needsLastResort = this.reporter.options.filter !== false;
+    let needsLastResort = this.answersForRouter;
     express.use((request, response, next) => {
       // Nest's 404 covers only the global prefix. Ours is added at the first request, so it follows every route.
       if (needsLastResort && this.isStarted && !isMounted(express)) {
@@ -59,7 +72,7 @@ export class HttpHooks implements OnApplicationBootstrap {
 
   private hookFastify(fastify: FastifyInstance): void {
     fastify.addHook('onRequest', (request, reply, next) => runInScope(exchangeOf(request, reply), next));
-    if (this.reporter.options.filter === false) return;
+    if (!this.answersForRouter) return;
     catchRouterFaults(fastify, (fault, request, response) =>
       answerOverHttp(fault, exchangeOf(request, response), this.reporter),
     );

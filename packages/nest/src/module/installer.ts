@@ -10,10 +10,12 @@ import { ConfigurationError } from '../../../core/src/index.js';
 import { Runtime } from '../../../core/src/internal.js';
 import { enhanceGateways } from '../compat/gateways.js';
 import { GlobalEnhancers } from '../compat/global-enhancers.js';
-import { filterFieldResolvers } from '../compat/graphql-options.js';
+import { filterFieldResolvers, onSchema } from '../compat/graphql-options.js';
 import { providersOf } from '../compat/providers.js';
+import { FailureReporter } from '../errors/failure-reporter.js';
 import { RouteGate } from '../routes/route-gate.js';
 import { GlobalExceptionFilter } from '../transports/global-exception.filter.js';
+import { guardSubscriptions, type Schema } from '../transports/subscriptions.js';
 import { createValidationPipe } from '../validation/validation.pipe.js';
 import { ResilienceInterceptor } from './resilience.interceptor.js';
 import { MODULE_SETTINGS, type ModuleSettings } from './resilience.options.js';
@@ -28,6 +30,7 @@ export class Installer implements OnModuleInit, BeforeApplicationShutdown, OnApp
     @Inject(Runtime) private readonly runtime: Runtime,
     @Inject(MODULE_SETTINGS) { errors, validation }: ModuleSettings,
     @Inject(GlobalExceptionFilter) filter: GlobalExceptionFilter,
+    @Inject(FailureReporter) private readonly reporter: FailureReporter,
     @Inject(RouteGate) private readonly gate: RouteGate,
     @Inject(GlobalEnhancers) enhancers: GlobalEnhancers,
     @Inject(ModulesContainer) private readonly modules: ModulesContainer,
@@ -51,7 +54,10 @@ export class Installer implements OnModuleInit, BeforeApplicationShutdown, OnApp
 
   // A global module starts first, so this comes before the schema is built.
   onModuleInit(): void {
-    if (this.hasFilter) filterFieldResolvers(this.modules);
+    if (this.hasFilter) {
+      filterFieldResolvers(this.modules);
+      onSchema<Schema>(this.modules, (schema) => guardSubscriptions(schema, this.reporter));
+    }
     this.gate.shedder?.loopDelay.start();
   }
 

@@ -52,6 +52,7 @@ export class ResilienceInterceptor implements NestInterceptor {
       return handleIn(scope, next).pipe(finalize(() => (scope.isAwaited = false)));
     }
 
+    if (scope instanceof HttpExchange) scope.hasReachedHandler = true;
     const results = handleIn(scope, next);
     const { reporter } = this;
     if (!reporter || reporter.options.filter === false || !(scope instanceof HttpExchange)) return results;

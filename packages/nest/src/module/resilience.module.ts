@@ -8,7 +8,7 @@ import {
   type Provider,
   type Type,
 } from '@nestjs/common';
-import { APP_INTERCEPTOR, ModulesContainer } from '@nestjs/core';
+import { APP_INTERCEPTOR, HttpAdapterHost, ModulesContainer } from '@nestjs/core';
 import { ConfigurationError } from '../../../core/src/index.js';
 import { createRuntime, Runtime } from '../../../core/src/internal.js';
 import { Auditor } from '../audit/auditor.js';
@@ -92,7 +92,7 @@ function moduleWith(settingsProvider: Provider): DynamicModule {
           new QueueHost(jobs?.attach({ runtime, reporter }), binder),
       },
       { provide: DeadLetters, inject: [QueueHost], useFactory: (host: QueueHost) => host.deadLetters },
-      construct(RouteGate, [Runtime, MODULE_SETTINGS, ModulesContainer]),
+      construct(RouteGate, [Runtime, MODULE_SETTINGS, ModulesContainer, HttpAdapterHost]),
       ResilienceService,
       { provide: APP_INTERCEPTOR, useClass: ResilienceInterceptor },
     ],

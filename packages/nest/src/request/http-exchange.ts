@@ -34,7 +34,12 @@ const FASTIFY_DEFAULT_ID = /^req-[\da-z]+$/;
 
 /** One HTTP request and its response, on either adapter. */
 export class HttpExchange extends RequestScope {
+  /** The middleware and the guards have let it through. */
+  hasReachedHandler = false;
   private hangUp: Flag | undefined;
+  /** The error statuses that dependencies gave it before then. */
+  private answers: Set<number> | undefined;
+
   constructor(
     readonly incoming: Incoming,
     readonly outgoing: ServerResponse,
@@ -45,6 +50,19 @@ export class HttpExchange extends RequestScope {
     // A logger or proxy further on that reads the header then agrees with the envelope.
     incoming.headers[REQUEST_ID_HEADER] = this.id;
     if (!outgoing.headersSent) outgoing.setHeader(REQUEST_ID_HEADER, this.id);
+  }
+
+  /** Express's or Fastify's own. */
+  get frameworkRequest(): unknown {
+    return this.reply?.request ?? this.incoming;
+  }
+
+  noteAnswer(status: number): void {
+    if (!this.hasReachedHandler) (this.answers ??= new Set()).add(status);
+  }
+
+  wasAnswered(status: number): boolean {
+    return this.answers?.has(status) === true;
   }
 
   /** The client left before the answer was whole. */

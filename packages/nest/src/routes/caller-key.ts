@@ -1,12 +1,19 @@
 import ipaddr from 'ipaddr.js';
 import { ProgrammingException } from '../../../core/src/index.js';
-import { boundedKey, isObject, read, readText } from '../../../core/src/internal.js';
+import { boundedKey, firstFound, isObject, read, type Warnings } from '../../../core/src/internal.js';
 import type { ParsedRouteLimit } from './route-limit.options.js';
 
-/** Whose allowance a request uses. The prefixes keep a user's name from ever being taken for an address. */
-export function callerKey(by: ParsedRouteLimit['by'], request: unknown, place: string): string {
+const USER_IDS = ['id', 'sub', 'userId', 'user_id', '_id', 'uid', 'uuid'];
+
+/** Whose allowance a request uses, or `undefined` to go by its address. The prefixes keep a name from being taken for one. */
+export function callerKey(
+  by: ParsedRouteLimit['by'],
+  request: unknown,
+  place: string,
+  warnings: Warnings,
+): string | undefined {
   if (by === 'endpoint') return 'endpoint';
-  if (by === 'ip') return addressKey(request);
+  if (by === 'ip') return undefined;
 
   const found = by === 'user' ? userOf(request) : by(request);
   if (typeof read(found, 'then') === 'function') {
@@ -15,12 +22,19 @@ export function callerKey(by: ParsedRouteLimit['by'], request: unknown, place: s
     );
   }
   const key = toText(found);
-  return key ? `${by === 'user' ? 'user' : 'key'}:${boundedKey(key)}` : addressKey(request);
+  if (!key && by === 'user' && isObject(read(request, 'user'))) {
+    warnings.once(
+      'user without id',
+      () =>
+        `${place}: request.user has none of ${USER_IDS.join(', ')}, so it is counted by address; use by: (request) => … to name its id.`,
+    );
+  }
+  return key ? `${by === 'user' ? 'user' : 'key'}:${boundedKey(key)}` : undefined;
 }
 
 function userOf(request: unknown): unknown {
   const user = read(request, 'user');
-  return typeof user === 'string' ? user : (read(user, 'id') ?? read(user, 'sub'));
+  return typeof user === 'string' ? user : firstFound(USER_IDS, (field) => read(user, field) ?? undefined);
 }
 
 function toText(value: unknown): string | undefined {
@@ -35,8 +49,7 @@ function toText(value: unknown): string | undefined {
 const PLAIN_IPV4 = /^(?:::ffff:)?(\d+\.\d+\.\d+\.\d+)(?::\d+)?$/i;
 
 /** The framework's `request.ip`, which obeys its trust-proxy setting. One IPv6 user has a whole /64. */
-function addressKey(request: unknown): string {
-  const address = readText(request, 'ip') ?? '';
+export function addressKey(address: string): string {
   const [, ipv4] = PLAIN_IPV4.exec(address) ?? [];
   if (ipv4) return `ip:${boundedKey(ipv4)}`;
 

@@ -1,10 +1,12 @@
 import type { CanActivate, ExecutionContext } from '@nestjs/common';
-import type { ModulesContainer } from '@nestjs/core';
+import type { IncomingMessage } from 'node:http';
+import type { HttpAdapterHost, ModulesContainer } from '@nestjs/core';
 import { RateLimitedException } from '../../../core/src/index.js';
 import { type LimitDecision, read, type Runtime, withoutStack } from '../../../core/src/internal.js';
+import { addressOfUpgrade } from '../compat/client-address.js';
 import { shedRequest } from '../errors/shed.exception.js';
 import { exchangeOf, type HttpExchange, knownExchangeOf } from '../request/http-exchange.js';
-import { callerKey } from './caller-key.js';
+import { addressKey, callerKey } from './caller-key.js';
 import type { ParsedRouteLimit } from './route-limit.options.js';
 import { type Route, type RouteLimit, RouteTable } from './route-table.js';
 import { Shedder } from './shedder.js';
@@ -30,6 +32,7 @@ export class RouteGate implements CanActivate {
     private readonly runtime: Runtime,
     { routeLimit, shedding }: { readonly routeLimit?: ParsedRouteLimit; readonly shedding?: ParsedShedding },
     modules: ModulesContainer,
+    private readonly adapterHost: HttpAdapterHost,
   ) {
     this.table = new RouteTable(runtime, routeLimit, modules);
     this.shedder = shedding && new Shedder(shedding);
@@ -68,7 +71,10 @@ export class RouteGate implements CanActivate {
 
   private async apply(visit: Visit, limits: readonly RouteLimit[], taken: LimitDecision[]): Promise<true> {
     for (const { by, limit, place } of limits) {
-      const answer = limit.take(callerKey(by, visit.request, place), 0);
+      const answer = limit.take(
+        callerKey(by, visit.request, place, this.runtime.warnings) ?? this.addressKeyOf(visit.request),
+        0,
+      );
       const decision = answer instanceof Promise ? await answer : answer;
       // The headers tell of the limit that is nearest to refusing.
       if (!decision.granted || taken.every(({ remaining }) => decision.remaining < remaining))
@@ -86,6 +92,13 @@ export class RouteGate implements CanActivate {
       taken.push(decision);
     }
     return true;
+  }
+
+  private addressKeyOf(request: unknown): string {
+    const upgrade = read(request, 'extra', 'request') as IncomingMessage | undefined;
+    const app = upgrade && this.adapterHost.httpAdapter.getInstance<object>();
+    const address = read(request, 'ip') ?? (app && addressOfUpgrade(app, upgrade));
+    return addressKey(typeof address === 'string' ? address : '');
   }
 
   private emitRefusal({ route, exchange }: Visit, policy: string, reason: 'shed' | 'rate-limit'): void {
@@ -107,7 +120,8 @@ function visitOf(context: ExecutionContext, route: Route): Visit {
       exchange: exchangeOf(context.getArgByIndex(0), context.getArgByIndex(1)),
     };
   }
-  const request = read(context.getArgByIndex(2), 'req');
+  const graphql: unknown = context.getArgByIndex(2);
+  const request = read(graphql, 'req') ?? read(graphql, 'request');
   return { route, request, exchange: knownExchangeOf(request) };
 }
 

@@ -1,6 +1,20 @@
-import { callMethod, isObject, read, readText } from '../../../core/src/internal.js';
-import { type Answer, httpBodyOf, retryHeadersOf } from '../errors/envelope.js';
+import { HttpException } from '@nestjs/common';
+import { AppException, failureContext } from '../../../core/src/index.js';
+import {
+  callMethod,
+  carriesAnswer,
+  frameworkStatusOf,
+  isObject,
+  nestStatusOf,
+  read,
+  readInteger,
+  readText,
+} from '../../../core/src/internal.js';
+import { nestsOwnAnswerTo } from '../compat/exceptions-handler.js';
+import { type Answer, isMessageEnvelope, retryHeadersOf } from '../errors/envelope.js';
 import type { FailureReporter } from '../errors/failure-reporter.js';
+import { statusName } from '../errors/framework-answer.js';
+import { isStatusIn, messageOf } from '../errors/standard-answers.js';
 import { toPlainJson } from '../log/plain-json.js';
 import type { HttpExchange } from '../request/http-exchange.js';
 import { REQUEST_ID_HEADER } from '../request/request-scope.js';
@@ -13,22 +27,56 @@ export function reportOverHttp(error: unknown, exchange: HttpExchange, reporter:
   return reporter.report(error, { scope: exchange, label: exchange.label, hungUp: exchange.hungUp });
 }
 
-/** Reports a failure and sends its envelope. */
-export function answerOverHttp(error: unknown, exchange: HttpExchange, reporter: FailureReporter): void {
+/** Reports a failure and sends its answer. */
+export function answerOverHttp(thrown: unknown, exchange: HttpExchange, reporter: FailureReporter): void {
   const headers = { 'content-type': JSON_TYPE, [REQUEST_ID_HEADER]: exchange.id };
-  const healthReport = healthReportIn(error);
+  const healthReport = healthReportIn(thrown);
   if (healthReport) return sendError(exchange, { status: 503, headers, body: JSON.stringify(healthReport) });
 
   const { format } = reporter.options;
+  const error = asMiddlewaresAnswer(thrown, exchange) ?? thrown;
   const answer = reportOverHttp(error, exchange, reporter);
+  const nests = format === 'nest' ? nestsAnswerTo(error) : undefined;
   sendError(exchange, {
-    status: answer.status,
+    status: nests?.status ?? answer.status,
     headers: {
       ...headers,
       ...retryHeadersOf(answer),
       ...(format === 'problem' && { 'content-type': PROBLEM_TYPE }),
     },
-    body: JSON.stringify(httpBodyOf(answer, format)),
+    body: nests?.text ?? JSON.stringify(reporter.bodyOf(answer, thrown, exchange.frameworkRequest)),
+  });
+}
+
+/** `undefined` for what Nest would not know, or could not send. */
+function nestsAnswerTo(error: unknown): { readonly status: number; readonly text: string } | undefined {
+  try {
+    if (!(error instanceof HttpException) && frameworkStatusOf(error) === undefined) return undefined;
+    const { status, body } = nestsOwnAnswerTo(error);
+    return isStatusIn(status, 200, 599) ? { status, text: JSON.stringify(body) } : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+/**
+ * Middleware and plugins refuse a request with an error that has a status, as some clients report an answer.
+ * Theirs comes before the handler, holds no part of an answer, and has a status that no dependency gave this request.
+ */
+function asMiddlewaresAnswer(error: unknown, exchange: HttpExchange): HttpException | undefined {
+  const isKnown =
+    error instanceof AppException || (nestStatusOf(error) ?? frameworkStatusOf(error)) !== undefined;
+  if (exchange.hasReachedHandler || isKnown || carriesAnswer(error) || isMessageEnvelope(error))
+    return undefined;
+  const status =
+    readInteger(error, 'status') ??
+    readInteger(error, 'statusCode') ??
+    readInteger(error, 'output', 'statusCode');
+  if (!isStatusIn(status, 400, 599) || exchange.wasAnswered(status) || failureContext(error))
+    return undefined;
+  const message = status < 500 ? readText(error, 'message') : undefined;
+  return new HttpException(message || messageOf({ status, code: statusName(status) }, new Map()), status, {
+    cause: error,
   });
 }
 

@@ -1,5 +1,5 @@
 import { type ArgumentsHost, Catch, type ExceptionFilter, Inject, Optional } from '@nestjs/common';
-import { parseOptions, settingsObject } from '../../../core/src/internal.js';
+import { parseOptions, read, settingsObject, STANDS_FOR } from '../../../core/src/internal.js';
 import { type ErrorOptions, errorShape } from '../errors/error.options.js';
 import { FailureReporter } from '../errors/failure-reporter.js';
 import { exchangeOf } from '../request/http-exchange.js';
@@ -25,7 +25,9 @@ export class GlobalExceptionFilter implements ExceptionFilter {
     );
   }
 
-  catch(exception: unknown, host: ArgumentsHost): unknown {
+  catch(thrown: unknown, host: ArgumentsHost): unknown {
+    // A subclass with its own `@Catch` is not known as ours, and is given a stand-in.
+    const exception = read(thrown, STANDS_FOR) ?? thrown;
     switch (host.getType<string>()) {
       case 'http':
         return answerOverHttp(

@@ -1,8 +1,8 @@
 // A stream fails after its handler has returned, where Nest calls no filter and may show the thrown message.
 import type { HttpServer, StreamableFile } from '@nestjs/common';
 import { Observable } from 'rxjs';
+import { nestStatusOf } from '../../../core/src/internal.js';
 import { onUnhandledFile } from '../compat/streamable-file.js';
-import { httpBodyOf } from '../errors/envelope.js';
 import type { FailureReporter } from '../errors/failure-reporter.js';
 import { type HttpExchange, knownExchangeOf } from '../request/http-exchange.js';
 import { answerOverHttp, reportOverHttp } from './answer-over-http.js';
@@ -23,10 +23,10 @@ export function watchEvents(
       },
       error(error: unknown) {
         if (!hasSent && !exchange.outgoing.headersSent) return subscriber.error(error);
-        subscriber.next({
-          type: 'error',
-          data: httpBodyOf(reportOverHttp(error, exchange, reporter), reporter.options.format),
-        });
+        const answer = reportOverHttp(error, exchange, reporter);
+        if (reporter.options.format === 'nest' && nestStatusOf(error) !== undefined)
+          return subscriber.error(error);
+        subscriber.next({ type: 'error', data: reporter.bodyOf(answer, error, exchange.frameworkRequest) });
         subscriber.complete();
       },
       complete: () => subscriber.complete(),

@@ -1,5 +1,5 @@
 import type { ValidationError } from '@nestjs/common';
-import { isObject } from '../../../core/src/internal.js';
+import { isObject, read, readText } from '../../../core/src/internal.js';
 
 /** One thing that is wrong with the input. */
 export interface Violation {
@@ -55,6 +55,22 @@ export function firstViolations(violations: Iterable<Violation>): Violation[] {
 
 const isTextList = (value: unknown): value is string[] =>
   Array.isArray(value) && value.length > 0 && value.every((each) => typeof each === 'string');
+
+/** nestjs-i18n writes a message as its key, a bar, and JSON that holds the rejected value. */
+const I18N_ARGUMENTS = /\|\{.*$/s;
+
+/** Reads the list that another library's pipe keeps: a schema's issues, or class-validator's errors. */
+export function violationsInList(errors: unknown): Violation[] | undefined {
+  const isFault = (each: unknown): boolean =>
+    (readText(each, 'message') !== undefined && Array.isArray(read(each, 'path'))) ||
+    (readText(each, 'property') !== undefined &&
+      isObject(read(each, 'constraints') ?? read(each, 'children')));
+  if (!Array.isArray(errors) || errors.length === 0 || !errors.every(isFault)) return undefined;
+  return firstViolations(violationsOf(errors as SchemaIssue[])).map(({ field, message }) => ({
+    field,
+    message: message.replace(I18N_ARGUMENTS, ''),
+  }));
+}
 
 /** Reads the `message` of a stock pipe's exception, or gives `undefined` if it is not one. */
 export function violationsInBody(message: unknown): Violation[] | undefined {

@@ -1,11 +1,12 @@
 import { isObservable, lastValueFrom } from 'rxjs';
-import { RefusalException, type Verdict } from '../../../core/src/index.js';
+import { RefusalException } from '../../../core/src/index.js';
 import {
   type Call,
   type CallOptions,
   causeChain,
   currentScope,
   FailureLog,
+  type FullVerdict,
   isRetryable,
   type NextCall,
   type Operation,
@@ -62,7 +63,7 @@ function failureOf(error: unknown, operation: Operation, call: Call | undefined)
 function effectsOf(
   call: Call | undefined,
   error: unknown,
-  verdict: Verdict,
+  verdict: FullVerdict,
 ): Pick<TaskFailure, 'delivery' | 'isInDoubt'> & { readonly isSafe: boolean } {
   // With no failed call, another library's wrapper failed: before the method, or after it had succeeded.
   if (!call?.failure) {

@@ -1,5 +1,10 @@
 import { ConfigurationError } from '../../../core/src/index.js';
-import { nearestName, type OperationSpec, type Runtime } from '../../../core/src/internal.js';
+import {
+  nearestName,
+  type OperationSpec,
+  recogniseControlFlow,
+  type Runtime,
+} from '../../../core/src/internal.js';
 import type { FailureReporter, ProvidedMethod } from '../../../nest/src/internal.js';
 import { JobBoard } from '../task/job-board.js';
 import { invokeMethod } from '../task/method-task.js';
@@ -73,6 +78,7 @@ function toolOf(provided: ProvidedMethod, reporter: FailureReporter): Task | und
       const { ending, call } = await invokeMethod(provided, args, options);
       if (ending.ok) return ending;
       const { error: cause } = ending;
+      if (recogniseControlFlow(cause)) return ending;
       const facts = {
         attempts: call?.failure?.context.attempts ?? call?.attempts ?? 0,
         elapsedMs: Math.round(call?.elapsedMs ?? 0),

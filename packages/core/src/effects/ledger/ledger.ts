@@ -1,6 +1,6 @@
 import { firstFound } from '../../errors/verdict/table.js';
 import { causeChain, isObject } from '../../errors/verdict/thrown-value.js';
-import { type Delivery, isRetryable, type Verdict } from '../../errors/verdict/verdict.js';
+import { type Delivery, type FullVerdict, isRetryable, type Verdict } from '../../errors/verdict/verdict.js';
 import { failureHazard, graver, type Hazard } from './hazard.js';
 import { InFlight } from './in-flight.js';
 import type { Waits } from './waits.js';
@@ -34,6 +34,8 @@ export class Ledger {
   barred: WeakSet<object> | undefined;
   /** It was surely in such a transaction, so it may write on no other connection either. */
   isStranded = false;
+  /** The server rolled back a transaction of its own, because the connection was lost. */
+  hasLostTransaction = false;
   private gravest: Hazard | undefined;
   private inFlight: InFlight | undefined;
   private joined: Set<JoinedTransaction> | undefined;
@@ -66,12 +68,12 @@ export class Ledger {
   }
 
   /** Why the method may not run again after this failure, if it may not. */
-  hazardOfRepeating(error: unknown, verdict: Verdict): Hazard | undefined {
+  hazardOfRepeating(error: unknown, verdict: FullVerdict): Hazard | undefined {
     return this.settledHazard(error, verdict) ?? (this.owner.idempotent ? undefined : this.hazardInFlight());
   }
 
   /** The same, less the work in flight, which may yet turn out harmless. */
-  settledHazard(error: unknown, verdict: Verdict): Hazard | undefined {
+  settledHazard(error: unknown, verdict: FullVerdict): Hazard | undefined {
     const hazard = this.hazardToTransaction();
     if (hazard || this.owner.idempotent) return hazard;
     return this.gravest ?? (this.isSafeFailure(error, verdict) ? undefined : failureHazard(false));
@@ -95,7 +97,7 @@ export class Ledger {
     if (!this.hasShownWork || this.waits?.hasWaited) this.noteUpwards(unseenWork);
   }
 
-  noteFailure(error: unknown, verdict: Verdict, wasCutOff: boolean): void {
+  noteFailure(error: unknown, verdict: FullVerdict, wasCutOff: boolean): void {
     if (!wasCutOff && this.isSafeFailure(error, verdict)) return;
     const isInDoubt = wasCutOff || isRetryable(verdict) || this.waits?.hasWaited === true;
     this.noteUpwards(failureHazard(isInDoubt));
@@ -141,7 +143,8 @@ export class Ledger {
     return this.inFlight?.hazard;
   }
 
-  private isSafeFailure(error: unknown, { delivery, method }: Verdict): boolean {
+  private isSafeFailure(error: unknown, { delivery, method, followsLostConnection }: FullVerdict): boolean {
+    if (followsLostConnection && this.hasLostTransaction) return true;
     return delivery !== 'unknown' || IDEMPOTENT_METHODS.has(method) || this.explains(error);
   }
 

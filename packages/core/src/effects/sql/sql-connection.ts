@@ -46,7 +46,7 @@ export class SqlConnection {
 
   /** The server rolls back whatever was open. It stays noted, so that the errors which follow are known as its own. */
   closed(): void {
-    this.transaction?.undo();
+    this.transaction?.lose();
   }
 
   private mustRefuse(statements: readonly SqlStatement[], ledger: Ledger): boolean {

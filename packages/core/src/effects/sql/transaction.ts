@@ -68,6 +68,11 @@ export class Transaction implements JoinedTransaction {
     this.close();
   }
 
+  lose(): void {
+    for (const owner of this.owners) owner.hasLostTransaction = true;
+    this.undo();
+  }
+
   undo(): void {
     this.isBroken = this.isLost = true;
     this.close();

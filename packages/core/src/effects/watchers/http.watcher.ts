@@ -3,15 +3,30 @@ import { judge } from '../../errors/classify/classify.js';
 import { read } from '../../errors/verdict/thrown-value.js';
 import { HttpRequest } from '../ledger/http-request.js';
 import type { Ledger } from '../ledger/ledger.js';
-import { listen, type Stop, type WatchContext, type Watcher, wrap } from './watcher.js';
+import { listen, type Stop, type WatchContext, type WatchedRequest, type Watcher, wrap } from './watcher.js';
 
 const mayHaveArrived = (error: unknown): boolean => judge(error).delivery !== 'not-sent';
 
 /** Sees the requests of fetch, undici and node:http, and so of every client that is built on them. */
 export const httpWatcher: Watcher = {
   name: 'http',
-  start: (context) => [...watchUndici(context), ...watchNodeHttp(context)],
+  start: (context) => [...watchUndici(context), ...watchNodeHttp(context), ...watchStatuses(context)],
 };
+
+function watchStatuses(context: WatchContext): Stop[] {
+  const senders = new WeakMap<object, WatchedRequest | undefined>();
+  const begin = ({ request }: { readonly request: object }): void =>
+    void senders.set(request, senders.get(request) ?? context.request());
+  const answer = ({ request, response: { statusCode = 0 } }: NodeMessage): void => {
+    if (statusCode >= 400) senders.get(request)?.noteAnswer?.(statusCode);
+  };
+  return [
+    ...['undici:request:create', 'http.client.request.created', 'http.client.request.start'].map((channel) =>
+      listen(channel, begin),
+    ),
+    ...['undici:request:headers', 'http.client.response.finish'].map((channel) => listen(channel, answer)),
+  ];
+}
 
 interface UndiciMessage {
   readonly request: { readonly method: string };

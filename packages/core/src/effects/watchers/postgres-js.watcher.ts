@@ -18,7 +18,7 @@ export const postgresJsWatcher: Watcher = {
     /** Only those with an open transaction. */
     const connections = new Map<number | null, SqlConnection>();
     const sendStatement = (trace: Trace): (() => void) => {
-      const [ledger, requestId] = [context.ledger(), context.requestId()];
+      const [ledger, requestId] = [context.ledger(), context.request()?.id];
       const inFlight = ledger && new Activity(ledger, 'a query', 'read');
       return () => {
         const connection = connections.get(trace.connection) ?? new SqlConnection({}, 'postgres');

@@ -34,7 +34,9 @@ export class SqlDriver {
     const statements = this.reader.read(text);
     const connection = this.connections.get(handle) ?? this.add(handle);
     const refusal = connection.refusalOf(statements, ledger);
-    return refusal ? { refusal } : { finish: connection.send(statements, ledger, this.context.requestId()) };
+    return refusal
+      ? { refusal }
+      : { finish: connection.send(statements, ledger, this.context.request()?.id) };
   }
 
   /** A driver calls back from its socket, which lives in the context of whoever opened it. */

@@ -1,10 +1,17 @@
 import { subscribe, unsubscribe } from 'node:diagnostics_channel';
 import type { Ledger } from '../ledger/ledger.js';
 
+/** The request that the app is serving. */
+export interface WatchedRequest {
+  readonly id: string;
+  /** Told of each error status that a dependency gives it, so that this is never taken for the app's own. */
+  noteAnswer?(status: number): void;
+}
+
 /** What a watcher can learn of the code that is running. */
 export interface WatchContext {
   ledger(): Ledger | undefined;
-  requestId(): string | undefined;
+  request(): WatchedRequest | undefined;
   /** Makes a callback run where this is called, and not wherever its connection was opened. */
   bind<Args extends unknown[], Result>(
     callback: (...args: Args) => Result,

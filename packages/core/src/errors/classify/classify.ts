@@ -1,17 +1,25 @@
+import { recogniseAmqp, recogniseKafka, recogniseNats, recogniseRemoteAnswer } from '../protocols/brokers.js';
+import { recogniseControlFlow } from '../protocols/control-flow.js';
 import { recogniseGrpc } from '../protocols/grpc.js';
 import { httpMethodOf, recogniseHttp } from '../protocols/http.js';
 import { recogniseLanguage } from '../protocols/language.js';
 import { recogniseLock } from '../protocols/lock.js';
+import { recogniseMcp } from '../protocols/mcp.js';
 import { recogniseMongodb } from '../protocols/mongodb.js';
 import { recogniseMysql } from '../protocols/mysql.js';
 import { recogniseOrm } from '../protocols/orm.js';
+import { recognisePgbouncer } from '../protocols/pgbouncer.js';
 import { recognisePostgres } from '../protocols/postgres.js';
 import { recognisePrisma } from '../protocols/prisma.js';
 import { recogniseRedis } from '../protocols/redis.js';
 import { recogniseSdkAnswer, recogniseSdkFailure } from '../protocols/sdk.js';
+import { recogniseSmtp } from '../protocols/smtp.js';
 import { recogniseSocket } from '../protocols/socket.js';
+import { recogniseSqlServer } from '../protocols/sql-server.js';
+import { recogniseSqlite } from '../protocols/sqlite.js';
+import { recogniseValidation } from '../protocols/validation.js';
 import { firstFound, type Recogniser } from '../verdict/table.js';
-import { causeOf, isObject, read, readInteger, readText } from '../verdict/thrown-value.js';
+import { causeOf, isObject, namesOf, read, readInteger, readText } from '../verdict/thrown-value.js';
 import { type FullVerdict, isRetryable, toVerdict, type Verdict, worstDelivery } from '../verdict/verdict.js';
 import { UNRECOGNISED } from '../verdict/verdicts.js';
 import { type Classifier, withOpinion } from './classifier.js';
@@ -23,12 +31,22 @@ const BEFORE_CAUSE: readonly Recogniser[] = [
   recogniseHttp,
   recognisePrisma,
   recogniseOrm,
+  recognisePgbouncer,
   recognisePostgres,
   recogniseMysql,
   recogniseRedis,
   recogniseMongodb,
   recogniseGrpc,
   recogniseLock,
+  recogniseSqlite,
+  recogniseSqlServer,
+  recogniseSmtp,
+  recogniseKafka,
+  recogniseAmqp,
+  recogniseNats,
+  recogniseMcp,
+  recogniseValidation,
+  recogniseRemoteAnswer,
 ];
 /** Wrappers copy these codes and names, so the wrapped error knows more. */
 const AFTER_CAUSE: readonly Recogniser[] = [recogniseSocket, recogniseSdkFailure, recogniseLanguage];
@@ -96,7 +114,19 @@ function wasRetriedByClient(error: object): boolean {
 }
 
 export function judge(error: unknown, custom?: Classifier): FullVerdict {
-  return new Examination(custom).judge(error) ?? UNRECOGNISED;
+  const found = recogniseControlFlow(error) ?? new Examination(custom).judge(error);
+  return found ?? (isPlainAnswer(error) ? { ...UNRECOGNISED, countsAgainstBreaker: false } : UNRECOGNISED);
+}
+
+/** Data in place of an `Error` is someone's answer, such as a remote `RpcException` with an object, and no outage. */
+function isPlainAnswer(error: unknown): boolean {
+  const names = namesOf(error);
+  return (
+    isObject(error) &&
+    names.length === 1 &&
+    names[0] === 'Object' &&
+    ['code', 'message', 'error'].some((key) => read(error, key) !== undefined)
+  );
 }
 
 /** Decides what a failure is. It takes any value and never throws. `ResilienceService.classify` adds the app's classifiers. */

@@ -1,4 +1,9 @@
+import { read } from '../verdict/thrown-value.js';
+
 const brandOf = (name: string): symbol => Symbol.for(`nestjs-breakwater.${name}`);
+
+/** The key under which a stand-in for one of our exceptions keeps that exception. It passes for its class too. */
+export const STANDS_FOR = brandOf('stands-for');
 
 /**
  * Makes `instanceof` hold between the ESM and CommonJS copies of one of our classes.
@@ -9,9 +14,10 @@ export function brand(type: { readonly prototype: object }, name: string): void 
   Object.defineProperty(type.prototype, mark, { value: true });
   Object.defineProperty(type, Symbol.hasInstance, {
     value(this: unknown, candidate: unknown): boolean {
-      if (this !== type) return Function.prototype[Symbol.hasInstance].call(this, candidate);
+      const real = read(candidate, STANDS_FOR) ?? candidate;
+      if (this !== type) return Function.prototype[Symbol.hasInstance].call(this, real);
       try {
-        return (candidate as Record<symbol, unknown> | undefined)?.[mark] === true;
+        return (real as Record<symbol, unknown> | undefined)?.[mark] === true;
       } catch {
         return false;
       }

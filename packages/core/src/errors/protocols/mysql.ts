@@ -33,8 +33,8 @@ export const byMysqlNumber = table<number>(
   [INTERRUPTED, [1053, 1152, 1927, 4031, 1154, 1158, 1159, 1160, 1161, 2006, 2013]],
   [STATEMENT_TIMEOUT, [1969, 3024, 1613]],
   [CANCELLED, [1317]],
-  // Duplicates, foreign keys, NOT NULL, CHECK.
-  [VIOLATION, [1022, 1062, 1169, 1557, 1586, 1216, 1217, 1451, 1452, 1048, 3819]],
+  // A SIGNAL, duplicates, foreign keys, NOT NULL, CHECK.
+  [VIOLATION, [1644, 1022, 1062, 1169, 1557, 1586, 1216, 1217, 1451, 1452, 1048, 3819]],
   // Access denied, an unknown database, a blocked host or account, a full table or disk.
   [LOCKED_OUT, [1044, 1045, 1142, 1143, 1227, 1049, 1129, 1130, 3118, 1021, 1114]],
   // A storage engine's error, or one during the commit.

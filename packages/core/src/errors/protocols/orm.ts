@@ -4,6 +4,8 @@ import type { FullVerdict } from '../verdict/verdict.js';
 import {
   CONFLICTED,
   CONNECT_TIMEOUT,
+  INTERRUPTED,
+  MALFORMED,
   MISSING_ROW,
   MISUSE,
   TIMED_OUT,
@@ -19,19 +21,39 @@ const byName = table<string>(
     'SequelizeExclusionConstraintError', 'OptimisticLockVersionMismatchError']],
   [{ ...VIOLATION, delivery: 'not-sent' }, ['SequelizeValidationError']],
   [CONFLICTED, ['SequelizeOptimisticLockError']],
+  // TypeORM releases a query runner whose connection broke.
+  [{ ...INTERRUPTED, followsLostConnection: true }, ['QueryRunnerAlreadyReleasedError',
+    'QueryRunnerProviderAlreadyReleasedError']],
   [CONNECT_TIMEOUT, ['SequelizeConnectionAcquireTimeoutError', 'SequelizeConnectionTimedOutError']],
   [UNREACHABLE, ['SequelizeConnectionRefusedError', 'SequelizeHostNotFoundError', 'SequelizeHostNotReachableError']],
   [MISUSE, ['PrismaClientValidationError', 'SequelizeAssociationError', 'SequelizeEagerLoadingError',
     'SequelizeInstanceError', 'SequelizeQueryError', 'SequelizeScopeError', 'EntityMetadataNotFoundError',
     'EntityPropertyNotFoundError', 'FindRelationsNotFoundError', 'InsertValuesMissingError',
     'UpdateValuesMissingError', 'MissingDeleteDateColumnError', 'CannotExecuteNotConnectedError',
-    'QueryRunnerAlreadyReleasedError', 'TransactionAlreadyStartedError', 'TransactionNotStartedError',
+    'TransactionAlreadyStartedError', 'TransactionNotStartedError',
     'PessimisticLockTransactionRequiredError', 'OptimisticLockCanNotBeUsedError']],
 );
 
-/** TypeORM, Sequelize, Knex and Prisma. Drizzle only wraps. */
+/** Names that other libraries use too, so they count only under Mongoose's or MikroORM's own base class. */
+const byMongooseName = table<string>(
+  [MALFORMED, ['CastError', 'ValidationError', 'ValidatorError', 'StrictModeError']],
+  [VIOLATION, ['VersionError']],
+);
+const byMikroName = table<string>([MISSING_ROW, ['NotFoundError']], [VIOLATION, ['OptimisticLockError']]);
+
+function judgeMongoose(error: object, names: readonly string[]): FullVerdict | undefined {
+  const message = readText(error, 'message') ?? '';
+  return /buffering timed out after/.test(message) ? CONNECT_TIMEOUT : firstFound(names, byMongooseName);
+}
+
+/** TypeORM, Sequelize, Knex, Prisma, Mongoose and MikroORM. Drizzle only wraps. */
 export function recogniseOrm(error: object): FullVerdict | undefined {
   const names = namesOf(error);
+  const isMongoose = names.includes('MongooseError');
+  const own = isMongoose
+    ? judgeMongoose(error, names)
+    : names.includes('ValidationError') && firstFound(names, byMikroName);
+  if (own) return own;
   if (!names.includes('KnexTimeoutError')) return firstFound(names, byName);
   return readText(error, 'message')?.startsWith('Knex: Timeout acquiring a connection')
     ? CONNECT_TIMEOUT

@@ -33,7 +33,8 @@ const byState = table<string>(
   [CONFLICTED, ['40', '40001', '40P01']],
   [CONTENDED, ['55006', '55P03']],
   [ABORTED_TRANSACTION, ['25P02']],
-  [VIOLATION, ['23', '27', '40002', '44']],
+  // P0001, and 45000 in MySQL: the app's own code in the database said no.
+  [VIOLATION, ['23', '27', '40002', '44', '45', 'P0001']],
   [MISSING_ROW, ['02', 'P0002']],
   [LOCKED_OUT, ['28', '3D', '42501', '53100', '53400', '57P04', 'F0']],
   [BROKEN, ['58', 'HV', 'XX']],

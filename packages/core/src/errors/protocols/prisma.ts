@@ -39,15 +39,50 @@ function judgeTransaction(message = ''): FullVerdict {
   return message.includes('expired transaction') ? TIMED_OUT : BAD_COMMAND;
 }
 
-/** A raw query's error passes on the database's own code. */
-function judgeDriver(error: object): FullVerdict | undefined {
-  const driver = read(error, 'meta', 'driverAdapterError', 'cause');
-  const code = readText(driver, 'originalCode') ?? readText(error, 'meta', 'code');
-  const message = readText(driver, 'originalMessage') ?? readText(error, 'meta', 'message');
+/** The kinds of a driver adapter's error that have no code of the database. */
+const byAdapterKind = table<string>(
+  [UNREACHABLE, ['DatabaseNotReachable']],
+  [INTERRUPTED, ['ConnectionClosed']],
+  [TIMED_OUT, ['SocketTimeout']],
+  [TURNED_AWAY, ['TooManyConnections']],
+  [CONFLICTED, ['TransactionWriteConflict']],
+  [UNTRUSTED, ['TlsConnectionError']],
+  [LOCKED_OUT, ['AuthenticationFailed', 'DatabaseAccessDenied', 'DatabaseDoesNotExist']],
+  [
+    VIOLATION,
+    [
+      'UniqueConstraintViolation',
+      'NullConstraintViolation',
+      'ForeignKeyConstraintViolation',
+      'RestrictViolation',
+    ],
+  ],
+);
+
+function judgeDatabaseCode(code: string | undefined, message: string | undefined): FullVerdict | undefined {
   return code?.length === 4 ? byMysqlNumber(Number(code)) : judgeSqlState(code, message);
 }
 
+function judgeAdapter(adapterError: unknown): FullVerdict | undefined {
+  const cause = read(adapterError, 'cause');
+  return (
+    byAdapterKind(readText(cause, 'kind')) ??
+    judgeDatabaseCode(readText(cause, 'originalCode'), readText(cause, 'originalMessage'))
+  );
+}
+
+/** A raw query's error passes on the database's own code. */
+function judgeDriver(error: object): FullVerdict | undefined {
+  const meta = read(error, 'meta');
+  return (
+    judgeAdapter(read(meta, 'driverAdapterError')) ??
+    judgeDatabaseCode(readText(meta, 'code'), readText(meta, 'message'))
+  );
+}
+
 export function recognisePrisma(error: object): FullVerdict | undefined {
+  // At COMMIT, Prisma 7 throws its adapter's error bare.
+  if (readText(error, 'name') === 'DriverAdapterError') return judgeAdapter(error);
   if (readText(error, 'clientVersion') === undefined) return undefined;
   const code = readText(error, 'code') ?? readText(error, 'errorCode');
   if (code === 'P2028') return judgeTransaction(readText(error, 'message'));

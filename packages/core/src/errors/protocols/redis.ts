@@ -51,5 +51,11 @@ export function recogniseRedis(error: object): FullVerdict | undefined {
   const message = readText(error, 'message') ?? '';
   const clientError = firstFound([...names, message], byClientError);
   if (clientError || !(names.includes('ReplyError') || names.includes('ErrorReply'))) return clientError;
+  // A transaction is discarded whole, for the reason of the command that was refused.
+  const refusal = message.startsWith('EXECABORT')
+    ? readText(error, 'previousErrors', 0, 'message')
+    : undefined;
+  const byRefusal = byReply(refusal?.split(' ', 1)[0]);
+  if (byRefusal?.kind === 'system') return byRefusal;
   return message.startsWith('ERR max number of clients') ? TURNED_AWAY : byReply(message.split(' ', 1)[0]);
 }

@@ -16,8 +16,13 @@ const byStatus = table<number>(
 
 /** What a dependency's HTTP answer says, by its status and headers. */
 export function judgeAnswer(status: number, headers: unknown): FullVerdict {
-  const base = byStatus(status) ?? (status >= 400 && status < 500 ? DECLINED : BAD_ANSWER);
-  const verdict = withRetryAfter(base, retryAfterMs(headers));
+  const waitMs = retryAfterMs(headers);
+  // GitHub and others answer 403 to a caller that is too quick.
+  const isThrottled = status === 403 && waitMs !== undefined;
+  const base = isThrottled
+    ? THROTTLED
+    : (byStatus(status) ?? (status >= 400 && status < 500 ? DECLINED : BAD_ANSWER));
+  const verdict = withRetryAfter(base, waitMs);
   const advice = header(headers, 'x-should-retry') ?? header(headers, 'stripe-should-retry');
   return advice?.toLowerCase() === 'false'
     ? { ...verdict, decision: 'NON_RETRYABLE', isFinal: true }

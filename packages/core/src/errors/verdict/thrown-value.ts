@@ -46,7 +46,7 @@ export function readInteger(value: unknown, ...path: readonly PropertyKey[]): nu
 }
 
 /** Calls a method that may be missing or may throw. */
-export function callMethod(value: unknown, name: string, ...args: unknown[]): unknown {
+export function callMethod(value: unknown, name: PropertyKey, ...args: unknown[]): unknown {
   try {
     const method = read(value, name);
     return typeof method === 'function' ? Reflect.apply(method, value, args) : undefined;
@@ -70,8 +70,16 @@ export function namesOf(value: unknown): string[] {
   return names.filter((name) => name !== undefined);
 }
 
-/** `cause`, and its forerunners in TypeORM, Sequelize, Stripe, node-redis, GraphQL and Nest's RpcException. */
-const CAUSE_KEYS = ['cause', 'driverError', 'original', 'detail', 'originalError', 'error'] as const;
+/** `cause`, and its forerunners in TypeORM, Sequelize, Stripe, node-redis, GraphQL, the ai SDK and Nest's RpcException. */
+const CAUSE_KEYS = [
+  'cause',
+  'driverError',
+  'original',
+  'detail',
+  'originalError',
+  'lastError',
+  'error',
+] as const;
 
 /** The error that this one wraps. */
 export function causeOf(value: unknown): unknown {

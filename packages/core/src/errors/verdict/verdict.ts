@@ -31,6 +31,8 @@ export type Category =
   | 'unavailable'
   | 'upstream'
   | 'constraint'
+  | 'invalid-input'
+  | 'control-flow'
   | 'missing-row'
   | 'transaction-conflict'
   | 'aborted-transaction'
@@ -51,6 +53,8 @@ export interface FullVerdict extends Verdict {
   readonly category: Category;
   /** The dependency said that nobody should try again. */
   readonly isFinal?: boolean;
+  /** It only tells that the connection of a transaction was lost earlier. */
+  readonly followsLostConnection?: boolean;
   readonly answer?: CustomAnswer;
 }
 

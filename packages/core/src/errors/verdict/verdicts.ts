@@ -64,6 +64,8 @@ export const ABORTED_TRANSACTION = permanent('programming', 'aborted-transaction
 export const LOCKED_OUT = permanent('system', 'other', 'rejected');
 /** The data breaks a constraint. */
 export const VIOLATION = permanent('business', 'constraint', 'rejected');
+/** The client found the data malformed, and did not send it. */
+export const MALFORMED = permanent('business', 'invalid-input', 'not-sent');
 /** The row that was asked for is not there. */
 export const MISSING_ROW = permanent('business', 'missing-row', 'rejected');
 /** A bug that the server caught: bad SQL, say. */

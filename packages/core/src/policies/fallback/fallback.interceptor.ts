@@ -61,8 +61,9 @@ export class FallbackInterceptor implements Interceptor {
     const { call } = attempt;
     // An answer would let the transaction's owner go on, and commit half of it or nothing at all.
     if (attempt.ledger.hazardToTransaction()) throw failure;
-    reportFailure(call, failure);
     const verdict = call.judge(failure);
+    if (verdict.category === 'control-flow') throw failure;
+    reportFailure(call, failure);
     let latest = failure;
     for (const substitute of this.substitutes) {
       if (attempt.aborted) break;

@@ -1,6 +1,6 @@
 import { hasSpentStream } from '../../effects/ledger/spent-stream.js';
 import { nestStatusOf } from '../../errors/classify/thrown-by-app.js';
-import { type FullVerdict, isRetryable, type Verdict } from '../../errors/verdict/verdict.js';
+import { type FullVerdict, isRetryable } from '../../errors/verdict/verdict.js';
 import type { Attempt } from '../../pipeline/attempt.js';
 import type { Halt } from '../../pipeline/call.js';
 import { isOwnWord } from '../../pipeline/trace-failure.js';
@@ -84,7 +84,7 @@ export class RetryRules {
 
   /** `undefined` means that neither the options nor `classify` know this failure. */
   private isWanted(error: unknown, verdict: FullVerdict): boolean | undefined {
-    if (this.settings.ignore(error, verdict)) return false;
+    if (verdict.category === 'control-flow' || this.settings.ignore(error, verdict)) return false;
     const chosen = this.settings.retryOn(error, verdict);
     if (chosen !== undefined) return chosen;
     return verdict.category === 'unrecognised' || hidesItsCause(error, verdict)
@@ -95,7 +95,7 @@ export class RetryRules {
   /** The budget comes last, because asking spends it. */
   private obstacleTo(
     { attempt, error, number }: FailedAttempt,
-    verdict: Verdict,
+    verdict: FullVerdict,
     delayMs: number,
   ): Obstacle | undefined {
     const { call } = attempt;
@@ -125,7 +125,7 @@ export class RetryRules {
 const obstacleOf = ({ reason }: Halt): Obstacle => ({ reason: reason as WithheldReason });
 
 /** A bare 500 from a `catch` block may stand for anything. */
-function hidesItsCause(error: unknown, verdict: Verdict): boolean {
+function hidesItsCause(error: unknown, verdict: FullVerdict): boolean {
   return !isRetryable(verdict) && nestStatusOf(error) === 500 && isOwnWord(error);
 }
 
