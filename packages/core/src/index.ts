@@ -33,6 +33,9 @@ export { detached } from './pipeline/detached.js';
 export { currentRequestId } from './pipeline/scope.js';
 
 export type { BulkheadOptions } from './policies/bulkhead/bulkhead.options.js';
+export type { CoalesceOptions } from './policies/coalesce/coalesce.options.js';
+export type { FailureTest } from './policies/fail-when/fail-when.options.js';
+export type { HedgeOptions } from './policies/hedge/hedge.options.js';
 export type { FaultOptions } from './policies/chaos/fault.options.js';
 export type { CircuitBreakerOptions } from './policies/circuit-breaker/circuit-breaker.options.js';
 export type { CircuitHandle, CircuitState } from './policies/circuit-breaker/circuit-handle.js';

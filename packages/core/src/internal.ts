@@ -3,11 +3,18 @@ export {
   buildOperation,
   effectiveSettingsOf,
   isSwitchedOn,
+  keepRevised,
   policyNameOf,
 } from './assembly/build-operation.js';
+export { configureNamed } from './assembly/configure.js';
 export { createRuntime, snapshotOf } from './assembly/create-runtime.js';
 export { customPolicy } from './assembly/define-policy.js';
-export { type GuardedFunction, inlineSpec, runFunction } from './assembly/inline-policy.js';
+export {
+  type GuardedFunction,
+  type GuardedGenerator,
+  inlineSpec,
+  runFunction,
+} from './assembly/inline-policy.js';
 export { type EffectiveSettings, POLICIES } from './assembly/policy-list.js';
 export { policySchema, policyShape } from './assembly/policy.options.js';
 export type { AppEvent } from './assembly/resilience-event.js';
@@ -67,20 +74,23 @@ export {
   toChoice,
   wholeNumber,
 } from './options/values.js';
-export { type Abort, Attempt } from './pipeline/attempt.js';
+export { Attempt } from './pipeline/attempt.js';
 export { Call } from './pipeline/call.js';
 export { runningAttempt } from './pipeline/current-call.js';
 export { outsideCall } from './pipeline/detached.js';
 export { EventBus } from './pipeline/events.js';
 export { Flag } from './pipeline/flag.js';
 export { followSignal } from './pipeline/follow-signal.js';
+export { guardGenerator, isAsyncGeneratorFunction } from './pipeline/generator-work.js';
 export type { Interceptor } from './pipeline/interceptor.js';
 export { boundedKey } from './pipeline/key-of.js';
 export type { ExtraPolicy, OperationSpec } from './pipeline/operation-spec.js';
 export { Operation } from './pipeline/operation.js';
 export type { AuditedMethod, StageAudit } from './pipeline/policy-definition.js';
+export { Revisables, Revision } from './pipeline/revision.js';
 export { Runtime } from './pipeline/runtime.js';
 export { currentScope, type RequestContext, runInScope, type Scope } from './pipeline/scope.js';
+export { consumerLeft, failMidway, isAsyncIterable } from './pipeline/stream.js';
 export { errorClassName, Warnings } from './pipeline/warnings.js';
 export type { CallOptions, NextCall, Work } from './pipeline/work.js';
 export { Chaos, type FaultInjector } from './policies/chaos/chaos.js';
@@ -91,6 +101,7 @@ export {
   fallbackMethodsOf,
   toFallbackLongForm,
 } from './policies/fallback/fallback.options.js';
+export { demandOf, type Metering } from './policies/rate-limit/demand.js';
 export { Limit } from './policies/rate-limit/limit.js';
 export { LocalLimit } from './policies/rate-limit/local-limit.js';
 export {

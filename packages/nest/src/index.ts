@@ -10,6 +10,9 @@ export { METRICS_EXPORTER } from './audit/auditor.js';
 export { describeError } from './log/log-entry.js';
 
 export { Bulkhead } from './decorators/bulkhead.decorator.js';
+export { Coalesce } from './decorators/coalesce.decorator.js';
+export { FailWhen } from './decorators/fail-when.decorator.js';
+export { Hedge } from './decorators/hedge.decorator.js';
 export { CircuitBreaker } from './decorators/circuit-breaker.decorator.js';
 export { definePolicy } from './decorators/define-policy.js';
 export { Fallback } from './decorators/fallback.decorator.js';

@@ -8,3 +8,4 @@ export type { JobKind, StoredFailure } from './queue/dead-letters.js';
 export type { AttachedJobs, JobHost } from './queue/jobs.js';
 export { QueueHost } from './queue/queue-host.js';
 export { RequestScope } from './request/request-scope.js';
+export { firstViolations, type SchemaIssue, violationsOf } from './validation/violations.js';

@@ -34,15 +34,34 @@ function contract(limitFor) {
       }
     });
 
-    it('books turns up to the longest wait', async () => {
+    it('leaves room for the calls that wait ahead, and says when they will be through', async () => {
       const [take, seen] = [create({ limit: 1 }), []];
-      for (let count = 0; count < 4; count++) seen.push(await take('a', 2.5 * HOUR));
+      for (const ahead of [0, 0, 1, 2]) seen.push(await take('a', ahead));
       expect(seen.map(({ granted, waitMs }) => [granted, aboutHours(waitMs)])).toEqual([
         [true, 0],
-        [true, 1],
-        [true, 2],
+        [false, 1],
+        [false, 2],
         [false, 3],
       ]);
+    });
+
+    it('counts each call at its cost, and takes that back', async () => {
+      const take = create({ limit: 1_000 });
+      const [first, second, third] = [
+        await take('a', 0, 600),
+        await take('a', 0, 500),
+        await take('a', 0, 400),
+      ];
+      expect([first.remaining, second.granted, third.remaining]).toEqual([400, false, 0]);
+      await first.giveBack();
+      expect([(await take('a', 0, 601)).granted, (await take('a', 0, 600)).granted]).toEqual([false, true]);
+    });
+
+    it('frees a cost once its time has passed', async () => {
+      const take = create({ limit: 100, per: 300 });
+      await take('a', 0, 90);
+      await sleep((await take('a', 0, 100)).waitMs + 5);
+      expect((await take('a', 0, 50)).granted).toBe(true);
     });
 
     it('takes a place back', async () => {
@@ -79,14 +98,14 @@ function inRedis(client) {
   let limits = 0;
   return (rate) => {
     const [store, id] = [redisStore(client(), { prefix: 'contract' }), `limit ${++limits}`];
-    return (key, maxWaitMs) => store.take({ id, rate, key, maxWaitMs });
+    return (key, ahead, cost = 1) => store.take({ id, rate, key, cost, ahead });
   };
 }
 
 describe('in the process', () => {
   contract((rate) => {
-    const limit = new LocalLimit(rate);
-    return async (key, maxWaitMs) => limit.take(key, maxWaitMs);
+    const limit = new LocalLimit();
+    return async (key, ahead, cost = 1) => limit.take(key, { rate, cost }, ahead);
   });
 });
 
@@ -101,6 +120,15 @@ describeWithRedis('in Redis', () => {
     return server.stop();
   });
   contract(inRedis(() => client));
+
+  it('keeps one small member for a large cost, beside those that 0.1.0 stored', async () => {
+    const take = inRedis(() => client)(rateOf({ limit: 1_000_002, per: HOUR }, 'test'));
+    await client.flushall();
+    await take('a', 0, 1_000_000);
+    const [key] = await client.keys('*');
+    await client.zadd(key, Date.now(), 'a7f3c1de-0000-4000-8000-000000000000');
+    expect([await client.zcard(key), (await take('a', 0)).remaining]).toEqual([3, 0]);
+  });
 });
 
 describeWithRedis('in a Redis Cluster of three', () => {

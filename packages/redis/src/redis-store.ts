@@ -40,18 +40,18 @@ export function redisStore(client: RedisClient, options: RedisStoreOptions): Sto
   return {
     name: 'Redis',
 
-    async take({ id, rate: { algorithm, limit, per, burst }, key, maxWaitMs }) {
+    async take({ id, rate: { algorithm, limit, per, burst }, key, cost, ahead }) {
       const digest = createHash('sha256').update(`${prefix}:${key}`).digest('base64url').slice(0, 22);
       const redisKey = `${prefix}:${FORMAT}:${algorithm}:${encodeURIComponent(id)}:${digest}`;
-      const callId = randomUUID();
-      const reply = (await run(algorithm, redisKey, limit, per, burst, maxWaitMs, callId)) as unknown[];
+      const callId = cost === 1 ? randomUUID() : `${randomUUID()}+${cost - 1}`;
+      const reply = (await run(algorithm, redisKey, limit, per, burst, cost, ahead, callId)) as unknown[];
       const [granted, waitMs = 0, remaining = 0, resetMs = 0] = reply.map(Number);
       return {
         granted: granted === 1,
         waitMs,
         remaining,
         resetMs,
-        giveBack: () => run(`${algorithm}:give-back`, redisKey, burst, callId),
+        giveBack: () => run(`${algorithm}:give-back`, redisKey, cost, callId),
       };
     },
 

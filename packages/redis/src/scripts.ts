@@ -5,45 +5,75 @@ local time = redis.call('TIME')
 local now = time[1] * 1000 + time[2] / 1000
 `;
 
-/** A sorted set of start times. ARGV: limit, per, burst, longest wait, the call's id. */
+/**
+ * A sorted set of start times. A call that costs more than 1 has "+" and the surplus after its id, and the member
+ * "surplus" has the sum of those as a negative score. ARGV: limit, per, burst, cost, the cost ahead, the call's id.
+ */
 const slidingWindow = `${CLOCK}
-local key, limit, per, maxWait = KEYS[1], tonumber(ARGV[1]), tonumber(ARGV[2]), tonumber(ARGV[4])
-local function startAt(rank) return tonumber(redis.call('ZRANGE', key, rank, rank, 'WITHSCORES')[2]) end
-
+local key, limit, per, cost = KEYS[1], tonumber(ARGV[1]), tonumber(ARGV[2]), tonumber(ARGV[4])
+local function surplusOf(id) return tonumber(id:match('%+(%d+)$') or 0) end
+local function callAt(rank) return redis.call('ZRANGE', key, rank, rank, 'WITHSCORES') end
+local surplus = -tonumber(redis.call('ZSCORE', key, 'surplus') or 0)
+if surplus > 0 then
+  for _, id in ipairs(redis.call('ZRANGEBYSCORE', key, 0, now - per)) do surplus = surplus - surplusOf(id) end
+end
 redis.call('ZREMRANGEBYSCORE', key, '-inf', now - per)
-local used = redis.call('ZCARD', key)
-local start = now
-if used >= limit then start = math.max(now, startAt(-1), startAt(-limit) + per) end
-local wait = math.ceil(start - now)
-if wait > maxWait then return {0, wait, 0, wait} end
+surplus = math.max(0, surplus)
+local calls = redis.call('ZCARD', key)
+local used, wanted, reply = calls + surplus, cost + ARGV[5]
 
-redis.call('ZADD', key, start, ARGV[5])
-redis.call('PEXPIRE', key, math.ceil(startAt(-1) + per - now) + 1)
-return {1, wait, math.max(0, limit - used - 1), math.floor(startAt(0) + per - now)}
+if used + wanted > limit then
+  local fullWindows = math.ceil(wanted / limit) - 1
+  local excess, wait = used + wanted - (fullWindows + 1) * limit, fullWindows * per
+  if excess > 0 and calls > 0 then
+    local rank = excess - 1
+    if surplus > 0 then
+      rank = -1
+      while excess > 0 and rank + 1 < calls do
+        rank = rank + 1
+        excess = excess - 1 - surplusOf(callAt(rank)[1])
+      end
+    end
+    wait = wait + callAt(rank)[2] + per - now
+  end
+  wait = math.max(1, math.ceil(wait))
+  reply = {0, wait, 0, wait}
+else
+  redis.call('ZADD', key, now, ARGV[6])
+  redis.call('PEXPIRE', key, math.ceil(callAt(-1)[2] + per - now) + 1)
+  surplus = surplus + cost - 1
+  reply = {1, 0, limit - used - cost, math.floor(callAt(0)[2] + per - now)}
+end
+if surplus > 0 and redis.call('EXISTS', key) == 1 then redis.call('ZADD', key, -surplus, 'surplus') end
+return reply
 `;
 
-/** ARGV: burst, the call's id. */
-const slidingWindowGiveBack = `return redis.call('ZREM', KEYS[1], ARGV[2])`;
+/** ARGV: cost, the call's id. */
+const slidingWindowGiveBack = `
+if redis.call('ZREM', KEYS[1], ARGV[2]) == 1 and redis.call('ZSCORE', KEYS[1], 'surplus') then
+  if tonumber(redis.call('ZINCRBY', KEYS[1], ARGV[1] - 1, 'surplus')) >= 0 then redis.call('ZREM', KEYS[1], 'surplus') end
+end
+return 0
+`;
 
 /** A hash of the tokens and when they were counted. ARGV as for the window. */
 const tokenBucket = `${CLOCK}
-local key, msPerToken, burst, maxWait = KEYS[1], ARGV[2] / ARGV[1], tonumber(ARGV[3]), tonumber(ARGV[4])
+local key, msPerToken, burst, cost = KEYS[1], ARGV[2] / ARGV[1], tonumber(ARGV[3]), tonumber(ARGV[4])
 local stored = redis.call('HMGET', key, 'tokens', 'at')
 local tokens = burst
 if stored[1] then tokens = math.min(burst, stored[1] + math.max(0, now - stored[2]) / msPerToken) end
-local wait = math.ceil(math.max(0, (1 - 1e-9 - tokens) * msPerToken))
-if wait > maxWait then return {0, wait, 0, wait} end
+local wait = math.ceil((cost + ARGV[5] - 1e-9 - tokens) * msPerToken)
+if wait > 0 then return {0, wait, 0, wait} end
 
-tokens = tokens - 1
+tokens = tokens - cost
 redis.call('HSET', key, 'tokens', tokens, 'at', now)
 redis.call('PEXPIRE', key, math.ceil((burst - tokens) * msPerToken) + 1)
 local remaining = math.max(0, math.floor(tokens + 1e-9))
-return {1, wait, remaining, math.floor((remaining + 1 - tokens) * msPerToken)}
+return {1, 0, remaining, math.floor((remaining + 1 - tokens) * msPerToken)}
 `;
 
 const tokenBucketGiveBack = `
-local tokens = tonumber(redis.call('HGET', KEYS[1], 'tokens'))
-if tokens and tokens >= -1e-9 then redis.call('HSET', KEYS[1], 'tokens', math.min(tonumber(ARGV[1]), tokens + 1)) end
+if redis.call('EXISTS', KEYS[1]) == 1 then redis.call('HINCRBYFLOAT', KEYS[1], 'tokens', ARGV[1]) end
 return 0
 `;
 

@@ -1,6 +1,10 @@
 export { ToolExecutionException } from './tool/tool-execution.exception.js';
 export type { JobStatus } from './task/job-queue.js';
 export type { Plan, PlanResult, StepResult, ToolSignatures } from './task/plan.js';
+export type { InputSchema, ObjectSchema } from './tool/input-schema.js';
+export type { ModelError } from './tool/model-error.js';
+export { toModelError } from './tool/to-model-error.js';
+export type { ToolDescription } from './tool/tool-catalogue.js';
 export { Tool } from './tool/tool.decorator.js';
 export { ToolExecutor } from './tool-executor.js';
 export type { ToolSettings } from './tool/tool.settings.js';

@@ -2,13 +2,20 @@ import { randomUUID } from 'node:crypto';
 import { ApplicationException, ProgrammingException } from '../../core/src/index.js';
 import { Activity, currentScope, type Runtime } from '../../core/src/internal.js';
 import type { Binder, FailureReporter, JobKind } from '../../nest/src/internal.js';
-import { checkPlan } from './plan/check-plan.js';
-import { planTarget, runDirectly } from './plan/run-plan.js';
+import { type CheckedStep, checkPlan } from './plan/check-plan.js';
+import { planTarget, runDirectly, type RunPlanOptions } from './plan/run-plan.js';
 import { JobBoard } from './task/job-board.js';
 import type { JobStatus } from './task/job-queue.js';
 import type { InputOf, Plan, PlanResult, ResultOf, ToolSignatures, UntypedTools } from './task/plan.js';
 import type { Task } from './task/task.js';
-import { lookUp, ToolCatalogue } from './tool/tool-catalogue.js';
+import { checkInput, jsonSchemaOf } from './tool/input-schema.js';
+import {
+  findTool,
+  lookUp,
+  ToolCatalogue,
+  type ToolDescription,
+  type ToolTask,
+} from './tool/tool-catalogue.js';
 
 /** What `submit` and `submitPlan` accept. */
 export interface SubmitOptions {
@@ -38,13 +45,22 @@ export class ToolExecutor<Tools extends ToolSignatures<Tools> = UntypedTools> {
       this.board.register('plan', name, planTarget(name, makePlan, tools, { runtime, reporter }));
   }
 
+  /** Every tool, with its input as JSON Schema, to hand to a model. */
+  list(): ToolDescription[] {
+    return [...this.tools.values()].map(({ name: id, description, input }) => ({
+      id,
+      description,
+      inputSchema: jsonSchemaOf(input, `The tool "${id}"`),
+    }));
+  }
+
   /** Waits for the tool's result. A failure is a `ToolExecutionException`. */
   async call<Id extends keyof Tools & string>(
     id: Id,
     input?: InputOf<Tools[Id]>,
     { signal }: { readonly signal?: AbortSignal } = {},
   ): Promise<ResultOf<Tools[Id]>> {
-    const tool = lookUp(this.tools, 'tool', id, 'ToolExecutor.call');
+    const tool = findTool(this.tools, id);
     refuseCallback(tool);
     const ending = await tool.invoke([input], { signal });
     if (!ending.ok) throw ending.error;
@@ -54,11 +70,12 @@ export class ToolExecutor<Tools extends ToolSignatures<Tools> = UntypedTools> {
   /** Runs a graph of steps, and undoes them if a required one fails. It rejects only for a plan that cannot run. */
   async run<const Steps extends Record<string, keyof Tools & string>>(
     plan: Plan<Tools, Steps>,
-    { signal }: { readonly signal?: AbortSignal } = {},
+    options: RunPlanOptions = {},
   ): Promise<PlanResult<Tools, Steps>> {
     const steps = checkPlan(plan, this.tools, 'ToolExecutor.run');
     for (const { tool, compensate } of steps) for (const task of [tool, compensate]) refuseCallback(task);
-    return (await runDirectly(steps, signal, {
+    await checkGivenInputs(steps);
+    return (await runDirectly(steps, options, {
       runtime: this.runtime,
       reporter: this.reporter,
     })) as PlanResult<Tools, Steps>;
@@ -70,14 +87,16 @@ export class ToolExecutor<Tools extends ToolSignatures<Tools> = UntypedTools> {
     input?: InputOf<Tools[Id]>,
     options?: SubmitOptions,
   ): Promise<{ ticket: string }> {
-    lookUp(this.tools, 'tool', id, 'ToolExecutor.submit');
+    const tool = findTool(this.tools, id);
+    // Stored as it was given, since what a schema makes of it may be no JSON.
+    if (tool.input) await checkInput(tool.input, input);
     return this.enqueue('tool', id, input, options);
   }
 
   /** The same for a plan in `plans`. It records each finished step, and survives a restart. */
   async submitPlan(name: string, input?: unknown, options?: SubmitOptions): Promise<{ ticket: string }> {
     const makePlan = lookUp(this.catalogue.plans, 'plan', name, 'ToolExecutor.submitPlan');
-    checkPlan(makePlan(input as never), this.tools, `The plan "${name}"`);
+    await checkGivenInputs(checkPlan(makePlan(input as never), this.tools, `The plan "${name}"`));
     return this.enqueue('plan', name, input, options);
   }
 
@@ -100,7 +119,7 @@ export class ToolExecutor<Tools extends ToolSignatures<Tools> = UntypedTools> {
     return this.board.queueFor('ToolExecutor.fail').callBack(token, { error });
   }
 
-  private get tools(): ReadonlyMap<string, Task> {
+  private get tools(): ReadonlyMap<string, ToolTask> {
     // Loaded here for a testing module that was never started.
     return this.catalogue.tools ?? this.catalogue.load(this.binder.providedMethods(), this.reporter);
   }
@@ -132,6 +151,12 @@ export class ToolExecutor<Tools extends ToolSignatures<Tools> = UntypedTools> {
     }
     return { ticket };
   }
+}
+
+/** An input that is a function of earlier results can only be checked when its step starts. */
+async function checkGivenInputs(steps: readonly CheckedStep[]): Promise<void> {
+  for (const { tool, input } of steps)
+    if (tool.input && typeof input !== 'function') await checkInput(tool.input, input);
 }
 
 function refuseCallback(tool: Task | undefined): void {

@@ -193,7 +193,7 @@ describe('call', () => {
     expect((await failureOf(tools.call('feed', 1, { signal: AbortSignal.abort('stop') }))).cause).toBe(
       'stop',
     );
-    await expect(tools.call('fed')).rejects.toThrow('there is no tool named "fed"; use "feed"');
+    await expect(tools.call('fed')).rejects.toThrow('There is no tool named "fed"; use "feed"');
     await expect(tools.submit('feed')).rejects.toThrow('ToolExecutor.submit: the app has no queue');
   });
 });

@@ -6,12 +6,15 @@ import { overlay } from '../options/parse-options.js';
 import type { ExtraPolicy, OperationSpec } from '../pipeline/operation-spec.js';
 import { Operation } from '../pipeline/operation.js';
 import type { BuildContext, Stage } from '../pipeline/policy-definition.js';
+import { Revisables, type Revision } from '../pipeline/revision.js';
 import type { Runtime } from '../pipeline/runtime.js';
 import { type EffectiveSettings, POLICIES } from './policy-list.js';
 
 interface Slot {
   readonly name: string;
-  build(outer: readonly Stage[]): Stage;
+  /** It reads named settings, so it is built again when they change. */
+  readonly isRevisable?: boolean;
+  build(outer: readonly Stage[], revision: Revision | undefined): Stage;
 }
 
 const BY_ORDER = POLICIES.toSorted((a, b) => a.order - b.order);
@@ -19,9 +22,7 @@ const BY_NAMING = POLICIES.toSorted((a, b) => Number(b.namesOperation ?? 0) - Nu
 
 /** Builds the pipeline. Its order is that of the definitions, however the decorators are stacked. */
 export function buildOperation(runtime: Runtime, spec: OperationSpec): Operation {
-  const stages = new Map<string, Stage>();
-  for (const slot of slotsOf(runtime, spec)) stages.set(slot.name, slot.build([...stages.values()]));
-
+  const stages = stagesOf(runtime, spec, undefined, undefined);
   const name = policyNameOf(spec);
   const configured = name === undefined ? undefined : runtime.policies.get(name);
   const describeArgs = spec.describeArgs ?? configured?.describeArgs ?? runtime.defaults.describeArgs;
@@ -29,6 +30,33 @@ export function buildOperation(runtime: Runtime, spec: OperationSpec): Operation
     policy: name ?? spec.operation,
     describeArgs: describeArgs as DescribeArgs | undefined,
   });
+}
+
+/** Keeps an operation in step with `configure`, for as long as the app runs. */
+export function keepRevised(operation: Operation): Operation {
+  const { runtime, spec } = operation;
+  runtime.stateOf(Revisables).add({
+    adopts: spec.adoptsState === true,
+    prepare(revision) {
+      const stages = stagesOf(runtime, spec, revision, operation.stages);
+      revision.commits.push(() => operation.link(stages));
+    },
+  });
+  return operation;
+}
+
+function stagesOf(
+  runtime: Runtime,
+  spec: OperationSpec,
+  revision: Revision | undefined,
+  earlier: ReadonlyMap<string, Stage> | undefined,
+): Map<string, Stage> {
+  const stages = new Map<string, Stage>();
+  for (const slot of slotsOf(runtime, spec)) {
+    const kept = slot.isRevisable ? undefined : earlier?.get(slot.name);
+    stages.set(slot.name, kept ?? slot.build([...stages.values()], revision));
+  }
+  return stages;
 }
 
 /** The name that an operation goes by in events and metrics. */
@@ -48,8 +76,9 @@ export function effectiveSettingsOf({ stages }: Operation): EffectiveSettings {
 function slotsOf(runtime: Runtime, spec: OperationSpec): Slot[] {
   const slots = BY_ORDER.map((definition): Slot => ({
     name: definition.name,
-    build: (outer) =>
-      definition.build(contextOf(runtime, spec, definition.optionsOf ?? definition.name, outer)),
+    isRevisable: definition.namedSchema !== undefined || definition.decorator === undefined,
+    build: (outer, revision) =>
+      definition.build(contextOf(runtime, spec, definition.optionsOf ?? definition.name, outer, revision)),
   }));
 
   // One may stand next to another of its kind, so each is placed once its neighbour is.
@@ -94,6 +123,7 @@ function contextOf(
   spec: OperationSpec,
   kind: string,
   outer: readonly Stage[],
+  revision: Revision | undefined,
 ): BuildContext<object> {
   const written = spec.options[kind] ?? [];
   return {
@@ -113,6 +143,8 @@ function contextOf(
         label: name ?? spec.operation,
         place: spec.placeOf(kind),
         adopts: spec.adoptsState === true,
+        identity: given ?? spec,
+        revision,
         options: overlay<object>(runtime.defaults[kind], configured?.[kind], given),
       };
     },

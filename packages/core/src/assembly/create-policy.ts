@@ -1,17 +1,24 @@
 import type { Classifier } from '../errors/classify/classifier.js';
+import { ConfigurationError } from '../errors/exceptions/configuration-error.js';
 import { classifierList } from '../options/classifiers.js';
 import { parseOptions, settingsObject } from '../options/parse-options.js';
 import { boolean } from '../options/values.js';
+import { boundedKey } from '../pipeline/key-of.js';
 import type { WarningLogger } from '../pipeline/warnings.js';
-import { buildOperation } from './build-operation.js';
+import { Breakers } from '../policies/circuit-breaker/breakers.js';
+import type { CircuitHandle } from '../policies/circuit-breaker/circuit-handle.js';
+import { buildOperation, keepRevised } from './build-operation.js';
+import { configureWritten } from './configure.js';
 import { createRuntime, type ResilienceSnapshot, snapshotOf } from './create-runtime.js';
 import {
   type GuardedFunction,
+  type GuardedGenerator,
   type InlinePolicyOptions,
   inlineSpec,
   runFunction,
   type RunOptions,
 } from './inline-policy.js';
+import type { PolicyOptions } from './policy.options.js';
 import type { ResilienceListener } from './resilience-event.js';
 
 /** What `createPolicy` accepts. */
@@ -26,8 +33,17 @@ export interface CreatePolicyOptions<Substitute = never> extends InlinePolicyOpt
 
 /** A set of policies with its own state. Make it once, and use it for every call to the dependency. */
 export interface Policy<Substitute = never> {
+  /** Guards an `async function*`, which must be given as one and not be wrapped in another function. */
+  execute<Value, Return>(
+    guarded: GuardedGenerator<Value, Return>,
+    options?: RunOptions,
+  ): AsyncGenerator<Value | Substitute, Return, undefined>;
   /** Runs the function under the policies. An abort of `signal` ends the call at once. */
   execute<Result>(guarded: GuardedFunction<Result>, options?: RunOptions): Promise<Result | Substitute>;
+  /** Changes settings, and keeps circuits, slots and allowances. A wrong patch throws, and changes nothing. */
+  configure(patch: PolicyOptions): void;
+  /** Its circuit, or with `key` that key's, to read, force or reset. */
+  breaker(key?: string): CircuitHandle;
   /** Listens to its events. Returns the function that stops listening. */
   onEvent(listener: ResilienceListener): () => void;
   /** The present state of its breaker and bulkhead. */
@@ -49,10 +65,20 @@ export function createPolicy<Substitute = never>({
       'createPolicy',
     ),
   );
-  const operation = buildOperation(runtime, inlineSpec(options, 'createPolicy'));
+  const spec = inlineSpec(options, 'createPolicy');
+  // Under a name, its state is found again after `configure`.
+  const operation = keepRevised(buildOperation(runtime, { ...spec, policy: spec.operation }));
   return {
-    execute: <Result>(guarded: GuardedFunction<Result>, given?: RunOptions) =>
-      runFunction(operation, guarded, given) as Promise<Result | Substitute>,
+    execute: ((guarded: GuardedFunction<unknown>, given?: RunOptions) =>
+      runFunction(operation, guarded, given)) as Policy<Substitute>['execute'],
+    configure: (patch) => configureWritten(operation, patch, 'configure'),
+    breaker(key) {
+      const [breaker] = runtime.stateOf(Breakers).registry.all();
+      if (breaker) return breaker.handle(key === undefined ? undefined : boundedKey(key));
+      throw new ConfigurationError(
+        `${operation.name}: it has no circuit; add circuitBreaker: {} to its options.`,
+      );
+    },
     onEvent: (listener) => runtime.events.subscribe(listener),
     snapshot: () => snapshotOf(runtime),
   };

@@ -2,6 +2,7 @@ import { isObject, read } from '../errors/verdict/thrown-value.js';
 import { parseOptions, settingsObject } from '../options/parse-options.js';
 import { boolean, name, option } from '../options/values.js';
 import { type CurrentCall, viewOf } from '../pipeline/current-call.js';
+import { guardGenerator, isAsyncGeneratorFunction } from '../pipeline/generator-work.js';
 import { NO_ARGUMENTS } from '../pipeline/key-of.js';
 import type { OperationSpec } from '../pipeline/operation-spec.js';
 import type { Operation } from '../pipeline/operation.js';
@@ -30,6 +31,9 @@ export interface InlinePolicyOptions<Substitute = never> extends PolicyOptions {
 
 /** The function that a policy runs. It gets the current call. */
 export type GuardedFunction<Result> = (call: CurrentCall) => Result | PromiseLike<Result>;
+
+/** An `async function*` that a policy runs. */
+export type GuardedGenerator<Value, Return> = (call: CurrentCall) => AsyncGenerator<Value, Return, undefined>;
 
 const inlineSchema = settingsObject({
   name,
@@ -80,7 +84,8 @@ export function runFunction(
   operation: Operation,
   guarded: GuardedFunction<unknown>,
   { signal, args = NO_ARGUMENTS }: RunOptions = {},
-): Promise<unknown> {
+): Promise<unknown> | AsyncGenerator<unknown, unknown> {
   const work: Work = { self: undefined, args, run: (attempt) => guarded(viewOf(attempt)) };
+  if (isAsyncGeneratorFunction(guarded)) return guardGenerator(() => operation, work, signal && { signal });
   return operation.execute(work, signal && { signal });
 }

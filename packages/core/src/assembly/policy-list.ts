@@ -13,8 +13,13 @@ import {
   circuitBreakerPolicy,
   type EffectiveCircuitBreaker,
 } from '../policies/circuit-breaker/circuit-breaker.policy.js';
+import type { CoalesceEvent } from '../policies/coalesce/coalesce.interceptor.js';
+import { coalescePolicy, type EffectiveCoalesce } from '../policies/coalesce/coalesce.policy.js';
+import { failWhenPolicy } from '../policies/fail-when/fail-when.policy.js';
 import type { FallbackEvent } from '../policies/fallback/fallback.interceptor.js';
 import { type EffectiveFallbacks, fallbackPolicy } from '../policies/fallback/fallback.policy.js';
+import type { HedgeEvent } from '../policies/hedge/hedge.interceptor.js';
+import { type EffectiveHedge, hedgePolicy } from '../policies/hedge/hedge.policy.js';
 import {
   type EffectiveRateLimits,
   type RateLimitEvent,
@@ -40,6 +45,9 @@ export const POLICIES: readonly PolicyDefinition[] = [
   bulkheadPolicy,
   rateLimitPolicy,
   fallbackPolicy,
+  hedgePolicy,
+  coalescePolicy,
+  failWhenPolicy,
   chaosPolicy,
 ];
 
@@ -49,7 +57,9 @@ export type EffectiveSettings = EffectiveTimeout &
   EffectiveCircuitBreaker &
   EffectiveBulkhead &
   EffectiveRateLimits &
-  EffectiveFallbacks;
+  EffectiveFallbacks &
+  EffectiveHedge &
+  EffectiveCoalesce;
 
 export type PolicySnapshots = RetrySnapshot &
   BreakerSnapshot &
@@ -58,4 +68,11 @@ export type PolicySnapshots = RetrySnapshot &
   ChaosSnapshot;
 
 export type PolicyEvent =
-  TimeoutEvent | RetryEvent | CircuitEvent | BulkheadEvent | RateLimitEvent | FallbackEvent;
+  | TimeoutEvent
+  | RetryEvent
+  | CircuitEvent
+  | BulkheadEvent
+  | RateLimitEvent
+  | FallbackEvent
+  | HedgeEvent
+  | CoalesceEvent;

@@ -5,6 +5,9 @@ import { callback } from '../options/values.js';
 import type { NamedSettings } from '../pipeline/operation-spec.js';
 import type { BulkheadOptions } from '../policies/bulkhead/bulkhead.options.js';
 import type { CircuitBreakerOptions } from '../policies/circuit-breaker/circuit-breaker.options.js';
+import type { CoalesceOptions } from '../policies/coalesce/coalesce.options.js';
+import type { FailureTest } from '../policies/fail-when/fail-when.options.js';
+import type { HedgeOptions } from '../policies/hedge/hedge.options.js';
 import type { RateLimitOptions } from '../policies/rate-limit/rate-limit.options.js';
 import type { RetryOptions } from '../policies/retry/retry.options.js';
 import type { TimeoutOptions } from '../policies/timeout/timeout.options.js';
@@ -19,6 +22,10 @@ export interface PolicyOptions {
   readonly circuitBreaker?: Omit<CircuitBreakerOptions, 'name'>;
   readonly bulkhead?: Omit<BulkheadOptions, 'name'>;
   readonly rateLimit?: Omit<RateLimitOptions, 'name'>;
+  /** It applies only to calls that are idempotent. */
+  readonly hedge?: Omit<HedgeOptions, 'name' | 'idempotent'>;
+  readonly coalesce?: Omit<CoalesceOptions, 'name'>;
+  readonly failWhen?: FailureTest;
   /** What `failureContext` and the log say of the arguments. Default: their shapes, never their values. */
   readonly describeArgs?: (...args: never[]) => unknown;
 }

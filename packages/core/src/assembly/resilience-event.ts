@@ -1,5 +1,6 @@
 import type { FailureKind } from '../errors/verdict/verdict.js';
 import type { CallEvent, EventSource } from '../pipeline/events.js';
+import type { ConfigureEvent } from './configure.js';
 import type { PolicyEvent } from './policy-list.js';
 
 /** What routes, plans and the queue tell, which only a Nest app has. */
@@ -24,7 +25,7 @@ export type AppEvent =
     };
 
 /** Something that a policy did. Each call ends in one `success` or one `failure`. */
-export type ResilienceEvent = (CallEvent | PolicyEvent | AppEvent) & EventSource;
+export type ResilienceEvent = (CallEvent | PolicyEvent | ConfigureEvent | AppEvent) & EventSource;
 
 /** Receives every event. If it throws or rejects, that is logged and no call is affected. */
 export type ResilienceListener = (event: ResilienceEvent) => unknown;

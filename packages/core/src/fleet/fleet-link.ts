@@ -15,7 +15,8 @@ const START_UP_WAIT_MS = 1_000;
 const PROBE: LimitRequest = {
   id: 'probe',
   key: '',
-  maxWaitMs: 0,
+  cost: 1,
+  ahead: 0,
   rate: { algorithm: 'token-bucket', limit: 1_000_000, burst: 1_000_000, per: 1_000 },
 };
 

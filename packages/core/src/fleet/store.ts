@@ -13,7 +13,7 @@ export interface Rate {
 /** A limit's answer to one call. */
 export interface LimitDecision {
   readonly granted: boolean;
-  /** The wait before the call may start; if refused, before one could. */
+  /** If refused, the wait before it could start. */
   readonly waitMs: number;
   /** How many more could start now. */
   readonly remaining: number;
@@ -29,7 +29,10 @@ export interface LimitRequest {
   readonly id: string;
   readonly rate: Rate;
   readonly key: string;
-  readonly maxWaitMs: number;
+  /** How much of the allowance it takes: a whole number from 1 to `rate.burst`. */
+  readonly cost: number;
+  /** The cost of the calls that wait before it in this process, for which room must be left. */
+  readonly ahead: number;
 }
 
 /** A store's answer to a `LimitRequest`. */

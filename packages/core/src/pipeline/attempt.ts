@@ -3,6 +3,7 @@ import { FailureLog } from '../errors/failure/failure-log.js';
 import { now, startTimer } from '../time/clock.js';
 import type { Call } from './call.js';
 import type { RequestContext, Scope } from './scope.js';
+import type { Pace } from './stream.js';
 import type { Work } from './work.js';
 
 /** Why an attempt was given up. */
@@ -12,6 +13,14 @@ export interface Abort {
   readonly cause: 'timeout' | 'signal' | 'policy';
   /** It began in an enclosing call. */
   readonly isInherited: boolean;
+}
+
+/** Hears what becomes of the work that a policy let through. */
+export interface AttemptObserver {
+  /** It has really ended. */
+  onEnd(): void;
+  /** It was given up, and runs on. */
+  onAbandon?(): void;
 }
 
 interface Note {
@@ -33,6 +42,11 @@ export class Attempt implements Scope {
   /** Which run of the method it is, if it is the one that reached the method. */
   number = 0;
   failure: { readonly error: unknown } | undefined;
+  /** What ended a stream after its first value. */
+  midwayFailure: { readonly error: unknown } | undefined;
+  pace: Pace | undefined;
+  /** The call can do without it, so it waits in no queue and probes no circuit. */
+  isSpare = false;
   aborted: Abort | undefined;
   /** Ends whatever it is waiting for. */
   interrupt: ((reason: unknown) => void) | undefined;
@@ -40,7 +54,7 @@ export class Attempt implements Scope {
   private expiresAt = Infinity;
   private stopTimer: (() => void) | undefined;
   private holds = 0;
-  private endListeners: (() => void)[] | undefined;
+  private observers: AttemptObserver[] | undefined;
   private forks: Attempt[] | undefined;
   /** The roots of the unfinished guarded calls that the method made. */
   private nested: Set<Attempt> | undefined;
@@ -102,6 +116,8 @@ export class Attempt implements Scope {
     const fork = new Attempt(this.call, this, this.ledger);
     fork.work = this.work;
     fork.aborted = this.aborted;
+    fork.pace = this.pace;
+    fork.isSpare = this.isSpare;
     if (this.forks) this.forks.push(fork);
     else this.forks = [fork];
     return fork;
@@ -140,6 +156,7 @@ export class Attempt implements Scope {
     const hasReturned = this.number > 0 && !this.isRunning;
     this.interrupt?.(abort.reason);
     if (!hasReturned) this.controller?.abort(abort.reason);
+    if (this.number > 0 && this.isRunning) this.abandon();
   }
 
   /** Keeps the attempt from ending until `release`. The method holds it while it runs. */
@@ -149,18 +166,17 @@ export class Attempt implements Scope {
 
   release(): void {
     if (--this.holds > 0) return;
-    const { endListeners, nested } = this;
-    this.endListeners = this.nested = undefined;
+    const { observers, nested } = this;
+    this.observers = this.nested = undefined;
     // What the method left running is on its own from here.
     if (nested) for (const root of nested) root.parent = undefined;
-    if (endListeners) for (const listener of endListeners) listener();
+    if (observers) for (const observer of observers) observer.onEnd();
     this.outer?.release();
   }
 
-  /** Tells a policy when the work that it let through has really ended. */
-  onEnd(listener: () => void): void {
-    if (this.endListeners) this.endListeners.push(listener);
-    else this.endListeners = [listener];
+  observe(observer: AttemptObserver): void {
+    if (this.observers) this.observers.push(observer);
+    else this.observers = [observer];
   }
 
   /** Puts a nested call under this attempt's abort, for as long as both are running. */
@@ -191,5 +207,10 @@ export class Attempt implements Scope {
   /** The first thing that `pick` finds in this attempt or one further out. */
   find<Found>(pick: (attempt: Attempt) => Found | undefined): Found | undefined {
     return pick(this) ?? this.parent?.find(pick);
+  }
+
+  private abandon(): void {
+    for (const observer of this.observers ?? []) observer.onAbandon?.();
+    this.outer?.abandon();
   }
 }

@@ -56,7 +56,7 @@ export class CustomInterceptor implements Interceptor {
 async function runFork(attempt: Attempt, next: Next, signal: AbortSignal | undefined): Promise<unknown> {
   const fork = attempt.fork();
   const unfollow = signal && abortOn(signal, fork, 'policy');
-  fork.onEnd(() => attempt.dismiss(fork));
+  fork.observe({ onEnd: () => attempt.dismiss(fork) });
   fork.hold();
   try {
     if (fork.aborted) throw fork.aborted.reason;

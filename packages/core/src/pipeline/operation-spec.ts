@@ -15,6 +15,8 @@ export interface OperationSpec {
   /** Applies every policy configured under this name, and is the name of any that has none. */
   readonly policy?: string | undefined;
   readonly idempotent?: boolean | undefined;
+  /** It is known to be an `async *` method, or to return an Observable. */
+  readonly isStream?: boolean;
   readonly describeArgs?: DescribeArgs | undefined;
   /** By policy, the options that were written on the method, from the top down. */
   readonly options: Readonly<Record<string, readonly WrittenOptions[] | undefined>>;

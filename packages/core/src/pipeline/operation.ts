@@ -11,6 +11,7 @@ import type { Stage } from './policy-definition.js';
 import { reportFailure } from './report-failure.js';
 import type { Runtime } from './runtime.js';
 import { currentScope } from './scope.js';
+import { isAsyncIterable, warnOfUnguardedStream } from './stream.js';
 import type { CallOptions, Work } from './work.js';
 
 /** A guarded method: its pipeline, built once and run for every call. */
@@ -24,16 +25,17 @@ export class Operation {
   /** What a caller's ledger says of a call that did something out of sight. */
   readonly unseenWork: Hazard;
   readonly outlivesCaller: boolean;
-  readonly idempotencyKeyOf: Stage['idempotencyKeyOf'];
+  /** By policy, outermost first. */
+  stages!: ReadonlyMap<string, Stage>;
+  idempotencyKeyOf: Stage['idempotencyKeyOf'];
   /** The longest that one run of the method may take. */
-  readonly timeLimitMs: number;
-  private readonly chain: Next;
+  timeLimitMs = Infinity;
+  private chain!: Next;
 
   constructor(
     readonly runtime: Runtime,
     readonly spec: OperationSpec,
-    /** By policy, outermost first. */
-    readonly stages: ReadonlyMap<string, Stage>,
+    stages: ReadonlyMap<string, Stage>,
     { policy, describeArgs }: Pick<Operation, 'policy' | 'describeArgs'>,
   ) {
     this.name = spec.operation;
@@ -41,8 +43,14 @@ export class Operation {
     this.idempotent = spec.idempotent === true;
     this.describeArgs = describeArgs;
     this.unseenWork = writeHazard(`a call of ${this.name}, which is not idempotent`);
+    this.outlivesCaller = [...stages.values()].some((stage) => stage.outlivesCaller);
+    this.link(stages);
+  }
+
+  /** Calls that have begun keep the pipeline that they began in. */
+  link(stages: ReadonlyMap<string, Stage>): void {
     const all = [...stages.values()];
-    this.outlivesCaller = all.some((stage) => stage.outlivesCaller);
+    this.stages = stages;
     this.idempotencyKeyOf = firstFound(all, (stage) => stage.idempotencyKeyOf);
     this.timeLimitMs = Math.min(...all.map((stage) => stage.timeLimitMs ?? Infinity));
     this.chain = chainOf(all.flatMap((stage) => stage.interceptors ?? []));
@@ -68,20 +76,26 @@ export class Operation {
     call.isStarting = false;
     return outcome.then(
       (value) => {
-        if (!call.failure && call.isObserved)
-          call.emit<CallEvent>({ type: 'success', attempts: call.attempts, elapsedMs: call.elapsedMs });
-        unfollow?.();
-        call.finish();
+        if (!call.work.isStream && isAsyncIterable(value)) warnOfUnguardedStream(call);
+        if (call.work.isStream && root.isRunning && !call.failure)
+          root.observe({ onEnd: () => end(call, root.midwayFailure, unfollow) });
+        else end(call, root.midwayFailure, unfollow);
         return value;
       },
       (error: unknown) => {
-        reportFailure(call, error);
-        unfollow?.();
-        call.finish();
+        end(call, { error }, unfollow);
         throw error;
       },
     );
   }
+}
+
+function end(call: Call, failure: Attempt['failure'], unfollow: (() => void) | undefined): void {
+  if (failure) reportFailure(call, failure.error);
+  else if (!call.failure && call.isObserved)
+    call.emit<CallEvent>({ type: 'success', attempts: call.attempts, elapsedMs: call.elapsedMs });
+  unfollow?.();
+  call.finish();
 }
 
 /** Aborts the attempt with the signal. Returns the function that stops following it. */

@@ -2,6 +2,7 @@ import type { z } from 'zod';
 import type { Call } from './call.js';
 import type { Interceptor } from './interceptor.js';
 import type { OperationSpec, WrittenOptions } from './operation-spec.js';
+import type { Revision } from './revision.js';
 import type { PolicyState, Runtime, StateClass } from './runtime.js';
 
 /** All that there is to say about one kind of policy. Decorators, settings, snapshots and the audit read it. */
@@ -57,6 +58,10 @@ export interface ResolvedOptions<Options extends object = object> {
   readonly place: string;
   /** Takes the state that exists under the name, whatever its settings. */
   readonly adopts: boolean;
+  /** Finds the state of a use with no name when its operation is built again. */
+  readonly identity: object;
+  /** The change of settings that it is built again for. */
+  readonly revision: Revision | undefined;
 }
 
 /** What one policy adds to one operation. */

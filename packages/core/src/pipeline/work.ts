@@ -9,12 +9,16 @@ export interface Work {
   readonly args: readonly unknown[];
   /** Whose results these are, where instances that share their policies must not share results. */
   readonly owner?: object | undefined;
+  /** The policies see its first value as the result, and its attempt is held until its end. */
+  readonly isStream?: boolean;
   /** Runs the method once. */
   run(attempt: Attempt): unknown;
   /** Turns an answer that a policy gives in the method's place into what the method would have given. */
   adopt?(substitute: unknown): unknown;
   /** For a stream: whether the value that the policies saw was its only one. */
   isWhole?(): boolean;
+  /** For a stream: a policy has no use for what this attempt began to give. */
+  discard?(attempt: Attempt): void;
 }
 
 /** What the code that starts a call may say about it. */

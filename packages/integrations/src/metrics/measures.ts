@@ -56,7 +56,7 @@ export const COUNTERS: readonly CounterMeasure[] = [
     policy,
     reason: (event) => event.reason,
   }),
-  counter('timeouts', 'Timeouts, of an attempt or in total.', ['timeout'], {
+  counter('timeouts', 'Timeouts, by which limit ended.', ['timeout'], {
     policy,
     scope: (event) => event.scope,
   }),
@@ -65,6 +65,8 @@ export const COUNTERS: readonly CounterMeasure[] = [
     reason: (event) => event.reason,
   }),
   counter('fallbacks', 'Failures that a fallback answered.', ['fallback'], { policy }),
+  counter('hedges', 'Attempts that were started beside a slow one.', ['hedge'], { policy }),
+  counter('coalesced', "Calls that shared another call's run.", ['coalesced'], { policy }),
   counter('circuit_changes', 'Changes of a circuit, by the state that it entered.', ['circuit'], {
     policy,
     state: (event) => event.to,

@@ -98,7 +98,7 @@ it('passes all twelve checks of an app that has done everything', async () => {
     },
   ]);
   expect(report.toMarkdown()).toContain(
-    '| Sound.call | attempt 2 s, total 5 s | 3 attempts, exponential from 200 ms | Sound.call: 50% of 100 calls, open 30 s | none | none | value |',
+    '| Sound.call | attempt 2 s, total 5 s | 3 attempts, exponential from 200 ms | Sound.call: 10 or more in a row, open 500 ms to 10 s | none | none | value |',
   );
 });
 

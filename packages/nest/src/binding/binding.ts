@@ -1,4 +1,4 @@
-import { buildOperation, type Operation, type Runtime } from '../../../core/src/internal.js';
+import { buildOperation, keepRevised, type Operation, type Runtime } from '../../../core/src/internal.js';
 import type { GuardedMethod } from './guarded-method.js';
 import { specOf } from './method-spec.js';
 import { checkPolicyNames, warnIfUnbound } from './policy-names.js';
@@ -33,7 +33,7 @@ export class Binding {
       this.runtime,
       method.declarations.reduce((plain, { amend }) => amend?.(plain, this.runtime) ?? plain, spec),
     );
-    this.operations.set(method, operation);
+    this.operations.set(method, keepRevised(operation));
     return operation;
   }
 }

@@ -3,6 +3,7 @@ import { ConfigurationError, type InlinePolicyOptions } from '../../../core/src/
 import {
   buildOperation,
   inlineSpec,
+  keepRevised,
   type Operation,
   type OperationSpec,
   read,
@@ -16,7 +17,9 @@ const PLACE = 'ResilienceService.execute';
 export class FunctionOperations {
   /** Two per configured policy: idempotent or not. */
   private readonly byName = new Map<string, Operation>();
-  private readonly byOptions = new WeakMap<
+  /** The configured names that inline options have used. The first use of each speaks for the rest. */
+  private readonly inlineNames = new Set<string>();
+  private byOptions = new WeakMap<
     object,
     { readonly spec: OperationSpec; readonly operations: Map<boolean, Operation> }
   >();
@@ -36,7 +39,7 @@ export class FunctionOperations {
         adoptsState: true,
         placeOf: (kind) => `policies.${name}.${kind}`,
       });
-      this.byName.set(key, operation);
+      this.byName.set(key, keepRevised(operation));
     }
     return operation;
   }
@@ -52,7 +55,15 @@ export class FunctionOperations {
     const isIdempotent = idempotent ?? spec.idempotent === true;
     if (!operations.has(isIdempotent))
       operations.set(isIdempotent, buildOperation(this.runtime, { ...spec, idempotent: isIdempotent }));
-    return operations.get(isIdempotent)!;
+    const operation = operations.get(isIdempotent)!;
+    if (this.runtime.policies.has(operation.policy) && !this.inlineNames.has(operation.policy))
+      this.inlineNames.add(keepRevised(operation).policy);
+    return operation;
+  }
+
+  /** There may be one for each call, so they are built anew and not revised. */
+  forgetInline(): void {
+    this.byOptions = new WeakMap();
   }
 }
 

@@ -1,7 +1,13 @@
 import { types } from 'node:util';
 import { isObservable, lastValueFrom } from 'rxjs';
 import { ConfigurationError } from '../../../core/src/index.js';
-import { type Operation, read, type Work } from '../../../core/src/internal.js';
+import {
+  guardGenerator,
+  isAsyncGeneratorFunction,
+  type Operation,
+  read,
+  type Work,
+} from '../../../core/src/internal.js';
 import type { Binding } from './binding.js';
 import type { GuardedMethod, Method } from './guarded-method.js';
 import { guardObservable } from './observable-work.js';
@@ -9,9 +15,27 @@ import { guardObservable } from './observable-work.js';
 /** Calls a guarded method, and returns what its signature promises. */
 export type Invoker = (binding: Binding, self: unknown, args: unknown[]) => unknown;
 
+const returnTypeOf = ({ host, key }: GuardedMethod): unknown =>
+  Reflect.getMetadata('design:returntype', host, key);
+
+const returnsObservable = (method: GuardedMethod): boolean =>
+  typeof read(returnTypeOf(method), 'prototype', 'subscribe') === 'function';
+
+export function isStreamMethod(method: GuardedMethod): boolean {
+  return isAsyncGeneratorFunction(method.original) || returnsObservable(method);
+}
+
 export function invokerFor(method: GuardedMethod): Invoker {
-  const declared: unknown = Reflect.getMetadata('design:returntype', method.host, method.key);
-  if (typeof read(declared, 'prototype', 'subscribe') === 'function') {
+  if (isAsyncGeneratorFunction(method.original)) {
+    return (binding, self, args) =>
+      guardGenerator(() => binding.operationOf(method), {
+        self,
+        args,
+        owner: binding.owner,
+        run: () => method.body.apply(self, args),
+      });
+  }
+  if (returnsObservable(method)) {
     return (binding, self, args) =>
       guardObservable(() => binding.operationOf(method), {
         method: method.body,
@@ -21,7 +45,8 @@ export function invokerFor(method: GuardedMethod): Invoker {
       });
   }
   const isPromise =
-    types.isAsyncFunction(method.original) || typeof read(declared, 'prototype', 'then') === 'function';
+    types.isAsyncFunction(method.original) ||
+    typeof read(returnTypeOf(method), 'prototype', 'then') === 'function';
   return isPromise ? promiseInvoker(method, method.body) : undeclaredInvoker(method);
 }
 

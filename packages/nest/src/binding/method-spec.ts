@@ -16,6 +16,7 @@ import {
 import { answersByItself, isReadRoute, isRoute } from '../compat/route-metadata.js';
 import { classNameOf } from './class-name.js';
 import type { GuardedMethod } from './guarded-method.js';
+import { isStreamMethod } from './invoker.js';
 
 const resilientSchema = settingsWith({ name }, { idempotent: boolean });
 
@@ -46,6 +47,7 @@ export function specOf(method: GuardedMethod, subject: object, runtime: Runtime)
     operation,
     options,
     policy: resilient?.name,
+    isStream: isStreamMethod(method),
     idempotent: saidIdempotent ?? resilient?.idempotent ?? (isReadRoute(method) || undefined),
     placeOf(policy) {
       const own = POLICIES.find(({ name }) => name === policy)?.decorator?.name;

@@ -1,13 +1,14 @@
 import { from, isObservable, mergeMap, Observable, of, type Subscriber } from 'rxjs';
 import {
   type Attempt,
+  consumerLeft,
   currentScope,
   type Operation,
   runInScope,
   type Work,
 } from '../../../core/src/internal.js';
 import type { Invocation } from './guarded-method.js';
-import { Relay, subscriberLeft } from './relay.js';
+import { Relay } from './relay.js';
 
 /** Each subscription is one call. The policies see it succeed at its first value; the rest just flows. */
 export function guardObservable(operation: () => Operation, invocation: Invocation): Observable<unknown> {
@@ -15,7 +16,7 @@ export function guardObservable(operation: () => Operation, invocation: Invocati
     const work = new ObservableWork(invocation, subscriber);
     const call = operation().createCall(work);
     subscriber.add(() => {
-      if (!work.isDecided) call.root.abort(subscriberLeft());
+      if (!work.isDecided) call.root.abort(consumerLeft());
     });
     call.operation.run(call).then(
       (result) => work.finish(result),
@@ -25,6 +26,7 @@ export function guardObservable(operation: () => Operation, invocation: Invocati
 }
 
 class ObservableWork implements Work {
+  readonly isStream = true;
   readonly self: unknown;
   readonly args: readonly unknown[];
   readonly owner: object;
@@ -55,6 +57,10 @@ class ObservableWork implements Work {
     return this.relay(asObservable(await substitute), undefined);
   }
 
+  discard(attempt: Attempt): void {
+    for (const relay of this.relays) if (relay.attempt === attempt) relay.discard();
+  }
+
   isWhole(): boolean {
     return this.relays.at(-1)?.isWhole === true;
   }
@@ -75,7 +81,7 @@ class ObservableWork implements Work {
   }
 
   private relay(source: Observable<unknown>, attempt: Attempt | undefined): Promise<unknown> {
-    if (this.isDecided || this.subscriber.closed) return Promise.reject(subscriberLeft().reason);
+    if (this.isDecided || this.subscriber.closed) return Promise.reject(consumerLeft().reason);
     const relay: Relay = new Relay(attempt, () => this.choose(relay));
     this.relays = [...this.relays.filter(({ hasEnded }) => !hasEnded), relay];
     return relay.start(source);

@@ -1,13 +1,7 @@
 import { type Observable, type Observer, Subject, takeUntil } from 'rxjs';
-import type { Abort, Attempt } from '../../../core/src/internal.js';
+import { type Attempt, consumerLeft, failMidway } from '../../../core/src/internal.js';
 
 type Notification = (observer: Observer<unknown>) => void;
-
-export const subscriberLeft = (): Abort => ({
-  reason: new DOMException('The subscriber left', 'AbortError'),
-  cause: 'signal',
-  isInherited: false,
-});
 
 /** One subscription to a method's Observable. It holds the first value back while the policies record the success. */
 export class Relay {
@@ -15,6 +9,7 @@ export class Relay {
   /** It gave exactly one value, and has ended. */
   isWhole = false;
   private hasSucceeded = false;
+  private isLeft = false;
   private first: unknown;
   private readonly held: Notification[] = [];
   private deliver: ((notification: Notification) => void) | undefined;
@@ -22,7 +17,7 @@ export class Relay {
   private onError: (error: unknown) => void = () => undefined;
 
   constructor(
-    private readonly attempt: Attempt | undefined,
+    readonly attempt: Attempt | undefined,
     /** A second value cannot wait for the policies, since a synchronous source may never end. */
     private readonly onSecondValue: () => void,
   ) {}
@@ -38,6 +33,7 @@ export class Relay {
       };
       this.onError = (error) => {
         if (this.hasEnded) return;
+        if (this.hasSucceeded && !this.isLeft && this.attempt) failMidway(this.attempt, error);
         this.end();
         if (this.hasSucceeded) this.send((observer) => observer.error(error));
         else reject(error);
@@ -49,6 +45,7 @@ export class Relay {
           if (!this.hasSucceeded) succeed(value);
           else if (!this.deliver) this.onSecondValue();
           this.send((observer) => observer.next(value));
+          this.attempt?.pace?.onWait();
         },
         error: this.onError,
         complete: () => {
@@ -74,9 +71,16 @@ export class Relay {
   /** Nobody wants the rest. */
   leave(): void {
     if (this.hasEnded) return;
-    const abort = subscriberLeft();
+    this.isLeft = true;
+    const abort = consumerLeft();
     this.attempt?.abort(abort);
     this.onError(abort.reason);
+  }
+
+  /** Ends it with no outcome of its own. */
+  discard(): void {
+    if (!this.hasEnded) this.end();
+    this.hasSucceeded = false;
   }
 
   private followAbort(): void {

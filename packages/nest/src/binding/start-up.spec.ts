@@ -92,7 +92,7 @@ it.each([
   [
     CircuitBreaker({ name: 'x', openFor: '5s' }),
     CircuitBreaker({ name: 'x' }),
-    /breaker "x" has openFor 30000 here, but 5000 at/,
+    /breaker "x" has openFor { min: 500, max: 10000 } here, but 5000 at/,
   ],
   [
     Bulkhead({ name: 'x', maxQueue: 1 }),

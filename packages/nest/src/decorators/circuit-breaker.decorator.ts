@@ -2,8 +2,8 @@ import type { CircuitBreakerOptions } from '../../../core/src/index.js';
 import { type AsyncMethodDecorator, declare } from './declare.js';
 
 /**
- * Stops calling a failing dependency. By default it opens when half of the last 100 calls failed
- * (at least 10), refuses calls for 30 s, and closes when 3 probes succeed.
+ * Stops calling a failing dependency. By default it opens after 10 or more failures in a row, probes
+ * after 0.5 s and then ever more seldom, and closes at the first answer.
  */
 export function CircuitBreaker(options: CircuitBreakerOptions = {}): AsyncMethodDecorator {
   return declare('CircuitBreaker', options);

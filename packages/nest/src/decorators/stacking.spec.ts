@@ -23,7 +23,7 @@ it('behaves the same in all 120 orders of five decorators', async () => {
   const classes = permutations([
     Fallback({ value: 'fallback' }),
     Retry({ idempotent: true, delay: 10, jitter: 0 }),
-    CircuitBreaker({ consecutiveFailures: 3 }),
+    CircuitBreaker({ consecutiveFailures: 3, openFor: '1h' }),
     Bulkhead({ maxConcurrent: 2 }),
     Timeout({ attempt: 100, total: 1_000 }),
   ]).map(([a, b, c, d, e]) => {

@@ -26,8 +26,10 @@ function expectedStatus({ id, expect: { kind, transient } }) {
   if (/unique|constraint|raise|version|sequelize\/validation/.test(id)) return 409;
   if (/(prisma|orm|mongoose)\/not-found/.test(id)) return 404;
   if (transient)
-    return /timeout|deadline|pgbouncer\/server-down/.test(id) && !/lock-timeout|request-timeout-400/.test(id) ? 504 : 503;
-  return kind === 'business' || /insufficient-quota|bad-json/.test(id) ? 502 : 500;
+    return /timeout|deadline|pgbouncer\/server-down/.test(id) && !/lock-timeout|request-timeout-400/.test(id)
+      ? 504
+      : 503;
+  return kind === 'business' || /quota|bad-json/.test(id) ? 502 : 500;
 }
 
 /** The corpus has no stacks; a live one begins with the message. */

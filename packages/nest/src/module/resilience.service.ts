@@ -4,6 +4,7 @@ import {
   type CircuitHandle,
   ConfigurationError,
   type InlinePolicyOptions,
+  type PolicyOptions,
   type ResilienceEvent,
   type ResilienceSnapshot,
   type RunOptions,
@@ -13,9 +14,12 @@ import {
   boundedKey,
   Breakers,
   Chaos,
+  configureNamed,
   type FaultInjector,
   fraction,
   type GuardedFunction,
+  type GuardedGenerator,
+  isAsyncGeneratorFunction,
   nearestName,
   parseOptions,
   Retries,
@@ -30,6 +34,7 @@ import { Binder } from '../binding/binder.js';
 import { callSiteOf } from '../binding/call-site.js';
 import { FunctionOperations } from '../binding/function-operations.js';
 import { bind } from '../binding/instance-binding.js';
+import { requirePolicy } from '../binding/policy-names.js';
 import { QueueHost } from '../queue/queue-host.js';
 import { eventStream } from './event-stream.js';
 
@@ -69,19 +74,44 @@ export class ResilienceService implements OnModuleInit {
     await this.runtime.start();
   }
 
+  /** Guards an `async function*` with a named policy, or with options written here. */
+  execute<Value, Return, Substitute = never>(
+    policy: string | InlinePolicyOptions<Substitute>,
+    guarded: GuardedGenerator<Value, Return>,
+    options?: ExecuteOptions,
+  ): AsyncGenerator<Value | Substitute, Return, undefined>;
   /** Runs a function under a named policy, or under options written here. */
-  async execute<Result, Substitute = never>(
+  execute<Result, Substitute = never>(
     policy: string | InlinePolicyOptions<Substitute>,
     guarded: GuardedFunction<Result>,
+    options?: ExecuteOptions,
+  ): Promise<Result | Substitute>;
+  execute(
+    policy: string | InlinePolicyOptions<unknown>,
+    guarded: GuardedFunction<unknown>,
     { idempotent, ...options }: ExecuteOptions = {},
-  ): Promise<Result | Substitute> {
-    const operation =
-      typeof policy === 'string'
-        ? this.operations.named(policy, idempotent === true)
-        : this.operations.inline(policy, idempotent, () =>
-            callSiteOf(Reflect.get(ResilienceService.prototype, 'execute')),
-          );
-    return (await runFunction(operation, guarded, options)) as Result | Substitute;
+  ): unknown {
+    try {
+      const operation =
+        typeof policy === 'string'
+          ? this.operations.named(policy, idempotent === true)
+          : this.operations.inline(policy, idempotent, () =>
+              callSiteOf(Reflect.get(ResilienceService.prototype, 'execute')),
+            );
+      return runFunction(operation, guarded, options);
+    } catch (fault) {
+      if (isAsyncGeneratorFunction(guarded)) throw fault;
+      return Promise.reject(fault);
+    }
+  }
+
+  /** Changes a named policy's settings, and keeps circuits, slots and allowances. A wrong patch throws, and changes nothing. */
+  configure(name: string, patch: PolicyOptions): void {
+    const place = 'ResilienceService.configure';
+    requirePolicy(this.runtime, name, place);
+    this.buildOperations();
+    configureNamed(this.runtime, name, patch, place);
+    this.operations.forgetInline();
   }
 
   /** The breaker with this name, or an unnamed one by its `Class.method`. With `key`, that key's circuit. */

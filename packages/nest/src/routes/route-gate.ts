@@ -2,7 +2,13 @@ import type { CanActivate, ExecutionContext } from '@nestjs/common';
 import type { IncomingMessage } from 'node:http';
 import type { HttpAdapterHost, ModulesContainer } from '@nestjs/core';
 import { RateLimitedException } from '../../../core/src/index.js';
-import { type LimitDecision, read, type Runtime, withoutStack } from '../../../core/src/internal.js';
+import {
+  demandOf,
+  type LimitDecision,
+  read,
+  type Runtime,
+  withoutStack,
+} from '../../../core/src/internal.js';
 import { addressOfUpgrade } from '../compat/client-address.js';
 import { shedRequest } from '../errors/shed.exception.js';
 import { exchangeOf, type HttpExchange, knownExchangeOf } from '../request/http-exchange.js';
@@ -70,15 +76,18 @@ export class RouteGate implements CanActivate {
   }
 
   private async apply(visit: Visit, limits: readonly RouteLimit[], taken: LimitDecision[]): Promise<true> {
-    for (const { by, limit, place } of limits) {
+    for (const { by, limit, metering, place } of limits) {
+      const demand = demandOf(limit, metering, { args: [visit.request] });
+      if (!demand) continue;
       const answer = limit.take(
         callerKey(by, visit.request, place, this.runtime.warnings) ?? this.addressKeyOf(visit.request),
+        demand,
         0,
       );
       const decision = answer instanceof Promise ? await answer : answer;
       // The headers tell of the limit that is nearest to refusing.
       if (!decision.granted || taken.every(({ remaining }) => decision.remaining < remaining))
-        showAllowance(visit.exchange, limit.rate.burst, decision);
+        showAllowance(visit.exchange, demand.rate.burst, decision);
       if (!decision.granted) {
         for (const earlier of taken) earlier.giveBack();
         this.emitRefusal(visit, limit.name, 'rate-limit');

@@ -11,10 +11,10 @@ import {
 const CALLERS = ['ip', 'user', 'endpoint'] as const;
 
 /** Limits how often a route is called. */
-export interface RouteLimitOptions<Request = never> extends RateOptions {
+export interface RouteLimitOptions<Request = never> extends RateOptions<[request: Request]> {
   /**
-   * Whose allowance a request uses. `'ip'` and `'endpoint'` count before guards; `'user'` (`request.user.id`
-   * or `.sub`) and a function count after them, and fall back to the address when empty.
+   * Whose allowance a request uses. `'ip'` and `'endpoint'` count before guards; `'user'` and a function
+   * count after them, and fall back to the address when empty.
    */
   readonly by: (typeof CALLERS)[number] | ((request: Request) => string | undefined);
 }

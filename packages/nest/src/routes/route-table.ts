@@ -3,10 +3,13 @@ import { ConfigurationError } from '../../../core/src/index.js';
 import {
   type Limit,
   Limits,
+  type Metering,
   overlay,
   type ParsedRateLimit,
   parseOptions,
   rateOf,
+  Revisables,
+  type Revision,
   type Runtime,
 } from '../../../core/src/internal.js';
 import { warnOfNearMiss } from '../binding/policy-names.js';
@@ -23,6 +26,7 @@ const HANDLER_METADATA = Symbol.for('nestjs-breakwater.handler');
 export interface RouteLimit {
   readonly by: ParsedRouteLimit['by'];
   readonly limit: Limit;
+  metering: Metering;
   readonly place: string;
 }
 
@@ -113,14 +117,22 @@ export class RouteTable {
     const { runtime } = this;
     const { name, by, ...inline } = parseOptions(routeLimitSchema, input, place);
     warnOfNearMiss(runtime, name, place);
-    const configured = name === undefined ? undefined : runtime.policies.get(name)?.rateLimit;
-    const options = overlay<ParsedRateLimit>(runtime.defaults.rateLimit, configured, inline);
-    const resolved = { options, name, label: name ?? operation, place, adopts: false };
-    return {
-      by,
-      place,
-      limit: runtime.stateOf(Limits).obtain(resolved, rateOf(options, place)),
+    const identity = {};
+    const resolve = (revision: Revision | undefined): { limit: Limit; metering: Metering } => {
+      const configured = name === undefined ? undefined : runtime.policies.get(name)?.rateLimit;
+      const options = overlay<ParsedRateLimit>(runtime.defaults.rateLimit, configured, inline);
+      const resolved = { options, name, label: name ?? operation, place, adopts: false, identity, revision };
+      return { limit: runtime.stateOf(Limits).obtain(resolved, rateOf(options, place)), metering: options };
     };
+    const routeLimit = { by, place, ...resolve(undefined) };
+    runtime.stateOf(Revisables).add({
+      adopts: false,
+      prepare(revision) {
+        const { metering } = resolve(revision);
+        revision.commits.push(() => (routeLimit.metering = metering));
+      },
+    });
+    return routeLimit;
   }
 }
 

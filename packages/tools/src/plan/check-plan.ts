@@ -1,16 +1,15 @@
 import { z } from 'zod';
 import { ConfigurationError } from '../../../core/src/index.js';
 import { boolean, name, parseOptions, settingsWith } from '../../../core/src/internal.js';
-import type { Task } from '../task/task.js';
-import { lookUp } from '../tool/tool-catalogue.js';
+import { findTool, lookUp, type ToolTask } from '../tool/tool-catalogue.js';
 
 const MAX_STEPS = 10_000;
 
 /** A step whose names have all been found. */
 export interface CheckedStep {
   readonly name: string;
-  readonly tool: Task;
-  readonly compensate: Task | undefined;
+  readonly tool: ToolTask;
+  readonly compensate: ToolTask | undefined;
   readonly input: unknown;
   readonly optional: boolean;
   readonly needs: readonly string[];
@@ -33,12 +32,12 @@ const planSchema = settingsWith(
 );
 
 /** Refuses an unknown name or a cycle, before anything runs. */
-export function checkPlan(plan: unknown, tools: ReadonlyMap<string, Task>, place: string): CheckedStep[] {
+export function checkPlan(plan: unknown, tools: ReadonlyMap<string, ToolTask>, place: string): CheckedStep[] {
   const steps = new Map<string, CheckedStep>();
   for (const [step, { tool, compensate, input, optional = false, needs = [] }] of Object.entries(
     parseOptions(planSchema, plan, place).steps,
   )) {
-    const find = (id: string): Task => lookUp(tools, 'tool', id, `${place}: step "${step}"`);
+    const find = (id: string): ToolTask => findTool(tools, id, step);
     steps.set(step, {
       name: step,
       tool: find(tool),

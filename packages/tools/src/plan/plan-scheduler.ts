@@ -2,6 +2,7 @@ import { detached } from '../../../core/src/index.js';
 import type { PlanResult, StepResult } from '../task/plan.js';
 import { type Performer, type Task, UNDO_PREFIX, type UnitEnding, WAITING } from '../task/task.js';
 import type { CheckedStep } from './check-plan.js';
+import { Slots } from './slots.js';
 
 /** Told of each change that happens in this run, and not of what an earlier run recorded. */
 export type StepListener = (
@@ -9,6 +10,8 @@ export type StepListener = (
   status: StepResult['status'] | 'running',
   ending?: UnitEnding,
 ) => void;
+
+const DEFAULT_CONCURRENCY = 50;
 
 const unitOf = (step: CheckedStep): string => `step:${step.name}`;
 
@@ -19,6 +22,7 @@ export class PlanScheduler {
   private readonly endings = new Map<CheckedStep, UnitEnding>();
   private readonly results = Object.create(null) as Record<string, unknown>;
   private readonly unmetNeeds: Map<CheckedStep, number>;
+  private readonly slots: Slots;
   private hasFailed = false;
   private isUnresolved = false;
 
@@ -27,7 +31,9 @@ export class PlanScheduler {
     private readonly performer: Performer,
     private readonly onStep: StepListener,
     private readonly isCancelled: () => boolean,
+    concurrency = DEFAULT_CONCURRENCY,
   ) {
+    this.slots = new Slots(concurrency);
     this.unmetNeeds = new Map(steps.map((step) => [step, step.needs.length]));
   }
 
@@ -60,7 +66,12 @@ export class PlanScheduler {
   }
 
   private async run(step: CheckedStep): Promise<void> {
-    if (this.hasFailed || this.isCancelled()) return;
+    await this.runAll(await this.slots.run(() => this.perform(step)));
+  }
+
+  /** Returns the steps that are ready now. */
+  private async perform(step: CheckedStep): Promise<CheckedStep[]> {
+    if (this.hasFailed || this.isCancelled()) return [];
     const { input } = step;
     // Announced only if it really starts, and not each time that a waiting step is looked at.
     const tool: Task = {
@@ -73,10 +84,10 @@ export class PlanScheduler {
     const ending = await this.performer.perform(unitOf(step), tool, () => [
       typeof input === 'function' ? (input as (results: object) => unknown)(this.results) : input,
     ]);
-    if (ending === WAITING) return;
+    if (ending === WAITING) return [];
     const ready = this.end(step, ending);
     this.onStep(step, this.outcomes.get(step)!.status, ending);
-    await this.runAll(ready);
+    return ready;
   }
 
   /** Returns the steps that have no more need to wait for. */

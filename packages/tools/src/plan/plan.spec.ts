@@ -184,7 +184,7 @@ it.each([
     'in a cycle, c → d → c',
   ],
   [{ b: { tool: 'write', needs: ['z'] } }, 'needs of step "b": there is no step named "z"'],
-  [{ b: { tool: 'wrte' } }, 'step "b": there is no tool named "wrte"; use "write"'],
+  [{ b: { tool: 'wrte' } }, 'step "b", there is no tool named "wrte"; use "write"'],
   [{ b: { tool: 'write', compensate: 'gone' } }, 'there is no tool named "gone"'],
   [{ b: { tool: 'write', need: ['a'] } }, 'steps.b.need is not an option; use needs'],
 ])('refuses %j before anything runs', async (steps, message) => {

@@ -1,9 +1,16 @@
 import { currentRequestId } from '../../../core/src/index.js';
-import { type AppEvent, runningAttempt, type Runtime } from '../../../core/src/internal.js';
+import {
+  type AppEvent,
+  parseOptions,
+  runningAttempt,
+  type Runtime,
+  wholeNumber,
+} from '../../../core/src/internal.js';
 import type { FailureReporter } from '../../../nest/src/internal.js';
 import type { JobTarget } from '../task/job-board.js';
 import type { Plan, PlanResult, StepResult } from '../task/plan.js';
-import { bugEnding, type Performer, type Task, UNDO_PREFIX, WAITING } from '../task/task.js';
+import { bugEnding, type Performer, UNDO_PREFIX, WAITING } from '../task/task.js';
+import type { ToolTask } from '../tool/tool-catalogue.js';
 import { type CheckedStep, checkPlan } from './check-plan.js';
 import { PlanScheduler, type StepListener } from './plan-scheduler.js';
 
@@ -12,10 +19,18 @@ interface App {
   readonly reporter: FailureReporter;
 }
 
+/** What `run` accepts. */
+export interface RunPlanOptions {
+  /** Its abort stops the plan, and undoes what was done. */
+  readonly signal?: AbortSignal;
+  /** The most steps that run at once. Default 50. */
+  readonly concurrency?: number;
+}
+
 /** Runs a plan in this process, start to end. */
 export async function runDirectly(
   steps: readonly CheckedStep[],
-  signal: AbortSignal | undefined,
+  { signal, concurrency }: RunPlanOptions,
   app: App,
 ): Promise<PlanResult> {
   const caller = runningAttempt();
@@ -25,6 +40,9 @@ export async function runDirectly(
     directPerformer(signal),
     announcer('plan', app),
     isCancelled,
+    concurrency === undefined
+      ? undefined
+      : parseOptions(wholeNumber(1), concurrency, 'ToolExecutor.run: concurrency'),
   ).play()) as PlanResult;
   for (const { label, error } of looseEndsOf(steps, result)) app.reporter.alert(error, label);
   return result;
@@ -34,7 +52,7 @@ export async function runDirectly(
 export function planTarget(
   name: string,
   makePlan: (input: never) => Plan,
-  tools: ReadonlyMap<string, Task>,
+  tools: ReadonlyMap<string, ToolTask>,
   app: App,
 ): JobTarget {
   return async ([input], performer) => {

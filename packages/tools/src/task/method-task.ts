@@ -7,6 +7,7 @@ import {
   currentScope,
   FailureLog,
   type FullVerdict,
+  isAsyncIterable,
   isRetryable,
   type NextCall,
   type Operation,
@@ -30,12 +31,20 @@ export async function invokeMethod(
         subject,
         args,
       );
+      // A generator that nobody read would pass for a success without having run.
+      if (isAsyncIterable(returned) && operation.spec.isStream) return valuesOf(returned);
       return isObservable(returned) ? lastValueFrom(returned, { defaultValue: undefined }) : returned;
     });
     return { ending: { ok: true, result }, call: nextCall.call };
   } catch (error) {
     return { ending: failureOf(error, operation, nextCall.call), call: nextCall.call };
   }
+}
+
+async function valuesOf(stream: AsyncIterable<unknown>): Promise<unknown[]> {
+  const values: unknown[] = [];
+  for await (const value of stream) values.push(value);
+  return values;
 }
 
 function failureOf(error: unknown, operation: Operation, call: Call | undefined): TaskFailure {

@@ -11,7 +11,9 @@ export type InputOf<Tool> = Tool extends (input: infer Input) => unknown
 
 type ValueOf<Returned> = Returned extends { forEach(next: (value: infer Value) => void): Promise<void> }
   ? Value
-  : Awaited<Returned>;
+  : Returned extends AsyncGenerator<infer Value>
+    ? Value[]
+    : Awaited<Returned>;
 
 export type ResultOf<Tool> = Tool extends (input: never) => infer Returned ? ValueOf<Returned> : never;
 

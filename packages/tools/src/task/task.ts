@@ -25,6 +25,8 @@ export interface Task {
   readonly idempotent: boolean;
   /** Set if it only starts the work, and a callback ends it. */
   readonly callbackWithinMs?: number;
+  /** The most rounds that a queue gives it. */
+  readonly maxTries?: number | undefined;
   /** It never rejects. */
   invoke(args: readonly unknown[], options: CallOptions): Promise<Ending>;
 }

@@ -1,21 +1,58 @@
-import { ConfigurationError } from '../../../core/src/index.js';
+import { ApplicationException, ConfigurationError, ValidationException } from '../../../core/src/index.js';
 import {
+  type Call,
+  judge,
   nearestName,
+  nestStatusOf,
   type OperationSpec,
   recogniseControlFlow,
   type Runtime,
 } from '../../../core/src/internal.js';
+import { STANDARD_ERRORS } from '../../../nest/src/index.js';
 import type { FailureReporter, ProvidedMethod } from '../../../nest/src/internal.js';
 import { JobBoard } from '../task/job-board.js';
 import { invokeMethod } from '../task/method-task.js';
 import type { Plan } from '../task/plan.js';
-import type { Task } from '../task/task.js';
+import { bugEnding, type Task, type TaskFailure } from '../task/task.js';
+import { checkInput, type InputSchema, type ObjectSchema } from './input-schema.js';
+import { modelErrorOf } from './model-error.js';
 import { ToolExecutionException } from './tool-execution.exception.js';
 import type { ParsedTool } from './tool.settings.js';
 
 /** What `@Tool` makes of a method's decorators. */
 export interface ToolSpec extends OperationSpec {
-  readonly tool?: { readonly id: string; readonly callbackWithinMs: number | undefined };
+  readonly tool?: Pick<ToolTask, 'description' | 'input' | 'callbackWithinMs' | 'maxTries'> & {
+    readonly id: string;
+  };
+}
+
+export interface ToolTask extends Task {
+  readonly description: string | undefined;
+  readonly input: InputSchema | undefined;
+}
+
+/** A tool as a model is told of it. */
+export interface ToolDescription {
+  readonly id: string;
+  readonly description: string | undefined;
+  readonly inputSchema: ObjectSchema;
+}
+
+/** An id may come from a model, so a wrong one is bad input and no bug. */
+export function findTool(tools: ReadonlyMap<string, ToolTask>, id: string, step?: string): ToolTask {
+  const tool = tools.get(id);
+  if (tool) return tool;
+  const asked = String(id).slice(0, 100);
+  const nearest = nearestName(asked, tools.keys());
+  const hint = nearest ? `; use "${nearest}"` : '';
+  const opening = step === undefined ? 'There' : `In step ${JSON.stringify(step.slice(0, 100))}, there`;
+  throw new ApplicationException(
+    'UNKNOWN_TOOL',
+    `${opening} is no tool named ${JSON.stringify(asked)}${hint}`,
+    {
+      status: 404,
+    },
+  );
 }
 
 export function lookUp<Found>(
@@ -37,7 +74,7 @@ export function lookUp<Found>(
 export class ToolCatalogue {
   readonly settings = new Map<string, ParsedTool>();
   readonly plans = new Map<string, (input: never) => Plan>();
-  tools: ReadonlyMap<string, Task> | undefined;
+  tools: ReadonlyMap<string, ToolTask> | undefined;
 
   private readonly board: JobBoard;
 
@@ -46,8 +83,8 @@ export class ToolCatalogue {
   }
 
   /** Finds the tools among the app's methods. */
-  load(methods: readonly ProvidedMethod[], reporter: FailureReporter): ReadonlyMap<string, Task> {
-    const tools = new Map<string, Task>();
+  load(methods: readonly ProvidedMethod[], reporter: FailureReporter): ReadonlyMap<string, ToolTask> {
+    const tools = new Map<string, ToolTask>();
     for (const provided of methods) {
       const task = toolOf(provided, reporter);
       if (!task) continue;
@@ -67,31 +104,56 @@ export class ToolCatalogue {
   }
 }
 
-function toolOf(provided: ProvidedMethod, reporter: FailureReporter): Task | undefined {
+function toolOf(provided: ProvidedMethod, reporter: FailureReporter): ToolTask | undefined {
   const { tool, idempotent = false }: ToolSpec = provided.operation.spec;
   if (!tool) return undefined;
+  const { id, ...facts } = tool;
+
+  const wrap = (failure: TaskFailure, call: Call | undefined): TaskFailure => {
+    const { error: cause, isTransient, mayRepeat, isInDoubt } = failure;
+    if (recogniseControlFlow(cause)) return failure;
+    const answer = toolAnswerTo(failure, reporter);
+    const error = new ToolExecutionException({
+      tool: id,
+      code: answer.code,
+      cause,
+      attempts: call?.failure?.context.attempts ?? call?.attempts ?? 0,
+      elapsedMs: Math.round(call?.elapsedMs ?? 0),
+      forModel: modelErrorOf(answer, {
+        retryable: isTransient && mayRepeat,
+        mayHaveHappened: isInDoubt && !idempotent,
+      }),
+    });
+    return { ...failure, error };
+  };
+
   return {
-    name: tool.id,
+    ...facts,
+    name: id,
     idempotent,
-    callbackWithinMs: tool.callbackWithinMs,
     async invoke(args, options) {
-      const { ending, call } = await invokeMethod(provided, args, options);
-      if (ending.ok) return ending;
-      const { error: cause } = ending;
-      if (recogniseControlFlow(cause)) return ending;
-      const facts = {
-        attempts: call?.failure?.context.attempts ?? call?.attempts ?? 0,
-        elapsedMs: Math.round(call?.elapsedMs ?? 0),
-      };
-      return {
-        ...ending,
-        error: new ToolExecutionException({
-          tool: tool.id,
-          code: reporter.answerTo(cause).code,
-          cause,
-          ...facts,
-        }),
-      };
+      let checked: readonly unknown[];
+      try {
+        checked = tool.input ? [await checkInput(tool.input, args[0])] : args;
+      } catch (error) {
+        if (error instanceof ValidationException) return { ...bugEnding(error), kind: 'business' };
+        return wrap(bugEnding(error), undefined);
+      }
+      const { ending, call } = await invokeMethod(provided, checked, options);
+      return ending.ok ? ending : wrap(ending, call);
     },
   };
+}
+
+/** The envelope's answer, unless that is a bare 500 and we know that it was no bug. */
+function toolAnswerTo(
+  { error, kind }: TaskFailure,
+  reporter: FailureReporter,
+): ReturnType<FailureReporter['answerTo']> {
+  const answer = reporter.answerTo(error);
+  if (answer.code !== 'INTERNAL_ERROR' || nestStatusOf(error) !== undefined) return answer;
+  if (kind === 'cancelled') return { status: 499, code: 'CANCELLED', message: 'The call was cancelled' };
+  const { category, countsAgainstBreaker } = judge(error);
+  const isDependencys = kind === 'business' || (countsAgainstBreaker && category !== 'unrecognised');
+  return isDependencys ? { code: 'UPSTREAM_ERROR', ...STANDARD_ERRORS.UPSTREAM_ERROR } : answer;
 }

@@ -1,4 +1,5 @@
 import { brand, WrapperException } from '../../../core/src/internal.js';
+import type { ModelError } from './model-error.js';
 
 /** A tool failed, after any retries. It is classified and answered as its `cause` is. */
 export class ToolExecutionException extends WrapperException {
@@ -13,8 +14,12 @@ export class ToolExecutionException extends WrapperException {
   /** It is 0 if a policy refused the call. */
   readonly attempts: number;
   readonly elapsedMs: number;
+  /** What `toModelError` gives. */
+  readonly forModel: ModelError;
 
-  constructor(facts: Pick<ToolExecutionException, 'tool' | 'code' | 'attempts' | 'elapsedMs' | 'cause'>) {
+  constructor(
+    facts: Pick<ToolExecutionException, 'tool' | 'code' | 'attempts' | 'elapsedMs' | 'forModel' | 'cause'>,
+  ) {
     const { tool, code, attempts, elapsedMs, cause } = facts;
     super(
       `The tool "${tool}" failed with ${code} after ${attempts} ${attempts === 1 ? 'attempt' : 'attempts'}`,
@@ -24,5 +29,6 @@ export class ToolExecutionException extends WrapperException {
     this.code = code;
     this.attempts = attempts;
     this.elapsedMs = elapsedMs;
+    this.forModel = facts.forModel;
   }
 }

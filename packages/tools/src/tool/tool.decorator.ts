@@ -34,7 +34,7 @@ function asTool(
   id: string,
   layers: readonly (ParsedTool | undefined)[],
 ): ToolSpec {
-  const { idempotent, callback, describeArgs } = overlay(...layers);
+  const { idempotent, callback, describeArgs, description, input, queue } = overlay(...layers);
   const { connect, read: readMs, ...limits } = overlay(...layers.map((layer) => layer?.timeout));
   const policy = spec.policy ?? id;
 
@@ -64,7 +64,7 @@ function asTool(
     options: { ...withSettings(spec, layers), timeout: [{ ...timeout, attempt } as ParsedTimeout] },
     extraPolicies: [...(spec.extraPolicies ?? []), toolPolicy(id, { connect, read: readMs })],
     isSupervised: true,
-    tool: { id, callbackWithinMs: callback?.within },
+    tool: { id, description, input, callbackWithinMs: callback?.within, maxTries: queue?.maxTries },
     placeOf: (kind) => (spec.options[kind]?.length ? spec.placeOf(kind) : `${kind} of the tool "${id}"`),
   };
 }

@@ -4,15 +4,25 @@ import {
   boolean,
   isObject,
   limit,
+  type Numeric,
+  option,
   parseOptions,
   policyShape,
   positiveDuration,
   settingsObject,
   settingsWith,
+  wholeNumber,
 } from '../../../core/src/internal.js';
+import { inputOption, type InputSchema } from './input-schema.js';
 
 /** A tool's settings. In JSON each key may also be in snake_case, and `retry.delay` may be `initial_delay`. */
 export interface ToolSettings extends Omit<PolicyOptions, 'timeout'> {
+  /** What a model is told that it does. */
+  readonly description?: string;
+  /** Any Standard Schema. It is checked before any policy runs or any job is stored. */
+  readonly input?: InputSchema;
+  /** When it is queued: the most rounds that it gets. Default: as many as fit in `retry.for`. */
+  readonly queue?: { readonly maxTries?: Numeric };
   /** Your word that running the tool twice does no harm. Default `false`. */
   readonly idempotent?: boolean;
   /** A bare duration limits each attempt. Default `'30s'`. */
@@ -21,6 +31,9 @@ export interface ToolSettings extends Omit<PolicyOptions, 'timeout'> {
     | {
         readonly attempt?: Duration;
         readonly total?: Duration;
+        /** For a tool that is a stream. */
+        readonly idle?: Duration;
+        readonly stream?: Duration;
         /** For every `createFetch` that the tool uses. */
         readonly connect?: Duration;
         readonly read?: Duration | false;
@@ -31,12 +44,19 @@ export interface ToolSettings extends Omit<PolicyOptions, 'timeout'> {
 
 const toolSchema = settingsObject({
   ...policyShape,
+  description: option('use a sentence or two', (input) =>
+    typeof input === 'string' ? input.trim() : undefined,
+  ),
+  input: inputOption,
+  queue: settingsObject({ maxTries: wholeNumber(1) }),
   idempotent: boolean,
   timeout: z.preprocess(
     (input) => (typeof input === 'object' ? input : { attempt: input }),
     settingsObject({
       attempt: positiveDuration,
       total: positiveDuration,
+      idle: positiveDuration,
+      stream: positiveDuration,
       connect: positiveDuration,
       read: limit,
     }),
@@ -71,7 +91,7 @@ function withOurNames(input: unknown, spellings: Map<string, string>, place: str
         `${place}: ${spellings.get(key)} and ${written} are the same setting; keep one.`,
       );
     spellings.set(key, written);
-    renamed.set(key, withOurNames(value, spellings, place));
+    renamed.set(key, key === 'input' ? value : withOurNames(value, spellings, place));
   }
   return Object.fromEntries(renamed);
 }

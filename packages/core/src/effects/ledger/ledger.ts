@@ -58,6 +58,10 @@ export class Ledger {
     return this.barred !== undefined || this.parent?.isBarred === true;
   }
 
+  get isInCallersTransaction(): boolean {
+    return this.joined !== undefined;
+  }
+
   get isBusy(): boolean {
     return this.hazardInFlight() !== undefined;
   }

@@ -1,33 +1,50 @@
 import { BulkheadFullException } from '../../errors/exceptions/refusal.exception.js';
 import type { Attempt } from '../../pipeline/attempt.js';
 import type { Interceptor, Next } from '../../pipeline/interceptor.js';
+import { type KeyFunction, keyOf } from '../../pipeline/key-of.js';
 import { waitFor } from '../../pipeline/waiting.js';
 import { startTimer } from '../../time/clock.js';
+import type { PoolGroup } from './pool-group.js';
 import type { Permit, Pool } from './pool.js';
 
 /** Caps the attempts that run at once. A permit is released when the method really ends. */
 export class BulkheadInterceptor implements Interceptor {
-  constructor(private readonly pool: Pool) {}
+  constructor(
+    private readonly pools: PoolGroup,
+    private readonly key: KeyFunction | undefined,
+  ) {}
 
   intercept(attempt: Attempt, next: Next): Promise<unknown> {
-    const { pool } = this;
+    let pool: Pool;
+    try {
+      pool = this.pools.pool(this.key && keyOf(attempt.call, this.key));
+    } catch (fault) {
+      return Promise.reject(fault);
+    }
+
     // A caller that waits for its nested call would otherwise starve it.
     const callersPermit = attempt.call.root.parent?.findNote<Permit>(pool);
     const permit = callersPermit?.lend() ?? pool.tryAcquire();
     if (permit) return this.run(attempt, next, permit);
-    return pool.canQueue ? this.queue(attempt, next, callersPermit) : this.refuse(attempt, 'is full');
+    if (!pool.canQueue || attempt.isSpare) return this.refuse(attempt, 'is full');
+    return this.queue(attempt, next, pool, callersPermit);
   }
 
   private run(attempt: Attempt, next: Next, permit: Permit): Promise<unknown> {
-    attempt.leaveNote(this.pool, permit);
-    attempt.onEnd(() => permit.release());
+    attempt.leaveNote(permit.pool, permit);
+    attempt.observe(permit);
     return next(attempt);
   }
 
-  private async queue(attempt: Attempt, next: Next, callersPermit: Permit | undefined): Promise<unknown> {
-    const { maxWait } = this.pool.settings;
+  private async queue(
+    attempt: Attempt,
+    next: Next,
+    pool: Pool,
+    callersPermit: Permit | undefined,
+  ): Promise<unknown> {
+    const { maxWait } = this.pools.settings;
     const permit = await waitFor<Permit | undefined>(attempt, (done) => [
-      this.pool.enqueue(done),
+      pool.enqueue(done),
       callersPermit?.enqueue(done),
       startTimer(maxWait, () => done(undefined)),
     ]);
@@ -36,7 +53,7 @@ export class BulkheadInterceptor implements Interceptor {
   }
 
   private refuse({ call }: Attempt, problem: string): Promise<never> {
-    const { name } = this.pool;
+    const { name } = this.pools;
     return call.refuse(
       name,
       'bulkhead-full',

@@ -1,6 +1,7 @@
 import type { z } from 'zod';
 import { settingsObject } from '../../options/parse-options.js';
-import { name, type Numeric, positiveDuration, wholeNumber } from '../../options/values.js';
+import { callback, name, type Numeric, positiveDuration, wholeNumber } from '../../options/values.js';
+import type { KeyFunction } from '../../pipeline/key-of.js';
 import type { Duration } from '../../time/duration.js';
 
 /** How many calls may run at once, and how many may wait. */
@@ -13,9 +14,16 @@ export interface BulkheadOptions {
   readonly maxQueue?: Numeric;
   /** How long one may wait. Default `'5s'`. */
   readonly maxWait?: Duration;
+  /** Gives a pool of this size per tenant, from the method's arguments. Default: one pool. */
+  readonly key?: (...args: never[]) => string;
 }
 
-const shape = { maxConcurrent: wholeNumber(1), maxQueue: wholeNumber(0), maxWait: positiveDuration };
+const shape = {
+  maxConcurrent: wholeNumber(1),
+  maxQueue: wholeNumber(0),
+  maxWait: positiveDuration,
+  key: callback<KeyFunction>(),
+};
 
 export const bulkheadSchema = settingsObject(shape);
 export const namedBulkheadSchema = settingsObject({ name, ...shape });

@@ -1,5 +1,5 @@
 import type { PolicyDefinition, StageAudit } from '../../pipeline/policy-definition.js';
-import type { PolicyState } from '../../pipeline/runtime.js';
+import type { PolicyState, Runtime } from '../../pipeline/runtime.js';
 import { StateRegistry } from '../../pipeline/state-registry.js';
 import { BulkheadInterceptor } from './bulkhead.interceptor.js';
 import {
@@ -9,7 +9,7 @@ import {
   type PoolSettings,
   poolSettings,
 } from './bulkhead.options.js';
-import { Pool, type PoolSnapshot } from './pool.js';
+import { PoolGroup, type PoolSnapshot } from './pool-group.js';
 
 export interface BulkheadSnapshot {
   readonly bulkheads: readonly PoolSnapshot[];
@@ -24,9 +24,9 @@ export interface BulkheadEvent {
   readonly reason: 'bulkhead-full';
 }
 
-class Pools extends StateRegistry<PoolSettings, Pool> implements PolicyState {
-  constructor() {
-    super('bulkhead', (name, settings) => new Pool(name, settings));
+class Pools extends StateRegistry<PoolSettings, PoolGroup> implements PolicyState {
+  constructor({ warnings }: Runtime) {
+    super('bulkhead', (name, settings) => new PoolGroup(name, settings, warnings));
   }
 
   snapshot(): BulkheadSnapshot {
@@ -44,21 +44,22 @@ export const bulkheadPolicy: PolicyDefinition<ParsedBulkhead> = {
   build(context) {
     if (!context.isOn) return { audit: auditOf(undefined) };
     const resolved = context.resolve();
-    const pool = context.runtime.stateOf(Pools).obtain(resolved, poolSettings(resolved.options));
+    const settings = poolSettings(resolved.options);
+    const pools = context.runtime.stateOf(Pools).obtain(resolved, settings);
+    const bulkhead = { ...settings, name: pools.name };
     return {
-      interceptors: [new BulkheadInterceptor(pool)],
-      names: [pool.name],
-      settings: { bulkhead: { ...pool.settings, name: pool.name } } satisfies EffectiveBulkhead,
-      audit: auditOf(pool),
-      capacity: pool,
+      interceptors: [new BulkheadInterceptor(pools, resolved.options.key)],
+      names: [pools.name],
+      settings: { bulkhead } satisfies EffectiveBulkhead,
+      audit: auditOf(bulkhead),
+      capacity: pools,
     };
   },
 };
 
-function auditOf(pool: Pool | undefined): StageAudit {
+function auditOf(pool: EffectiveBulkhead['bulkhead']): StageAudit {
   return {
     title: 'Bulkhead',
-    summary:
-      pool && `${pool.name}: ${pool.settings.maxConcurrent} at once, ${pool.settings.maxQueue} waiting`,
+    summary: pool && `${pool.name}: ${pool.maxConcurrent} at once, ${pool.maxQueue} waiting`,
   };
 }

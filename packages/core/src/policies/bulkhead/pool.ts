@@ -1,21 +1,28 @@
+import type { AttemptObserver } from '../../pipeline/attempt.js';
 import type { PoolSettings } from './bulkhead.options.js';
 import { Queue } from './queue.js';
-
-/** One bulkhead at one moment. */
-export interface PoolSnapshot extends PoolSettings {
-  readonly name: string;
-  readonly running: number;
-  readonly queued: number;
-}
 
 /** Is given a permit, and removes itself from each queue. */
 type Waiter = (permit: Permit) => void;
 
+/** How long work that was given up may keep its slot. */
+const RECLAIM_AFTER_MS = 60_000;
+
+/** What the pools of one bulkhead have in common. */
+export interface PoolOwner {
+  readonly settings: PoolSettings;
+  /** An injected fault leaves no slot free. */
+  readonly isExhausted: boolean;
+  onIdle(pool: Pool): void;
+  onReclaim(): void;
+}
+
 /** The right to one slot. Its holder may lend it on, and the slot is free once both are done with it. */
-export class Permit {
+export class Permit implements AttemptObserver {
   private lent = false;
   private released = false;
   private borrowers: Queue<Waiter> | undefined;
+  private reclaimer: NodeJS.Timeout | undefined;
 
   constructor(
     readonly pool: Pool,
@@ -39,30 +46,42 @@ export class Permit {
     if (this.released) this.source.takeBack();
   }
 
-  release(): void {
+  onEnd(): void {
+    if (this.released) return;
     this.released = true;
+    if (this.reclaimer) clearTimeout(this.reclaimer);
     if (!this.lent) this.source.takeBack();
+  }
+
+  /** Work that never ends would hold its slot for good. */
+  onAbandon(): void {
+    this.reclaimer ??= setTimeout(() => {
+      this.pool.owner.onReclaim();
+      this.onEnd();
+    }, RECLAIM_AFTER_MS).unref();
   }
 }
 
 /** A counting semaphore with a bounded queue. It knows nothing of calls. */
 export class Pool {
-  private running = 0;
-  /** Injected faults that leave no slot free. */
-  private exhaustions = 0;
+  running = 0;
   private readonly queue = new Queue<Waiter>();
 
   constructor(
-    readonly name: string,
-    readonly settings: PoolSettings,
+    readonly owner: PoolOwner,
+    readonly key: string | undefined,
   ) {}
 
+  get queued(): number {
+    return this.queue.length;
+  }
+
   get canQueue(): boolean {
-    return this.queue.length < this.settings.maxQueue;
+    return this.queued < this.owner.settings.maxQueue;
   }
 
   tryAcquire(): Permit | undefined {
-    if (this.exhaustions > 0 || this.running >= this.settings.maxConcurrent) return undefined;
+    if (this.owner.isExhausted || this.running >= this.owner.settings.maxConcurrent) return undefined;
     this.running += 1;
     return new Permit(this, this);
   }
@@ -78,25 +97,12 @@ export class Pool {
     this.admitWaiters();
   }
 
-  /** Returns the function that frees the slots again. Call it once. */
-  exhaust(): () => void {
-    this.exhaustions += 1;
-    return () => {
-      this.exhaustions -= 1;
-      this.admitWaiters();
-    };
-  }
-
-  snapshot(): PoolSnapshot {
-    const running = this.exhaustions > 0 ? this.settings.maxConcurrent : this.running;
-    return { name: this.name, running, queued: this.queue.length, ...this.settings };
-  }
-
-  private admitWaiters(): void {
+  admitWaiters(): void {
     for (let next = this.queue.first; next; next = this.queue.first) {
       const permit = this.tryAcquire();
       if (!permit) return;
       next(permit);
     }
+    if (this.running === 0) this.owner.onIdle(this);
   }
 }

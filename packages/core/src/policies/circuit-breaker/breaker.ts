@@ -30,7 +30,7 @@ export class Breaker {
 
   constructor(
     readonly name: string,
-    readonly settings: CircuitSettings,
+    public settings: CircuitSettings,
     private readonly events: EventBus,
   ) {
     this.main = this.createCircuit(undefined);
@@ -71,6 +71,11 @@ export class Breaker {
       if (change === 'forced') circuit.forceOpen();
       else circuit.reset();
     }
+  }
+
+  configure(settings: CircuitSettings): void {
+    this.settings = settings;
+    for (const circuit of this.circuits()) circuit.configure(settings);
   }
 
   snapshot(): CircuitSnapshot[] {

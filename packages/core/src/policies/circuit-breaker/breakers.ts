@@ -13,8 +13,10 @@ export interface BreakerSnapshot {
 
 /** One app's breakers. */
 export class Breakers implements PolicyState {
-  readonly registry = new StateRegistry<CircuitSettings, Breaker>('circuit breaker', (name, settings) =>
-    this.create(name, settings),
+  readonly registry = new StateRegistry<CircuitSettings, Breaker>(
+    'circuit breaker',
+    (name, settings) => this.create(name, settings),
+    ['shared'],
   );
   private readonly shared: SharedCircuits[] = [];
   private readonly fleet: FleetLink | undefined;

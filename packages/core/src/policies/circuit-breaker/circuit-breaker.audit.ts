@@ -1,22 +1,30 @@
 import type { StageAudit } from '../../pipeline/policy-definition.js';
 import { formatDuration } from '../../time/duration.js';
-import type { Breaker } from './breaker.js';
 import type { CircuitSettings } from './circuit-breaker.options.js';
+import { longestOpenTime } from './open-time.js';
 
 const MISSING =
   'It has no circuit breaker, so it keeps calling a dependency that is down. Add @CircuitBreaker.';
 
-export function auditBreaker(breaker: Breaker | undefined): StageAudit {
+export function auditBreaker(breaker: (CircuitSettings & { readonly name: string }) | undefined): StageAudit {
   return {
     title: 'Breaker',
-    summary: breaker && `${breaker.name}: ${summaryOf(breaker.settings)}`,
-    problems: ({ isRoute }) => [['breaker', breaker ? strictnessOf(breaker.settings) : !isRoute && MISSING]],
+    summary: breaker && `${breaker.name}: ${summaryOf(breaker)}`,
+    problems: ({ isRoute }) => [['breaker', breaker ? strictnessOf(breaker) : !isRoute && MISSING]],
   };
 }
 
-function summaryOf({ failureRate, window, openFor }: CircuitSettings): string {
+function summaryOf({
+  isAdaptive,
+  consecutiveFailures,
+  failureRate,
+  window,
+  openFor,
+}: CircuitSettings): string {
   const span = 'calls' in window ? `${window.calls} calls` : formatDuration(window.ms);
-  return `${failureRate}% of ${span}, open ${formatDuration(openFor)}`;
+  const streak = `${isAdaptive ? '10 or more' : consecutiveFailures} in a row`;
+  const times = typeof openFor === 'number' ? [openFor] : [openFor.min, openFor.max];
+  return `${failureRate < Infinity ? `${failureRate}% of ${span}` : streak}, open ${times.map(formatDuration).join(' to ')}`;
 }
 
 function strictnessOf({
@@ -30,7 +38,7 @@ function strictnessOf({
     return `Its breaker can open after ${fewest === 1 ? 'one failure' : 'two failures'}, which a healthy dependency also has.`;
   if (failureRate < 10)
     return `Its breaker opens at ${failureRate}% failures, and then refuses the calls that would succeed.`;
-  return openFor > 300_000
+  return longestOpenTime(openFor) > 300_000
     ? 'Its breaker stays open for over 5 minutes, long after most outages have ended.'
     : undefined;
 }

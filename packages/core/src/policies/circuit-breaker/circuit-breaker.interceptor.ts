@@ -3,8 +3,10 @@ import type { Attempt } from '../../pipeline/attempt.js';
 import type { Call } from '../../pipeline/call.js';
 import type { Interceptor, Next } from '../../pipeline/interceptor.js';
 import { type KeyFunction, keyOf } from '../../pipeline/key-of.js';
+import { now } from '../../time/clock.js';
 import type { Breaker } from './breaker.js';
 import type { Circuit } from './circuit.js';
+import { longestOpenTime } from './open-time.js';
 import type { Admission, Outcome } from './phases.js';
 
 /** An attempt that a deadline cut off sooner than this says little about the dependency. */
@@ -34,6 +36,7 @@ export class CircuitBreakerInterceptor implements Interceptor {
     }
 
     call.halt = circuit.halt;
+    if (attempt.isSpare && circuit.state !== 'closed') return Promise.reject(refusalOf(circuit));
     // A probe's nested calls go in with it, or they would be refused for want of a place.
     const callers = call.root.parent?.findNote<Visit>(circuit);
     const admission =
@@ -44,21 +47,25 @@ export class CircuitBreakerInterceptor implements Interceptor {
 
     const visit: Visit = { admission, hasCountedNested: false };
     attempt.leaveNote(circuit, visit);
-    const record = (outcome: Outcome): void => {
+    const record = (outcome: Outcome, error?: unknown, answeredAt?: number): void => {
       if (callers && outcome === 'uncounted' && !visit.hasCountedNested) return;
       if (callers) callers.hasCountedNested = true;
-      circuit.record(admission, outcome, attempt.startedAt, call.operation.name);
+      const at = now();
+      const durationMs = (answeredAt ?? at) - (attempt.startedAt ?? answeredAt ?? at);
+      circuit.record(admission, { outcome, error, durationMs, at, operation: call.operation.name });
     };
     return next(attempt).then(
       (value) => {
-        record(visit.hasCountedNested ? 'uncounted' : 'success');
+        // A probe succeeds at its first value, or a long stream would keep every other call out.
+        if (call.work.isStream && circuit.state === 'closed') recordAtEnd(attempt, record);
+        else record(visit.hasCountedNested ? 'uncounted' : 'success');
         return value;
       },
       (error: unknown) => {
         const isCountedElsewhere = attempt.aborted
           ? callers !== undefined && attempt.aborted.isInherited
           : visit.hasCountedNested && call.passedOn !== undefined;
-        record(isCountedElsewhere ? 'uncounted' : outcomeOf(attempt, error));
+        record(isCountedElsewhere ? 'uncounted' : outcomeOf(attempt, error), error);
         throw error;
       },
     );
@@ -67,13 +74,28 @@ export class CircuitBreakerInterceptor implements Interceptor {
   /** How long a probe may hold its place. */
   private patienceFor({ operation: { timeLimitMs } }: Call): number {
     const ownLimitMs = timeLimitMs === Infinity ? 0 : Math.min(timeLimitMs, LONGEST_PROBE_MS);
-    return Math.max(this.breaker.settings.openFor, ownLimitMs);
+    return Math.max(longestOpenTime(this.breaker.settings.openFor), ownLimitMs);
   }
 }
 
-function refusalOf({ name, state, retryAfterMs }: Circuit): CircuitOpenException {
+/** A stream is slow or not by its first value, and has failed or not by its end. */
+function recordAtEnd(
+  attempt: Attempt,
+  record: (outcome: Outcome, error: unknown, answeredAt: number) => void,
+): void {
+  const answeredAt = now();
+  const onEnd = (): void => {
+    const failure = attempt.midwayFailure;
+    record(failure ? outcomeOf(attempt, failure.error) : 'success', failure?.error, answeredAt);
+  };
+  if (attempt.isRunning) attempt.observe({ onEnd });
+  else onEnd();
+}
+
+function refusalOf({ name, state, retryAfterMs, cause }: Circuit): CircuitOpenException {
   return new CircuitOpenException('CIRCUIT_OPEN', `The circuit "${name}" is ${state}`, {
     retryAfter: retryAfterMs,
+    ...(cause !== undefined && { cause }),
   });
 }
 
@@ -83,5 +105,5 @@ function outcomeOf({ call, aborted, startedAt, elapsedMs }: Attempt, error: unkn
   // A timer may fire up to a millisecond before the clock agrees.
   if (aborted) return category === 'timeout' && elapsedMs + 1 >= FAIR_CHANCE_MS ? 'failure' : 'uncounted';
   if (countsAgainstBreaker) return 'failure';
-  return kind === 'business' ? 'answered' : 'uncounted';
+  return kind === 'business' ? 'success' : 'uncounted';
 }

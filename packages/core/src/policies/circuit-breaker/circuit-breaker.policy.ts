@@ -33,16 +33,14 @@ export const circuitBreakerPolicy: PolicyDefinition<ParsedCircuitBreaker> = {
         `${place}: shared needs a name, by which the processes know the circuit; add one.`,
       );
     }
-    const breaker = context.runtime
-      .stateOf(Breakers)
-      .registry.obtain(resolved, circuitSettings(options, place));
+    const settings = circuitSettings(options, place);
+    const breaker = context.runtime.stateOf(Breakers).registry.obtain(resolved, settings);
+    const circuitBreaker = { ...settings, name: breaker.name };
     return {
       interceptors: [new CircuitBreakerInterceptor(breaker, options.key)],
       names: [breaker.name],
-      settings: {
-        circuitBreaker: { ...breaker.settings, name: breaker.name },
-      } satisfies EffectiveCircuitBreaker,
-      audit: auditBreaker(breaker),
+      settings: { circuitBreaker } satisfies EffectiveCircuitBreaker,
+      audit: auditBreaker(circuitBreaker),
     };
   },
 };

@@ -44,16 +44,40 @@ async function halfOpen(options = {}, others = {}) {
 }
 
 describe('while closed', () => {
-  it('with a minimum of 4 at 50%, is closed after three failures and open after a success', async () => {
+  it('with a minimum of 4 at 50%, is opened by a failure, and never by a success', async () => {
     const { run, state } = breaker({ minimumCalls: 4 });
     await run(fail, 3);
     expect(state()).toBe('closed');
     await run(succeed);
+    expect(state()).toBe('closed');
+    await run(fail);
     expect(state()).toBe('open');
   });
 
-  it('opens after 50 failures that follow 1,000 successes', async () => {
+  it.each([0, 1_000])(
+    'with no options opens at the tenth failure in a row, after %i successes',
+    async (successes) => {
+      const { run, state } = breaker();
+      await run(succeed, successes);
+      await run(fail, 9);
+      expect(state()).toBe('closed');
+      await run(fail);
+      expect(state()).toBe('open');
+    },
+  );
+
+  it('takes ten quick failures of a dependency that often fails for bad luck, until they span a second', async () => {
     const { run, state } = breaker();
+    for (let round = 0; round < 30; round++) await run(fail, 2).then(() => run(succeed));
+    await run(fail, 12);
+    expect(state()).toBe('closed');
+    await advance(1_000);
+    await run(fail);
+    expect(state()).toBe('open');
+  });
+
+  it('by rate, opens after 50 failures that follow 1,000 successes', async () => {
+    const { run, state } = breaker({ failureRate: 50 });
     await run(succeed, 1_000);
     await run(fail, 49);
     expect(state()).toBe('closed');
@@ -127,6 +151,32 @@ describe('while closed', () => {
 });
 
 describe('while open', () => {
+  it.each([
+    [undefined, 500, 10_000],
+    [{ min: '1s', max: '2s' }, 1_000, 2_000],
+  ])('with openFor %j stays open for a tenth of the outage, from %i to %i ms', async (openFor, min, max) => {
+    const { run, circuit } = breaker({ openFor });
+    const [beganAt, shares] = [Date.now(), []];
+    await run(fail, 10);
+    while (Date.now() - beganAt < 200_000) {
+      const openMs = circuit().nextProbeAt - Date.now();
+      shares.push(openMs / Math.min(max, Math.max(min, (Date.now() - beganAt) / 10)));
+      await advance(openMs);
+      await run(fail);
+    }
+    expect(shares.filter((share) => Math.abs(share - 1) > 0.205)).toEqual([]);
+    expect(new Set(shares).size).toBeGreaterThan(10);
+  });
+
+  it('names the failure that opened it, and keeps that out of JSON', async () => {
+    const { run, execute, circuit } = breaker({ consecutiveFailures: 1 });
+    const error = outage();
+    await run(() => Promise.reject(error));
+    expect((await failureOf(execute(succeed))).cause).toBe(error);
+    expect(circuit().cause).toBe(error);
+    expect(JSON.stringify(circuit())).not.toContain('cause');
+  });
+
   it('opens once when six calls in flight fail together, and half-opens on time', async () => {
     const { execute, changes } = breaker({ consecutiveFailures: 1, openFor: '5s' });
     for (let count = 0; count < 6; count++) watch(execute(() => sleep(100 + count).then(fail)));
@@ -150,7 +200,7 @@ describe('while open', () => {
 
 describe('while half-open', () => {
   it('runs three of fifty calls, and closes when all three succeed', async () => {
-    const { execute, state } = await halfOpen();
+    const { execute, state } = await halfOpen({ probes: 3 });
     const probes = [];
     for (let count = 0; count < 50; count++) watch(execute(() => probes[probes.push(gate()) - 1].promise));
     expect(probes).toHaveLength(3);
@@ -164,11 +214,9 @@ describe('while half-open', () => {
     expect(state()).toBe('closed');
   });
 
-  it('stays half-open when a probe gets a 404, and lets the next call probe', async () => {
-    const { run, state } = await halfOpen({ probes: 1 });
+  it('closes when its one probe gets a 404', async () => {
+    const { run, state } = await halfOpen();
     await run(notFound);
-    expect(state()).toBe('half-open');
-    await run(succeed);
     expect(state()).toBe('closed');
   });
 
@@ -199,7 +247,7 @@ describe('while half-open', () => {
 /** The breaker as its manual describes it, with no regard for cost. */
 class Model {
   constructor(settings) {
-    Object.assign(this, settings, { time: 0, epoch: 0 });
+    Object.assign(this, settings, { time: 0, epoch: 0, recentRate: 0 });
     this.enter('closed');
   }
 
@@ -223,47 +271,72 @@ class Model {
     if (epoch !== this.epoch) return;
     if (this.state === 'half-open') {
       if (outcome === fail) this.enter('open');
-      else if (outcome !== succeed) this.admitted -= 1;
+      else if (outcome === bug) this.admitted -= 1;
       else if (this.results.push(outcome) === this.probes) this.enter('closed');
     } else if (outcome !== bug) {
       this.results.push(outcome);
       const recent = this.results.slice(-this.window);
       const rate = recent.filter((each) => each === fail).length / recent.length;
       const streak = this.results.length - 1 - this.results.findLastIndex((each) => each !== fail);
-      if (
-        (recent.length >= this.minimumCalls && rate >= this.failureRate / 100) ||
-        streak >= this.consecutiveFailures
-      )
-        this.enter('open');
+      if (outcome !== fail) return this.learn();
+      if (streak === 1) this.streakBeganAt = this.time;
+      const isNoChance = this.time - this.streakBeganAt >= 1_000 || this.recentRate ** streak < 1e-6;
+      const opens = this.window
+        ? (recent.length >= this.minimumCalls && rate >= this.failureRate / 100) ||
+          streak >= this.consecutiveFailures
+        : streak >= 10 && isNoChance;
+      if (opens) this.enter('open');
     }
+  }
+
+  /** An answer ends a streak, whose calls then count towards the recent failure rate. */
+  learn() {
+    const streakBegins = this.results.slice(0, -1).findLastIndex((each) => each !== fail) + 1;
+    for (const each of this.results.slice(streakBegins))
+      this.recentRate += (Number(each === fail) - this.recentRate) / 20;
   }
 }
 
-it('behaves as its model under any overlapping calls', async () => {
-  const settings = fc.record({
-    window: fc.integer({ min: 3, max: 8 }),
-    minimumCalls: fc.integer({ min: 1, max: 3 }),
-    failureRate: fc.constantFrom(25, 50, 75, 100),
-    consecutiveFailures: fc.option(fc.integer({ min: 1, max: 4 }), { nil: undefined }),
-    probes: fc.integer({ min: 1, max: 3 }),
-    openFor: fc.constantFrom(50, 100),
-  });
+const RULES = {
+  'a rate': {
+    outcomes: [succeed, succeed, fail, fail, declined, bug],
+    length: 40,
+    waits: [1, 49, 50, 100],
+    settings: fc.record({
+      window: fc.integer({ min: 3, max: 8 }),
+      minimumCalls: fc.integer({ min: 1, max: 3 }),
+      failureRate: fc.constantFrom(25, 50, 75, 100),
+      consecutiveFailures: fc.option(fc.integer({ min: 1, max: 4 }), { nil: undefined }),
+      probes: fc.integer({ min: 1, max: 3 }),
+      openFor: fc.constantFrom(50, 100),
+    }),
+  },
+  'the default rule': {
+    outcomes: [succeed, bug, ...Array(10).fill(fail)],
+    length: 150,
+    waits: [1, 50, 100, 500],
+    settings: fc.constant({ probes: 1, openFor: 100 }),
+  },
+};
+
+it.each(Object.keys(RULES))('by %s behaves as its model under any overlapping calls', async (rule) => {
+  const { outcomes, length, waits, settings } = RULES[rule];
   const step = fc.oneof(
     { weight: 4, arbitrary: fc.constant({ start: true }) },
     {
       weight: 4,
       arbitrary: fc.record({
         pick: fc.nat(),
-        outcome: fc.constantFrom(succeed, succeed, fail, fail, declined, bug),
+        outcome: fc.constantFrom(...outcomes),
       }),
     },
-    { weight: 2, arbitrary: fc.record({ wait: fc.constantFrom(1, 49, 50, 100) }) },
+    { weight: 2, arbitrary: fc.record({ wait: fc.constantFrom(...waits) }) },
   );
   const seen = new Set();
 
   const property = fc.asyncProperty(
     settings,
-    fc.array(step, { minLength: 40, maxLength: 80 }),
+    fc.array(step, { minLength: length, maxLength: 2 * length }),
     async (given, steps) => {
       const [model, real, running] = [new Model(given), breaker(given), []];
       for (const { start, pick, outcome, wait } of steps) {

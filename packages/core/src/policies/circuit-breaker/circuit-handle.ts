@@ -24,4 +24,8 @@ export interface CircuitSnapshot {
   /** The calls in the present window, and how many of them failed. */
   readonly calls: number;
   readonly failures: number;
+  /** The failure that opened it, until it closes. It may hold secrets, so JSON leaves it out. */
+  readonly cause?: unknown;
+  /** When an open circuit will admit a probe, in milliseconds since 1970. */
+  readonly nextProbeAt: number | undefined;
 }

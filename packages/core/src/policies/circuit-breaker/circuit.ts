@@ -3,6 +3,7 @@ import { Flag } from '../../pipeline/flag.js';
 import { now } from '../../time/clock.js';
 import type { CircuitSettings } from './circuit-breaker.options.js';
 import type { CircuitHandle, CircuitSnapshot, CircuitState } from './circuit-handle.js';
+import { longestOpenTime, openTimeAfter } from './open-time.js';
 import { OpossumSwitch } from './opossum-switch.js';
 import {
   type Admission,
@@ -12,6 +13,7 @@ import {
   type Outcome,
   type Phase,
 } from './phases.js';
+import { Streak } from './streak.js';
 
 /** The probes are all out, and their answers are due soon. */
 const HALF_OPEN_RETRY_AFTER_MS = 1_000;
@@ -19,10 +21,23 @@ const HALF_OPEN_RETRY_AFTER_MS = 1_000;
 /** Told of each change of state, with the operation whose call caused it. */
 export type CircuitListener = (from: CircuitState, to: CircuitState, operation: string | undefined) => void;
 
+/** How one admitted call went. */
+export interface Result {
+  readonly outcome: Outcome;
+  readonly error: unknown;
+  readonly durationMs: number;
+  readonly at: number;
+  readonly operation: string;
+}
+
 /** One circuit: who may pass, and what their results lead to. */
 export class Circuit {
   /** Raised while it is open, which ends the retries of its calls. */
   readonly halt: Halt = { reason: 'circuit-open', flag: new Flag() };
+  /** The failure that opened it. */
+  cause: unknown;
+  private readonly streak = new Streak();
+  private leftClosedAt = 0;
   private readonly switch: OpossumSwitch;
   private phase: Phase;
   private decidingOperation: string | undefined;
@@ -30,11 +45,12 @@ export class Circuit {
   constructor(
     readonly name: string,
     readonly key: string | undefined,
-    private readonly settings: CircuitSettings,
+    private settings: CircuitSettings,
     onChange: CircuitListener,
   ) {
-    this.phase = new ClosedPhase(settings);
-    this.switch = new OpossumSwitch(name, settings.openFor, (from, to) => {
+    this.phase = new ClosedPhase(settings, this.streak);
+    this.switch = new OpossumSwitch(name, longestOpenTime(settings.openFor), (from, to) => {
+      if (from === 'closed') this.leftClosedAt = now();
       this.enter(to);
       onChange(from, to, this.decidingOperation);
     });
@@ -55,7 +71,9 @@ export class Circuit {
   /** How long a refused caller should stay away. */
   get retryAfterMs(): number {
     if (this.state !== 'open') return HALF_OPEN_RETRY_AFTER_MS;
-    return this.forced ? this.settings.openFor : Math.max(0, Math.round(this.switch.reopensAt - now()));
+    return this.forced
+      ? longestOpenTime(this.settings.openFor)
+      : Math.max(0, Math.round(this.switch.reopensAt - now()));
   }
 
   admit(patienceMs: number): Admission | undefined {
@@ -69,9 +87,7 @@ export class Circuit {
     return admission.phase === this.phase;
   }
 
-  record(admission: Admission, outcome: Outcome, startedAt: number | undefined, operation: string): void {
-    const at = now();
-    const durationMs = at - (startedAt ?? at);
+  record(admission: Admission, { outcome, error, durationMs, at, operation }: Result): void {
     if (outcome !== 'uncounted') {
       this.switch.count(outcome === 'failure' ? 'failure' : 'success', undefined, durationMs, at);
     }
@@ -80,8 +96,11 @@ export class Circuit {
     const next = this.phase.record(admission, outcome, durationMs > this.settings.slowCallAfter, at);
     if (!next) return;
     this.decidingOperation = operation;
-    if (next === 'open') this.switch.open();
-    else this.switch.close();
+    if (next === 'open') {
+      this.cause = error;
+      const outageMs = this.state === 'closed' ? 0 : at - this.leftClosedAt;
+      this.switch.open(openTimeAfter(outageMs, this.settings.openFor));
+    } else this.switch.close();
     this.decidingOperation = undefined;
   }
 
@@ -89,6 +108,11 @@ export class Circuit {
   openFor(ms: number): void {
     if (this.forced) this.reset();
     this.switch.open(ms);
+  }
+
+  configure(settings: CircuitSettings): void {
+    this.settings = settings;
+    if (this.phase instanceof ClosedPhase) this.phase.configure(settings);
   }
 
   forceOpen(): void {
@@ -104,7 +128,9 @@ export class Circuit {
     const { name, key, state, forced, phase } = this;
     const { calls, failed } =
       phase instanceof ClosedPhase ? phase.window.tally(now()) : { calls: 0, failed: 0 };
-    return { name, key, state, forced, calls, failures: failed };
+    const nextProbeAt = state === 'open' && !forced ? Date.now() + this.retryAfterMs : undefined;
+    const snapshot = { name, key, state, forced, calls, failures: failed, nextProbeAt };
+    return Object.defineProperty(snapshot, 'cause', { value: this.cause });
   }
 
   shutdown(): void {
@@ -116,8 +142,11 @@ export class Circuit {
       this.phase = OPEN_PHASE;
       this.halt.flag.raise();
     } else {
+      if (state === 'closed') this.cause = undefined;
       this.phase =
-        state === 'closed' ? new ClosedPhase(this.settings) : new HalfOpenPhase(this.settings.probes);
+        state === 'closed'
+          ? new ClosedPhase(this.settings, this.streak)
+          : new HalfOpenPhase(this.settings.probes);
       this.halt.flag.lower();
     }
   }

@@ -21,21 +21,23 @@ export class OpossumSwitch {
   private readonly options: Opossum.Options;
   private readonly emitter: EventEmitter;
   private readonly rotation = new EventEmitter();
-  private nextOpenMs: number;
+  private nextOpenMs = 0;
   private bucket = 0;
   private outlastsTimer = false;
 
   constructor(
     name: string,
-    private readonly openForMs: number,
+    /** For one that is opened through opossum itself. */
+    firstOpenMs: number,
+
     private readonly onChange: (from: CircuitState, to: CircuitState) => void,
   ) {
-    this.nextOpenMs = openForMs;
+    this.nextOpenMs = firstOpenMs;
     // opossum keeps this object, and reads `resetTimeout` from it each time that it opens.
     this.options = {
       name,
       timeout: false,
-      resetTimeout: Math.min(openForMs, LONGEST_TIMEOUT_MS),
+      resetTimeout: Math.min(firstOpenMs, LONGEST_TIMEOUT_MS),
       volumeThreshold: Number.MAX_SAFE_INTEGER,
       rollingPercentilesEnabled: false,
       enableSnapshots: false,
@@ -52,7 +54,7 @@ export class OpossumSwitch {
     this.ageStatisticsOnRead();
   }
 
-  open(forMs = this.openForMs): void {
+  open(forMs: number): void {
     this.nextOpenMs = forMs;
     this.options.resetTimeout = Math.min(forMs, LONGEST_TIMEOUT_MS);
     this.opossum.open();
@@ -60,7 +62,7 @@ export class OpossumSwitch {
 
   /** Stays open until `close()`. */
   hold(): void {
-    this.open();
+    this.open(this.nextOpenMs);
     this.reopensAt = Infinity;
     this.outlastsTimer = true;
   }

@@ -1,11 +1,13 @@
 // What a circuit does in each state. A change of state makes a new phase, so old results cannot count.
+import { isDeepStrictEqual } from 'node:util';
 import { now } from '../../time/clock.js';
 import { type CallWindow, createWindow } from './call-window.js';
 import type { CircuitSettings } from './circuit-breaker.options.js';
 import type { CircuitState } from './circuit-handle.js';
+import type { Streak } from './streak.js';
 
-/** `'answered'` is a business failure: the dependency is there, though the call did not succeed. */
-export type Outcome = 'success' | 'answered' | 'failure' | 'uncounted';
+/** A business failure is a success here: the dependency answered. */
+export type Outcome = 'success' | 'failure' | 'uncounted';
 
 /** Proof that a call was admitted, and by which phase. */
 export interface Admission {
@@ -22,12 +24,21 @@ export interface Phase {
 export const OPEN_PHASE: Phase = { admit: () => undefined, record: () => undefined };
 
 export class ClosedPhase implements Phase {
-  readonly window: CallWindow;
+  window: CallWindow;
   private readonly admission: Admission = { phase: this };
-  private failuresInARow = 0;
 
-  constructor(private readonly settings: CircuitSettings) {
+  constructor(
+    private settings: CircuitSettings,
+    private readonly streak: Streak,
+  ) {
     this.window = createWindow(settings.window);
+    streak.length = 0;
+  }
+
+  configure(settings: CircuitSettings): void {
+    if (!isDeepStrictEqual(settings.window, this.settings.window))
+      this.window = createWindow(settings.window);
+    this.settings = settings;
   }
 
   admit(): Admission {
@@ -37,18 +48,22 @@ export class ClosedPhase implements Phase {
   record(_admission: Admission, outcome: Outcome, slow: boolean, at: number): CircuitState | undefined {
     if (outcome === 'uncounted') return undefined;
     const failed = outcome === 'failure';
-    this.failuresInARow = failed ? this.failuresInARow + 1 : 0;
+    if (failed) this.streak.addFailure(at);
+    else this.streak.addAnswer();
     this.window.add(failed, slow, at);
-    return this.shouldOpen(at) ? 'open' : undefined;
+    return (failed && this.isFailing(at)) || ((failed || slow) && this.isSlow(at)) ? 'open' : undefined;
   }
 
-  private shouldOpen(at: number): boolean {
-    const { consecutiveFailures, minimumCalls, failureRate, slowCallRate } = this.settings;
-    if (this.failuresInARow >= consecutiveFailures) return true;
-    const { calls, failed, slow } = this.window.tally(at);
-    return (
-      calls >= minimumCalls && (failed * 100 >= failureRate * calls || slow * 100 >= slowCallRate * calls)
-    );
+  private isFailing(at: number): boolean {
+    const { isAdaptive, consecutiveFailures, minimumCalls, failureRate } = this.settings;
+    if (isAdaptive ? this.streak.isOutage(at) : this.streak.length >= consecutiveFailures) return true;
+    const { calls, failed } = this.window.tally(at);
+    return calls >= minimumCalls && failed * 100 >= failureRate * calls;
+  }
+
+  private isSlow(at: number): boolean {
+    const { calls, slow } = this.window.tally(at);
+    return calls >= this.settings.minimumCalls && slow * 100 >= this.settings.slowCallRate * calls;
   }
 }
 
@@ -71,7 +86,7 @@ export class HalfOpenPhase implements Phase {
 
   record(admission: Admission, outcome: Outcome, slow: boolean): CircuitState | undefined {
     this.running.delete(admission);
-    if (outcome === 'answered' || outcome === 'uncounted') return undefined;
+    if (outcome === 'uncounted') return undefined;
     if (outcome === 'failure' || slow) return 'open';
     return ++this.succeeded >= this.probes ? 'closed' : undefined;
   }

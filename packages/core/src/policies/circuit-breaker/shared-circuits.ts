@@ -26,7 +26,8 @@ export class SharedCircuits {
     this.timer = runInScope(undefined, () => setInterval(() => void this.sync(), POLL_MS).unref());
     breaker.onDecision = (key = '', change) => {
       if (key === '' && change === 'reset') this.unsent.clear();
-      this.unsent.set(key, { key, change, id: randomUUID(), until: now() + breaker.settings.openFor });
+      const until = now() + breaker.circuit(key || undefined).retryAfterMs;
+      this.unsent.set(key, { key, change, id: randomUUID(), until });
       void this.sync();
     };
   }

@@ -1,9 +1,12 @@
-import type { LimitDecision } from '../../fleet/store.js';
+import type { LimitDecision, LimitRequest } from '../../fleet/store.js';
+
+/** What one call asks of a limit. */
+export type Demand = Pick<LimitRequest, 'rate' | 'cost'>;
 
 /** What one key has used of one limit. It knows nothing of calls. */
 export interface Allowance {
-  /** Books the earliest start, unless that is more than `maxWaitMs` away. */
-  take(at: number, maxWaitMs: number): LimitDecision;
+  /** Grants the cost if that leaves room for `ahead`, the cost of the calls that are waiting. */
+  take(at: number, demand: Demand, ahead: number): LimitDecision;
   /** When it is as good as new, and may be forgotten. */
   readonly idleAt: number;
 }

@@ -1,10 +1,12 @@
 import type { FleetLink } from '../../fleet/fleet-link.js';
-import type { LimitDecision, Rate } from '../../fleet/store.js';
-import { NOTHING_TO_GIVE_BACK } from './allowance.js';
+import type { LimitDecision } from '../../fleet/store.js';
+import { type Demand, NOTHING_TO_GIVE_BACK } from './allowance.js';
+import { Line } from './line.js';
 import { LocalLimit } from './local-limit.js';
+import type { RateSettings } from './rate-limit.options.js';
 
 /** One rate limit at one moment. */
-export interface LimitSnapshot extends Rate {
+export interface LimitSnapshot extends RateSettings {
   readonly name: string;
   /** The keys that this process remembers. */
   readonly keys: number;
@@ -12,33 +14,54 @@ export interface LimitSnapshot extends Rate {
 
 /** One rate limit: the fleet's while the store answers, and this process's own when it does not. */
 export class Limit {
-  private readonly local: LocalLimit;
+  private readonly local = new LocalLimit();
+  private readonly lines = new Map<string, Line>();
 
   constructor(
     readonly name: string,
     /** The same in every process of the app, and unique within it. */
     private readonly id: string,
-    readonly rate: Rate,
+    public settings: RateSettings,
     private readonly fleet: FleetLink | undefined,
-  ) {
-    this.local = new LocalLimit(rate);
+  ) {}
+
+  take(key: string, demand: Demand, ahead: number): LimitDecision | Promise<LimitDecision> {
+    return this.fleet?.isUp
+      ? this.takeShared(this.fleet, key, demand, ahead)
+      : this.local.take(key, demand, ahead);
   }
 
-  take(key: string, maxWaitMs: number): LimitDecision | Promise<LimitDecision> {
-    return this.fleet?.isUp ? this.takeShared(this.fleet, key, maxWaitMs) : this.local.take(key, maxWaitMs);
+  costWaitingFor(key: string): number {
+    return this.lines.get(key)?.cost ?? 0;
+  }
+
+  /** Join it at once: it is forgotten when its last call leaves. */
+  lineFor(key: string): Line {
+    if (!this.lines.has(key)) this.lines.set(key, new Line(() => this.lines.delete(key)));
+    return this.lines.get(key)!;
+  }
+
+  configure(settings: RateSettings): void {
+    this.settings = settings;
+    for (const line of this.lines.values()) line.first?.onTurn?.();
   }
 
   snapshot(): LimitSnapshot {
-    return { name: this.name, ...this.rate, keys: this.local.keys };
+    return { name: this.name, ...this.settings, keys: this.local.keys };
   }
 
-  private async takeShared(fleet: FleetLink, key: string, maxWaitMs: number): Promise<LimitDecision> {
-    const shared = await fleet.ask((store) => store.take({ id: this.id, rate: this.rate, key, maxWaitMs }));
-    if (!shared) return this.local.take(key, maxWaitMs);
+  private async takeShared(
+    fleet: FleetLink,
+    key: string,
+    demand: Demand,
+    ahead: number,
+  ): Promise<LimitDecision> {
+    const shared = await fleet.ask((store) => store.take({ id: this.id, key, ...demand, ahead }));
+    if (!shared) return this.local.take(key, demand, ahead);
     if (!shared.granted) return { ...shared, giveBack: NOTHING_TO_GIVE_BACK };
 
     // Counted here too, so that losing the store does not hand out a fresh allowance.
-    const local = this.local.take(key, maxWaitMs);
+    const local = this.local.take(key, demand, 0);
     const giveBack = (): void => {
       local.giveBack();
       void fleet.ask(() => shared.giveBack());

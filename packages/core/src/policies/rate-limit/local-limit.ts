@@ -1,6 +1,6 @@
 import type { LimitDecision, Rate } from '../../fleet/store.js';
 import { now } from '../../time/clock.js';
-import type { Allowance } from './allowance.js';
+import type { Allowance, Demand } from './allowance.js';
 import { SlidingWindow } from './sliding-window.js';
 import { TokenBucket } from './token-bucket.js';
 
@@ -21,32 +21,31 @@ export class LocalLimit {
   private readonly entries = new Map<string, Entry>();
   private sweepAt = 0;
 
-  constructor(private readonly rate: Rate) {}
-
   get keys(): number {
     return this.entries.size;
   }
 
-  take(key: string, maxWaitMs: number): LimitDecision {
+  take(key: string, demand: Demand, ahead: number): LimitDecision {
     const at = now();
-    if (at >= this.sweepAt) this.sweep(at);
-    const entry = this.entries.get(key) ?? this.add(key, at);
-    const decision = entry.allowance.take(at, maxWaitMs);
+    if (at >= this.sweepAt) {
+      this.sweepAt = at + Math.max(demand.rate.per, SHORTEST_SWEEP_MS);
+      this.sweep(at);
+    }
+    const entry = this.entries.get(key) ?? this.add(key, demand.rate, at);
+    const decision = entry.allowance.take(at, demand, ahead);
     entry.standing = !decision.granted ? 'refused' : decision.remaining === 0 ? 'spent' : 'has-room';
     return decision;
   }
 
-  private add(key: string, at: number): Entry {
+  private add(key: string, { algorithm }: Rate, at: number): Entry {
     if (this.entries.size >= MAX_KEYS) this.evict(at);
-    const allowance =
-      this.rate.algorithm === 'token-bucket' ? new TokenBucket(this.rate) : new SlidingWindow(this.rate);
+    const allowance = algorithm === 'token-bucket' ? new TokenBucket() : new SlidingWindow();
     const entry: Entry = { allowance, standing: 'has-room' };
     this.entries.set(key, entry);
     return entry;
   }
 
   private sweep(at: number): void {
-    this.sweepAt = at + Math.max(this.rate.per, SHORTEST_SWEEP_MS);
     this.entries.forEach(({ allowance }, key) => allowance.idleAt <= at && this.entries.delete(key));
   }
 

@@ -1,30 +1,71 @@
 import { RateLimitedException } from '../../errors/exceptions/refusal.exception.js';
+import type { LimitDecision } from '../../fleet/store.js';
 import type { Attempt } from '../../pipeline/attempt.js';
 import type { Interceptor, Next } from '../../pipeline/interceptor.js';
-import { type KeyFunction, keyOf } from '../../pipeline/key-of.js';
+import { keyOf } from '../../pipeline/key-of.js';
 import { waitFor } from '../../pipeline/waiting.js';
 import { now, startTimer } from '../../time/clock.js';
+import type { Demand } from './allowance.js';
+import { demandOf } from './demand.js';
 import type { Limit } from './limit.js';
+import type { Place } from './line.js';
+import type { ParsedRateLimit } from './rate-limit.options.js';
+
+/** Timers are a little late, which should not cost a call the turn that it has waited for. */
+const LATENESS_MS = 50;
 
 /** Paces outgoing calls. One that would wait too long is refused at once. */
 export class RateLimitInterceptor implements Interceptor {
   constructor(
-    readonly limit: Limit,
-    private readonly key: KeyFunction | undefined,
-    private readonly maxWaitMs: number,
+    private readonly limit: Limit,
+    private readonly options: ParsedRateLimit,
   ) {}
 
   async intercept(attempt: Attempt, next: Next): Promise<unknown> {
-    const key = (this.key && keyOf(attempt.call, this.key)) ?? '';
-    const maxWaitMs = Math.max(0, Math.min(this.maxWaitMs, attempt.deadline - now()));
-    const decision = await this.limit.take(`call:${key}`, maxWaitMs);
+    const { limit, options } = this;
+    const demand = demandOf(limit, options, attempt.call.work);
+    if (!demand) return next(attempt);
+
+    const key = `call:${(options.key && keyOf(attempt.call, options.key)) ?? ''}`;
+    const maxWaitMs = attempt.isSpare ? 0 : Math.min(options.maxWait ?? 0, attempt.deadline - now());
+    let decision = await limit.take(key, demand, limit.costWaitingFor(key));
+    if (!decision.granted && decision.waitMs <= maxWaitMs)
+      decision = await this.queue(attempt, key, demand, maxWaitMs);
     if (!decision.granted) return this.refuse(attempt, decision.waitMs);
 
     try {
-      const isClosing = decision.waitMs > 0 && (await waitForTurn(attempt, decision.waitMs));
-      return await (isClosing ? this.refuse(attempt, decision.waitMs) : next(attempt));
+      return await next(attempt);
     } finally {
       if (attempt.startedAt === undefined) decision.giveBack();
+    }
+  }
+
+  private async queue(
+    attempt: Attempt,
+    key: string,
+    demand: Demand,
+    maxWaitMs: number,
+  ): Promise<LimitDecision> {
+    const giveUpAt = now() + maxWaitMs + LATENESS_MS;
+    const line = this.limit.lineFor(key);
+    const ahead = line.cost;
+    const place = line.join(demand.cost);
+    try {
+      // Asked again, since others may have joined in the meantime.
+      let decision = await this.limit.take(key, demand, ahead);
+      if (decision.waitMs > maxWaitMs) return decision;
+      let isAskingAsFirst = ahead === 0;
+      while (!decision.granted && now() + decision.waitMs <= giveUpAt) {
+        const isFirst = line.first === place;
+        const waitMs = isFirst ? decision.waitMs : giveUpAt - now();
+        const isClosing = isFirst === isAskingAsFirst && (await waitForTurn(attempt, place, waitMs));
+        if (isClosing || line.first !== place) break;
+        isAskingAsFirst = true;
+        decision = await this.limit.take(key, demand, 0);
+      }
+      return decision;
+    } finally {
+      line.leave(place);
     }
   }
 
@@ -41,10 +82,14 @@ export class RateLimitInterceptor implements Interceptor {
 }
 
 /** Says whether the app began to close first. A client that is still being served keeps its turn. */
-function waitForTurn(attempt: Attempt, waitMs: number): Promise<boolean> {
+function waitForTurn(attempt: Attempt, place: Place, waitMs: number): Promise<boolean> {
   const { request, operation } = attempt.call;
-  return waitFor(attempt, (done) => [
-    startTimer(Math.ceil(waitMs), () => done(false)),
-    request?.isAwaited ? undefined : operation.runtime.closing.watch(() => done(true)),
-  ]);
+  return waitFor(attempt, (done) => {
+    place.onTurn = () => done(false);
+    return [
+      () => (place.onTurn = undefined),
+      startTimer(Math.ceil(waitMs), place.onTurn),
+      request?.isAwaited ? undefined : operation.runtime.closing.watch(() => done(true)),
+    ];
+  });
 }

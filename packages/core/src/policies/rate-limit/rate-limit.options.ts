@@ -10,6 +10,7 @@ import {
   option,
   positiveDuration,
   toChoice,
+  toWholeNumber,
   wholeNumber,
 } from '../../options/values.js';
 import type { Duration } from '../../time/duration.js';
@@ -17,11 +18,15 @@ import type { Duration } from '../../time/duration.js';
 const ALGORITHMS = ['sliding-window', 'token-bucket'] as const;
 
 /** How many calls may start in a span of time. */
-export interface RateOptions {
+export interface RateOptions<Args extends unknown[] = never[]> {
   /** Shares the allowance between methods, and reads `policies[name].rateLimit`. */
   readonly name?: string;
-  /** Required, here or in the named policy. */
-  readonly limit?: Numeric;
+  /** Required, here or in the named policy. A function gives each tenant the limit of its plan. */
+  readonly limit?: Numeric | ((...args: Args) => number);
+  /** How much of the allowance a call takes. Default 1. */
+  readonly cost?: Numeric | ((...args: Args) => number);
+  /** Exempts a call. */
+  readonly skip?: (...args: Args) => boolean;
   /** The span. Required, here or in the named policy. */
   readonly per?: Duration;
   /** Default `'sliding-window'`, which never admits more than `limit` in any span of `per`. */
@@ -38,8 +43,22 @@ export interface RateLimitOptions extends RateOptions {
   readonly maxWait?: Duration;
 }
 
+type Amount = number | ((...args: never[]) => unknown);
+
+const amount = option('use a whole number, 1 or more, or a function', (input): Amount | undefined =>
+  typeof input === 'function' ? (input as Amount) : toWholeNumber(input, 1),
+);
+
+/** A `Rate`, before a call has said what its limit is. */
+export interface RateSettings extends Pick<Rate, 'algorithm' | 'per'> {
+  readonly limit: Amount;
+  readonly burst: number | undefined;
+}
+
 export const rateShape = {
-  limit: wholeNumber(1),
+  limit: amount,
+  cost: amount,
+  skip: callback<(...args: never[]) => unknown>(),
   per: positiveDuration,
   algorithm: option('use "sliding-window" or "token-bucket"', (input) => toChoice(input, ALGORITHMS)),
   burst: wholeNumber(1),
@@ -55,7 +74,7 @@ export type ParsedRateLimit = z.output<typeof namedRateLimitSchema>;
 export function rateOf(
   { algorithm = 'sliding-window', limit, per, burst }: ParsedRateLimit,
   place: string,
-): Rate {
+): RateSettings {
   if (limit === undefined || per === undefined) {
     throw new ConfigurationError(
       `${place}: ${limit === undefined ? 'limit' : 'per'} is missing; write both, as in { limit: 100, per: '1m' }.`,
@@ -66,5 +85,5 @@ export function rateOf(
       `${place}: burst is set, but a sliding window has none; add algorithm: 'token-bucket', or remove it.`,
     );
   }
-  return { algorithm, limit, per, burst: burst ?? limit };
+  return { algorithm, limit, per, burst: burst ?? (typeof limit === 'number' ? limit : undefined) };
 }

@@ -16,7 +16,11 @@ export class RetryBudget {
   private readonly calls = new RollingCounter(SPAN_MS);
   private readonly retries = new RollingCounter(SPAN_MS);
 
-  constructor(readonly settings: BudgetSettings) {}
+  constructor(public settings: BudgetSettings) {}
+
+  configure(settings: BudgetSettings): void {
+    this.settings = settings;
+  }
 
   countCall(at: number): void {
     this.calls.add(at);

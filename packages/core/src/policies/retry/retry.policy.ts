@@ -42,7 +42,7 @@ export const retryPolicy: PolicyDefinition<ParsedRetry> = {
     const retry = {
       ...settings,
       name: label,
-      budget: budget.settings,
+      budget: resolved.revision ? budgetSettings(options) : budget.settings,
       hasRetryOn: options.retryOn !== undefined,
     };
     const { idempotencyKey } = options;

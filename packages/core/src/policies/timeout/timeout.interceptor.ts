@@ -6,7 +6,7 @@ import type { TimeLimits } from './timeout.options.js';
 
 export interface TimeoutEvent {
   readonly type: 'timeout';
-  readonly scope: 'attempt' | 'total';
+  readonly scope: 'attempt' | 'total' | 'idle' | 'stream';
   readonly timeoutMs: number;
 }
 

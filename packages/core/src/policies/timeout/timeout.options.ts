@@ -11,20 +11,23 @@ export interface TimeoutOptions {
   readonly attempt?: Duration | false;
   /** The limit for all attempts, waits and queues together. Default: none. */
   readonly total?: Duration | false;
+  /** For a stream: the longest wait for each value after the first. The consumer's time does not count. Default: none. */
+  readonly idle?: Duration | false;
+  /** For a stream: the limit for the whole of it. Default: none. */
+  readonly stream?: Duration | false;
 }
 
 export const DEFAULT_ATTEMPT_TIMEOUT_MS = 30_000;
 
 function toLongForm(input: unknown): unknown {
-  if (toBoolean(input) === false) return { attempt: false, total: false };
+  if (toBoolean(input) === false) return { attempt: false, total: false, idle: false, stream: false };
   return typeof input === 'object' ? input : { attempt: input };
 }
 
-export const timeoutSchema = z.preprocess(toLongForm, settingsObject({ attempt: limit, total: limit }));
-export const namedTimeoutSchema = z.preprocess(
-  toLongForm,
-  settingsObject({ name, attempt: limit, total: limit }),
-);
+const shape = { attempt: limit, total: limit, idle: limit, stream: limit };
+
+export const timeoutSchema = z.preprocess(toLongForm, settingsObject(shape));
+export const namedTimeoutSchema = z.preprocess(toLongForm, settingsObject({ name, ...shape }));
 
 export type ParsedTimeout = z.output<typeof namedTimeoutSchema>;
 
@@ -33,6 +36,8 @@ export interface TimeLimits {
   readonly label: string;
   readonly attempt: number;
   readonly total: number;
+  readonly idle: number;
+  readonly stream: number;
   readonly isDefault: boolean;
   /** Nobody asked for the attempt's limit, so it holds only for a call that a client is waiting for. */
   readonly needsClient: boolean;

@@ -1,5 +1,6 @@
 import type { BuildContext, PolicyDefinition, StageAudit } from '../../pipeline/policy-definition.js';
 import { formatDuration } from '../../time/duration.js';
+import { StreamTimeoutInterceptor } from './stream-timeout.interceptor.js';
 import { AttemptTimeoutInterceptor, TotalTimeoutInterceptor } from './timeout.interceptor.js';
 import {
   DEFAULT_ATTEMPT_TIMEOUT_MS,
@@ -22,9 +23,12 @@ export const timeoutPolicy: PolicyDefinition<ParsedTimeout> = {
 
   build(context) {
     const limits = timeLimitsOf(context);
-    const { attempt, total, label } = limits;
+    const { attempt, total, idle, stream, label } = limits;
     return {
-      interceptors: attempt === Infinity ? [] : [new AttemptTimeoutInterceptor(limits)],
+      interceptors: [
+        ...(Math.min(idle, stream) === Infinity ? [] : [new StreamTimeoutInterceptor(limits)]),
+        ...(attempt === Infinity ? [] : [new AttemptTimeoutInterceptor(limits)]),
+      ],
       names: [label],
       timeLimitMs: attempt,
       settings: { timeout: { attempt, total } } satisfies EffectiveTimeout,
@@ -47,6 +51,8 @@ export const totalTimeoutPolicy: PolicyDefinition<ParsedTimeout> = {
   },
 };
 
+const NO_LIMITS = { attempt: Infinity, total: Infinity, idle: Infinity, stream: Infinity };
+
 function timeLimitsOf(context: BuildContext<ParsedTimeout>): TimeLimits {
   const { runtime, spec, isOn, written, callingOut } = context;
   const names = callingOut.filter((name) => name !== undefined);
@@ -54,8 +60,7 @@ function timeLimitsOf(context: BuildContext<ParsedTimeout>): TimeLimits {
   const name = written[0]?.name ?? spec.policy ?? borrowedName;
   const { label, options } = context.resolve({ ...written[0], name });
   const callsOut = callingOut.length > 0;
-  if (!callsOut && !isOn)
-    return { label, attempt: Infinity, total: Infinity, isDefault: false, needsClient: false };
+  if (!callsOut && !isOn) return { label, ...NO_LIMITS, isDefault: false, needsClient: false };
 
   const isDefault = options.attempt === undefined && (callsOut || options.total === undefined);
   const attempt = isDefault ? DEFAULT_ATTEMPT_TIMEOUT_MS : (options.attempt ?? Infinity);
@@ -64,13 +69,15 @@ function timeLimitsOf(context: BuildContext<ParsedTimeout>): TimeLimits {
     label,
     attempt,
     total: options.total ?? Infinity,
+    idle: options.idle ?? Infinity,
+    stream: options.stream ?? Infinity,
     isDefault,
     needsClient: isDefault && !isAskedFor,
   };
 }
 
-function auditOf({ attempt, total, needsClient }: TimeLimits): StageAudit {
-  const set = Object.entries({ attempt, total }).filter(([, ms]) => ms !== Infinity);
+function auditOf({ attempt, total, idle, stream, needsClient }: TimeLimits): StageAudit {
+  const set = Object.entries({ attempt, total, idle, stream }).filter(([, ms]) => ms !== Infinity);
   return {
     title: 'Timeout',
     summary: set

@@ -1,0 +1,125 @@
+import { types } from 'node:util';
+import type { Attempt } from './attempt.js';
+import type { Call } from './call.js';
+import { Feed } from './feed.js';
+import type { Operation } from './operation.js';
+import { currentScope, runInScope } from './scope.js';
+import { consumerLeft, isAsyncIterable } from './stream.js';
+import type { CallOptions, Work } from './work.js';
+
+/** One call of a generator function, before any policy has seen it. */
+export type GeneratorInvocation = Pick<Work, 'self' | 'args' | 'owner' | 'run'>;
+
+export function isAsyncGeneratorFunction(value: unknown): boolean {
+  return types.isGeneratorFunction(value) && types.isAsyncFunction(value);
+}
+
+/** The call begins at the first `next()`, so a generator that is never read takes nothing. */
+export function guardGenerator(
+  operation: () => Operation,
+  invocation: GeneratorInvocation,
+  options?: CallOptions,
+): AsyncGenerator<unknown, unknown, unknown> {
+  const scope = currentScope();
+  const work = new GeneratorWork(invocation);
+  const generator = work.pump(() => runInScope(scope, () => operation().createCall(work, options)));
+  const finish = generator.return.bind(generator);
+  // A generator's own `return` would wait behind a stalled `next`.
+  generator.return = (value) => {
+    work.leave();
+    return finish(value);
+  };
+  // By this rxjs's `from` can leave at once, and not only when the next value comes.
+  const interop = (Symbol as { observable?: symbol }).observable ?? '@@observable';
+  return Object.assign(generator, {
+    [interop]: () => ({ subscribe: (observer: Observer) => push(generator, observer) }),
+  });
+}
+
+interface Observer {
+  next(value: unknown): void;
+  error(error: unknown): void;
+  complete(): void;
+}
+
+function push(
+  generator: AsyncGenerator<unknown, unknown, unknown>,
+  observer: Observer,
+): { unsubscribe(): void } {
+  const drain = async (): Promise<void> => {
+    for await (const value of generator) observer.next(value);
+  };
+  drain().then(
+    () => observer.complete(),
+    (error: unknown) => observer.error(error),
+  );
+  return { unsubscribe: () => void generator.return(undefined) };
+}
+
+class GeneratorWork implements Work {
+  readonly isStream = true;
+  readonly self: unknown;
+  readonly args: readonly unknown[];
+  readonly owner: object | undefined;
+  /** A policy may run several at once, but only one may reach the consumer. */
+  private readonly feeds: Feed[] = [];
+  private chosen: Feed | undefined;
+  private call: Call | undefined;
+  private hasLeft = false;
+  private leaving: Promise<unknown> | undefined;
+
+  constructor(private readonly invocation: GeneratorInvocation) {
+    ({ self: this.self, args: this.args, owner: this.owner } = invocation);
+  }
+
+  async *pump(createCall: () => Call): AsyncGenerator<unknown, unknown, unknown> {
+    try {
+      const call = (this.call = createCall());
+      const result = await call.operation.run(call);
+      const feed = this.feeds.findLast(({ first }) => first && Object.is(first.value, result));
+      this.chosen = feed;
+      for (const other of this.feeds.splice(0)) if (other !== feed) void other.leave();
+      if (!feed) return void (yield result);
+
+      let step = feed.first!;
+      while (!step.done) step = await feed.next(yield step.value);
+      return step.value;
+    } catch (error) {
+      if (!this.hasLeft) throw error;
+      return undefined;
+    } finally {
+      for (const feed of this.feeds) void feed.leave();
+      await (this.leaving ?? this.chosen?.leave());
+    }
+  }
+
+  leave(): void {
+    this.hasLeft = true;
+    if (this.chosen) this.leaving ??= this.chosen.leave();
+    else if (!this.call?.isOver) this.call?.root.abort(consumerLeft());
+  }
+
+  async run(attempt: Attempt): Promise<unknown> {
+    return this.feed(await this.invocation.run(attempt), attempt);
+  }
+
+  async adopt(substitute: unknown): Promise<unknown> {
+    return this.feed(await substitute, undefined);
+  }
+
+  discard(attempt: Attempt): void {
+    for (const feed of this.feeds) if (feed.attempt === attempt) feed.discard();
+  }
+
+  isWhole(): boolean {
+    return false;
+  }
+
+  private feed(source: unknown, attempt: Attempt | undefined): unknown {
+    if (!isAsyncIterable(source)) return source;
+    attempt?.signal.throwIfAborted();
+    const feed = new Feed(source[Symbol.asyncIterator](), attempt);
+    this.feeds.push(feed);
+    return feed.start();
+  }
+}

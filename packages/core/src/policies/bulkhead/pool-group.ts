@@ -1,0 +1,73 @@
+import type { Warnings } from '../../pipeline/warnings.js';
+import type { PoolSettings } from './bulkhead.options.js';
+import { Pool, type PoolOwner } from './pool.js';
+
+/** One bulkhead at one moment. With `key`, the counts are those of all its pools, and the settings of each. */
+export interface PoolSnapshot extends PoolSettings {
+  readonly name: string;
+  readonly running: number;
+  readonly queued: number;
+}
+
+const MAX_BUSY_KEYS = 10_000;
+
+/** The pools under one name: one, and one more for each key that has calls. */
+export class PoolGroup implements PoolOwner {
+  private readonly main = new Pool(this, undefined);
+  private readonly keyed = new Map<string, Pool>();
+  private exhaustions = 0;
+
+  constructor(
+    readonly name: string,
+    public settings: PoolSettings,
+    private readonly warnings: Warnings,
+  ) {}
+
+  get isExhausted(): boolean {
+    return this.exhaustions > 0;
+  }
+
+  /** Keys beyond the bound share the pool of calls that have none. */
+  pool(key: string | undefined): Pool {
+    if (key === undefined) return this.main;
+    if (!this.keyed.has(key) && this.keyed.size < MAX_BUSY_KEYS) this.keyed.set(key, new Pool(this, key));
+    return this.keyed.get(key) ?? this.main;
+  }
+
+  onIdle({ key }: Pool): void {
+    if (key !== undefined) this.keyed.delete(key);
+  }
+
+  onReclaim(): void {
+    this.warnings.everyMinute(
+      `reclaimed ${this.name}`,
+      () =>
+        `The bulkhead "${this.name}" took back a slot whose work had not ended a minute after it was given up; pass currentCall().signal to the client.`,
+    );
+  }
+
+  configure(settings: PoolSettings): void {
+    this.settings = settings;
+    for (const pool of this.pools()) pool.admitWaiters();
+  }
+
+  /** Returns the function that frees the slots again. Call it once. */
+  exhaust(): () => void {
+    this.exhaustions += 1;
+    return () => {
+      this.exhaustions -= 1;
+      for (const pool of this.pools()) pool.admitWaiters();
+    };
+  }
+
+  snapshot(): PoolSnapshot {
+    const sum = (count: 'running' | 'queued'): number =>
+      this.pools().reduce((total, pool) => total + pool[count], 0);
+    const running = this.isExhausted ? this.settings.maxConcurrent : sum('running');
+    return { name: this.name, running, queued: sum('queued'), ...this.settings };
+  }
+
+  private pools(): Pool[] {
+    return [this.main, ...this.keyed.values()];
+  }
+}

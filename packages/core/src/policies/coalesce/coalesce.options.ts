@@ -1,0 +1,19 @@
+import type * as z from 'zod';
+import { settingsObject } from '../../options/parse-options.js';
+import { callback, name } from '../../options/values.js';
+import type { KeyFunction } from '../../pipeline/key-of.js';
+
+/** Which concurrent calls share one run. */
+export interface CoalesceOptions {
+  /** Reads `policies[name].coalesce`. Two methods never share a run. */
+  readonly name?: string;
+  /** All that the result depends on, from the method's arguments. Only a method with no arguments may leave it out. */
+  readonly key?: (...args: never[]) => string;
+}
+
+const shape = { key: callback<KeyFunction>() };
+
+export const coalesceSchema = settingsObject(shape);
+export const namedCoalesceSchema = settingsObject({ name, ...shape });
+
+export type ParsedCoalesce = z.output<typeof namedCoalesceSchema>;

@@ -1,0 +1,37 @@
+import type { PolicyDefinition } from '../../pipeline/policy-definition.js';
+import { refuseStream } from '../../pipeline/stream.js';
+import { CoalesceInterceptor } from './coalesce.interceptor.js';
+import { coalesceSchema, namedCoalesceSchema, type ParsedCoalesce } from './coalesce.options.js';
+
+export interface EffectiveCoalesce {
+  readonly coalesce?: { readonly name: string };
+}
+
+const UNLIMITED =
+  'Its shared run has no limit of its own, so new callers can keep a hung one alive. Add @Timeout.';
+
+/** Inside the fallback and the total timeout, which each caller keeps for itself. */
+export const coalescePolicy: PolicyDefinition<ParsedCoalesce> = {
+  name: 'coalesce',
+  order: 250,
+  decorator: { name: 'Coalesce', schema: namedCoalesceSchema },
+  namedSchema: coalesceSchema,
+  callsOut: true,
+  answersAgain: true,
+
+  build(context) {
+    if (!context.isOn) return { audit: { title: 'Coalesce', summary: undefined } };
+    const { options, label, place } = context.resolve();
+    refuseStream(context.spec.isStream, place);
+    return {
+      interceptors: [new CoalesceInterceptor(label, options.key)],
+      names: [label],
+      settings: { coalesce: { name: label } } satisfies EffectiveCoalesce,
+      audit: {
+        title: 'Coalesce',
+        summary: options.key ? 'by key' : 'all calls',
+        problems: ({ timeout }) => [['timeout', timeout.attempt === Infinity && UNLIMITED]],
+      },
+    };
+  },
+};

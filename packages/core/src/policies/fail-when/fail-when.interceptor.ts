@@ -1,0 +1,44 @@
+import { InfrastructureException } from '../../errors/exceptions/system.exception.js';
+import { UpstreamException, type UpstreamResponse } from '../../errors/exceptions/upstream.exception.js';
+import { isError, isObject, read } from '../../errors/verdict/thrown-value.js';
+import type { Attempt } from '../../pipeline/attempt.js';
+import type { Interceptor, Next } from '../../pipeline/interceptor.js';
+import type { Work } from '../../pipeline/work.js';
+
+/** Makes the method itself fail, so that every policy sees an ordinary failure. */
+export class FailWhenInterceptor implements Interceptor {
+  constructor(private readonly test: (value: unknown) => unknown) {}
+
+  intercept(attempt: Attempt, next: Next): Promise<unknown> {
+    const { work } = attempt;
+    attempt.work = { self: work.self, args: work.args, run: (running) => this.run(work, running) };
+    return next(attempt);
+  }
+
+  private async run(work: Work, attempt: Attempt): Promise<unknown> {
+    const value = await work.run(attempt);
+    try {
+      const judged = await this.test.call(work.self, value);
+      if (judged) throw isError(judged) ? judged : failureFor(value, attempt.call.operation.name);
+      return value;
+    } catch (error) {
+      attempt.call.work.discard?.(attempt);
+      if (value instanceof Response && !value.bodyUsed) void value.body?.cancel().catch(() => undefined);
+      throw error;
+    }
+  }
+}
+
+function failureFor(value: unknown, operation: string): Error {
+  const status = read(value, 'status');
+  if (typeof status === 'number' && status >= 400 && isObject(read(value, 'headers')))
+    return UpstreamException.fromResponse(value as UpstreamResponse);
+  return new InfrastructureException(
+    'SERVICE_UNAVAILABLE',
+    `${operation} returned a value that failWhen rejects`,
+    {
+      retryable: true,
+      delivery: 'unknown',
+    },
+  );
+}

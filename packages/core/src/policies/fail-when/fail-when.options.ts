@@ -1,0 +1,13 @@
+import * as z from 'zod';
+import { settingsWith } from '../../options/parse-options.js';
+import { callback } from '../../options/values.js';
+
+/** Says whether a returned value is a failure. An `Error` is thrown in its place. */
+export type FailureTest<Value = never> = (value: Value) => boolean | Error | undefined;
+
+export const failWhenSchema = z.preprocess(
+  (input) => ({ test: input }),
+  settingsWith({ test: callback<(value: unknown) => unknown>() }, {}),
+);
+
+export type ParsedFailWhen = Partial<z.output<typeof failWhenSchema>>;

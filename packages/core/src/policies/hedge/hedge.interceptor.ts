@@ -1,0 +1,43 @@
+import { hasSpentStream } from '../../effects/ledger/spent-stream.js';
+import type { Attempt } from '../../pipeline/attempt.js';
+import type { Interceptor, Next } from '../../pipeline/interceptor.js';
+import { refuseStream } from '../../pipeline/stream.js';
+import { now } from '../../time/clock.js';
+import type { Hedging } from './hedging.js';
+import { Race } from './race.js';
+
+export interface HedgeEvent {
+  readonly type: 'hedge';
+  readonly afterMs: number;
+}
+
+/** Starts another attempt beside one that is slow. */
+export class HedgeInterceptor implements Interceptor {
+  constructor(private readonly hedging: Hedging) {}
+
+  async intercept(attempt: Attempt, next: Next): Promise<unknown> {
+    const { hedging } = this;
+    const { call } = attempt;
+    refuseStream(call.work.isStream, `hedge in ${call.operation.name}`);
+    const startedAt = now();
+    const race = new Race(attempt, next);
+    hedging.countCall();
+    race.enter(false);
+
+    const afterMs = hedging.delayMs;
+    for (let extra = 0; afterMs !== undefined && extra < hedging.settings.maxExtra; extra++) {
+      await race.lastFor(afterMs);
+      if (race.isDecided || !isWorthHedging(attempt) || !hedging.trySpend()) break;
+      call.emit<HedgeEvent>({ type: 'hedge', afterMs }, hedging.name);
+      race.enter(true);
+    }
+    const value = await race.outcome;
+    hedging.addSample(now() - startedAt);
+    return value;
+  }
+}
+
+/** One that is still waiting for a slot is not slow, and a stream in the arguments cannot be read twice. */
+function isWorthHedging({ aborted, isRunning, call, ledger }: Attempt): boolean {
+  return !aborted && isRunning && !ledger.isInCallersTransaction && !hasSpentStream(call.work.args);
+}

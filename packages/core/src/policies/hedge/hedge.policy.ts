@@ -1,0 +1,70 @@
+import { ConfigurationError } from '../../errors/exceptions/configuration-error.js';
+import type { PolicyDefinition, StageAudit } from '../../pipeline/policy-definition.js';
+import { StateRegistry } from '../../pipeline/state-registry.js';
+import { refuseStream } from '../../pipeline/stream.js';
+import { formatDuration } from '../../time/duration.js';
+import { HedgeInterceptor } from './hedge.interceptor.js';
+import {
+  hedgeSchema,
+  type HedgeSettings,
+  hedgeSettings,
+  namedHedgeSchema,
+  type ParsedHedge,
+} from './hedge.options.js';
+import { Hedging } from './hedging.js';
+
+export interface EffectiveHedge {
+  readonly hedge?: HedgeSettings & { readonly name: string };
+}
+
+class Hedgings extends StateRegistry<HedgeSettings, Hedging> {
+  constructor() {
+    super('hedge', (label, settings) => new Hedging(label, settings));
+  }
+}
+
+export const hedgePolicy: PolicyDefinition<ParsedHedge> = {
+  name: 'hedge',
+  order: 350,
+  decorator: { name: 'Hedge', schema: namedHedgeSchema },
+  namedSchema: hedgeSchema,
+  callsOut: true,
+  answersAgain: true,
+
+  build(context) {
+    const { spec, isOn, written, runtime } = context;
+    const off = { audit: { title: 'Hedge', summary: undefined } };
+    // A named policy serves a dependency's reads and writes alike, and hedges only those that it may.
+    if (!isOn || (written.length === 0 && (!spec.idempotent || spec.isStream))) return off;
+    const resolved = context.resolve();
+    refuseStream(spec.isStream, resolved.place);
+    if (!spec.idempotent) {
+      throw new ConfigurationError(
+        `${resolved.place}: it runs the method twice at once; if that does no harm, add idempotent: true.`,
+      );
+    }
+    const settings = hedgeSettings(resolved.options);
+    const hedging = runtime.stateOf(Hedgings).obtain(resolved, settings);
+    return {
+      interceptors: [new HedgeInterceptor(hedging)],
+      names: [hedging.name],
+      settings: { hedge: { ...settings, name: hedging.name } } satisfies EffectiveHedge,
+      audit: auditOf(settings),
+    };
+  },
+};
+
+function auditOf({ after, maxExtra }: HedgeSettings): StageAudit {
+  return {
+    title: 'Hedge',
+    summary: `${maxExtra} more after ${'ms' in after ? formatDuration(after.ms) : `p${after.percentile}`}`,
+    problems: ({ timeout }) => [
+      [
+        'timeout',
+        'ms' in after &&
+          after.ms >= Math.min(timeout.attempt, timeout.total) &&
+          'Its hedge would start only after its timeout. Lower after.',
+      ],
+    ],
+  };
+}

@@ -1,0 +1,46 @@
+import { TimeoutException } from '../../errors/exceptions/system.exception.js';
+import type { Attempt } from '../../pipeline/attempt.js';
+import type { Interceptor, Next } from '../../pipeline/interceptor.js';
+import { startTimer } from '../../time/clock.js';
+import type { TimeoutEvent } from './timeout.interceptor.js';
+import type { TimeLimits } from './timeout.options.js';
+
+/** Fails a stream that stalls after its first value, or that lasts too long. */
+export class StreamTimeoutInterceptor implements Interceptor {
+  constructor(private readonly limits: TimeLimits) {}
+
+  intercept(attempt: Attempt, next: Next): Promise<unknown> {
+    if (!attempt.call.work.isStream) return next(attempt);
+    const { idle, stream } = this.limits;
+    const limited = attempt.fork();
+    let stopIdle: (() => void) | undefined;
+    const onValue = (): void => stopIdle?.();
+    const onWait = (): void => {
+      onValue();
+      if (limited.isRunning) stopIdle = startTimer(idle, () => this.expire(limited, 'idle'));
+    };
+
+    if (idle < Infinity) limited.pace = { onWait, onValue };
+    if (stream < Infinity) limited.limit(stream, () => this.expire(limited, 'stream'));
+    limited.observe({
+      onEnd() {
+        onValue();
+        limited.settle();
+      },
+    });
+    // The first value settles the attempt that runs the method, and must not end this one's limit.
+    return next(limited.fork()).catch((error: unknown) => {
+      limited.settle();
+      throw error;
+    });
+  }
+
+  private expire(attempt: Attempt, scope: 'idle' | 'stream'): void {
+    const { label, [scope]: timeoutMs } = this.limits;
+    const problem =
+      scope === 'idle' ? `gave no value for ${timeoutMs} ms` : `did not end within ${timeoutMs} ms`;
+    const reason = new TimeoutException('TIMEOUT', `The stream of ${attempt.call.operation.name} ${problem}`);
+    attempt.call.emit<TimeoutEvent>({ type: 'timeout', scope, timeoutMs }, label);
+    attempt.abort({ reason, cause: 'timeout', isInherited: false });
+  }
+}

@@ -1,0 +1,15 @@
+import { classify } from '../../../core/src/index.js';
+import { FailureReporter } from '../../../nest/src/internal.js';
+import { type ModelError, modelErrorOf } from './model-error.js';
+import { ToolExecutionException } from './tool-execution.exception.js';
+
+/** Says enough for a model to correct its call, and nothing that the envelope would hide. */
+export function toModelError(error: unknown): ModelError {
+  if (error instanceof ToolExecutionException) return error.forModel;
+  const { kind, decision, delivery } = classify(error);
+  const mayHaveHappened = kind !== 'business' && delivery === 'unknown';
+  return modelErrorOf(new FailureReporter().answerTo(error), {
+    retryable: decision !== 'NON_RETRYABLE' && !mayHaveHappened,
+    mayHaveHappened,
+  });
+}
