@@ -8,7 +8,7 @@ export function resilienceOptions(redis: Redis | undefined): ResilienceModuleOpt
   return {
     validation: true,
     store: redis && redisStore(redis, { prefix: 'shop' }),
-    jobs: redis && bullJobs({ connection: redis, prefix: 'shop' }),
+    jobs: redis && bullJobs({ connection: redis, prefix: 'shop', volatile: true }),
     shedding: process.env.SHEDDING === 'off' ? undefined : { maxEventLoopDelay: '50ms' },
     // Generous, since every demo customer has the same address.
     routeLimit: { limit: 5_000, per: '1s', by: 'user', algorithm: 'token-bucket' },

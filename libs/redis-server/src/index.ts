@@ -6,6 +6,9 @@ import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { freePort } from '../../free-port/src/index.js';
 
+/** A queue refuses a Redis without it. No test survives the machine, so none waits for the disk. */
+const KEEPS_WRITES = ['--appendonly', 'yes', '--appendfsync', 'no'];
+
 /** A real `redis-server` from PATH, on a free loopback port, that can be killed, frozen and started again. */
 export class RedisServer {
   private readonly directory = mkdtempSync(join(tmpdir(), 'breakwater-redis-'));
@@ -27,7 +30,16 @@ export class RedisServer {
   }
 
   async restart(): Promise<void> {
-    const flags = ['--port', String(this.port), '--bind', '127.0.0.1', '--save', '', ...this.flags];
+    const flags = [
+      '--port',
+      String(this.port),
+      '--bind',
+      '127.0.0.1',
+      '--save',
+      '',
+      ...KEEPS_WRITES,
+      ...this.flags,
+    ];
     const child = (this.process = spawn('redis-server', flags, {
       cwd: this.directory,
       stdio: ['ignore', 'pipe', 'inherit'],

@@ -39,6 +39,11 @@ export class Payments {
     return this.run('sync', input);
   }
 
+  @Tool('limited', { idempotent: true, retry: { maxAttempts: 2, delay: 1 }, queue: { maxTries: 3 } })
+  async limited(input: unknown): Promise<unknown> {
+    return this.run('limited', input);
+  }
+
   @Tool('undo')
   async undo(input: unknown): Promise<unknown> {
     return this.run('undo', input);
@@ -89,7 +94,7 @@ export async function startJobsApp(
     providers: [Payments],
   });
   const tools = app.get<ToolExecutor>(ToolExecutor);
-  const reach: JobsApp['reach'] = async (ticket, states = ['succeeded', 'dead']) => {
+  const reach: JobsApp['reach'] = async (ticket, states = ['succeeded', 'cancelled', 'dead']) => {
     let status: JobStatus | undefined;
     await until(async () => states.includes((status = await tools.status(ticket)).state));
     return status!;

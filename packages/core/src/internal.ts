@@ -62,6 +62,7 @@ export { requireMajor } from './options/require-major.js';
 export {
   boolean,
   callback,
+  duration,
   errorStatus,
   fraction,
   keyPrefix,
@@ -89,7 +90,7 @@ export { Operation } from './pipeline/operation.js';
 export type { AuditedMethod, StageAudit } from './pipeline/policy-definition.js';
 export { Revisables, Revision } from './pipeline/revision.js';
 export { Runtime } from './pipeline/runtime.js';
-export { currentScope, type RequestContext, runInScope, type Scope } from './pipeline/scope.js';
+export { currentScope, type Lease, type RequestContext, runInScope, type Scope } from './pipeline/scope.js';
 export { consumerLeft, failMidway, isAsyncIterable } from './pipeline/stream.js';
 export { errorClassName, Warnings } from './pipeline/warnings.js';
 export type { CallOptions, NextCall, Work } from './pipeline/work.js';
@@ -113,6 +114,7 @@ export {
 export { Limits } from './policies/rate-limit/rate-limit.policy.js';
 export { Retries } from './policies/retry/retries.js';
 export { DEFAULT_ATTEMPT_TIMEOUT_MS, type ParsedTimeout } from './policies/timeout/timeout.options.js';
+export { LRUCache } from './process/lru-cache.js';
 export { processWide } from './process/process-wide.js';
 export { now, startTimer } from './time/clock.js';
 export { toMilliseconds } from './time/duration.js';

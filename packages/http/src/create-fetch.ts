@@ -45,6 +45,8 @@ export function createFetch(options: FetchOptions = {}): GuardedFetch {
     try {
       const storing = takeBackKey && sender?.call.keys.flush();
       if (storing) await storing;
+      const loss = currentScope()?.request?.lease?.loss();
+      if (loss) throw loss;
       response = await outsideCall(() => transfer.send(target, { ...init, headers }));
     } catch (error) {
       if (!transfer.mayHaveArrived) takeBackKey?.();

@@ -3,12 +3,15 @@ import type { AppEvent } from '../../core/src/internal.js';
 import { cleanMessageOf, type JobHost } from '../../nest/src/internal.js';
 import type { JobStatus } from '../../tools/src/index.js';
 import type { JobQueue, JobRequest } from '../../tools/src/internal.js';
-import { BullDeadLetters, UNEXPLAINED } from './bull-dead-letters.js';
+import { BullDeadLetters } from './bull-dead-letters.js';
 import { BullQueue } from './bull-queue.js';
 import { acceptCallback, parseToken, storeResult } from './callback.js';
+import { checkDurability } from './check-durability.js';
 import { QueueDeadline } from './deadline.js';
+import { statusOf } from './job-status.js';
 import { JobWorker } from './job-worker.js';
 import type { JobsSettings } from './jobs.options.js';
+import { lineOf } from './journal-line.js';
 import { checkStorable } from './storable.js';
 import { storeFailure } from './stored-failure.js';
 import { box, FORMAT, jobIdOf, type StoredEnding } from './stored-job.js';
@@ -63,7 +66,10 @@ export class BullJobQueue implements JobQueue {
       requestId,
     });
     const options = { jobId: jobIdOf(ticket), delay: isDeferred ? Math.ceil(this.settings.retry.delay) : 0 };
-    await this.deadline.ask(ticket, () => this.bull.queue.add(name, data, options));
+    await this.deadline.ask(ticket, async () => {
+      const job = await this.bull.queue.add(name, data, options);
+      if (keyUses.length > 0) await job.log(lineOf({ type: 'deferred-with-keys' }));
+    });
     this.host.runtime.events.emit<AppEvent>({
       type: 'queued',
       ticket,
@@ -74,20 +80,38 @@ export class BullJobQueue implements JobQueue {
   }
 
   status(ticket: string): Promise<JobStatus | undefined> {
-    const id = jobIdOf(String(ticket));
-    return this.deadline.ask(ticket, async (): Promise<JobStatus | undefined> => {
-      const state = await this.bull.queue.getJobState(id);
-      if (state === 'unknown') return undefined;
-      if (state === 'completed') {
-        const job = await this.bull.queue.getJob(id);
-        return job && { state: 'succeeded', result: job.returnvalue?.result };
-      }
-      if (state !== 'failed')
-        return { state: state === 'active' ? 'running' : state === 'delayed' ? 'waiting' : 'queued' };
+    return this.deadline.ask(ticket, () => statusOf(this.bull, String(ticket)));
+  }
 
-      const { failure = UNEXPLAINED, result } = (await this.bull.journal(id)).death ?? {};
-      return { state: 'dead', result, error: { code: failure.code, message: failure.publicMessage } };
+  cancel(ticket: string): Promise<boolean | undefined> {
+    return this.deadline.ask(ticket, async () => {
+      const job = await this.bull.job(String(ticket));
+      if (!job) return undefined;
+      if (['completed', 'failed'].includes(await job.getState())) return false;
+      const journal = await this.bull.journal(job);
+      if (!journal.isCancelled) await journal.append({ type: 'cancelled' });
+      await this.bull.wake(job);
+      return journal.isCancelled;
     });
+  }
+
+  countBacklog(): Promise<number> {
+    return this.deadline.ask(undefined, () =>
+      this.bull.queue.getJobCountByTypes('waiting', 'delayed', 'active'),
+    );
+  }
+
+  async check(): Promise<void> {
+    if (this.settings.volatile) return;
+    try {
+      await checkDurability(this.bull.client, (problem) =>
+        this.host.runtime.warnings.once('durability', () => `bullJobs: ${problem}.`),
+      );
+    } catch (fault) {
+      // Nest does not close an app that failed to start.
+      await this.close();
+      throw fault;
+    }
   }
 
   async callBack(token: string, outcome: Parameters<JobQueue['callBack']>[1]): Promise<boolean> {
@@ -100,7 +124,7 @@ export class BullJobQueue implements JobQueue {
 
     return this.deadline.ask(ticket, async () => {
       const job = await this.bull.job(ticket);
-      if (!job || !(await acceptCallback(await this.bull.journal(job.id!), secret, ending))) return false;
+      if (!job || !(await acceptCallback(await this.bull.journal(job), secret, ending))) return false;
       await this.bull.wake(job);
       return true;
     });

@@ -54,6 +54,14 @@ class AppJobs implements AttachedJobs {
     }
   }
 
+  check(): Promise<void> {
+    return this.queue.check();
+  }
+
+  countBacklog(): Promise<number> {
+    return this.queue.countBacklog();
+  }
+
   startWorking(): void {
     this.queue.startWorking();
   }

@@ -1,8 +1,6 @@
 import { createHash, randomBytes, randomUUID, timingSafeEqual } from 'node:crypto';
-import { ProgrammingException } from '../../core/src/index.js';
 import { type JobHost, toBoundedJson } from '../../nest/src/internal.js';
 import type { Journal } from './journal.js';
-import { storeFailure } from './stored-failure.js';
 import type { StoredEnding } from './stored-job.js';
 
 export const newSecret = (): string => randomBytes(24).toString('base64url');
@@ -17,17 +15,16 @@ export function parseToken(token: unknown): { readonly ticket: string; readonly 
   return ticket && secret ? { ticket: Buffer.from(ticket, 'base64url').toString(), secret } : undefined;
 }
 
-/** The work is done, so a result is kept as whatever JSON makes of it. One that cannot be kept needs a person. */
+/** The work is done, so a result is kept as whatever JSON makes of it, or else left out. */
 export function storeResult(value: unknown, host: JobHost, maxBytes: number): StoredEnding {
   const { value: result, isCut } = toBoundedJson(value, maxBytes);
   if (!isCut) return { result: value === null ? null : result };
-  const error = new ProgrammingException(
-    `The call succeeded, but its result is over the ${maxBytes} bytes that can be kept; return less, or raise maxBytes.`,
+  host.runtime.warnings.everyMinute(
+    'dropped result',
+    () =>
+      `A queued call succeeded, and its result was not kept, since it is over ${maxBytes} bytes; return less, or raise maxBytes.`,
   );
-  return {
-    failure: storeFailure(error, host, { kind: 'programming', delivery: 'unknown' }),
-    isInDoubt: true,
-  };
+  return { isResultDropped: true };
 }
 
 const digest = (text: string): Buffer => createHash('sha256').update(text).digest();
@@ -42,7 +39,7 @@ export async function acceptCallback(
     [...journal.units].find(
       ([, each]) => each.secret && timingSafeEqual(digest(each.secret), digest(secret)),
     ) ?? [];
-  const isDead = journal.death !== undefined && !journal.death.isReplayed;
+  const { isDead } = journal;
   if (unit === undefined || !state || state.ended || isDead || Date.now() > (state.callbackDueAt ?? Infinity))
     return false;
 

@@ -1,9 +1,9 @@
 import { randomUUID } from 'node:crypto';
 import { SystemException, TimeoutException } from '../../core/src/index.js';
 import { deriveKey } from '../../core/src/internal.js';
-import type { JobHost } from '../../nest/src/internal.js';
 import {
   bugEnding,
+  CALL_UNIT,
   type Ending,
   type Performer,
   type Task,
@@ -13,12 +13,13 @@ import {
   WAITING,
 } from '../../tools/src/internal.js';
 import { callbackToken, newSecret, storeResult } from './callback.js';
-import type { JobsSettings } from './jobs.options.js';
+import type { JobLease } from './job-lease.js';
 import type { Journal, UnitState } from './journal.js';
 import { keyHistoryOf } from './key-history.js';
 import { checkStorable } from './storable.js';
 import { reviveFailure, storeFailure } from './stored-failure.js';
-import { box, type StoredEnding, type StoredJob, unbox } from './stored-job.js';
+import { box, type GaveUp, type StoredEnding, type StoredJob, unbox } from './stored-job.js';
+import type { WorkerContext } from './worker-context.js';
 
 type Outcome = UnitEnding | typeof WAITING;
 
@@ -32,6 +33,13 @@ const inDoubt = (error: unknown): TaskFailure => ({
   isInDoubt: true,
 });
 
+/** What the worker's turn gives to the units that it runs. */
+export interface Turn {
+  readonly lease: JobLease;
+  readonly onProgress: (value: unknown) => void;
+  revive(): Promise<void>;
+}
+
 /** Runs the units of one job. Each is noted before it starts, so that a run which died is never taken for one that did not begin. */
 export class DurablePerformer implements Performer {
   /** When the job should next run, if a unit is waiting. */
@@ -40,14 +48,22 @@ export class DurablePerformer implements Performer {
   /** The errors behind this run's failures, for the log and `onError`. */
   private readonly liveErrors = new Map<string, unknown>();
 
+  private readonly presumedLost = new Set<UnitState>();
+
   constructor(
     private readonly job: StoredJob,
     private readonly journal: Journal,
-    private readonly host: JobHost,
-    private readonly settings: JobsSettings,
-    /** The app is closing, or another worker may have the job. */
-    private readonly mustStop: () => boolean,
+    private readonly worker: WorkerContext,
+    private readonly turn: Turn,
   ) {}
+
+  get isCancelled(): boolean {
+    return this.journal.isCancelled;
+  }
+
+  get hasHeardFromLostWorker(): boolean {
+    return [...this.presumedLost].some(({ openRun }) => openRun === undefined);
+  }
 
   recall(unit: string, task: Task): UnitEnding | undefined {
     const state = this.journal.units.get(unit);
@@ -59,6 +75,7 @@ export class DurablePerformer implements Performer {
     )
       return undefined;
     // Not written down: if that worker was only slow, its own report will still count.
+    this.presumedLost.add(state);
     return this.endingOf(unit, state, this.toStored(inDoubt(workerLost(task))), this.journal.length);
   }
 
@@ -67,15 +84,20 @@ export class DurablePerformer implements Performer {
     if (earlier?.callbackDueAt !== undefined) return this.awaitCallback(unit, task, earlier.callbackDueAt);
     if (earlier?.postponed && earlier.postponed.until > Date.now())
       return this.waitUntil(earlier.postponed.until);
-    if (this.mustStop()) return this.waitUntil(Date.now());
+    if (this.worker.isStopping || this.turn.lease.loss()) return this.waitUntil(Date.now());
 
     const badInput = await this.begin(unit, task, earlier ? undefined : makeArgs);
+    const state = this.journal.units.get(unit);
+    // A cancellation was noted first, so the journal did not take this run's beginning.
+    if (!state?.openRun && !state?.ended) return this.waitUntil(Date.now());
     if (badInput) return this.end(unit, task, badInput);
     const claimedByAnother = this.recall(unit, task);
     if (claimedByAnother) return claimedByAnother;
 
-    const state = this.journal.units.get(unit)!;
     const ending = await task.invoke(this.argsOf(state), {
+      signal: this.turn.lease.signalFor(unit),
+      onProgress: this.turn.onProgress,
+      onLateResult: (result) => void this.reportLate(unit, task, result).catch(this.worker.onError),
       isDurable: true,
       idempotencyKey:
         this.job.kind === 'plan' ? deriveKey(this.job.idempotencyKey, unit) : this.job.idempotencyKey,
@@ -93,7 +115,14 @@ export class DurablePerformer implements Performer {
   async abandon(unit: string, task: Task): Promise<Outcome | undefined> {
     const state = this.journal.units.get(unit);
     if (!state) return undefined;
-    if (state.callbackDueAt !== undefined) return this.awaitCallback(unit, task, state.callbackDueAt);
+    if (state.callbackDueAt !== undefined) {
+      // A plan must know what became of the step before it can undo it.
+      if (unit !== CALL_UNIT) return this.awaitCallback(unit, task, state.callbackDueAt);
+      return this.end(unit, task, {
+        ...inDoubt(new DOMException('The job was cancelled', 'AbortError')),
+        isInDoubt: false,
+      });
+    }
     if (state.openRun || !state.postponed) return this.end(unit, task, inDoubt(workerLost(task)));
     const { failure } = state.postponed;
     return this.end(unit, task, { ...inDoubt(reviveFailure(failure)), isInDoubt: state.wasInDoubt });
@@ -110,7 +139,11 @@ export class DurablePerformer implements Performer {
     try {
       args = this.job.kind === 'plan' ? makeArgs?.() : undefined;
       // An undoing holds both an input and a result.
-      checkStorable(args ?? [], this.settings.maxBytes * (unit.startsWith(UNDO_PREFIX) ? 3 : 1), task.name);
+      checkStorable(
+        args ?? [],
+        this.worker.settings.maxBytes * (unit.startsWith(UNDO_PREFIX) ? 3 : 1),
+        task.name,
+      );
     } catch (error) {
       [args, badInput] = [[], bugEnding(error)];
     }
@@ -128,26 +161,51 @@ export class DurablePerformer implements Performer {
   }
 
   private async fail(unit: string, task: Task, state: UnitState, failure: TaskFailure): Promise<Outcome> {
-    const { delay, maxDelay } = this.settings.retry;
-    // A little later at random, so that the jobs of one outage do not all return together.
-    const backoff = Math.min(maxDelay, delay * 2 ** state.rounds * (1 + Math.random() / 10));
-    const until = Math.ceil(Date.now() + Math.max(backoff, failure.retryAfterMs ?? 0));
-    if (!failure.isTransient || !failure.mayRepeat || this.isOutOfTime(state, until)) {
-      return this.end(unit, task, {
-        ...failure,
-        isInDoubt: failure.isInDoubt || (state.wasInDoubt && failure.kind !== 'business'),
-      });
-    }
+    const { interruption } = this.turn.lease;
+    const isInterrupted = (failure.kind === 'cancelled' && interruption !== undefined) || undefined;
+    // The next worker judges it, and this one's call may yet end well.
+    if (isInterrupted && interruption === 'lost') return this.waitUntil(Date.now());
 
-    const stored = storeFailure(failure.error, this.host, failure);
+    const until = isInterrupted ? Date.now() : this.nextTryAt(state, failure);
+    const isWorthAnother = failure.mayRepeat && (failure.isTransient || isInterrupted);
+    const gaveUp = isWorthAnother && !isInterrupted ? this.reasonToGiveUp(task, state, until) : undefined;
+    if (!isWorthAnother || gaveUp) {
+      const isInDoubt = failure.isInDoubt || (state.wasInDoubt && failure.kind !== 'business');
+      return this.end(unit, task, { ...failure, isInDoubt }, gaveUp);
+    }
+    const stored = storeFailure(failure.error, this.worker.host, failure);
     await this.journal.append({
       type: 'postponed',
       unit,
       until,
       failure: stored,
       isInDoubt: failure.isInDoubt,
+      isInterrupted,
     });
     return this.recall(unit, task) ?? this.waitUntil(until);
+  }
+
+  private nextTryAt({ rounds }: UnitState, { retryAfterMs = 0 }: TaskFailure): number {
+    const { delay, maxDelay } = this.worker.settings.retry;
+    // A little later at random, so that the jobs of one outage do not all return together.
+    const backoff = Math.min(maxDelay, delay * 2 ** rounds * (1 + Math.random() / 10));
+    return Math.ceil(Date.now() + Math.max(backoff, retryAfterMs));
+  }
+
+  private reasonToGiveUp(
+    { maxTries = Infinity }: Task,
+    state: UnitState,
+    nextTryAt: number,
+  ): GaveUp | undefined {
+    if (state.rounds + 1 >= maxTries) return 'max-tries';
+    return this.isOutOfTime(state, nextTryAt) ? 'out-of-time' : undefined;
+  }
+
+  /** The call outlived this worker's lock, and succeeded all the same. */
+  private async reportLate(unit: string, task: Task, result: unknown): Promise<void> {
+    if (this.turn.lease.interruption !== 'lost' || task.callbackWithinMs !== undefined) return;
+    await this.journal.append({ type: 'ended', unit, ending: this.toStored({ ok: true, result }) });
+    await this.turn.revive();
   }
 
   private async awaitCallback(unit: string, task: Task, dueAt: number): Promise<Outcome> {
@@ -159,21 +217,34 @@ export class DurablePerformer implements Performer {
     );
   }
 
-  private async end(unit: string, task: Task, ending: Ending): Promise<UnitEnding> {
+  private async end(unit: string, task: Task, ending: Ending, gaveUp?: GaveUp): Promise<UnitEnding> {
     if (!ending.ok) this.liveErrors.set(unit, ending.error);
-    await this.journal.append({ type: 'ended', unit, ending: this.toStored(ending) });
+    await this.journal.append({
+      type: 'ended',
+      unit,
+      ending: { ...this.toStored(ending), ...(gaveUp && { gaveUp }) },
+    });
+    // Another worker may have buried the job while this one was stalled.
+    await this.turn.revive();
     return this.recall(unit, task)!;
   }
 
   private toStored(ending: Ending): StoredEnding {
-    if (ending.ok) return storeResult(ending.result, this.host, this.settings.maxBytes);
-    return { failure: storeFailure(ending.error, this.host, ending), isInDoubt: ending.isInDoubt };
+    if (ending.ok) return storeResult(ending.result, this.worker.host, this.worker.settings.maxBytes);
+    return { failure: storeFailure(ending.error, this.worker.host, ending), isInDoubt: ending.isInDoubt };
   }
 
   /** Always from the stored form, so that later steps see the same whether or not the worker was restarted. */
   private endingOf(unit: string, state: UnitState, stored: StoredEnding, order: number): UnitEnding {
     const args = this.argsOf(state);
-    if (!('failure' in stored)) return { ok: true, result: structuredClone(stored.result), args, order };
+    if (!('failure' in stored))
+      return {
+        ok: true,
+        result: structuredClone(stored.result),
+        isResultDropped: stored.isResultDropped,
+        args,
+        order,
+      };
     const { failure, isInDoubt } = stored;
     const error = reviveFailure(failure, this.liveErrors.get(unit));
     return {
@@ -194,7 +265,7 @@ export class DurablePerformer implements Performer {
   }
 
   private isOutOfTime({ since }: UnitState, at: number): boolean {
-    return at - since > this.settings.retry.for;
+    return at - since > this.worker.settings.retry.for;
   }
 
   private waitUntil(at: number): typeof WAITING {

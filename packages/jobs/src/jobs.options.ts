@@ -1,6 +1,7 @@
 import type { Duration } from '../../core/src/index.js';
 import {
   boolean,
+  duration,
   isObject,
   keyPrefix,
   type Numeric,
@@ -30,6 +31,10 @@ export interface BullJobsOptions {
   readonly maxBytes?: Numeric;
   /** A worker that is silent for this long is taken to have died. Default `'30s'`. */
   readonly lockDuration?: Duration;
+  /** How long running jobs may go on at shutdown, before their signals abort. Default `'35s'`. */
+  readonly drainFor?: Duration;
+  /** Accepts a Redis that is known to forget, as in development. Default `false`. */
+  readonly volatile?: boolean;
 }
 
 const jobsSchema = settingsWith(
@@ -50,6 +55,8 @@ const jobsSchema = settingsWith(
     keepFinishedFor: positiveDuration,
     maxBytes: wholeNumber(1),
     lockDuration: positiveDuration,
+    drainFor: duration,
+    volatile: boolean,
   },
 );
 
@@ -64,6 +71,8 @@ export interface JobsSettings {
   readonly keepFinishedFor: number;
   readonly maxBytes: number;
   readonly lockDuration: number;
+  readonly drainFor: number;
+  readonly volatile: boolean;
 }
 
 export function jobsSettings(options: unknown): JobsSettings {
@@ -79,5 +88,8 @@ export function jobsSettings(options: unknown): JobsSettings {
     keepFinishedFor: given.keepFinishedFor ?? DAY_MS,
     maxBytes: given.maxBytes ?? 262_144,
     lockDuration: Math.ceil(given.lockDuration ?? 30_000),
+    // An attempt's default timeout, and a moment to note how it ended.
+    drainFor: given.drainFor ?? 35_000,
+    volatile: given.volatile ?? false,
   };
 }

@@ -165,7 +165,11 @@ describeWithRedis('on a real Redis', () => {
       const old = await start({ worker: false });
       old.payments.behave = failTimes(9, refused);
       await old.payments.deferring('a');
-      await startContext({ resilience: { jobs: bullJobs({ connection: connect(redis), prefix: 'test' }) } });
+      await startContext({
+        resilience: {
+          jobs: bullJobs({ connection: connect(redis), prefix: 'test', retry: { delay: 20, for: 100 } }),
+        },
+      });
       await until(() => old.deadLetters.count());
       expect(await old.deadLetters.list()).toMatchObject([
         { args: ['a'], error: { message: expect.stringContaining('no method named Payments.deferring') } },
@@ -227,7 +231,7 @@ describeWithRedis('on a real Redis', () => {
           payments.deferring().then(() => Promise.reject(refused())),
         ),
       );
-      expect(await connect(redis).keys('*:t-*')).toHaveLength(1);
+      expect((await connect(redis).keys('*:t-*')).filter((key) => !key.endsWith(':logs'))).toHaveLength(1);
     });
 
     it('is refused on a request-scoped provider', async () => {

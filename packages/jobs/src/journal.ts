@@ -1,5 +1,6 @@
 import type { KeyUse } from '../../core/src/internal.js';
-import { UNDO_PREFIX } from '../../tools/src/internal.js';
+import { CALL_UNIT, UNDO_PREFIX } from '../../tools/src/internal.js';
+import { entryIn, lineOf } from './journal-line.js';
 import type { Entry, StoredArgs, StoredEnding } from './stored-job.js';
 
 type EntryOf<Type extends Entry['type']> = Extract<Entry, { type: Type }>;
@@ -11,6 +12,9 @@ export interface UnitState {
   readonly secret: string | undefined;
   /** The run that began it and has not reported. Unless that is this one, its worker died. */
   openRun?: string;
+  latestRun?: string;
+  /** The runs before the latest that never reported. */
+  lostRuns: number;
   rounds: number;
   postponed?: EntryOf<'postponed'>;
   /** An earlier round may have had its effect. */
@@ -23,7 +27,7 @@ export interface UnitState {
 export interface Log {
   /** Resolves to the new length. */
   append(line: string): Promise<number>;
-  readFrom(index: number): Promise<string[]>;
+  readFrom(index: number): Promise<{ readonly logs: string[]; readonly count: number }>;
 }
 
 /**
@@ -37,11 +41,32 @@ export class Journal {
   /** The units that a run with numbered keys has begun. They keep those, also through a replay. */
   readonly numberedUnits = new Set<string>();
   length = 0;
+  bytes = 0;
+  /** How many callbacks and cancellations have come, each of which may give a waiting job more to do. */
+  news = 0;
+  isCancelled = false;
+  /** The store has fewer lines than were read from it, as after a failover. */
+  hasShrunk = false;
   wasReplayed = false;
   /** The latest death, and whether it still stands. */
-  death: (EntryOf<'died'> & { readonly index: number; isReplayed?: boolean }) | undefined;
+  death: (EntryOf<'died'> & { readonly index: number; isOver?: boolean }) | undefined;
+  private isClosed = false;
+  /** What a replay dropped, in case its worker reports after all. */
+  private readonly forgotten = new Map<string, UnitState>();
 
   private constructor(private readonly log: Log) {}
+
+  get isDead(): boolean {
+    return this.death !== undefined && !this.death.isOver;
+  }
+
+  /** How many workers have died in one unit that has not ended. Ask before this worker begins any. */
+  get workerDeaths(): number {
+    let most = 0;
+    for (const { ended, lostRuns, openRun } of this.units.values())
+      if (!ended) most = Math.max(most, lostRuns + (openRun ? 1 : 0));
+    return most;
+  }
 
   static async read(log: Log): Promise<Journal> {
     const journal = new Journal(log);
@@ -51,28 +76,38 @@ export class Journal {
 
   /** Once this resolves, the state includes the entry and all that others wrote before it. */
   async append(entry: Entry): Promise<void> {
-    const line = JSON.stringify(entry);
+    const line = lineOf(entry);
     const length = await this.log.append(line);
     if (length === this.length + 1) this.apply(line);
     else if (length > this.length) await this.catchUp();
   }
 
-  /** Says whether there was anything new. */
-  async catchUp(): Promise<boolean> {
+  async catchUp(): Promise<void> {
     const from = this.length;
-    const lines = await this.log.readFrom(from);
-    for (const line of lines.slice(this.length - from)) this.apply(line);
-    return lines.length > 0;
+    const { logs, count } = await this.log.readFrom(from);
+    this.hasShrunk ||= count < from;
+    for (const line of logs.slice(this.length - from)) this.apply(line);
   }
 
   private apply(line: string): void {
-    const entry = JSON.parse(line) as Entry;
+    const entry = entryIn(line);
     const index = this.length++;
+    this.bytes += line.length;
+    if (!entry) return;
     if (entry.type === 'died') this.death = { ...entry, index };
+    else if (entry.type === 'revived' && this.death) this.death.isOver = true;
     else if (entry.type === 'replayed') this.replay(entry);
+    else if (entry.type === 'cancelled') this.cancel();
+    else if (entry.type === 'closed') this.isClosed = true;
     else if (entry.type === 'began') this.begin(entry);
     else if (entry.type === 'keyed') this.noteKey(entry);
-    else this.report(entry, index);
+    else if (entry.type === 'postponed' || entry.type === 'awaiting' || entry.type === 'ended')
+      this.report(entry, index);
+  }
+
+  private cancel(): void {
+    this.isCancelled ||= !this.isClosed && !this.isDead && !this.units.get(CALL_UNIT)?.ended;
+    this.news += 1;
   }
 
   private noteKey({ of: unit, target, key, change }: EntryOf<'keyed'>): void {
@@ -81,38 +116,60 @@ export class Journal {
   }
 
   private begin({ unit, run, at, args, secret, keysByPayload }: EntryOf<'began'>): void {
+    if (this.isCancelled && !unit.startsWith(UNDO_PREFIX)) return;
     if (!keysByPayload) this.numberedUnits.add(unit);
-    const state = this.units.get(unit) ?? { since: at, args, secret, rounds: 0, wasInDoubt: false };
+    const state = this.units.get(unit) ?? {
+      since: at,
+      args,
+      secret,
+      lostRuns: 0,
+      rounds: 0,
+      wasInDoubt: false,
+    };
     this.units.set(unit, state);
-    if (state.openRun !== undefined && state.openRun !== run) state.wasInDoubt = true;
+    if (state.openRun !== undefined && state.latestRun !== run) {
+      state.wasInDoubt = true;
+      state.lostRuns += 1;
+    }
+    state.latestRun = run;
     state.openRun ??= run;
   }
 
   private report(entry: EntryOf<'postponed' | 'awaiting' | 'ended'>, order: number): void {
-    const state = this.units.get(entry.unit);
-    if (!state || state.ended) return;
+    const isSuccess = entry.type === 'ended' && !('failure' in entry.ending);
+    const state = this.units.get(entry.unit) ?? (isSuccess ? this.forgotten.get(entry.unit) : undefined);
+    const isCallback = entry.type === 'ended' && entry.by !== undefined;
+    if (!state || state.ended || (isCallback && this.isCancelled && entry.unit === CALL_UNIT)) return;
+    // A line is stored twice if its connection dropped before the answer.
+    if (entry.type === 'postponed' && !state.openRun) return;
+    if (isCallback) this.news += 1;
+    this.units.set(entry.unit, state);
     state.openRun = undefined;
     if (entry.type === 'ended') state.ended = { ending: entry.ending, by: entry.by, order };
     else if (entry.type === 'awaiting') state.callbackDueAt = entry.until;
     else
       Object.assign(state, {
         postponed: entry,
-        rounds: state.rounds + 1,
+        rounds: state.rounds + (entry.isInterrupted ? 0 : 1),
         wasInDoubt: state.wasInDoubt || entry.isInDoubt,
       });
   }
 
   /** Forgets what did not succeed. Once undoing has begun, only the undoing is tried again. */
   private replay({ death }: EntryOf<'replayed'>): void {
-    if (this.death?.index !== death || this.death.isReplayed) return;
-    this.death.isReplayed = true;
+    if (this.death?.index !== death || this.death.isOver) return;
+    this.death.isOver = true;
     this.wasReplayed = true;
     // A person has found that the work was not done, so a new payload is no second try.
     this.keyUses.clear();
     const isUndoing = [...this.units.keys()].some((unit) => unit.startsWith(UNDO_PREFIX));
-    for (const [unit, { ended }] of this.units) {
+    this.isCancelled &&= isUndoing;
+    for (const [unit, state] of this.units) {
+      const { ended } = state;
       const hasSucceeded = ended !== undefined && !('failure' in ended.ending);
-      if (!hasSucceeded && (!isUndoing || unit.startsWith(UNDO_PREFIX))) this.units.delete(unit);
+      if (hasSucceeded || (isUndoing && !unit.startsWith(UNDO_PREFIX))) continue;
+      this.units.delete(unit);
+      this.forgotten.set(unit, state);
     }
   }
 }

@@ -2,9 +2,11 @@
 import { readFileSync } from 'node:fs';
 import { expect, it } from '@jest/globals';
 import { Queue, UnrecoverableError, Worker } from 'bullmq';
+import { until } from '../../../libs/test-kit/src/fixtures.js';
 import { startJobsApp } from '../../../libs/test-kit/src/jobs-app.js';
 import { describeWithRedis, startRedis } from '../../../libs/test-kit/src/redis.js';
 import { toBoundedJson } from '../../nest/src/internal.js';
+import { lineOf } from './journal-line.js';
 import { checkStorable } from './storable.js';
 
 const FORMAT_1 = JSON.parse(readFileSync(new URL('fixtures/format-1.json', import.meta.url), 'utf8'));
@@ -14,12 +16,13 @@ const plans = {
   }),
 };
 
-async function startWith({ id, data, log, returned, failed }) {
+async function startWith({ id, data, log, returned, failed }, retryFor) {
   const { url, port } = await startRedis();
   const options = { connection: { host: '127.0.0.1', port }, prefix: '{test}' };
   const queue = new Queue('breakwater', options);
   await queue.add(data.name, data, { jobId: id });
-  for (const entry of log) await queue.addJobLog(id, JSON.stringify(entry));
+  for (const entry of log)
+    await queue.addJobLog(id, typeof entry === 'string' ? entry : JSON.stringify(entry));
   if (returned || failed) {
     const worker = new Worker('breakwater', null, options);
     const job = await worker.getNextJob('lock');
@@ -29,7 +32,7 @@ async function startWith({ id, data, log, returned, failed }) {
     await worker.close();
   }
   await queue.close();
-  return startJobsApp(url, { plans });
+  return startJobsApp(url, { plans, retry: { delay: 20, for: retryFor } });
 }
 
 describeWithRedis('format 1', () => {
@@ -68,6 +71,9 @@ describeWithRedis('format 1', () => {
     expect(await deadLetters.list()).toEqual([
       {
         id: 'g',
+        step: undefined,
+        mayHaveHappened: true,
+        reason: 'in-doubt',
         kind: 'tool',
         name: 'charge',
         input,
@@ -83,9 +89,20 @@ describeWithRedis('format 1', () => {
 
   it('keeps a job of a later format as a dead letter', async () => {
     const { id, data } = FORMAT_1['queued call'];
-    const { deadLetters, reach } = await startWith({ id, data: { ...data, format: 2 }, log: [] });
+    const { deadLetters, reach } = await startWith({ id, data: { ...data, format: 3 }, log: [] }, 200);
     await reach('a');
-    expect((await deadLetters.list())[0].error.message).toContain('cannot read a job of format 2');
+    expect((await deadLetters.list())[0].error.message).toContain('cannot read a job of format 3');
+  });
+});
+
+describeWithRedis('format 2', () => {
+  const CANCELLED = 'format 2 {"type":"cancelled"}';
+
+  it('opens a cancelled job, whose journal a worker of format 1 cannot read and so puts back', async () => {
+    const { reach, payments, tools } = await startWith({ ...FORMAT_1['queued call'], log: [CANCELLED] });
+    await until(async () => !(await tools.cancel('a')));
+    expect([await reach('a'), payments.runs]).toEqual([{ state: 'cancelled' }, []]);
+    expect(lineOf({ type: 'cancelled' })).toBe(CANCELLED);
   });
 });
 

@@ -1,7 +1,8 @@
-// What is written to Redis. A change here needs a new FORMAT, and the old ones must still be read.
+// What is written to Redis. A change here needs a new format, and the old ones must still be read.
 import type { KeyUse } from '../../core/src/internal.js';
 import type { JobKind, StoredFailure } from '../../nest/src/internal.js';
 
+/** That of a job's data. Its journal may hold lines of format 2. */
 export const FORMAT = 1;
 
 /** Each argument is boxed, because JSON turns `undefined` in a list into `null`. */
@@ -21,7 +22,11 @@ export interface StoredJob {
 }
 
 export type StoredEnding =
-  { readonly result?: unknown } | { readonly failure: StoredFailure; readonly isInDoubt: boolean };
+  | { readonly result?: unknown; readonly isResultDropped?: true }
+  | { readonly failure: StoredFailure; readonly isInDoubt: boolean; readonly gaveUp?: GaveUp | undefined };
+
+/** Why a transient failure was not tried again. */
+export type GaveUp = 'out-of-time' | 'max-tries';
 
 /** A line of the job's log, which is its journal. Times are milliseconds since 1970. */
 export type Entry =
@@ -35,7 +40,12 @@ export type Entry =
       /** Missing if the run numbered its idempotency keys. */
       readonly keysByPayload?: true;
     }
-  // It has no `unit`, so that a worker which does not know the type passes over it.
+  | { readonly type: 'deferred-with-keys' }
+  | { readonly type: 'cancelled' }
+  // A plan has ended, and can no longer be cancelled.
+  | { readonly type: 'closed' }
+  // A worker that was taken for dead has reported, so the latest death does not stand.
+  | { readonly type: 'revived' }
   | ({ readonly type: 'keyed'; readonly of: string } & KeyUse)
   | {
       readonly type: 'postponed';
@@ -43,6 +53,8 @@ export type Entry =
       readonly until: number;
       readonly failure: StoredFailure;
       readonly isInDoubt: boolean;
+      /** A shutdown cut the round short, so it does not count. */
+      readonly isInterrupted?: true | undefined;
     }
   | { readonly type: 'awaiting'; readonly unit: string; readonly until: number }
   | { readonly type: 'ended'; readonly unit: string; readonly ending: StoredEnding; readonly by?: string }

@@ -3,6 +3,7 @@ export { Binder, type ProvidedMethod } from './binding/binder.js';
 export { type AsyncMethodDecorator, declare } from './decorators/declare.js';
 export { FailureReporter } from './errors/failure-reporter.js';
 export { cleanMessageOf } from './log/clean-message.js';
+export { cleanText } from './log/clean-text.js';
 export { toBoundedJson, toPlainJson } from './log/plain-json.js';
 export type { JobKind, StoredFailure } from './queue/dead-letters.js';
 export type { AttachedJobs, JobHost } from './queue/jobs.js';

@@ -104,9 +104,14 @@ export class ToolExecutor<Tools extends ToolSignatures<Tools> = UntypedTools> {
   async status<Result = unknown>(ticket: string): Promise<JobStatus<Result>> {
     const status = await this.board.queueFor('ToolExecutor.status').status(ticket);
     if (status) return status as JobStatus<Result>;
-    throw new ApplicationException('UNKNOWN_TICKET', 'The ticket is unknown, or has expired', {
-      status: 404,
-    });
+    throw unknownTicket();
+  }
+
+  /** Ends a waiting job, or aborts a running one. A plan is undone. `false` means that it had already ended. */
+  async cancel(ticket: string): Promise<boolean> {
+    const isInTime = await this.board.queueFor('ToolExecutor.cancel').cancel(ticket);
+    if (isInTime === undefined) throw unknownTicket();
+    return isInTime;
   }
 
   /** Ends a callback tool with its result. `false` means that the token is unknown, or its call had already ended. */
@@ -157,6 +162,10 @@ export class ToolExecutor<Tools extends ToolSignatures<Tools> = UntypedTools> {
 async function checkGivenInputs(steps: readonly CheckedStep[]): Promise<void> {
   for (const { tool, input } of steps)
     if (tool.input && typeof input !== 'function') await checkInput(tool.input, input);
+}
+
+function unknownTicket(): ApplicationException {
+  return new ApplicationException('UNKNOWN_TICKET', 'The ticket is unknown, or has expired', { status: 404 });
 }
 
 function refuseCallback(tool: Task | undefined): void {

@@ -15,7 +15,11 @@ export interface CurrentCall {
   readonly idempotencyKey: string;
   /** In a tool that ends by a callback: what `complete` or `fail` must be given. */
   readonly callbackToken?: string | undefined;
+  /** In a queued call: what `status(ticket).progress` shows, as JSON of at most 4 KB. Elsewhere it does nothing. */
+  readonly progress: (value: unknown) => void;
 }
+
+const ignoreProgress = (): void => undefined;
 
 /** Getters, so that a method pays only for what it reads. */
 class AttemptView implements CurrentCall {
@@ -44,6 +48,10 @@ class AttemptView implements CurrentCall {
   get callbackToken(): string | undefined {
     return this.#attempt.find(({ call }) => call.options?.callbackToken);
   }
+
+  get progress(): CurrentCall['progress'] {
+    return this.#attempt.find(({ call }) => call.options?.onProgress) ?? ignoreProgress;
+  }
 }
 
 export function viewOf(attempt: Attempt): CurrentCall {
@@ -65,6 +73,7 @@ export function currentCall(): CurrentCall {
     signal: new AbortController().signal,
     attempt: 1,
     remainingMs: Infinity,
+    progress: ignoreProgress,
     // What a failed attempt left running, such as the rest of a `Promise.all`, is repeated by the next one.
     get idempotencyKey() {
       return (key ??= attempt?.failure ? attempt.call.keys.reveal() : randomUUID());

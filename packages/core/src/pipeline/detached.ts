@@ -27,6 +27,7 @@ export function outsideCall<Result>(work: () => Result): Result {
   const { request, failures } = scope;
   const withoutHangUp = request && {
     id: request.id,
+    lease: request.lease,
     noteAnswer: (status: number) => request.noteAnswer?.(status),
     get isAwaited() {
       return request.isAwaited;

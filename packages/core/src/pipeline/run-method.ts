@@ -9,6 +9,8 @@ import { traceFailure } from './trace-failure.js';
 /** The end of the pipeline: runs the method once, in the attempt's scope. */
 export function runMethod(attempt: Attempt): Promise<unknown> {
   const { call } = attempt;
+  const loss = call.request?.lease?.loss();
+  if (loss) call.root.abort({ reason: loss, cause: 'signal', isInherited: false });
   attempt.hold();
   if (attempt.aborted) {
     attempt.settle();
@@ -31,7 +33,8 @@ export function runMethod(attempt: Attempt): Promise<unknown> {
       reject(error);
     };
     const onValue = (value: unknown): void => {
-      if (!hasOutcome) noteSuccessfulRun(attempt);
+      if (hasOutcome) call.options?.onLateResult?.(value);
+      else noteSuccessfulRun(attempt);
       hasOutcome = true;
       attempt.release();
       resolve(value);

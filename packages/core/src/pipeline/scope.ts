@@ -7,12 +7,19 @@ import type { Attempt } from './attempt.js';
 import type { Flag } from './flag.js';
 import type { NextCall } from './work.js';
 
+/** A right to act that runs out, such as a worker's lock on its job. */
+export interface Lease {
+  /** The reason, if it has run out. Then nothing new may begin. */
+  loss(): unknown;
+}
+
 /** The request, message or job that the code is serving. */
 export interface RequestContext extends WatchedRequest {
   /** A client is waiting for its answer at this moment. */
   readonly isAwaited?: boolean;
   /** Raised when a client that only wanted to read has hung up. */
   readonly abandoned?: Flag;
+  readonly lease?: Lease | undefined;
 }
 
 /** Where in the app the running code is. */

@@ -29,6 +29,9 @@ export interface CallOptions {
   readonly callbackToken?: string | undefined;
   /** The starter tries again later, so nothing may answer in the method's place. */
   readonly isDurable?: boolean;
+  readonly onProgress?: (value: unknown) => void;
+  /** Gets the result of a run that succeeded after it was given up. */
+  readonly onLateResult?: (value: unknown) => void;
 }
 
 /** Options for the next call of one operation. They travel in the scope, past any other decorator's wrapper. */

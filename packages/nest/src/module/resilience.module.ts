@@ -19,6 +19,7 @@ import { FailureReporter } from '../errors/failure-reporter.js';
 import { LOG_CONTEXT } from '../log/log-context.js';
 import { DeadLetters } from '../queue/dead-letters.js';
 import { QueueHost } from '../queue/queue-host.js';
+import { WorkerModule } from '../queue/worker.module.js';
 import { RouteGate } from '../routes/route-gate.js';
 import { GlobalExceptionFilter } from '../transports/global-exception.filter.js';
 import { HttpHooks } from './http-hooks.js';
@@ -57,7 +58,7 @@ export class ResilienceModule {
       moduleSettings(await useFactory(...dependencies), 'ResilienceModule.forRootAsync');
     return {
       ...moduleWith({ provide: MODULE_SETTINGS, inject, useFactory: settings as () => unknown }),
-      imports,
+      imports: [...(imports ?? []), WorkerModule],
     };
   }
 }
@@ -66,6 +67,7 @@ function moduleWith(settingsProvider: Provider): DynamicModule {
   return {
     module: ResilienceModule,
     global: true,
+    imports: [WorkerModule],
     providers: [
       settingsProvider,
       {

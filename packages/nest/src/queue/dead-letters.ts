@@ -28,6 +28,13 @@ export interface DeadLetter {
   readonly input: unknown;
   readonly args: readonly unknown[];
   readonly error: StoredFailure;
+  /** For a plan, the step that needs a person. */
+  readonly step: string | undefined;
+  /** Ask the other system before you replay it. */
+  readonly mayHaveHappened: boolean;
+  /** Why it was not tried again. */
+  readonly reason:
+    'in-doubt' | 'permanent' | 'out-of-time' | 'max-tries' | 'not-undone' | 'worker-deaths' | 'not-runnable';
   /** For a plan, what became of each step. */
   readonly result?: unknown;
   readonly requestId: string | undefined;
@@ -37,8 +44,14 @@ export interface DeadLetter {
 
 /** The app's dead letters. Inject it. */
 export abstract class DeadLetters {
-  /** Newest first. `limit` is 1,000 by default. */
-  abstract list(page?: { readonly offset?: number; readonly limit?: number }): Promise<DeadLetter[]>;
+  /** Newest first. `limit` is 1,000 by default. `requestId` keeps those that one request queued, of the newest 10,000. */
+  abstract list(page?: {
+    readonly offset?: number;
+    readonly limit?: number;
+    readonly requestId?: string;
+  }): Promise<DeadLetter[]>;
+  /** The dead letter with this ticket, if there is one. */
+  abstract get(id: string): Promise<DeadLetter | undefined>;
   abstract count(): Promise<number>;
   /** Queues it again, with the same idempotency key. A plan keeps the steps that it finished. */
   abstract replay(id: string): Promise<void>;

@@ -19,9 +19,13 @@ export interface AttachedJobs {
   readonly deadLetters: DeadLetters;
   /** Told of the methods that defer. */
   register(methods: readonly ProvidedMethod[]): void;
+  /** Rejects if the app must not start on this store. */
+  check(): Promise<void>;
   startWorking(): void;
   stopWorking(): Promise<void>;
   close(): Promise<void>;
+  /** How many jobs have not ended. It may be asked at any time. */
+  countBacklog(): Promise<number>;
 }
 
 export const jobsOption = option(

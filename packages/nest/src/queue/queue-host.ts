@@ -10,9 +10,7 @@ import type { DeadLetters } from './dead-letters.js';
 import type { AttachedJobs } from './jobs.js';
 
 /** Ties the app's queue, if it has one, to the app's life. */
-export class QueueHost
-  implements OnModuleInit, OnApplicationBootstrap, OnModuleDestroy, OnApplicationShutdown
-{
+export class QueueHost implements OnModuleInit, OnApplicationShutdown {
   constructor(
     readonly queue: AttachedJobs | undefined,
     private readonly binder: Binder,
@@ -26,26 +24,20 @@ export class QueueHost
     };
     return {
       list: async (page) => letters().list(page),
+      get: async (id) => letters().get(id),
       count: async () => letters().count(),
       replay: async (id) => letters().replay(id),
       discard: async (id) => letters().discard(id),
     };
   }
 
-  onModuleInit(): void {
+  async onModuleInit(): Promise<void> {
     const deferring = this.binder
       .providedMethods()
       .filter(({ operation }) => effectiveSettingsOf(operation).fallbacks.includes('defer'));
     if (this.queue) this.queue.register(deferring);
     else if (deferring[0]) throw missingQueue(`@Fallback on ${deferring[0].operation.name}`);
-  }
-
-  onApplicationBootstrap(): void {
-    this.queue?.startWorking();
-  }
-
-  async onModuleDestroy(): Promise<void> {
-    await this.queue?.stopWorking();
+    await this.queue?.check();
   }
 
   // Last, since the requests that are draining may still submit.

@@ -1,4 +1,4 @@
-import { detached } from '../../../core/src/index.js';
+import { detached, ProgrammingException } from '../../../core/src/index.js';
 import type { PlanResult, StepResult } from '../task/plan.js';
 import { type Performer, type Task, UNDO_PREFIX, type UnitEnding, WAITING } from '../task/task.js';
 import type { CheckedStep } from './check-plan.js';
@@ -14,6 +14,12 @@ export type StepListener = (
 const DEFAULT_CONCURRENCY = 50;
 
 const unitOf = (step: CheckedStep): string => `step:${step.name}`;
+
+function refuseDropped({ name }: CheckedStep): never {
+  throw new ProgrammingException(
+    `The result of step "${name}" was too large to keep; return less, or raise maxBytes.`,
+  );
+}
 
 /** One pass over a plan: as far as it can go now. A queued plan takes a new pass each time that it is woken. */
 export class PlanScheduler {
@@ -46,7 +52,8 @@ export class PlanScheduler {
       this.end(step, ending);
     await this.runAll(this.unfinished().filter((step) => this.unmetNeeds.get(step) === 0));
 
-    if (this.isCancelled() && this.unfinished().length > 0) this.hasFailed = true;
+    if (this.performer.isCancelled || (this.isCancelled() && this.unfinished().length > 0))
+      this.hasFailed = true;
     if (!this.hasFailed) return this.unfinished().length > 0 ? WAITING : this.result();
     if ((await this.abandonUnfinished()) === WAITING) return WAITING;
     if (!this.isUnresolved && (await detached(() => this.compensate())) === WAITING) return WAITING;
@@ -94,7 +101,9 @@ export class PlanScheduler {
   private end(step: CheckedStep, ending: UnitEnding): CheckedStep[] {
     this.endings.set(step, ending);
     if (ending.ok) {
-      this.results[step.name] = ending.result;
+      if (ending.isResultDropped)
+        Object.defineProperty(this.results, step.name, { enumerable: true, get: () => refuseDropped(step) });
+      else this.results[step.name] = ending.result;
       this.outcomes.set(step, { status: 'succeeded', result: ending.result });
     } else {
       const isUnknown = ending.isInDoubt && !step.tool.idempotent;

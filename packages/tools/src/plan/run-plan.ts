@@ -62,14 +62,24 @@ export function planTarget(
     } catch (error) {
       return { result: undefined, death: { error } };
     }
-    const result = await new PlanScheduler(steps, performer, announcer(name, app), () => false).play();
+    const result = await new PlanScheduler(
+      steps,
+      performer,
+      announcer(name, app),
+      () => performer.isCancelled,
+    ).play();
     if (result === WAITING) return result;
-    return { result: withPublicErrors(result, app.reporter), death: looseEndsOf(steps, result)[0] };
+    return {
+      result: withPublicErrors(result, app.reporter),
+      death: looseEndsOf(steps, result)[0],
+      isCancelled: (performer.isCancelled && result.status === 'failed') || undefined,
+    };
   };
 }
 
 function directPerformer(signal: AbortSignal | undefined): Performer {
   return {
+    isCancelled: false,
     recall: () => undefined,
     abandon: () => Promise.resolve(undefined),
     async perform(unit, task, makeArgs) {

@@ -1,10 +1,16 @@
 import { missingQueue } from '../../../core/src/internal.js';
 import type { JobKind } from '../../../nest/src/internal.js';
 import type { JobQueue } from './job-queue.js';
-import { type Performer, type Task, WAITING } from './task.js';
+import { CALL_UNIT, type Performer, type Task, WAITING } from './task.js';
+
+export interface JobOutcome {
+  readonly result?: unknown;
+  readonly isResultDropped?: true | undefined;
+  readonly isCancelled?: true | undefined;
+}
 
 export type JobEnding =
-  { readonly result: unknown; readonly death?: { readonly error: unknown } } | typeof WAITING;
+  (JobOutcome & { readonly death?: { readonly error: unknown } | undefined }) | typeof WAITING;
 
 /** What a stored job names: it runs the job's units through the performer. */
 export type JobTarget = (args: readonly unknown[], performer: Performer) => Promise<JobEnding>;
@@ -31,9 +37,15 @@ export class JobBoard {
 
   registerTask(kind: JobKind, task: Task): void {
     this.register(kind, task.name, async (args, performer) => {
-      const ending = performer.recall('call', task) ?? (await performer.perform('call', task, () => args));
+      const ending =
+        performer.recall(CALL_UNIT, task) ??
+        (await (performer.isCancelled
+          ? performer.abandon(CALL_UNIT, task)
+          : performer.perform(CALL_UNIT, task, () => args)));
       if (ending === WAITING) return ending;
-      return ending.ok ? { result: ending.result } : { result: undefined, death: { error: ending.error } };
+      if (ending?.ok) return { result: ending.result, isResultDropped: ending.isResultDropped };
+      const needsPerson = ending && (!performer.isCancelled || (ending.isInDoubt && !task.idempotent));
+      return needsPerson ? { death: { error: ending.error } } : { isCancelled: true };
     });
   }
 

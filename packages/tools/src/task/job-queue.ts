@@ -16,7 +16,26 @@ export interface JobRequest {
 /** Where a queued call has got to. */
 export interface JobStatus<Result = unknown> {
   /** `'waiting'` is for the next try, or for a callback. */
-  readonly state: 'queued' | 'running' | 'waiting' | 'succeeded' | 'dead';
+  readonly state: 'queued' | 'running' | 'waiting' | 'succeeded' | 'cancelled' | 'dead';
+  /** The latest value that the tool gave to `currentCall().progress`. */
+  readonly progress?: unknown;
+  /** For a plan that has not ended, the steps that have begun. */
+  readonly steps?: Readonly<
+    Record<
+      string,
+      'running' | 'waiting' | 'succeeded' | 'failed' | 'compensating' | 'compensated' | 'compensation-failed'
+    >
+  >;
+  readonly waitingFor?: {
+    readonly reason: 'retry' | 'callback' | 'worker';
+    readonly step?: string | undefined;
+    /** The next try, or the end of the wait for a callback, in ISO 8601. */
+    readonly until?: string;
+    /** What the last try failed with. */
+    readonly error?: JobStatus['error'];
+  };
+  /** It succeeded, and its result was over `maxBytes`. */
+  readonly isResultDropped?: true | undefined;
   /** As JSON. For a plan it is the plan's result, whose own `status` may be `'failed'`. */
   readonly result?: Result;
   /** What a client may be told of a dead one. */
@@ -27,6 +46,8 @@ export interface JobStatus<Result = unknown> {
 export interface JobQueue {
   submit(request: JobRequest): Promise<void>;
   status(ticket: string): Promise<JobStatus | undefined>;
+  /** Says whether it came before the job's end, or gives `undefined` if there is no such job. */
+  cancel(ticket: string): Promise<boolean | undefined>;
   /** Says whether this callback was the one that counted. */
   callBack(
     token: string,

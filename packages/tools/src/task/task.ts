@@ -17,7 +17,8 @@ export interface TaskFailure {
   readonly retryAfterMs?: number;
 }
 
-export type Ending = { readonly ok: true; readonly result: unknown } | TaskFailure;
+export type Ending =
+  { readonly ok: true; readonly result: unknown; readonly isResultDropped?: true | undefined } | TaskFailure;
 
 /** A guarded method that can be called by name: a tool, or a method that defers. */
 export interface Task {
@@ -39,6 +40,8 @@ export const WAITING = 'waiting';
 
 /** Runs the units of a plan or job: at once, or durably. A unit is one step, or the undoing of one. */
 export interface Performer {
+  /** Someone has called `cancel` on its job. */
+  readonly isCancelled: boolean;
   /** How the unit ended in an earlier run, if it did. */
   recall(unit: string, task: Task): UnitEnding | undefined;
   perform(unit: string, task: Task, makeArgs: () => readonly unknown[]): Promise<UnitEnding | typeof WAITING>;
@@ -46,7 +49,12 @@ export interface Performer {
   abandon(unit: string, task: Task): Promise<UnitEnding | typeof WAITING | undefined>;
 }
 
+/** The one unit of a job that is no plan. */
+export const CALL_UNIT = 'call';
 export const UNDO_PREFIX = 'undo:';
+
+export const stepOf = (unit: string): string | undefined =>
+  unit === CALL_UNIT ? undefined : unit.slice(unit.indexOf(':') + 1);
 
 /** A failure from outside the method, such as a step's input function that threw. */
 export function bugEnding(error: unknown): TaskFailure {

@@ -1,0 +1,23 @@
+/**
+ * Lets a job that may be killing its workers run alone, so that only the culprit is there at the next death.
+ * Jobs enter in order, and no more wait than the worker's concurrency.
+ */
+export class Isolation {
+  private readonly inside = new Set<Promise<unknown>>();
+  private lastAlone: Promise<unknown> | undefined;
+
+  async run<Result>(isAlone: boolean, work: () => Promise<Result>): Promise<Result> {
+    const result = Promise.all(isAlone ? this.inside : [this.lastAlone]).then(work);
+    const over = result.then(
+      () => undefined,
+      () => undefined,
+    );
+    this.inside.add(over);
+    if (isAlone) this.lastAlone = over;
+    try {
+      return await result;
+    } finally {
+      this.inside.delete(over);
+    }
+  }
+}
