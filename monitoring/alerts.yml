@@ -33,8 +33,8 @@ groups:
         annotations: { summary: 'Requests keep failing on a bug.' }
 
       - alert: BreakwaterDeadLetter
-        # The first one creates the series, which increase() alone would miss.
-        expr: sum by (job, policy) (increase(breakwater_dead_letters_total[15m]) > 0 or (breakwater_dead_letters_total unless breakwater_dead_letters_total offset 15m)) > 0
+        # The first one creates the series, which increase() alone would miss. A failed scrape also leaves a gap.
+        expr: sum by (job, policy) (increase(breakwater_dead_letters_total[15m]) > 0 or (breakwater_dead_letters_total unless breakwater_dead_letters_total offset 15m unless on (job, instance) (up offset 15m == 0))) > 0
         labels: { severity: critical }
         annotations: { summary: '{{ $labels.policy }} has a new dead letter.' }
 

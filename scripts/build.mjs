@@ -1,23 +1,70 @@
 // Builds both formats: a Nest 11 app's Jest cannot load ESM, and a Nest 12 app's cannot load CommonJS.
+// Each is bundled, since loading hundreds of small files costs more than running them. Nothing is minified.
 import { execFileSync } from 'node:child_process';
-import { readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { cpSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
+import { isAbsolute } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { rollup } from 'rollup';
 
-const tsc = createRequire(import.meta.url).resolve('typescript/bin/tsc');
-const compile = (...flags) =>
-  execFileSync(process.execPath, [tsc, '-p', 'tsconfig.build.json', ...flags], { stdio: 'inherit' });
+const COMPILED = 'build/package';
+const LOAD_PEER = 'load-peer.cjs';
 
 // The dashboard's page becomes a module, so that it needs no file at run time and survives a bundler.
-const dashboard = 'packages/integrations/src/dashboard';
-const page = Object.fromEntries(
-  ['html', 'css', 'js'].map((type) => [
-    type,
-    readFileSync(`${dashboard}/page/page.${type}`, 'utf8').replaceAll('\r', ''),
-  ]),
-);
-writeFileSync(`${dashboard}/page.generated.ts`, `export const PAGE = ${JSON.stringify(page)};\n`);
+async function embedDashboard() {
+  const dashboard = 'packages/integrations/src/dashboard';
+  const read = (type) => readFileSync(`${dashboard}/page/page.${type}`, 'utf8').replaceAll('\r', '');
+  const { output } = await (await rollup({ input: `${dashboard}/page/page.js` })).generate({ format: 'es' });
+  const page = { html: read('html'), css: read('css'), js: output[0].code.replaceAll('\r', '') };
+  writeFileSync(`${dashboard}/page.generated.ts`, `export const PAGE = ${JSON.stringify(page)};\n`);
+}
 
-rmSync('dist', { recursive: true, force: true });
-compile();
-compile('--module', 'commonjs', '--moduleResolution', 'bundler', '--outDir', 'dist/cjs', '--noCheck');
+/** Of zod, only what we use is copied in. Every other package stays a dependency. */
+function resolveId(id) {
+  if (id === 'zod/mini') return fileURLToPath(import.meta.resolve(id));
+  if (id.endsWith(LOAD_PEER)) return { id: `./${LOAD_PEER}`, external: true };
+  return id.startsWith('.') || isAbsolute(id) ? undefined : { id, external: true };
+}
+
+/** One file for each package that others import, so that a stack trace names it. */
+function manualChunks(id) {
+  const name = id.includes('/zod/') ? 'core' : /\/package\/(core|nest|tools)\//.exec(id)?.[1];
+  return name && `breakwater-${name}`;
+}
+
+await embedDashboard();
+for (const directory of ['dist', COMPILED]) rmSync(directory, { recursive: true, force: true });
+const tsc = createRequire(import.meta.url).resolve('typescript/bin/tsc');
+execFileSync(process.execPath, [tsc, '-p', 'tsconfig.build.json'], { stdio: 'inherit' });
+
+const entries = Object.values(JSON.parse(readFileSync('package.json', 'utf8')).exports)
+  .flatMap((entry) => entry.import?.default ?? [])
+  .map((path) => path.slice('./dist/esm/'.length, -'.js'.length));
+const bundle = await rollup({
+  input: Object.fromEntries(entries.map((entry) => [entry, `./${COMPILED}/${entry}.js`])),
+  plugins: [{ name: 'resolve', resolveId }],
+  makeAbsoluteExternalsRelative: false,
+  treeshake: { moduleSideEffects: (id) => id === 'reflect-metadata' },
+  // tsc's helper for decorators reads `this` at the top of a module.
+  context: 'globalThis',
+  onwarn: (warning, warn) => warning.message.includes('node_modules') || warn(warning),
+});
+for (const format of ['esm', 'cjs']) {
+  const dir = `dist/${format}`;
+  await bundle.write({
+    format,
+    dir,
+    interop: 'auto',
+    manualChunks,
+    chunkFileNames: '[name].js',
+    minifyInternalExports: false,
+    hoistTransitiveImports: false,
+  });
+  cpSync(COMPILED, dir, {
+    recursive: true,
+    filter: (path) => /\.d\.c?ts$/.test(path) || statSync(path).isDirectory(),
+  });
+  cpSync(`${COMPILED}/core/src/process/${LOAD_PEER}`, `${dir}/${LOAD_PEER}`);
+}
+cpSync('node_modules/zod/LICENSE', 'dist/zod.LICENSE');
 writeFileSync('dist/cjs/package.json', '{ "type": "commonjs" }\n');

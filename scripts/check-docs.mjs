@@ -53,7 +53,7 @@ function moduleOf(example, page) {
       imports += `import { ${/^(Stock|Order)$/.test(name) ? 'type ' : ''}${name} } from '${from}';\n`;
     }
   }
-  const isLooseMethods = /^(@|private )/.test(body) && !/^(export )?class /m.test(body);
+  const isLooseMethods = /^(@|private |async \w+\()/.test(body) && !/^(export )?class /m.test(body);
   if (!isLooseMethods) return `${imports}${body}\nexport {};\n`;
   return `${imports}import { Provider } from './reader.js';\nexport class Example extends Provider {\n${body}}\n`;
 }

@@ -1,4 +1,4 @@
-// Installs the package as users do, outside the checkout, and runs the README's example against it.
+// Installs the package as users do, outside the checkout, and runs the tutorial's app against it.
 import { execFileSync } from 'node:child_process';
 import { cpSync, existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
@@ -41,14 +41,14 @@ function gitUrl() {
 
 function checkIn(app, source) {
   const directory = mkdtempSync(join(scratch, app));
-  const [, example] = /```ts\n(.*?)```/s.exec(readFileSync('README.md', 'utf8'));
+  const [, example] = /```ts\n(.*?)```/s.exec(readFileSync('docs/tutorial.md', 'utf8'));
   cpSync(`scripts/consumers/${app}`, directory, { recursive: true });
   cpSync('scripts/consumers/exercise.ts', join(directory, 'src/exercise.ts'));
   writeFileSync(join(directory, 'src/app.module.ts'), example);
   run(directory, 'npm', 'install', '--loglevel=error', source);
   run(directory, 'npm', 'test');
   console.log(
-    `The README's example works in ${app}, installed from ${source.startsWith('git+') ? 'git' : 'the tarball'}.`,
+    `The tutorial's app works in ${app}, installed from ${source.startsWith('git+') ? 'git' : 'the tarball'}.`,
   );
 }
 

@@ -18,8 +18,8 @@ class AppModule {
 Module({
   imports: [
     ResilienceModule.forRoot({ validation: true }),
-    PrometheusMetricsModule.forRoot(),
-    OpenTelemetryModule.forRoot(),
+    PrometheusMetricsModule.register({ registry: client.register }),
+    OpenTelemetryModule.register(),
   ],
 })(AppModule);
 

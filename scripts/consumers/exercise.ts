@@ -7,7 +7,7 @@ import { NestFactory } from '@nestjs/core';
 import { ResilienceService } from 'nestjs-breakwater';
 import { classify } from 'nestjs-breakwater/core';
 
-/** Runs the README's app against an inventory service that fails in several ways. */
+/** Runs the tutorial's app against an inventory service that fails in several ways. */
 export async function exercise(module: Type): Promise<void> {
   const script = [503, 200, 404, 503, 503, 503];
   const inventory = createServer((_request, response) =>

@@ -1,13 +1,19 @@
-// `npm run bench`, or `npm run bench -- calls` or `-- routes` or `-- watchers` for one part.
+// `npm run bench`, or `npm run bench -- calls` or `-- routes` or `-- watchers` or `-- import` for one part.
 import { cpus } from 'node:os';
 import { compareCalls } from './calls/compare-calls.js';
+import { compareImport } from './import-cost.js';
 import { compareRoutes } from './routes/compare-routes.js';
 import { compareWatching } from './watchers/compare-watching.js';
 
-const PARTS = { calls: compareCalls, routes: compareRoutes, watchers: compareWatching };
+const PARTS = {
+  calls: compareCalls,
+  routes: compareRoutes,
+  watchers: compareWatching,
+  import: compareImport,
+};
 const [chosen] = process.argv.slice(2);
 if (chosen && !(chosen in PARTS))
-  throw new Error(`There is no part "${chosen}"; choose calls, routes or watchers.`);
+  throw new Error(`There is no part "${chosen}"; choose one of ${Object.keys(PARTS).join(', ')}.`);
 
 console.log(`Node ${process.versions.node}, ${process.arch}, ${cpus().length} cores`);
 for (const [name, compare] of Object.entries(PARTS)) if (!chosen || chosen === name) await compare();

@@ -8,6 +8,7 @@ export function resilienceOptions(redis: Redis | undefined): ResilienceModuleOpt
   return {
     validation: true,
     store: redis && redisStore(redis, { prefix: 'shop' }),
+    // A demo may lose its jobs, so any Redis will do.
     jobs: redis && bullJobs({ connection: redis, prefix: 'shop', volatile: true }),
     shedding: process.env.SHEDDING === 'off' ? undefined : { maxEventLoopDelay: '50ms' },
     // Generous, since every demo customer has the same address.

@@ -29,7 +29,7 @@ import { ShippingController } from './shipping.controller.js';
     }),
     ToolsModule.register({ plans: { checkout: checkoutPlan } }),
     PrometheusMetricsModule.register({ registry: register }),
-    DashboardModule.register({ guard: LoopbackGuard }),
+    DashboardModule.register({ guard: LoopbackGuard, actions: true }),
     RedisModule,
   ],
   controllers: [

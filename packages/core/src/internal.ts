@@ -57,7 +57,7 @@ export { type Category, type FullVerdict, isRetryable, toVerdict } from './error
 export { type LimitDecision, storeOption } from './fleet/store.js';
 export { classifierList } from './options/classifiers.js';
 export { nearestName } from './options/nearest-name.js';
-export { overlay, parseOptions, settingsObject, settingsWith } from './options/parse-options.js';
+export { overlay, parseOptions, preprocess, settingsObject, settingsWith } from './options/parse-options.js';
 export { requireMajor } from './options/require-major.js';
 export {
   boolean,
@@ -73,6 +73,7 @@ export {
   positiveDuration,
   toBoolean,
   toChoice,
+  toWholeNumber,
   wholeNumber,
 } from './options/values.js';
 export { Attempt } from './pipeline/attempt.js';

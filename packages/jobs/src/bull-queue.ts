@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type Job, Queue } from 'bullmq';
 import { type Cluster, Redis, type RedisOptions } from 'ioredis';
-import { LRUCache } from '../../core/src/internal.js';
+import { callMethod, LRUCache, read } from '../../core/src/internal.js';
 import type { JobOutcome } from '../../tools/src/internal.js';
 import type { JobsSettings } from './jobs.options.js';
 import { Journal } from './journal.js';
@@ -32,6 +32,13 @@ function connect(connection: JobsSettings['connection']): Redis | Cluster {
   if ('duplicate' in connection) return (connection as Redis).duplicate(PATIENT);
   const { url, ...options } = connection as Omit<RedisOptions, 'replyMapping'> & { readonly url?: string };
   return url ? new Redis(url, { ...options, ...PATIENT }) : new Redis({ ...options, ...PATIENT });
+}
+
+/** BullMQ 5 drops its listeners as it closes, and a connection that was still starting would then crash the process. */
+export async function closeQuietly(owner: object, closing: Promise<void>): Promise<void> {
+  await closing;
+  for (const name of ['connection', 'blockingConnection'])
+    callMethod(read(owner, name), 'on', 'error', () => undefined);
 }
 
 /** The BullMQ queue, on a connection of our own. */
@@ -95,7 +102,7 @@ export class BullQueue {
   }
 
   async close(): Promise<void> {
-    await this.queue.close();
+    await closeQuietly(this.queue, this.queue.close());
     this.client.disconnect();
   }
 }

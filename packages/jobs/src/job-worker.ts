@@ -1,7 +1,7 @@
 import { Worker } from 'bullmq';
 import { runInScope, waitAtMost } from '../../core/src/internal.js';
 import { type JobHost, RequestScope } from '../../nest/src/internal.js';
-import { type BullJob, type BullQueue, QUEUE_NAME } from './bull-queue.js';
+import { type BullJob, type BullQueue, closeQuietly, QUEUE_NAME } from './bull-queue.js';
 import { Isolation } from './isolation.js';
 import { JobLease } from './job-lease.js';
 import { JobPass } from './job-pass.js';
@@ -56,7 +56,7 @@ export class JobWorker implements WorkerContext {
   async stop(): Promise<void> {
     this.isStopping = true;
     clearInterval(this.cleaner);
-    const closed = this.worker.close(this.bull.client.status !== 'ready');
+    const closed = closeQuietly(this.worker, this.worker.close(this.bull.client.status !== 'ready'));
     await waitAtMost(this.settings.drainFor, closed);
     for (const lease of this.leases) lease.interrupt('shutdown');
     await waitAtMost(LAST_NOTES_MS, closed);

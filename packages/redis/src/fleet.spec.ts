@@ -19,12 +19,17 @@ import { redisStore } from './index.js';
 @Controller()
 class Routes {
   @Get() @RateLimit({ limit: 4, per: '1h', by: (request) => request.query.user }) limited() {}
-  @CircuitBreaker({ name: 'payments', shared: true, consecutiveFailures: 1, key: (host) => host }) async pay(
-    _host,
-  ) {
+  @CircuitBreaker({
+    name: 'payments',
+    shared: true,
+    consecutiveFailures: 1,
+    openFor: '30s',
+    key: (host) => host,
+  })
+  async pay(_host) {
     throw outage();
   }
-  @CircuitBreaker({ name: 'own', consecutiveFailures: 1 }) async own() {
+  @CircuitBreaker({ name: 'own', consecutiveFailures: 1, openFor: '30s' }) async own() {
     throw outage();
   }
 }
@@ -181,7 +186,7 @@ describeWithRedis('a fleet', () => {
     await client.hset('shop:v1:circuit:payments', { '': `forced ${Date.now()} a-notice` });
     for (const algorithm of ['sliding-window', 'token-bucket']) {
       const rate = { algorithm, limit: 1, burst: 1, per: 3_600_000 };
-      expect((await store.take({ id: 'login', key: 'ip:192.0.2.1', rate, maxWaitMs: 0 })).granted).toBe(
+      expect((await store.take({ id: 'login', key: 'ip:192.0.2.1', rate, cost: 1, ahead: 0 })).granted).toBe(
         false,
       );
     }

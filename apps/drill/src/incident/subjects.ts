@@ -2,15 +2,7 @@
 import { Injectable, Module } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import { circuitBreaker, ConsecutiveBreaker, ExponentialBackoff, handleAll, retry, wrap } from 'cockatiel';
-import {
-  Bulkhead,
-  CircuitBreaker,
-  type CircuitBreakerOptions,
-  currentCall,
-  ResilienceModule,
-  Retry,
-  Timeout,
-} from 'nestjs-breakwater';
+import { Bulkhead, CircuitBreaker, currentCall, ResilienceModule, Retry, Timeout } from 'nestjs-breakwater';
 import Opossum from 'opossum';
 
 export type Method = 'GET' | 'POST';
@@ -29,13 +21,13 @@ function withOpossum(send: Send): Send {
   return (method, id) => breaker.fire(method, id);
 }
 
-async function withBreakwater(send: Send, breaker: CircuitBreakerOptions): Promise<Send> {
+async function withBreakwater(send: Send): Promise<Send> {
   const name = 'dependency';
 
   @Injectable()
   class Client {
     @Retry({ idempotent: true })
-    @CircuitBreaker({ name, ...breaker })
+    @CircuitBreaker({ name })
     @Bulkhead({ name, maxConcurrent: 30 })
     @Timeout('2s')
     read(id: number): Promise<unknown> {
@@ -43,7 +35,7 @@ async function withBreakwater(send: Send, breaker: CircuitBreakerOptions): Promi
     }
 
     @Retry()
-    @CircuitBreaker({ name, ...breaker })
+    @CircuitBreaker({ name })
     @Bulkhead({ name, maxConcurrent: 30 })
     @Timeout('2s')
     charge(id: number): Promise<unknown> {
@@ -62,6 +54,5 @@ export const SUBJECTS: Readonly<Record<string, (send: Send) => Send | Promise<Se
   none: (send) => send,
   cockatiel: withCockatiel,
   opossum: withOpossum,
-  breakwater: (send) => withBreakwater(send, {}),
-  'breakwater-5s': (send) => withBreakwater(send, { openFor: '5s' }),
+  breakwater: withBreakwater,
 };

@@ -1,6 +1,7 @@
-import { Controller, Get, Param, Post } from '@nestjs/common';
+import { Controller, Get, Param, Post, Redirect } from '@nestjs/common';
 import { ApplicationException } from 'nestjs-breakwater';
 import type { FlakyServer } from '../../../../libs/flaky-server/src/index.js';
+import { controlPage } from './control-page.js';
 import { Dependencies, DEPENDENCY_NAMES } from './dependencies.js';
 
 const MOODS = new Map<string, (server: FlakyServer) => unknown>([
@@ -11,23 +12,28 @@ const MOODS = new Map<string, (server: FlakyServer) => unknown>([
 ]);
 
 /** Ways to make things go wrong. */
-@Controller('demo')
+@Controller()
 export class DemoController {
+  private readonly moods = new Map<string, string>(DEPENDENCY_NAMES.map((name) => [name, 'healthy']));
+
   constructor(private readonly dependencies: Dependencies) {}
 
   @Get()
+  @Redirect('/demo')
+  home(): void {}
+
+  @Get('demo')
   controls(): string {
-    const button = (name: string, mood: string): string =>
-      `<button formaction="/demo/${name}/${mood}">${mood}</button>`;
-    const rows = DEPENDENCY_NAMES.map(
-      (name) => `<p>${[...MOODS.keys()].map((mood) => button(name, mood)).join(' ')} ${name}</p>`,
-    );
-    return `<!doctype html><title>Break the shop</title><h1>Break the shop</h1>
-      <p>Press a button, and watch <a href="/breakwater" target="_blank">the dashboard</a>.</p>
-      <form method="post" target="answer">${rows.join('')}</form><iframe name="answer" title="Answer" height="60"></iframe>`;
+    return controlPage(this.moods, [...MOODS.keys()]);
   }
 
-  @Post(':dependency/:mood')
+  @Post('demo/page/:dependency/:mood')
+  @Redirect('/demo', 303)
+  async press(@Param('dependency') dependency: string, @Param('mood') mood: string): Promise<void> {
+    await this.setMood(dependency, mood);
+  }
+
+  @Post('demo/:dependency/:mood')
   async setMood(@Param('dependency') dependency: string, @Param('mood') mood: string): Promise<object> {
     const name = DEPENDENCY_NAMES.find((known) => known === dependency);
     const apply = MOODS.get(mood);
@@ -37,10 +43,11 @@ export class DemoController {
     }
     await this.dependencies[name].listen();
     await apply(this.dependencies[name]);
+    this.moods.set(name, mood);
     return { [name]: mood };
   }
 
-  @Get('bug')
+  @Get('demo/bug')
   bug(): number {
     const coupons = new Map<string, { percent: number }>();
     return coupons.get('SPRING')!.percent;

@@ -1,5 +1,5 @@
 import { ConfigurationError } from '../errors/exceptions/configuration-error.js';
-import { parseOptions, settingsWith } from '../options/parse-options.js';
+import { parseOptions, refined, settingsWith } from '../options/parse-options.js';
 import { callback, name } from '../options/values.js';
 import { CustomInterceptor, type PolicyHandler } from '../pipeline/custom-policy.js';
 import type { ExtraPolicy } from '../pipeline/operation-spec.js';
@@ -22,10 +22,8 @@ export interface PolicyUse {
   readonly policy: ExtraPolicy;
 }
 
-const definitionSchema = settingsWith(
-  { name, create: callback<(options: unknown) => unknown>() },
-  { inside: name, outside: name },
-).refine(
+const definitionSchema = refined(
+  settingsWith({ name, create: callback<(options: unknown) => unknown>() }, { inside: name, outside: name }),
   ({ inside, outside }) => (inside === undefined) !== (outside === undefined),
   'give one of inside and outside',
 );

@@ -1,5 +1,5 @@
 import { isObject, read } from '../errors/verdict/thrown-value.js';
-import { parseOptions, settingsObject } from '../options/parse-options.js';
+import { parseOptions, refined, settingsObject } from '../options/parse-options.js';
 import { boolean, name, option } from '../options/values.js';
 import { type CurrentCall, viewOf } from '../pipeline/current-call.js';
 import { guardGenerator, isAsyncGeneratorFunction } from '../pipeline/generator-work.js';
@@ -38,7 +38,8 @@ export type GuardedGenerator<Value, Return> = (call: CurrentCall) => AsyncGenera
 const inlineSchema = settingsObject({
   name,
   idempotent: boolean,
-  fallback: fallbackSchema.refine(
+  fallback: refined(
+    fallbackSchema,
     ({ method, defer }) => !method && !defer,
     'use a function or { value }, since there is no class here',
   ),

@@ -1,4 +1,4 @@
-import type { z } from 'zod';
+import type * as z from 'zod/mini';
 import type { DescribeArgs } from '../errors/failure/argument-shapes.js';
 import { settingsObject } from '../options/parse-options.js';
 import { callback } from '../options/values.js';
@@ -37,4 +37,4 @@ export const policyShape = {
   describeArgs: callback<DescribeArgs>(),
 };
 
-export const policySchema: z.ZodType<NamedSettings> = settingsObject(policyShape);
+export const policySchema: z.ZodMiniType<NamedSettings> = settingsObject(policyShape);

@@ -1,11 +1,11 @@
-import { z } from 'zod';
+import * as z from 'zod/mini';
 import type { Classifier } from '../errors/classify/classifier.js';
 import { callMethod, read } from '../errors/verdict/thrown-value.js';
 import { DELIVERIES, RetryDecision } from '../errors/verdict/verdict.js';
 import { parseOptions, settingsObject } from './parse-options.js';
 import { boolean, duration, errorStatus, name, option } from './values.js';
 
-const oneOf = <Choice extends string>(choices: readonly Choice[]): z.ZodType<Choice> =>
+const oneOf = <Choice extends string>(choices: readonly Choice[]): z.ZodMiniType<Choice> =>
   z.enum(choices, `use one of ${choices.join(', ')}`);
 
 const partialVerdictSchema = settingsObject({

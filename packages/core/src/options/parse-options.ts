@@ -1,5 +1,5 @@
 import { inspect } from 'node:util';
-import { z } from 'zod';
+import * as z from 'zod/mini';
 import { ConfigurationError } from '../errors/exceptions/configuration-error.js';
 import { read } from '../errors/verdict/thrown-value.js';
 import { nearestName } from './nearest-name.js';
@@ -9,33 +9,50 @@ export function blankAsUnset(input: unknown): unknown {
   return typeof input === 'string' && input.trim() === '' ? undefined : input;
 }
 
+/** Checks what `convert` makes of the input. */
+export function preprocess<Schema extends z.core.$ZodType>(
+  convert: (input: unknown) => unknown,
+  schema: Schema,
+): z.ZodMiniType<z.output<Schema>> {
+  return z.pipe(z.transform(convert), schema as z.core.$ZodType) as z.ZodMiniType<z.output<Schema>>;
+}
+
+/** Adds a rule that spans several settings. `fix` is its message. */
+export function refined<Value>(
+  schema: z.ZodMiniType<Value>,
+  isRight: (value: Value) => unknown,
+  fix: string,
+): z.ZodMiniType<Value> {
+  return schema.check(z.refine(isRight, fix));
+}
+
 /** An object of optional settings that refuses keys it does not know. */
-export function settingsObject<Shape extends z.ZodRawShape>(
+export function settingsObject<Shape extends z.core.$ZodShape>(
   shape: Shape,
-): z.ZodObject<{ -readonly [Key in keyof Shape]: z.ZodOptional<Shape[Key]> }, z.core.$strict> {
+): z.ZodMiniObject<{ -readonly [Key in keyof Shape]: z.ZodMiniOptional<Shape[Key]> }, z.core.$strict> {
   const known = Object.keys(shape);
   const blankless = Object.entries(shape).map(([key, schema]) => [
     key,
-    schema instanceof z.ZodUnknown ? schema : z.preprocess(blankAsUnset, z.optional(schema)),
+    schema instanceof z.ZodMiniUnknown ? schema : preprocess(blankAsUnset, z.optional(schema)),
   ]);
-  return z
-    .strictObject(Object.fromEntries(blankless) as Shape, {
+  return z.partial(
+    z.strictObject(Object.fromEntries(blankless) as Shape, {
       error: (issue) => (issue.code === 'unrecognized_keys' ? known.join(', ') : 'use an object of options'),
-    })
-    .partial();
+    }),
+  ) as ReturnType<typeof settingsObject<Shape>>;
 }
 
 /** The same, where the keys of `needed` must be there. */
-export function settingsWith<Needed extends z.ZodRawShape, Shape extends z.ZodRawShape>(
+export function settingsWith<Needed extends z.core.$ZodShape, Shape extends z.core.$ZodShape>(
   needed: Needed,
   shape: Shape,
-): z.ZodType<z.output<z.ZodObject<Needed>> & z.output<ReturnType<typeof settingsObject<Shape>>>> {
-  const schema: z.ZodType = settingsObject({ ...needed, ...shape }).extend(needed);
+): z.ZodMiniType<z.output<z.ZodMiniObject<Needed>> & z.output<ReturnType<typeof settingsObject<Shape>>>> {
+  const schema: z.ZodMiniType = z.extend(settingsObject({ ...needed, ...shape }) as z.ZodMiniObject, needed);
   return schema as ReturnType<typeof settingsWith<Needed, Shape>>;
 }
 
 /** Checks options that a user wrote at `place`, and reports all that is wrong with them. */
-export function parseOptions<Parsed>(schema: z.ZodType<Parsed>, input: unknown, place: string): Parsed {
+export function parseOptions<Parsed>(schema: z.ZodMiniType<Parsed>, input: unknown, place: string): Parsed {
   const result = schema.safeParse(input);
   if (result.success) return result.data;
   const problems = result.error.issues.flatMap((issue) => describe(issue, input));

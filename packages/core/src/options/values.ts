@@ -1,5 +1,5 @@
 // Schemas for single options. Each accepts text, as the environment gives it, and its message is the fix.
-import { z } from 'zod';
+import * as z from 'zod/mini';
 import { type ErrorMatcher, isClass } from '../errors/classify/error-matcher.js';
 import { toMilliseconds } from '../time/duration.js';
 
@@ -7,10 +7,13 @@ import { toMilliseconds } from '../time/duration.js';
 export type Numeric = number | string;
 
 /** An option that `read` understands, unless it returns `undefined`. */
-export function option<Value>(fix: string, read: (input: unknown) => Value | undefined): z.ZodType<Value> {
-  return z.unknown().transform((input, context) => {
+export function option<Value>(
+  fix: string,
+  read: (input: unknown) => Value | undefined,
+): z.ZodMiniType<Value> {
+  return z.transform((input: unknown, context) => {
     const value = read(input);
-    if (value === undefined) context.addIssue({ code: 'custom', message: fix });
+    if (value === undefined) context.issues.push({ code: 'custom', message: fix, input });
     return value as Value;
   });
 }
@@ -48,7 +51,7 @@ function toPercent(input: unknown): number | undefined {
     : undefined;
 }
 
-export const wholeNumber = (min: number): z.ZodType<number> =>
+export const wholeNumber = (min: number): z.ZodMiniType<number> =>
   option(`use a whole number, ${min} or more`, (input) => toWholeNumber(input, min));
 
 export const fraction = option('use a number from 0 to 1, such as 0.2', (input) => {
@@ -93,7 +96,7 @@ export function toChoice<Choice extends string>(
   return choices.find((choice) => choice === wordOf(input));
 }
 
-export const callback = <Callback>(): z.ZodType<Callback> =>
+export const callback = <Callback>(): z.ZodMiniType<Callback> =>
   option('use a function', (input) => (typeof input === 'function' ? (input as Callback) : undefined));
 
 export const errorMatcher = option('use a list of error classes or a predicate', (input) => {

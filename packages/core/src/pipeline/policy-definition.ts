@@ -1,4 +1,4 @@
-import type { z } from 'zod';
+import type * as z from 'zod/mini';
 import type { Call } from './call.js';
 import type { Interceptor } from './interceptor.js';
 import type { OperationSpec, WrittenOptions } from './operation-spec.js';
@@ -14,11 +14,11 @@ export interface PolicyDefinition<Options extends object = object> {
   /** Missing if a method cannot ask for it. */
   readonly decorator?: {
     readonly name: string;
-    readonly schema: z.ZodType<Options>;
+    readonly schema: z.ZodMiniType<Options>;
     readonly isStackable?: boolean;
   };
   /** Its options in `policies` and `defaults`. Missing if it belongs to one method. */
-  readonly namedSchema?: z.ZodType<Options>;
+  readonly namedSchema?: z.ZodMiniType<Options>;
   /** The policy whose options it reads, if it has none of its own. */
   readonly optionsOf?: string;
   /** Its `name` is the first choice for what the operation goes by in events and metrics. */

@@ -1,22 +1,29 @@
 import { hostname } from 'node:os';
-import { setTimeout as sleep } from 'node:timers/promises';
+
 import { Inject, Injectable } from '@nestjs/common';
 import {
   type AuditReport,
-  DeadLetters,
+  failureContext,
   type ResilienceEvent,
   ResilienceService,
   type ResilienceSnapshot,
 } from '../../../nest/src/index.js';
 import { History } from './history.js';
-import { RecentFailures } from './recent-failures.js';
+import { QueueView } from './queue-view.js';
+import { RecentFailures, rootCauseOf } from './recent-failures.js';
 
 const MAX_DEPENDENCIES = 200;
-const SHOWN_DEAD_LETTERS = 20;
-const SLOW_PARTS_EVERY_MS = 3_000;
-const QUEUE_PATIENCE_MS = 200;
+const AUDIT_EVERY_MS = 3_000;
 const WORST_FIRST = ['open', 'half-open', 'closed'] as const;
 const CALL_EVENTS = new Set<ResilienceEvent['type']>(['success', 'failure', 'retry', 'fallback']);
+
+/** What the operator has asked to see. */
+export interface PageQuery {
+  readonly search: string;
+  readonly dependency: string;
+  /** Of the dead letters, from 0. */
+  readonly page: number;
+}
 
 /** Collects what the page shows. */
 @Injectable()
@@ -26,21 +33,23 @@ export class DashboardState {
   private readonly dependencies = new Map<string, string>();
   private readonly failures = new RecentFailures();
   private audit: AuditReport | undefined;
-  private deadLetters: object = { problem: 'Asking the queue…' };
+
   private refreshedAt = -Infinity;
 
   constructor(
     @Inject(ResilienceService) private readonly resilience: ResilienceService,
-    @Inject(DeadLetters) private readonly letters: DeadLetters,
+    @Inject(QueueView) private readonly queue: QueueView,
   ) {
     resilience.events$.subscribe((event) => {
-      this.failures.note(event);
+      if (event.type === 'failure') this.failures.note(event, this.dependencyOf(event));
+      if (event.type === 'error-answer') this.failures.note(event, this.blameFor(event.error));
       if (CALL_EVENTS.has(event.type)) this.historyOf(this.dependencyOf(event))?.note(event);
     });
   }
 
-  async view(requestId: string): Promise<object> {
-    if (performance.now() - this.refreshedAt > SLOW_PARTS_EVERY_MS) await this.refreshSlowParts();
+  async view({ search, dependency, page }: PageQuery): Promise<object> {
+    if (performance.now() - this.refreshedAt > AUDIT_EVERY_MS) this.refreshAudit();
+    const deadLetters = await this.queue.read(search, page);
     const snapshot = this.resilience.snapshot();
     const { checks, findings } = this.audit!;
     return {
@@ -48,18 +57,24 @@ export class DashboardState {
       store: snapshot.store,
       faults: snapshot.faults,
       dependencies: [...this.histories].map(([name, history]) => this.cardOf(name, history, snapshot)),
-      failures: this.failures.find(requestId),
-      deadLetters: snapshot.hasQueue ? this.deadLetters : undefined,
+      failures: this.failures.find(search, dependency),
+      deadLetters,
       audit: { checks, findings },
     };
   }
 
-  private dependencyOf({ policy, operation }: ResilienceEvent): string {
+  private blameFor(error: unknown): string | undefined {
+    const context = failureContext(error);
+    return context && this.dependencyOf(context);
+  }
+
+  private dependencyOf({ policy, operation }: Pick<ResilienceEvent, 'policy' | 'operation'>): string {
     if (!this.audit) this.refreshAudit();
     return this.dependencies.get(operation) ?? policy;
   }
 
   private refreshAudit(): void {
+    this.refreshedAt = performance.now();
     this.audit = this.resilience.audit();
     for (const { operation, policy, circuitBreaker } of this.audit.operations) {
       // Methods that share a breaker call one dependency. One that nobody has called yet still gets its card.
@@ -81,8 +96,12 @@ export class DashboardState {
     const pools = new Set([name, ...operations.map(({ bulkhead }) => bulkhead?.name)]);
     const own = circuits.filter((circuit) => circuit.name === name);
     const keyed = own.filter(({ key }) => key !== undefined);
+    const { cause, nextProbeAt } =
+      own.find(({ state }) => state === 'open') ?? own.find(({ state }) => state !== 'closed') ?? {};
     return {
       name,
+      cause: cause === undefined ? undefined : rootCauseOf(cause),
+      nextProbeAt,
       circuit: WORST_FIRST.find((state) => own.some((circuit) => circuit.state === state)),
       forced: own.some(({ forced }) => forced),
       keys:
@@ -92,34 +111,5 @@ export class DashboardState {
       pools: bulkheads.filter((pool) => pools.has(pool.name)),
       seconds: history.read(),
     };
-  }
-
-  private async refreshSlowParts(): Promise<void> {
-    this.refreshedAt = performance.now();
-    this.refreshAudit();
-    if (this.resilience.snapshot().hasQueue)
-      await Promise.race([this.refreshDeadLetters(), sleep(QUEUE_PATIENCE_MS, undefined, { ref: false })]);
-  }
-
-  /** Field by field, so that no input or result can reach the page. */
-  private async refreshDeadLetters(): Promise<void> {
-    try {
-      const [count, letters] = await Promise.all([
-        this.letters.count(),
-        this.letters.list({ limit: SHOWN_DEAD_LETTERS }),
-      ]);
-      const rows = letters.map(({ id, name, diedAt, requestId, error: { code, message, delivery } }) => ({
-        id,
-        name,
-        diedAt,
-        requestId,
-        code,
-        message,
-        delivery,
-      }));
-      this.deadLetters = { count, rows };
-    } catch {
-      this.deadLetters = { problem: 'The queue is not answering.' };
-    }
   }
 }

@@ -1,10 +1,14 @@
 import { createHash } from 'node:crypto';
+import type { IncomingHttpHeaders } from 'node:http';
 import {
   type CanActivate,
   Controller,
   type DynamicModule,
   Get,
+  Headers,
   Inject,
+  NotFoundException,
+  Post,
   Module,
   type ModuleMetadata,
   Query,
@@ -13,14 +17,19 @@ import {
   UseGuards,
   VERSION_NEUTRAL,
 } from '@nestjs/common';
+import { boolean, parseOptions, toWholeNumber } from '../../../core/src/internal.js';
 import { Priority, ProgrammingException, RateLimit } from '../../../nest/src/index.js';
+import { DashboardActions } from './dashboard-actions.js';
 import { DashboardState } from './dashboard-state.js';
 import { PAGE } from './page.generated.js';
+import { QueueView } from './queue-view.js';
 
 /** What `DashboardModule.register()` accepts. */
 export interface DashboardOptions {
   /** Decides who may look. It is required, since the page shows failures and settings. */
   readonly guard: Type<CanActivate> | CanActivate;
+  /** Adds buttons to replay or discard a dead letter, and to force or reset a circuit. Default `false`. */
+  readonly actions?: boolean;
   /** Default `'breakwater'`. */
   readonly path?: string;
   /** Modules that the guard's dependencies come from. */
@@ -51,11 +60,14 @@ function send(reply: Reply, type: string, body: string): void {
   reply.send(body);
 }
 
-/** One live, read-only page about this process. */
+const textOf = (value: unknown): string => (typeof value === 'string' ? value.trim() : '');
+
+/** One live page about this process. */
 @Module({})
 export class DashboardModule {
   static register(options: DashboardOptions): DynamicModule {
     const { guard, path = 'breakwater', imports } = options ?? {};
+    const hasActions = parseOptions(boolean, options?.actions ?? false, 'DashboardModule.register: actions');
     const guardLike = (typeof guard === 'function' ? guard.prototype : guard) as
       Partial<CanActivate> | undefined;
     if (typeof guardLike?.canActivate !== 'function') {
@@ -69,7 +81,10 @@ export class DashboardModule {
     @RateLimit(false)
     @Priority('critical')
     class DashboardController {
-      constructor(@Inject(DashboardState) private readonly state: DashboardState) {}
+      constructor(
+        @Inject(DashboardState) private readonly state: DashboardState,
+        @Inject(DashboardActions) private readonly actions: DashboardActions,
+      ) {}
 
       @Get()
       page(@Res() reply: Reply): void {
@@ -77,19 +92,31 @@ export class DashboardModule {
       }
 
       @Get('data')
-      async data(@Res() reply: Reply, @Query('request_id') requestId: unknown): Promise<void> {
-        send(
-          reply,
-          'application/json',
-          JSON.stringify(await this.state.view(typeof requestId === 'string' ? requestId.trim() : '')),
-        );
+      async data(@Res() reply: Reply, @Query() query: Record<string, unknown>): Promise<void> {
+        const view = await this.state.view({
+          search: textOf(query.search),
+          dependency: textOf(query.dependency),
+          page: toWholeNumber(query.page, 0, 1_000_000) ?? 0,
+        });
+        send(reply, 'application/json', JSON.stringify({ ...view, hasActions }));
+      }
+
+      @Post('act')
+      async act(
+        @Res() reply: Reply,
+        @Query() query: Record<string, unknown>,
+        @Headers() headers: IncomingHttpHeaders,
+      ): Promise<void> {
+        if (!hasActions) throw new NotFoundException();
+        await this.actions.run(textOf(query.action), typeof query.id === 'string' ? query.id : '', headers);
+        send(reply, 'application/json', '{}');
       }
     }
     return {
       module: DashboardModule,
       imports,
       controllers: [DashboardController],
-      providers: [DashboardState],
+      providers: [DashboardState, DashboardActions, QueueView],
     };
   }
 }

@@ -1,6 +1,6 @@
 import { describe, expect, it } from '@jest/globals';
 import { Controller, Get } from '@nestjs/common';
-import { CircuitBreaker } from 'nestjs-breakwater';
+import { CircuitBreaker, ResilienceService } from 'nestjs-breakwater';
 import { createFetch } from 'nestjs-breakwater/http';
 import { bullJobs } from 'nestjs-breakwater/jobs';
 import { Tool, ToolExecutor, ToolsModule } from 'nestjs-breakwater/tools';
@@ -19,7 +19,7 @@ class TokenGuard {
   }
 }
 
-async function start(adapter, { jobs, setUp } = {}) {
+async function start(adapter, { jobs, setUp, actions } = {}) {
   const dependency = await startServer();
   @Controller()
   class Routes {
@@ -35,7 +35,7 @@ async function start(adapter, { jobs, setUp } = {}) {
       throw new Error('No good');
     }
   }
-  const imports = [DashboardModule.register({ guard: TokenGuard }), ToolsModule.register()];
+  const imports = [DashboardModule.register({ guard: TokenGuard, actions }), ToolsModule.register()];
   return {
     dependency,
     ...(await startApp(adapter, { imports, controllers: [Routes], resilience: { jobs }, setUp })),
@@ -51,9 +51,9 @@ describe.each(ADAPTERS)('on %s', (adapter) => {
     const { get } = await start(adapter);
     const [{ prototype }] = DashboardModule.register({ guard: TokenGuard }).controllers;
     const handlers = Object.getOwnPropertyNames(prototype).filter((name) => name !== 'constructor');
-    const paths = handlers.map((name) =>
-      `/breakwater/${Reflect.getMetadata('path', prototype[name])}`.replace(/\/+$/, ''),
-    );
+    const paths = handlers
+      .filter((name) => name !== 'act')
+      .map((name) => `/breakwater/${Reflect.getMetadata('path', prototype[name])}`.replace(/\/+$/, ''));
     expect(paths).toEqual(['/breakwater', '/breakwater/data']);
     for (const path of paths) {
       const statuses = await Promise.all([
@@ -64,6 +64,24 @@ describe.each(ADAPTERS)('on %s', (adapter) => {
       ]);
       expect(statuses.map(({ status }) => status)).toEqual([403, 403, 200, 404]);
     }
+  });
+
+  it("acts only if asked to, with the guard's consent, and for its own page", async () => {
+    const [off, on] = [await start(adapter), await start(adapter, { actions: true })];
+    const mark = { 'x-breakwater-action': '1' };
+    const statusOf = async ({ get }, headers, query = 'token=yes&id=inventory') =>
+      (await get(`/breakwater/act?action=force&${query}`, { method: 'POST', headers })).status;
+    const refusals = [
+      statusOf(off, mark),
+      statusOf(on, mark, 'token=yes&id=nobody'),
+      statusOf(on, mark, 'id=inventory'),
+      statusOf(on, {}),
+      statusOf(on, { ...mark, 'sec-fetch-site': 'same-site' }),
+      statusOf(on, { ...mark, origin: 'https://other.example' }),
+    ];
+    const state = () => on.app.get(ResilienceService).breaker('inventory').state;
+    expect([await Promise.all(refusals), state()]).toEqual([[404, 404, 403, 403, 403, 403], 'closed']);
+    expect([await statusOf(on, { ...mark, origin: on.url }), state()]).toEqual([201, 'open']);
   });
 });
 

@@ -20,3 +20,14 @@ tests:
           eval_time: 19m,
           exp_samples: [{ labels: '{}', value: 7 }],
         }
+
+  - name: an old dead letter is no news after a failed scrape
+    interval: 1m
+    input_series:
+      - {
+          series: 'breakwater_dead_letters_total{job="shop",instance="a",policy="pay"}',
+          values: '1x19 stale 1x30',
+        }
+      - { series: 'up{job="shop",instance="a"}', values: '1x19 0 1x30' }
+    promql_expr_test:
+      - { expr: 'count(ALERTS) or vector(0)', eval_time: 35m, exp_samples: [{ labels: '{}', value: 0 }] }

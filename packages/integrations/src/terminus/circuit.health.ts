@@ -1,18 +1,26 @@
 import { Inject, Injectable } from '@nestjs/common';
-import { type CircuitState, ResilienceService } from '../../../nest/src/index.js';
+import { ModulesContainer } from '@nestjs/core';
+import type { HealthIndicatorStatus } from '@nestjs/terminus';
+import type { CircuitState } from '../../../core/src/index.js';
+import { callMethod, read } from '../../../core/src/internal.js';
+import { ResilienceService } from '../../../nest/src/index.js';
+import { classOf, registrationsIn } from '../../../nest/src/internal.js';
 
 /** What Terminus expects of an indicator. */
 export type CircuitHealth<Name extends string> = Record<
   Name,
-  { readonly status: 'up' | 'down'; readonly circuit: CircuitState; readonly openKeys?: number }
+  { readonly status: HealthIndicatorStatus; readonly circuit: CircuitState; readonly openKeys?: number }
 >;
 
 /** Shows a named circuit in a Terminus health check. Add it to your health module's providers. */
 @Injectable()
 export class CircuitHealthIndicator {
-  constructor(@Inject(ResilienceService) private readonly resilience: ResilienceService) {}
+  constructor(
+    @Inject(ResilienceService) private readonly resilience: ResilienceService,
+    @Inject(ModulesContainer) private readonly modules: ModulesContainer,
+  ) {}
 
-  /** An open circuit is `'up'` unless `failWhenOpen` is set: restarting this process would not mend its dependency. */
+  /** An open circuit is `'degraded'`, or `'up'` before Terminus 12, unless `failWhenOpen` is set: restarting this process would not mend its dependency. */
   check<const Name extends string>(
     name: Name,
     { failWhenOpen = false }: { readonly failWhenOpen?: boolean } = {},
@@ -21,9 +29,17 @@ export class CircuitHealthIndicator {
     const keyed = this.resilience
       .snapshot()
       .circuits.filter((each) => each.name === name && each.key !== undefined);
-    const status = failWhenOpen && circuit === 'open' ? 'down' : 'up';
+    const status = circuit === 'open' ? this.statusWhenOpen(failWhenOpen) : 'up';
     const openKeys =
       keyed.length > 0 ? { openKeys: keyed.filter(({ state }) => state === 'open').length } : {};
     return { [name]: { status, circuit, ...openKeys } } as CircuitHealth<Name>;
+  }
+
+  private statusWhenOpen(failWhenOpen: boolean): string {
+    if (failWhenOpen) return 'down';
+    const service = registrationsIn(this.modules).find(
+      (each) => classOf(each)?.name === 'HealthIndicatorService',
+    )?.instance;
+    return read(callMethod(service, 'check', 'circuit'), 'degraded') ? 'degraded' : 'up';
   }
 }

@@ -1,9 +1,12 @@
+import { readFileSync } from 'node:fs';
 import { expect, it } from '@jest/globals';
 import { Controller, Get, Query } from '@nestjs/common';
 import { HealthCheckService, TerminusModule } from '@nestjs/terminus';
+import { CircuitHealthIndicator } from 'nestjs-breakwater/terminus';
 import { forceCircuit } from 'nestjs-breakwater/testing';
-import { CircuitHealthIndicator } from './index.js';
 import { startApp } from '../../../../libs/test-kit/src/nest-app.js';
+
+const { version } = JSON.parse(readFileSync('node_modules/@nestjs/terminus/package.json', 'utf8'));
 
 @Controller()
 class Health {
@@ -26,6 +29,9 @@ it('shows an open circuit, and fails the check only when asked to', async () => 
   const check = async (path) => get(path).then(({ status, body }) => [status, body.details.payments]);
   expect(await check('/?strict=1')).toEqual([200, { status: 'up', circuit: 'closed' }]);
   forceCircuit(app, 'payments', 'open');
-  expect(await check('/')).toEqual([200, { status: 'up', circuit: 'open' }]);
+  expect(await check('/')).toEqual([
+    200,
+    { status: Number.parseInt(version) >= 12 ? 'degraded' : 'up', circuit: 'open' },
+  ]);
   expect(await check('/?strict=1')).toEqual([503, { status: 'down', circuit: 'open' }]);
 });

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod/mini';
 import { ConfigurationError } from '../../../core/src/index.js';
 import {
   boolean,
@@ -23,7 +23,7 @@ const resilientSchema = settingsWith({ name }, { idempotent: boolean });
 /** Reads and checks a method's decorators, for one provider. */
 export function specOf(method: GuardedMethod, subject: object, runtime: Runtime): OperationSpec {
   const operation = `${classNameOf(subject)}.${String(method.key)}`;
-  const parse = <Parsed>(decorator: string, schema: z.ZodType<Parsed>, isStackable = false): Parsed[] => {
+  const parse = <Parsed>(decorator: string, schema: z.ZodMiniType<Parsed>, isStackable = false): Parsed[] => {
     const used = method.declarations.filter((declaration) => declaration.decorator === decorator);
     const place = `@${decorator} on ${operation}`;
     if (used.length > 1 && !isStackable)

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod/mini';
 import type { FailureKind } from '../../../core/src/index.js';
 import { callback, option, toChoice } from '../../../core/src/internal.js';
 import { catalogueList, type ErrorCatalogue } from './define-errors.js';

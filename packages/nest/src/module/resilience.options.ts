@@ -1,5 +1,5 @@
 import type { FactoryProvider, ModuleMetadata, ValidationPipeOptions } from '@nestjs/common';
-import { z } from 'zod';
+import * as z from 'zod/mini';
 import type { Classifier, PolicyOptions, Store } from '../../../core/src/index.js';
 import {
   boolean,

@@ -1,4 +1,4 @@
-import type { z } from 'zod';
+import type * as z from 'zod/mini';
 import type { Duration } from '../../../core/src/index.js';
 import {
   type Numeric,

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod/mini';
 import { ConfigurationError } from '../../../core/src/index.js';
 import { boolean, name, parseOptions, settingsWith } from '../../../core/src/internal.js';
 import { findTool, lookUp, type ToolTask } from '../tool/tool-catalogue.js';

@@ -145,7 +145,11 @@ export class PlanScheduler {
       if (undoing === WAITING) return WAITING;
       const outcome: StepResult = undoing.ok
         ? { status: 'compensated' }
-        : { status: 'compensation-failed', error: undoing.error };
+        : {
+            status: 'compensation-failed',
+            error: ending.ok ? undoing.error : ending.error,
+            compensationError: undoing.error,
+          };
       this.outcomes.set(step, { ...this.outcomes.get(step), ...outcome });
       if (!recalled) this.onStep(step, outcome.status, undoing);
     }

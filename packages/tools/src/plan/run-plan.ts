@@ -124,22 +124,28 @@ function looseEndsOf(
   result: PlanResult,
 ): { readonly label: string; readonly error: unknown }[] {
   return steps.flatMap(({ name, optional }) => {
-    const { status, error } = result.steps[name]!;
+    const { status, error, compensationError = error } = result.steps[name]!;
     if (!isLooseEnd(status, optional)) return [];
     const label =
       status === 'unknown'
         ? `Step ${name}, which leaves its plan unresolved,`
         : `The compensation of step ${name}`;
-    return [{ label, error }];
+    return [{ label, error: compensationError }];
   });
 }
 
 /** A stored result is polled by clients, so its errors say only what an answer would. */
 function withPublicErrors({ status, steps }: PlanResult, reporter: FailureReporter): PlanResult {
+  const publicError = (error: unknown): object => {
+    const { code, message } = reporter.answerTo(error);
+    return { code, message };
+  };
   const shown = Object.entries(steps).map(([name, step]) => {
-    if (!('error' in step)) return [name, step] as const;
-    const { code, message } = reporter.answerTo(step.error);
-    return [name, { ...step, error: { code, message } }] as const;
+    const errors = (['error', 'compensationError'] as const).filter((field) => field in step);
+    return [
+      name,
+      { ...step, ...Object.fromEntries(errors.map((field) => [field, publicError(step[field])])) },
+    ] as const;
   });
   return { status, steps: Object.fromEntries(shown) };
 }

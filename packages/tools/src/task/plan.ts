@@ -46,7 +46,9 @@ export interface StepResult<Result = unknown> {
   /** `'unknown'` means that it failed, and its effect may yet land. */
   readonly status: 'succeeded' | 'failed' | 'unknown' | 'skipped' | 'compensated' | 'compensation-failed';
   readonly result?: Result;
+  /** Its own failure or, if it had none, that of its compensation. */
   readonly error?: unknown;
+  readonly compensationError?: unknown;
 }
 
 /** What became of a plan. */

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import type * as z from 'zod/mini';
 import { ConfigurationError, type Duration, type PolicyOptions } from '../../../core/src/index.js';
 import {
   boolean,
@@ -9,6 +9,7 @@ import {
   parseOptions,
   policyShape,
   positiveDuration,
+  preprocess,
   settingsObject,
   settingsWith,
   wholeNumber,
@@ -50,7 +51,7 @@ const toolSchema = settingsObject({
   input: inputOption,
   queue: settingsObject({ maxTries: wholeNumber(1) }),
   idempotent: boolean,
-  timeout: z.preprocess(
+  timeout: preprocess(
     (input) => (typeof input === 'object' ? input : { attempt: input }),
     settingsObject({
       attempt: positiveDuration,

@@ -1,4 +1,4 @@
-import type { z } from 'zod';
+import type * as z from 'zod/mini';
 import { settingsObject } from '../../options/parse-options.js';
 import { callback, name, type Numeric, positiveDuration, wholeNumber } from '../../options/values.js';
 import type { KeyFunction } from '../../pipeline/key-of.js';

@@ -1,5 +1,5 @@
-import type { z } from 'zod';
-import { settingsObject } from '../../options/parse-options.js';
+import type * as z from 'zod/mini';
+import { refined, settingsObject } from '../../options/parse-options.js';
 import {
   boolean,
   duration,
@@ -29,19 +29,20 @@ export interface FaultOptions {
   readonly for?: Duration;
 }
 
-export const faultSchema = settingsObject({
-  error: option('use true, an error, or a function that returns one', (input) =>
-    input === true || typeof input === 'function' || (typeof input === 'object' && input !== null)
-      ? (input as FaultOptions['error'])
-      : undefined,
-  ),
-  latency: duration,
-  hang: boolean,
-  exhaustPool: boolean,
-  rate: fraction,
-  seed: wholeNumber(0),
-  for: positiveDuration,
-}).refine(
+export const faultSchema = refined(
+  settingsObject({
+    error: option('use true, an error, or a function that returns one', (input) =>
+      input === true || typeof input === 'function' || (typeof input === 'object' && input !== null)
+        ? (input as FaultOptions['error'])
+        : undefined,
+    ),
+    latency: duration,
+    hang: boolean,
+    exhaustPool: boolean,
+    rate: fraction,
+    seed: wholeNumber(0),
+    for: positiveDuration,
+  }),
   ({ error, latency, hang, exhaustPool }) => error ?? latency ?? (hang || exhaustPool),
   'give error, latency, hang or exhaustPool',
 );

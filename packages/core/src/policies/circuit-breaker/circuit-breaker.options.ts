@@ -1,4 +1,4 @@
-import type { z } from 'zod';
+import type * as z from 'zod/mini';
 import { ConfigurationError } from '../../errors/exceptions/configuration-error.js';
 import { isObject } from '../../errors/verdict/thrown-value.js';
 import { settingsObject } from '../../options/parse-options.js';

@@ -1,11 +1,11 @@
-import * as z from 'zod';
-import { settingsWith } from '../../options/parse-options.js';
+import type * as z from 'zod/mini';
+import { preprocess, settingsWith } from '../../options/parse-options.js';
 import { callback } from '../../options/values.js';
 
 /** Says whether a returned value is a failure. An `Error` is thrown in its place. */
 export type FailureTest<Value = never> = (value: Value) => boolean | Error | undefined;
 
-export const failWhenSchema = z.preprocess(
+export const failWhenSchema = preprocess(
   (input) => ({ test: input }),
   settingsWith({ test: callback<(value: unknown) => unknown>() }, {}),
 );

@@ -1,7 +1,7 @@
-import { z } from 'zod';
+import * as z from 'zod/mini';
 import type { ErrorMatcher } from '../../errors/classify/error-matcher.js';
 import { ConfigurationError } from '../../errors/exceptions/configuration-error.js';
-import { settingsObject, settingsWith } from '../../options/parse-options.js';
+import { preprocess, refined, settingsObject, settingsWith } from '../../options/parse-options.js';
 import {
   boolean,
   callback,
@@ -92,16 +92,17 @@ export function fallbackMethodsOf({ options }: OperationSpec): string[] {
   return ((options.fallback ?? []) as ParsedFallback[]).flatMap(({ method }) => method ?? []);
 }
 
-export const fallbackSchema = z.preprocess(
+export const fallbackSchema = preprocess(
   toFallbackLongForm,
-  settingsObject({
-    method: name,
-    handler: callback<FallbackHandler>(),
-    value: z.unknown(),
-    stale: staleSchema,
-    defer: boolean,
-    when: errorMatcher,
-  }).refine(
+  refined(
+    settingsObject({
+      method: name,
+      handler: callback<FallbackHandler>(),
+      value: z.unknown(),
+      stale: staleSchema,
+      defer: boolean,
+      when: errorMatcher,
+    }),
     (options) =>
       SOURCES.filter((source) => (source === 'value' ? source in options || options.defer : options[source]))
         .length === 1,

@@ -1,4 +1,4 @@
-import type * as z from 'zod';
+import type * as z from 'zod/mini';
 import { settingsObject } from '../../options/parse-options.js';
 import { boolean, name, type Numeric, option, toWholeNumber, within } from '../../options/values.js';
 import { type Duration, toMilliseconds } from '../../time/duration.js';

@@ -1,9 +1,9 @@
 import type { FleetLink } from '../../fleet/fleet-link.js';
 import type { LimitDecision } from '../../fleet/store.js';
 import { type Demand, NOTHING_TO_GIVE_BACK } from './allowance.js';
-import { Line } from './line.js';
 import { LocalLimit } from './local-limit.js';
 import type { RateSettings } from './rate-limit.options.js';
+import { WaitQueue } from './wait-queue.js';
 
 /** One rate limit at one moment. */
 export interface LimitSnapshot extends RateSettings {
@@ -15,7 +15,7 @@ export interface LimitSnapshot extends RateSettings {
 /** One rate limit: the fleet's while the store answers, and this process's own when it does not. */
 export class Limit {
   private readonly local = new LocalLimit();
-  private readonly lines = new Map<string, Line>();
+  private readonly queues = new Map<string, WaitQueue>();
 
   constructor(
     readonly name: string,
@@ -32,18 +32,18 @@ export class Limit {
   }
 
   costWaitingFor(key: string): number {
-    return this.lines.get(key)?.cost ?? 0;
+    return this.queues.get(key)?.cost ?? 0;
   }
 
   /** Join it at once: it is forgotten when its last call leaves. */
-  lineFor(key: string): Line {
-    if (!this.lines.has(key)) this.lines.set(key, new Line(() => this.lines.delete(key)));
-    return this.lines.get(key)!;
+  queueFor(key: string): WaitQueue {
+    if (!this.queues.has(key)) this.queues.set(key, new WaitQueue(() => this.queues.delete(key)));
+    return this.queues.get(key)!;
   }
 
   configure(settings: RateSettings): void {
     this.settings = settings;
-    for (const line of this.lines.values()) line.first?.onTurn?.();
+    for (const queue of this.queues.values()) queue.first?.onTurn?.();
   }
 
   snapshot(): LimitSnapshot {

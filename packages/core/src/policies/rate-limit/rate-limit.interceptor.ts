@@ -8,8 +8,8 @@ import { now, startTimer } from '../../time/clock.js';
 import type { Demand } from './allowance.js';
 import { demandOf } from './demand.js';
 import type { Limit } from './limit.js';
-import type { Place } from './line.js';
 import type { ParsedRateLimit } from './rate-limit.options.js';
+import type { Place } from './wait-queue.js';
 
 /** Timers are a little late, which should not cost a call the turn that it has waited for. */
 const LATENESS_MS = 50;
@@ -30,7 +30,7 @@ export class RateLimitInterceptor implements Interceptor {
     const maxWaitMs = attempt.isSpare ? 0 : Math.min(options.maxWait ?? 0, attempt.deadline - now());
     let decision = await limit.take(key, demand, limit.costWaitingFor(key));
     if (!decision.granted && decision.waitMs <= maxWaitMs)
-      decision = await this.queue(attempt, key, demand, maxWaitMs);
+      decision = await this.wait(attempt, key, demand, maxWaitMs);
     if (!decision.granted) return this.refuse(attempt, decision.waitMs);
 
     try {
@@ -40,32 +40,32 @@ export class RateLimitInterceptor implements Interceptor {
     }
   }
 
-  private async queue(
+  private async wait(
     attempt: Attempt,
     key: string,
     demand: Demand,
     maxWaitMs: number,
   ): Promise<LimitDecision> {
     const giveUpAt = now() + maxWaitMs + LATENESS_MS;
-    const line = this.limit.lineFor(key);
-    const ahead = line.cost;
-    const place = line.join(demand.cost);
+    const queue = this.limit.queueFor(key);
+    const ahead = queue.cost;
+    const place = queue.join(demand.cost);
     try {
       // Asked again, since others may have joined in the meantime.
       let decision = await this.limit.take(key, demand, ahead);
       if (decision.waitMs > maxWaitMs) return decision;
       let isAskingAsFirst = ahead === 0;
       while (!decision.granted && now() + decision.waitMs <= giveUpAt) {
-        const isFirst = line.first === place;
+        const isFirst = queue.first === place;
         const waitMs = isFirst ? decision.waitMs : giveUpAt - now();
         const isClosing = isFirst === isAskingAsFirst && (await waitForTurn(attempt, place, waitMs));
-        if (isClosing || line.first !== place) break;
+        if (isClosing || queue.first !== place) break;
         isAskingAsFirst = true;
         decision = await this.limit.take(key, demand, 0);
       }
       return decision;
     } finally {
-      line.leave(place);
+      queue.leave(place);
     }
   }
 

@@ -1,4 +1,4 @@
-import type { z } from 'zod';
+import type * as z from 'zod/mini';
 import { ConfigurationError } from '../../errors/exceptions/configuration-error.js';
 import type { Rate } from '../../fleet/store.js';
 import { settingsObject } from '../../options/parse-options.js';

@@ -1,6 +1,6 @@
-import { z } from 'zod';
+import type * as z from 'zod/mini';
 import { type ErrorMatcher, type Match, toMatch } from '../../errors/classify/error-matcher.js';
-import { settingsObject } from '../../options/parse-options.js';
+import { preprocess, settingsObject } from '../../options/parse-options.js';
 import {
   boolean,
   callback,
@@ -69,7 +69,7 @@ const shape = {
   jitter: fraction,
   retryOn: errorMatcher,
   ignore: errorMatcher,
-  budget: z.preprocess(
+  budget: preprocess(
     (input) => (toBoolean(input) === false ? { reserve: NO_LIMIT } : input),
     settingsObject({ ratio: fraction, reserve: wholeNumber(0) }),
   ),

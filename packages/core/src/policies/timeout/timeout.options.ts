@@ -1,5 +1,5 @@
-import { z } from 'zod';
-import { settingsObject } from '../../options/parse-options.js';
+import type * as z from 'zod/mini';
+import { preprocess, settingsObject } from '../../options/parse-options.js';
 import { limit, name, toBoolean } from '../../options/values.js';
 import type { Duration } from '../../time/duration.js';
 
@@ -26,8 +26,8 @@ function toLongForm(input: unknown): unknown {
 
 const shape = { attempt: limit, total: limit, idle: limit, stream: limit };
 
-export const timeoutSchema = z.preprocess(toLongForm, settingsObject(shape));
-export const namedTimeoutSchema = z.preprocess(toLongForm, settingsObject({ name, ...shape }));
+export const timeoutSchema = preprocess(toLongForm, settingsObject(shape));
+export const namedTimeoutSchema = preprocess(toLongForm, settingsObject({ name, ...shape }));
 
 export type ParsedTimeout = z.output<typeof namedTimeoutSchema>;
 

@@ -1,266 +1,130 @@
-// All text goes in as text nodes; nothing here parses markup.
+import { card, toneOf } from './cards.js';
+import { byId, clock, element } from './elements.js';
+import { summaryOf } from './summary.js';
+import { auditItems, deadLettersTable, failuresTable } from './tables.js';
+
 const POLL_MS = 1_000;
-const RECENT_SECONDS = 5;
-const SVG = 'http://www.w3.org/2000/svg';
+const HIDDEN_POLL_MS = 3_000;
+const PATIENCE_MS = 5_000;
 
-const byId = (id) => document.getElementById(id);
-const sum = (seconds, field) => seconds.reduce((total, second) => total + second[field], 0);
-const count = (value) => value.toLocaleString('en', { maximumFractionDigits: value < 10 ? 1 : 0 });
-const duration = (ms) => (ms >= 1_000 ? `${count(ms / 1_000)} s` : `${count(ms)} ms`);
-const clock = (at) => new Date(at).toLocaleTimeString('en-GB');
+let letterPage = 0;
+let dataAt;
 
-function element(tag, className, ...children) {
-  const node = document.createElement(tag);
-  node.className = className;
-  node.append(...children.filter((child) => child !== undefined && child !== false));
-  return node;
-}
-
-/** `floor` keeps noise from filling the chart. A short gap in the values is bridged, and a long one shows as zero. */
-function sparkline(className, values, floor) {
-  const top = Math.max(floor, ...values);
-  const bridged = (index) =>
-    values.slice(Math.max(0, index - 2), index + 1).findLast((value) => value !== null) ?? 0;
-  const points = values.map((_, index) => `${index},${30 - (bridged(index) / top) * 30}`).join(' ');
-  const svg = document.createElementNS(SVG, 'svg');
-  const attributes = {
-    class: className,
-    viewBox: `0 0 ${values.length - 1} 30`,
-    preserveAspectRatio: 'none',
-    'aria-hidden': 'true',
-  };
-  for (const [name, value] of Object.entries(attributes)) svg.setAttribute(name, value);
-  for (const [tag, outline] of [
-    ['polygon', `0,30 ${points} ${values.length - 1},30`],
-    ['polyline', points],
-  ]) {
-    svg.appendChild(document.createElementNS(SVG, tag)).setAttribute('points', outline);
-  }
-  return svg;
-}
-
-function errorShare(seconds) {
-  const calls = sum(seconds, 'calls');
-  return calls === 0 ? null : sum(seconds, 'errors') / calls;
-}
-
-function toneOf({ circuit, seconds }) {
-  const share = errorShare(seconds.slice(-RECENT_SECONDS));
-  if (circuit === 'open' || share >= 0.5) return 'bad';
-  return circuit === 'half-open' || share >= 0.05 ? 'warn' : 'good';
-}
-
-function circuitBadge({ circuit, forced, keys }) {
-  const tone = { open: 'bad', 'half-open': 'warn', closed: 'good' }[circuit] ?? 'idle';
-  const text = forced
-    ? 'forced open'
-    : keys?.open
-      ? `${keys.open} of ${keys.all} circuits open`
-      : circuit
-        ? circuit === 'half-open'
-          ? circuit
-          : `circuit ${circuit}`
-        : 'no breaker';
-  return element('span', `badge ${tone}`, text);
-}
-
-function poolBar({ name, running, queued, maxConcurrent }) {
-  const fill = element(
-    'div',
-    running >= maxConcurrent ? 'bad' : running >= maxConcurrent * 0.8 ? 'warn' : 'good',
-  );
-  fill.style.width = `${(running / maxConcurrent) * 100}%`;
-  const use = `${running} of ${maxConcurrent}${queued > 0 ? `, ${queued} waiting` : ''}`;
-  return element(
-    'div',
-    'pool muted',
-    element('span', '', `Pool ${name}`),
-    element('span', '', use),
-    element('div', 'bar', fill),
-  );
-}
-
-function card(dependency) {
-  const { name, seconds, pools } = dependency;
-  const recent = seconds.slice(-RECENT_SECONDS);
-  const share = errorShare(recent);
-  const latency = recent.findLast(({ p95Ms }) => p95Ms !== null)?.p95Ms;
-  const figure = (label, ...value) =>
-    element('div', '', element('dt', '', label), element('dd', '', ...value));
-  return element(
-    'article',
-    `card ${toneOf(dependency)}`,
-    element('div', 'heading', element('h3', '', name), circuitBadge(dependency)),
-    element(
-      'dl',
-      'charts',
-      figure(
-        'Calls / s',
-        count(sum(recent, 'calls') / RECENT_SECONDS),
-        sparkline(
-          'rate',
-          seconds.map(({ calls }) => calls),
-          5,
-        ),
-      ),
-      figure(
-        'Errors',
-        share === null ? '–' : `${Math.round(share * 100)}%`,
-        sparkline(
-          'errors',
-          seconds.map((second) => errorShare([second]) ?? 0),
-          1,
-        ),
-      ),
-      figure(
-        'Latency p95',
-        latency === undefined ? '–' : duration(latency),
-        sparkline(
-          'latency',
-          seconds.map(({ p95Ms }) => p95Ms),
-          50,
-        ),
-      ),
-    ),
-    element(
-      'dl',
-      '',
-      ...[
-        ['Retries', 'retries'],
-        ['Refused', 'refused'],
-        ['Fallbacks', 'fallbacks'],
-      ].map(([label, field]) => figure(label, count(sum(seconds, field)))),
-    ),
-    ...pools.map(poolBar),
-  );
-}
-
-function table(headings, rows, whenEmpty) {
-  if (rows.length === 0) return element('p', 'muted', whenEmpty);
-  const row = (tag, cells) => element('tr', '', ...cells.map((cell) => element(tag, '', cell)));
-  return element(
-    'table',
-    '',
-    element('thead', '', row('th', headings)),
-    element('tbody', '', ...rows.map((cells) => row('td', cells))),
-  );
-}
-
-const idCell = (id) => element('code', '', id ?? '–');
-
-function failuresTable(failures, isSearch) {
-  const rows = failures.map(({ at, requestId, operation, outcome, message }) => [
-    clock(at),
-    idCell(requestId),
-    operation,
-    outcome,
-    message,
-  ]);
-  return table(
-    ['Time', 'Request id', 'Where', 'Outcome', 'Error'],
-    rows,
-    isSearch
-      ? 'This process remembers no failure with that id.'
-      : 'None. A search also finds 4xx answers and refused calls.',
-  );
-}
-
-function deadLettersTable({ rows = [], count: total, problem } = { problem: 'This app has no queue.' }) {
-  const cells = rows.map(({ diedAt, id, name, requestId, delivery, code, message }) => [
-    new Date(diedAt).toLocaleString('en-GB'),
-    idCell(id),
-    idCell(requestId),
-    name,
-    element(
-      'span',
-      `badge ${delivery === 'unknown' ? 'warn' : 'idle'}`,
-      delivery === 'unknown' ? 'may have happened' : 'not done',
-    ),
-    `${code}: ${message}`,
-  ]);
-  const more = total > rows.length && element('p', 'muted', `The newest ${rows.length} of ${total}.`);
-  return element(
-    'div',
-    '',
-    table(['Died', 'Id', 'Request id', 'Job', 'Work', 'Error'], cells, problem ?? 'None.'),
-    more,
-  );
-}
-
-function auditItems({ checks, findings }) {
-  return checks.map(({ rule, title, status, note }) =>
-    element(
-      'li',
-      '',
-      element(
-        'span',
-        `badge ${{ passed: 'good', failed: 'bad' }[status] ?? 'idle'}`,
-        status.replace('-', ' '),
-      ),
-      element('span', '', title),
-      note && element('p', 'muted', note),
-      ...findings
-        .filter((finding) => finding.rule === rule)
-        .map(({ operation, message }) => element('p', 'muted', element('b', '', `${operation}: `), message)),
-    ),
-  );
-}
-
-function summaryOf({ dependencies, store, faults }) {
-  const troubled = dependencies.filter((dependency) => toneOf(dependency) !== 'good');
-  const notes = [
-    ...troubled.map(({ name, circuit }) =>
-      circuit === 'open' || circuit === 'half-open' ? `${name}: circuit ${circuit}` : `${name} is failing`,
-    ),
-    ...(store === 'down' ? ['Redis is away, so limits are local'] : []),
-    ...faults.map((name) => `a fault is injected into ${name}`),
-  ];
-  if (notes.length === 0)
-    return ['good', dependencies.length > 0 ? 'No dependency is failing' : 'No guarded methods'];
-  return [troubled.some((dependency) => toneOf(dependency) === 'bad') ? 'bad' : 'warn', notes.join(' · ')];
+/** The page's own query goes along, for a guard that reads a token from it. */
+function ask(path, query, init) {
+  const url = new URL(location.href);
+  for (const [name, value] of new URLSearchParams(query)) url.searchParams.set(name, value);
+  const target = `${url.pathname.replace(/\/$/, '')}/${path}${url.search}`;
+  return fetch(target, { ...init, signal: AbortSignal.timeout(PATIENCE_MS) });
 }
 
 function say([tone, text]) {
-  Object.assign(byId('summary'), { className: tone, textContent: text });
+  const summary = byId('summary');
+  summary.className = tone;
+  // A screen reader speaks at every write.
+  if (summary.textContent !== text) summary.textContent = text;
   document.title = tone === 'good' ? 'Breakwater' : `⚠ ${text}`;
 }
 
-/** Leaves a part alone while text in it is selected, so that an id can be copied. */
+/** Leaves a part alone while text in it is selected, so that an id can be copied. Says whether it did. */
 function show(id, ...nodes) {
-  const selection = getSelection();
-  if (selection.isCollapsed || !byId(id).contains(selection.anchorNode)) byId(id).replaceChildren(...nodes);
+  const [part, selection] = [byId(id), getSelection()];
+  if (!selection.isCollapsed && part.contains(selection.anchorNode)) return true;
+  if (
+    part.children.length === nodes.length &&
+    nodes.every((node, index) => node.isEqualNode(part.children[index]))
+  )
+    return false;
+
+  const focused = part.contains(document.activeElement) ? document.activeElement.dataset.action : undefined;
+  part.replaceChildren(...nodes);
+  if (focused)
+    [...part.querySelectorAll('button')]
+      .find(({ dataset }) => dataset.action === focused)
+      ?.focus({ preventScroll: true });
+  return false;
+}
+
+function showFilter(names) {
+  const filter = byId('dependency');
+  const known = new Set([...filter.options].map(({ value }) => value));
+  filter.append(
+    ...names
+      .filter((name) => !known.has(name))
+      .map((name) => Object.assign(element('option', '', name), { value: name })),
+  );
+}
+
+function showPager({ offset = 0, rows = [], count = 0 } = {}, isSearch) {
+  const last = offset + rows.length;
+  byId('pager').hidden = isSearch || (offset === 0 && last >= count);
+  byId('page').textContent = `${Math.min(offset + 1, last)} to ${last} of ${count}`;
+  byId('newer').disabled = offset === 0;
+  byId('older').disabled = last >= count;
+}
+
+function render(state, isSearch) {
+  const { dependencies, hasActions } = state;
+  const rank = (dependency) => ['bad', 'warn', 'good'].indexOf(toneOf(dependency));
+  const worstFirst = dependencies.toSorted((a, b) => rank(a) - rank(b) || a.name.localeCompare(b.name));
+  const pauses = [
+    show('dependencies', ...worstFirst.map((dependency) => card(dependency, hasActions))),
+    show('failures', failuresTable(state.failures, isSearch)),
+    show('dead-letters', deadLettersTable(state.deadLetters, hasActions)),
+    show('audit', ...auditItems(state.audit)),
+  ];
+  byId('paused').hidden = !pauses.includes(true);
+  showFilter(dependencies.map(({ name }) => name));
+  showPager(state.deadLetters, isSearch);
+  byId('process').textContent = `Charts show the last minute of ${state.process} · ${clock(dataAt)}`;
+  say(summaryOf(state));
+}
+
+function currentQuery() {
+  // An id is often pasted from JSON or a log line, with its quotes.
+  const search = byId('search').value.replaceAll(/^[\s"'`“”‘’]+|[\s"'`“”‘’,]+$/g, '');
+  return { search, dependency: byId('dependency').value, page: letterPage };
 }
 
 async function refresh() {
-  const requestId = byId('search').value.trim();
-  // The page's own query goes along, for a guard that reads a token from it.
-  const url = new URL(location.href);
-  url.pathname = `${url.pathname.replace(/\/$/, '')}/data`;
-  url.searchParams.set('request_id', requestId);
-  try {
-    const response = await fetch(url.pathname + url.search, { signal: AbortSignal.timeout(5_000) });
-    if (!response.ok) throw new Error(`it answered ${response.status}`);
-    const state = await response.json();
-    const rank = (dependency) => ['bad', 'warn', 'good'].indexOf(toneOf(dependency));
-    show(
-      'dependencies',
-      ...state.dependencies.toSorted((a, b) => rank(a) - rank(b) || a.name.localeCompare(b.name)).map(card),
-    );
-    if (requestId === byId('search').value.trim())
-      show('failures', failuresTable(state.failures, requestId !== ''));
-    show('dead-letters', deadLettersTable(state.deadLetters));
-    show('audit', ...auditItems(state.audit));
-    byId('process').textContent = `The last minute of ${state.process} · ${clock(Date.now())}`;
-    say(summaryOf(state));
-    document.body.classList.remove('offline');
-  } catch (error) {
-    say(['bad', `No news from the app: ${error.message}`]);
-    document.body.classList.add('offline');
+  const query = currentQuery();
+  const response = await ask('data', query).catch(() => undefined);
+  const state = response?.ok ? await response.json().catch(() => undefined) : undefined;
+  if (JSON.stringify(query) !== JSON.stringify(currentQuery())) return;
+
+  document.body.classList.toggle('offline', !state);
+  if (state) {
+    dataAt = Date.now();
+    render(state, query.search !== '');
+    return;
   }
+  const age = dataAt ? `Data from ${clock(dataAt)}` : 'No data yet';
+  const isRefused = response?.status === 401 || response?.status === 403;
+  say(['bad', isRefused ? `${age}. Access is refused: sign in again` : `${age}, retrying`]);
+}
+
+async function act({ question, action }) {
+  if (!confirm(question)) return;
+  const response = await ask('act', action, {
+    method: 'POST',
+    headers: { 'x-breakwater-action': '1' },
+  }).catch(() => undefined);
+  if (!response) alert('The app did not answer. Look whether it was done before you try again.');
+  else if (!response.ok) alert(`That failed: the app answered ${response.status}.`);
+  await refresh();
+}
+
+function turnPage(by) {
+  letterPage = Math.max(0, letterPage + by);
+  return refresh();
 }
 
 byId('search').addEventListener('input', refresh);
+byId('dependency').addEventListener('change', refresh);
+byId('newer').addEventListener('click', () => turnPage(-1));
+byId('older').addEventListener('click', () => turnPage(1));
+document.addEventListener('click', ({ target }) => target.dataset.action && act(target.dataset));
 for (;;) {
-  if (!document.hidden) await refresh();
-  await new Promise((resolve) => setTimeout(resolve, POLL_MS));
+  await refresh();
+  await new Promise((resolve) => setTimeout(resolve, document.hidden ? HIDDEN_POLL_MS : POLL_MS));
 }

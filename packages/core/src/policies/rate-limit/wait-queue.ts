@@ -1,4 +1,4 @@
-/** One call's place in a line. */
+/** One call's place in a queue. */
 export interface Place {
   readonly cost: number;
   /** Called when all before it have left. */
@@ -9,7 +9,7 @@ export interface Place {
  * The calls that wait for one allowance, first in, first out. Nothing is booked for them, so one that leaves
  * has no turn to give back. Its length is bounded by what the limit admits within `maxWait`.
  */
-export class Line {
+export class WaitQueue {
   /** Of all that are waiting. */
   cost = 0;
   private readonly places = new Set<Place>();

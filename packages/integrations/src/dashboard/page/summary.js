@@ -1,0 +1,33 @@
+import { toneOf } from './cards.js';
+import { count } from './elements.js';
+
+/** A queue that is keeping up has a few jobs in it too. */
+const LONG_BACKLOG = 50;
+
+const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? '' : 's'}`;
+
+function noteOn(dependency) {
+  const { name, circuit } = dependency;
+  return [
+    toneOf(dependency),
+    circuit && circuit !== 'closed' ? `${name}: circuit ${circuit}` : `${name} is failing`,
+  ];
+}
+
+/** The page's headline, as a tone and a text. */
+export function summaryOf({ dependencies, store, faults, deadLetters = {} }) {
+  const { count: dead, backlog, isAway } = deadLetters;
+  const notes = [
+    ...dependencies.map(noteOn).filter(([tone]) => tone !== 'good'),
+    dead > 0 && ['bad', counted(dead, 'dead letter')],
+    isAway && ['warn', 'the queue is not answering'],
+    store === 'down' && ['warn', 'Redis is away, so limits are local'],
+    ...faults.map((name) => ['warn', `a fault is injected into ${name}`]),
+  ].filter(Boolean);
+  if (backlog >= (notes.length > 0 ? 1 : LONG_BACKLOG))
+    notes.push(['warn', `${counted(backlog, 'job')} in the queue`]);
+
+  if (notes.length === 0)
+    return ['good', dependencies.length > 0 ? 'No dependency is failing' : 'No guarded methods'];
+  return [notes.some(([tone]) => tone === 'bad') ? 'bad' : 'warn', notes.map(([, text]) => text).join(' · ')];
+}
