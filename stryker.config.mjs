@@ -1,4 +1,5 @@
 // Each part runs against its own tests only, since loading the others for every mutant takes hours.
+/** @type {Record<string, [folder: string, files: string]>} */
 const PARTS = {
   ledger: ['effects/ledger', '*'],
   retry: ['policies/retry', '{backoff,pause,retries,retry-budget,retry-rules,retry.interceptor}'],
@@ -7,7 +8,7 @@ const PARTS = {
     '{call-window,circuit,circuit-breaker.interceptor,open-time,phases,streak}',
   ],
 };
-const part = process.env.PART;
+const part = process.env.PART ?? '';
 if (!(part in PARTS)) throw new Error(`Set PART to one of ${Object.keys(PARTS).join(', ')}.`);
 const [folder, files] = PARTS[part];
 

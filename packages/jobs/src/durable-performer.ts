@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { SystemException, TimeoutException } from '../../core/src/index.js';
+import { TimeoutException } from '../../core/src/index.js';
 import { deriveKey } from '../../core/src/internal.js';
 import {
   bugEnding,
@@ -13,25 +13,17 @@ import {
   WAITING,
 } from '../../tools/src/internal.js';
 import { callbackToken, newSecret, storeResult } from './callback.js';
+import { inDoubt, workerLost } from './in-doubt.js';
 import type { JobLease } from './job-lease.js';
 import type { Journal, UnitState } from './journal.js';
 import { keyHistoryOf } from './key-history.js';
+import { isOutOfTime, nextTryAt, reasonToGiveUp } from './rounds.js';
 import { checkStorable } from './storable.js';
 import { reviveFailure, storeFailure } from './stored-failure.js';
 import { box, type GaveUp, type StoredEnding, type StoredJob, unbox } from './stored-job.js';
 import type { WorkerContext } from './worker-context.js';
 
 type Outcome = UnitEnding | typeof WAITING;
-
-const inDoubt = (error: unknown): TaskFailure => ({
-  ok: false,
-  error,
-  kind: 'system',
-  delivery: 'unknown',
-  isTransient: false,
-  mayRepeat: false,
-  isInDoubt: true,
-});
 
 /** What the worker's turn gives to the units that it runs. */
 export interface Turn {
@@ -71,7 +63,7 @@ export class DurablePerformer implements Performer {
     if (
       !state?.openRun ||
       state.openRun === this.run ||
-      (task.idempotent && !this.isOutOfTime(state, Date.now()))
+      (task.idempotent && !isOutOfTime(state, Date.now(), this.worker.settings.retry))
     )
       return undefined;
     // Not written down: if that worker was only slow, its own report will still count.
@@ -161,14 +153,15 @@ export class DurablePerformer implements Performer {
   }
 
   private async fail(unit: string, task: Task, state: UnitState, failure: TaskFailure): Promise<Outcome> {
+    const { retry } = this.worker.settings;
     const { interruption } = this.turn.lease;
     const isInterrupted = (failure.kind === 'cancelled' && interruption !== undefined) || undefined;
     // The next worker judges it, and this one's call may yet end well.
     if (isInterrupted && interruption === 'lost') return this.waitUntil(Date.now());
 
-    const until = isInterrupted ? Date.now() : this.nextTryAt(state, failure);
+    const until = isInterrupted ? Date.now() : nextTryAt(state, failure, retry);
     const isWorthAnother = failure.mayRepeat && (failure.isTransient || isInterrupted);
-    const gaveUp = isWorthAnother && !isInterrupted ? this.reasonToGiveUp(task, state, until) : undefined;
+    const gaveUp = isWorthAnother && !isInterrupted ? reasonToGiveUp(task, state, until, retry) : undefined;
     if (!isWorthAnother || gaveUp) {
       const isInDoubt = failure.isInDoubt || (state.wasInDoubt && failure.kind !== 'business');
       return this.end(unit, task, { ...failure, isInDoubt }, gaveUp);
@@ -183,22 +176,6 @@ export class DurablePerformer implements Performer {
       isInterrupted,
     });
     return this.recall(unit, task) ?? this.waitUntil(until);
-  }
-
-  private nextTryAt({ rounds }: UnitState, { retryAfterMs = 0 }: TaskFailure): number {
-    const { delay, maxDelay } = this.worker.settings.retry;
-    // A little later at random, so that the jobs of one outage do not all return together.
-    const backoff = Math.min(maxDelay, delay * 2 ** rounds * (1 + Math.random() / 10));
-    return Math.ceil(Date.now() + Math.max(backoff, retryAfterMs));
-  }
-
-  private reasonToGiveUp(
-    { maxTries = Infinity }: Task,
-    state: UnitState,
-    nextTryAt: number,
-  ): GaveUp | undefined {
-    if (state.rounds + 1 >= maxTries) return 'max-tries';
-    return this.isOutOfTime(state, nextTryAt) ? 'out-of-time' : undefined;
   }
 
   /** The call outlived this worker's lock, and succeeded all the same. */
@@ -264,20 +241,8 @@ export class DurablePerformer implements Performer {
     return unbox(JSON.parse(JSON.stringify(state.args ?? this.job.args)) as StoredJob['args']);
   }
 
-  private isOutOfTime({ since }: UnitState, at: number): boolean {
-    return at - since > this.worker.settings.retry.for;
-  }
-
   private waitUntil(at: number): typeof WAITING {
     this.wakeAt = Math.min(this.wakeAt, at);
     return WAITING;
   }
-}
-
-function workerLost({ name }: Task): SystemException {
-  return new SystemException(
-    'WORKER_LOST',
-    `The worker died while it ran ${name}, which may have been done`,
-    { delivery: 'unknown' },
-  );
 }

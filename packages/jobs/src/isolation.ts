@@ -4,7 +4,7 @@
  */
 export class Isolation {
   private readonly inside = new Set<Promise<unknown>>();
-  private lastAlone: Promise<unknown> | undefined;
+  private lastAlone: Promise<unknown> = Promise.resolve();
 
   async run<Result>(isAlone: boolean, work: () => Promise<Result>): Promise<Result> {
     const result = Promise.all(isAlone ? this.inside : [this.lastAlone]).then(work);

@@ -221,7 +221,6 @@ describeWithRedis('effects', () => {
       const slow = (await startServer()).always({ delayMs: 30 });
       const agent = new Agent({ maxTotalSockets: 1 });
       const nodeRequest = (target, options) => request(target, { method: 'POST', ...options });
-      const credentials = { accessKeyId: 'id', secretAccessKey: 'secret' };
       const stripe = new Stripe('sk_test_1', {
         host: '127.0.0.1',
         port: new URL(url).port,

@@ -1,11 +1,9 @@
 // What the other packages may use beside the public names. It is no entry, and changes freely.
 export { Binder, type ProvidedMethod } from './binding/binder.js';
-export { classOf, registrationsIn } from './compat/providers.js';
 export { type AsyncMethodDecorator, declare } from './decorators/declare.js';
 export { FailureReporter } from './errors/failure-reporter.js';
 export { cleanMessageOf } from './log/clean-message.js';
 export { cleanText } from './log/clean-text.js';
-export { LOG_CONTEXT } from './log/log-context.js';
 export { toBoundedJson, toPlainJson } from './log/plain-json.js';
 export type { JobKind, StoredFailure } from './queue/dead-letters.js';
 export type { AttachedJobs, JobHost } from './queue/jobs.js';

@@ -79,7 +79,10 @@ class GeneratorWork implements Work {
       const feed = this.feeds.findLast(({ first }) => first && Object.is(first.value, result));
       this.chosen = feed;
       for (const other of this.feeds.splice(0)) if (other !== feed) void other.leave();
-      if (!feed) return void (yield result);
+      if (!feed) {
+        yield result;
+        return undefined;
+      }
 
       let step = feed.first!;
       while (!step.done) step = await feed.next(yield step.value);

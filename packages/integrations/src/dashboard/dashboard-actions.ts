@@ -6,13 +6,12 @@ import {
   DeadLetters,
   ResilienceService,
 } from '../../../nest/src/index.js';
-import { cleanText, LOG_CONTEXT } from '../../../nest/src/internal.js';
 import { QueueView } from './queue-view.js';
 
 /** What an operator can do from the page. */
 @Injectable()
 export class DashboardActions {
-  private readonly logger = new Logger(LOG_CONTEXT);
+  private readonly logger = new Logger('Breakwater');
 
   constructor(
     @Inject(ResilienceService) private readonly resilience: ResilienceService,
@@ -29,7 +28,7 @@ export class DashboardActions {
     else throw new ApplicationException('NOT_FOUND', 'There is no such action or circuit', { status: 404 });
     this.queue.expire();
     this.logger.warn(
-      cleanText(`An operator chose to ${action} "${id}" on the dashboard [request_id=${currentRequestId()}]`),
+      `An operator chose to ${action} ${JSON.stringify(id)} on the dashboard [request_id=${currentRequestId()}]`,
     );
   }
 }

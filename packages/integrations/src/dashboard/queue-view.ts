@@ -1,7 +1,6 @@
 import { Inject, Injectable } from '@nestjs/common';
 import { LRUCache, waitAtMost } from '../../../core/src/internal.js';
-import type { DeadLetter } from '../../../nest/src/index.js';
-import { QueueHost } from '../../../nest/src/internal.js';
+import { type DeadLetter, DeadLetters, ResilienceService } from '../../../nest/src/index.js';
 
 const PAGE_SIZE = 20;
 const FRESH_FOR_MS = 3_000;
@@ -19,10 +18,13 @@ export class QueueView {
   /** By search and page, so that several operators do not undo each other's. */
   private readonly views = new LRUCache<string, View>({ max: MAX_VIEWS });
 
-  constructor(@Inject(QueueHost) private readonly host: QueueHost) {}
+  constructor(
+    @Inject(ResilienceService) private readonly resilience: ResilienceService,
+    @Inject(DeadLetters) private readonly deadLetters: DeadLetters,
+  ) {}
 
   async read(search: string, page: number): Promise<object | undefined> {
-    if (!this.host.queue) return undefined;
+    if (!this.resilience.snapshot().hasQueue) return undefined;
     const key = `${page} ${search}`;
     const view = this.views.get(key) ?? { shown: { problem: 'Asking the queue…' }, askedAt: -Infinity };
     this.views.set(key, view);
@@ -37,12 +39,12 @@ export class QueueView {
   }
 
   private async refresh(view: View, search: string, offset: number): Promise<void> {
-    const { deadLetters, queue } = this.host;
+    const { deadLetters, resilience } = this;
     view.askedAt = Infinity;
     try {
       const [count, backlog, letters] = await Promise.all([
         deadLetters.count(),
-        queue!.countBacklog(),
+        resilience.countBacklog(),
         search ? this.search(search) : deadLetters.list({ offset, limit: PAGE_SIZE }),
       ]);
       view.shown = { count, backlog, offset, rows: letters.map(rowOf) };
@@ -53,8 +55,8 @@ export class QueueView {
   }
 
   private async search(id: string): Promise<DeadLetter[]> {
-    const letter = await this.host.deadLetters.get(id);
-    return letter ? [letter] : this.host.deadLetters.list({ requestId: id, limit: PAGE_SIZE });
+    const letter = await this.deadLetters.get(id);
+    return letter ? [letter] : this.deadLetters.list({ requestId: id, limit: PAGE_SIZE });
   }
 }
 

@@ -1,6 +1,5 @@
-import { causeChain, readText } from '../../../core/src/internal.js';
+import { causeChain, read } from '../../../core/src/internal.js';
 import { describeError, type ResilienceEvent } from '../../../nest/src/index.js';
-import { cleanText } from '../../../nest/src/internal.js';
 
 const KEPT = 5_000;
 const SHOWN = 50;
@@ -31,8 +30,9 @@ const cut = (text: string): string => text.slice(0, MAX_TEXT_LENGTH);
 /** The innermost error, which is the one that says what is wrong. */
 export function rootCauseOf(error: unknown): string {
   const root = causeChain(error).at(-1);
-  const { name, message } = describeError(root);
-  return cut(`${name}: ${message || cleanText(readText(root, 'code') ?? '')}`);
+  // A host with several addresses fails with one error for each, and no message of its own.
+  const { name, message } = describeError(read(root, 'errors', 0) ?? root);
+  return cut(`${name}: ${message}`);
 }
 
 /** The latest failures, without the errors themselves. Each kind has its own room, so that a flood of one hides no other. */

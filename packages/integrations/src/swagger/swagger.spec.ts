@@ -3,6 +3,7 @@ import { Controller, Get } from '@nestjs/common';
 import { ApiResponse, DocumentBuilder, SwaggerModule } from '@nestjs/swagger';
 import { defineErrors } from 'nestjs-breakwater';
 import { z } from 'zod';
+import { addErrorResponses, ApiErrors } from 'nestjs-breakwater/swagger';
 import { startApp } from '../../../../libs/test-kit/src/nest-app.js';
 
 const Errors = defineErrors({

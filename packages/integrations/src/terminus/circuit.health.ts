@@ -1,10 +1,9 @@
 import { Inject, Injectable } from '@nestjs/common';
-import { ModulesContainer } from '@nestjs/core';
+import { DiscoveryService, ModulesContainer } from '@nestjs/core';
 import type { HealthIndicatorStatus } from '@nestjs/terminus';
 import type { CircuitState } from '../../../core/src/index.js';
 import { callMethod, read } from '../../../core/src/internal.js';
 import { ResilienceService } from '../../../nest/src/index.js';
-import { classOf, registrationsIn } from '../../../nest/src/internal.js';
 
 /** What Terminus expects of an indicator. */
 export type CircuitHealth<Name extends string> = Record<
@@ -37,9 +36,9 @@ export class CircuitHealthIndicator {
 
   private statusWhenOpen(failWhenOpen: boolean): string {
     if (failWhenOpen) return 'down';
-    const service = registrationsIn(this.modules).find(
-      (each) => classOf(each)?.name === 'HealthIndicatorService',
-    )?.instance;
+    // Asked and not imported, since Terminus 12 cannot be required from CommonJS everywhere.
+    const providers = new DiscoveryService(this.modules).getProviders();
+    const service: unknown = providers.find(({ name }) => name === 'HealthIndicatorService')?.instance;
     return read(callMethod(service, 'check', 'circuit'), 'degraded') ? 'degraded' : 'up';
   }
 }

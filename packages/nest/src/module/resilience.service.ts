@@ -142,6 +142,11 @@ export class ResilienceService implements OnModuleInit {
     return snapshotOf(this.runtime, this.queueHost.queue !== undefined);
   }
 
+  /** How many jobs in the queue have not ended, in all processes together. With no queue it is 0. */
+  async countBacklog(): Promise<number> {
+    return (await this.queueHost.queue?.countBacklog()) ?? 0;
+  }
+
   /** Checks the running app against the resilience checklist, and lists each guarded method's effective settings. */
   audit(): AuditReport {
     return this.auditor.audit();

@@ -1,9 +1,4 @@
-import type {
-  OnApplicationBootstrap,
-  OnApplicationShutdown,
-  OnModuleDestroy,
-  OnModuleInit,
-} from '@nestjs/common';
+import type { OnApplicationShutdown, OnModuleInit } from '@nestjs/common';
 import { effectiveSettingsOf, missingQueue } from '../../../core/src/internal.js';
 import type { Binder } from '../binding/binder.js';
 import type { DeadLetters } from './dead-letters.js';
