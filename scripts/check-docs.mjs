@@ -89,6 +89,7 @@ writeFileSync(
   }),
 );
 
+writeFileSync(join(OUT, 'app.module.ts'), "export { AppModule } from './reader.js';");
 writeFileSync(join(OUT, 'sentry.ts'), "export { captureException } from '@sentry/core';");
 
 let count = 0;

@@ -26,7 +26,13 @@ function causeNote({ circuit, forced, cause, nextProbeAt }) {
   if (forced) return element('p', 'cause', 'It stays open until someone resets it.');
   if (circuit === undefined || circuit === 'closed') return undefined;
   const probe = nextProbeAt ? `Next probe at ${clock(nextProbeAt)}.` : 'The next call is a probe.';
-  return element('p', 'cause', element('b', '', cause ?? 'Another process opened it.'), ` ${probe}`);
+  return element(
+    'p',
+    'cause',
+    element('b', '', cause ?? 'Another process opened it.'),
+    element('br', ''),
+    probe,
+  );
 }
 
 function circuitButtons({ name, circuit, forced }) {
@@ -78,7 +84,7 @@ export function card(dependency, hasActions) {
       'dl',
       'charts',
       figure(
-        'Calls/s, last 5 s',
+        'Calls/s\nlast 5 s',
         count(sum(recent, 'calls') / RECENT_SECONDS),
         sparkline(
           'rate',
@@ -87,7 +93,7 @@ export function card(dependency, hasActions) {
         ),
       ),
       figure(
-        'Errors, last 5 s',
+        'Errors\nlast 5 s',
         share === null ? '–' : `${Math.round(share * 100)}%`,
         sparkline(
           'errors',
@@ -96,7 +102,7 @@ export function card(dependency, hasActions) {
         ),
       ),
       figure(
-        'p95, latest second',
+        'Latency p95\nlatest second',
         latency === undefined ? '–' : duration(latency),
         sparkline(
           'latency',
@@ -112,7 +118,7 @@ export function card(dependency, hasActions) {
         ['Retries', 'retries'],
         ['Refused', 'refused'],
         ['Fallbacks', 'fallbacks'],
-      ].map(([label, field]) => figure(`${label}, 1 min`, count(sum(seconds, field)))),
+      ].map(([label, field]) => figure(`${label}\nlast minute`, count(sum(seconds, field)))),
     ),
     ...pools.map(poolBar),
     hasActions && dependency.circuit !== undefined && circuitButtons(dependency),
