@@ -73,7 +73,8 @@ export class JobPass {
       target(unbox(data.args), performer),
     );
     await progress.stored;
-    if (ending === WAITING || lease.loss()) return this.waitUntil(performer.wakeAt);
+    if (lease.loss()) return WAITING;
+    if (ending === WAITING) return this.waitUntil(performer.wakeAt);
 
     const { death, ...outcome } = ending;
     if (death) return this.bury(journal, death.error, ending.result, performer);

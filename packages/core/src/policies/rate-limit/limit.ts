@@ -43,7 +43,6 @@ export class Limit {
 
   configure(settings: RateSettings): void {
     this.settings = settings;
-    for (const queue of this.queues.values()) queue.first?.onTurn?.();
   }
 
   snapshot(): LimitSnapshot {
