@@ -1,4 +1,4 @@
-// One incident, played against four ways of calling the same dependency.
+// One incident, played against several ways of calling the same dependency.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { ask, withChildren } from '../../../libs/load/src/child.js';
 import { Dependency } from './incident/dependency.js';

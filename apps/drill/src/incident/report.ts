@@ -21,7 +21,7 @@ function goodShares({ calls }: Trace): number[] {
 }
 
 function percent(shares: readonly number[]): number {
-  return Math.round((shares.reduce((sum, share) => sum + share, 0) / shares.length) * 100);
+  return Math.round((shares.reduce((sum, share) => sum + share, 0) / shares.length) * 1_000) / 10;
 }
 
 export function scoreOf({ trace, duplicateCharges }: Played): object {

@@ -1,5 +1,5 @@
 // Each library is set up as the first example of its README has it. None has a fallback, which would hide failures.
-import { Injectable, Module } from '@nestjs/common';
+import { applyDecorators, Injectable, Module } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import { circuitBreaker, ConsecutiveBreaker, ExponentialBackoff, handleAll, retry, wrap } from 'cockatiel';
 import { Bulkhead, CircuitBreaker, currentCall, ResilienceModule, Retry, Timeout } from 'nestjs-breakwater';
@@ -21,23 +21,21 @@ function withOpossum(send: Send): Send {
   return (method, id) => breaker.fire(method, id);
 }
 
-async function withBreakwater(send: Send): Promise<Send> {
+async function withBreakwater(send: Send, more: MethodDecorator[]): Promise<Send> {
   const name = 'dependency';
 
   @Injectable()
   class Client {
     @Retry({ idempotent: true })
     @CircuitBreaker({ name })
-    @Bulkhead({ name, maxConcurrent: 30 })
-    @Timeout('2s')
+    @applyDecorators(...more)
     read(id: number): Promise<unknown> {
       return send('GET', id, currentCall().signal);
     }
 
     @Retry()
     @CircuitBreaker({ name })
-    @Bulkhead({ name, maxConcurrent: 30 })
-    @Timeout('2s')
+    @applyDecorators(...more)
     charge(id: number): Promise<unknown> {
       return send('POST', id, currentCall().signal);
     }
@@ -54,5 +52,8 @@ export const SUBJECTS: Readonly<Record<string, (send: Send) => Send | Promise<Se
   none: (send) => send,
   cockatiel: withCockatiel,
   opossum: withOpossum,
-  breakwater: withBreakwater,
+  breakwater: (send) => withBreakwater(send, []),
+  'with a timeout': (send) => withBreakwater(send, [Timeout('2s') as MethodDecorator]),
+  'and a bulkhead': (send) =>
+    withBreakwater(send, [Timeout('2s'), Bulkhead({ name: 'dependency' })] as MethodDecorator[]),
 };

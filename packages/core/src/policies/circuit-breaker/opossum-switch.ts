@@ -23,6 +23,9 @@ export class OpossumSwitch {
   private readonly rotation = new EventEmitter();
   private nextOpenMs = 0;
   private bucket = 0;
+  /** opossum's own record of the present second. */
+  private counters: Opossum.Bucket;
+  private readonly ownListeners: number;
   private outlastsTimer = false;
 
   constructor(
@@ -51,6 +54,8 @@ export class OpossumSwitch {
       this.enter('open');
     });
     this.opossum.on('halfOpen', () => (this.outlastsTimer ? this.rearm() : this.enter('half-open')));
+    this.counters = this.opossum.status.window[0]!;
+    this.ownListeners = this.successListeners;
     this.ageStatisticsOnRead();
   }
 
@@ -73,6 +78,12 @@ export class OpossumSwitch {
 
   count(event: 'success' | 'failure' | 'reject', detail: unknown, latencyMs: number, at: number): void {
     this.ageStatistics(at);
+    // With nobody else listening, the two events would only do this, at a tenth of a call's cost.
+    if (event === 'success' && this.successListeners === this.ownListeners) {
+      this.counters.fires += 1;
+      this.counters.successes += 1;
+      return;
+    }
     this.emitter.emit('fire');
     // Told of a success while half-open, opossum would close before the other probes are in.
     if (event === 'success' && this.state === 'half-open')
@@ -82,6 +93,10 @@ export class OpossumSwitch {
 
   shutdown(): void {
     this.opossum.shutdown();
+  }
+
+  private get successListeners(): number {
+    return this.emitter.listenerCount('fire') + this.emitter.listenerCount('success');
   }
 
   private enter(to: CircuitState): void {
@@ -98,9 +113,11 @@ export class OpossumSwitch {
   // Turning opossum's buckets on use, not on an interval, leaves an idle circuit with no timer to hold it.
   private ageStatistics(at: number): void {
     const current = Math.floor(at / BUCKET_MS);
+    if (current === this.bucket) return;
     for (let turns = Math.min(current - this.bucket, BUCKETS); turns > 0; turns--)
       this.rotation.emit('rotate');
     this.bucket = current;
+    this.counters = this.opossum.status.window[0]!;
   }
 
   private ageStatisticsOnRead(): void {
