@@ -1,8 +1,9 @@
+import Anthropic from '@anthropic-ai/sdk';
 import { describe, expect, it } from '@jest/globals';
 import { toStandardJsonSchema } from '@valibot/to-json-schema';
 import * as v from 'valibot';
 import { z } from 'zod';
-import { failureOf, refused, sleep } from '../../../libs/test-kit/src/fixtures.js';
+import { failureOf, refused, sleep, startServer } from '../../../libs/test-kit/src/fixtures.js';
 import { startContext } from '../../../libs/test-kit/src/nest-app.js';
 import { ValidationException } from '../../core/src/index.js';
 import { toModelError, Tool, ToolExecutor, ToolsModule } from './index.js';
@@ -114,4 +115,36 @@ it.each([
   });
   const steps = Object.fromEntries(Array.from({ length: 120 }, (_, index) => [index, { tool: 'weather' }]));
   expect([(await tools.run({ steps }, { concurrency })).status, most]).toEqual(['succeeded', expected]);
+});
+
+it("lets a model correct its call in a tool loop on Anthropic's SDK", async () => {
+  const { tools } = await start(SCHEMAS.Zod);
+  const calls = [
+    ['wether', {}],
+    ['weather', { town: 'Oslo' }],
+    ['weather', { city: 'Oslo' }],
+  ];
+  const api = (await startServer()).always(() => ({
+    body: {
+      content: calls.splice(0, 1).map(([name, input]) => ({ type: 'tool_use', id: 'call', name, input })),
+    },
+  }));
+  const client = new Anthropic({ baseURL: api.url, apiKey: 'key', maxRetries: 0 });
+  const offered = tools
+    .list()
+    .map(({ id, description, inputSchema }) => ({ name: id, description, input_schema: inputSchema }));
+
+  const results = [];
+  for (;;) {
+    const {
+      content: [block],
+    } = await client.messages.create({ model: 'model', max_tokens: 9, tools: offered, messages: [] });
+    if (!block) break;
+    results.push(await tools.call(block.name, block.input).catch(toModelError));
+  }
+  expect(results).toMatchObject([{ code: 'UNKNOWN_TOOL' }, { code: 'VALIDATION_ERROR' }, { city: 'Oslo' }]);
+  expect(JSON.parse(api.requests[0].body).tools[0]).toMatchObject({
+    name: 'weather',
+    input_schema: { required: ['city'] },
+  });
 });
