@@ -25,9 +25,9 @@ Module({
 
 const app = await NestFactory.create(AppModule, { logger: ['error'] });
 await app.listen(0, '127.0.0.1');
-assert.equal(await app.get(ResilienceService).execute(async () => 1, { name: 'one', retry: {} }), 1);
+assert.equal(await app.get(ResilienceService).execute({ name: 'one', retry: {} }, async () => 1), 1);
 assert.equal((await (await fetch(`${await app.getUrl()}/none`)).json()).error.code, 'NOT_FOUND');
-assert.match(await client.register.metrics(), /operation="one"/);
+assert.match(await client.register.metrics(), /policy="one"/);
 const document = addErrorResponses(SwaggerModule.createDocument(app, new DocumentBuilder().build()));
 assert.ok(document.components.schemas.ErrorEnvelope);
 await app.close();

@@ -1,4 +1,4 @@
 import { AppModule } from './app.module';
 import { exercise } from './exercise';
 
-it("runs the README's example", () => expect(exercise(AppModule)).resolves.toBeUndefined(), 30_000);
+it("runs the tutorial's app", () => expect(exercise(AppModule)).resolves.toBeUndefined(), 30_000);
