@@ -1,4 +1,4 @@
-import { expect, it, jest } from '@jest/globals';
+import { describe, expect, it, jest } from '@jest/globals';
 import {
   advance,
   hang,
@@ -8,7 +8,9 @@ import {
   useFakeClock,
   watch,
 } from '../../../../../libs/test-kit/src/fixtures.js';
+import { FailureLog } from '../../errors/failure/failure-log.js';
 import { createPolicy } from '../../index.js';
+import { runInScope } from '../../pipeline/scope.js';
 
 useFakeClock();
 
@@ -37,6 +39,35 @@ it('outlives its first caller, and is aborted when the last has left', async () 
   const aborted = leavers.map((leaver) => (leaver.abort(), work.mock.calls[0][0].signal.aborted));
   await advance();
   expect([aborted, jest.getTimerCount()]).toEqual([[false, true], 0]);
+});
+
+describe('in a job whose worker has lost its lock', () => {
+  const lostLock = new DOMException('The lock is lost', 'AbortError');
+  const inJob = (loss, work) =>
+    runInScope({ request: { id: 'job', lease: { loss } }, failures: new FailureLog() }, work);
+
+  it('starts no run', async () => {
+    const work = jest.fn();
+    const call = inJob(
+      () => lostLock,
+      () => watch(shared().execute(work, { args: ['a'] })),
+    );
+    await advance();
+    expect([call.error, work.mock.calls.length]).toEqual([lostLock, 0]);
+  });
+
+  it.each([
+    ['ends the run at its next attempt', 0, 1],
+    ['goes on for a caller outside the job', 1, 3],
+  ])('%s', async (_, others, runs) => {
+    const policy = shared({ retry: { delay: 10 } });
+    const work = jest.fn(() => Promise.reject(refused()));
+    const call = () => watch(policy.execute(work, { args: ['a'] }));
+    inJob(() => (work.mock.calls.length > 0 ? lostLock : undefined), call);
+    Array.from({ length: others }, call);
+    await advance(1_000);
+    expect(work).toHaveBeenCalledTimes(runs);
+  });
 });
 
 it('leaves each caller its own deadline and fallback', async () => {

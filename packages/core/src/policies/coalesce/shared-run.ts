@@ -3,15 +3,16 @@ import type { Attempt } from '../../pipeline/attempt.js';
 import { Call } from '../../pipeline/call.js';
 import { copyKeepingClasses } from '../../pipeline/copy.js';
 import type { Next } from '../../pipeline/interceptor.js';
-import { runInScope } from '../../pipeline/scope.js';
+import { type Lease, runInScope } from '../../pipeline/scope.js';
 
 interface Caller {
+  readonly lease: Lease | undefined;
   resolve(value: unknown): void;
   reject(error: unknown): void;
 }
 
 /** One run of the rest of the pipeline. It is a call of its own, so no caller's deadline or abort binds it. */
-export class SharedRun {
+export class SharedRun implements Lease {
   readonly call: Call;
   private readonly callers = new Set<Caller>();
 
@@ -19,7 +20,7 @@ export class SharedRun {
     { call: first, work }: Attempt,
     private readonly onOver: () => void,
   ) {
-    const request = first.request && { id: first.request.id, isAwaited: first.hasClient };
+    const request = first.request && { id: first.request.id, isAwaited: first.hasClient, lease: this };
     const scope = { request, attempt: undefined, failures: new FailureLog() };
     this.call = runInScope(scope, () => new Call(first.operation, work, undefined));
     this.call.root.leaveNote(this, true);
@@ -36,13 +37,23 @@ export class SharedRun {
   /** The run's outcome, unless the attempt is aborted first. */
   join(attempt: Attempt): Promise<unknown> {
     return new Promise((resolve, reject) => {
-      const caller = { resolve, reject };
+      const caller = { resolve, reject, lease: attempt.request?.lease };
       this.callers.add(caller);
       attempt.interrupt = (reason) => {
         reject(reason);
         if (this.callers.delete(caller) && this.callers.size === 0) this.abandon(attempt);
       };
     });
+  }
+
+  /** The run may act for as long as one of its callers may. */
+  loss(): unknown {
+    let loss: unknown;
+    for (const { lease } of this.callers) {
+      loss = lease?.loss();
+      if (!loss) break;
+    }
+    return loss;
   }
 
   private abandon({ aborted }: Attempt): void {
