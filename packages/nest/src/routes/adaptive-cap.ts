@@ -8,8 +8,8 @@ const LATE_READINGS_TO_ACT = 2;
 
 /** A cap on requests in flight that follows the event loop's delay. An on/off threshold would swing, and lose most answers. */
 export class AdaptiveCap {
-  inFlight = 0;
-  cap: number;
+  private readonly inFlight: Record<PriorityLevel, number> = { background: 0, normal: 0, critical: 0 };
+  private cap: number;
   private peak = 0;
   private lateReadings = 0;
 
@@ -21,13 +21,15 @@ export class AdaptiveCap {
   }
 
   tryEnter(priority: PriorityLevel): boolean {
-    if (this.inFlight >= Math.min(this.cap * SHARES[priority], this.ceilingFor(priority))) return false;
-    this.peak = Math.max(this.peak, ++this.inFlight);
+    if (this.total >= this.ceilingFor(priority) || this.loadFor(priority) >= this.shareOf(priority))
+      return false;
+    this.inFlight[priority] += 1;
+    this.peak = Math.max(this.peak, this.total);
     return true;
   }
 
-  leave(count: number): void {
-    this.inFlight -= count;
+  leave(priority: PriorityLevel): void {
+    this.inFlight[priority] -= 1;
   }
 
   adjust(delayMs: number): void {
@@ -41,7 +43,24 @@ export class AdaptiveCap {
       // Far from the limit, the cap can come back quickly.
       this.cap = Math.min(ceiling, this.cap * (delayMs < this.maxDelayMs / 4 ? 1.5 : 1.05) + 1);
     }
-    this.peak = this.inFlight;
+    this.peak = this.total;
+  }
+
+  private get total(): number {
+    const { background, normal, critical } = this.inFlight;
+    return background + normal + critical;
+  }
+
+  /** Lower priorities count only up to their share. They hold more than that when the cap has just fallen. */
+  private loadFor(priority: PriorityLevel): number {
+    if (priority === 'background') return this.total;
+    const { background, normal, critical } = this.inFlight;
+    const upToNormal = normal + Math.min(background, this.shareOf('background'));
+    return critical + (priority === 'normal' ? upToNormal : Math.min(upToNormal, this.shareOf('normal')));
+  }
+
+  private shareOf(priority: PriorityLevel): number {
+    return this.cap * SHARES[priority];
   }
 
   private ceilingFor(priority: PriorityLevel): number {

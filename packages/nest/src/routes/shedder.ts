@@ -9,7 +9,7 @@ export class Shedder {
   readonly loopDelay: LoopDelay;
   private readonly admitted = new WeakSet<HttpExchange>();
 
-  private finished = 0;
+  private readonly finished: PriorityLevel[] = [];
 
   constructor({ maxEventLoopDelay = 50, maxInFlight = 10_000 }: ParsedShedding) {
     this.cap = new AdaptiveCap(maxEventLoopDelay, maxInFlight);
@@ -23,17 +23,16 @@ export class Shedder {
     this.loopDelay.check();
     if (!this.cap.tryEnter(priority)) return false;
     this.admitted.add(exchange);
-    if (isEndless || exchange.hungUp || exchange.outgoing.writableEnded) this.finish();
-    else exchange.outgoing.once('close', () => this.finish());
+    if (isEndless || exchange.hungUp || exchange.outgoing.writableEnded) this.finish(priority);
+    else exchange.outgoing.once('close', () => this.finish(priority));
     return true;
   }
 
   /** A place is freed at the end of the loop's turn. Otherwise handlers that only compute would never be in flight together. */
-  private finish(): void {
-    if (this.finished++ > 0) return;
+  private finish(priority: PriorityLevel): void {
+    if (this.finished.push(priority) > 1) return;
     setImmediate(() => {
-      this.cap.leave(this.finished);
-      this.finished = 0;
+      for (const each of this.finished.splice(0)) this.cap.leave(each);
     });
   }
 }

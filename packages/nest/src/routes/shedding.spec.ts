@@ -10,7 +10,7 @@ import { LoopDelay } from './loop-delay.js';
 function room(cap, priority) {
   let admitted = 0;
   while (cap.tryEnter(priority)) admitted += 1;
-  cap.leave(admitted);
+  for (let left = 0; left < admitted; left++) cap.leave(priority);
   return admitted;
 }
 
@@ -24,6 +24,17 @@ it('lowers the cap while the loop is late, never to nothing, and raises it again
   expect(afterReadings(1, 100)).toEqual([25, 50, 100]);
   expect(afterReadings(20, 500)).toEqual([1, 2, 4]);
   expect(afterReadings(10, 0)).toEqual([50, 90, 100]);
+});
+
+it('keeps room for a higher priority when the cap falls below what the lower ones hold', () => {
+  const cap = new AdaptiveCap(50, 1_000);
+  for (let count = 0; count < 60; count++) cap.tryEnter('background');
+  for (let reading = 0; reading < 3; reading++) cap.adjust(500);
+  expect(['background', 'normal', 'critical'].map((priority) => room(cap, priority))).toEqual([0, 2, 6]);
+
+  cap.tryEnter('normal');
+  cap.tryEnter('normal');
+  expect(['background', 'normal', 'critical'].map((priority) => room(cap, priority))).toEqual([0, 0, 4]);
 });
 
 it('reads one stall once, and a turn that goes on and on from inside it', () => {
