@@ -2,7 +2,8 @@ import { NestFactory } from '@nestjs/core';
 import { startTraffic } from './demo/traffic.js';
 import { ShopModule } from './shop.module.js';
 
-const app = await NestFactory.create(ShopModule, { logger: ['error', 'warn'] });
+const shop = ShopModule.register({ sheds: process.env.SHEDDING !== 'off' });
+const app = await NestFactory.create(shop, { logger: ['error', 'warn'] });
 await app.listen(process.env.PORT ?? 3000, '127.0.0.1');
 const url = await app.getUrl();
 // A drill that started the shop needs its address, and sends its own traffic.

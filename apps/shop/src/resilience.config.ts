@@ -4,13 +4,13 @@ import { bullJobs } from 'nestjs-breakwater/jobs';
 import { redisStore } from 'nestjs-breakwater/redis';
 
 /** With Redis, every instance of the shop has the same limits, payments circuit and queue. */
-export function resilienceOptions(redis: Redis | undefined): ResilienceModuleOptions {
+export function resilienceOptions(redis: Redis | undefined, sheds: boolean): ResilienceModuleOptions {
   return {
     validation: true,
     store: redis && redisStore(redis, { prefix: 'shop' }),
     // A demo may lose its jobs, so any Redis will do.
     jobs: redis && bullJobs({ connection: redis, prefix: 'shop', volatile: true }),
-    shedding: process.env.SHEDDING === 'off' ? undefined : { maxEventLoopDelay: '50ms' },
+    shedding: sheds ? { maxEventLoopDelay: '50ms' } : undefined,
     // Generous, since every demo customer has the same address.
     routeLimit: { limit: 5_000, per: '1s', by: 'user', algorithm: 'token-bucket' },
     policies: {

@@ -1,4 +1,4 @@
-import { Module } from '@nestjs/common';
+import { type DynamicModule, Module } from '@nestjs/common';
 import { ResilienceModule } from 'nestjs-breakwater';
 import { DashboardModule } from 'nestjs-breakwater/dashboard';
 import { PrometheusMetricsModule } from 'nestjs-breakwater/prometheus';
@@ -22,11 +22,6 @@ import { ShippingController } from './shipping.controller.js';
 
 @Module({
   imports: [
-    ResilienceModule.forRootAsync({
-      imports: [RedisModule],
-      inject: [OptionalRedis],
-      useFactory: ({ client }: OptionalRedis) => resilienceOptions(client),
-    }),
     ToolsModule.register({ plans: { checkout: checkoutPlan } }),
     PrometheusMetricsModule.register({ registry: register }),
     DashboardModule.register({ guard: LoopbackGuard, actions: true }),
@@ -47,4 +42,13 @@ import { ShippingController } from './shipping.controller.js';
     RecommendationsClient,
   ],
 })
-export class ShopModule {}
+export class ShopModule {
+  static register({ sheds }: { readonly sheds: boolean }): DynamicModule {
+    const resilience = ResilienceModule.forRootAsync({
+      imports: [RedisModule],
+      inject: [OptionalRedis],
+      useFactory: ({ client }: OptionalRedis) => resilienceOptions(client, sheds),
+    });
+    return { module: ShopModule, imports: [resilience] };
+  }
+}

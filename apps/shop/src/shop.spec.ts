@@ -4,7 +4,7 @@ import { ShopModule } from './shop.module.js';
 
 it('has no audit findings', async () => {
   const { findings, operations } = (
-    await startContext({ resilience: false, imports: [ShopModule] })
+    await startContext({ resilience: false, imports: [ShopModule.register({ sheds: true })] })
   ).resilience.audit();
   expect([findings, operations.length]).toEqual([[], 6]);
 });

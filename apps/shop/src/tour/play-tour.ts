@@ -19,9 +19,17 @@ function briefLogger(print: (line: string) => void): LoggerService {
   return { error, log: () => undefined, warn: () => undefined };
 }
 
-/** Starts the shop and its dependencies on free ports, plays every stop, and closes them. */
 export async function playTour(print: (line: string) => void): Promise<void> {
-  const app = await NestFactory.create(ShopModule, { logger: briefLogger(print), abortOnError: false });
+  for (const sheds of [false, true]) await playInShop(sheds, print);
+  print('\nTo try it yourself with curl: npm run serve');
+}
+
+/** Starts the shop and its dependencies on free ports, plays the stops that are meant for it, and closes them. */
+async function playInShop(sheds: boolean, print: (line: string) => void): Promise<void> {
+  const app = await NestFactory.create(ShopModule.register({ sheds }), {
+    logger: briefLogger(print),
+    abortOnError: false,
+  });
   await app.listen(0, '127.0.0.1');
   const guide = new Guide(app, await app.getUrl(), print);
   guide.resilience.events$.subscribe((event) => {
@@ -33,11 +41,11 @@ export async function playTour(print: (line: string) => void): Promise<void> {
 
   try {
     for (const [index, stop] of STOPS.entries()) {
+      if ((stop.sheds ?? false) !== sheds) continue;
       for (const name of DEPENDENCY_NAMES) guide.dependencies[name].reset();
       print(`\n${index + 1}. ${stop.title}`);
       await stop.play(guide);
     }
-    print('\nTo try it yourself with curl: npm run serve');
   } finally {
     await app.close();
   }

@@ -3,6 +3,8 @@ import type { Guide } from './guide.js';
 
 export interface Stop {
   readonly title: string;
+  /** It plays in a shop that sheds load. The others do not, or a busy machine would change what they show. */
+  readonly sheds?: boolean;
   play(guide: Guide): Promise<void>;
 }
 
@@ -116,27 +118,6 @@ export const STOPS: readonly Stop[] = [
     },
   },
   {
-    title:
-      'Overload: 60 clients ask for shipping quotes without a pause. The shop sheds some, and a checkout still gets through.',
-    async play(guide) {
-      const answers: { status: number }[] = [];
-      const dismissal = new AbortController();
-      const crowd = times(60, async () => {
-        while (!dismissal.signal.aborted) answers.push(await guide.ask('/shipping/1011'));
-      });
-      try {
-        await waitFor(() => answers.some(({ status }) => status === 503));
-        // The cap swings at first, while it finds its level.
-        await sleep(1_500);
-        await guide.send('/checkout', order('patient'));
-      } finally {
-        dismissal.abort();
-        await crowd;
-      }
-      guide.say(`quotes → ${tally(answers)}`);
-    },
-  },
-  {
     title: 'The receipt is optional, so the order stands while mail is down.',
     async play(guide) {
       guide.dependencies.mail.always(503);
@@ -164,6 +145,28 @@ export const STOPS: readonly Stop[] = [
     title: 'A bug is a clean 500. The cause is in the log, under the same request id.',
     async play(guide) {
       await guide.send('/demo/bug');
+    },
+  },
+  {
+    title:
+      'Overload: 60 clients ask for shipping quotes without a pause. The shop sheds some, and a checkout still gets through.',
+    sheds: true,
+    async play(guide) {
+      const answers: { status: number }[] = [];
+      const dismissal = new AbortController();
+      const crowd = times(60, async () => {
+        while (!dismissal.signal.aborted) answers.push(await guide.ask('/shipping/1011'));
+      });
+      try {
+        await waitFor(() => answers.some(({ status }) => status === 503));
+        // The cap swings at first, while it finds its level.
+        await sleep(1_500);
+        await guide.send('/checkout', order('patient'));
+      } finally {
+        dismissal.abort();
+        await crowd;
+      }
+      guide.say(`quotes → ${tally(answers)}`);
     },
   },
 ];

@@ -21,10 +21,10 @@ async function expectTour(redisUrl, paymentOutage) {
       /kettle\S+ → 200 \["teapot".*toaster\S+ → 200 \["bestselling mug"\]/s,
       /(→ 201 .*){3}→ 429 .*RATE_LIMITED.*payments saw 3 calls/s,
       /background 20\/20.*10 checkouts → 10 got 201/s,
-      /checkout → 201 .*quotes → \d+ got 200, \d+ got 503/s,
       /→ 201 .*"receiptSent":false.*mail saw 1 call/s,
       paymentOutage,
       /log: TypeError: .* \[(.{36})\].*→ 500 .*"Internal server error","request_id":"\1"/s,
+      /checkout → 201 .*quotes → \d+ got 200, \d+ got 503/s,
     ].map((pattern) => expect.stringMatching(pattern)),
   );
 }
