@@ -92,7 +92,7 @@ export type { AuditedMethod, StageAudit } from './pipeline/policy-definition.js'
 export { Revisables, Revision } from './pipeline/revision.js';
 export { Runtime } from './pipeline/runtime.js';
 export { currentScope, type Lease, type RequestContext, runInScope, type Scope } from './pipeline/scope.js';
-export { consumerLeft, failMidway, isAsyncIterable } from './pipeline/stream.js';
+export { consumerLeft, failMidway, followAbort, isAsyncIterable } from './pipeline/stream.js';
 export { errorClassName, Warnings } from './pipeline/warnings.js';
 export type { CallOptions, NextCall, Work } from './pipeline/work.js';
 export { Chaos, type FaultInjector } from './policies/chaos/chaos.js';

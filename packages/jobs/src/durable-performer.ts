@@ -14,7 +14,7 @@ import {
 } from '../../tools/src/internal.js';
 import { callbackToken, newSecret, storeResult } from './callback.js';
 import { inDoubt, workerLost } from './in-doubt.js';
-import type { JobLease } from './job-lease.js';
+import { cancellation, type JobLease } from './job-lease.js';
 import type { Journal, UnitState } from './journal.js';
 import { keyHistoryOf } from './key-history.js';
 import { isOutOfTime, nextTryAt, reasonToGiveUp } from './rounds.js';
@@ -111,7 +111,7 @@ export class DurablePerformer implements Performer {
       // A plan must know what became of the step before it can undo it.
       if (unit !== CALL_UNIT) return this.awaitCallback(unit, task, state.callbackDueAt);
       return this.end(unit, task, {
-        ...inDoubt(new DOMException('The job was cancelled', 'AbortError')),
+        ...inDoubt(cancellation()),
         isInDoubt: false,
       });
     }

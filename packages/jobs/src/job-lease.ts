@@ -3,6 +3,8 @@ import { UNDO_PREFIX } from '../../tools/src/internal.js';
 
 const LONGEST_BEAT_MS = 500;
 
+export const cancellation = (): DOMException => new DOMException('The job was cancelled', 'AbortError');
+
 /** One worker's hold on one job: it renews the lock, and aborts the work when that must end. */
 export class JobLease implements Lease {
   /** Why the work was told to stop, other than a cancellation. */
@@ -47,7 +49,7 @@ export class JobLease implements Lease {
   }
 
   cancel(): void {
-    this.doing.abort(new DOMException('The job was cancelled', 'AbortError'));
+    this.doing.abort(cancellation());
   }
 
   /** What the job left running is on its own from here. */

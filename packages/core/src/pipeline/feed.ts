@@ -1,6 +1,6 @@
 import type { Attempt } from './attempt.js';
 import { runInScope } from './scope.js';
-import { consumerLeft, failMidway } from './stream.js';
+import { consumerLeft, failMidway, followAbort } from './stream.js';
 
 type Step = IteratorResult<unknown, unknown>;
 
@@ -22,13 +22,7 @@ export class Feed {
   /** Settles at the first value or the end, whichever comes first. */
   async start(): Promise<unknown> {
     const { attempt } = this;
-    if (attempt) {
-      const { interrupt } = attempt;
-      attempt.interrupt = (reason) => {
-        interrupt?.(reason);
-        this.fail(reason);
-      };
-    }
+    if (attempt) followAbort(attempt, (reason) => this.fail(reason));
     const first = await this.iterator.next();
     if (attempt?.aborted) {
       await this.close();

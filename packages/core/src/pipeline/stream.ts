@@ -10,11 +10,19 @@ export interface Pace {
 }
 
 /** For a policy that would have to give one stream to two readers, or choose between two streams. */
-export function refuseStream(isStream: boolean | undefined, place: string): void {
-  if (isStream)
-    throw new ConfigurationError(
-      `${place}: it cannot guard a stream; remove it, or return a promise of the whole result.`,
-    );
+export function streamRefusal(place: string): ConfigurationError {
+  return new ConfigurationError(
+    `${place}: it cannot guard a stream; remove it, or return a promise of the whole result.`,
+  );
+}
+
+/** Tells a stream of its attempt's abort, after the policies have heard of it. */
+export function followAbort(attempt: Attempt, onAbort: (reason: unknown) => void): void {
+  const { interrupt } = attempt;
+  attempt.interrupt = (reason) => {
+    interrupt?.(reason);
+    onAbort(reason);
+  };
 }
 
 export const consumerLeft = (): Abort => ({

@@ -1,5 +1,5 @@
 import { type Observable, type Observer, Subject, takeUntil } from 'rxjs';
-import { type Attempt, consumerLeft, failMidway } from '../../../core/src/internal.js';
+import { type Attempt, consumerLeft, failMidway, followAbort } from '../../../core/src/internal.js';
 
 type Notification = (observer: Observer<unknown>) => void;
 
@@ -38,7 +38,7 @@ export class Relay {
         if (this.hasSucceeded) this.send((observer) => observer.error(error));
         else reject(error);
       };
-      this.followAbort();
+      if (this.attempt) followAbort(this.attempt, this.onError);
 
       source.pipe(takeUntil(this.stop)).subscribe({
         next: (value) => {
@@ -81,17 +81,6 @@ export class Relay {
   discard(): void {
     if (!this.hasEnded) this.end();
     this.hasSucceeded = false;
-  }
-
-  private followAbort(): void {
-    const { attempt } = this;
-    if (!attempt) return;
-    const { interrupt } = attempt;
-    attempt.interrupt = (reason) => {
-      interrupt?.(reason);
-
-      this.onError(reason);
-    };
   }
 
   private send(notification: Notification): void {

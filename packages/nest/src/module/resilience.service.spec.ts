@@ -141,3 +141,19 @@ it('gives the caller the last failure when the app closes during a 10 s backoff,
   expect(call.error).toBe(error);
   expect(jest.getTimerCount()).toBe(0);
 });
+
+it('refuses every call that waits for a rate limit when the app closes, and leaves no timer', async () => {
+  const { app, resilience: service } = await start();
+  fakeTheClock();
+  const settings = { name: 'paced', rateLimit: { limit: 1, per: '10s', maxWait: '1m' } };
+  const calls = [1, 2, 3, 4].map((value) => watch(service.execute(settings, () => value)));
+  await advance(100);
+  expect(calls.map(({ state }) => state)).toEqual(['resolved', 'pending', 'pending', 'pending']);
+  await app.close();
+  await advance();
+  expect(calls.map(({ value, error }) => value ?? error?.code)).toEqual([
+    1,
+    ...Array(3).fill('SERVICE_BUSY'),
+  ]);
+  expect(jest.getTimerCount()).toBe(0);
+});

@@ -1,6 +1,6 @@
 import type { AttemptObserver } from '../../pipeline/attempt.js';
+import { Queue } from '../../pipeline/queue.js';
 import type { PoolSettings } from './bulkhead.options.js';
-import { Queue } from './queue.js';
 
 /** Is given a permit, and removes itself from each queue. */
 type Waiter = (permit: Permit) => void;

@@ -3,7 +3,7 @@ import type { Attempt } from '../../pipeline/attempt.js';
 import type { Call } from '../../pipeline/call.js';
 import type { Interceptor, Next } from '../../pipeline/interceptor.js';
 import { type KeyFunction, keyOf } from '../../pipeline/key-of.js';
-import { refuseStream } from '../../pipeline/stream.js';
+import { streamRefusal } from '../../pipeline/stream.js';
 import type { Work } from '../../pipeline/work.js';
 import { SharedRun } from './shared-run.js';
 
@@ -26,7 +26,7 @@ export class CoalesceInterceptor implements Interceptor {
 
   async intercept(attempt: Attempt, next: Next): Promise<unknown> {
     const { call } = attempt;
-    refuseStream(call.work.isStream, `coalesce in ${call.operation.name}`);
+    if (call.work.isStream) throw streamRefusal(`coalesce in ${call.operation.name}`);
     const key = this.keyOf(call);
     const runs = this.runsOf(call.work);
     const running = key === undefined ? undefined : runs.get(key);

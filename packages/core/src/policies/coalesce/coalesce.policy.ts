@@ -1,5 +1,5 @@
 import type { PolicyDefinition } from '../../pipeline/policy-definition.js';
-import { refuseStream } from '../../pipeline/stream.js';
+import { streamRefusal } from '../../pipeline/stream.js';
 import { CoalesceInterceptor } from './coalesce.interceptor.js';
 import { coalesceSchema, namedCoalesceSchema, type ParsedCoalesce } from './coalesce.options.js';
 
@@ -22,7 +22,7 @@ export const coalescePolicy: PolicyDefinition<ParsedCoalesce> = {
   build(context) {
     if (!context.isOn) return { audit: { title: 'Coalesce', summary: undefined } };
     const { options, label, place } = context.resolve();
-    refuseStream(context.spec.isStream, place);
+    if (context.spec.isStream) throw streamRefusal(place);
     return {
       interceptors: [new CoalesceInterceptor(label, options.key)],
       names: [label],

@@ -1,7 +1,7 @@
 import { hasSpentStream } from '../../effects/ledger/spent-stream.js';
 import type { Attempt } from '../../pipeline/attempt.js';
 import type { Interceptor, Next } from '../../pipeline/interceptor.js';
-import { refuseStream } from '../../pipeline/stream.js';
+import { streamRefusal } from '../../pipeline/stream.js';
 import { now } from '../../time/clock.js';
 import type { Hedging } from './hedging.js';
 import { Race } from './race.js';
@@ -18,7 +18,7 @@ export class HedgeInterceptor implements Interceptor {
   async intercept(attempt: Attempt, next: Next): Promise<unknown> {
     const { hedging } = this;
     const { call } = attempt;
-    refuseStream(call.work.isStream, `hedge in ${call.operation.name}`);
+    if (call.work.isStream) throw streamRefusal(`hedge in ${call.operation.name}`);
     const startedAt = now();
     const race = new Race(attempt, next);
     hedging.countCall();

@@ -1,7 +1,7 @@
 import { ConfigurationError } from '../../errors/exceptions/configuration-error.js';
 import type { PolicyDefinition, StageAudit } from '../../pipeline/policy-definition.js';
 import { StateRegistry } from '../../pipeline/state-registry.js';
-import { refuseStream } from '../../pipeline/stream.js';
+import { streamRefusal } from '../../pipeline/stream.js';
 import { formatDuration } from '../../time/duration.js';
 import { HedgeInterceptor } from './hedge.interceptor.js';
 import {
@@ -37,7 +37,7 @@ export const hedgePolicy: PolicyDefinition<ParsedHedge> = {
     // A named policy serves a dependency's reads and writes alike, and hedges only those that it may.
     if (!isOn || (written.length === 0 && (!spec.idempotent || spec.isStream))) return off;
     const resolved = context.resolve();
-    refuseStream(spec.isStream, resolved.place);
+    if (spec.isStream) throw streamRefusal(resolved.place);
     if (!spec.idempotent) {
       throw new ConfigurationError(
         `${resolved.place}: it runs the method twice at once; if that does no harm, add idempotent: true.`,

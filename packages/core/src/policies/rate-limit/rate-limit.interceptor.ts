@@ -14,6 +14,15 @@ import type { Place } from './wait-queue.js';
 /** Timers are a little late, which should not cost a call the turn that it has waited for. */
 const LATENESS_MS = 50;
 
+/** What a call asked of the limit, and the refusal that it got. */
+interface Refused {
+  readonly key: string;
+  readonly demand: Demand;
+  /** The cost of the calls that were waiting then. */
+  readonly ahead: number;
+  readonly decision: LimitDecision;
+}
+
 /** Paces outgoing calls. One that would wait too long is refused at once. */
 export class RateLimitInterceptor implements Interceptor {
   constructor(
@@ -28,9 +37,10 @@ export class RateLimitInterceptor implements Interceptor {
 
     const key = `call:${(options.key && keyOf(attempt.call, options.key)) ?? ''}`;
     const maxWaitMs = attempt.isSpare ? 0 : Math.min(options.maxWait ?? 0, attempt.deadline - now());
-    let decision = await limit.take(key, demand, limit.costWaitingFor(key));
+    const ahead = limit.costWaitingFor(key);
+    let decision = await limit.take(key, demand, ahead);
     if (!decision.granted && decision.waitMs <= maxWaitMs)
-      decision = await this.wait(attempt, key, demand, maxWaitMs);
+      decision = await this.wait(attempt, { key, demand, ahead, decision }, maxWaitMs);
     if (!decision.granted) return this.refuse(attempt, decision.waitMs);
 
     try {
@@ -40,32 +50,31 @@ export class RateLimitInterceptor implements Interceptor {
     }
   }
 
-  private async wait(
-    attempt: Attempt,
-    key: string,
-    demand: Demand,
-    maxWaitMs: number,
-  ): Promise<LimitDecision> {
+  /** Only the first in the queue asks the limit. The others wait until they are first. */
+  private async wait(attempt: Attempt, refused: Refused, maxWaitMs: number): Promise<LimitDecision> {
+    const { key, demand } = refused;
     const giveUpAt = now() + maxWaitMs + LATENESS_MS;
     const queue = this.limit.queueFor(key);
     const ahead = queue.cost;
     const place = queue.join(demand.cost);
     try {
-      // Asked again, since others may have joined in the meantime.
-      let decision = await this.limit.take(key, demand, ahead);
-      if (decision.waitMs > maxWaitMs) return decision;
-      let isAskingAsFirst = ahead === 0;
+      // Others may have joined or left while the limit was answering.
+      let decision = ahead === refused.ahead ? refused.decision : await this.limit.take(key, demand, ahead);
+      if (decision.granted || decision.waitMs > maxWaitMs) return decision;
+
+      if (ahead > 0) {
+        const isClosing = queue.first !== place && (await waitForTurn(attempt, place, giveUpAt - now()));
+        if (isClosing || queue.first !== place) return decision;
+        decision = await this.limit.take(key, demand, 0);
+      }
       while (!decision.granted && now() + decision.waitMs <= giveUpAt) {
-        const isFirst = queue.first === place;
-        const waitMs = isFirst ? decision.waitMs : giveUpAt - now();
-        const isClosing = isFirst === isAskingAsFirst && (await waitForTurn(attempt, place, waitMs));
-        if (isClosing || queue.first !== place) break;
-        isAskingAsFirst = true;
+        const isClosing = await waitForTurn(attempt, place, decision.waitMs);
+        if (isClosing) break;
         decision = await this.limit.take(key, demand, 0);
       }
       return decision;
     } finally {
-      queue.leave(place);
+      place.leave();
     }
   }
 

@@ -1,8 +1,11 @@
+import { Queue } from '../../pipeline/queue.js';
+
 /** One call's place in a queue. */
 export interface Place {
   readonly cost: number;
   /** Called when all before it have left. */
   onTurn: (() => void) | undefined;
+  leave(): void;
 }
 
 /**
@@ -12,26 +15,26 @@ export interface Place {
 export class WaitQueue {
   /** Of all that are waiting. */
   cost = 0;
-  private readonly places = new Set<Place>();
+  private readonly places = new Queue<Place>();
 
   constructor(private readonly onEmpty: () => void) {}
 
   get first(): Place | undefined {
-    return this.places.values().next().value;
+    return this.places.first;
   }
 
   join(cost: number): Place {
-    const place = { cost, onTurn: undefined };
-    this.places.add(place);
+    const place: Place = { cost, onTurn: undefined, leave: () => this.leave(place, remove) };
+    const remove = this.places.add(place);
     this.cost += cost;
     return place;
   }
 
-  leave(place: Place): void {
+  private leave(place: Place, remove: () => void): void {
     const wasFirst = this.first === place;
-    this.places.delete(place);
+    remove();
     this.cost -= place.cost;
-    if (this.places.size === 0) this.onEmpty();
-    else if (wasFirst) this.first!.onTurn?.();
+    if (!this.first) this.onEmpty();
+    else if (wasFirst) this.first.onTurn?.();
   }
 }
