@@ -5,6 +5,8 @@ const config: Config = {
   testMatch: ['**/*.spec.ts'],
   // Only to catch a hang. The longest tests must fit on a slow, busy machine.
   testTimeout: 120_000,
+  // Each suite leaves its modules in the heap. At 2 GB a collection stops the tests that use real sockets for 500 ms.
+  workerIdleMemoryLimit: '512MB',
   moduleFileExtensions: ['js', 'mjs', 'cjs', 'json', 'ts', 'cts', 'node'],
   extensionsToTreatAsEsm: ['.ts'],
   transform: {

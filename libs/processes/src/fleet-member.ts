@@ -21,7 +21,7 @@ class Routes {
   bucket(): void {}
 
   @Get('call')
-  @CircuitBreaker({ name: 'dependency', shared: true, consecutiveFailures: 2, openFor: '2s', probes: 1 })
+  @CircuitBreaker({ name: 'dependency', shared: true, consecutiveFailures: 2, openFor: '4s', probes: 1 })
   async call(): Promise<void> {
     await (await createFetch()(dependencyUrl)).text();
   }

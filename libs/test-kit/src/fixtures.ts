@@ -68,6 +68,9 @@ export function gate(): Gate {
   return { promise, ...controls };
 }
 
+/** For a limit on the real clock that healthy work must beat, also on a machine that stalls. */
+export const AMPLE_MS = 2_500;
+
 export const sleep = (ms: number): Promise<void> => new Promise((resolve) => void setTimeout(resolve, ms));
 
 export const hang = (): Promise<never> => new Promise(() => undefined);

@@ -14,7 +14,7 @@ import {
   ToolsModule,
   type ToolsModuleOptions,
 } from 'nestjs-breakwater/tools';
-import { until } from './fixtures.js';
+import { AMPLE_MS, until } from './fixtures.js';
 import { type RecordingLogger, startContext } from './nest-app.js';
 
 export interface Run extends Pick<CurrentCall, 'idempotencyKey' | 'callbackToken'> {
@@ -49,7 +49,7 @@ export class Payments {
     return this.run('undo', input);
   }
 
-  @Tool('render', { callback: { within: '1s' } })
+  @Tool('render', { callback: { within: AMPLE_MS } })
   async render(input: unknown): Promise<unknown> {
     return this.run('render', input);
   }

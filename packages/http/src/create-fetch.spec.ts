@@ -4,6 +4,7 @@ import { describe, expect, it } from '@jest/globals';
 import { classify, createPolicy, TimeoutException, UpstreamException } from 'nestjs-breakwater/core';
 import {
   afterTest,
+  AMPLE_MS,
   failureOf,
   quiet,
   sleep,
@@ -32,6 +33,7 @@ describe('timeouts', () => {
     );
     expect(error).toBeInstanceOf(TimeoutException);
     expect(error.message).toMatch(/did not connect within 100 ms/);
+    await until(() => sockets.length >= 3);
     expect([classify(error).delivery, sockets.length]).toEqual(['not-sent', 3]);
   });
 
@@ -44,18 +46,21 @@ describe('timeouts', () => {
         const error = await failureOf(retrying().execute(async () => (await send('/', { method })).text()));
         expect(classify(error)).toMatchObject({ decision: 'RETRYABLE', delivery: 'unknown', method });
       }
+      await until(() => server.calls >= 4);
       expect(server.requests.map(({ method }) => method)).toEqual(['POST', 'GET', 'GET', 'GET']);
     },
   );
 
   it('the connect limit ends with the connection, and read: false has none', async () => {
-    const server = (await startServer()).always({ delayMs: 700 });
-    expect(await (await createFetch({ connect: 500, read: false })(server.url)).json()).toEqual({ ok: true });
+    const server = (await startServer()).always({ delayMs: AMPLE_MS + 200 });
+    expect(await (await createFetch({ connect: AMPLE_MS, read: false })(server.url)).json()).toEqual({
+      ok: true,
+    });
   });
 
   it('a body that has arrived can be read after the read limit', async () => {
-    const response = await createFetch({ read: 300 })((await startServer()).url);
-    await sleep(400);
+    const response = await createFetch({ read: AMPLE_MS })((await startServer()).url);
+    await sleep(AMPLE_MS + 100);
     expect(await response.json()).toEqual({ ok: true });
   });
 });

@@ -2,6 +2,7 @@ import { beforeEach, describe, expect, it } from '@jest/globals';
 import { Scope } from '@nestjs/common';
 import { BusinessException, classify, createPolicy, failureContext } from 'nestjs-breakwater';
 import {
+  AMPLE_MS,
   failureOf,
   gate,
   outage,
@@ -152,8 +153,8 @@ describeWithRedis('on a real Redis', () => {
     });
 
     it('is what becomes of a call that fails for too long', async () => {
-      const { tools, payments, reach } = await start({ retry: { delay: 20, for: 400 } });
-      payments.behave = failTimes(99, refused);
+      const { tools, payments, reach } = await start({ retry: { delay: 20, for: AMPLE_MS } });
+      payments.behave = failTimes(Infinity, refused);
       expect(await reach((await tools.submit('charge')).ticket)).toMatchObject({
         state: 'dead',
         error: { code: 'SERVICE_UNAVAILABLE' },
@@ -177,7 +178,7 @@ describeWithRedis('on a real Redis', () => {
     });
 
     it('can be replayed once with the same key, or discarded, and outlives finished jobs', async () => {
-      const { tools, payments, reach, deadLetters } = await start({ keepFinishedFor: 200 });
+      const { tools, payments, reach, deadLetters } = await start({ keepFinishedFor: AMPLE_MS });
       payments.behave = failTimes(2, outage);
       for (const ticket of ['a', 'b']) await reach((await tools.submit('charge', ticket, { ticket })).ticket);
       await Promise.allSettled([deadLetters.replay('a'), deadLetters.replay('a')]);

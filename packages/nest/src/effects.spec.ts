@@ -22,6 +22,7 @@ import superagent from 'superagent';
 import { freePort } from '../../../libs/free-port/src/index.js';
 import {
   afterTest,
+  AMPLE_MS,
   failureOf,
   outage,
   sleep,
@@ -68,7 +69,7 @@ async function startGrpc(answer, serverOptions, clientOptions) {
 async function startMongoose() {
   const mock = await MongoMock.start();
   const connection = await mongoose
-    .createConnection(mock.url, { serverSelectionTimeoutMS: 200, autoCreate: false })
+    .createConnection(mock.url, { serverSelectionTimeoutMS: AMPLE_MS, autoCreate: false })
     .asPromise();
   afterTest(() => connection.destroy(true));
   const inserts = () => mock.commands.filter((command) => command === 'insert').length;

@@ -10,7 +10,14 @@ import got from 'got';
 import ky from 'ky';
 import { createFetch } from 'nestjs-breakwater/http';
 import { firstValueFrom, Observable } from 'rxjs';
-import { failureOf, outage, refused, startServer, until } from '../../../libs/test-kit/src/fixtures.js';
+import {
+  AMPLE_MS,
+  failureOf,
+  outage,
+  refused,
+  startServer,
+  until,
+} from '../../../libs/test-kit/src/fixtures.js';
 import { ADAPTERS, startApp, startContext } from '../../../libs/test-kit/src/nest-app.js';
 import {
   classify,
@@ -53,7 +60,7 @@ const WRAPPERS = {
 };
 
 class Client {
-  @Retry({ delay: 1, budget: false }) @Timeout(400) async run(work, ...args) {
+  @Retry({ delay: 1, budget: false }) @Timeout(AMPLE_MS) async run(work, ...args) {
     return work(...args);
   }
   @Retry({ delay: 1 }) observe(method, url): Observable<unknown> {

@@ -23,7 +23,7 @@ import { OpenTelemetryModule } from 'nestjs-breakwater/opentelemetry';
 import { PrometheusMetricsModule } from 'nestjs-breakwater/prometheus';
 import { Registry } from 'prom-client';
 import { Load } from '../../../../libs/load/src/index.js';
-import { afterTest, startServer } from '../../../../libs/test-kit/src/fixtures.js';
+import { afterTest, AMPLE_MS, startServer } from '../../../../libs/test-kit/src/fixtures.js';
 import { startApp } from '../../../../libs/test-kit/src/nest-app.js';
 import { describeWith } from '../../../../libs/test-kit/src/programs.js';
 
@@ -67,7 +67,7 @@ async function start() {
   }
 
   const stock = {
-    timeout: 300,
+    timeout: AMPLE_MS,
     retry: { delay: 1 },
     circuitBreaker: { consecutiveFailures: 4 },
     bulkhead: {},

@@ -1,3 +1,4 @@
+import { once } from 'node:events';
 import { createReadStream } from 'node:fs';
 import { connect } from 'node:net';
 import { Readable } from 'node:stream';
@@ -217,9 +218,11 @@ describe.each(ADAPTERS)('on %s', (adapter) => {
   });
 
   it('logs a failure that a hang-up caused at debug level', async () => {
-    const { url, logs } = await start();
+    const { app, url, logs } = await start();
+    const arrival = once(app.getHttpServer(), 'request');
     const socket = connect(new URL(url).port, '127.0.0.1');
     socket.write('GET /slow-body HTTP/1.1\r\nhost: x\r\ncontent-length: 100\r\n\r\nhalf');
+    await arrival;
     await sleep(100);
     socket.destroy();
     await until(() => logs.debugs.length + logs.errors.length > 0);

@@ -1,7 +1,13 @@
 import { request } from 'node:http';
 import { describe, expect, it } from '@jest/globals';
 import axios from 'axios';
-import { failureOf, quiet, refused, startServer } from '../../../../../libs/test-kit/src/fixtures.js';
+import {
+  AMPLE_MS,
+  failureOf,
+  quiet,
+  refused,
+  startServer,
+} from '../../../../../libs/test-kit/src/fixtures.js';
 import { createPolicy, currentCall, failureContext, UpstreamException } from '../../index.js';
 
 const clients = {
@@ -30,7 +36,7 @@ describe.each(Object.entries(clients))('a bare retry around %s', (_, send) => {
     'charges once when a POST is committed and its answer is a %s',
     async (behaviour) => {
       const payments = (await startServer()).always(behaviour);
-      const error = await failureOf(policy({ timeout: 500 }).execute(() => send('POST', payments.url)));
+      const error = await failureOf(policy({ timeout: AMPLE_MS }).execute(() => send('POST', payments.url)));
       expect(payments.calls).toBe(1);
       expect(failureContext(error)).toMatchObject({ attempts: 1, delivery: 'unknown' });
     },
