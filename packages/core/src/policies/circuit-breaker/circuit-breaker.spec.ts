@@ -156,6 +156,8 @@ describe('while open', () => {
     [{ min: '1s', max: '2s' }, 1_000, 2_000],
   ])('with openFor %j stays open for a tenth of the outage, from %i to %i ms', async (openFor, min, max) => {
     const { run, circuit } = breaker({ openFor });
+    // The time before the outage must not count.
+    await advance(3_600_000);
     const [beganAt, shares] = [Date.now(), []];
     await run(fail, 10);
     while (Date.now() - beganAt < 200_000) {
@@ -359,7 +361,7 @@ it.each(Object.keys(RULES))('by %s behaves as its model under any overlapping ca
       jest.clearAllTimers();
     },
   );
-  await fc.assert(property, { seed: 2, numRuns: 60 });
+  await fc.assert(property, { seed: 2, numRuns: 60, endOnFailure: true });
   expect([...seen].toSorted()).toEqual([
     'closed to open',
     'half-open to closed',

@@ -145,6 +145,16 @@ describe('a probe', () => {
     expect(await run(() => 'ran')).toBe('ran');
   });
 
+  it('that is a stream succeeds at its first value', async () => {
+    const { execute, circuit } = await halfOpen();
+    const stream = execute(async function* () {
+      yield 'first';
+      await hang();
+    });
+    await stream.next();
+    expect(circuit().state).toBe('closed');
+  });
+
   it('is never a hedge', async () => {
     const subject = counting(
       { consecutiveFailures: 1, openFor: 10, probes: 2 },
@@ -158,6 +168,13 @@ describe('a probe', () => {
     await subject.run(() => 1);
     expect([runs, subject.circuit().state]).toEqual([1, 'closed']);
   });
+});
+
+it('lets a hedge through while it is closed, and counts only the winner', async () => {
+  const { run, tally } = counting({}, { idempotent: true, hedge: { after: 10 } });
+  const call = watch(run(({ attempt }) => (attempt === 1 ? hang() : 'hedge')));
+  await advance(10);
+  expect([call.value, tally()]).toEqual(['hedge', [1, 0]]);
 });
 
 it('keeps its cause and its next probe only while they hold', async () => {
@@ -248,7 +265,15 @@ it.each([0, 1, 5, 20])(
     const streak = new Streak();
     for (let count = 0; count < earlier; count++) streak.addFailure(0);
     streak.addAnswer();
-    while (!streak.isOutage(0)) streak.addFailure(0);
+    for (let count = 0; count < 100 && !streak.isOutage(0); count++) streak.addFailure(0);
     expect(streak.length).toBe({ 0: 10, 1: 10, 5: 10, 20: 28 }[earlier]);
   },
 );
+
+it('times a streak from its first failure', () => {
+  const streak = new Streak();
+  for (let count = 0; count < 100; count++) streak.addFailure(0);
+  streak.addAnswer();
+  for (let count = 0; count < 10; count++) streak.addFailure(5_000 + count);
+  expect([streak.isOutage(5_999), streak.isOutage(6_000)]).toEqual([false, true]);
+});
