@@ -12,7 +12,7 @@ import {
   watch,
 } from '../../../../../libs/test-kit/src/fixtures.js';
 import { hasSpentStream } from '../../effects/ledger/spent-stream.js';
-import { createPolicy, InfrastructureException } from '../../index.js';
+import { createPolicy, InfrastructureException, UpstreamException } from '../../index.js';
 
 const retrying = (retry = {}, others = {}) =>
   createPolicy({ retry, idempotent: true, logger: quiet, ...others });
@@ -159,4 +159,16 @@ it('passes over a classifier that throws or talks nonsense, and obeys the next',
       expect.stringMatching(text),
     ),
   );
+});
+
+describe('a service that says that it has already retried', () => {
+  useFakeClock();
+
+  it('is asked once, also by a retryOn that takes every failure', async () => {
+    const answer = new Response(null, { status: 503, headers: { 'x-should-retry': 'false' } });
+    const dependency = failing(() => UpstreamException.fromResponse(answer));
+    const call = watch(retrying({ retryOn: () => true }).execute(dependency));
+    await advance(60_000);
+    expect([call.state, dependency.mock.calls.length]).toEqual(['rejected', 1]);
+  });
 });

@@ -159,7 +159,10 @@ describe('in an app', () => {
 
   it('one name has a quarter of the calls in retry, and all have the limit', async () => {
     const { runtime, reasons, run } = app({ maxConcurrentRetries: 8 });
-    for (const name of 'aaabbccdde') run(name);
+    for (const name of 'aaa') run(name);
+    await advance();
+    expect([snapshotOf(runtime).retrying, reasons]).toEqual([2, ['capacity']]);
+    for (const name of 'bbccdde') run(name);
     await advance(150);
     expect([snapshotOf(runtime).retrying, reasons]).toEqual([8, ['capacity', 'capacity']]);
     await advance(1_000);
