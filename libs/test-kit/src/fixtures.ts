@@ -1,3 +1,4 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { afterEach, beforeEach, jest } from '@jest/globals';
 import { InfrastructureException } from 'nestjs-breakwater/core';
 import { FlakyServer } from '../../flaky-server/src/index.js';
@@ -72,6 +73,9 @@ export function gate(): Gate {
 export const AMPLE_MS = 2_500;
 
 export const sleep = (ms: number): Promise<void> => new Promise((resolve) => void setTimeout(resolve, ms));
+
+/** Lets the event loop poll, as a mail or a file does. A short sleep may end within the turn that began it. */
+export const unseenWait = (): Promise<void> => nextTurn().then(() => nextTurn());
 
 export const hang = (): Promise<never> => new Promise(() => undefined);
 

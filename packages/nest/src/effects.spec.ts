@@ -27,6 +27,7 @@ import {
   outage,
   sleep,
   startServer,
+  unseenWait,
   until,
 } from '../../../libs/test-kit/src/fixtures.js';
 import { startMailbox } from '../../../libs/test-kit/src/mail.js';
@@ -191,7 +192,7 @@ describeWithRedis('effects', () => {
         createFetch: await runsOf(() => send(gzipped).then((response) => response.json())),
         axios: await runsOf(() => axios.get(gzipped, { proxy: false })),
         got: await runsOf(() => got(gzipped)),
-        detached: await runsOf(() => detached(() => sleep(5).then(() => post(stock.url)))),
+        detached: await runsOf(() => detached(() => unseenWait().then(() => post(stock.url)))),
       }).toEqual({ guarded: 3, fetch: 3, createFetch: 3, axios: 3, got: 3, detached: 3 });
     });
 
@@ -241,7 +242,7 @@ describeWithRedis('effects', () => {
           once(
             Readable.from(
               (async function* () {
-                yield await sleep(5).then(() => 'late');
+                yield await unseenWait().then(() => 'late');
               })(),
             ).pipe(nodeRequest(url)),
             'response',
@@ -302,7 +303,7 @@ describe('a withheld retry', () => {
   it('names the write or the wait that it saw, and does not advise idempotent', async () => {
     const [server, dead] = [await startServer(), await deadUrl()];
     const afterWrite = await explain(() => post(server.url).then(() => fetch(dead)));
-    const afterWait = await explain(() => sleep(5).then(() => fetch(dead)));
+    const afterWait = await explain(() => unseenWait().then(() => fetch(dead)));
     expect([...afterWrite.events, ...afterWait.events]).toEqual([
       ['write-begun', 'a POST'],
       ['unseen-wait', 'a wait that we cannot see'],

@@ -1,5 +1,5 @@
 import { expect, it } from '@jest/globals';
-import { refused, sleep, startServer } from '../../../../libs/test-kit/src/fixtures.js';
+import { refused, startServer, unseenWait } from '../../../../libs/test-kit/src/fixtures.js';
 import { startContext } from '../../../../libs/test-kit/src/nest-app.js';
 import { DomainException } from '../../../core/src/index.js';
 import { createFetch } from '../../../http/src/index.js';
@@ -27,7 +27,7 @@ it.each([
     (bank) => post(bank).then(() => send(bank.url)),
     'unresolved',
   ],
-  ["an unknown SDK's timeout after a wait", [], () => sleep(5).then(unknownTimeout), 'unresolved'],
+  ["an unknown SDK's timeout after a wait", [], () => unseenWait().then(unknownTimeout), 'unresolved'],
   [
     'a POST that is still in flight',
     [{ delayMs: 200 }],
@@ -36,7 +36,12 @@ it.each([
   ],
   ['a POST that is answered 408', [408], post, 'unresolved'],
   ['a POST that is answered 402', [402], post, 'failed'],
-  ['a wait, then a POST that is answered 402', [402], (bank) => sleep(5).then(() => post(bank)), 'failed'],
+  [
+    'a wait, then a POST that is answered 402',
+    [402],
+    (bank) => unseenWait().then(() => post(bank)),
+    'failed',
+  ],
   ['a GET that answers 503', [503], (bank) => send(bank.url), 'failed'],
   ['an unknown error with no wait before it', [], unknownTimeout, 'failed'],
   [

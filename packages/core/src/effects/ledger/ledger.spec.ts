@@ -1,6 +1,6 @@
 import { Readable } from 'node:stream';
-import { setImmediate as turn } from 'node:timers/promises';
 import { describe, expect, it, jest } from '@jest/globals';
+import { unseenWait } from '../../../../../libs/test-kit/src/fixtures.js';
 import { BUG, INTERRUPTED, UNREACHABLE } from '../../errors/verdict/verdicts.js';
 import { Activity } from './activity.js';
 import { DriverCall } from './driver-call.js';
@@ -22,7 +22,6 @@ function run({ idempotent = false, caller } = {}) {
 const hazardOf = (ledger, verdict = UNREACHABLE, thrown = error) =>
   ledger.hazardOfRepeating(thrown, verdict)?.reason;
 const stateOf = (ledger) => [hazardOf(ledger), ledger.isInDoubt, ledger.deliveryOf(error, UNREACHABLE)];
-const unseenWait = () => turn().then(() => turn());
 
 const CLEAN = [undefined, false, 'not-sent'];
 const WRITTEN = ['write-begun', true, 'unknown'];
