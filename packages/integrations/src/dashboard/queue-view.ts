@@ -17,6 +17,8 @@ interface View {
 export class QueueView {
   /** By search and page, so that several operators do not undo each other's. */
   private readonly views = new LRUCache<string, View>({ max: MAX_VIEWS });
+  /** Asked once, since a snapshot walks every circuit and pool. */
+  private hasQueue: boolean | undefined;
 
   constructor(
     @Inject(ResilienceService) private readonly resilience: ResilienceService,
@@ -24,7 +26,8 @@ export class QueueView {
   ) {}
 
   async read(search: string, page: number): Promise<object | undefined> {
-    if (!this.resilience.snapshot().hasQueue) return undefined;
+    this.hasQueue ??= this.resilience.snapshot().hasQueue;
+    if (!this.hasQueue) return undefined;
     const key = `${page} ${search}`;
     const view = this.views.get(key) ?? { shown: { problem: 'Asking the queue…' }, askedAt: -Infinity };
     this.views.set(key, view);

@@ -1,4 +1,4 @@
-const FEWEST_FAILURES = 10;
+export const FEWEST_FAILURES = 10;
 const TELLING_SPAN_MS = 1_000;
 /** A streak that is rarer than this at the recent failure rate is no bad luck. */
 const CHANCE = 1e-6;
