@@ -1,7 +1,11 @@
 // Runs the built package against PostgreSQL, in either format, alone or beside OpenTelemetry's instrumentation.
+import { ChildProcess } from 'node:child_process';
 import { hasSubscribers } from 'node:diagnostics_channel';
 import { once } from 'node:events';
-import { createRequire } from 'node:module';
+import { Agent, ClientRequest } from 'node:http';
+import Module, { createRequire } from 'node:module';
+import { Socket } from 'node:net';
+import zlib from 'node:zlib';
 import { NestFactory } from '@nestjs/core';
 import type { INestApplicationContext } from '@nestjs/common';
 import { PgInstrumentation } from '@opentelemetry/instrumentation-pg';
@@ -13,7 +17,7 @@ import {
 import type * as Breakwater from 'nestjs-breakwater';
 import type * as Pg from 'pg';
 
-const [format, company, port] = process.argv.slice(2);
+const [format, company, port, deadPort] = process.argv.slice(2);
 const exporter = new InMemorySpanExporter();
 if (company === 'traced')
   new PgInstrumentation().setTracerProvider(
@@ -23,11 +27,35 @@ if (company === 'traced')
 const load = async (name: string): Promise<unknown> =>
   (format === 'esm' ? import(name) : createRequire(import.meta.url)(name)) as unknown;
 const pg = (await load('pg')) as typeof Pg;
-const { InfrastructureException, ResilienceModule, ResilienceService } = (await load(
-  'nestjs-breakwater',
-)) as typeof Breakwater;
+const { ResilienceModule, ResilienceService } = (await load('nestjs-breakwater')) as typeof Breakwater;
 const currentQuery = (): unknown => Reflect.get(pg.Client.prototype, 'query');
 const original = currentQuery();
+
+/** All that a watcher of Node's own modules, or of pg, might have left changed. */
+function surfaces(): Map<string, unknown> {
+  const binding = (name: string): object =>
+    (Reflect.get(process, 'binding') as (name: string) => object)(name);
+  const lookup = Reflect.get(binding('cares_wrap'), 'GetAddrInfoReqWrap') as new () => object;
+  const classes = [Socket, Agent, ClientRequest, ChildProcess, Response, Module, Object, lookup, pg.Client];
+  const objects = [
+    ...classes.map(({ prototype }) => prototype as object),
+    zlib,
+    binding('fs'),
+    binding('spawn_sync'),
+  ];
+  return new Map(
+    objects.flatMap((object, index) =>
+      Object.entries(Object.getOwnPropertyDescriptors(object)).map(
+        ([key, property]) =>
+          [
+            `${index} ${key}`,
+            Reflect.get(property, 'get') ?? property.value ?? property.configurable,
+          ] as const,
+      ),
+    ),
+  );
+}
+const before = surfaces();
 
 const pool = new pg.Pool({ host: '127.0.0.1', port: Number(port), user: 'test', database: 'postgres' });
 await pool.query('create table marks (id int)');
@@ -39,7 +67,7 @@ async function writeAndFail(app: INestApplicationContext): Promise<object> {
   let runs = 0;
   const work = async (): Promise<never> => {
     await pool.query('insert into marks values ($1)', [++runs]);
-    throw new InfrastructureException('DOWN', 'down', { delivery: 'not-sent' });
+    throw Object.assign(new Error('refused'), { code: 'ECONNREFUSED' });
   };
   await resilience.execute({ retry: { delay: 0 } }, work).catch(() => undefined);
   return { runs, watchers: resilience.audit().watchers };
@@ -69,6 +97,9 @@ exporter.reset();
 Object.assign(report, {
   unwatched,
   watched: await writeAndFail(app),
+  fetched: await app
+    .get(ResilienceService)
+    .execute({}, () => fetch(`http://127.0.0.1:${deadPort}`).catch(() => 'refused')),
   results: await app.get(ResilienceService).execute({}, everyForm),
   isTraced: exporter.getFinishedSpans().some(({ name }) => name.includes('INSERT')),
 });
@@ -78,7 +109,10 @@ await Promise.all([lastApp.close(), pool.end()]);
 process.send?.({
   ...report,
   wrappedWithOneAppLeft,
-  wrappedAfterwards: currentQuery() !== original,
+  changedAfterwards: [...surfaces()].filter(([key, value]) => before.get(key) !== value).map(([key]) => key),
+  driversLoadedByUs: Object.keys(createRequire(import.meta.url).cache).filter((path) =>
+    /node_modules.(mysql2|ioredis|mongodb|nodemailer|@prisma|amqplib|kafkajs|undici)\b/.test(path),
+  ),
   listensAfterwards:
-    hasSubscribers('undici:request:create') || hasSubscribers('tracing:mongoose:query:start'),
+    hasSubscribers('undici:request:create') || hasSubscribers('tracing:postgres:query:start'),
 });

@@ -10,8 +10,8 @@ export interface Mailbox {
   stop(): Promise<void>;
 }
 
-/** A real SMTP server and nodemailer. An address such as `550@example.com` is refused with that code. */
-export async function startMailbox(): Promise<Mailbox> {
+/** A real SMTP server. An address such as `550@example.com` is refused with that code. */
+export async function startSmtpServer(): Promise<Omit<Mailbox, 'send'> & { readonly port: number }> {
   const delivered: string[] = [];
   const server = new SMTPServer({
     disabledCommands: ['AUTH', 'STARTTLS'],
@@ -29,15 +29,17 @@ export async function startMailbox(): Promise<Mailbox> {
     },
   });
   await once(server.listen(0, '127.0.0.1'), 'listening');
-  const transport = createTransport({
-    host: '127.0.0.1',
-    port: (server.server.address() as AddressInfo).port,
-  });
-  const stop = (): Promise<void> => new Promise((resolve) => server.close(resolve));
-  afterTest(stop);
+  const { port } = server.server.address() as AddressInfo;
+  return { port, delivered, stop: () => new Promise((resolve) => server.close(resolve)) };
+}
+
+/** That server and nodemailer, until the test ends. */
+export async function startMailbox(): Promise<Mailbox> {
+  const server = await startSmtpServer();
+  const transport = createTransport({ host: '127.0.0.1', port: server.port });
+  afterTest(() => server.stop());
   return {
-    delivered,
-    stop,
+    ...server,
     send: (to = 'ann@example.com') => transport.sendMail({ from: 'shop@example.com', to, text: 'Thanks' }),
   };
 }

@@ -1,6 +1,8 @@
 // The real drivers and ORMs behind one small face, each used as its own manual shows.
 import type * as Cls from '@nestjs-cls/transactional';
 import type * as ClsTypeOrm from '@nestjs-cls/transactional-adapter-typeorm';
+import { sql as drizzleSql } from 'drizzle-orm';
+import { drizzle } from 'drizzle-orm/node-postgres';
 import knex from 'knex';
 import mysql from 'mysql2/promise';
 import pg from 'pg';
@@ -8,18 +10,41 @@ import postgres from 'postgres';
 import { QueryTypes, Sequelize } from 'sequelize';
 import { DataSource } from 'typeorm';
 
+import { type Prisma, prismaOn } from './prisma.js';
 import { requireBesideNest } from './require-beside-nest.js';
 
-const { TransactionHost } = requireBesideNest<typeof Cls>('@nestjs-cls/transactional');
+const { Propagation, TransactionHost } = requireBesideNest<typeof Cls>('@nestjs-cls/transactional');
 const { TransactionalAdapterTypeOrm } = requireBesideNest<typeof ClsTypeOrm>(
   '@nestjs-cls/transactional-adapter-typeorm',
 );
 
 export type Query = (sql: string) => Promise<unknown>;
 
+type Work = (query: TransactionQuery) => Promise<unknown>;
+
+/** `nested` begins a transaction inside it, in the client's own way where it has one. */
+export type TransactionQuery = Query & { nested(work: Work): Promise<unknown> };
+
+async function inSavepoint(query: TransactionQuery, work: Work): Promise<unknown> {
+  await query('SAVEPOINT nested');
+  try {
+    return await work(query);
+  } catch (error) {
+    await query('ROLLBACK TO SAVEPOINT nested');
+    throw error;
+  }
+}
+
+function inTransaction(query: Query, nested?: (work: Work) => Promise<unknown>): TransactionQuery {
+  const own: TransactionQuery = Object.assign((sql: string) => query(sql), {
+    nested: nested ?? ((work: Work) => inSavepoint(own, work)),
+  });
+  return own;
+}
+
 export interface SqlClient {
   readonly query: Query;
-  transaction(work: (query: Query) => Promise<unknown>): Promise<unknown>;
+  transaction(work: Work): Promise<unknown>;
   close(): Promise<unknown>;
 }
 
@@ -38,14 +63,10 @@ export const loginTo = (
 });
 
 /** As people write it: a ROLLBACK that fails hides the first error. */
-async function byHand(
-  query: Query,
-  release: () => void,
-  work: (query: Query) => Promise<unknown>,
-): Promise<unknown> {
+async function byHand(query: Query, release: () => void, work: Work): Promise<unknown> {
   try {
     await query('BEGIN');
-    const result = await work(query);
+    const result = await work(inTransaction(query));
     await query('COMMIT');
     return result;
   } catch (error) {
@@ -56,9 +77,14 @@ async function byHand(
   }
 }
 
-const rawPg: Connect = (port, max) => {
+/** A checked-out client that loses its connection would otherwise end the process. */
+export function pgPool(port: number, max: number): pg.Pool {
   const pool = new pg.Pool({ ...loginTo('postgres', port), max }).on('error', ignore);
-  pool.on('connect', (client) => client.on('error', ignore));
+  return pool.on('connect', (client) => client.on('error', ignore));
+}
+
+const rawPg: Connect = (port, max) => {
+  const pool = pgPool(port, max);
   return {
     query: (sql) => pool.query(sql),
     async transaction(work) {
@@ -106,9 +132,11 @@ const typeOrm =
       defaultTxOptions: {},
     } as never);
     const query: Query = (sql) => host.tx.query(sql);
+    const nested = (work: Work): Promise<unknown> =>
+      host.withTransaction(Propagation.Nested, () => work(inTransaction(query, nested)));
     return {
       query,
-      transaction: (work) => host.withTransaction(() => work(query)),
+      transaction: (work) => host.withTransaction(() => work(inTransaction(query, nested))),
       close: () => source.destroy(),
     };
   };
@@ -126,7 +154,7 @@ const knexOn =
     return {
       query: async (sql) => (await db.raw(sql)) as unknown,
       transaction: (work) =>
-        db.transaction((transaction) => work(async (sql) => transaction.raw<unknown>(sql))),
+        db.transaction((transaction) => work(inTransaction(async (sql) => transaction.raw<unknown>(sql)))),
       close: () => db.destroy(),
     };
   };
@@ -138,7 +166,7 @@ const sequelize: Connect = (port, max) => {
   return {
     query: (sql) => db.query(sql, { type }),
     transaction: (work) =>
-      db.transaction((transaction) => work((sql) => db.query(sql, { type, transaction }))),
+      db.transaction((transaction) => work(inTransaction((sql) => db.query(sql, { type, transaction })))),
     close: () => db.close(),
   };
 };
@@ -147,8 +175,37 @@ const postgresJs: Connect = (port, max) => {
   const db = postgres({ ...loginTo('postgres', port), max, onnotice: ignore });
   return {
     query: async (sql) => db.unsafe(sql),
-    transaction: (work) => db.begin((transaction) => work(async (sql) => transaction.unsafe(sql))),
+    transaction: (work) =>
+      db.begin((transaction) => work(inTransaction(async (sql) => transaction.unsafe(sql)))),
     close: () => db.end({ timeout: 0 }),
+  };
+};
+
+const inside = (client: Omit<SqlClient, 'close'>): TransactionQuery =>
+  inTransaction(client.query, (work) => client.transaction(work));
+
+const drizzleOrm: Connect = (port, max) => {
+  const db = drizzle(pgPool(port, max));
+  const on = (handle: Pick<typeof db, 'execute' | 'transaction'>): Omit<SqlClient, 'close'> => ({
+    query: async (sql) => handle.execute(drizzleSql.raw(sql)),
+    transaction: (work) => handle.transaction((inner) => work(inside(on(inner)))),
+  });
+  return {
+    ...on(db),
+    close: () => db.$client.end(),
+  };
+};
+
+const prisma: Connect = (port, max) => {
+  const db = prismaOn(pgPool(port, max));
+  const patient = { maxWait: 60_000, timeout: 60_000 };
+  const on = (handle: Prisma): Omit<SqlClient, 'close'> => ({
+    query: async (sql) => handle.$queryRawUnsafe(sql),
+    transaction: (work) => handle.$transaction((inner) => work(inside(on(inner))), patient),
+  });
+  return {
+    ...on(db),
+    close: () => db.$disconnect(),
   };
 };
 
@@ -159,6 +216,8 @@ export const SQL_CLIENTS: Readonly<Record<SqlServer, Readonly<Record<string, Con
     Knex: knexOn('postgres'),
     Sequelize: sequelize,
     'postgres.js': postgresJs,
+    Drizzle: drizzleOrm,
+    Prisma: prisma,
   },
   mariadb: { mysql2: rawMysql, TypeORM: typeOrm('mariadb'), Knex: knexOn('mariadb') },
 };

@@ -30,6 +30,7 @@ export { failureContext } from './pipeline/report-failure.js';
 
 export { type CurrentCall, currentCall } from './pipeline/current-call.js';
 export { detached } from './pipeline/detached.js';
+export { effect } from './pipeline/effect.js';
 export { currentRequestId } from './pipeline/scope.js';
 
 export type { BulkheadOptions } from './policies/bulkhead/bulkhead.options.js';

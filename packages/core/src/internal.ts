@@ -26,15 +26,16 @@ export {
   ownKey,
 } from './effects/keys/idempotency-keys.js';
 export { hashPayload } from './effects/keys/payload-hash.js';
-export { Activity } from './effects/ledger/activity.js';
+export { hazardOfRepeating, isInDoubt } from './effects/ledger/proof.js';
+export { Step } from './effects/ledger/step.js';
 export {
   HttpRequest,
-  isWriteMethod,
+  isReadMethod,
   REQUEST_LIMITS,
   type RequestLimits,
   wasDeclined,
 } from './effects/ledger/http-request.js';
-export { wrap } from './effects/watchers/watcher.js';
+export { wrap } from './effects/watching/wrap.js';
 export { judge } from './errors/classify/classify.js';
 export { nestStatusOf, transportPayloadOf } from './errors/classify/thrown-by-app.js';
 export { brand, STANDS_FOR } from './errors/exceptions/brand.js';
@@ -91,7 +92,17 @@ export { Operation } from './pipeline/operation.js';
 export type { AuditedMethod, StageAudit } from './pipeline/policy-definition.js';
 export { Revisables, Revision } from './pipeline/revision.js';
 export { Runtime } from './pipeline/runtime.js';
-export { currentScope, type Lease, type RequestContext, runInScope, type Scope } from './pipeline/scope.js';
+export { freeCaller } from './pipeline/waiting.js';
+export { nodeGlobal } from './process/node-process.js';
+export {
+  contextOf,
+  currentScope,
+  newScope,
+  type Lease,
+  type RequestContext,
+  runInScope,
+  type Scope,
+} from './pipeline/scope.js';
 export { consumerLeft, failMidway, followAbort, isAsyncIterable } from './pipeline/stream.js';
 export { errorClassName, Warnings } from './pipeline/warnings.js';
 export type { CallOptions, NextCall, Work } from './pipeline/work.js';

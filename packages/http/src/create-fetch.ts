@@ -2,7 +2,7 @@ import { UpstreamException } from '../../core/src/index.js';
 import {
   currentScope,
   HttpRequest,
-  isWriteMethod,
+  isReadMethod,
   outsideCall,
   REQUEST_LIMITS,
   type RequestLimits,
@@ -29,10 +29,10 @@ export function createFetch(options: FetchOptions = {}): GuardedFetch {
       read: tool?.read ?? settings.read ?? 15_000,
     };
     const { target, method, headers, origin, signal, key } = prepareRequest(input, init, settings);
-    const takeBackKey = isWriteMethod(method) ? key?.use() : undefined;
+    const takeBackKey = /^(POST|PATCH)$/.test(method) ? key?.use() : undefined;
     // Entered here, not by the watcher, which cannot tell that our connect timeout sent nothing.
     const sender = currentScope()?.attempt;
-    const entry = sender && new HttpRequest(sender.ledger, method);
+    const entry = sender && new HttpRequest(sender.ledger, method, origin);
     const transfer = new Transfer({
       method,
       origin,
@@ -50,15 +50,14 @@ export function createFetch(options: FetchOptions = {}): GuardedFetch {
       response = await outsideCall(() => transfer.send(target, { ...init, headers }));
     } catch (error) {
       if (!transfer.mayHaveArrived) takeBackKey?.();
-      entry?.failed(transfer.mayHaveArrived);
+      entry?.unanswered(transfer.mayHaveArrived);
       throw error;
     }
     // The first server of a redirect may have done the work, whatever the last one says.
     const isDeclined = wasDeclined(response.status) && !response.redirected;
     if (isDeclined) takeBackKey?.();
-    if (response.redirected && isWriteMethod(method)) entry?.wrote();
-    entry?.answered(response.status, response.headers.get('content-encoding'));
-    transfer.onEnd(() => entry?.end());
+    if (response.redirected && !isReadMethod(method)) entry?.wrote();
+    entry?.answered(response.status);
 
     if (response.status < 400) return response;
     throw UpstreamException.fromResponse(response, { method, body: await readErrorBody(response) });

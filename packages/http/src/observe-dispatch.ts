@@ -1,9 +1,6 @@
 // Node's fetch sends through an undici dispatcher, which alone sees when the connection is made.
 
-import { runInThisContext } from 'node:vm';
-
-/** Where `fetch` keeps its dispatcher. Under Jest, `globalThis` is a copy without it. */
-const nodeGlobal = runInThisContext('globalThis') as object;
+import { nodeGlobal } from '../../core/src/internal.js';
 
 type Handler = Record<string, ((...args: unknown[]) => unknown) | undefined>;
 

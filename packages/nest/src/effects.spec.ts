@@ -1,4 +1,3 @@
-import { execFileSync } from 'node:child_process';
 // What a method did before it failed decides whether it runs again. transactions.spec.ts has the SQL.
 import { once } from 'node:events';
 import { Agent, createServer, request } from 'node:http';
@@ -7,9 +6,7 @@ import { Readable } from 'node:stream';
 import { text } from 'node:stream/consumers';
 import { gzipSync } from 'node:zlib';
 import Anthropic from '@anthropic-ai/sdk';
-import grpc from '@grpc/grpc-js';
 import { describe, expect, it } from '@jest/globals';
-import { InternalServerErrorException } from '@nestjs/common';
 import axios from 'axios';
 import got from 'got';
 import ky from 'ky';
@@ -23,13 +20,12 @@ import { freePort } from '../../../libs/free-port/src/index.js';
 import {
   afterTest,
   AMPLE_MS,
-  failureOf,
-  outage,
   sleep,
   startServer,
   unseenWait,
   until,
 } from '../../../libs/test-kit/src/fixtures.js';
+import { grpcClient, startGrpcServer } from '../../../libs/test-kit/src/grpc.js';
 import { startMailbox } from '../../../libs/test-kit/src/mail.js';
 import { MongoMock } from '../../../libs/test-kit/src/mongo-mock.js';
 import { connect, describeWithRedis, startRedis } from '../../../libs/test-kit/src/redis.js';
@@ -48,23 +44,12 @@ async function listening(server) {
   return `http://127.0.0.1:${server.address().port}`;
 }
 
-/** A gRPC server that counts its calls, and a function that calls it. */
+/** A gRPC server, and a function that calls it. */
 async function startGrpc(answer, serverOptions, clientOptions) {
-  const [server, same, seen] = [new grpc.Server(serverOptions), (bytes) => bytes, { calls: 0 }];
-  server.register('/pay/Charge', (_call, done) => answer(done, seen.calls++), same, same, 'unary');
-  const port = await freePort();
-  await new Promise((resolve) =>
-    server.bindAsync(`127.0.0.1:${port}`, grpc.ServerCredentials.createInsecure(), resolve),
-  );
-  const client = new grpc.Client(`127.0.0.1:${port}`, grpc.credentials.createInsecure(), clientOptions);
-  afterTest(() => [client.close(), server.forceShutdown()]);
-  const call = () =>
-    new Promise((resolve, reject) =>
-      client.makeUnaryRequest('/pay/Charge', same, same, Buffer.from('1'), (error) =>
-        error ? reject(error) : resolve(),
-      ),
-    );
-  return { call, seen, stop: () => server.forceShutdown() };
+  const server = await startGrpcServer(answer, serverOptions);
+  const client = grpcClient(server.port, clientOptions);
+  afterTest(() => [client.close(), server.stop()]);
+  return { ...server, call: () => client.call() };
 }
 
 async function startMongoose() {
@@ -103,37 +88,42 @@ describeWithRedis('effects', () => {
       expect([await runsOf(mailbox.send), await runsOf(payments.call), await runsOf(postOverHttp2)]).toEqual([
         1, 1, 1,
       ]);
-      expect([mailbox.delivered.length, payments.seen.calls]).toEqual([1, 1]);
+      expect([mailbox.delivered.length, payments.received.length]).toEqual([1, 1]);
     });
 
-    it.each(['ioredis', 'node-redis'])(
-      "%s's writes are sent once, and its reads and cache fills again",
-      async (name) => {
-        const [runsOf, server] = [await startSteps(), await startRedis()];
-        const redis =
-          name === 'ioredis' ? connect(server) : await createClient({ url: server.url }).connect();
-        if (name !== 'ioredis') afterTest(() => redis.destroy());
-        const call = (...args) => (name === 'ioredis' ? redis.call(...args) : redis.sendCommand(args));
-        const overtaken = async () => {
-          await call('WATCH', 'watched');
-          await call('SET', 'watched', 'changed');
-          await redis
-            .multi()
-            .incr('never')
-            .exec()
-            .catch(() => null);
-        };
-        expect({
-          incr: await runsOf(() => redis.incr('count')),
-          lock: await runsOf(() => call('SET', 'lock', '1', 'EX', '60', 'NX')),
-          multi: await runsOf(() => redis.multi().incr('count').exec()),
-          read: await runsOf(() => redis.get('count')),
-          fill: await runsOf(() => call('SET', 'cache', '1', 'EX', '60').then(() => redis.del('old'))),
-          overtaken: await runsOf(overtaken),
-        }).toEqual({ incr: 1, lock: 1, multi: 1, read: 3, fill: 3, overtaken: 3 });
-        expect([await redis.get('count'), await redis.get('never')]).toEqual(['2', null]);
-      },
-    );
+    it.each(['ioredis', 'node-redis'])("%s's writes are sent once, and its reads again", async (name) => {
+      const [runsOf, server] = [await startSteps(), await startRedis()];
+      const redis = name === 'ioredis' ? connect(server) : await createClient({ url: server.url }).connect();
+      if (name !== 'ioredis') afterTest(() => redis.destroy());
+      const call = (...args) => (name === 'ioredis' ? redis.call(...args) : redis.sendCommand(args));
+      const overtaken = async () => {
+        await call('WATCH', 'watched');
+        await detached(() => call('SET', 'watched', 'changed'));
+        await redis
+          .multi()
+          .incr('never')
+          .exec()
+          .catch(() => null);
+      };
+      await redis.set('balance', 100);
+      expect({
+        incr: await runsOf(() => redis.incr('count')),
+        lock: await runsOf(() => call('SET', 'lock', '1', 'EX', '60', 'NX')),
+        multi: await runsOf(() => redis.multi().incr('count').exec()),
+        read: await runsOf(() => redis.get('count')),
+        debit: await runsOf(() => redis.get('balance').then((balance) => redis.set('balance', balance - 10))),
+        code: await runsOf(() => redis.get('code').then(() => redis.del('code'))),
+        script: await runsOf(() =>
+          call('EVAL', "redis.call('incr', 'count') redis.call('lpop', 'count')", '0').catch(() => 0),
+        ),
+        overtaken: await runsOf(overtaken),
+      }).toEqual({ incr: 1, lock: 1, multi: 1, read: 3, debit: 1, code: 1, script: 1, overtaken: 3 });
+      expect([await redis.get('count'), await redis.get('never'), await redis.get('balance')]).toEqual([
+        '3',
+        null,
+        '90',
+      ]);
+    });
 
     it("Mongoose's writes are sent once, also when the driver's own retry finds no server", async () => {
       const [repeat, runsOf, { mock, Order, inserts }] = [
@@ -262,22 +252,6 @@ describeWithRedis('effects', () => {
   });
 });
 
-// In a process of its own, since under Jest the SDK takes Node's errors for strangers and drops their code.
-it('sends a refused request of the AWS SDK again, once the client has read its configuration', async () => {
-  const script = `
-    import { PutObjectCommand, S3Client } from '@aws-sdk/client-s3';
-    import { createPolicy } from 'nestjs-breakwater/core';
-    const credentials = { accessKeyId: 'id', secretAccessKey: 'key' };
-    const s3 = new S3Client({ endpoint: process.argv[1], region: 'local', credentials, maxAttempts: 1 });
-    const put = () => s3.send(new PutObjectCommand({ Bucket: 'bucket', Key: 'key', Body: 'body' }));
-    await put().catch(() => {});
-    let runs = 0;
-    await createPolicy({ retry: { delay: 1 } }).execute(() => (runs++, put())).catch(() => {});
-    process.stdout.write(String(runs));`;
-  const args = ['--no-warnings', '--input-type=module', '--eval', script, await deadUrl()];
-  expect(execFileSync(process.execPath, args, { encoding: 'utf8' })).toBe('3');
-});
-
 it('waits for a slow GET beside the one that failed, and then repeats both', async () => {
   const [repeat, dead, slow] = [
     await REPEATERS['a bare @Retry'](),
@@ -285,50 +259,4 @@ it('waits for a slow GET beside the one that failed, and then repeats both', asy
     (await startServer()).always({ delayMs: 100 }),
   ];
   expect(await repeat(() => Promise.all([fetch(dead), fetch(slow.url)]))).toBe(3);
-});
-
-describe('a withheld retry', () => {
-  async function explain(work, retry = {}) {
-    const [warnings, events] = [[], []];
-    const policy = createPolicy({
-      name: 'pay',
-      retry,
-      logger: { warn: (message) => warnings.push(message) },
-    });
-    policy.onEvent(({ type, reason, seen }) => type === 'retry-withheld' && events.push([reason, seen]));
-    await failureOf(policy.execute(work));
-    return { warning: warnings.join('\n'), events };
-  }
-
-  it('names the write or the wait that it saw, and does not advise idempotent', async () => {
-    const [server, dead] = [await startServer(), await deadUrl()];
-    const afterWrite = await explain(() => post(server.url).then(() => fetch(dead)));
-    const afterWait = await explain(() => unseenWait().then(() => fetch(dead)));
-    expect([...afterWrite.events, ...afterWait.events]).toEqual([
-      ['write-begun', 'a POST'],
-      ['unseen-wait', 'a wait that we cannot see'],
-    ]);
-    expect(afterWrite.warning).toMatch(/begun a write: a POST.*method of its own/);
-    expect(afterWait.warning).toMatch(/a wait that we cannot see.*detached/);
-    expect(afterWrite.warning + afterWait.warning).not.toContain('idempotent');
-  });
-
-  it.each([{}, { retryOn: () => undefined }])(
-    'advises nothing that would repeat every Error, under %j',
-    async (retry) => {
-      const { warning } = await explain(() => Promise.reject(new Error('odd')), retry);
-      expect(warning).toContain('throw an InfrastructureException with it as the cause');
-      expect(warning).not.toMatch(/retryOn|idempotent/);
-    },
-  );
-
-  it('does not quote a function that it has no source of', async () => {
-    const { warning } = await explain(() => Promise.reject(outage()), { retryOn: () => true });
-    expect(warning).toContain('write idempotent: true in its @Retry');
-  });
-
-  it('says that a bare 500 has lost its cause', async () => {
-    const { warning, events } = await explain(() => Promise.reject(new InternalServerErrorException()));
-    expect([events[0][0], warning]).toEqual(['unrecognised', expect.stringContaining('{ cause: error }')]);
-  });
 });

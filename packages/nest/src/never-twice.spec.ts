@@ -22,6 +22,7 @@ import { ADAPTERS, startApp, startContext } from '../../../libs/test-kit/src/nes
 import {
   classify,
   currentCall,
+  detached,
   ResilienceService,
   Retry,
   SystemException,
@@ -101,7 +102,7 @@ describe.each(Object.entries(CLIENTS))('through %s', (_, send) => {
     const [client, server] = [await startClient(), await startServer()];
     await server.next({ status: 429, headers: { 'retry-after': '0' } }, 'healthy', 503).stop();
     await client.run(async () => {
-      if (currentCall().attempt > 1) await server.listen();
+      if (currentCall().attempt > 1) await detached(() => server.listen());
       return send('POST', server.url);
     });
     await client.run(() => send('GET', server.url));

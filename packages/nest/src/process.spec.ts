@@ -1,5 +1,6 @@
 // What can only be seen from outside a real process.
 import { expect, it } from '@jest/globals';
+import { freePort } from '../../../libs/free-port/src/index.js';
 import { afterTest } from '../../../libs/test-kit/src/fixtures.js';
 import { describeWithPostgres, startPostgres } from '../../../libs/test-kit/src/postgres.js';
 import { runProcess } from '../../../libs/test-kit/src/processes.js';
@@ -40,6 +41,8 @@ it('holds none of 300 keyed requests of 1 MB', async () => {
 });
 
 describeWithPostgres('the watchers', () => {
+  const NODE = ['fetch', 'http', 'http2', 'net', 'child_process', 'dns', 'fs', 'zlib', 'crypto'];
+
   it.each([
     ['esm', 'alone'],
     ['commonjs', 'alone'],
@@ -47,16 +50,20 @@ describeWithPostgres('the watchers', () => {
   ])('work in %s, %s, change no result, and stop with the last app', async (format, company) => {
     const postgres = await startPostgres();
     afterTest(() => postgres.stop());
-    expect(await runProcess('watchers', format, company, String(postgres.port))).toEqual({
-      unwatched: { runs: 3, watchers: ['http', 'http2'] },
+    expect(
+      await runProcess('watchers', format, company, String(postgres.port), String(await freePort())),
+    ).toEqual({
+      unwatched: { runs: 1, watchers: NODE },
       watched: {
         runs: 1,
-        watchers: ['http', 'http2', 'pg', 'postgres.js', 'mysql2', 'ioredis', 'node-redis', 'mongoose'],
+        watchers: [...NODE, 'pg'],
       },
+      fetched: 'refused',
       results: { promise: 1, callback: 2, options: 3, submitted: 4, error: '42601' },
       isTraced: company === 'traced',
       wrappedWithOneAppLeft: true,
-      wrappedAfterwards: false,
+      changedAfterwards: [],
+      driversLoadedByUs: [],
       listensAfterwards: false,
     });
   });

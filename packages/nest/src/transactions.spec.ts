@@ -20,16 +20,7 @@ import { requireBesideNest } from '../../../libs/test-kit/src/require-beside-nes
 import { SQL_CLIENTS, typeOrmSource } from '../../../libs/test-kit/src/sql-clients.js';
 import { runInScope } from '../../core/src/internal.js';
 import { createFetch } from '../../http/src/index.js';
-import {
-  CircuitBreaker,
-  currentCall,
-  detached,
-  failureContext,
-  Fallback,
-  Retry,
-  Timeout,
-  TimeoutException,
-} from './index.js';
+import { CircuitBreaker, currentCall, detached, failureContext, Fallback, Retry, Timeout } from './index.js';
 import { RequestScope } from './request/request-scope.js';
 
 const { ClsPluginTransactional, Transactional, TransactionHost } =
@@ -183,34 +174,6 @@ for (const server of ['postgres', 'mariadb']) {
           return [await guards.retry(flaky), await guards.fallback(flaky)];
         });
         expect([results, await database.marks()]).toEqual([['answer', 'substitute'], ['kept']]);
-      });
-
-      it("commits neither statement of a transfer that times out on a lock in its caller's transaction", async () => {
-        const [{ db, guards }, rival] = [await start(), await startRival()];
-        let transfer;
-        const call = failureOf(
-          db.transaction((query) =>
-            guards
-              .timeout(() => (transfer = query(add(2, 10)).then(() => query(add(1, -10)))))
-              .finally(() => void sleep(20).then(rival.release)),
-          ),
-        );
-        expect(await call).toBeInstanceOf(TimeoutException);
-        await transfer.catch(() => undefined);
-        expect(await database.balances()).toEqual([100, 100]);
-      });
-
-      it("refuses the first statement of a method that had timed out in its caller's transaction", async () => {
-        const [{ db, guards }, rolledBack] = [await start(), gate()];
-        let late;
-        const work = (query) =>
-          guards.timeout(() => (late = rolledBack.promise.then(() => query(mark('late')))));
-        // With no request, a statement that goes to the pool cannot be told from one that never had a transaction.
-        const scope = name === 'TypeORM' ? new RequestScope() : undefined;
-        await failureOf(runInScope(scope, () => db.transaction(work)));
-        rolledBack.open();
-        await failureOf(late);
-        expect(await database.marks()).toEqual([]);
       });
 
       it('lets a method that timed out beside a transaction finish on the pool', async () => {

@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { ApplicationException, ProgrammingException } from '../../core/src/index.js';
-import { Activity, currentScope, type Runtime } from '../../core/src/internal.js';
+import { currentScope, type Runtime, Step } from '../../core/src/internal.js';
 import type { Binder, FailureReporter, JobKind } from '../../nest/src/internal.js';
 import { type CheckedStep, checkPlan } from './plan/check-plan.js';
 import { planTarget, runDirectly, type RunPlanOptions } from './plan/run-plan.js';
@@ -146,7 +146,7 @@ export class ToolExecutor<Tools extends ToolSignatures<Tools> = UntypedTools> {
     const key = options.ticket === undefined ? attempt?.call.keys.issue(attempt, request) : undefined;
     key?.use();
     const ticket = options.ticket ?? key?.value ?? randomUUID();
-    const write = attempt && new Activity(attempt.ledger, `a submission of ${name}`, 'write').show();
+    const write = attempt && new Step(attempt.ledger, { seen: `a submission of ${name}` }, 'write');
     write?.wrote();
     try {
       if (key) await attempt?.call.keys.flush();

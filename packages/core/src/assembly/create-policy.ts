@@ -27,7 +27,7 @@ export interface CreatePolicyOptions<Substitute = never> extends InlinePolicyOpt
   readonly logger?: WarningLogger;
   /** Your own rules for what an error is. They run before the built-in ones. */
   readonly classifiers?: readonly Classifier[];
-  /** `false` leaves database drivers unwatched. Default `true`. */
+  /** `false` leaves every client from npm unwatched. Default `true`. */
   readonly watch?: boolean;
 }
 
@@ -65,6 +65,7 @@ export function createPolicy<Substitute = never>({
       'createPolicy',
     ),
   );
+  runtime.watching.findImported();
   const spec = inlineSpec(options, 'createPolicy');
   // Under a name, its state is found again after `configure`.
   const operation = keepRevised(buildOperation(runtime, { ...spec, policy: spec.operation }));

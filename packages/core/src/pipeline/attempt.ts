@@ -1,4 +1,5 @@
 import { Ledger } from '../effects/ledger/ledger.js';
+import type { Context, Transaction } from '../effects/transactions/transaction.js';
 import { FailureLog } from '../errors/failure/failure-log.js';
 import { now, startTimer } from '../time/clock.js';
 import type { Call } from './call.js';
@@ -33,7 +34,7 @@ interface Note {
  * One way through the rest of the pipeline. A policy passes its attempt on, or forks it for each further run.
  * Its outcome and its end are two moments: after a timeout the caller has its answer, while the method runs on.
  */
-export class Attempt implements Scope {
+export class Attempt implements Scope, Context {
   readonly ledger: Ledger;
   /** What runs at the end of the pipeline. A policy may put something else in its place. */
   work: Work;
@@ -45,6 +46,7 @@ export class Attempt implements Scope {
   /** What ended a stream after its first value. */
   midwayFailure: { readonly error: unknown } | undefined;
   pace: Pace | undefined;
+  transactions: readonly Transaction[] | undefined;
   /** The call can do without it, so it waits in no queue and probes no circuit. */
   isSpare = false;
   aborted: Abort | undefined;
@@ -54,6 +56,7 @@ export class Attempt implements Scope {
   private expiresAt = Infinity;
   private stopTimer: (() => void) | undefined;
   private holds = 0;
+  private hasCutOffNested = false;
   private observers: AttemptObserver[] | undefined;
   private forks: Attempt[] | undefined;
   /** The roots of the unfinished guarded calls that the method made. */
@@ -80,6 +83,10 @@ export class Attempt implements Scope {
     return this;
   }
 
+  get context(): this {
+    return this;
+  }
+
   get failures(): FailureLog {
     return (this.log ??= new FailureLog());
   }
@@ -93,6 +100,11 @@ export class Attempt implements Scope {
     return this.holds > 0;
   }
 
+  /** The method has asked for its signal, and so may have stopped early. */
+  get hasTakenSignal(): boolean {
+    return this.controller !== undefined || this.hasCutOffNested;
+  }
+
   /** Made on first use: a signal costs more than the rest of a call. */
   get signal(): AbortSignal {
     if (!this.controller) {
@@ -103,7 +115,7 @@ export class Attempt implements Scope {
   }
 
   get deadline(): number {
-    const enclosing = this.call.operation.outlivesCaller ? this.outer : this.parent;
+    const enclosing = this.call.outlivesCaller ? this.outer : this.parent;
     return Math.min(this.expiresAt, enclosing?.deadline ?? Infinity);
   }
 
@@ -146,7 +158,8 @@ export class Attempt implements Scope {
     this.aborted = abort;
     this.settle();
     for (const root of this.nested ?? []) {
-      if (root.call.operation.outlivesCaller) continue;
+      if (root.call.outlivesCaller || (!root.isRunning && root.call.callersTransactions.isOpen)) continue;
+      this.hasCutOffNested = true;
       root.abort({ ...abort, isInherited: true });
       // Its time ran out while it was repeating, and repeating it would multiply those attempts.
       this.call.isFinal ||= root.call.isFinal || root.call.attempts > 1;
@@ -182,8 +195,10 @@ export class Attempt implements Scope {
   /** Puts a nested call under this attempt's abort, for as long as both are running. */
   enclose(root: Attempt): void {
     (this.nested ??= new Set()).add(root);
-    if (this.aborted && !root.call.operation.outlivesCaller)
-      root.abort({ ...this.aborted, isInherited: true });
+    if (!this.aborted || root.call.outlivesCaller) return;
+    // In a transaction it may be the rollback, or the release of a lock.
+    if (root.call.callersTransactions.isOpen) root.call.outlivesCaller = true;
+    else root.abort({ ...this.aborted, isInherited: true });
   }
 
   /** Forgets a nested call or a fork that is over. */

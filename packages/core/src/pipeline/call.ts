@@ -1,5 +1,6 @@
-import { Activity } from '../effects/ledger/activity.js';
 import type { LedgerOwner } from '../effects/ledger/ledger.js';
+import { Step } from '../effects/ledger/step.js';
+import { CallersTransactions } from '../effects/transactions/callers-transactions.js';
 import type { RefusalException } from '../errors/exceptions/refusal.exception.js';
 import { withoutStack } from '../errors/exceptions/without-stack.js';
 import type { FailureRecord } from '../errors/failure/failure-log.js';
@@ -11,7 +12,7 @@ import { CallKeys } from './call-keys.js';
 import type { EventDetails } from './events.js';
 import type { Flag } from './flag.js';
 import type { Operation } from './operation.js';
-import { currentScope, type RequestContext, type Scope } from './scope.js';
+import { contextOf, currentScope, type RequestContext, type Scope } from './scope.js';
 import type { CallOptions, Work } from './work.js';
 
 /** A condition under which further attempts are pointless, such as an open circuit. */
@@ -28,7 +29,10 @@ export class Call implements LedgerOwner {
   readonly hasClient: boolean;
   readonly root: Attempt;
   /** Its entry in the caller's ledger. */
-  readonly activity: Activity | undefined;
+  readonly step: Step | undefined;
+  readonly callersTransactions: CallersTransactions;
+  /** Neither its caller's abort nor its caller's deadline binds it. */
+  outlivesCaller: boolean;
   /** The scope that the call was made in. It is let go when the call is over. */
   origin: Scope | undefined;
   /** The attempt whose code made this call, which may have ended since. */
@@ -62,7 +66,14 @@ export class Call implements LedgerOwner {
     this.request = scope?.request;
     this.hasClient = parent?.call.hasClient === true || this.request?.isAwaited === true;
     this.root = new Attempt(this, parent, caller?.ledger);
-    this.activity = caller && new Activity(caller.ledger, `a call of ${operation.name}`, 'read');
+    this.step = caller && new Step(caller.ledger, operation.asStep, 'wait');
+    this.callersTransactions = new CallersTransactions(
+      this.root.ledger,
+      contextOf(scope),
+      caller?.call.callersTransactions,
+    );
+    this.outlivesCaller = operation.outlivesCaller;
+    operation.runtime.watching.catchUp();
   }
 
   get idempotent(): boolean {
@@ -125,7 +136,7 @@ export class Call implements LedgerOwner {
     this.origin = undefined;
     if (this.failure && this.delivery !== 'unknown') this.callKeys?.takeBack();
     if (!this.caller) return;
-    this.activity?.end();
+    this.step?.end();
     this.root.parent?.dismiss(this.root);
     this.root.ledger.skipFinishedCallers();
     if (this.caller.call.isOver) this.caller = undefined;

@@ -144,7 +144,8 @@ describe.each([
       (pending ??= policy({ idempotent })
         .execute(() => sleep(150).then(() => `run ${++runs}`))
         .finally(() => (pending = undefined)));
-    const other = policy({ retry: {}, circuitBreaker: {} });
+    // To wait for another's call is a gap, so only an idempotent method is repeated.
+    const other = policy({ retry: {}, circuitBreaker: {}, idempotent });
     const calls = [watch(begin(load)), watch(other.execute(load))];
     await advance(5_000);
     return { states: calls.map(({ state }) => state), runs, failures: other.snapshot().circuits[0].failures };

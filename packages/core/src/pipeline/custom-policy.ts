@@ -1,3 +1,4 @@
+import { hazardOfRepeating } from '../effects/ledger/proof.js';
 import { hasSpentStream } from '../effects/ledger/spent-stream.js';
 import { ProgrammingException } from '../errors/exceptions/programming.exception.js';
 import { toVerdict, type Verdict } from '../errors/verdict/verdict.js';
@@ -77,7 +78,6 @@ function policyCallOf({ call, ledger, signal }: Attempt): PolicyCall {
     signal,
     idempotent: call.idempotent,
     classify: (error) => toVerdict(call.judge(error)),
-    mayRepeat: (error) =>
-      !ledger.hazardOfRepeating(error, call.judge(error)) && !hasSpentStream(call.work.args),
+    mayRepeat: (error) => !hazardOfRepeating(ledger, call.judge(error)) && !hasSpentStream(call.work.args),
   };
 }

@@ -1,37 +1,54 @@
 import { types } from 'node:util';
-import { Activity } from '../effects/ledger/activity.js';
-import { currentLedger, currentScope, runInScope } from './scope.js';
+import { Step } from '../effects/ledger/step.js';
+import { read } from '../errors/verdict/thrown-value.js';
+import { currentLedger, currentScope, newScope, runInScope } from './scope.js';
+
+const DETACHED = { seen: 'a detached step' };
+
+/** What `detached` gives: a query builder is run, and becomes a promise. */
+export type Detached<Result> =
+  Result extends Promise<unknown>
+    ? Result
+    : Result extends PromiseLike<infer Value>
+      ? Promise<Value>
+      : Result;
 
 /**
  * Runs work outside the current call: no timeout, abort or hang-up reaches it, and nothing that it does counts
  * as the call's write. Use it for clean-up, to fetch a token, or for any harmless wait. The request id stays.
  */
-export function detached<Result>(work: () => Result): Result {
-  const result = outsideCall(work);
+export function detached<Result>(work: () => Result): Detached<Result> {
   const ledger = currentLedger();
-  if (!ledger || !types.isPromise(result)) return result;
+  return outsideCall((): unknown => {
+    const returned = work();
+    if (typeof read(returned, 'then') !== 'function') return returned;
+    // An ORM's query starts when it is awaited, which would be back in the call.
+    const result = types.isPromise(returned) ? returned : Promise.resolve(returned);
+    if (!ledger) return result;
 
-  const wait = new Activity(ledger, 'a detached step', 'aside');
-  const end = (): void => wait.end();
-  // A new promise keeps an unhandled rejection visible, but lacks a client's own methods, such as `json()`.
-  const isPlain = result.constructor.name === 'Promise' && Object.getOwnPropertyNames(result).length === 0;
-  if (isPlain) return result.finally(end) as Result;
-  result.then(end, end);
-  return result;
+    const wait = new Step(ledger, DETACHED, 'detached');
+    const end = (): void => wait.end();
+    // A new promise keeps an unhandled rejection visible, but lacks a client's own methods, such as `json()`.
+    const isPlain = result.constructor.name === 'Promise' && Object.getOwnPropertyNames(result).length === 0;
+    if (isPlain) return result.finally(end);
+    result.then(end, end);
+    return result;
+  }) as Detached<Result>;
 }
 
 /** Hides work from the current call's ledger, for code that makes its own entry there. */
 export function outsideCall<Result>(work: () => Result): Result {
   const scope = currentScope();
-  if (!scope) return work();
+  if (!scope) return runInScope(newScope(), work);
   const { request, failures } = scope;
   const withoutHangUp = request && {
     id: request.id,
     lease: request.lease,
+    socket: request.socket,
     noteAnswer: (status: number) => request.noteAnswer?.(status),
     get isAwaited() {
       return request.isAwaited;
     },
   };
-  return runInScope({ request: withoutHangUp, attempt: undefined, failures }, work);
+  return runInScope({ request: withoutHangUp, attempt: undefined, failures, context: {} }, work);
 }

@@ -1,6 +1,7 @@
 import type { Attempt } from './attempt.js';
 import { runInScope } from './scope.js';
 import { consumerLeft, failMidway, followAbort } from './stream.js';
+import { freeCaller } from './waiting.js';
 
 type Step = IteratorResult<unknown, unknown>;
 
@@ -35,7 +36,10 @@ export class Feed {
   }
 
   async next(sent: unknown): Promise<Step> {
-    if (this.failure) throw this.failure.error;
+    if (this.failure) {
+      await this.windDown();
+      throw this.failure.error;
+    }
     this.attempt?.pace?.onWait();
     this.isPulling = true;
     try {
@@ -48,6 +52,7 @@ export class Feed {
       return step;
     } catch (error) {
       this.fail(error);
+      await this.windDown();
       throw error;
     } finally {
       this.isPulling = false;
@@ -64,7 +69,7 @@ export class Feed {
     this.rejectPull?.(abort.reason);
     if (!this.first) return;
     const closing = this.close();
-    if (!this.isPulling) await closing;
+    await (this.isPulling ? this.windDown() : closing);
     this.attempt?.release();
   }
 
@@ -81,6 +86,16 @@ export class Feed {
     this.rejectPull?.(error);
     // After the signal has aborted, which is what a generator's clean-up may wait for.
     queueMicrotask(() => void this.close());
+  }
+
+  /** In its caller's transaction, the consumer hears of an abort only once the generator has stopped. */
+  private windDown(): Promise<void> | undefined {
+    const { attempt } = this;
+    if (!attempt?.aborted || !attempt.call.callersTransactions.isOpen) return undefined;
+    return new Promise((resolve) => {
+      const stopWaiting = freeCaller(attempt, resolve);
+      void this.close().then(() => resolve(stopWaiting?.()));
+    });
   }
 
   private end(): boolean {

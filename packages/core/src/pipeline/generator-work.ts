@@ -120,7 +120,7 @@ class GeneratorWork implements Work {
 
   private feed(source: unknown, attempt: Attempt | undefined): unknown {
     if (!isAsyncIterable(source)) return source;
-    attempt?.signal.throwIfAborted();
+    if (attempt?.aborted) throw attempt.aborted.reason;
     const feed = new Feed(source[Symbol.asyncIterator](), attempt);
     this.feeds.push(feed);
     return feed.start();

@@ -1,4 +1,4 @@
-import { type Hazard, writeHazard } from '../effects/ledger/hazard.js';
+import { type Hazard, type StepName, writeHazard } from '../effects/ledger/hazard.js';
 import type { DescribeArgs } from '../errors/failure/argument-shapes.js';
 import { firstFound } from '../errors/verdict/table.js';
 import type { Abort, Attempt } from './attempt.js';
@@ -24,6 +24,7 @@ export class Operation {
   readonly describeArgs: DescribeArgs | undefined;
   /** What a caller's ledger says of a call that did something out of sight. */
   readonly unseenWork: Hazard;
+  readonly asStep: StepName;
   readonly outlivesCaller: boolean;
   /** By policy, outermost first. */
   stages!: ReadonlyMap<string, Stage>;
@@ -42,6 +43,7 @@ export class Operation {
     this.policy = policy;
     this.idempotent = spec.idempotent === true;
     this.describeArgs = describeArgs;
+    this.asStep = { seen: `a call of ${this.name}` };
     this.unseenWork = writeHazard(`a call of ${this.name}, which is not idempotent`);
     this.outlivesCaller = [...stages.values()].some((stage) => stage.outlivesCaller);
     this.link(stages);

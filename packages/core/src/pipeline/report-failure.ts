@@ -38,7 +38,7 @@ export function reportFailure(call: Call, error: unknown): void {
   }
 
   // What answers in the method's place runs as the caller's own code.
-  call.activity?.end();
+  call.step?.end();
   call.failure = { error, context: contextOf(call, error), isFinal: call.isFinal };
   // An inherited abort is the caller's own failure, which the caller records.
   if (!isInherited) file(call, call.failure);

@@ -1,10 +1,11 @@
+import { deliveryOf, noteFailure, noteSuccess } from '../effects/ledger/proof.js';
 import { Waits } from '../effects/ledger/waits.js';
-import { barCallersTransactions } from '../effects/sql/transaction.js';
 import { worstDelivery } from '../errors/verdict/verdict.js';
 import type { Attempt } from './attempt.js';
 import type { CallEvent } from './events.js';
-import { runInScope } from './scope.js';
+import { contextOf, runInScope } from './scope.js';
 import { traceFailure } from './trace-failure.js';
+import { freeCaller } from './waiting.js';
 
 /** The end of the pipeline: runs the method once, in the attempt's scope. */
 export function runMethod(attempt: Attempt): Promise<unknown> {
@@ -26,13 +27,17 @@ export function runMethod(attempt: Attempt): Promise<unknown> {
 
   return new Promise((resolve, reject) => {
     let hasOutcome = false;
+    let stopWaiting: (() => void) | undefined;
     const fail = (error: unknown): void => {
       if (hasOutcome) return;
       hasOutcome = true;
+      stopWaiting?.();
       noteFailedRun(attempt, error);
       reject(error);
     };
     const onValue = (value: unknown): void => {
+      if (attempt.aborted && mayHaveStoppedEarly(attempt)) fail(attempt.aborted.reason);
+      stopWaiting?.();
       if (hasOutcome) call.options?.onLateResult?.(value);
       else noteSuccessfulRun(attempt);
       hasOutcome = true;
@@ -40,23 +45,32 @@ export function runMethod(attempt: Attempt): Promise<unknown> {
       resolve(value);
     };
     const onError = (error: unknown): void => {
-      fail(error);
+      fail(attempt.aborted ? attempt.aborted.reason : error);
       attempt.release();
     };
 
-    attempt.interrupt = fail;
+    attempt.interrupt = (reason) => {
+      if (!hasOutcome) stopWaiting = freeCaller(attempt, () => fail(reason));
+    };
     try {
-      Promise.resolve(runInScope(attempt, () => attempt.work.run(attempt))).then(onValue, onError);
+      // An ORM's query starts when it is resolved, so that too happens in the attempt's scope.
+      runInScope(attempt, () => Promise.resolve(attempt.work.run(attempt))).then(onValue, onError);
     } catch (error) {
       onError(error);
     }
   });
 }
 
+/** A method that heeds its signal may return with half its work done, which its caller must not commit. */
+function mayHaveStoppedEarly({ hasTakenSignal, call }: Attempt): boolean {
+  return hasTakenSignal && !call.callersTransactions.wasCommittedByCall;
+}
+
 function noteSuccessfulRun(attempt: Attempt): void {
   const { call, number } = attempt;
   attempt.settle();
-  attempt.ledger.noteSuccess(call.operation.unseenWork);
+  noteSuccess(attempt.ledger, call.operation.unseenWork);
+  for (const transaction of attempt.transactions ?? []) transaction.moveTo(contextOf(call.origin));
   if (call.isObserved)
     call.emit<CallEvent>({ type: 'attempt', attempt: number, elapsedMs: attempt.elapsedMs });
 }
@@ -66,12 +80,11 @@ function noteFailedRun(attempt: Attempt, error: unknown): void {
   attempt.settle();
   attempt.failure = { error };
   call.passedOn = undefined;
-  if (aborted) barCallersTransactions(ledger);
-  else traceFailure(attempt, error);
+  if (!aborted) traceFailure(attempt, error);
 
   const verdict = call.judge(error);
-  ledger.noteFailure(error, verdict, aborted !== undefined);
-  call.delivery = worstDelivery(call.delivery, aborted ? 'unknown' : ledger.deliveryOf(error, verdict));
+  noteFailure(ledger, error, verdict, aborted !== undefined);
+  call.delivery = worstDelivery(call.delivery, aborted ? 'unknown' : deliveryOf(ledger, verdict));
   const kind = aborted?.cause === 'policy' ? 'cancelled' : call.kindOf(error);
   call.emit<CallEvent>({ type: 'attempt', attempt: number, elapsedMs, failure: { error, kind } });
 }

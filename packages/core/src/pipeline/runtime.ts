@@ -1,5 +1,5 @@
 import { watchersFor } from '../effects/watchers/watcher-list.js';
-import { Watching } from '../effects/watchers/watching.js';
+import { Watching } from '../effects/watching/watching.js';
 import type { Classifier } from '../errors/classify/classifier.js';
 import { judge } from '../errors/classify/classify.js';
 import { ConfigurationError } from '../errors/exceptions/configuration-error.js';
@@ -8,7 +8,7 @@ import { firstOpinionOf } from '../options/classifiers.js';
 import { EventBus } from './events.js';
 import { Flag } from './flag.js';
 import type { NamedSettings } from './operation-spec.js';
-import { watchContext } from './scope.js';
+import { asyncContext } from './scope.js';
 import { errorClassName, type WarningLogger, Warnings } from './warnings.js';
 
 /** What a policy keeps for a whole app. */
@@ -54,7 +54,7 @@ export class Runtime<Settings = object> {
     this.defaults = settings.defaults ?? {};
     this.policies = new Map(Object.entries(settings.policies ?? {}));
     this.warnings = new Warnings(logger);
-    this.watching = new Watching(watchersFor(settings.watch !== false), watchContext);
+    this.watching = new Watching(watchersFor(settings.watch !== false), asyncContext);
     this.classifier =
       settings.classifiers &&
       firstOpinionOf(settings.classifiers, (index, fault) => this.passOver(index, fault));

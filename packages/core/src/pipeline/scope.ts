@@ -1,7 +1,8 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import type { Ledger } from '../effects/ledger/ledger.js';
-import type { WatchContext, WatchedRequest } from '../effects/watchers/watcher.js';
-import type { FailureLog } from '../errors/failure/failure-log.js';
+import { type Context, NO_CONTEXT } from '../effects/transactions/transaction.js';
+import type { AsyncContext, Marker, WatchedRequest } from '../effects/watching/watcher.js';
+import { FailureLog } from '../errors/failure/failure-log.js';
 import { processWide } from '../process/process-wide.js';
 import type { Attempt } from './attempt.js';
 import type { Flag } from './flag.js';
@@ -29,6 +30,8 @@ export interface Scope {
   readonly attempt: Attempt | undefined;
   /** Where guarded calls that start here note their failures. */
   readonly failures: FailureLog;
+  readonly context: Context;
+  readonly marker?: Marker | undefined;
   readonly nextCall?: NextCall;
 }
 
@@ -53,9 +56,24 @@ export function currentLedger(): Ledger | undefined {
   return currentScope()?.attempt?.ledger;
 }
 
-export const watchContext: WatchContext = {
+/** The context that a transaction which begins here belongs to. */
+export function contextOf(scope: Scope | undefined): Context {
+  return scope?.context ?? NO_CONTEXT;
+}
+
+/** A context of its own, for work that is no request, such as one run of a cron job. */
+export function newScope(request?: RequestContext, marker?: Marker): Scope {
+  return { request, attempt: undefined, failures: new FailureLog(), context: {}, marker };
+}
+
+export const asyncContext: AsyncContext = {
   ledger: currentLedger,
+  sender() {
+    const scope = currentScope();
+    return { ledger: scope?.attempt?.ledger, context: contextOf(scope) };
+  },
   request: () => currentScope()?.request,
+  marker: () => currentScope()?.marker,
   bind(callback, before) {
     const scope = currentScope();
     return function (this: unknown, ...args) {
@@ -65,4 +83,14 @@ export const watchContext: WatchContext = {
         : runInScope(scope, () => callback.apply(this, args));
     };
   },
+  hide: (work, marker) => runInScope(hiddenScope(marker), work),
+  hideTraced(start, begin) {
+    start.bindStore(storage, (trace) => hiddenScope(begin(trace as object)));
+    return () => void start.unbindStore(storage);
+  },
 };
+
+function hiddenScope(marker: Marker | undefined): Scope {
+  const scope = currentScope();
+  return newScope(scope?.request, marker ?? scope?.marker);
+}

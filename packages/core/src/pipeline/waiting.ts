@@ -19,11 +19,39 @@ export function waitFor<Value>(
   });
 }
 
-/** The outcome of code that knows nothing of the attempt, or the abort's reason if that comes first. */
+/**
+ * Calls `free` at once, unless the call runs in its caller's transaction. The caller would roll that back, and what
+ * the method sent next would commit alone. Then it is called only if other code ends the transaction, and the
+ * function that is returned stops waiting for that.
+ */
+export function freeCaller({ call }: Attempt, free: () => void): (() => void) | undefined {
+  const { operation, callersTransactions } = call;
+  if (!callersTransactions.isOpen) return void free();
+  operation.runtime.warnings.once(
+    `held ${operation.name}`,
+    () =>
+      `${operation.name} timed out or was aborted in its caller's transaction. Its signal has fired, but the caller ` +
+      'waits until it ends, so that no half of the transaction commits. Pass currentCall().signal to its clients, ' +
+      'and give the database a statement timeout.',
+  );
+  return callersTransactions.whenEndedByOthers(free);
+}
+
+/** The outcome of code that knows nothing of the attempt, or the abort's reason if that frees the caller first. */
 export function untilAborted(attempt: Attempt, outcome: unknown): Promise<unknown> {
   return new Promise((resolve, reject) => {
-    attempt.interrupt = reject;
-    if (attempt.aborted) reject(attempt.aborted.reason);
-    Promise.resolve(outcome).then(resolve, reject);
+    let stopWaiting: (() => void) | undefined;
+    const interrupt = (reason: unknown): void =>
+      void (stopWaiting = freeCaller(attempt, () => reject(reason)));
+    const end = (): void => {
+      stopWaiting?.();
+      if (attempt.interrupt === interrupt) attempt.interrupt = undefined;
+    };
+    attempt.interrupt = interrupt;
+    if (attempt.aborted) interrupt(attempt.aborted.reason);
+    Promise.resolve(outcome).then(
+      (value) => (end(), resolve(value)),
+      (error: unknown) => (end(), reject(attempt.aborted ? attempt.aborted.reason : error)),
+    );
   });
 }

@@ -1,5 +1,11 @@
 import { type Observable, type Observer, Subject, takeUntil } from 'rxjs';
-import { type Attempt, consumerLeft, failMidway, followAbort } from '../../../core/src/internal.js';
+import {
+  type Attempt,
+  consumerLeft,
+  failMidway,
+  followAbort,
+  freeCaller,
+} from '../../../core/src/internal.js';
 
 type Notification = (observer: Observer<unknown>) => void;
 
@@ -14,6 +20,7 @@ export class Relay {
   private readonly held: Notification[] = [];
   private deliver: ((notification: Notification) => void) | undefined;
   private readonly stop = new Subject<void>();
+  private stopWaiting: (() => void) | undefined;
   private onError: (error: unknown) => void = () => undefined;
 
   constructor(
@@ -38,18 +45,22 @@ export class Relay {
         if (this.hasSucceeded) this.send((observer) => observer.error(error));
         else reject(error);
       };
-      if (this.attempt) followAbort(this.attempt, this.onError);
+      const { attempt } = this;
+      if (attempt) followAbort(attempt, (reason) => this.onAbort(attempt, reason));
 
       source.pipe(takeUntil(this.stop)).subscribe({
         next: (value) => {
+          // It may have stopped early, so nothing more of it is passed on.
+          if (attempt?.aborted && attempt.hasTakenSignal) return;
           if (!this.hasSucceeded) succeed(value);
           else if (!this.deliver) this.onSecondValue();
           this.send((observer) => observer.next(value));
           this.attempt?.pace?.onWait();
         },
-        error: this.onError,
+        error: (error: unknown) => this.onError(attempt?.aborted ? attempt.aborted.reason : error),
         complete: () => {
           if (this.hasEnded) return;
+          if (attempt?.aborted && attempt.hasTakenSignal) return this.onError(attempt.aborted.reason);
           this.isWhole = this.hasSucceeded && !this.deliver;
           if (!this.hasSucceeded) succeed(undefined);
           this.end();
@@ -83,6 +94,11 @@ export class Relay {
     this.hasSucceeded = false;
   }
 
+  /** To unsubscribe would not stop the statements behind the source, so in a transaction it runs to its end. */
+  private onAbort(attempt: Attempt, reason: unknown): void {
+    if (!this.hasEnded && !this.isLeft) this.stopWaiting = freeCaller(attempt, () => this.onError(reason));
+  }
+
   private send(notification: Notification): void {
     if (this.deliver) this.deliver(notification);
     else this.held.push(notification);
@@ -90,6 +106,7 @@ export class Relay {
 
   private end(): void {
     this.hasEnded = true;
+    this.stopWaiting?.();
     this.stop.next();
     if (this.hasSucceeded) this.attempt?.release();
   }

@@ -1,4 +1,5 @@
 // Nest's record of each provider. `ModulesContainer` is public, but what it holds is not.
+import { types } from 'node:util';
 import type { ModulesContainer } from '@nestjs/core';
 
 /** The parts of Nest's `InstanceWrapper` that are read. */
@@ -35,4 +36,19 @@ export function providersOf(
 /** A factory's class is not known until it runs. */
 export function classOf({ metatype, inject }: Registration): (abstract new () => unknown) | undefined {
   return typeof metatype === 'function' && !inject ? (metatype as abstract new () => unknown) : undefined;
+}
+
+/** Each provider, and each object that one holds in a field. No getter is run. */
+export function objectsHeldIn(modules: ModulesContainer): Set<object> {
+  const isPlain = (value: unknown): value is object => typeof value === 'object' && value !== null;
+  const instances = registrationsIn(modules)
+    .map(({ instance }) => instance)
+    .filter(isPlain);
+  const fields = instances
+    .filter(
+      (instance) => !types.isProxy(instance) && !Array.isArray(instance) && !ArrayBuffer.isView(instance),
+    )
+    .flatMap((instance) => Object.values(Object.getOwnPropertyDescriptors(instance)))
+    .map(({ value }): unknown => value);
+  return new Set([...instances, ...fields.filter(isPlain)]);
 }

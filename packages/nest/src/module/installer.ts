@@ -2,16 +2,18 @@ import {
   type BeforeApplicationShutdown,
   Inject,
   Injectable,
+  type OnApplicationBootstrap,
   type OnApplicationShutdown,
   type OnModuleInit,
 } from '@nestjs/common';
 import { ModulesContainer } from '@nestjs/core';
 import { ConfigurationError } from '../../../core/src/index.js';
 import { Runtime } from '../../../core/src/internal.js';
+import { separateBackgroundRuns } from '../compat/background-runs.js';
 import { enhanceGateways } from '../compat/gateways.js';
 import { GlobalEnhancers } from '../compat/global-enhancers.js';
 import { filterFieldResolvers, onSchema } from '../compat/graphql-options.js';
-import { providersOf } from '../compat/providers.js';
+import { objectsHeldIn, providersOf } from '../compat/providers.js';
 import { FailureReporter } from '../errors/failure-reporter.js';
 import { RouteGate } from '../routes/route-gate.js';
 import { GlobalExceptionFilter } from '../transports/global-exception.filter.js';
@@ -22,7 +24,9 @@ import { MODULE_SETTINGS, type ModuleSettings } from './resilience.options.js';
 
 /** Adds the filter, the guard and the pipe to the app, and ends every wait when the app closes. */
 @Injectable()
-export class Installer implements OnModuleInit, BeforeApplicationShutdown, OnApplicationShutdown {
+export class Installer
+  implements OnModuleInit, OnApplicationBootstrap, BeforeApplicationShutdown, OnApplicationShutdown
+{
   private readonly hasFilter: boolean;
   private readonly removals: (() => void)[];
 
@@ -41,7 +45,10 @@ export class Installer implements OnModuleInit, BeforeApplicationShutdown, OnApp
       );
     }
 
-    this.removals = [enhanceGateways(modules, 'interceptor', new ResilienceInterceptor())];
+    this.removals = [
+      enhanceGateways(modules, 'interceptor', new ResilienceInterceptor()),
+      ...separateBackgroundRuns(modules),
+    ];
     this.hasFilter = errors?.filter !== false;
     if (this.hasFilter) {
       // As an APP_FILTER, ours would outrank the app's own.
@@ -53,12 +60,18 @@ export class Installer implements OnModuleInit, BeforeApplicationShutdown, OnApp
   }
 
   // A global module starts first, so this comes before the schema is built.
-  onModuleInit(): void {
+  async onModuleInit(): Promise<void> {
     if (this.hasFilter) {
       filterFieldResolvers(this.modules);
       onSchema<Schema>(this.modules, (schema) => guardSubscriptions(schema, this.reporter));
     }
     this.gate.shedder?.loopDelay.start();
+    await this.findClients();
+  }
+
+  /** Again, for the clients that providers make as they start. */
+  onApplicationBootstrap(): Promise<void> {
+    return this.findClients();
   }
 
   beforeApplicationShutdown(): void {
@@ -69,5 +82,9 @@ export class Installer implements OnModuleInit, BeforeApplicationShutdown, OnApp
     this.runtime.dispose();
     this.gate.shedder?.loopDelay.stop();
     for (const remove of this.removals) remove();
+  }
+
+  private findClients(): Promise<void> {
+    return this.runtime.watching.findClients(objectsHeldIn(this.modules));
   }
 }

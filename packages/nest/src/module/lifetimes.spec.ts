@@ -14,7 +14,15 @@ import {
 } from '../../../../libs/test-kit/src/fixtures.js';
 import { ADAPTERS, startApp, startContext } from '../../../../libs/test-kit/src/nest-app.js';
 import { describeWithRedis, startRedis } from '../../../../libs/test-kit/src/redis.js';
-import { currentCall, Fallback, ResilienceModule, Retry, Timeout, TimeoutException } from '../index.js';
+import {
+  currentCall,
+  detached,
+  Fallback,
+  ResilienceModule,
+  Retry,
+  Timeout,
+  TimeoutException,
+} from '../index.js';
 
 class Flaky {
   runs = 0;
@@ -151,7 +159,7 @@ describeWithRedis('a deferring method that an event starts', () => {
         await hang();
       }
       @OnEvent('placed') @Fallback({ defer: true }) async confirm() {
-        await timedOut.promise;
+        await detached(() => timedOut.promise);
         await behave(signals.push(currentCall().signal.aborted));
         done.push('confirmed');
       }

@@ -57,6 +57,10 @@ export class HttpExchange extends RequestScope {
     return this.reply?.request ?? this.incoming;
   }
 
+  get socket(): object | undefined {
+    return this.incoming.socket;
+  }
+
   noteAnswer(status: number): void {
     if (!this.hasReachedHandler) (this.answers ??= new Set()).add(status);
   }

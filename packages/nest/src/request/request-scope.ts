@@ -14,7 +14,8 @@ export function isSaneRequestId(id: unknown): id is string {
 export class RequestScope implements Scope, RequestContext {
   readonly id: string;
   readonly attempt = undefined;
-  private ledger: FailureLog | undefined;
+  transactions: Scope['context']['transactions'];
+  private log: FailureLog | undefined;
 
   constructor(offeredId?: unknown) {
     this.id = isSaneRequestId(offeredId) ? offeredId : randomUUID();
@@ -24,7 +25,11 @@ export class RequestScope implements Scope, RequestContext {
     return this;
   }
 
+  get context(): this {
+    return this;
+  }
+
   get failures(): FailureLog {
-    return (this.ledger ??= new FailureLog());
+    return (this.log ??= new FailureLog());
   }
 }

@@ -40,7 +40,7 @@ it.each([
     'a wait, then a POST that is answered 402',
     [402],
     (bank) => unseenWait().then(() => post(bank)),
-    'failed',
+    'unresolved',
   ],
   ['a GET that answers 503', [503], (bank) => send(bank.url), 'failed'],
   ['an unknown error with no wait before it', [], unknownTimeout, 'failed'],

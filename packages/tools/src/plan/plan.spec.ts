@@ -1,6 +1,6 @@
 import { beforeEach, expect, it, jest } from '@jest/globals';
 import fc from 'fast-check';
-import { BusinessException, createPolicy, currentCall, TimeoutException } from 'nestjs-breakwater';
+import { BusinessException, createPolicy, currentCall, detached, TimeoutException } from 'nestjs-breakwater';
 import {
   advance,
   hang,
@@ -222,7 +222,7 @@ it('keeps its promises for any graph and any failures', async () => {
           isEarly: !needs.every((need) => ended.includes(need)),
           isLate: ended.some(isFatal),
         });
-        await sleep(takes);
+        await detached(() => sleep(takes));
         ended.push(index);
         return ENDINGS[ending]();
       };

@@ -4,10 +4,13 @@ import {
   type Call,
   type CallOptions,
   causeChain,
+  contextOf,
   currentScope,
   FailureLog,
   type FullVerdict,
+  hazardOfRepeating,
   isAsyncIterable,
+  isInDoubt,
   isRetryable,
   type NextCall,
   type Operation,
@@ -23,18 +26,22 @@ export async function invokeMethod(
   options: CallOptions,
 ): Promise<{ readonly ending: Ending; readonly call: Call | undefined }> {
   const nextCall: NextCall = { operation, options };
-  const { request, attempt, failures = new FailureLog() } = currentScope() ?? {};
+  const scope = currentScope();
+  const { request, attempt, failures = new FailureLog() } = scope ?? {};
   try {
-    const result = await runInScope({ request, attempt, failures, nextCall }, () => {
-      const returned: unknown = Reflect.apply(
-        Reflect.get(subject, method.key) as () => unknown,
-        subject,
-        args,
-      );
-      // A generator that nobody read would pass for a success without having run.
-      if (isAsyncIterable(returned) && operation.spec.isStream) return valuesOf(returned);
-      return isObservable(returned) ? lastValueFrom(returned, { defaultValue: undefined }) : returned;
-    });
+    const result = await runInScope(
+      { request, attempt, failures, context: contextOf(scope), nextCall },
+      () => {
+        const returned: unknown = Reflect.apply(
+          Reflect.get(subject, method.key) as () => unknown,
+          subject,
+          args,
+        );
+        // A generator that nobody read would pass for a success without having run.
+        if (isAsyncIterable(returned) && operation.spec.isStream) return valuesOf(returned);
+        return isObservable(returned) ? lastValueFrom(returned, { defaultValue: undefined }) : returned;
+      },
+    );
     return { ending: { ok: true, result }, call: nextCall.call };
   } catch (error) {
     return { ending: failureOf(error, operation, nextCall.call), call: nextCall.call };
@@ -56,22 +63,21 @@ function failureOf(error: unknown, operation: Operation, call: Call | undefined)
     isRetryable(verdict) || call?.isFinal === true || ['timeout', 'unavailable'].includes(verdict.category);
   // The app's own "no" is its word that the step failed cleanly. A dependency's says nothing of earlier writes.
   const isOwnRefusal = kind === 'business' && verdict.category === 'other';
-  const { delivery, isInDoubt, isSafe } = effectsOf(call, error, verdict);
+  const effects = effectsOf(call, verdict);
   return {
     ok: false,
     error,
     kind,
-    delivery,
+    delivery: effects.delivery,
     isTransient: kind === 'system' && (isRefusal || wasWorthRetrying),
-    mayRepeat: operation.idempotent || isSafe,
-    isInDoubt: isInDoubt && !isOwnRefusal,
+    mayRepeat: operation.idempotent || effects.isSafe,
+    isInDoubt: effects.isInDoubt && !isOwnRefusal,
     retryAfterMs: isRefusal ? undefined : verdict.retryAfterMs,
   };
 }
 
 function effectsOf(
   call: Call | undefined,
-  error: unknown,
   verdict: FullVerdict,
 ): Pick<TaskFailure, 'delivery' | 'isInDoubt'> & { readonly isSafe: boolean } {
   // With no failed call, another library's wrapper failed: before the method, or after it had succeeded.
@@ -81,6 +87,6 @@ function effectsOf(
     return { delivery, isSafe, isInDoubt: !isSafe && (call !== undefined || isRetryable(verdict)) };
   }
   const { ledger } = call.root;
-  const isSafe = call.attempts === 0 || !ledger.hazardOfRepeating(error, verdict);
-  return { delivery: isSafe ? call.delivery : 'unknown', isInDoubt: ledger.isInDoubt, isSafe };
+  const isSafe = call.attempts === 0 || !hazardOfRepeating(ledger, verdict);
+  return { delivery: isSafe ? call.delivery : 'unknown', isInDoubt: isInDoubt(ledger), isSafe };
 }

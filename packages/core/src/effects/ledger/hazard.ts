@@ -1,32 +1,43 @@
-/** Why running a method again might do something twice, or leave it half done. */
-export interface Hazard {
-  readonly reason: 'write-begun' | 'in-flight' | 'unseen-wait' | 'not-idempotent' | 'in-transaction';
-  /** What was seen, such as "an INSERT". It never holds a value. */
+/** How a warning names a step. */
+export interface StepName {
+  /** Fixed words, such as "an INSERT". It never holds a value. */
   readonly seen: string;
+  /** The host or table. */
+  readonly target?: string | undefined;
+}
+
+/** Why running a method again might do something twice, or leave it half done. */
+export interface Hazard extends StepName {
+  readonly kind: keyof typeof REASONS;
+  readonly reason: (typeof REASONS)[keyof typeof REASONS];
   /** The work may have been done, so that a plan must not take the step for failed. */
   readonly isInDoubt: boolean;
+  /** For a gap: the watched steps on either side of it. */
+  readonly after?: StepName | undefined;
+  readonly before?: StepName | undefined;
 }
 
-export const writeHazard = (seen: string): Hazard => ({ reason: 'write-begun', seen, isInDoubt: true });
+/** The reason that an event gives for each kind of hazard. */
+const REASONS = {
+  write: 'write-begun',
+  'in-flight': 'in-flight',
+  gap: 'unseen-wait',
+  send: 'write-begun',
+  failure: 'not-idempotent',
+  transaction: 'in-transaction',
+} as const;
 
-export const inFlightHazard = (seen: string): Hazard => ({ reason: 'in-flight', seen, isInDoubt: true });
-
-export const waitHazard = (isInDoubt: boolean): Hazard => ({
-  reason: 'unseen-wait',
-  seen: 'a wait that we cannot see',
-  isInDoubt,
-});
-
-export const failureHazard = (isInDoubt: boolean): Hazard => ({
-  reason: 'not-idempotent',
-  seen: 'a failure after which the work may have been done',
-  isInDoubt,
-});
-
-const weightOf = ({ reason, isInDoubt }: Hazard): number =>
-  reason === 'write-begun' ? 4 : Number(isInDoubt) * 2 + Number(reason === 'not-idempotent');
-
-/** A ledger keeps only its gravest hazard, and of equals the first. */
-export function graver(known: Hazard | undefined, added: Hazard): Hazard {
-  return known && weightOf(known) >= weightOf(added) ? known : added;
+export function hazardOf(kind: Hazard['kind'], { seen, target }: StepName, isInDoubt = true): Hazard {
+  return { kind, reason: REASONS[kind], seen, target, isInDoubt };
 }
+
+export const writeHazard = (seen: string): Hazard => hazardOf('write', { seen });
+
+export const gapHazard = (after: StepName | undefined, before: StepName | undefined): Hazard => ({
+  ...hazardOf('gap', { seen: 'a wait that we cannot see' }),
+  after,
+  before,
+});
+
+export const failureHazard = (isInDoubt: boolean): Hazard =>
+  hazardOf('failure', { seen: 'a failure after which the work may have been done' }, isInDoubt);

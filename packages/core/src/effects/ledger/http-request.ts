@@ -1,62 +1,53 @@
-import { Activity } from './activity.js';
-import { waitHazard } from './hazard.js';
 import type { Ledger } from './ledger.js';
+import { Step } from './step.js';
 
-export const isWriteMethod = (method = ''): boolean => /^(POST|PATCH)$/i.test(method);
+/** PUT and DELETE are writes: sent again after a new read, they may carry something else. */
+export const isReadMethod = (method = ''): boolean => /^(GET|HEAD|OPTIONS)$/i.test(method);
 
 /** A server that answers 408 may go on working. */
 export const wasDeclined = (status: number): boolean => status >= 400 && status < 500 && status !== 408;
 
-/** One HTTP request in the ledger, until the end of its answer's body. */
-export class HttpRequest extends Activity {
-  private readonly isWrite: boolean;
-  /** The ledgers of the methods that had an unseen wait before it. */
-  private readonly suspects: readonly Ledger[];
+function nameOf(method: string): string {
+  if (!/^(GET|HEAD|POST|PUT|PATCH|DELETE)$/i.test(method)) return 'an HTTP request';
+  return `a ${method.toUpperCase()}`;
+}
+
+/** One HTTP request, until its answer's headers. Reading the body is a step of its own, if anyone does. */
+export class HttpRequest extends Step {
   private isDecided = false;
-  private isCompressed = false;
 
-  constructor(ledger: Ledger, method: string, poll?: () => void) {
-    const isWrite = isWriteMethod(method);
-    super(
-      ledger,
-      isWrite ? `a ${method.toUpperCase()}` : 'an HTTP request',
-      isWrite ? 'write' : 'read',
-      poll,
-    );
-    this.isWrite = isWrite;
-    this.suspects = this.ledgers.filter(({ waits }) => waits?.hasWaited);
-    for (const suspect of this.suspects) {
-      suspect.waits?.forget();
-      suspect.noteUpwards(waitHazard(false));
-    }
-    this.show();
+  constructor(ledger: Ledger, method: string, host: string | undefined) {
+    super(ledger, { seen: nameOf(method), target: host }, isReadMethod(method) ? 'read' : 'write');
   }
 
-  answered(status: number, contentEncoding: unknown): void {
-    this.isCompressed = Boolean(contentEncoding) && contentEncoding !== 'identity';
+  answered(status: number): void {
     const isRedirectedWhole = status === 307 || status === 308;
-    this.decide(wasDeclined(status), !wasDeclined(status) && !isRedirectedWhole);
-    // The body of an error is often left unread.
-    if (status >= 400) this.land();
+    this.decide(status >= 400, !wasDeclined(status) && !isRedirectedWhole);
   }
 
-  failed(mayHaveArrived: boolean): void {
-    this.decide(false, mayHaveArrived);
-    this.end();
+  unanswered(mayHaveArrived: boolean): void {
+    this.decide(true, mayHaveArrived);
   }
 
-  override end(): void {
-    this.decide(false, true);
-    super.end();
-    if (this.isCompressed) for (const { waits } of this.ledgers) waits?.excuseNext();
-    this.isCompressed = false;
-  }
-
-  private decide(isDeclined: boolean, mayHaveEffect: boolean): void {
+  private decide(hasFailed: boolean, mayHaveEffect: boolean): void {
     if (this.isDecided) return;
     this.isDecided = true;
-    if (this.isWrite && mayHaveEffect) this.wrote();
-    if (!isDeclined) for (const suspect of this.suspects) suspect.noteUpwards(waitHazard(true));
+    const mayHaveWritten = this.kind === 'write' && mayHaveEffect;
+    if (mayHaveWritten) this.wrote();
+    if (hasFailed) this.failed({ mayHaveWritten, isRequest: true });
+    this.end();
+  }
+}
+
+/** The wait for an answer's body, while the method is reading it. */
+export class BodyRead extends Step {
+  constructor(ledger: Ledger) {
+    super(ledger, { seen: "an answer's body" }, 'wait');
+  }
+
+  override finish(error?: unknown): void {
+    if (error) this.failed({ isRequest: true });
+    this.end();
   }
 }
 

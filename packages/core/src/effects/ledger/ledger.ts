@@ -1,16 +1,10 @@
-import { firstFound } from '../../errors/verdict/table.js';
-import { causeChain, isObject } from '../../errors/verdict/thrown-value.js';
-import { type Delivery, type FullVerdict, isRetryable, type Verdict } from '../../errors/verdict/verdict.js';
-import { failureHazard, graver, type Hazard } from './hazard.js';
-import { InFlight } from './in-flight.js';
+import type { Hazard, StepName } from './hazard.js';
 import type { Waits } from './waits.js';
 
 /** The guarded call that a ledger belongs to. */
 export interface LedgerOwner {
   readonly idempotent: boolean;
   readonly isOver: boolean;
-  readonly startedAt: number;
-  readonly request: { readonly id: string } | undefined;
 }
 
 /** A transaction that began outside the attempt, and that the attempt has used. */
@@ -19,113 +13,91 @@ export interface JoinedTransaction {
   readonly isCommitted: boolean;
 }
 
-const IDEMPOTENT_METHODS = new Set<unknown>(['GET', 'HEAD', 'OPTIONS', 'PUT', 'DELETE']);
+/** A watched step that failed. */
+export interface FailedStep extends StepName {
+  /** It is a write, and may have taken effect all the same. */
+  readonly mayHaveWritten: boolean;
+  readonly isInTransaction: boolean;
+  /** An HTTP answer says what was delivered, where a driver's error says only what was done. */
+  readonly isRequest: boolean;
+}
+
+/** Counts the steps that have not ended. An enclosing ledger counts them all as one. */
+interface InFlight {
+  count: number;
+  latest: StepName;
+}
+
+type Lane = 'writesInFlight' | 'othersInFlight';
 
 /**
- * What one attempt has sent. Whatever would run a method again asks this, and keeps no rule of its own.
- * An entry is also made in the ledgers of the enclosing attempts and callers.
+ * The record of what one attempt did, which `proof.ts` reads. An entry also reaches the ledgers that enclose it,
+ * and stops at the first that has one like it, so that its cost does not grow with the depth of calls.
  */
 export class Ledger {
-  /** Set on the attempt that runs the method. */
+  /** Set while the method runs, on the attempt that runs it. */
   waits: Waits | undefined;
   /** A watcher saw the method do something. */
   hasShownWork = false;
-  /** Connections of its caller's transactions, on which an attempt that was given up may send no more. */
-  barred: WeakSet<object> | undefined;
-  /** It was surely in such a transaction, so it may write on no other connection either. */
-  isStranded = false;
-  /** The server rolled back a transaction of its own, because the connection was lost. */
-  hasLostTransaction = false;
-  private gravest: Hazard | undefined;
-  private inFlight: InFlight | undefined;
-  private joined: Set<JoinedTransaction> | undefined;
-  /** The errors of watched statements, whose own entry says what became of the work. */
-  private explained: WeakSet<object> | undefined;
+  failedStep: FailedStep | undefined;
+  /** A write in a transaction that is not the attempt's own, and so not the attempt's to undo. */
+  guestWrite: Hazard | undefined;
+  joined: Set<JoinedTransaction> | undefined;
+  private hazards: Partial<Record<Hazard['kind'], Hazard>> | undefined;
+  private writesInFlight: InFlight | undefined;
+  private othersInFlight: InFlight | undefined;
 
   constructor(
     readonly owner: LedgerOwner,
-    private parent: Ledger | undefined,
+    public parent: Ledger | undefined,
   ) {}
 
-  /** This ledger and those that enclose it, innermost first. */
-  get chain(): Ledger[] {
-    const chain: Ledger[] = [this];
-    for (let outer = this.parent; outer; outer = outer.parent) chain.push(outer);
-    return chain;
+  get writeInFlight(): StepName | undefined {
+    return this.writesInFlight?.count ? this.writesInFlight.latest : undefined;
   }
 
-  get isBarred(): boolean {
-    return this.barred !== undefined || this.parent?.isBarred === true;
+  get stepInFlight(): StepName | undefined {
+    return this.writeInFlight ?? (this.othersInFlight?.count ? this.othersInFlight.latest : undefined);
   }
 
-  get isInCallersTransaction(): boolean {
-    return this.joined !== undefined;
-  }
-
-  get isBusy(): boolean {
-    return this.hazardInFlight() !== undefined;
-  }
-
-  /** The attempt may have had an effect, or may yet. */
-  get isInDoubt(): boolean {
-    return this.gravest?.isInDoubt === true || this.isBusy;
-  }
-
-  /** Why the method may not run again after this failure, if it may not. */
-  hazardOfRepeating(error: unknown, verdict: FullVerdict): Hazard | undefined {
-    return this.settledHazard(error, verdict) ?? (this.owner.idempotent ? undefined : this.hazardInFlight());
-  }
-
-  /** The same, less the work in flight, which may yet turn out harmless. */
-  settledHazard(error: unknown, verdict: FullVerdict): Hazard | undefined {
-    const hazard = this.hazardToTransaction();
-    if (hazard || this.owner.idempotent) return hazard;
-    return this.gravest ?? (this.isSafeFailure(error, verdict) ? undefined : failureHazard(false));
-  }
-
-  /** Why only the owner of the caller's transaction may handle a failure. */
-  hazardToTransaction(): Hazard | undefined {
-    return this.joined && firstFound([...this.joined], (transaction) => transaction.hazardTo(this));
-  }
-
-  /** What became of the work of a run that failed so. */
-  deliveryOf(error: unknown, { delivery }: Verdict): Delivery {
-    if (this.gravest?.reason === 'write-begun' || this.gravest?.reason === 'unseen-wait') return 'unknown';
-    if (this.hazardInFlight()?.reason === 'write-begun') return 'unknown';
-    return delivery === 'unknown' && this.explains(error) ? 'rejected' : delivery;
-  }
-
-  /** A method that is not idempotent is taken to have written, unless all that it did was seen. */
-  noteSuccess(unseenWork: Hazard): void {
-    if (this.owner.idempotent) return;
-    if (!this.hasShownWork || this.waits?.hasWaited) this.noteUpwards(unseenWork);
-  }
-
-  noteFailure(error: unknown, verdict: FullVerdict, wasCutOff: boolean): void {
-    if (!wasCutOff && this.isSafeFailure(error, verdict)) return;
-    const isInDoubt = wasCutOff || isRetryable(verdict) || this.waits?.hasWaited === true;
-    this.noteUpwards(failureHazard(isInDoubt));
-  }
-
-  note(hazard: Hazard): void {
-    this.gravest = graver(this.gravest, hazard);
+  /** The first hazard of this kind. */
+  find(kind: Hazard['kind']): Hazard | undefined {
+    return this.hazards?.[kind];
   }
 
   /** A write reaches every caller. A mere suspicion stops at a method that is said to be idempotent. */
-  noteUpwards(hazard: Hazard): void {
-    this.note(hazard);
-    const { parent, owner } = this;
-    if (hazard.reason === 'write-begun' || parent?.owner === owner || !owner.idempotent)
-      parent?.noteUpwards(hazard);
+  note(hazard: Hazard): void {
+    for (let ledger: Ledger | undefined = this; ledger; ledger = ledger.parent) {
+      const known = ledger.find(hazard.kind);
+      if (known && (known.isInDoubt || !hazard.isInDoubt)) return;
+      (ledger.hazards ??= {})[hazard.kind] = hazard;
+      if (hazard.kind !== 'write' && ledger.owner.idempotent && ledger.parent?.owner !== ledger.owner) return;
+    }
   }
 
-  /** Enters work that is under way, until `end` is called with the same hazard. */
-  begin(hazard: Hazard, poll?: () => void): void {
-    (this.inFlight ??= new InFlight()).add(hazard, poll);
+  /** While the method runs it is held back, since the failure may yet be the app's word for it. */
+  noteSend(send: Hazard): void {
+    if (this.waits) this.waits.noteSend(send);
+    else this.note(send);
   }
 
-  end(hazard: Hazard, poll?: () => void): void {
-    this.inFlight?.remove(hazard, poll);
+  noteShownWork(): void {
+    for (let ledger: Ledger | undefined = this; ledger && !ledger.hasShownWork; ledger = ledger.parent)
+      ledger.hasShownWork = true;
+  }
+
+  /** The first failure is kept, since those after it, such as a ROLLBACK's, follow from it. */
+  noteFailedStep(step: FailedStep): void {
+    for (let ledger: Ledger | undefined = this; ledger && !ledger.failedStep; ledger = ledger.parent)
+      ledger.failedStep = step;
+  }
+
+  begin(step: StepName, isWrite: boolean): void {
+    this.countUp(isWrite ? 'writesInFlight' : 'othersInFlight', step);
+  }
+
+  end(isWrite: boolean): void {
+    this.countDown(isWrite ? 'writesInFlight' : 'othersInFlight');
   }
 
   join(transaction: JoinedTransaction): void {
@@ -134,26 +106,35 @@ export class Ledger {
     joined.add(transaction);
   }
 
-  explain(error: unknown): void {
-    if (isObject(error)) (this.explained ??= new WeakSet()).add(error);
+  /** Whether the other ledger is this one, or that of something that it began. */
+  encloses(other: Ledger | undefined): boolean {
+    let ledger = other;
+    while (ledger && ledger !== this) ledger = ledger.parent;
+    return ledger === this;
   }
 
   /** Lets go of callers that are over, or a method that keeps starting itself would hold all its past runs. */
   skipFinishedCallers(): void {
+    const former = this.parent;
     while (this.parent?.owner.isOver) this.parent = this.parent.parent;
+    if (this.parent === former) return;
+    for (const lane of ['writesInFlight', 'othersInFlight'] as const) {
+      if (!this[lane]?.count) continue;
+      this.parent?.countUp(lane, this[lane].latest);
+      former?.countDown(lane);
+    }
   }
 
-  private hazardInFlight(): Hazard | undefined {
-    return this.inFlight?.hazard;
+  private countUp(lane: Lane, step: StepName): void {
+    for (let ledger: Ledger | undefined = this; ledger; ledger = ledger.parent) {
+      const inFlight = (ledger[lane] ??= { count: 0, latest: step });
+      inFlight.latest = step;
+      if (inFlight.count++ > 0) return;
+    }
   }
 
-  private isSafeFailure(error: unknown, { delivery, method, followsLostConnection }: FullVerdict): boolean {
-    if (followsLostConnection && this.hasLostTransaction) return true;
-    return delivery !== 'unknown' || IDEMPOTENT_METHODS.has(method) || this.explains(error);
-  }
-
-  private explains(error: unknown): boolean {
-    const { explained } = this;
-    return explained !== undefined && causeChain(error).some((link) => isObject(link) && explained.has(link));
+  private countDown(lane: Lane): void {
+    for (let ledger: Ledger | undefined = this; ledger; ledger = ledger.parent)
+      if (--ledger[lane]!.count > 0) return;
   }
 }

@@ -1,43 +1,37 @@
-// Mail, gRPC and files have no watcher, but whoever waits for them lets the event loop turn.
-import { performance } from 'node:perf_hooks';
+import { gapHazard, type Hazard, type StepName } from './hazard.js';
+import { Yields } from './yields.js';
 
-const timing = performance.nodeTiming;
-const currentTurn = (): number => timing.uvMetricsInfo.loopCount;
+const yields = new Yields();
+const NOTHING: readonly Hazard[] = [];
 
-/** Notices when one run of a method waits for something that no watcher saw. */
+/** What one run of a method has waited for and sent, out of the watchers' sight, since its last watched step. */
 export class Waits {
-  /** It had such a wait at some time, whether or not that was then forgotten. */
-  hasEverWaited = false;
-  private turn = currentTurn();
-  /** The watched things that the method may be waiting for. */
-  private explanations = 0;
-  private waited = false;
-  private isNextExcused = false;
-
-  get hasWaited(): boolean {
-    if (this.explanations === 0 && !this.isNextExcused) this.waited ||= currentTurn() !== this.turn;
-    return this.waited;
-  }
+  private stepsUnderWay = 0;
+  private mark = yields.mark();
+  private latestStep: StepName | undefined;
+  private hasGap = false;
+  private send: Hazard | undefined;
 
   /** From here until `leave`, a wait is explained. */
   enter(): void {
-    this.waited = this.hasWaited;
-    this.hasEverWaited ||= this.waited;
-    this.isNextExcused = false;
-    this.explanations += 1;
+    if (this.stepsUnderWay++ === 0 && yields.hasYieldedSince(this.mark)) this.hasGap = true;
   }
 
   leave(): void {
-    if (--this.explanations === 0) this.turn = currentTurn();
+    if (--this.stepsUnderWay === 0) this.mark = yields.mark();
   }
 
-  /** The wait so far was for a watched driver's connection, or has been written down. */
-  forget(): void {
-    this.waited = false;
+  noteSend(send: Hazard): void {
+    this.send ??= send;
   }
 
-  /** A compressed answer is inflated on another thread, after its last byte has come. */
-  excuseNext(): void {
-    this.isNextExcused = true;
+  /** Hands over what went unseen, now that `next` begins or, with none, the run ends. */
+  takeUnseen(next: StepName | undefined): readonly Hazard[] {
+    const { hasGap, send, latestStep } = this;
+    this.latestStep = next;
+    if (!hasGap && !send) return NOTHING;
+    this.hasGap = false;
+    this.send = undefined;
+    return [hasGap ? gapHazard(latestStep, next) : undefined, send].filter((each) => each !== undefined);
   }
 }

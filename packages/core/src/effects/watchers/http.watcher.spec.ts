@@ -8,7 +8,7 @@ import {
   refused,
   startServer,
 } from '../../../../../libs/test-kit/src/fixtures.js';
-import { createPolicy, currentCall, failureContext, UpstreamException } from '../../index.js';
+import { createPolicy, currentCall, detached, failureContext, UpstreamException } from '../../index.js';
 
 const clients = {
   async fetch(method, url) {
@@ -57,7 +57,7 @@ describe.each(Object.entries(clients))('a bare retry around %s', (_, send) => {
     const payments = await startServer();
     await payments.stop();
     await policy().execute(async ({ attempt }) => {
-      if (attempt === 3) await payments.listen();
+      if (attempt === 3) await detached(() => payments.listen());
       return send('POST', payments.url);
     });
     expect(payments.calls).toBe(1);

@@ -1,26 +1,48 @@
-import type { ClientHttp2Stream } from 'node:http2';
-import { readText } from '../../errors/verdict/thrown-value.js';
+import { errorMonitor } from 'node:events';
+import { type ClientHttp2Session, type ClientHttp2Stream, connect } from 'node:http2';
+import { Duplex } from 'node:stream';
+import { read, readText } from '../../errors/verdict/thrown-value.js';
+import { processWide } from '../../process/process-wide.js';
 import { HttpRequest } from '../ledger/http-request.js';
-import { listen, type Watcher } from './watcher.js';
+import { ledgerOfRequest } from '../watching/http-senders.js';
+import { isKnownSocket } from '../watching/known-sockets.js';
+import { watchBody } from '../watching/stream-bodies.js';
+import type { Watcher } from '../watching/watcher.js';
 
-interface Message {
-  readonly stream: ClientHttp2Stream;
-  readonly headers: Readonly<Record<string, unknown>>;
+/** Node does not export the class, so a session is made over a stream that leads nowhere. */
+function sessionPrototype(): object {
+  const nowhere = new Duplex({ read() {}, write: (_chunk, _encoding, done) => done() });
+  const session = connect('http://localhost', { createConnection: () => nowhere });
+  session.on('error', () => undefined).destroy();
+  return Object.getPrototypeOf(session) as object;
 }
 
-/** Node 20 has none of these channels, so that there an HTTP/2 request is an unseen wait. */
+/** HTTP/2 writes past its socket's `write`, so its requests are watched at the session. */
 export const http2Watcher: Watcher = {
   name: 'http2',
-  start: (context) => [
-    listen<Message>('http2.client.stream.created', ({ stream, headers }) => {
-      const ledger = context.ledger();
-      // Every gRPC call is a POST that is answered 200, so only its error can tell what became of it.
-      if (!ledger || readText(headers, 'content-type')?.startsWith('application/grpc')) return;
-      const entry = new HttpRequest(ledger, readText(headers, ':method') ?? 'GET');
-      stream
-        .once('response', (answer) => entry.answered(answer[':status'] ?? 0, answer['content-encoding']))
-        .once('end', () => entry.failed(!stream.pending))
-        .once('close', () => entry.failed(!stream.pending));
-    }),
-  ],
+  start(watch) {
+    const prototype = processWide('http2-session', sessionPrototype);
+    watch.wrap<ClientHttp2Session>(prototype, 'request', (session, args, request) => {
+      const stream = request.apply(session, args) as ClientHttp2Stream;
+      const headers = stream.sentHeaders;
+      const ledger = ledgerOfRequest(watch.context, () => read(headers, 'x-amz-date') !== undefined);
+      // undici's requests are told on its channels.
+      if (!ledger || isKnownSocket(session.socket)) return stream;
+      const step = new HttpRequest(
+        ledger,
+        readText(headers, ':method') ?? 'POST',
+        readText(headers, ':authority'),
+      );
+      let wasSent = !stream.pending;
+      const end = (): void => step.unanswered(wasSent);
+      return stream
+        .once('ready', () => (wasSent = true))
+        .once('response', (answer) => {
+          step.answered(answer[':status'] ?? 0);
+          watchBody(stream, ledger);
+        })
+        .once(errorMonitor, end)
+        .once('close', end);
+    });
+  },
 };

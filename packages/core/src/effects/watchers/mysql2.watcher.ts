@@ -1,93 +1,128 @@
-import { errorMonitor, EventEmitter } from 'node:events';
-import { callMethod, read } from '../../errors/verdict/thrown-value.js';
-import type { Finish } from '../sql/sql-connection.js';
-import { prototypesOf } from './drivers.js';
-import { type Callback, orFinish, SqlDriver } from './sql-driver.js';
-import { type Method, type Watcher, wrap } from './watcher.js';
+import { errorMonitor, type EventEmitter } from 'node:events';
+import { read, readInteger } from '../../errors/verdict/thrown-value.js';
+import type { ServerStatus } from '../transactions/session.js';
+import { markSocket } from '../watching/known-sockets.js';
+import { orOutcome, type Outcome } from '../watching/outcome.js';
+import { CONNECTING, SqlDriver } from '../watching/sql-driver.js';
+import type { Watch } from '../watching/watch.js';
+import type { Watcher } from '../watching/watcher.js';
+import { declaring, type Method } from '../watching/wrap.js';
+
+interface Connection extends EventEmitter {
+  readonly stream?: EventEmitter;
+}
 
 /** One of mysql2's commands. It answers through `onResult` if it has one, and else through events. */
 interface Command extends EventEmitter {
-  onResult?: Callback;
-  readonly sql?: string;
+  onResult?: Outcome;
   readonly statement?: { readonly query?: string };
 }
+
+const MYSQL2 = { package: 'mysql2', majors: [2, 3] } as const;
+const IN_TRANSACTION = 1;
+const AUTOCOMMIT = 2;
 
 /** mysql2's channel does not say which connection a statement is on, so the connection is wrapped. */
 export const mysql2Watcher: Watcher = {
   name: 'mysql2',
-  start(context) {
-    const [connection, pool] = prototypesOf('mysql2', 'Connection', 'Pool');
-    if (!connection || !pool) return [];
-    const driver = new SqlDriver('mysql', context, (handle, listener) =>
-      callMethod(read(handle, 'stream'), 'once', 'close', listener),
-    );
-    let depth = 0;
-    const watch = (self: EventEmitter, args: unknown[], send: Method<EventEmitter>): unknown => {
-      depth += 1;
-      try {
-        return watchStatement(driver, self, args, send);
-      } finally {
-        depth -= 1;
-      }
-    };
-    return [
-      wrap<object>(pool, 'getConnection', (self, args, getConnection) =>
-        driver.checkOut(self, args, getConnection),
-      ),
-      wrap(connection, 'query', watch),
-      wrap(connection, 'execute', watch),
-      // A statement that the app prepared itself goes straight to the queue.
-      wrap<EventEmitter>(connection, 'addCommand', (self, args, add) =>
-        depth > 0 || read(args[0], 'statement', 'query') === undefined
-          ? add.apply(self, args)
-          : watch(self, args, add),
-      ),
-    ];
-  },
+  files: [
+    {
+      ...MYSQL2,
+      path: /^lib\/connection\.js$/,
+      watch(exports, watch) {
+        const [connection, mysql] = [declaring(read(exports, 'prototype'), 'query'), watch.stateOf(Mysql)];
+        watch.wrap<Connection>(connection, ['query', 'execute'], (...call) => mysql.sendStatement(...call));
+        watch.wrap<Connection>(connection, 'addCommand', (...call) => mysql.addCommand(...call));
+        watch.wrap<Connection>(connection, 'write', (self, args, write) => {
+          markSocket(self.stream);
+          return write.apply(self, args);
+        });
+      },
+    },
+    {
+      ...MYSQL2,
+      path: /^lib\/pool\.js$/,
+      watch(exports, watch) {
+        const { driver } = watch.stateOf(Mysql);
+        const pool = declaring(read(exports, 'prototype'), 'getConnection');
+        watch.wrap(pool, 'getConnection', (...call) => driver.checkOut(...call));
+      },
+    },
+  ],
 };
 
-function watchStatement(
-  driver: SqlDriver,
-  connection: EventEmitter,
-  args: unknown[],
-  send: Method<EventEmitter>,
-): unknown {
-  const [first] = args;
-  const given = typeof read(first, 'emit') === 'function' ? (first as Command) : undefined;
-  const text = typeof first === 'string' ? first : (given?.statement?.query ?? read(first, 'sql'));
-  const { refusal, finish } = driver.send(connection, text);
-  const at = args.findLastIndex((each) => typeof each === 'function');
-  const callback = given ? given.onResult : (args[at] as Callback | undefined);
-  if (refusal) return refuse(given ?? new EventEmitter(), callback, refusal);
+class Mysql {
+  readonly driver: SqlDriver;
+  /** By connection, what waits for a command that has no callback to tell of a lost connection. */
+  private readonly unanswered = new WeakMap<object, Set<Outcome>>();
+  private isSending = false;
 
-  if (callback && given) given.onResult = driver.observe(callback, finish);
-  else if (callback) args[at] = driver.observe(callback, finish);
-  const command = orFinish(finish, () => send.apply(connection, args)) as Command | undefined;
-  if (!callback && finish && command) watchEvents(command, connection, finish);
-  return command;
+  constructor(private readonly watch: Watch) {
+    this.driver = new SqlDriver(watch, 'mysql', (connection, session) =>
+      (connection as Connection).stream?.once('close', () => session.closed()),
+    );
+  }
+
+  sendStatement(connection: Connection, args: unknown[], send: Method<Connection>): unknown {
+    const [first] = args;
+    const given = typeof read(first, 'emit') === 'function' ? (first as Command) : undefined;
+    const text = typeof first === 'string' ? first : (given?.statement?.query ?? read(first, 'sql'));
+    const finish = this.driver.send(connection, text);
+    const outcome: Outcome | undefined =
+      finish && ((error, result) => finish(error, error ? undefined : statusOf(connection, result)));
+
+    const at = args.findLastIndex((each) => typeof each === 'function');
+    const callback = given ? given.onResult : (args[at] as Outcome | undefined);
+    if (callback && given) given.onResult = this.watch.context.bind(callback, outcome);
+    else if (callback) args[at] = this.watch.context.bind(callback, outcome);
+    const wasSending = this.isSending;
+    this.isSending = true;
+    try {
+      const command = orOutcome(outcome, () => send.apply(connection, args)) as Command | undefined;
+      if (!callback && outcome) this.followEvents(connection, command, outcome);
+      return command;
+    } finally {
+      this.isSending = wasSending;
+    }
+  }
+
+  /** What reaches the queue by another way: a statement that the app prepared itself, a handshake, a ping. */
+  addCommand(connection: Connection, args: unknown[], add: Method<Connection>): unknown {
+    const command = args[0] as Command;
+    const type = command.constructor.name;
+    if (this.isSending || type === 'Query') return add.apply(connection, args);
+    if (command.statement?.query !== undefined) return this.sendStatement(connection, args, add);
+    // The server rolls back, and turns autocommit on again.
+    if (type === 'ChangeUser' || type === 'ResetConnection') this.driver.sessionOf(connection).reset();
+    const step = /^(ClientHandshake|ChangeUser|ResetConnection|Prepare|Ping)$/.test(type)
+      ? this.watch.step(CONNECTING, 'connecting')
+      : undefined;
+    if (step) this.followEvents(connection, command, (error) => step.finish(error));
+    return add.apply(connection, args);
+  }
+
+  private followEvents(connection: Connection, command: Command | undefined, outcome: Outcome): void {
+    if (!command) return outcome(new Error('The connection is closed'));
+    const waiting = this.unanswered.get(connection) ?? this.followLoss(connection);
+    const end: Outcome = (error) => waiting.delete(end) && outcome(error);
+    waiting.add(end);
+    command.once(errorMonitor, end).prependOnceListener('end', () => end(undefined));
+  }
+
+  private followLoss(connection: Connection): Set<Outcome> {
+    const waiting = new Set<Outcome>();
+    const lose = (error: unknown): void => waiting.forEach((end) => end(error));
+    connection.on(errorMonitor, lose);
+    connection.stream?.on(errorMonitor, lose).once('close', () => lose(new Error('The connection closed')));
+    this.unanswered.set(connection, waiting);
+    return waiting;
+  }
 }
 
-function refuse(command: EventEmitter, callback: Callback | undefined, refusal: Error): EventEmitter {
-  process.nextTick(() => {
-    if (callback) callback(refusal);
-    else command.emit('error', refusal);
-    command.emit('end');
-  });
-  return command;
-}
-
-function watchEvents(command: Command, connection: EventEmitter, finish: Finish): void {
-  let failure: unknown;
-  const stream = read(connection, 'stream');
-  const end = (): void => {
-    command.off('end', end);
-    callMethod(stream, 'off', 'close', lose);
-    finish(failure);
-  };
-  const lose = (): void => {
-    failure ??= new Error('The connection closed');
-    end();
-  };
-  command.once(errorMonitor, (error: unknown) => (failure = error)).on('end', end);
-  callMethod(stream, 'once', 'close', lose);
+/** Older versions have it only on the result of a write. */
+function statusOf(connection: Connection, result: unknown): ServerStatus | undefined {
+  const header = read(result, 'constructor', 'name') === 'ResultSetHeader' ? result : connection;
+  const flags = readInteger(header, 'serverStatus');
+  if (flags === undefined) return undefined;
+  return { isInTransaction: (flags & IN_TRANSACTION) !== 0, isAutocommitOff: (flags & AUTOCOMMIT) === 0 };
 }

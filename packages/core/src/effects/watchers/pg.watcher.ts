@@ -1,9 +1,16 @@
 import type { EventEmitter } from 'node:events';
 import { read } from '../../errors/verdict/thrown-value.js';
-import type { Finish } from '../sql/sql-connection.js';
-import { prototypesOf } from './drivers.js';
-import { type Callback, orFinish, SqlDriver } from './sql-driver.js';
-import { type Method, type Watcher, wrap } from './watcher.js';
+import type { Finish, ServerStatus, Session } from '../transactions/session.js';
+import { markSocket } from '../watching/known-sockets.js';
+import { orOutcome, type Outcome, whenSettled } from '../watching/outcome.js';
+import { CLOSING, CONNECTING, SqlDriver } from '../watching/sql-driver.js';
+import type { Watch } from '../watching/watch.js';
+import type { Watcher } from '../watching/watcher.js';
+import { type Method, wrap } from '../watching/wrap.js';
+
+interface Client extends EventEmitter {
+  readonly connection?: EventEmitter & { readonly stream?: object };
+}
 
 interface QueryConfig {
   readonly text?: unknown;
@@ -12,81 +19,89 @@ interface QueryConfig {
   readonly submit?: unknown;
 }
 
-/** A query object, such as a cursor, which the client feeds through these methods. */
-interface Submittable {
-  handleError(error: unknown, connection: unknown): void;
-  handleReadyForQuery(connection: unknown): void;
-}
+const IDLE: ServerStatus = { isInTransaction: false };
+const IN_TRANSACTION: ServerStatus = { isInTransaction: true };
 
 /** `pg` has no diagnostics channel, so its client and pool are wrapped, as tracing tools do. */
 export const pgWatcher: Watcher = {
   name: 'pg',
-  start(context) {
-    const [client, pool] = prototypesOf('pg', 'Client', 'Pool');
-    if (!client || !pool) return [];
-    const driver = new SqlDriver('postgres', context, (handle, listener) => handle.once('end', listener));
-    return [
-      wrap<object>(pool, 'connect', (self, args, connect) => driver.checkOut(self, args, connect)),
-      wrap<EventEmitter>(client, 'query', (self, args, query) => watchQuery(driver, self, args, query)),
-    ];
-  },
+  files: [
+    {
+      package: 'pg',
+      majors: [8, 8],
+      path: /^lib\/client\.js$/,
+      watch(exports, watch) {
+        const [client, pg] = [read(exports, 'prototype'), watch.stateOf(Pg)];
+        watch.wrap<Client>(client, 'query', (self, args, query) => pg.query(self, args, query));
+        watch.wrapAsStep(client, 'connect', CONNECTING, 'connecting');
+        watch.wrapAsStep(client, 'end', CLOSING, 'closing');
+      },
+    },
+    {
+      package: 'pg-pool',
+      majors: [3, 3],
+      path: /^index\.js$/,
+      watch(exports, watch) {
+        const { driver } = watch.stateOf(Pg);
+        watch.wrap(read(exports, 'prototype'), 'connect', (pool, args, connect) =>
+          driver.checkOut(pool, args, connect),
+        );
+      },
+    },
+  ],
 };
 
-function watchQuery(
-  driver: SqlDriver,
-  client: EventEmitter,
-  args: unknown[],
-  query: Method<EventEmitter>,
-): unknown {
-  const config = args[0] as string | QueryConfig | undefined;
-  if (config == null) return query.apply(client, args);
-  const text = typeof config === 'string' ? config : (config.text ?? config.cursor?.text);
-  const { refusal, finish } = driver.send(client, text);
-  if (typeof config !== 'string' && typeof config.submit === 'function') {
-    const submittable = config as Submittable;
-    if (refusal) process.nextTick(() => submittable.handleError(refusal, read(client, 'connection')));
-    else if (finish) watchSubmittable(submittable, finish);
-    return refusal ? config : query.apply(client, args);
+class Pg {
+  readonly driver: SqlDriver;
+
+  constructor(private readonly watch: Watch) {
+    this.driver = new SqlDriver(watch, 'postgres', (client, session) => follow(client as Client, session));
   }
 
-  const callback = (
-    typeof args[1] === 'function' ? args[1] : (args[2] ?? (config as QueryConfig).callback)
-  ) as Callback | undefined;
-  if (typeof callback === 'function') {
-    if (refusal) return process.nextTick(callback, refusal);
+  query(client: Client, args: unknown[], query: Method<Client>): unknown {
+    const config = args[0] as string | QueryConfig | undefined;
+    if (config == null) return query.apply(client, args);
+    markSocket(client.connection?.stream);
+    const finish = this.driver.send(
+      client,
+      typeof config === 'string' ? config : (config.text ?? config.cursor?.text),
+    );
+    const outcome: Outcome | undefined = finish && ((error) => finish(error));
+    if (typeof config !== 'string' && typeof config.submit === 'function') {
+      if (finish) watchSubmittable(config, finish);
+      return orOutcome(outcome, () => query.apply(client, args));
+    }
+
+    const callback = typeof args[1] === 'function' ? args[1] : (args[2] ?? (config as QueryConfig).callback);
+    if (typeof callback !== 'function') {
+      const result = orOutcome(outcome, () => query.apply(client, args));
+      return outcome ? whenSettled(result, outcome) : result;
+    }
     const values = typeof args[1] === 'function' ? undefined : args[1];
-    const observed = driver.observe(callback, finish);
+    const observed = this.watch.context.bind(callback as Outcome, outcome);
     // In this place, pg does not leave the callback on an options object that the app may use again.
-    return orFinish(finish, () =>
+    return orOutcome(outcome, () =>
       values === undefined
         ? query.call(client, config, observed)
         : query.call(client, config, values, observed),
     );
   }
+}
 
-  if (refusal) return Promise.reject(refusal);
-  const result = orFinish(finish, () => query.apply(client, args)) as Promise<unknown>;
-  if (!finish) return result;
-  return result.then(
-    (rows) => {
-      finish(undefined);
-      return rows;
-    },
-    (error: unknown) => {
-      finish(error);
-      throw error;
-    },
+/** The server ends each statement with its word on the transaction, which may come before the result or after it. */
+function follow(client: Client, session: Session): void {
+  client.once('end', () => session.closed());
+  client.connection?.prependListener('readyForQuery', ({ status }: { readonly status?: string }) =>
+    session.noteStatus(status === 'I' ? IDLE : IN_TRANSACTION),
   );
 }
 
-function watchSubmittable(submittable: Submittable, finish: Finish): void {
-  let isFinished = false;
-  for (const name of ['handleError', 'handleReadyForQuery'] as const) {
-    const original = submittable[name].bind(submittable) as (...args: unknown[]) => void;
-    submittable[name] = (...args: unknown[]) => {
-      if (!isFinished) finish(name === 'handleError' ? args[0] : undefined);
-      isFinished = true;
-      original(...args);
-    };
-  }
+/** A query object, such as a cursor, which the client feeds through these methods. */
+function watchSubmittable(submittable: object, finish: Finish): void {
+  wrap(submittable, 'handleError', (self, args, handle) => (finish(args[0]), handle.apply(self, args)));
+  wrap(
+    submittable,
+    'handleReadyForQuery',
+    (self, args, handle) => (finish(undefined), handle.apply(self, args)),
+  );
 }

@@ -1,46 +1,92 @@
-import { Activity } from '../ledger/activity.js';
+import type { Ledger } from '../ledger/ledger.js';
+import { Step } from '../ledger/step.js';
 import { SqlReader } from '../sql/read-sql.js';
-import { SqlConnection } from '../sql/sql-connection.js';
-import { follow, type Watcher } from './watcher.js';
+import { Session } from '../transactions/session.js';
+import { READ } from '../transactions/statement.js';
+import { markSocket } from '../watching/known-sockets.js';
+import { CONNECTION_WAIT, DAMAGE } from '../watching/sql-driver.js';
+import type { Following, Watch } from '../watching/watch.js';
+import type { Marker, Watcher } from '../watching/watcher.js';
 
 interface Trace {
   readonly query?: string | null;
   /** Known only once the statement has been written. */
   readonly connection: number | null;
+  readonly firstByte?: number | null;
   readonly error?: unknown;
 }
 
-/** postgres.js tells the connection only at a statement's end, so that is when its transaction is worked out. */
+/** Version 4 and later, through its channels. It is listed from its first statement on. */
 export const postgresJsWatcher: Watcher = {
   name: 'postgres.js',
-  start(context) {
-    const reader = new SqlReader('postgres');
-    /** Only those with an open transaction. */
-    const connections = new Map<number | null, SqlConnection>();
-    const sendStatement = (trace: Trace): (() => void) => {
-      const [ledger, requestId] = [context.ledger(), context.request()?.id];
-      const inFlight = ledger && new Activity(ledger, 'a query', 'read');
-      return () => {
-        const connection = connections.get(trace.connection) ?? new SqlConnection({}, 'postgres');
-        // With no connection it was never sent.
-        const statements = reader.read(trace.connection === null ? 'select' : trace.query);
-        connection.send(statements, ledger, requestId)?.(trace.error);
-        if (connection.transaction) connections.set(trace.connection, connection);
-        else connections.delete(trace.connection);
-        inFlight?.end();
-      };
-    };
-    const beginTransaction = (trace: Trace): (() => void) => {
-      const ledger = context.ledger();
-      return () => {
-        // It is still open only if its connection was lost, which the transaction's own error tells.
-        const lost = connections.get(trace.connection);
-        if (!lost?.transaction || !trace.error) return;
-        lost.closed();
-        connections.delete(trace.connection);
-        for (const each of ledger?.chain ?? []) each.explain(trace.error);
-      };
-    };
-    return [...follow('postgres:query', sendStatement), ...follow('postgres:transaction', beginTransaction)];
+  start(watch) {
+    const postgres = new PostgresJs(watch);
+    watch.follow<Trace>('postgres:query', { hides: true }, (trace) => postgres.sendStatement(trace));
+    watch.follow<Trace>('postgres:transaction', { hides: false }, (trace) =>
+      postgres.beginTransaction(trace),
+    );
+    watch.follow('postgres:connect', { hides: true }, () => {
+      let isConnecting = true;
+      return { marker: claimingWhile(() => isConnecting), end: () => void (isConnecting = false) };
+    });
   },
 };
+
+/** It shows no socket, so it is given those that it writes to. Later the app's own callbacks may run in that context. */
+function claimingWhile(isSending: () => boolean): Marker {
+  return {
+    accountsFor(socket) {
+      if (isSending()) markSocket(socket);
+      return true;
+    },
+  };
+}
+
+/** postgres.js tells the connection only at a statement's end, so that is when its transaction is worked out. */
+class PostgresJs {
+  private readonly reader = new SqlReader('postgres');
+  /** Only those with an open transaction. */
+  private readonly sessions = new Map<number | null, Session>();
+  /** By attempt, its transactions that wait for a connection. */
+  private readonly waits = new WeakMap<Ledger, Map<Trace, Step>>();
+
+  constructor(private readonly watch: Watch) {}
+
+  sendStatement(trace: Trace): Following {
+    const sender = this.watch.context.sender();
+    const inFlight = sender.ledger && new Step(sender.ledger, READ, 'read');
+    if (sender.ledger) this.endWaits(sender.ledger, ({ connection }) => connection !== null);
+    const end = (): void => {
+      const session = this.sessions.get(trace.connection) ?? new Session(DAMAGE.postgres);
+      // With no connection it was never sent.
+      session.send(trace.connection === null ? [READ] : this.reader.read(trace.query), sender)?.(trace.error);
+      if (session.isInTransaction) this.sessions.set(trace.connection, session);
+      else this.sessions.delete(trace.connection);
+      inFlight?.end();
+    };
+
+    return { end, marker: claimingWhile(() => !trace.error && trace.firstByte === null) };
+  }
+
+  beginTransaction(trace: Trace): Following {
+    const ledger = this.watch.context.ledger();
+    if (ledger) {
+      const waits = this.waits.get(ledger) ?? new Map<Trace, Step>();
+      this.waits.set(ledger, waits.set(trace, new Step(ledger, CONNECTION_WAIT, 'wait')));
+    }
+    const end = (): void => {
+      if (ledger) this.endWaits(ledger, (each) => each === trace);
+      // It is still open only if its connection was lost.
+      const lost = trace.error ? this.sessions.get(trace.connection) : undefined;
+      lost?.closed();
+      lost?.reset();
+      if (lost) this.sessions.delete(trace.connection);
+    };
+    return { end };
+  }
+
+  private endWaits(ledger: Ledger, isOver: (trace: Trace) => boolean): void {
+    const waits = this.waits.get(ledger);
+    for (const [trace, wait] of waits ?? []) if (isOver(trace) && waits?.delete(trace)) wait.end();
+  }
+}

@@ -14,7 +14,7 @@ export interface UpstreamResponse {
 export interface UpstreamExceptionOptions extends SystemExceptionOptions {
   /** The status that the other service gave. */
   readonly upstreamStatus?: number;
-  /** The request's HTTP method. With GET, HEAD, OPTIONS, PUT or DELETE the call may be repeated. */
+  /** The request's HTTP method. With GET, HEAD or OPTIONS the call may be repeated. */
   readonly method?: string;
   /** The answer's headers, for `Retry-After` and `x-should-retry`. */
   readonly headers?: UpstreamResponse['headers'];

@@ -16,19 +16,19 @@ export interface FailureRecord {
 export class FailureLog {
   latest: FailureRecord | undefined;
   /** An entry lives as long as its error does. */
-  private readonly byError = new WeakMap<object, FailureRecord>();
+  private byError: WeakMap<object, FailureRecord> | undefined;
   private lastPrimitive: FailureRecord | undefined;
 
   note(record: FailureRecord): void {
     this.latest = record;
-    if (isObject(record.error)) this.byError.set(record.error, record);
+    if (isObject(record.error)) (this.byError ??= new WeakMap()).set(record.error, record);
     else this.lastPrimitive = record;
   }
 
   /** The record of this error, or of one that it wraps. */
   find(error: unknown): FailureRecord | undefined {
     return firstFound(causeChain(error), (link) => {
-      if (isObject(link)) return this.byError.get(link);
+      if (isObject(link)) return this.byError?.get(link);
       return Object.is(this.lastPrimitive?.error, link) ? this.lastPrimitive : undefined;
     });
   }

@@ -1,7 +1,7 @@
 import { afterAll, beforeAll, beforeEach, expect, it } from '@jest/globals';
 import { failureOf, gate, quiet } from '../../../../../libs/test-kit/src/fixtures.js';
 import { describeWithPostgres, startPostgres } from '../../../../../libs/test-kit/src/postgres.js';
-import { classify, createPolicy } from '../../index.js';
+import { classify, createPolicy, detached } from '../../index.js';
 
 describeWithPostgres('a real PostgreSQL', () => {
   let postgres;
@@ -49,7 +49,7 @@ describeWithPostgres('a real PostgreSQL', () => {
         inTransaction(async (client) => {
           await client.query('update account set cents = cents - $1 where id = $2', [cents, from]);
           locked[from].open();
-          await locked[to].promise;
+          await detached(() => locked[to].promise);
           await guard(() => client.query('update account set cents = cents + $1 where id = $2', [cents, to]));
         }),
       );

@@ -1,4 +1,5 @@
 import { createHash, randomUUID } from 'node:crypto';
+import { Step } from '../../effects/ledger/step.js';
 import { InfrastructureException } from '../../errors/exceptions/system.exception.js';
 import type { Attempt } from '../../pipeline/attempt.js';
 import { Flag } from '../../pipeline/flag.js';
@@ -29,8 +30,12 @@ export class Fault {
   /** Resolves if the method is to run after all. */
   async afflict(attempt: Attempt): Promise<void> {
     const { error, latency, hang } = this.settings;
-    if (hang || latency) await this.stall(attempt.signal, hang ? undefined : latency);
-    attempt.signal.throwIfAborted();
+    if (hang || latency) {
+      const wait = new Step(attempt.ledger, { seen: 'an injected delay' }, 'wait');
+      await this.stall(attempt.signal, hang ? undefined : latency);
+      wait.end();
+    }
+    if (attempt.aborted) throw attempt.aborted.reason;
     if (error === true)
       throw new InfrastructureException(
         'SERVICE_UNAVAILABLE',

@@ -1,3 +1,4 @@
+import { hazardOfRepeating, noteFailure, noteSuccess } from '../../effects/ledger/proof.js';
 import { ConfigurationError } from '../../errors/exceptions/configuration-error.js';
 import type { Attempt } from '../../pipeline/attempt.js';
 import type { Call } from '../../pipeline/call.js';
@@ -32,6 +33,7 @@ export class CoalesceInterceptor implements Interceptor {
     const running = key === undefined ? undefined : runs.get(key);
     // A run that calls itself would wait for ever, and a job's run must carry that job's idempotency key.
     const isAlone = running ? attempt.findNote(running) : runs.size >= MAX_RUNS;
+    if (call.callersTransactions.isOpen) return next(attempt);
     if (key === undefined || isAlone || call.options?.isDurable || attempt.aborted) return next(attempt);
 
     const run = running ?? new SharedRun(attempt, () => runs.delete(key));
@@ -64,13 +66,13 @@ async function takeOver(attempt: Attempt, shared: Call, outcome: Promise<unknown
   attempt.hold();
   try {
     const value = await outcome;
-    ledger.noteSuccess(call.operation.unseenWork);
+    noteSuccess(ledger, call.operation.unseenWork);
     return value;
   } catch (error) {
     const verdict = call.judge(error);
-    const hazard = shared.root.ledger.hazardOfRepeating(error, verdict);
-    if (hazard) ledger.noteUpwards(hazard);
-    ledger.noteFailure(error, verdict, attempt.aborted !== undefined);
+    const hazard = hazardOfRepeating(shared.root.ledger, verdict);
+    if (hazard) ledger.note(hazard);
+    noteFailure(ledger, error, verdict, attempt.aborted !== undefined);
     call.delivery = attempt.aborted ? 'unknown' : shared.delivery;
     call.isFinal ||= shared.isFinal;
     throw error;

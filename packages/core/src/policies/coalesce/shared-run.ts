@@ -1,9 +1,8 @@
-import { FailureLog } from '../../errors/failure/failure-log.js';
 import type { Attempt } from '../../pipeline/attempt.js';
 import { Call } from '../../pipeline/call.js';
 import { copyKeepingClasses } from '../../pipeline/copy.js';
 import type { Next } from '../../pipeline/interceptor.js';
-import { type Lease, runInScope } from '../../pipeline/scope.js';
+import { type Lease, newScope, runInScope } from '../../pipeline/scope.js';
 
 interface Caller {
   readonly lease: Lease | undefined;
@@ -21,8 +20,7 @@ export class SharedRun implements Lease {
     private readonly onOver: () => void,
   ) {
     const request = first.request && { id: first.request.id, isAwaited: first.hasClient, lease: this };
-    const scope = { request, attempt: undefined, failures: new FailureLog() };
-    this.call = runInScope(scope, () => new Call(first.operation, work, undefined));
+    this.call = runInScope(newScope(request), () => new Call(first.operation, work, undefined));
     this.call.root.leaveNote(this, true);
   }
 

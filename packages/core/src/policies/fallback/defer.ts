@@ -19,6 +19,6 @@ export async function defer(call: Call, place: string): Promise<void> {
   if (!store) throw missingQueue(place);
   // From here it may be in the queue, so no enclosing retry may take it for not done.
   call.delivery = 'unknown';
-  call.root.ledger.noteUpwards(writeHazard(`a deferred call of ${call.operation.name}`));
+  call.root.ledger.note(writeHazard(`a deferred call of ${call.operation.name}`));
   await store(call);
 }

@@ -1,3 +1,4 @@
+import { hazardToTransaction } from '../../effects/ledger/proof.js';
 import { firstFound } from '../../errors/verdict/table.js';
 import type { Attempt } from '../../pipeline/attempt.js';
 import type { Interceptor, Next } from '../../pipeline/interceptor.js';
@@ -60,7 +61,7 @@ export class FallbackInterceptor implements Interceptor {
   private async recover(attempt: Attempt, failure: unknown, staleKey: string | undefined): Promise<unknown> {
     const { call } = attempt;
     // An answer would let the transaction's owner go on, and commit half of it or nothing at all.
-    if (attempt.ledger.hazardToTransaction()) throw failure;
+    if (hazardToTransaction(attempt.ledger)) throw failure;
     const verdict = call.judge(failure);
     if (verdict.category === 'control-flow') throw failure;
     reportFailure(call, failure);

@@ -1,3 +1,4 @@
+import { hazardOfRepeating } from '../../effects/ledger/proof.js';
 import { isClass, type Match, toMatch } from '../../errors/classify/error-matcher.js';
 import { read } from '../../errors/verdict/thrown-value.js';
 import type { Attempt } from '../../pipeline/attempt.js';
@@ -27,8 +28,9 @@ export function createSubstitute(
   if (defers) {
     return {
       applies,
+      // A job would run whether or not the caller's transaction commits.
       answer: (error, { call, ledger }) =>
-        ledger.hazardOfRepeating(error, call.judge(error))
+        call.callersTransactions.isOpen || hazardOfRepeating(ledger, call.judge(error))
           ? undefined
           : { value: defer(call, place).then(() => copyPlainData(value)) },
     };

@@ -39,5 +39,6 @@ export class HedgeInterceptor implements Interceptor {
 
 /** One that is still waiting for a slot is not slow, and a stream in the arguments cannot be read twice. */
 function isWorthHedging({ aborted, isRunning, call, ledger }: Attempt): boolean {
-  return !aborted && isRunning && !ledger.isInCallersTransaction && !hasSpentStream(call.work.args);
+  const isInTransaction = call.callersTransactions.isOpen || ledger.joined !== undefined;
+  return !aborted && isRunning && !isInTransaction && !hasSpentStream(call.work.args);
 }

@@ -28,9 +28,9 @@ export function pause(attempt: Attempt, ms: number): Promise<Halt | undefined> {
 export async function untilQuiet(attempt: Attempt): Promise<Halt | undefined> {
   const giveUpAt = Math.min(now() + LONGEST_WAIT_FOR_QUIET_MS, attempt.deadline - QUIET_STEP_MS);
   while (now() < giveUpAt) {
-    const wasQuiet = !attempt.ledger.isBusy;
+    const wasQuiet = !attempt.ledger.stepInFlight;
     const halt = await pause(attempt, QUIET_STEP_MS);
-    if (halt || (wasQuiet && !attempt.ledger.isBusy)) return halt;
+    if (halt || (wasQuiet && !attempt.ledger.stepInFlight)) return halt;
   }
   return undefined;
 }

@@ -1,3 +1,5 @@
+import type { Hazard } from '../../effects/ledger/hazard.js';
+import { hazardOfRepeating, hazardToTransaction, settledHazard } from '../../effects/ledger/proof.js';
 import { hasSpentStream } from '../../effects/ledger/spent-stream.js';
 import { nestStatusOf } from '../../errors/classify/thrown-by-app.js';
 import { type FullVerdict, isRetryable } from '../../errors/verdict/verdict.js';
@@ -21,10 +23,7 @@ export interface FailedAttempt {
   readonly number: number;
 }
 
-interface Obstacle {
-  readonly reason: WithheldReason;
-  readonly seen?: string;
-}
+type Obstacle = Hazard | { readonly reason: WithheldReason; readonly kind?: undefined };
 
 /** A caller that knows more, such as that the whole is idempotent, may still retry after these. */
 const OPEN_TO_CALLERS = new Set<WithheldReason>([
@@ -75,9 +74,7 @@ export class RetryRules {
   /** Asked when the backoff ends, since what the failed attempt left running may have gone on. */
   isStillAllowed(failed: FailedAttempt, halt: Halt | undefined): boolean {
     const { attempt, error } = failed;
-    const obstacle = halt
-      ? obstacleOf(halt)
-      : attempt.ledger.hazardOfRepeating(error, attempt.call.judge(error));
+    const obstacle = halt ? obstacleOf(halt) : hazardOfRepeating(attempt.ledger, attempt.call.judge(error));
     if (obstacle) this.withhold(failed, obstacle);
     return !obstacle;
   }
@@ -94,13 +91,13 @@ export class RetryRules {
 
   /** The budget comes last, because asking spends it. */
   private obstacleTo(
-    { attempt, error, number }: FailedAttempt,
+    { attempt, number }: FailedAttempt,
     verdict: FullVerdict,
     delayMs: number,
   ): Obstacle | undefined {
     const { call } = attempt;
     if (call.isFinal) return { reason: 'already-retried' };
-    const hazard = attempt.ledger.settledHazard(error, verdict);
+    const hazard = settledHazard(attempt.ledger, verdict);
     if (hazard) return hazard;
     const halt = haltsOf(call).find(({ flag }) => flag.raised);
     if (halt) return obstacleOf(halt);
@@ -116,9 +113,15 @@ export class RetryRules {
     this.announce(failed, obstacle);
   }
 
-  private announce({ attempt: { call }, error }: FailedAttempt, { reason, seen }: Obstacle): void {
-    call.emit<RetryEvent>({ type: 'retry-withheld', reason, error, ...(seen && { seen }) }, this.policy);
-    warnOfWithheldRetry(call, { reason, seen, error, written: this.written });
+  private announce({ attempt: { call, ledger }, error }: FailedAttempt, obstacle: Obstacle): void {
+    const { reason } = obstacle;
+    const hazard = obstacle.kind && obstacle;
+    call.emit<RetryEvent>(
+      { type: 'retry-withheld', reason, error, ...(hazard && { seen: hazard.seen }) },
+      this.policy,
+    );
+    if (hazard || reason === 'unrecognised')
+      warnOfWithheldRetry(call, { hazard, failedStep: ledger.failedStep, error, written: this.written });
   }
 }
 
@@ -132,7 +135,7 @@ function hidesItsCause(error: unknown, verdict: FullVerdict): boolean {
 /** Tells every enclosing retry not to repeat this failure, unless only an enclosing transaction can mend it. */
 export function giveUp({ attempt: { call, ledger }, error }: FailedAttempt): unknown {
   const isForTransaction =
-    call.judge(error).category === 'transaction-conflict' || ledger.hazardToTransaction();
+    call.judge(error).category === 'transaction-conflict' || hazardToTransaction(ledger);
   if (!isForTransaction) call.isFinal = true;
   return error;
 }

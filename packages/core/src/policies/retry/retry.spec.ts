@@ -112,7 +112,7 @@ describe('what is retried', () => {
     ['a refused connection', {}, refused, 3],
     ['a failure that may have happened', {}, outage, 1],
     ['a reset GET', {}, withMethod('get'), 3],
-    ['a reset PUT', {}, withMethod('put'), 3],
+    ['a reset PUT', {}, withMethod('put'), 1],
     ['a reset POST', {}, withMethod('post'), 1],
     ['a reset POST that retryOn asks for', { retryOn: () => true }, withMethod('post'), 1],
     [

@@ -1,52 +1,101 @@
+import type { Hazard, StepName } from '../../effects/ledger/hazard.js';
+import type { FailedStep } from '../../effects/ledger/ledger.js';
+import { FUNCTION_CALL } from '../../effects/sql/read-sql.js';
 import { isClass } from '../../errors/classify/error-matcher.js';
 import { nestStatusOf } from '../../errors/classify/thrown-by-app.js';
 import { isObject } from '../../errors/verdict/thrown-value.js';
 import type { Call } from '../../pipeline/call.js';
 import { errorClassName } from '../../pipeline/warnings.js';
-import type { WithheldReason } from './retry.events.js';
 
 interface Withholding {
-  readonly reason: WithheldReason;
-  readonly seen: string | undefined;
+  /** With none, the error was not recognised. */
+  readonly hazard: Hazard | undefined;
+  readonly failedStep: FailedStep | undefined;
   readonly error: unknown;
   /** The options as the user wrote them. */
   readonly written: object;
 }
 
-/** Says, once per method and reason, why it was not retried and what the narrowest safe fix is. */
+/** Says, once per method and cause, why it was not retried. It names the step, and only the fixes that would work. */
 export function warnOfWithheldRetry({ operation }: Call, withholding: Withholding): void {
-  const explain = EXPLANATIONS[withholding.reason];
-  if (!explain) return;
+  const { hazard, failedStep, error } = withholding;
   operation.runtime.warnings.once(
-    `retry-withheld ${operation.name} ${withholding.reason}`,
-    () =>
-      `${operation.name} failed with ${errorClassName(withholding.error)} and was not retried, because ${explain(withholding)}`,
+    `retry-withheld ${operation.name} ${hazard?.kind} ${hazard?.seen} ${failedStep?.mayHaveWritten}`,
+    () => {
+      const explanation = hazard
+        ? EXPLANATIONS[hazard.kind](hazard, withholding)
+        : explainUnrecognised(withholding);
+      return `${operation.name} failed with ${errorClassName(error)} and was not retried, because ${explanation}`;
+    },
   );
 }
 
-const EXPLANATIONS: Partial<Record<WithheldReason, (withholding: Withholding) => string>> = {
-  'write-begun': ({ seen }) =>
-    `it had begun a write: ${seen}. Move the step that failed to a method of its own with @Retry(), ` +
-    'or, if that write does no harm twice, wrap it in detached(() => …).',
-  'in-flight': ({ seen }) =>
-    `${seen} that it began had not ended. Await all that it starts, as Promise.allSettled does, or give each step its own @Retry().`,
-  'unseen-wait': ({ seen }) =>
-    `${seen} came before a request, and may have been a mail or another write. ` +
-    'Move the request to a method of its own with @Retry(), or, if that wait does no harm twice, wrap it in detached(() => …).',
-  'in-transaction': ({ seen }) =>
-    `of ${seen} in its caller's transaction. Put @Retry() on the method that runs the whole transaction.`,
-  'not-idempotent': ({ written }) =>
-    `the work may have been done. Only if running the whole method twice does no harm, write ${decoratorWith(written, 'idempotent', 'true')}.`,
-  unrecognised: ({ error, written }) => {
-    if (nestStatusOf(error) !== undefined)
-      return `it has no cause to judge it by. Pass on the error that you caught: new ${errorClassName(error)}(message, { cause: error }).`;
-    const type = errorClassName(error);
-    // `retryOn: [Error]` would take every bug and business error too.
-    return isObject(error) && !/^(Error|Object)$/.test(type) && !('retryOn' in written)
-      ? `that error is not known to be transient. If it is, write ${decoratorWith(written, 'retryOn', `[${type}]`)}.`
-      : 'that error is not known to be transient. If it is, throw an InfrastructureException with it as the cause, or add a classifier.';
+const DETACH = 'wrap it in detached(() => …)';
+
+const EXPLANATIONS: Record<Hazard['kind'], (hazard: Hazard, withholding: Withholding) => string> = {
+  write(write, withholding) {
+    const { failedStep } = withholding;
+    if (write.seen === FUNCTION_CALL.seen)
+      return `it had sent ${nameOf(write)}. If that function only reads, ${DETACH}. Otherwise: ${narrowerRetry(withholding)}`;
+    if (failedStep?.mayHaveWritten && nameOf(failedStep) === nameOf(write))
+      return `the step that failed is a write, and may have been done: ${nameOf(write)}. ${ifIdempotent(withholding)}`;
+    // Neither a commit nor a write in the caller's transaction can be taken out by itself.
+    const canDetach = write.seen !== 'a COMMIT' && !failedStep?.mayHaveWritten;
+    return `it had begun a write: ${nameOf(write)}. ${narrowerRetry(withholding)}${canDetach ? ` Or, if that write does no harm twice, ${DETACH}.` : ''}`;
   },
+  'in-flight': (step) =>
+    `${nameOf(step)} that it began had not ended. Await all that it starts, as Promise.allSettled does, or give each step its own @Retry().`,
+  send: (send, withholding) =>
+    `it had ${send.seen.startsWith('data') ? 'sent' : 'started'} ${nameOf(send)}. ${forUnwatched(withholding)}`,
+  gap({ after, before }, withholding) {
+    const place = [
+      after && `after ${nameOf(after)}`,
+      before ? `before ${nameOf(before)}` : 'just before it failed',
+    ];
+    return `of a wait that we cannot see, ${place.filter(Boolean).join(' and ')}, which may have been a write. ${forUnwatched(withholding)}`;
+  },
+  failure: (_failure, withholding) => `the work may have been done. ${ifIdempotent(withholding)}`,
+  transaction: (step) =>
+    `of ${nameOf(step)} in its caller's transaction. Put @Retry() on the method that runs the whole transaction.`,
 };
+
+/** A host or a table may come from input, so only its plain characters are written. */
+function nameOf({ seen, target }: StepName): string {
+  return target ? `${seen} (${target.slice(0, 100).replace(/[^\w.:/[\]-]/g, '?')})` : seen;
+}
+
+function ifIdempotent({ written }: Withholding): string {
+  return `Only if running the whole method twice does no harm, write ${decoratorWith(written, 'idempotent', 'true')}.`;
+}
+
+/** How to retry what failed without what came before it. */
+function narrowerRetry({ failedStep }: Withholding): string {
+  if (!failedStep) return 'Move the step that failed to a method of its own with @Retry().';
+  const step = failedStep.isInTransaction
+    ? 'the whole transaction that failed, and nothing else,'
+    : `the step that failed, ${nameOf(failedStep)},`;
+  return failedStep.mayHaveWritten
+    ? `If it does no harm twice, move ${step} to a method of its own with @Retry({ idempotent: true }).`
+    : `Move ${step} to a method of its own with @Retry().`;
+}
+
+/** With no watched step that failed, it was the unwatched client that did. */
+function forUnwatched(withholding: Withholding): string {
+  const ifHarmless = `If it does no harm twice, ${DETACH}.`;
+  return withholding.failedStep
+    ? `${narrowerRetry(withholding)} Or, if it does no harm twice, ${DETACH}.`
+    : `If that is the call that failed, wrap it in effect(() => …), so that its error is believed. ${ifHarmless}`;
+}
+
+function explainUnrecognised({ error, written }: Withholding): string {
+  const type = errorClassName(error);
+  if (nestStatusOf(error) !== undefined)
+    return `it has no cause to judge it by. Pass on the error that you caught: new ${type}(message, { cause: error }).`;
+  // `retryOn: [Error]` would take every bug and business error too.
+  return isObject(error) && !/^(Error|Object)$/.test(type) && !('retryOn' in written)
+    ? `that error is not known to be transient. If it is, write ${decoratorWith(written, 'retryOn', `[${type}]`)}.`
+    : 'that error is not known to be transient. If it is, throw an InfrastructureException with it as the cause, or add a classifier.';
+}
 
 /** A function has no source that could be pasted, so with one the advice names only the addition. */
 function decoratorWith(written: object, key: string, source: string): string {

@@ -12,8 +12,8 @@ import {
 import { buildOperation } from '../../assembly/build-operation.js';
 import { createRuntime, snapshotOf } from '../../assembly/create-runtime.js';
 import { inlineSpec, runFunction } from '../../assembly/inline-policy.js';
-import { Activity } from '../../effects/ledger/activity.js';
-import { waitHazard, writeHazard } from '../../effects/ledger/hazard.js';
+import { gapHazard, writeHazard } from '../../effects/ledger/hazard.js';
+import { Step } from '../../effects/ledger/step.js';
 import { FailureLog } from '../../errors/failure/failure-log.js';
 import { createPolicy, UpstreamException } from '../../index.js';
 import { Flag } from '../../pipeline/flag.js';
@@ -39,15 +39,15 @@ function retrying(retry = {}, others = {}) {
 /** Fails safely, with something else begun. That ends later, and may have written. */
 const beside = (kind, endsAfterMs, wrote) =>
   jest.fn(() => {
-    const activity = new Activity(currentLedger(), 'a sibling', kind);
+    const step = new Step(currentLedger(), { seen: 'a sibling' }, kind);
     setTimeout(() => {
-      if (wrote) activity.wrote();
-      activity.end();
+      if (wrote) step.wrote();
+      step.end();
     }, endsAfterMs);
     return Promise.reject(refused());
   });
 
-const noting = (hazard) => jest.fn(() => Promise.reject(currentLedger().noteUpwards(hazard) ?? refused()));
+const noting = (hazard) => jest.fn(() => Promise.reject(currentLedger().note(hazard) ?? refused()));
 
 describe('a retry that is withheld', () => {
   it.each([
@@ -69,7 +69,7 @@ describe('a retry that is withheld', () => {
   it.each([
     ['not-idempotent: a failure after which the work may have been done', () => failing(outage)],
     ['write-begun: an INSERT', () => noting(writeHazard('an INSERT'))],
-    ['unseen-wait: a wait that we cannot see', () => noting(waitHazard(true))],
+    ['unseen-wait: a wait that we cannot see', () => noting(gapHazard())],
     ['in-flight: a sibling', () => beside('read', 3_000)],
     ['stream-read', () => failing(), [{ bodyUsed: true }]],
   ])('for %s is left to an idempotent caller', async (reason, makeWork, args = []) => {

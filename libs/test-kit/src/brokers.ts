@@ -1,0 +1,91 @@
+import { rmSync, writeFileSync } from 'node:fs';
+import { createInterface } from 'node:readline';
+import { freePort } from '../../free-port/src/index.js';
+import { serverHome } from '../../server-home/src/index.js';
+import { describeWith } from './programs.js';
+import { kill, launch, type RunningServer, untilListening } from './server-process.js';
+
+export const describeWithRabbitmq = describeWith(
+  'rabbitmq-server',
+  'install RabbitMQ (Debian: apt-get install rabbitmq-server) and put /usr/lib/rabbitmq/bin first in PATH',
+);
+export const describeWithKafka = describeWith('kcat', 'install kcat (Debian: apt-get install kcat)');
+export const describeWithNats = describeWith(
+  'nats-server',
+  'install NATS (Debian: apt-get install nats-server)',
+);
+export const describeWithMqtt = describeWith(
+  'mosquitto',
+  'install Mosquitto (Debian: apt-get install mosquitto)',
+);
+
+export interface Rabbitmq extends RunningServer {
+  readonly url: string;
+  /** Ends the server at once, and keeps its data. */
+  kill(): Promise<void>;
+  restart(): Promise<void>;
+}
+
+/** A new RabbitMQ on loopback, with its own folders and its own Erlang port mapper. */
+export async function startRabbitmq(): Promise<Rabbitmq> {
+  const { directory, options } = serverHome('rabbitmq');
+  const [port, mapperPort, clusterPort] = [await freePort(), await freePort(), await freePort()];
+  writeFileSync(`${directory}/plugins`, '[].');
+  writeFileSync(
+    `${directory}/rabbitmq.conf`,
+    `listeners.tcp.1 = 127.0.0.1:${port}\ndistribution.listener.interface = 127.0.0.1\n`,
+  );
+  const env = {
+    PATH: process.env.PATH,
+    HOME: directory,
+    ERL_EPMD_PORT: String(mapperPort),
+    RABBITMQ_NODENAME: 'rabbit@localhost',
+    RABBITMQ_DIST_PORT: String(clusterPort),
+    RABBITMQ_CONFIG_FILE: `${directory}/rabbitmq.conf`,
+    RABBITMQ_CONF_ENV_FILE: `${directory}/none`,
+    RABBITMQ_ENABLED_PLUGINS_FILE: `${directory}/plugins`,
+    RABBITMQ_MNESIA_BASE: `${directory}/data`,
+    RABBITMQ_LOG_BASE: `${directory}/log`,
+    RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS: '+S 1 +sbwt none +sbwtdcpu none +sbwtdio none -start_epmd false',
+  };
+  const mapper = launch('epmd', ['-address', '127.0.0.1', '-port', String(mapperPort)], options);
+  await untilListening(mapperPort, mapper);
+  let server = launch('rabbitmq-server', [], { ...options, env });
+  await untilListening(port, server);
+  return {
+    port,
+    url: `amqp://127.0.0.1:${port}`,
+    kill: () => kill(server),
+    restart: () => untilListening(port, (server = launch('rabbitmq-server', [], { ...options, env }))),
+    async stop() {
+      await Promise.all([kill(server), kill(mapper)]);
+      rmSync(directory, { recursive: true, force: true });
+    },
+  };
+}
+
+/** librdkafka's mock cluster, which speaks Kafka's protocol and has consumer groups. */
+export async function startKafka(): Promise<RunningServer> {
+  const args = ['-b', 'mock', '-X', 'test.mock.num.brokers=1', '-C', '-t', 'keep-running'];
+  const server = launch('kcat', args, {}, 'pipe');
+  for await (const line of createInterface(server.stderr!)) {
+    const [, port] = /replaced with 127\.0\.0\.1:(\d+)/.exec(line) ?? [];
+    if (!port) continue;
+    server.stderr!.resume();
+    return { port: Number(port), stop: () => kill(server) };
+  }
+  throw new Error('kcat did not start a mock cluster');
+}
+
+async function startOnFreePort(program: string, argsFor: (port: string) => string[]): Promise<RunningServer> {
+  const port = await freePort();
+  const server = launch(program, argsFor(String(port)));
+  await untilListening(port, server);
+  return { port, stop: () => kill(server) };
+}
+
+export const startNats = (): Promise<RunningServer> =>
+  startOnFreePort('nats-server', (port) => ['-a', '127.0.0.1', '-p', port]);
+
+/** With no configuration it listens on loopback only. */
+export const startMqtt = (): Promise<RunningServer> => startOnFreePort('mosquitto', (port) => ['-p', port]);

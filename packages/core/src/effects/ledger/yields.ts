@@ -1,0 +1,44 @@
+import { nodeProcess } from '../../process/node-process.js';
+
+/** Watched clients need two rounds at most to hand a result to the method. */
+const ROUNDS = 16;
+
+const nextTick = nodeProcess.nextTick.bind(nodeProcess);
+const resolved = Promise.resolve();
+
+/**
+ * Tells whether code has let the event loop run between two moments. The loop cannot go on until a chain of
+ * microtasks and ticks has ended, so code that outlasts the chain was waiting. The loop's own count of turns
+ * would miss a wait that begins and ends in one turn, as a file write can under load.
+ */
+export class Yields {
+  private count = 0;
+  /** The marks that were made since the last yield, and not yet asked about. With none, the chain can stop. */
+  private openMarks = 0;
+  private roundsLeft = 0;
+
+  mark(): number {
+    if (this.roundsLeft === 0) void resolved.then(this.afterMicrotasks);
+    this.roundsLeft = ROUNDS;
+    this.openMarks += 1;
+    return this.count;
+  }
+
+  /** Ask once for each mark. */
+  hasYieldedSince(mark: number): boolean {
+    if (mark !== this.count) return true;
+    this.openMarks -= 1;
+    return false;
+  }
+
+  private readonly afterMicrotasks = (): void => nextTick(this.afterTicks);
+
+  private readonly afterTicks = (): void => {
+    this.roundsLeft = this.openMarks === 0 ? 0 : this.roundsLeft - 1;
+    if (this.roundsLeft > 0) void resolved.then(this.afterMicrotasks);
+    else if (this.openMarks > 0) {
+      this.count += 1;
+      this.openMarks = 0;
+    }
+  };
+}

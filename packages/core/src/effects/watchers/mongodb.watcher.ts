@@ -1,0 +1,99 @@
+import { judge } from '../../errors/classify/classify.js';
+import { callMethod, isObject, read, readText } from '../../errors/verdict/thrown-value.js';
+import { processWide } from '../../process/process-wide.js';
+import { Session } from '../transactions/session.js';
+import { BEGIN, COMMIT, ROLLBACK, type Statement } from '../transactions/statement.js';
+import { type Outcome, whenSettled } from '../watching/outcome.js';
+import { CLOSING, CONNECTING } from '../watching/sql-driver.js';
+import type { Watch } from '../watching/watch.js';
+import type { Watcher } from '../watching/watcher.js';
+
+const MONGODB = { package: 'mongodb', majors: [6, 7] } as const;
+const QUERY: Statement = { kind: 'read', seen: 'a MongoDB query' };
+const READS = new Set<unknown>(
+  `find getMore killCursors aggregate count distinct listCollections listIndexes listDatabases dbStats explain
+  ping hello buildInfo endSessions`.split(/\s+/),
+);
+/** The others may stop halfway through their documents. */
+const ONE_DOCUMENT = /^((Insert|Update|Replace|Delete)One|FindOneAnd\w+|FindAndModify)Operation$/;
+
+/** Every operation of the driver passes one function, and so does every one of Mongoose. */
+export const mongodbWatcher: Watcher = {
+  name: 'mongodb',
+  files: [
+    { ...MONGODB, path: /^lib\/operations\/execute_operation\.js$/, watch: watchOperations },
+    { ...MONGODB, path: /^lib\/sessions\.js$/, watch: watchTransactions },
+    {
+      ...MONGODB,
+      path: /^lib\/mongo_client\.js$/,
+      watch(exports, watch) {
+        watch.wrapAsStep(read(exports, 'MongoClient', 'prototype'), 'connect', CONNECTING, 'connecting');
+        watch.wrapAsStep(read(exports, 'MongoClient', 'prototype'), 'close', CLOSING, 'closing');
+      },
+    },
+    { package: 'mongoose', majors: [8, 9], path: /^lib\/connection\.js$/, watch: watchBuffering },
+  ],
+};
+
+const sessions = processWide('mongodb-sessions', () => new WeakMap<object, Session>());
+
+/** The server aborts a transaction at any error of its own. */
+const newSession = (): Session =>
+  new Session((error) => (judge(error).delivery === 'not-sent' ? 'none' : 'broken'));
+
+function statementOf(operation: unknown, isInTransaction: boolean): Statement {
+  const [firstKey] = Object.keys(read(operation, 'command') ?? {});
+  const name = firstKey ?? readText(operation, 'commandName');
+  // A raw aggregate may end in `$out`, and only the driver's own operation has looked.
+  if (READS.has(name) && !read(operation, 'hasWriteStage') && firstKey !== 'aggregate') return QUERY;
+  const isWhole = isInTransaction || ONE_DOCUMENT.test(readText(operation, 'constructor', 'name') ?? '');
+  return {
+    kind: isWhole ? 'write' : 'may-commit',
+    seen: 'a MongoDB write',
+    target: readText(operation, 'ns', 'collection'),
+  };
+}
+
+function watchOperations(exports: unknown, watch: Watch): void {
+  watch.wrap(exports, 'executeOperation', (self, args, execute) => {
+    const [, operation] = args;
+    const own = read(operation, 'session');
+    const session = isObject(own) && callMethod(own, 'inTransaction') ? sessions.get(own) : undefined;
+    const statement = statementOf(operation, session?.isInTransaction === true);
+    const finish = (session ?? newSession()).send([statement], watch.context.sender());
+    return finish ? watch.run(self, args, execute, (error) => finish(error)) : execute.apply(self, args);
+  });
+}
+
+function watchTransactions(exports: unknown, watch: Watch): void {
+  const prototype = read(exports, 'ClientSession', 'prototype');
+  watch.wrap(prototype, 'startTransaction', (own, args, start) => {
+    const result = start.apply(own, args);
+    const session = newSession();
+    sessions.set(own, session);
+    session.send([BEGIN], watch.context.sender())?.(undefined);
+    return result;
+  });
+  for (const [method, statement] of [
+    ['commitTransaction', COMMIT],
+    ['abortTransaction', ROLLBACK],
+  ] as const)
+    watch.wrap(prototype, method, (own, args, end) => {
+      const session = sessions.get(own);
+      // A commit that is tried again, or of a transaction that we did not see begin, may be the one that lands.
+      const isUnknown = statement === COMMIT && !session?.isInTransaction;
+      const sent: Statement = isUnknown ? { ...COMMIT, kind: 'write' } : statement;
+      const finish = (session ?? newSession()).send([sent], watch.context.sender());
+      return watch.run(own, args, end, (error) => finish?.(error));
+    });
+}
+
+/** Mongoose holds an operation back until it is connected. */
+function watchBuffering(exports: unknown, watch: Watch): void {
+  watch.wrap(read(exports, 'prototype'), '_waitForConnect', (connection, args, wait) => {
+    const result = wait.apply(connection, args);
+    const step = watch.step(CONNECTING, 'connecting');
+    const outcome: Outcome = (error) => step?.finish(error);
+    return step ? whenSettled(result, outcome) : result;
+  });
+}

@@ -1,0 +1,144 @@
+import { judge } from '../../errors/classify/classify.js';
+import { isObject, read, readText } from '../../errors/verdict/thrown-value.js';
+import { SqlReader } from '../sql/read-sql.js';
+import { type Damage, Session } from '../transactions/session.js';
+import { BEGIN, COMMIT, READ, ROLLBACK, type Statement } from '../transactions/statement.js';
+import { orOutcome, type Outcome, whenSettled } from '../watching/outcome.js';
+import { CLOSING, CONNECTING, CONNECTION_WAIT } from '../watching/sql-driver.js';
+import type { Watch } from '../watching/watch.js';
+import type { Watcher } from '../watching/watcher.js';
+import type { Method } from '../watching/wrap.js';
+
+const MAJORS = [6, 7] as const;
+const READS = /^(find(Unique|First)(OrThrow)?|findMany|findRaw|count|aggregate|groupBy)$/;
+
+/**
+ * Prisma batches requests, and runs them in the context of the first, so it is watched above its engine or adapter.
+ * Each generated client is a class of its own, but all share the classes of their parts.
+ */
+export const prismaWatcher: Watcher = {
+  name: 'prisma',
+  inspect: watchClient,
+  files: [
+    {
+      package: '@prisma/client',
+      majors: MAJORS,
+      path: /\/runtime\/client\.m?js$/,
+      mayBeEsm: true,
+      mayBeCopied: true,
+      watch: (exports, watch) => watchClient(emptyClient(exports), watch),
+    },
+  ],
+};
+
+/** A client with no schema and no database, which is never started. */
+function emptyClient(runtime: unknown): object {
+  const classFor = read(runtime, 'getPrismaClient') as (config: object) => new (options: object) => object;
+  const Client = classFor({
+    runtimeDataModel: { models: {}, enums: {}, types: {} },
+    parameterizationSchema: { strings: [], graph: 'AAAA' },
+    previewFeatures: [],
+    activeProvider: 'postgresql',
+    inlineSchema: '',
+    compilerWasm: {},
+  });
+  return new Client({ adapter: { provider: 'postgres', adapterName: 'none' } });
+}
+
+function watchClient(client: object, watch: Watch): void {
+  if (!Object.hasOwn(client, '_requestHandler')) return;
+  const major = Number.parseInt(readText(client, '_clientVersion') ?? '');
+  if (!(major >= MAJORS[0] && major <= MAJORS[1])) return;
+  const prisma = watch.stateOf(Prisma);
+  const [handler, engine] = ['_requestHandler', '_engine'].map((part): unknown =>
+    Object.getPrototypeOf(read(client, part)),
+  );
+  watch.wrap(handler, 'request', (...call) => prisma.request(...call));
+  watch.wrap(engine, 'transaction', (...call) => prisma.control(...call));
+  watch.wrapAsStep(engine, 'start', CONNECTING, 'connecting');
+  watch.wrapAsStep(engine, 'stop', CLOSING, 'closing');
+}
+
+/** An interactive transaction, with those nested in it. */
+interface Interactive {
+  readonly session: Session;
+  depth: number;
+}
+
+/** A missing row is found by Prisma itself. Any error of the database may have ended the transaction. */
+function damageOf(error: unknown): Damage {
+  const { category, delivery } = judge(error);
+  return category === 'missing-row' || delivery === 'not-sent' ? 'none' : 'broken';
+}
+
+class Prisma {
+  private readonly readers = {
+    postgres: new SqlReader('postgres'),
+    mysql: new SqlReader('mysql'),
+    sqlite: new SqlReader('sqlite'),
+  };
+  /** By id, until its COMMIT or ROLLBACK. */
+  private readonly transactions = new Map<unknown, Interactive>();
+
+  constructor(private readonly watch: Watch) {}
+
+  /** The requests of a batch fail together, so each can be judged by itself. */
+  request(handler: object, args: unknown[], request: Method<object>): unknown {
+    const [params] = args;
+    const isInteractive = read(params, 'transaction', 'kind') === 'itx';
+    const open = isInteractive ? this.transactions.get(read(params, 'transaction', 'id')) : undefined;
+    const statements = this.statementsOf(params, readText(handler, 'client', '_activeProvider'));
+    // A raw BEGIN on a pooled connection begins nothing that can be followed.
+    const work = statements.map((each) =>
+      isControl(each) ? { ...each, kind: 'may-commit' as const } : each,
+    );
+    const finish = (open?.session ?? new Session(damageOf)).send(work, this.watch.context.sender());
+    return this.hidden(handler, args, request, (error) => finish?.(error));
+  }
+
+  control(engine: object, args: unknown[], control: Method<object>): unknown {
+    const [action, , info] = args;
+    const sender = this.watch.context.sender();
+    const id = read(info, action === 'start' ? 'newTxId' : 'id');
+    const open = this.transactions.get(id);
+    if (action === 'start' && !open) {
+      const wait = this.watch.step(CONNECTION_WAIT, 'wait');
+      return this.hidden(engine, args, control, (error, started) => {
+        const session = new Session(damageOf);
+        if (!error) this.transactions.set(read(started, 'id'), { session, depth: 1 });
+        session.send([BEGIN], sender)?.(error);
+        wait?.end();
+      });
+    }
+
+    const isNested = open !== undefined && (action === 'start' || open.depth > 1);
+    const statement = isNested ? savepoint(action) : action === 'commit' ? COMMIT : ROLLBACK;
+    const finish = (open?.session ?? new Session(damageOf)).send([statement], sender);
+    if (!isNested) this.transactions.delete(id);
+    else if (action !== 'start') open.depth -= 1;
+    return this.hidden(engine, args, control, (error) => {
+      if (isNested && action === 'start' && !error) open.depth += 1;
+      finish?.(error);
+    });
+  }
+
+  private hidden(self: object, args: unknown[], method: Method<object>, outcome: Outcome): unknown {
+    const call = (): unknown => this.watch.context.hide(() => method.apply(self, args));
+    return whenSettled(orOutcome(outcome, call), outcome);
+  }
+
+  private statementsOf(params: unknown, provider: string | undefined): readonly Statement[] {
+    const action = readText(params, 'action') ?? '';
+    if (READS.test(action)) return [READ];
+    const dialect = provider === 'mysql' || provider === 'sqlite' ? provider : 'postgres';
+    const isSql = /^(query|execute)Raw$/.test(action) && provider !== 'sqlserver';
+    if (isSql && isObject(params)) return this.readers[dialect].read(read(params, 'args', 'query'));
+    const seen = /^\w{1,30}$/.test(action) ? `a Prisma ${action}` : 'a Prisma request';
+    return [{ kind: 'write', seen, target: readText(params, 'modelName') }];
+  }
+}
+
+const isControl = ({ kind }: Statement): boolean => /^(begin|commit|rollback|set-autocommit)$/.test(kind);
+
+const savepoint = (action: unknown): Statement =>
+  action === 'rollback' ? { ...ROLLBACK, kind: 'rollback-to-savepoint' } : READ;

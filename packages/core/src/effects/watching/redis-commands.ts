@@ -1,0 +1,45 @@
+import { exists, hasFlag } from '@ioredis/commands';
+import { judge } from '../../errors/classify/classify.js';
+import { readText } from '../../errors/verdict/thrown-value.js';
+import type { Ledger } from '../ledger/ledger.js';
+import { Step } from '../ledger/step.js';
+
+/** They change nothing but the connection. */
+const HARMLESS = new Set(
+  `ping echo info time select auth hello command readonly quit multi exec discard watch unwatch wait asking role
+  subscribe psubscribe ssubscribe unsubscribe punsubscribe sunsubscribe`.split(/\s+/),
+);
+const HARMLESS_SUBCOMMANDS =
+  /^(client (setname|setinfo|getname|id|info|list|tracking|maint_notifications)|cluster (slots|shards|nodes|info|keyslot)|script (load|exists)|config get|sentinel (get-master-addr-by-name|sentinels|slaves|replicas|master))$/;
+const SCRIPTS = /^(eval|evalsha|fcall)$/;
+
+/** SET and DEL are writes: sent again after a new read, they may carry something else. */
+function isWrite(name: string, firstArgument: unknown): boolean {
+  if (HARMLESS.has(name) || (exists(name) && hasFlag(name, 'readonly'))) return false;
+  return (
+    typeof firstArgument !== 'string' ||
+    !HARMLESS_SUBCOMMANDS.test(`${name} ${firstArgument.slice(0, 30).toLowerCase()}`)
+  );
+}
+
+/** One Redis command, in the ledger. */
+export class RedisCommand extends Step {
+  private readonly isScript: boolean;
+
+  constructor(ledger: Ledger, command: string, firstArgument: unknown) {
+    const name = command.toLowerCase();
+    const seen = exists(name) ? `a Redis ${name.toUpperCase()}` : 'a Redis command';
+    super(ledger, { seen }, isWrite(name, firstArgument) ? 'write' : 'read');
+    this.isScript = SCRIPTS.test(name);
+  }
+
+  answered(error: unknown): void {
+    // A script's own error may come after its first writes, which stand.
+    const mayBePartial =
+      this.isScript &&
+      !!error &&
+      judge(error).kind !== 'system' &&
+      !readText(error, 'message')?.startsWith('NOSCRIPT');
+    this.finish(error, mayBePartial || undefined);
+  }
+}

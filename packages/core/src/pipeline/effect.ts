@@ -1,0 +1,26 @@
+import { Step } from '../effects/ledger/step.js';
+import type { Marker } from '../effects/watching/watcher.js';
+import { currentScope, runInScope } from './scope.js';
+
+const EFFECT = { seen: 'an effect()' };
+
+/**
+ * Runs one write of a client that no watcher knows. It counts as a write, unless its error shows that it did
+ * nothing: so a refused call is retried, and one that may have arrived is not. The call's signal and keys stay.
+ */
+export async function effect<Result>(work: () => Result | PromiseLike<Result>): Promise<Result> {
+  const scope = currentScope();
+  if (!scope?.attempt) return work();
+  const { request, attempt, failures, context } = scope;
+  const step = new Step(attempt.ledger, EFFECT, 'write');
+  const marker: Marker = { accountsFor: () => true };
+  try {
+    const result = await runInScope({ request, attempt, failures, context, marker }, async () => work());
+    step.finish();
+    return result;
+  } catch (error) {
+    // The app's own classifiers may know the client's errors.
+    step.finish(error ?? true, attempt.call.judge(error).delivery === 'unknown');
+    throw error;
+  }
+}
