@@ -24,11 +24,19 @@ interface Api {
   unlock(order: Order): Promise<void>;
 }
 
+interface Prisma {
+  readonly order: { create(query: { data: Order }): Promise<Order> };
+  $executeRaw(sql: TemplateStringsArray): Promise<number>;
+  $transaction(work: (transaction: Prisma) => Promise<void>): Promise<void>;
+}
+
 export declare class Provider {
   protected readonly api: Api;
   protected readonly dataSource: DataSource;
   protected readonly db: Pool;
   protected readonly mailer: { send(order: Order): Promise<void> };
+  protected readonly sms: { send(order: Order): Promise<void> };
+  protected readonly prisma: Prisma;
   protected readonly http: HttpService;
   protected readonly tools: ToolExecutor;
 }

@@ -1,6 +1,8 @@
+import { FlakyServer } from '../../../../libs/flaky-server/src/index.js';
 import { ask, withChildren } from '../../../../libs/load/src/child.js';
 import { percentile } from '../../../../libs/load/src/index.js';
 import { startPostgres } from '../../../../libs/postgres-server/src/index.js';
+import { RedisServer } from '../../../../libs/redis-server/src/index.js';
 
 const QUERIER = new URL('querier.js', import.meta.url);
 /** Two processes that run the same code differ by a percent or two, so several pairs are started. */
@@ -13,10 +15,9 @@ interface Turn {
   readonly watched: number;
 }
 
-function takeTurns(port: number, rows: number): Promise<Turn[]> {
-  const args = ['unwatched', 'watched'].map((way) => [way, String(port), String(rows)]);
+function takeTurns(client: string, port: number): Promise<Turn[]> {
+  const args = ['unwatched', 'watched'].map((way) => [way, client, String(port)]);
   return withChildren<boolean, Turn[]>(QUERIER, args, async ([plain, watching]) => {
-    if (plain!.greeting || !watching!.greeting) throw new Error('The watcher is on in the wrong process');
     const turns: Turn[] = [];
     while (turns.length < WARM_UP_TURNS + TURNS)
       turns.push({ unwatched: await ask(plain!.child), watched: await ask(watching!.child) });
@@ -25,20 +26,24 @@ function takeTurns(port: number, rows: number): Promise<Turn[]> {
 }
 
 export async function compareWatching(): Promise<void> {
-  console.log('\nThe time of a pg query on loopback, from a pool, in a guarded call.');
-  const postgres = await startPostgres();
+  console.log('\nThe time of a one-row query, a Redis GET and a fetch on loopback, in a guarded call.');
+  const [postgres, redis, http] = [
+    await startPostgres(),
+    await RedisServer.start(),
+    await FlakyServer.start(),
+  ];
   try {
     await postgres.pool.query(
       'create table products (id int primary key, name text, added timestamptz default now())',
     );
     await postgres.pool.query("insert into products select id, 'kettle' from generate_series(1, 1000) id");
+    const ports = { pg: postgres.port, ioredis: redis.port, fetch: Number(new URL(http.url).port) };
     const table: Record<string, object> = {};
-    for (const rows of [1, 50]) {
+    for (const [client, port] of Object.entries(ports)) {
       const turns: Turn[] = [];
-      for (let pair = 0; pair < PAIRS_OF_PROCESSES; pair++)
-        turns.push(...(await takeTurns(postgres.port, rows)));
+      for (let pair = 0; pair < PAIRS_OF_PROCESSES; pair++) turns.push(...(await takeTurns(client, port)));
       const median = (pick: (turn: Turn) => number): number => +percentile(turns.map(pick), 0.5).toFixed(1);
-      table[`${rows} rows`] = {
+      table[client] = {
         'unwatched, µs': median(({ unwatched }) => unwatched),
         'added, µs': median(({ unwatched, watched }) => watched - unwatched),
         'added, %': median(({ unwatched, watched }) => (watched / unwatched - 1) * 100),
@@ -46,6 +51,6 @@ export async function compareWatching(): Promise<void> {
     }
     console.table(table);
   } finally {
-    await postgres.stop();
+    await Promise.all([postgres.stop(), redis.stop(), http.stop()]);
   }
 }
