@@ -16,3 +16,7 @@ export const GROUPS = [
   brokerClients,
   unwatchedClients,
 ];
+
+/** These add a way to write. Another entry has their client's failures, or no watcher knows it. */
+export const ONLY_WRITE =
+  /^(fetch [A-Z]|ioredis MULTI|BullMQ|Mongoose 8's|ClientProxy\.emit|an open socket|mqtt|a file|.*child process)/;

@@ -26,7 +26,10 @@ export function waitFor<Value>(
  */
 export function freeCaller({ call }: Attempt, free: () => void): (() => void) | undefined {
   const { operation, callersTransactions } = call;
-  if (!callersTransactions.isOpen) return void free();
+  if (!callersTransactions.isOpen) {
+    free();
+    return undefined;
+  }
   operation.runtime.warnings.once(
     `held ${operation.name}`,
     () =>

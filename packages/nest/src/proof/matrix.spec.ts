@@ -7,10 +7,10 @@ import { Test } from '@nestjs/testing';
 import { context } from '@opentelemetry/api';
 import { AsyncLocalStorageContextManager } from '@opentelemetry/context-async-hooks';
 import { OTLPTraceExporter } from '@opentelemetry/exporter-trace-otlp-http';
-import { BasicTracerProvider, SimpleSpanProcessor } from '@opentelemetry/sdk-trace-base';
+import { BasicTracerProvider, BatchSpanProcessor } from '@opentelemetry/sdk-trace-base';
 import PQueue from 'p-queue';
 import pino from 'pino';
-import { GROUPS } from '../../../../libs/client-zoo/index.mjs';
+import { GROUPS, ONLY_WRITE } from '../../../../libs/client-zoo/index.mjs';
 import { lockedDatabase } from '../../../../libs/client-zoo/sql.mjs';
 import { FlakyServer } from '../../../../libs/flaky-server/src/index.js';
 import { freePort } from '../../../../libs/free-port/src/index.js';
@@ -30,6 +30,7 @@ import { describeWithRedis } from '../../../../libs/test-kit/src/redis.js';
 import { currentCall, ResilienceModule, ResilienceService, Retry } from '../index.js';
 
 const NAMES = GROUPS.flatMap(({ names }) => names);
+const CAN_DO_NOTHING = NAMES.filter((name) => !ONLY_WRITE.test(name));
 const TRIALS = 200;
 const CROWD = 20;
 
@@ -68,10 +69,7 @@ const NEEDS = [
   describeWithMqtt,
 ];
 const describeWithServers = (title, tests) =>
-  NEEDS.reduceRight(
-    (inner, describeWith) => () => describeWith('', inner),
-    () => describe(title, tests),
-  )();
+  NEEDS.reduceRight((inner, describeWith, at) => () => describeWith(at ? '' : title, inner), tests)();
 
 describeWithServers('the proof rule', () => {
   const [cleanUps, withheld] = [[], []];
@@ -91,7 +89,7 @@ describeWithServers('the proof rule', () => {
 
     // The clients are older than the app, as those that an app makes at the top of a file are.
     const held = Object.values(clients).flatMap((client) => client.held ?? []);
-    const providers = [Guards, { provide: 'clients', useValue: { ...held } }];
+    const providers = [Guards, { provide: 'clients', useValue: Object.fromEntries(held.entries()) }];
     const app = await Test.createTestingModule({ imports: [ResilienceModule.forRoot()], providers })
       .setLogger(new RecordingLogger())
       .compile();
@@ -115,9 +113,9 @@ describeWithServers('the proof rule', () => {
 
     collector = await FlakyServer.start();
     context.setGlobalContextManager(new AsyncLocalStorageContextManager().enable());
-    const spanProcessors = [
-      new SimpleSpanProcessor(new OTLPTraceExporter({ url: `${collector.url}/v1/traces` })),
-    ];
+    // A full batch is exported at once, in the context of the attempt that filled it.
+    const exporter = new OTLPTraceExporter({ url: `${collector.url}/v1/traces` });
+    const spanProcessors = [new BatchSpanProcessor(exporter, { maxExportBatchSize: 25 })];
     const [tracing, logFile] = [
       new BasicTracerProvider({ spanProcessors }),
       join(tmpdir(), `breakwater-${process.pid}.log`),
@@ -125,7 +123,8 @@ describeWithServers('the proof rule', () => {
     const logger = pino(pino.destination({ dest: logFile, sync: false }));
     observe = () => [logger.info('working'), tracing.getTracer('test').startSpan('step').end()];
     atEnd(() => [context.disable(), rmSync(logFile), collector.stop()]);
-    atEnd(() => tracing.shutdown());
+    // The exporter may refuse what is left, since it sends only so much at a time.
+    atEnd(() => tracing.shutdown().catch(() => undefined));
   }, 300_000);
 
   afterAll(async () => {
@@ -167,30 +166,34 @@ describeWithServers('the proof rule', () => {
       expect(await repeatedIn(client, Array(rounds).fill(cells).flat(), crowd)).toEqual([]);
     });
 
-    it.each(NAMES)(`what does nothing through %s is retried in all of ${TRIALS} trials`, async (name) => {
-      const client = clients[name];
-      afterTest(() => client.afterwards?.());
-      const [ways, missed] = [['refused', 'failedRead', 'rolledBack'].filter((way) => client[way]), []];
-      for (const way of ways) {
-        const trial = () =>
-          guards
-            .retryAtOnce(async () => {
-              if (currentCall().attempt > 1) return;
-              observe();
-              await client[way]('undone').finally(observe);
-              missed.push(`${way} did not fail`);
-            })
-            .catch((error) =>
-              missed.push(`${way}: ${error?.message ?? JSON.stringify(error)}; ${withheld.at(-1)}`),
-            );
-        withheld.length = 0;
-        await inCrowds(crowd, Array(TRIALS).fill(trial));
-      }
-      expect([...new Set(missed)]).toEqual([]);
-      expect(await client.arrived()).not.toEqual(
-        expect.arrayContaining([expect.stringMatching(/^(undone|never)$/)]),
-      );
-    });
+    it.each(CAN_DO_NOTHING)(
+      `what does nothing through %s is retried in all of ${TRIALS} trials`,
+      async (name) => {
+        const client = clients[name];
+        afterTest(() => client.afterwards?.());
+        const [ways, missed] = [['refused', 'failedRead', 'rolledBack'].filter((way) => client[way]), []];
+        expect(ways).not.toEqual([]);
+        for (const way of ways) {
+          const trial = () =>
+            guards
+              .retryAtOnce(async () => {
+                if (currentCall().attempt > 1) return;
+                observe();
+                await client[way]('undone').finally(observe);
+                missed.push(`${way} did not fail`);
+              })
+              .catch((error) =>
+                missed.push(`${way}: ${error?.message ?? JSON.stringify(error)}; ${withheld.at(-1)}`),
+              );
+          withheld.length = 0;
+          await inCrowds(crowd, Array(TRIALS).fill(trial));
+        }
+        expect([...new Set(missed)]).toEqual([]);
+        expect(await client.arrived()).not.toEqual(
+          expect.arrayContaining([expect.stringMatching(/^(undone|never)$/)]),
+        );
+      },
+    );
   });
 
   it('had OpenTelemetry exporting all the while', () => {

@@ -56,8 +56,11 @@ describe('a send that is not awaited', () => {
   it('does not count on standard output, UDP, or a log sink that never answers', async () => {
     const [sink, udp, port] = [await connected(() => undefined), createSocket('udp4'), await freePort()];
     afterTest(() => udp.close());
-    const log = () =>
-      void [process.stdout.write(''), udp.send('count:1|c', port, '127.0.0.1'), sink.write('line\n')];
+    const log = () => {
+      process.stdout.write('');
+      udp.send('count:1|c', port, '127.0.0.1');
+      sink.write('line\n');
+    };
     expect([await runsOf(log), await runsOf(log)]).toEqual([3, 3]);
   });
 

@@ -1,5 +1,5 @@
 import { namesOf, read } from '../../errors/verdict/thrown-value.js';
-import type { Step } from '../ledger/step.js';
+import { mayHaveRun, type Step } from '../ledger/step.js';
 import { CONNECTING } from '../watching/sql-driver.js';
 import type { Watch } from '../watching/watch.js';
 import type { Watcher } from '../watching/watcher.js';
@@ -11,10 +11,14 @@ interface Observer {
   complete(): void;
 }
 
+interface Subscription {
+  unsubscribe(): void;
+}
+
 /** The part of an RxJS Observable that is used here. */
 interface Source {
   readonly constructor: new (subscribe: (subscriber: Observer) => () => void) => Source;
-  subscribe(observer: Observer): { unsubscribe(): void };
+  subscribe(observer: Observer): Subscription;
 }
 
 /** Nest's client of any transport. Its ESM build is found through the app's providers. */
@@ -30,54 +34,94 @@ export const clientProxyWatcher: Watcher = {
   ],
   inspect(object, watch) {
     if (!Object.hasOwn(object, 'routingMap') || !namesOf(object).includes('ClientProxy')) return;
-    const own: unknown = Object.getPrototypeOf(object);
-    watchProxy(declaring(own, 'normalizePattern'), watch);
-    watch.wrapAsStep(declaring(own, 'connect'), 'connect', CONNECTING, 'connecting');
+    watchProxy(declaring(Object.getPrototypeOf(object), 'normalizePattern'), watch);
+    watch.stateOf(Sending).watchConnect(object);
   },
 };
 
 function watchProxy(prototype: unknown, watch: Watch): void {
-  const { context } = watch;
-  const targetOf = (pattern: unknown): string | undefined =>
-    typeof pattern === 'string' ? pattern : undefined;
+  const [{ context }, sending] = [watch, watch.stateOf(Sending)];
 
   // An event is sent at the call, whether or not anyone subscribes.
   watch.wrap(prototype, 'emit', (client, args, emit) => {
-    const step = watch.step({ seen: 'an event', target: targetOf(args[0]) }, 'write');
-    if (!step) return emit.apply(client, args);
-    const source = context.hide(() => emit.apply(client, args)) as Source;
-    source.subscribe(finishing(step));
-    return new source.constructor((subscriber) => relay(source, subscriber, undefined));
+    if (!context.ledger()) return emit.apply(client, args);
+    const packet = sending.packet('an event', args[0]);
+    const source = sending.begin(client, packet, () => emit.apply(client, args)) as Source;
+    source.subscribe(packet);
+    return new source.constructor((subscriber) => {
+      const subscription = context.hide(subscribing(source, subscriber, packet));
+      return () => subscription.unsubscribe();
+    });
   });
 
   // A message is sent at each subscription.
   watch.wrap(prototype, 'send', (client, args, send) => {
     const source = send.apply(client, args) as Source;
-    return new source.constructor((subscriber) =>
-      relay(source, subscriber, watch.step({ seen: 'a message', target: targetOf(args[0]) }, 'write')),
-    );
+    return new source.constructor((subscriber) => {
+      const packet = sending.packet('a message', args[0]);
+      const subscription = sending.begin(client, packet, subscribing(source, subscriber, packet));
+      return () => {
+        packet.complete();
+        subscription.unsubscribe();
+      };
+    });
   });
 
-  /** The subscriber's own code runs where it subscribed. */
-  function relay(source: Source, subscriber: Observer, step: Step | undefined): () => void {
-    const before = finishing(step);
+  /** Gives the function that subscribes. The subscriber's own code runs in the context that is current now. */
+  function subscribing(source: Source, subscriber: Observer, packet: Packet): () => Subscription {
     const observer: Observer = {
-      next: context.bind((value) => subscriber.next(value), before.next),
-      error: context.bind((error) => subscriber.error(error), before.error),
-      complete: context.bind(() => subscriber.complete(), before.complete),
+      next: context.bind((value) => subscriber.next(value), packet.next),
+      error: context.bind((error) => subscriber.error(error), packet.error),
+      complete: context.bind(() => subscriber.complete(), packet.complete),
     };
-    const subscription = context.hide(() => source.subscribe(observer));
-    return () => {
-      step?.finish();
-      subscription.unsubscribe();
-    };
+    return () => source.subscribe(observer);
   }
 }
 
-function finishing(step: Step | undefined): { readonly [Name in keyof Observer]: (error?: unknown) => void } {
-  return {
-    next: () => step?.finish(),
-    error: (error) => step?.finish(error),
-    complete: () => step?.finish(),
-  };
+/** One message or event. It hears of its outcome before the app does. */
+class Packet implements Observer {
+  /** Nest connects first, and sends nothing if that fails, whatever the error looks like. */
+  failedToConnect = false;
+
+  constructor(private readonly step: Step | undefined) {}
+
+  readonly next = (_value?: unknown): void => this.step?.finish();
+  readonly complete = (): void => this.step?.finish();
+  readonly error = (error: unknown): void =>
+    this.step?.finish(error, !this.failedToConnect && mayHaveRun(error));
+}
+
+class Sending {
+  /** The packet whose sending is beginning at this moment. */
+  private beginning: Packet | undefined;
+
+  constructor(private readonly watch: Watch) {}
+
+  packet(seen: string, pattern: unknown): Packet {
+    const target = typeof pattern === 'string' ? pattern : undefined;
+    return new Packet(this.watch.step({ seen, target }, 'write'));
+  }
+
+  begin<Result>(client: object, packet: Packet, send: () => Result): Result {
+    this.watchConnect(client);
+    this.beginning = packet;
+    try {
+      return this.watch.context.hide(send);
+    } finally {
+      this.beginning = undefined;
+    }
+  }
+
+  watchConnect(client: object): void {
+    const { watch } = this;
+    watch.wrap(declaring(Object.getPrototypeOf(client), 'connect'), 'connect', (self, args, connect) => {
+      const [packet, step] = [this.beginning, watch.step(CONNECTING, 'connecting')];
+      this.beginning = undefined;
+      if (!packet && !step) return connect.apply(self, args);
+      return watch.run(self, args, connect, (error) => {
+        if (packet && error) packet.failedToConnect = true;
+        step?.finish(error);
+      });
+    });
+  }
 }

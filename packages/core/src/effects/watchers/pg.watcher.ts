@@ -43,9 +43,10 @@ export const pgWatcher: Watcher = {
       path: /^index\.js$/,
       watch(exports, watch) {
         const { driver } = watch.stateOf(Pg);
-        watch.wrap(read(exports, 'prototype'), 'connect', (pool, args, connect) =>
-          driver.checkOut(pool, args, connect),
-        );
+        const pool = read(exports, 'prototype');
+        watch.wrap(pool, 'connect', (self, args, connect) => driver.checkOut(self, args, connect));
+        // A pool opens a connection for its next caller in the context of the one that gave one up.
+        watch.wrap(pool, 'newClient', (self, args, open) => watch.context.hide(() => open.apply(self, args)));
       },
     },
   ],

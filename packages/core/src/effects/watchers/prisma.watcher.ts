@@ -1,5 +1,6 @@
 import { judge } from '../../errors/classify/classify.js';
 import { isObject, read, readText } from '../../errors/verdict/thrown-value.js';
+import { mayHaveRun } from '../ledger/step.js';
 import { SqlReader } from '../sql/read-sql.js';
 import { type Damage, Session } from '../transactions/session.js';
 import { BEGIN, COMMIT, READ, ROLLBACK, type Statement } from '../transactions/statement.js';
@@ -79,10 +80,11 @@ class Prisma {
   };
   /** By id, until its COMMIT or ROLLBACK. */
   private readonly transactions = new Map<unknown, Interactive>();
+  /** By the lock that the requests of one `$transaction([…])` share. */
+  private readonly batches = new WeakMap<object, { outcomes: Outcome[]; errors: unknown[] }>();
 
   constructor(private readonly watch: Watch) {}
 
-  /** The requests of a batch fail together, so each can be judged by itself. */
   request(handler: object, args: unknown[], request: Method<object>): unknown {
     const [params] = args;
     const isInteractive = read(params, 'transaction', 'kind') === 'itx';
@@ -93,7 +95,21 @@ class Prisma {
       isControl(each) ? { ...each, kind: 'may-commit' as const } : each,
     );
     const finish = (open?.session ?? new Session(damageOf)).send(work, this.watch.context.sender());
-    return this.hidden(handler, args, request, (error) => finish?.(error));
+    const outcome: Outcome = (error) => finish?.(error);
+    const batch = read(params, 'transaction', 'kind') === 'batch' && read(params, 'transaction', 'lock');
+    return this.hidden(handler, args, request, isObject(batch) ? this.inBatch(batch, outcome) : outcome);
+  }
+
+  /** The requests before the one that failed are given their results, though all are rolled back. */
+  private inBatch(lock: object, outcome: Outcome): Outcome {
+    const batch = this.batches.get(lock) ?? { outcomes: [], errors: [] };
+    this.batches.set(lock, batch);
+    batch.outcomes.push(outcome);
+    return (error) => {
+      if (batch.errors.push(error) < batch.outcomes.length) return;
+      const failures = batch.errors.filter(Boolean);
+      for (const each of batch.outcomes) each(failures.find(mayHaveRun) ?? failures[0]);
+    };
   }
 
   control(engine: object, args: unknown[], control: Method<object>): unknown {

@@ -24,7 +24,11 @@ class WatcherGroup {
       unlessItFails(() => file.watch(exports, this.watches.get(watcher)!));
     });
     // A driver that an ORM loads late connects before it does anything else.
-    if (!this.loaded.hearsOfLoads) this.own.listen('net.client.socket', () => this.scan());
+    if (!this.loaded.hearsOfLoads)
+      this.own.listen(
+        'net.client.socket',
+        rationed(() => this.scan()),
+      );
   }
 
   get active(): string[] {
@@ -60,6 +64,18 @@ class WatcherGroup {
     this.loaded?.stop();
     for (const watch of [this.own, ...this.watches.values()]) watch.stop();
   }
+}
+
+const MAX_SCANS_A_SECOND = 20;
+
+/** Under Jest a scan takes milliseconds, which a test that opens many connections must not pay for each. */
+function rationed(scan: () => void): () => void {
+  let [second, scans] = [0, 0];
+  return () => {
+    const present = Math.floor(nodeProcess.uptime());
+    [second, scans] = [present, present === second ? scans + 1 : 1];
+    if (scans <= MAX_SCANS_A_SECOND) scan();
+  };
 }
 
 /** A client that cannot be watched is left unwatched, which costs retries and breaks nothing. */

@@ -70,7 +70,7 @@ export function namesOf(value: unknown): string[] {
   return names.filter((name) => name !== undefined);
 }
 
-/** `cause`, and its forerunners in TypeORM, Sequelize, Stripe, node-redis, GraphQL, the ai SDK and Nest's RpcException. */
+/** `cause`, and its forerunners in TypeORM, Sequelize, Stripe, node-redis, GraphQL, the ai SDK, and Nest's RpcException and RabbitMQ client. */
 const CAUSE_KEYS = [
   'cause',
   'driverError',
@@ -79,6 +79,7 @@ const CAUSE_KEYS = [
   'originalError',
   'lastError',
   'error',
+  'err',
 ] as const;
 
 /** The error that this one wraps. */

@@ -45,10 +45,12 @@ export class RetryInterceptor implements Interceptor {
     const { attempt, error, number } = failed;
     const { rules } = this;
     attempt.call.emit<RetryEvent>({ type: 'retry', error, attempt: number, delayMs }, rules.policy);
-    const hadWorkInFlight = !attempt.call.idempotent && attempt.ledger.stepInFlight;
+    const hasWorkInFlight = (): boolean => !attempt.call.idempotent && !!attempt.ledger.stepInFlight;
+    const hadWorkInFlight = hasWorkInFlight();
     const { backoffScale } = rules.retries;
     const halt = backoffScale === 0 ? undefined : await pause(attempt, delayMs * backoffScale);
-    return rules.isStillAllowed(failed, halt ?? (hadWorkInFlight ? await untilQuiet(attempt) : undefined));
+    const isBusy = hadWorkInFlight || hasWorkInFlight();
+    return rules.isStillAllowed(failed, halt ?? (isBusy ? await untilQuiet(attempt) : undefined));
   }
 }
 
