@@ -105,19 +105,23 @@ describeWithRedis('effects', () => {
           .exec()
           .catch(() => null);
       };
+      const piped = (command) =>
+        name === 'ioredis' ? redis.pipeline()[command]('piped').exec() : redis.multi()[command]('piped').execAsPipeline();
       await redis.set('balance', 100);
       expect({
         incr: await runsOf(() => redis.incr('count')),
         lock: await runsOf(() => call('SET', 'lock', '1', 'EX', '60', 'NX')),
         multi: await runsOf(() => redis.multi().incr('count').exec()),
         read: await runsOf(() => redis.get('count')),
+        pipedRead: await runsOf(() => piped('get')),
+        pipedWrite: await runsOf(() => piped('incr')),
         debit: await runsOf(() => redis.get('balance').then((balance) => redis.set('balance', balance - 10))),
         code: await runsOf(() => redis.get('code').then(() => redis.del('code'))),
         script: await runsOf(() =>
           call('EVAL', "redis.call('incr', 'count') redis.call('lpop', 'count')", '0').catch(() => 0),
         ),
         overtaken: await runsOf(overtaken),
-      }).toEqual({ incr: 1, lock: 1, multi: 1, read: 3, debit: 1, code: 1, script: 1, overtaken: 3 });
+      }).toEqual({ incr: 1, lock: 1, multi: 1, read: 3, pipedRead: 3, pipedWrite: 1, debit: 1, code: 1, script: 1, overtaken: 3 });
       expect([await redis.get('count'), await redis.get('never'), await redis.get('balance')]).toEqual([
         '3',
         null,

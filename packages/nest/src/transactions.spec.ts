@@ -137,9 +137,7 @@ for (const server of ['postgres', 'mariadb']) {
         const notify = (query) => guards.breaker(() => query('select 1').then(() => mailbox.send()));
         await failureOf(guards.retry(() => db.transaction((query) => notify(query).then(reset))));
         expect(mailbox.delivered).toHaveLength(1);
-        expect(logs.warnings).toEqual([
-          expect.stringContaining('a call of Guards.breaker, which is not idempotent'),
-        ]);
+        expect(logs.warnings).toEqual([expect.stringContaining('it had begun a write: a mail')]);
       });
 
       it.each(['retry', 'retryIdempotent', 'fallback'])(
@@ -153,7 +151,7 @@ for (const server of ['postgres', 'mariadb']) {
               await guards[guard](() => query(add(2, 10)));
             }),
           );
-          expect(error.message).toMatch(/deadlock/i);
+          expect(String(error.cause ?? error)).toMatch(/deadlock/i);
           expect(await database.balances()).toEqual([100, 100]);
         },
       );
@@ -214,7 +212,8 @@ for (const server of ['postgres', 'mariadb']) {
           await query('set local statement_timeout = 20');
           await guards.fallback(() => query('select pg_sleep(5)'));
         });
-        await expect(saving).rejects.toThrow('statement timeout');
+        const error = await failureOf(saving);
+        expect(String(error.cause ?? error)).toMatch('statement timeout');
       });
     });
 

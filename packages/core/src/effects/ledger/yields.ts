@@ -31,7 +31,10 @@ export class Yields {
     return false;
   }
 
-  private readonly afterMicrotasks = (): void => nextTick(this.afterTicks);
+  private readonly afterMicrotasks = (): void => {
+    if (this.openMarks > 0) nextTick(this.afterTicks);
+    else this.roundsLeft = 0;
+  };
 
   private readonly afterTicks = (): void => {
     this.roundsLeft = this.openMarks === 0 ? 0 : this.roundsLeft - 1;

@@ -1,9 +1,10 @@
 import { read } from '../../errors/verdict/thrown-value.js';
+import type { Ledger } from '../ledger/ledger.js';
 import { orOutcome, type Outcome, whenSettled } from '../watching/outcome.js';
 import { RedisCommand } from '../watching/redis-commands.js';
 import { CONNECTING, CONNECTION_WAIT } from '../watching/sql-driver.js';
 import type { Following, Watch } from '../watching/watch.js';
-import type { Watcher } from '../watching/watcher.js';
+import type { Marker, Watcher } from '../watching/watcher.js';
 
 interface Trace {
   readonly command?: string;
@@ -27,11 +28,15 @@ export const nodeRedisWatcher: Watcher = {
     const [multi, connect] = [asStep({ seen: 'a Redis MULTI' }, 'write'), asStep(CONNECTING, 'connecting')];
     watch.follow('node-redis:connect', { hides: true }, connect);
     // A pipeline's commands are told one by one, but a transaction's are not.
-    watch.follow<Trace>('node-redis:batch', { hides: false }, (trace) =>
-      trace.batchMode === 'MULTI' ? multi(trace) : undefined,
-    );
+    const pipelines = new WeakMap<Marker, Ledger | undefined>();
+    watch.follow<Trace>('node-redis:batch', { hides: true }, (trace) => {
+      if (trace.batchMode === 'MULTI') return multi(trace);
+      const marker: Marker = {};
+      pipelines.set(marker, watch.context.ledger());
+      return { marker };
+    });
     watch.follow<Trace>('node-redis:command', { hides: true }, (trace) => {
-      const ledger = watch.context.ledger();
+      const ledger = watch.context.ledger() ?? pipelines.get(watch.context.marker() ?? {});
       const step = ledger && new RedisCommand(ledger, trace.command ?? '', trace.args?.[1]);
       return step && { end: () => step.answered(trace.error) };
     });

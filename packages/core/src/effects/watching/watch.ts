@@ -9,7 +9,7 @@ import { type Around, type Method, type Stop, wrap } from './wrap.js';
 /** What a watcher does about one traced operation. */
 export interface Following {
   readonly marker?: Marker;
-  end(): void;
+  end?(): void;
 }
 
 /** One watcher at work. It remembers all that the watcher has changed, and puts it back. */
@@ -91,7 +91,7 @@ export class Watch {
       return following?.marker;
     };
     const end = (trace: Trace): void => {
-      followed.get(trace)?.end();
+      followed.get(trace)?.end?.();
       followed.delete(trace);
     };
     if (hides) this.onStop(this.context.hideTraced(channel(`tracing:${name}:start`), start));
