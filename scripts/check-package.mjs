@@ -1,5 +1,5 @@
 // Installs the package as users do, outside the checkout, and runs the tutorial's app against it.
-import { execFileSync } from 'node:child_process';
+import { execFileSync, spawnSync } from 'node:child_process';
 import { cpSync, existsSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
@@ -62,9 +62,8 @@ const PEERS = {
     '@nestjs/swagger@11.0.0',
     'class-validator@0.13.2',
     'class-transformer@0.4.1',
-    'pg@8.0.3',
-    'mysql2@3.0.0',
-    ...['common', 'core', 'platform-express'].map((name) => `@nestjs/${name}@11`),
+    'rxjs@7.2.0',
+    ...['common', 'core', 'platform-express'].map((name) => `@nestjs/${name}@11.1.4`),
   ],
   newest: [
     ...Object.keys(JSON.parse(readFileSync('package.json', 'utf8')).peerDependencies),
@@ -79,8 +78,25 @@ function checkBeside(age, tarball) {
   cpSync('scripts/consumers/every-peer.mjs', join(directory, 'main.mjs'));
   run(directory, 'npm', 'install', '--loglevel=error', '--save-exact', ...PEERS[age]);
   run(directory, 'npm', 'install', '--loglevel=error', tarball);
-  run(directory, 'node', 'main.mjs');
-  console.log(`It installs and runs beside the ${age} of each optional peer.`);
+  const nodes = age === 'oldest' ? (process.env.OLD_NODES ?? 'node').split(' ') : ['node'];
+  for (const node of nodes) {
+    run(directory, node, 'main.mjs');
+    console.log(`It runs beside the ${age} of each peer, on Node ${run('.', node, '--version').trim()}.`);
+  }
+  if (age === 'oldest') checkTooOld(directory);
+}
+
+/** What is older than its range gets a message that says so, and no TypeError. */
+function checkTooOld(directory) {
+  for (const [peers, message] of [
+    [['ioredis@5.0.0'], 'bullJobs needs ioredis 5.4.1 or later'],
+    [['ioredis@5.4.1', '@nestjs/common@11.0.0', '@nestjs/core@11.0.0'], 'needs Nest 11.1.4 or later'],
+  ]) {
+    run(directory, 'npm', 'install', '--loglevel=error', '--legacy-peer-deps', '--save-exact', ...peers);
+    const { stdout, stderr } = spawnSync('node', ['main.mjs'], { cwd: directory, encoding: 'utf8' });
+    if (!(stdout + stderr).includes(message))
+      throw new Error(`Expected "${message}", and got:\n${stdout}${stderr}`);
+  }
 }
 
 try {

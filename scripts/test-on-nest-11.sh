@@ -3,7 +3,7 @@
 set -euo pipefail
 copy=$(mktemp -d)
 trap 'rm -rf "$copy"' EXIT
-cp -a package*.json tsconfig*.json jest.config.ts .npmrc apps libs monitoring packages scripts node_modules "$copy"
+cp -a package*.json tsconfig*.json jest.config.ts .npmrc apps docs libs monitoring packages scripts node_modules "$copy"
 cd "$copy"
 
 npm install --no-save --ignore-scripts --legacy-peer-deps --loglevel=error \

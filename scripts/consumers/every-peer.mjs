@@ -1,33 +1,71 @@
 // Starts an app with every entry that needs an optional peer, on whatever versions are installed.
 import 'reflect-metadata';
 import assert from 'node:assert';
+import { spawn } from 'node:child_process';
+import { resolve } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import { Module } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import { DocumentBuilder, SwaggerModule } from '@nestjs/swagger';
+import Redis from 'ioredis';
 import { ResilienceModule, ResilienceService } from 'nestjs-breakwater';
-import 'nestjs-breakwater/jobs';
+import { bullJobs } from 'nestjs-breakwater/jobs';
 import { OpenTelemetryModule } from 'nestjs-breakwater/opentelemetry';
 import { PrometheusMetricsModule } from 'nestjs-breakwater/prometheus';
-import 'nestjs-breakwater/redis';
+import { redisStore } from 'nestjs-breakwater/redis';
 import { addErrorResponses } from 'nestjs-breakwater/swagger';
+import { Tool, ToolExecutor, ToolsModule } from 'nestjs-breakwater/tools';
 import client from 'prom-client';
+
+const path = resolve(`redis-${process.pid}.sock`);
+const server = spawn('redis-server', ['--port', '0', '--unixsocket', path, '--appendonly', 'yes'], {
+  stdio: 'ignore',
+});
+process.on('exit', () => server.kill('SIGKILL'));
+const redis = new Redis(path).on('error', () => undefined);
+await redis.ping();
+
+class Tools {
+  async double(number) {
+    return number * 2;
+  }
+}
+const double = Object.getOwnPropertyDescriptor(Tools.prototype, 'double');
+Tool('double')(Tools.prototype, 'double', double);
+Object.defineProperty(Tools.prototype, 'double', double);
 
 class AppModule {
   name = 'app';
 }
 Module({
   imports: [
-    ResilienceModule.forRoot({ validation: true }),
+    ResilienceModule.forRoot({
+      validation: true,
+      store: redisStore(redis, { prefix: 'app' }),
+      jobs: bullJobs({ connection: { path }, prefix: 'app' }),
+    }),
+    ToolsModule.register(),
     PrometheusMetricsModule.register({ registry: client.register }),
     OpenTelemetryModule.register(),
   ],
+  providers: [Tools],
 })(AppModule);
 
 const app = await NestFactory.create(AppModule, { logger: ['error'] });
 await app.listen(0, '127.0.0.1');
-assert.equal(await app.get(ResilienceService).execute({ name: 'one', retry: {} }, async () => 1), 1);
+const closedPort = 'http://127.0.0.1:2';
+const secondTry = ({ attempt }) => (attempt === 1 ? fetch(closedPort) : attempt);
+assert.equal(await app.get(ResilienceService).execute({ name: 'one', retry: {} }, secondTry), 2);
+const tools = app.get(ToolExecutor);
+const { ticket } = await tools.submit('double', 21);
+for (let tries = 0; tries < 500 && (await tools.status(ticket)).state !== 'succeeded'; tries++)
+  await sleep(20);
+assert.equal((await tools.status(ticket)).result, 42);
+assert.equal(app.get(ResilienceService).snapshot().store, 'up');
 assert.equal((await (await fetch(`${await app.getUrl()}/none`)).json()).error.code, 'NOT_FOUND');
 assert.match(await client.register.metrics(), /policy="one"/);
 const document = addErrorResponses(SwaggerModule.createDocument(app, new DocumentBuilder().build()));
 assert.ok(document.components.schemas.ErrorEnvelope);
 await app.close();
+redis.disconnect();
+server.unref();

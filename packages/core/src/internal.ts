@@ -18,15 +18,10 @@ export {
 export { type EffectiveSettings, POLICIES } from './assembly/policy-list.js';
 export { policySchema, policyShape } from './assembly/policy.options.js';
 export type { AppEvent } from './assembly/resilience-event.js';
-export {
-  deriveKey,
-  type IdempotencyKey,
-  type KeyHistory,
-  type KeyUse,
-  ownKey,
-} from './effects/keys/idempotency-keys.js';
+export { deriveKey, IdempotencyKey, type KeyHistory, type KeyUse } from './effects/keys/idempotency-keys.js';
 export { hashPayload } from './effects/keys/payload-hash.js';
-export { hazardOfRepeating, isInDoubt } from './effects/ledger/proof.js';
+export { hazardOfRepeating, isInDoubt, mayHaveWritten } from './effects/ledger/proof.js';
+export { Ledger, NO_CALL } from './effects/ledger/ledger.js';
 export { Step } from './effects/ledger/step.js';
 export {
   HttpRequest,
@@ -42,8 +37,10 @@ export { brand, STANDS_FOR } from './errors/exceptions/brand.js';
 export { withoutStack } from './errors/exceptions/without-stack.js';
 export { unwrap, WrapperException } from './errors/exceptions/wrapper.exception.js';
 export { FailureLog } from './errors/failure/failure-log.js';
+export { HEADER } from './errors/protocols/bad-data.js';
 export { recogniseControlFlow } from './errors/protocols/control-flow.js';
 export { answerIn, carriesAnswer, frameworkStatusOf, isForGraphqlClient } from './errors/protocols/http.js';
+export { BAD_COMMAND } from './errors/verdict/verdicts.js';
 export { firstFound } from './errors/verdict/table.js';
 export {
   callMethod,
@@ -54,12 +51,18 @@ export {
   readInteger,
   readText,
 } from './errors/verdict/thrown-value.js';
-export { type Category, type FullVerdict, isRetryable, toVerdict } from './errors/verdict/verdict.js';
+export {
+  type Category,
+  type FullVerdict,
+  type Input,
+  isRetryable,
+  toVerdict,
+} from './errors/verdict/verdict.js';
 export { type LimitDecision, storeOption } from './fleet/store.js';
 export { classifierList } from './options/classifiers.js';
 export { nearestName } from './options/nearest-name.js';
 export { overlay, parseOptions, preprocess, settingsObject, settingsWith } from './options/parse-options.js';
-export { requireMajor } from './options/require-major.js';
+export { requireVersion } from './options/require-version.js';
 export {
   boolean,
   callback,
@@ -84,6 +87,7 @@ export { outsideCall } from './pipeline/detached.js';
 export { EventBus } from './pipeline/events.js';
 export { Flag } from './pipeline/flag.js';
 export { followSignal } from './pipeline/follow-signal.js';
+export { alsoAsGenerator } from './pipeline/lazy-generator.js';
 export { guardGenerator, isAsyncGeneratorFunction } from './pipeline/generator-work.js';
 export type { Interceptor } from './pipeline/interceptor.js';
 export { boundedKey } from './pipeline/key-of.js';
@@ -97,6 +101,7 @@ export { nodeGlobal } from './process/node-process.js';
 export {
   contextOf,
   currentScope,
+  ledgerIfFollowed,
   newScope,
   type Lease,
   type RequestContext,
@@ -105,7 +110,7 @@ export {
 } from './pipeline/scope.js';
 export { consumerLeft, failMidway, followAbort, isAsyncIterable } from './pipeline/stream.js';
 export { errorClassName, Warnings } from './pipeline/warnings.js';
-export type { CallOptions, NextCall, Work } from './pipeline/work.js';
+export type { CallOptions, NextCall, Owner, Work } from './pipeline/work.js';
 export { Chaos, type FaultInjector } from './policies/chaos/chaos.js';
 export { Breakers } from './policies/circuit-breaker/breakers.js';
 export { Deferrals, missingQueue } from './policies/fallback/defer.js';

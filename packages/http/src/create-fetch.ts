@@ -31,8 +31,8 @@ export function createFetch(options: FetchOptions = {}): GuardedFetch {
     const { target, method, headers, origin, signal, key } = prepareRequest(input, init, settings);
     const takeBackKey = /^(POST|PATCH)$/.test(method) ? key?.use() : undefined;
     // Entered here, not by the watcher, which cannot tell that our connect timeout sent nothing.
-    const sender = currentScope()?.attempt;
-    const entry = sender && new HttpRequest(sender.ledger, method, origin);
+    const { attempt: sender, ledger } = currentScope() ?? {};
+    const entry = ledger && new HttpRequest(ledger, method, origin);
     const transfer = new Transfer({
       method,
       origin,

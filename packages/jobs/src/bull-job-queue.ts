@@ -1,4 +1,4 @@
-import { currentRequestId, ProgrammingException } from '../../core/src/index.js';
+import { ApplicationException, currentRequestId, ProgrammingException } from '../../core/src/index.js';
 import type { AppEvent } from '../../core/src/internal.js';
 import { cleanMessageOf, type JobHost } from '../../nest/src/internal.js';
 import type { JobStatus } from '../../tools/src/index.js';
@@ -14,7 +14,7 @@ import type { JobsSettings } from './jobs.options.js';
 import { lineOf } from './journal-line.js';
 import { checkStorable } from './storable.js';
 import { storeFailure } from './stored-failure.js';
-import { box, FORMAT, jobIdOf, type StoredEnding } from './stored-job.js';
+import { box, FORMAT, isSameWork, jobIdOf, type StoredEnding } from './stored-job.js';
 
 const MAX_TICKET_LENGTH = 200;
 
@@ -45,6 +45,7 @@ export class BullJobQueue implements JobQueue {
     args,
     idempotencyKey,
     keyUses = [],
+    isOwnTicket,
     isDeferred,
   }: JobRequest): Promise<void> {
     if (typeof ticket !== 'string' || ticket === '' || ticket.length > MAX_TICKET_LENGTH) {
@@ -66,10 +67,15 @@ export class BullJobQueue implements JobQueue {
       requestId,
     });
     const options = { jobId: jobIdOf(ticket), delay: isDeferred ? Math.ceil(this.settings.retry.delay) : 0 };
-    await this.deadline.ask(ticket, async () => {
+    const stored = await this.deadline.ask(ticket, async () => {
       const job = await this.bull.queue.add(name, data, options);
       if (keyUses.length > 0) await job.log(lineOf({ type: 'deferred-with-keys' }));
+      return isOwnTicket ? (await this.bull.job(ticket))?.data : undefined;
     });
+    if (stored && !isSameWork(stored, data))
+      throw new ApplicationException('TICKET_REUSED', 'The ticket was already used for another input', {
+        status: 409,
+      });
     this.host.runtime.events.emit<AppEvent>({
       type: 'queued',
       ticket,

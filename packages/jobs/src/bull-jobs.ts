@@ -1,5 +1,5 @@
 import { ConfigurationError } from '../../core/src/index.js';
-import { type Call, Deferrals, deriveKey, requireMajor, runInScope } from '../../core/src/internal.js';
+import { type Call, Deferrals, deriveKey, requireVersion, runInScope } from '../../core/src/internal.js';
 import type { DeadLetters, Jobs } from '../../nest/src/index.js';
 import type { AttachedJobs, JobHost, ProvidedMethod } from '../../nest/src/internal.js';
 import { invokeMethod, JobBoard } from '../../tools/src/internal.js';
@@ -8,8 +8,8 @@ import { type BullJobsOptions, jobsSettings, type JobsSettings } from './jobs.op
 
 /** A durable queue on BullMQ and Redis, for `forRoot({ jobs })`. It connects only when an app starts. */
 export function bullJobs(options: BullJobsOptions): Jobs {
-  requireMajor('bullmq', 5, 'bullJobs');
-  requireMajor('ioredis', 5, 'bullJobs');
+  requireVersion('bullmq', '5.16.0', 'bullJobs');
+  requireVersion('ioredis', '5.4.1', 'bullJobs');
   const settings = jobsSettings(options);
   return { attach: (host) => new AppJobs(host, settings) };
 }

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type Job, Queue } from 'bullmq';
-import { type Cluster, Redis, type RedisOptions } from 'ioredis';
+// By default, since a version that lacks the named export must get as far as the message that says so.
+import ioredis, { type Cluster, type Redis, type RedisOptions } from 'ioredis';
 import { callMethod, LRUCache, read } from '../../core/src/internal.js';
 import type { JobOutcome } from '../../tools/src/internal.js';
 import type { JobsSettings } from './jobs.options.js';
@@ -27,11 +28,13 @@ const PATIENT = {
 };
 
 function connect(connection: JobsSettings['connection']): Redis | Cluster {
-  if (typeof connection === 'string') return new Redis(connection, PATIENT);
+  if (typeof connection === 'string') return new ioredis.Redis(connection, PATIENT);
   if ('isCluster' in connection && connection.isCluster) return (connection as Cluster).duplicate();
   if ('duplicate' in connection) return (connection as Redis).duplicate(PATIENT);
   const { url, ...options } = connection as Omit<RedisOptions, 'replyMapping'> & { readonly url?: string };
-  return url ? new Redis(url, { ...options, ...PATIENT }) : new Redis({ ...options, ...PATIENT });
+  return url
+    ? new ioredis.Redis(url, { ...options, ...PATIENT })
+    : new ioredis.Redis({ ...options, ...PATIENT });
 }
 
 /** BullMQ 5 drops its listeners as it closes, and a connection that was still starting would then crash the process. */

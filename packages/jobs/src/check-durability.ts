@@ -36,7 +36,11 @@ async function reportsOf(client: Redis | Cluster): Promise<string[]> {
 function problemIn(report: string): string | undefined {
   const field = (name: string): string | undefined => new RegExp(`^${name}:(\\S*)`, 'm').exec(report)?.[1];
   const policy = field('maxmemory_policy');
-  if (policy?.startsWith('allkeys-') && Number(field('maxmemory')) > 0)
+  // The last two are Dragonfly's cache mode and Upstash's eviction.
+  const evicts = policy?.startsWith('allkeys-')
+    ? Number(field('maxmemory')) > 0
+    : /^(eviction|optimistic-volatile)$/.test(policy ?? '');
+  if (evicts)
     return `Redis deletes jobs when it is full, since its maxmemory-policy is ${policy}; set it to noeviction`;
   if (field('aof_enabled') === '0' && field('repl_backlog_active') === '0')
     return 'Redis has no append-only file and no replica, so a crash would lose jobs or run them twice; set appendonly yes';

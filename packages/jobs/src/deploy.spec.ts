@@ -9,6 +9,7 @@ import { connect, describeWithRedis, startRedis } from '../../../libs/test-kit/s
 import { currentCall } from '../../core/src/index.js';
 import { Tool, ToolExecutor, ToolsModule } from '../../tools/src/index.js';
 import { bullJobs } from './index.js';
+import { checkDurability } from './check-durability.js';
 import { jobIdOf } from './stored-job.js';
 
 describeWithRedis('at shutdown', () => {
@@ -75,6 +76,30 @@ describeWithRedis('a fault', () => {
     await expect(startJobsApp(url)).rejects.toThrow(fix);
     const { tools, reach } = await startJobsApp(url, { volatile: true });
     expect((await reach((await tools.submit('charge')).ticket)).state).toBe('succeeded');
+  });
+
+  it.each(['eviction', 'optimistic-volatile'])(
+    'in a server whose policy is %s stops the start',
+    async (policy) => {
+      const report = `maxmemory:0\r\nmaxmemory_policy:${policy}\r\n`;
+      await expect(checkDurability({ info: async () => report })).rejects.toThrow(
+        `its maxmemory-policy is ${policy}`,
+      );
+    },
+  );
+
+  it('is a ticket that is used again for something else', async () => {
+    const { tools, payments, reach } = await startJobsApp((await startRedis()).url);
+    const submit = (tool, input) => tools.submit(tool, input, { ticket: 'a' });
+    await submit('charge', { cents: 5, card: 'x' });
+    await submit('charge', { card: 'x', cents: 5, note: undefined });
+    await reach('a');
+    for (const other of [
+      submit('charge', { cents: 6, card: 'x' }),
+      submit('undo', { cents: 5, card: 'x' }),
+    ].map(failureOf))
+      expect(await other).toMatchObject({ status: 409, code: 'TICKET_REUSED' });
+    expect(payments.runs).toHaveLength(1);
   });
 
   it("is none if the connection has a keyPrefix, or someone adds to a job's log", async () => {

@@ -34,7 +34,7 @@ describeWithRedis('on a real Redis', () => {
   describe('a submitted call', () => {
     it('is queued, runs in another process under its request id, and stores nothing new for the same ticket', async () => {
       const web = await start({ worker: false });
-      for (const input of [{ cents: 5, note: undefined }, { cents: 6 }])
+      for (const input of [{ cents: 5, note: undefined }, { cents: 5 }])
         await inRequest('r-1', () => web.tools.submit('charge', input, { ticket: 'order:7' }));
       expect(await web.tools.status('order:7')).toEqual({ state: 'queued' });
       const { payments } = await start();

@@ -10,6 +10,7 @@ export function keyHistoryOf(job: StoredJob, journal: Journal, unit: string): Ke
   return {
     earlier: [...beforeQueueing, ...(journal.keyUses.get(unit) ?? [])],
     isByOrder: wasDeferredWithNumbers || journal.numberedUnits.has(unit),
+    wasInDoubt: journal.units.get(unit)?.wasInDoubt === true,
     record(use) {
       stored = Promise.all([stored, outsideCall(() => journal.append({ type: 'keyed', of: unit, ...use }))]);
       // Whoever flushes is told of a failure.

@@ -1,4 +1,5 @@
 // What is written to Redis. A change here needs a new format, and the old ones must still be read.
+import { stringify } from 'safe-stable-stringify';
 import type { KeyUse } from '../../core/src/internal.js';
 import type { JobKind, StoredFailure } from '../../nest/src/internal.js';
 
@@ -66,3 +67,9 @@ export const unbox = (args: StoredArgs): unknown[] => args.map(({ value }) => va
 
 /** BullMQ refuses an id with a colon, and one that is a number. */
 export const jobIdOf = (ticket: string): string => `t-${Buffer.from(ticket).toString('base64url')}`;
+
+/** As JSON, and whatever the order of fields. */
+export function isSameWork(first: StoredJob, second: StoredJob): boolean {
+  const workOf = ({ kind, name, args }: StoredJob): string => stringify([kind, name, args]);
+  return workOf(first) === workOf(second);
+}

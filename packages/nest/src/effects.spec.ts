@@ -106,7 +106,9 @@ describeWithRedis('effects', () => {
           .catch(() => null);
       };
       const piped = (command) =>
-        name === 'ioredis' ? redis.pipeline()[command]('piped').exec() : redis.multi()[command]('piped').execAsPipeline();
+        name === 'ioredis'
+          ? redis.pipeline()[command]('piped').exec()
+          : redis.multi()[command]('piped').execAsPipeline();
       await redis.set('balance', 100);
       expect({
         incr: await runsOf(() => redis.incr('count')),
@@ -121,7 +123,18 @@ describeWithRedis('effects', () => {
           call('EVAL', "redis.call('incr', 'count') redis.call('lpop', 'count')", '0').catch(() => 0),
         ),
         overtaken: await runsOf(overtaken),
-      }).toEqual({ incr: 1, lock: 1, multi: 1, read: 3, pipedRead: 3, pipedWrite: 1, debit: 1, code: 1, script: 1, overtaken: 3 });
+      }).toEqual({
+        incr: 1,
+        lock: 1,
+        multi: 1,
+        read: 3,
+        pipedRead: 3,
+        pipedWrite: 1,
+        debit: 1,
+        code: 1,
+        script: 1,
+        overtaken: 3,
+      });
       expect([await redis.get('count'), await redis.get('never'), await redis.get('balance')]).toEqual([
         '3',
         null,

@@ -1,6 +1,6 @@
 import { createHash, randomUUID } from 'node:crypto';
 import { type CircuitNotice, ConfigurationError, type Store } from '../../core/src/index.js';
-import { keyPrefix, parseOptions, read, requireMajor, settingsWith } from '../../core/src/internal.js';
+import { keyPrefix, parseOptions, read, requireVersion, settingsWith } from '../../core/src/internal.js';
 import { SCRIPTS } from './scripts.js';
 
 /** An ioredis `Redis` or `Cluster`. */
@@ -29,7 +29,7 @@ export function redisStore(client: RedisClient, options: RedisStoreOptions): Sto
       'redisStore: the first argument is not an ioredis client; pass new Redis(url) or a Cluster.',
     );
   }
-  requireMajor('ioredis', 5, 'redisStore');
+  requireVersion('ioredis', '5.0.0', 'redisStore');
   for (const [name, lua] of Object.entries(SCRIPTS))
     client.defineCommand(commandName(name), { lua, numberOfKeys: 1 });
   const run = async (script: keyof typeof SCRIPTS, ...args: Parameters<Command>): Promise<unknown> =>

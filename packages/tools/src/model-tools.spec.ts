@@ -148,3 +148,20 @@ it("lets a model correct its call in a tool loop on Anthropic's SDK", async () =
     input_schema: { required: ['city'] },
   });
 });
+
+it.each([
+  ['orders.create', z.object({}), 'rename it, as to "orders_create"'],
+  ['create order', z.object({}), 'rename it, as to "create_order"'],
+  ['create', z.union([z.object({ a: z.string() }), z.object({ b: z.string() })]), 'refuses a union'],
+  [
+    'create',
+    z.discriminatedUnion('k', [z.object({ k: z.literal(1) }), z.object({ k: z.literal(2) })]),
+    'refuses a union',
+  ],
+])('does not list the tool %s, which a provider would refuse (%#)', async (id, input, fix) => {
+  class Tools {
+    @Tool(id, { input }) async create() {}
+  }
+  const { app } = await startContext({ imports: [ToolsModule.register()], providers: [Tools] });
+  expect(() => app.get(ToolExecutor).list()).toThrow(new RegExp(`The tool "${id}": .*${fix}`));
+});

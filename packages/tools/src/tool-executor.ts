@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { ApplicationException, ProgrammingException } from '../../core/src/index.js';
+import { ApplicationException, ConfigurationError, ProgrammingException } from '../../core/src/index.js';
 import { currentScope, type Runtime, Step } from '../../core/src/internal.js';
 import type { Binder, FailureReporter, JobKind } from '../../nest/src/internal.js';
 import { type CheckedStep, checkPlan } from './plan/check-plan.js';
@@ -19,7 +19,7 @@ import {
 
 /** What `submit` and `submitPlan` accept. */
 export interface SubmitOptions {
-  /** Submitting a ticket again stores nothing new, for as long as its job is kept. Default: a random one. */
+  /** Submitting a ticket again stores nothing new, for as long as its job is kept. With another input it is a 409. Default: a random one. */
   readonly ticket?: string;
 }
 
@@ -48,7 +48,7 @@ export class ToolExecutor<Tools extends ToolSignatures<Tools> = UntypedTools> {
   /** Every tool, with its input as JSON Schema, to hand to a model. */
   list(): ToolDescription[] {
     return [...this.tools.values()].map(({ name: id, description, input }) => ({
-      id,
+      id: idForModel(id),
       description,
       inputSchema: jsonSchemaOf(input, `The tool "${id}"`),
     }));
@@ -137,7 +137,7 @@ export class ToolExecutor<Tools extends ToolSignatures<Tools> = UntypedTools> {
   ): Promise<{ ticket: string }> {
     const queue = this.board.queueFor(kind === 'plan' ? 'ToolExecutor.submitPlan' : 'ToolExecutor.submit');
     // In a guarded method this is a write, and a retry of that method must not queue it twice.
-    const attempt = currentScope()?.attempt;
+    const { attempt, ledger } = currentScope() ?? {};
     const request = {
       target: `submit ${kind} ${name}`,
       payload: input,
@@ -146,11 +146,18 @@ export class ToolExecutor<Tools extends ToolSignatures<Tools> = UntypedTools> {
     const key = options.ticket === undefined ? attempt?.call.keys.issue(attempt, request) : undefined;
     key?.use();
     const ticket = options.ticket ?? key?.value ?? randomUUID();
-    const write = attempt && new Step(attempt.ledger, { seen: `a submission of ${name}` }, 'write');
+    const write = ledger && new Step(ledger, { seen: `a submission of ${name}` }, 'write');
     write?.wrote();
     try {
       if (key) await attempt?.call.keys.flush();
-      await queue.submit({ ticket, kind, name, args: [input], idempotencyKey: randomUUID() });
+      await queue.submit({
+        ticket,
+        kind,
+        name,
+        args: [input],
+        idempotencyKey: randomUUID(),
+        isOwnTicket: options.ticket !== undefined,
+      });
     } finally {
       write?.end();
     }
@@ -162,6 +169,14 @@ export class ToolExecutor<Tools extends ToolSignatures<Tools> = UntypedTools> {
 async function checkGivenInputs(steps: readonly CheckedStep[]): Promise<void> {
   for (const { tool, input } of steps)
     if (tool.input && typeof input !== 'function') await checkInput(tool.input, input);
+}
+
+/** A provider refuses the whole request for one name that it does not like. */
+function idForModel(id: string): string {
+  if (/^[\w-]{1,64}$/.test(id)) return id;
+  throw new ConfigurationError(
+    `The tool "${id}": a model's provider takes only letters, digits, _ and -, 64 at most; rename it, as to "${id.replaceAll(/[^\w-]/g, '_').slice(0, 64)}".`,
+  );
 }
 
 function unknownTicket(): ApplicationException {

@@ -1,11 +1,14 @@
+import { types } from 'node:util';
 import { isObject, read } from '../errors/verdict/thrown-value.js';
 import { parseOptions, refined, settingsObject } from '../options/parse-options.js';
 import { boolean, name, option } from '../options/values.js';
 import { type CurrentCall, viewOf } from '../pipeline/current-call.js';
 import { guardGenerator, isAsyncGeneratorFunction } from '../pipeline/generator-work.js';
 import { NO_ARGUMENTS } from '../pipeline/key-of.js';
+import { alsoAsGenerator } from '../pipeline/lazy-generator.js';
 import type { OperationSpec } from '../pipeline/operation-spec.js';
 import type { Operation } from '../pipeline/operation.js';
+import { isAsyncIterable } from '../pipeline/stream.js';
 import type { Work } from '../pipeline/work.js';
 import {
   type FallbackHandler,
@@ -86,7 +89,10 @@ export function runFunction(
   guarded: GuardedFunction<unknown>,
   { signal, args = NO_ARGUMENTS }: RunOptions = {},
 ): Promise<unknown> | AsyncGenerator<unknown, unknown> {
-  const work: Work = { self: undefined, args, run: (attempt) => guarded(viewOf(attempt)) };
+  let returned: unknown;
+  const work: Work = { self: undefined, args, run: (attempt) => (returned = guarded(viewOf(attempt))) };
   if (isAsyncGeneratorFunction(guarded)) return guardGenerator(() => operation, work, signal && { signal });
-  return operation.execute(work, signal && { signal });
+  const outcome = operation.execute(work, signal && { signal });
+  const mayBeGenerator = returned === undefined ? !types.isAsyncFunction(guarded) : isAsyncIterable(returned);
+  return mayBeGenerator ? alsoAsGenerator(outcome) : outcome;
 }

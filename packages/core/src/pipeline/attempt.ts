@@ -115,8 +115,14 @@ export class Attempt implements Scope, Context {
   }
 
   get deadline(): number {
-    const enclosing = this.call.outlivesCaller ? this.outer : this.parent;
-    return Math.min(this.expiresAt, enclosing?.deadline ?? Infinity);
+    let deadline = Infinity;
+    for (
+      let attempt: Attempt | undefined = this;
+      attempt;
+      attempt = attempt.call.outlivesCaller ? attempt.outer : attempt.parent
+    )
+      deadline = Math.min(deadline, attempt.expiresAt);
+    return deadline;
   }
 
   get elapsedMs(): number {
@@ -156,20 +162,12 @@ export class Attempt implements Scope, Context {
   abort(abort: Abort): void {
     if (this.aborted) return;
     this.aborted = abort;
-    this.settle();
-    for (const root of this.nested ?? []) {
-      if (root.call.outlivesCaller || (!root.isRunning && root.call.callersTransactions.isOpen)) continue;
-      this.hasCutOffNested = true;
-      root.abort({ ...abort, isInherited: true });
-      // Its time ran out while it was repeating, and repeating it would multiply those attempts.
-      this.call.isFinal ||= root.call.isFinal || root.call.attempts > 1;
+    const [pending, reached]: [Attempt[], Attempt[]] = [[this], []];
+    for (let attempt = pending.pop(); attempt; attempt = pending.pop()) {
+      reached.push(attempt);
+      attempt.passAbortTo(pending);
     }
-    for (const fork of this.forks?.slice() ?? []) fork.abort(abort);
-    // What a method has returned, such as an unread body, may still depend on its signal.
-    const hasReturned = this.number > 0 && !this.isRunning;
-    this.interrupt?.(abort.reason);
-    if (!hasReturned) this.controller?.abort(abort.reason);
-    if (this.number > 0 && this.isRunning) this.abandon();
+    for (const attempt of reached.toReversed()) attempt.stop();
   }
 
   /** Keeps the attempt from ending until `release`. The method holds it while it runs. */
@@ -214,18 +212,49 @@ export class Attempt implements Scope, Context {
 
   /** The nearest note on the topic, here or further out. */
   findNote<Value>(topic: unknown): Value | undefined {
-    for (let note = this.notes; note; note = note.earlier)
-      if (note.topic === topic) return note.value as Value;
-    return this.parent?.findNote(topic);
+    return this.find(({ notes }) => {
+      let note = notes;
+      while (note && note.topic !== topic) note = note.earlier;
+      return note?.value as Value | undefined;
+    });
   }
 
   /** The first thing that `pick` finds in this attempt or one further out. */
   find<Found>(pick: (attempt: Attempt) => Found | undefined): Found | undefined {
-    return pick(this) ?? this.parent?.find(pick);
+    for (let attempt: Attempt | undefined = this; attempt; attempt = attempt.parent) {
+      const found = pick(attempt);
+      if (found !== undefined) return found;
+    }
+    return undefined;
   }
 
-  private abandon(): void {
-    for (const observer of this.observers ?? []) observer.onAbandon?.();
-    this.outer?.abandon();
+  private passAbortTo(pending: Attempt[]): void {
+    const abort = this.aborted!;
+    const pass = (inner: Attempt, given: Abort): void => {
+      if (inner.aborted) return;
+      inner.aborted = given;
+      pending.push(inner);
+    };
+    this.settle();
+    for (const root of this.nested ?? []) {
+      if (root.call.outlivesCaller || (!root.isRunning && root.call.callersTransactions.isOpen)) continue;
+      this.hasCutOffNested = true;
+      pass(root, { ...abort, isInherited: true });
+    }
+    for (const fork of this.forks ?? []) pass(fork, abort);
+  }
+
+  private stop(): void {
+    const { reason, isInherited } = this.aborted!;
+    const { call, parent } = this;
+    // Its time ran out while it was repeating, and repeating its caller would multiply those attempts.
+    if (isInherited && parent && !this.outer) parent.call.isFinal ||= call.isFinal || call.attempts > 1;
+    // What a method has returned, such as an unread body, may still depend on its signal.
+    const hasReturned = this.number > 0 && !this.isRunning;
+    this.interrupt?.(reason);
+    if (!hasReturned) this.controller?.abort(reason);
+    if (this.number === 0 || !this.isRunning) return;
+    for (let attempt: Attempt | undefined = this; attempt; attempt = attempt.outer)
+      for (const observer of attempt.observers ?? []) observer.onAbandon?.();
   }
 }

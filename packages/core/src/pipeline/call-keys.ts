@@ -1,10 +1,9 @@
 import { randomUUID } from 'node:crypto';
 import {
-  type IdempotencyKey,
+  IdempotencyKey,
   IdempotencyKeys,
   type KeyRequest,
   type KeyUse,
-  ownKey,
 } from '../effects/keys/idempotency-keys.js';
 import type { Attempt } from './attempt.js';
 import type { Call } from './call.js';
@@ -15,6 +14,7 @@ export class CallKeys {
   private readonly all: IdempotencyKeys;
   private key: IdempotencyKey | undefined;
   private takeBackRevealed: (() => void) | undefined;
+  private hasSentOwn = false;
 
   constructor(private readonly call: Call) {
     const { caller, options } = call;
@@ -22,7 +22,22 @@ export class CallKeys {
   }
 
   get own(): IdempotencyKey {
-    return (this.key ??= this.makeKey());
+    if (this.key) return this.key;
+    // Outermost first, since each follows from its caller's.
+    const lacking: CallKeys[] = [];
+    for (let call: Call | undefined = this.call; call && !call.keys.key; call = call.caller?.call) {
+      const given = call.options?.idempotencyKey ?? call.operation.idempotencyKeyOf?.(call);
+      if (given === undefined && call.caller) lacking.push(call.keys);
+      else call.keys.key = new IdempotencyKey(given ?? randomUUID());
+      if (call.keys.key) break;
+    }
+    for (const keys of lacking.toReversed()) keys.key = keys.keyFromCaller();
+    return this.key!;
+  }
+
+  get isRepeat(): boolean {
+    const wasInDoubt = this.call.delivery === 'unknown' || this.all.history?.wasInDoubt === true;
+    return this.all.hasRepeated || (wasInDoubt && this.hasSentOwn);
   }
 
   get uses(): KeyUse[] {
@@ -32,7 +47,13 @@ export class CallKeys {
   /** Hands the key to code that may send it anywhere. */
   reveal(): string {
     this.takeBackRevealed ??= this.own.use();
+    this.noteOwnKey();
     return this.own.value;
+  }
+
+  /** The method sends a key that was not issued here. */
+  noteOwnKey(): void {
+    this.hasSentOwn = true;
   }
 
   /** The call failed and sent nothing, so its caller's repeat is free to ask for something else. */
@@ -50,10 +71,9 @@ export class CallKeys {
     return this.all.history?.flush();
   }
 
-  private makeKey(): IdempotencyKey {
-    const { caller, options, operation, work } = this.call;
-    const given = options?.idempotencyKey ?? operation.idempotencyKeyOf?.(this.call);
-    if (given !== undefined || !caller) return ownKey(given ?? randomUUID());
+  private keyFromCaller(): IdempotencyKey {
+    const { operation, work } = this.call;
+    const caller = this.call.caller!;
     return caller.call.keys.issue(caller, {
       target: operation.name,
       payload: work.args,

@@ -65,8 +65,8 @@ export class Call implements LedgerOwner {
     const parent = caller?.isRunning ? caller : undefined;
     this.request = scope?.request;
     this.hasClient = parent?.call.hasClient === true || this.request?.isAwaited === true;
-    this.root = new Attempt(this, parent, caller?.ledger);
-    this.step = caller && new Step(caller.ledger, operation.asStep, 'wait');
+    this.root = new Attempt(this, parent, scope?.ledger);
+    this.step = scope?.ledger && new Step(scope.ledger, operation.asStep, 'wait');
     this.callersTransactions = new CallersTransactions(
       this.root.ledger,
       contextOf(scope),
@@ -81,7 +81,17 @@ export class Call implements LedgerOwner {
   }
 
   get keys(): CallKeys {
-    return (this.callKeys ??= new CallKeys(this));
+    if (this.callKeys) return this.callKeys;
+    // Outermost first, since each needs its caller's.
+    const lacking: Call[] = [this];
+    for (let each = this.caller?.call; each && !each.callKeys; each = each.caller?.call) lacking.push(each);
+    for (const call of lacking.toReversed()) call.callKeys = new CallKeys(call);
+    return this.callKeys!;
+  }
+
+  /** It has sent an idempotency key that may have arrived before. */
+  get isKeyedRepeat(): boolean {
+    return this.callKeys?.isRepeat === true;
   }
 
   get elapsedMs(): number {
@@ -135,8 +145,8 @@ export class Call implements LedgerOwner {
     this.isOver = true;
     this.origin = undefined;
     if (this.failure && this.delivery !== 'unknown') this.callKeys?.takeBack();
-    if (!this.caller) return;
     this.step?.end();
+    if (!this.caller) return;
     this.root.parent?.dismiss(this.root);
     this.root.ledger.skipFinishedCallers();
     if (this.caller.call.isOver) this.caller = undefined;

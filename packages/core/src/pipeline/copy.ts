@@ -1,15 +1,21 @@
 import { createCopier } from 'fast-copy';
-import { read } from '../errors/verdict/thrown-value.js';
 
 type Copy = <Value>(value: Value) => Value;
 
-/** A deep copy that shares, and does not copy, each object whose prototype fails the test. */
-function copier(canCopy: (prototype: object) => boolean): Copy {
+/** Thrown for a value that holds what only one caller can read. */
+export class SingleUseError extends Error {}
+
+/** A deep copy that shares, and does not copy, each instance of a class that fails the test. */
+function copier(canCopy: (object: object) => boolean): Copy {
+  const shared = <Value extends object>(value: Value): Value => (canCopy(value), value);
   return createCopier({
     methods: {
+      generator: shared,
+      asyncGenerator: shared,
       object(object, state) {
         const prototype = state.prototype as object | null;
-        if (prototype && Object.getPrototypeOf(prototype) !== null && !canCopy(prototype)) return object;
+        const isPlain = !prototype || Object.getPrototypeOf(prototype) === null;
+        if ((!isPlain || Symbol.asyncIterator in object) && !canCopy(object)) return object;
         const copy = Object.create(prototype) as Record<string, unknown>;
         state.cache.set(object, copy);
         for (const key of Reflect.ownKeys(object)) {
@@ -27,24 +33,47 @@ function copier(canCopy: (prototype: object) => boolean): Copy {
   });
 }
 
-/** As written, and as TypeScript compiles them for older targets. */
-const PRIVATE_FIELD = /\.#[\w$]|__classPrivateField/;
+/**
+ * A private field, native state, or `this` handed to a function as a key. That last is what every compiler and
+ * minifier makes of private fields, where a public one is followed by its name.
+ */
+const HIDDEN_STATE =
+  /\.#[\w$]|\[native code\]|(?<!\b(?:Object\.\w+|JSON\.stringify|bind|call|apply))\(this\s*(?:\)|,\s*[^\s"'`])/;
 const copyable = new WeakMap<object, boolean>();
 
-/** No copy can carry private fields, and an emitter is a live thing such as a socket. */
-function isCopyable(prototype: object): boolean {
+/** No copy can carry hidden state, and an emitter is a live thing such as a client. */
+function isCopyableClass(prototype: object): boolean {
   let known = copyable.get(prototype);
   if (known === undefined) {
     const parent = Object.getPrototypeOf(prototype) as object | null;
     known =
       !parent ||
-      (!PRIVATE_FIELD.test(String(read(prototype, 'constructor'))) &&
+      (!functionsOf(prototype).some((each) => HIDDEN_STATE.test(Function.prototype.toString.call(each))) &&
         !Object.hasOwn(prototype, 'emit') &&
-        isCopyable(parent));
+        isCopyableClass(parent));
     copyable.set(prototype, known);
   }
   return known;
 }
 
+function functionsOf(object: object): unknown[] {
+  return Reflect.ownKeys(object)
+    .flatMap((key): unknown[] => Object.values(Object.getOwnPropertyDescriptor(object, key)!))
+    .filter((each) => typeof each === 'function');
+}
+
+/** A stream, an iterator, or a message with a body. */
+function isSingleUse(object: Partial<Record<PropertyKey, unknown>>): boolean {
+  if (Symbol.asyncIterator in object) return object.readableEnded !== true;
+  return (
+    (Symbol.iterator in object && 'next' in object) || (object.bodyUsed === false && object.body !== null)
+  );
+}
+
 export const copyPlainData = copier(() => false);
-export const copyKeepingClasses = copier(isCopyable);
+
+/** Whole, or it throws. An instance with functions of its own is shared, since they would act on the original. */
+export const copyKeepingClasses = copier((object) => {
+  if (isSingleUse(object as Record<PropertyKey, unknown>)) throw new SingleUseError();
+  return isCopyableClass(Object.getPrototypeOf(object) as object) && functionsOf(object).length === 0;
+});

@@ -1,7 +1,8 @@
 import { types } from 'node:util';
+import { Ledger, NO_CALL } from '../effects/ledger/ledger.js';
 import { Step } from '../effects/ledger/step.js';
 import { read } from '../errors/verdict/thrown-value.js';
-import { currentLedger, currentScope, newScope, runInScope } from './scope.js';
+import { currentLedger, currentScope, newScope, runInScope, type Scope } from './scope.js';
 
 const DETACHED = { seen: 'a detached step' };
 
@@ -19,7 +20,9 @@ export type Detached<Result> =
  */
 export function detached<Result>(work: () => Result): Detached<Result> {
   const ledger = currentLedger();
-  return outsideCall((): unknown => {
+  // Its writes are no hazard to the call, but the request may want to read them.
+  const apart = ledger && new Ledger(NO_CALL, undefined, ledger.outermost);
+  return runInScope(scopeOutsideCall(apart), (): unknown => {
     const returned = work();
     if (typeof read(returned, 'then') !== 'function') return returned;
     // An ORM's query starts when it is awaited, which would be back in the call.
@@ -38,8 +41,12 @@ export function detached<Result>(work: () => Result): Detached<Result> {
 
 /** Hides work from the current call's ledger, for code that makes its own entry there. */
 export function outsideCall<Result>(work: () => Result): Result {
+  return runInScope(scopeOutsideCall(undefined), work);
+}
+
+function scopeOutsideCall(ledger: Ledger | undefined): Scope {
   const scope = currentScope();
-  if (!scope) return runInScope(newScope(), work);
+  if (!scope) return newScope();
   const { request, failures } = scope;
   const withoutHangUp = request && {
     id: request.id,
@@ -50,5 +57,5 @@ export function outsideCall<Result>(work: () => Result): Result {
       return request.isAwaited;
     },
   };
-  return runInScope({ request: withoutHangUp, attempt: undefined, failures, context: {} }, work);
+  return { request: withoutHangUp, attempt: undefined, ledger, failures, context: {} };
 }

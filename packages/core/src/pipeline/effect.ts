@@ -1,5 +1,6 @@
 import { Step } from '../effects/ledger/step.js';
 import type { Marker } from '../effects/watching/watcher.js';
+import { judge } from '../errors/classify/classify.js';
 import { currentScope, runInScope } from './scope.js';
 
 const EFFECT = { seen: 'an effect()' };
@@ -10,17 +11,20 @@ const EFFECT = { seen: 'an effect()' };
  */
 export async function effect<Result>(work: () => Result | PromiseLike<Result>): Promise<Result> {
   const scope = currentScope();
-  if (!scope?.attempt) return work();
-  const { request, attempt, failures, context } = scope;
-  const step = new Step(attempt.ledger, EFFECT, 'write');
+  if (!scope?.ledger) return work();
+  const { request, attempt, ledger, failures, context } = scope;
+  const step = new Step(ledger, EFFECT, 'write');
   const marker: Marker = { accountsFor: () => true };
   try {
-    const result = await runInScope({ request, attempt, failures, context, marker }, async () => work());
+    const result = await runInScope({ request, attempt, ledger, failures, context, marker }, async () =>
+      work(),
+    );
     step.finish();
     return result;
   } catch (error) {
     // The app's own classifiers may know the client's errors.
-    step.finish(error ?? true, attempt.call.judge(error).delivery === 'unknown');
+    const { delivery } = attempt ? attempt.call.judge(error) : judge(error);
+    step.finish(error ?? true, delivery === 'unknown');
     throw error;
   }
 }

@@ -5,7 +5,7 @@ import { Feed } from './feed.js';
 import type { Operation } from './operation.js';
 import { currentScope, runInScope } from './scope.js';
 import { consumerLeft, isAsyncIterable } from './stream.js';
-import type { CallOptions, Work } from './work.js';
+import type { CallOptions, Owner, Work } from './work.js';
 
 /** One call of a generator function, before any policy has seen it. */
 export type GeneratorInvocation = Pick<Work, 'self' | 'args' | 'owner' | 'run'>;
@@ -60,7 +60,7 @@ class GeneratorWork implements Work {
   readonly isStream = true;
   readonly self: unknown;
   readonly args: readonly unknown[];
-  readonly owner: object | undefined;
+  readonly owner: Owner | undefined;
   /** A policy may run several at once, but only one may reach the consumer. */
   private readonly feeds: Feed[] = [];
   private chosen: Feed | undefined;

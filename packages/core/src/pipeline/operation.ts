@@ -11,7 +11,7 @@ import type { Stage } from './policy-definition.js';
 import { reportFailure } from './report-failure.js';
 import type { Runtime } from './runtime.js';
 import { currentScope } from './scope.js';
-import { isAsyncIterable, warnOfUnguardedStream } from './stream.js';
+import { consumerLeft, isAsyncIterable, warnOfUnguardedStream } from './stream.js';
 import type { CallOptions, Work } from './work.js';
 
 /** A guarded method: its pipeline, built once and run for every call. */
@@ -71,7 +71,7 @@ export class Operation {
   run(call: Call): Promise<unknown> {
     const { root } = call;
     const signal = call.options?.signal;
-    const unfollow = signal && abortOn(signal, root, 'signal');
+    const unfollow = both(signal && abortOn(signal, root, 'signal'), followReader(call));
     root.parent?.enclose(root);
 
     const outcome = root.aborted ? Promise.reject(root.aborted.reason) : this.chain(root);
@@ -90,6 +90,15 @@ export class Operation {
       },
     );
   }
+}
+
+/** A handler that writes a stream to its response is not told when the client leaves, and would read it to its end. */
+function followReader({ work, idempotent, request, root }: Call): (() => void) | undefined {
+  return work.isStream && idempotent ? request?.onReaderLeft?.(() => root.abort(consumerLeft())) : undefined;
+}
+
+function both(first: (() => void) | undefined, second: (() => void) | undefined): (() => void) | undefined {
+  return first && second ? () => (first(), second()) : (first ?? second);
 }
 
 function end(call: Call, failure: Attempt['failure'], unfollow: (() => void) | undefined): void {

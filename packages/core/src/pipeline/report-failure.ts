@@ -10,6 +10,9 @@ import type { CallEvent } from './events.js';
 import { currentScope } from './scope.js';
 import { noteCutOff } from './trace-failure.js';
 
+/** A longer chain of calls keeps its outermost and its innermost ones. */
+const MAX_CHAIN = 32;
+
 /** The latest record of each error, for code that runs outside any request or guarded call. */
 const latestRecords = processWide('failures', () => new WeakMap<object, FailureRecord>());
 
@@ -62,7 +65,7 @@ function contextOf(call: Call, error: unknown): FailureContext {
       attempts: Math.max(attempts, nested.attempts),
       elapsedMs,
       delivery: worstDelivery(delivery, nested.delivery),
-      chain: [operation.name, ...nested.chain],
+      chain: [operation.name, ...nested.chain.slice(1 - MAX_CHAIN)],
     };
   }
   return {

@@ -1,5 +1,6 @@
 import { deliveryOf, noteFailure, noteSuccess } from '../effects/ledger/proof.js';
 import { Waits } from '../effects/ledger/waits.js';
+import { KEY_IN_USE, mayMeanKeyInUse } from '../errors/protocols/idempotency.js';
 import { worstDelivery } from '../errors/verdict/verdict.js';
 import type { Attempt } from './attempt.js';
 import type { CallEvent } from './events.js';
@@ -81,6 +82,7 @@ function noteFailedRun(attempt: Attempt, error: unknown): void {
   attempt.failure = { error };
   call.passedOn = undefined;
   if (!aborted) traceFailure(attempt, error);
+  if (call.isKeyedRepeat && mayMeanKeyInUse(error)) call.overrule(error, KEY_IN_USE);
 
   const verdict = call.judge(error);
   noteFailure(ledger, error, verdict, aborted !== undefined);

@@ -1,5 +1,5 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
-import type { Ledger } from '../effects/ledger/ledger.js';
+import { Ledger, NO_CALL } from '../effects/ledger/ledger.js';
 import { type Context, NO_CONTEXT } from '../effects/transactions/transaction.js';
 import type { AsyncContext, Marker, WatchedRequest } from '../effects/watching/watcher.js';
 import { FailureLog } from '../errors/failure/failure-log.js';
@@ -21,6 +21,8 @@ export interface RequestContext extends WatchedRequest {
   /** Raised when a client that only wanted to read has hung up. */
   readonly abandoned?: Flag;
   readonly lease?: Lease | undefined;
+  /** Calls the listener if the client leaves an answer that is being streamed to it. Returns what stops listening. */
+  onReaderLeft?(listener: () => void): () => void;
 }
 
 /** Where in the app the running code is. */
@@ -28,6 +30,8 @@ export interface Scope {
   readonly request: RequestContext | undefined;
   /** The guarded method that the code belongs to. */
   readonly attempt: Attempt | undefined;
+  /** Where what the code does is entered. Outside a guarded call there is one only if something will read it. */
+  readonly ledger: Ledger | undefined;
   /** Where guarded calls that start here note their failures. */
   readonly failures: FailureLog;
   readonly context: Context;
@@ -53,7 +57,7 @@ export function currentRequestId(): string | undefined {
 
 /** The ledger of the method that started this code, even if the method has ended without it. */
 export function currentLedger(): Ledger | undefined {
-  return currentScope()?.attempt?.ledger;
+  return currentScope()?.ledger;
 }
 
 /** The context that a transaction which begins here belongs to. */
@@ -63,14 +67,26 @@ export function contextOf(scope: Scope | undefined): Context {
 
 /** A context of its own, for work that is no request, such as one run of a cron job. */
 export function newScope(request?: RequestContext, marker?: Marker): Scope {
-  return { request, attempt: undefined, failures: new FailureLog(), context: {}, marker };
+  return { request, attempt: undefined, ledger: undefined, failures: new FailureLog(), context: {}, marker };
+}
+
+const following = processWide('following', () => ({ isOn: false }));
+
+/** For a policy that must know what a request has written outside guarded calls. It holds for the whole process. */
+export function followRequests(): void {
+  following.isOn = true;
+}
+
+/** The ledger of a new request or background run, if anything will read it. */
+export function ledgerIfFollowed(): Ledger | undefined {
+  return following.isOn ? new Ledger(NO_CALL, undefined) : undefined;
 }
 
 export const asyncContext: AsyncContext = {
   ledger: currentLedger,
   sender() {
     const scope = currentScope();
-    return { ledger: scope?.attempt?.ledger, context: contextOf(scope) };
+    return { ledger: scope?.ledger, context: contextOf(scope) };
   },
   request: () => currentScope()?.request,
   marker: () => currentScope()?.marker,

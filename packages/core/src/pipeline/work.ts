@@ -3,12 +3,18 @@ import type { Attempt } from './attempt.js';
 import type { Call } from './call.js';
 import type { Operation } from './operation.js';
 
+/** Whose results a method gives, where instances that share their policies must not share results. */
+export interface Owner {
+  readonly instance: object;
+  /** What stale results are kept for: the instance or, if that lives for one request, its class. */
+  readonly keeper: object;
+}
+
 /** One invocation of a method, with its receiver and arguments. */
 export interface Work {
   readonly self: unknown;
   readonly args: readonly unknown[];
-  /** Whose results these are, where instances that share their policies must not share results. */
-  readonly owner?: object | undefined;
+  readonly owner?: Owner | undefined;
   /** The policies see its first value as the result, and its attempt is held until its end. */
   readonly isStream?: boolean;
   /** Runs the method once. */

@@ -1,6 +1,6 @@
 import { type DynamicModule, Module, type OnApplicationShutdown } from '@nestjs/common';
 import { Counter, Gauge, Histogram, type Registry } from 'prom-client';
-import { requireMajor } from '../../../core/src/internal.js';
+import { requireVersion } from '../../../core/src/internal.js';
 import { METRICS_EXPORTER, ProgrammingException, ResilienceService } from '../../../nest/src/index.js';
 import { feed } from '../metrics/feed.js';
 import { COUNTERS, DURATION, GAUGES, type Measure } from '../metrics/measures.js';
@@ -15,7 +15,7 @@ export interface MetricsRegistry {
 @Module({})
 export class PrometheusMetricsModule {
   static register(options: { readonly registry: MetricsRegistry }): DynamicModule {
-    requireMajor('prom-client', 14, 'PrometheusMetricsModule');
+    requireVersion('prom-client', '14.0.0', 'PrometheusMetricsModule');
     const useFactory = (resilience: ResilienceService): OnApplicationShutdown => {
       if (typeof options?.registry?.registerMetric === 'function')
         return exportTo(options.registry as Registry, resilience);

@@ -51,8 +51,7 @@ export class Binder implements BindingSource {
     const lifetime = this.lifetimeOf(prototype);
     const isPerRequest =
       lifetime === 'request' || (lifetime === 'unknown' && currentRequestId() !== undefined);
-    const shared = this.bindingOf(prototype);
-    return isPerRequest ? shared : shared.ownedBy(instance);
+    return this.bindingOf(prototype).ownedBy({ instance, keeper: isPerRequest ? prototype : instance });
   }
 
   /**

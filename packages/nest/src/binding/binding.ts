@@ -1,17 +1,23 @@
-import { buildOperation, keepRevised, type Operation, type Runtime } from '../../../core/src/internal.js';
+import {
+  buildOperation,
+  keepRevised,
+  type Operation,
+  type Owner,
+  type Runtime,
+} from '../../../core/src/internal.js';
 import type { GuardedMethod } from './guarded-method.js';
 import { specOf } from './method-spec.js';
 import { checkPolicyNames, warnIfUnbound } from './policy-names.js';
 
 /** The operations of one provider. Every instance of a scoped provider has the same ones. */
-export class Binding {
+export class Binding implements Owner {
   constructor(
     private readonly runtime: Runtime,
     /** The instance, or the prototype of a scoped provider. */
     readonly subject: object,
     private readonly belongsToApp: boolean,
-    /** Whose results the methods give. */
-    readonly owner = subject,
+    readonly instance = subject,
+    readonly keeper = subject,
     private readonly operations = new Map<GuardedMethod, Operation>(),
   ) {}
 
@@ -20,8 +26,8 @@ export class Binding {
   }
 
   /** The same operations, for an instance that must not be answered with another's results. */
-  ownedBy(instance: object): Binding {
-    return new Binding(this.runtime, this.subject, this.belongsToApp, instance, this.operations);
+  ownedBy({ instance, keeper }: Owner): Binding {
+    return new Binding(this.runtime, this.subject, this.belongsToApp, instance, keeper, this.operations);
   }
 
   private build(method: GuardedMethod): Operation {

@@ -257,7 +257,7 @@ describe.each(['observable', 'generator'])('a stream that is an %s', (kind) => {
 
 it.each([
   ['@Hedge', Hedge({ idempotent: true })],
-  ['@Coalesce', Coalesce()],
+  ['@Coalesce', Coalesce({ key: () => 'all' })],
 ])('%s refuses a stream at start-up', async (name, Decorator) => {
   class Client {
     @Decorator async *tokens() {

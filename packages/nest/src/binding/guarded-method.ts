@@ -1,5 +1,6 @@
 import 'reflect-metadata';
 import { ConfigurationError } from '../../../core/src/index.js';
+import type { Owner } from '../../../core/src/internal.js';
 import { classNameOf } from './class-name.js';
 import type { Declaration } from './declaration.js';
 import { bindingOf, makeBindable } from './instance-binding.js';
@@ -14,7 +15,7 @@ export interface Invocation {
   readonly method: Method;
   readonly self: unknown;
   readonly args: readonly unknown[];
-  readonly owner: object;
+  readonly owner: Owner;
 }
 
 /** A decorated method, as its class declares it. It holds no state of any app. */

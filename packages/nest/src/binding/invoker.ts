@@ -2,9 +2,12 @@ import { types } from 'node:util';
 import { isObservable, lastValueFrom } from 'rxjs';
 import { ConfigurationError } from '../../../core/src/index.js';
 import {
+  alsoAsGenerator,
   guardGenerator,
   isAsyncGeneratorFunction,
+  isAsyncIterable,
   type Operation,
+  type Owner,
   read,
   type Work,
 } from '../../../core/src/internal.js';
@@ -31,7 +34,7 @@ export function invokerFor(method: GuardedMethod): Invoker {
       guardGenerator(() => binding.operationOf(method), {
         self,
         args,
-        owner: binding.owner,
+        owner: binding,
         run: () => method.body.apply(self, args),
       });
   }
@@ -41,7 +44,7 @@ export function invokerFor(method: GuardedMethod): Invoker {
         method: method.body,
         self,
         args,
-        owner: binding.owner,
+        owner: binding,
       });
   }
   const isPromise =
@@ -55,7 +58,7 @@ class PromiseWork implements Work {
     private readonly method: Method,
     readonly self: unknown,
     readonly args: unknown[],
-    readonly owner: object,
+    readonly owner: Owner,
   ) {}
 
   run(): unknown {
@@ -78,7 +81,7 @@ function promiseInvoker(
     } catch (error) {
       return Promise.reject(error);
     }
-    return operation.execute(new PromiseWork(body, self, args, binding.owner));
+    return operation.execute(new PromiseWork(body, self, args, binding));
   };
 }
 
@@ -87,7 +90,7 @@ function promiseInvoker(
  * runs it, so an Observable cannot be told apart in time: that is an error, not a guess.
  */
 function undeclaredInvoker(method: GuardedMethod): Invoker {
-  let seen: 'promise' | 'observable' | undefined;
+  let seen: 'promise' | 'observable' | 'generator' | undefined;
   const refuse = (): never => {
     throw new ConfigurationError(
       `${method.host.constructor.name}.${String(method.key)} returns an Observable, but its decorators cannot see that; ` +
@@ -96,8 +99,8 @@ function undeclaredInvoker(method: GuardedMethod): Invoker {
   };
   const invoke = promiseInvoker(method, function (this: unknown, ...args) {
     const result = method.body.apply(this, args);
-    seen = isObservable(result) ? 'observable' : 'promise';
-    return seen === 'promise' ? result : refuse();
+    seen = isObservable(result) ? 'observable' : isAsyncIterable(result) ? 'generator' : 'promise';
+    return seen === 'observable' ? refuse() : result;
   });
 
   return (binding, self, args) => {
@@ -107,6 +110,7 @@ function undeclaredInvoker(method: GuardedMethod): Invoker {
       outcome.catch(() => undefined);
       return refuse();
     };
-    return seen === 'observable' ? reject() : Object.assign(outcome, { pipe: reject, subscribe: reject });
+    if (seen === 'observable') return reject();
+    return alsoAsGenerator(seen ? outcome : Object.assign(outcome, { pipe: reject, subscribe: reject }));
   };
 }

@@ -4,6 +4,7 @@ import {
   consumerLeft,
   currentScope,
   type Operation,
+  type Owner,
   runInScope,
   type Work,
 } from '../../../core/src/internal.js';
@@ -29,7 +30,7 @@ class ObservableWork implements Work {
   readonly isStream = true;
   readonly self: unknown;
   readonly args: readonly unknown[];
-  readonly owner: object;
+  readonly owner: Owner;
   isDecided = false;
   /** A policy may run several at once, but only one may reach the subscriber. */
   private relays: Relay[] = [];

@@ -17,7 +17,9 @@ import { cleanText } from '../log/clean-text.js';
 import { LOG_CONTEXT } from '../log/log-context.js';
 import { logEntryOf } from '../log/log-entry.js';
 import { toPlainJson } from '../log/plain-json.js';
+import type { RequestScope, Sent } from '../request/request-scope.js';
 import { answerFor } from './answer-for.js';
+import { blamingTheRightSide } from './client-input.js';
 import { refuseDuplicateCodes } from './define-errors.js';
 import type { Answer } from './envelope.js';
 import type { ErrorOptions, ErrorReport } from './error.options.js';
@@ -58,7 +60,9 @@ export class FailureReporter {
 
   /** Answers a failed request or message. */
   report(error: unknown, { scope, label, hungUp }: Occasion): Answer {
-    const verdict = this.judgeError(error);
+    const judged = this.judgeError(error);
+    const sent = (): Sent | undefined => (scope.request as Partial<RequestScope> | undefined)?.sent;
+    const verdict = attempt(() => blamingTheRightSide(judged, sent)) ?? judged;
     const { status, code, message, details, retryAfterMs } = this.answerTo(error, verdict);
     const requestId = scope.request?.id ?? '';
     const report = { error, kind: verdict.kind, status, code, requestId };

@@ -1,5 +1,6 @@
 import { Inject, Injectable, NotFoundException, type OnApplicationBootstrap } from '@nestjs/common';
 import { HttpAdapterHost } from '@nestjs/core';
+import { ConfigurationError } from '../../../core/src/index.js';
 import { runInScope } from '../../../core/src/internal.js';
 import { beforeOtherFilters } from '../compat/exceptions-handler.js';
 import { type ExpressApp, isMounted } from '../compat/express-app.js';
@@ -26,6 +27,8 @@ export class HttpHooks implements OnApplicationBootstrap {
     @Inject(HttpAdapterHost) host: HttpAdapterHost,
     @Inject(FailureReporter) private readonly reporter: FailureReporter,
   ) {
+    if (!host.init$)
+      throw new ConfigurationError('ResilienceModule needs Nest 11.1.4 or later; upgrade @nestjs/core.');
     // A module's `configure()` would come after the body parser.
     host.init$.subscribe(() => {
       // A standalone app or a microservice has no adapter.

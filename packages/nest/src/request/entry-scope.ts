@@ -1,7 +1,8 @@
 import type { ArgumentsHost } from '@nestjs/common';
-import { callMethod, currentScope, read, type Scope } from '../../../core/src/internal.js';
+import { currentScope, read, type Scope } from '../../../core/src/internal.js';
+import { headersIn } from './message-headers.js';
 import { exchangeOf, knownExchangeOf } from './http-exchange.js';
-import { REQUEST_ID_HEADER, RequestScope } from './request-scope.js';
+import { REQUEST_ID_HEADER, RequestScope, type Sent } from './request-scope.js';
 
 /** The scope of one message, gateway event, or GraphQL operation over a WebSocket. */
 export class MessageScope extends RequestScope {
@@ -12,6 +13,11 @@ export class MessageScope extends RequestScope {
     offeredId?: unknown,
   ) {
     super(offeredId);
+  }
+
+  override get sent(): Sent | undefined {
+    if (this.host.getType() !== 'rpc') return undefined;
+    return { data: this.host.getArgByIndex(0), headers: headersIn(this.host.getArgByIndex(1)) };
   }
 }
 
@@ -35,7 +41,7 @@ export function openScope(host: ArgumentsHost): Scope {
     case 'graphql':
       return knownExchangeOf(read(host.getArgByIndex(2), 'req')) ?? graphqlScopeOf(host);
     case 'rpc':
-      return messageScopeOf(host, offeredIdIn(host.getArgByIndex(1)));
+      return messageScopeOf(host, headersIn(host.getArgByIndex(1))[REQUEST_ID_HEADER]);
     case 'ws':
       return messageScopeOf(host);
     default:
@@ -47,15 +53,4 @@ export function openScope(host: ArgumentsHost): Scope {
 export function scopeOfFailure(host: ArgumentsHost): Scope {
   const scope = currentScope();
   return scope instanceof MessageScope ? scope : openScope(host);
-}
-
-/** The header, where the transport has headers: gRPC, NATS, Kafka or RabbitMQ. */
-function offeredIdIn(context: unknown): unknown {
-  const message = callMethod(context, 'getMessage');
-  return (
-    read(callMethod(context, 'getMap'), REQUEST_ID_HEADER) ??
-    callMethod(callMethod(context, 'getHeaders'), 'get', REQUEST_ID_HEADER) ??
-    read(message, 'headers', REQUEST_ID_HEADER) ??
-    read(message, 'properties', 'headers', REQUEST_ID_HEADER)
-  );
 }

@@ -1,6 +1,6 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import { Flag, read } from '../../../core/src/internal.js';
-import { isSaneRequestId, REQUEST_ID_HEADER, RequestScope } from './request-scope.js';
+import { Flag, mayHaveWritten, read, wrap } from '../../../core/src/internal.js';
+import { isSaneRequestId, REQUEST_ID_HEADER, RequestScope, type Sent } from './request-scope.js';
 
 /** The parts of Fastify's request that are used here. */
 export interface FastifyRequest {
@@ -37,6 +37,7 @@ export class HttpExchange extends RequestScope {
   /** The middleware and the guards have let it through. */
   hasReachedHandler = false;
   private hangUp: Flag | undefined;
+  private leavingListeners: Set<() => void> | undefined;
   /** The error statuses that dependencies gave it before then. */
   private answers: Set<number> | undefined;
 
@@ -55,6 +56,13 @@ export class HttpExchange extends RequestScope {
   /** Express's or Fastify's own. */
   get frameworkRequest(): unknown {
     return this.reply?.request ?? this.incoming;
+  }
+
+  override get sent(): Sent {
+    const data = ['params', 'query', 'body', 'file', 'files'].map((part) =>
+      read(this.frameworkRequest, part),
+    );
+    return { data, headers: [this.incoming.headers, read(this.frameworkRequest, 'session')] };
   }
 
   get socket(): object | undefined {
@@ -89,6 +97,25 @@ export class HttpExchange extends RequestScope {
     return flag;
   }
 
+  /** A handler that writes elsewhere too may be halfway through that, and is left to go on. */
+  onReaderLeft(listener: () => void): () => void {
+    const { outgoing } = this;
+    const ledger = this.follow();
+    const tell = (): void => (mayHaveWritten(ledger) ? undefined : listener());
+    let stopWatchingWrites: (() => void) | undefined;
+    const onClose = (): void => {
+      if (outgoing.writableEnded) return;
+      if (outgoing.headersSent) return tell();
+      stopWatchingWrites = wrap(outgoing, 'write', (self, args, write) => (tell(), write.apply(self, args)));
+    };
+    if (this.hungUp) onClose();
+    else (this.leavingListeners ??= listenersOfClose(outgoing)).add(onClose);
+    return () => {
+      this.leavingListeners?.delete(onClose);
+      stopWatchingWrites?.();
+    };
+  }
+
   /** The method and the route's pattern, which holds no token or id. With no route, the path without its query. */
   get label(): string {
     const pattern = this.reply ? this.reply.request.routeOptions?.url : this.incoming.route?.path;
@@ -100,6 +127,13 @@ export class HttpExchange extends RequestScope {
     const { originalUrl, url = '' } = this.incoming;
     return (originalUrl ?? url).split(/[?#]/, 1)[0]!;
   }
+}
+
+/** One listener for all, since Node warns at eleven. */
+function listenersOfClose(outgoing: ServerResponse): Set<() => void> {
+  const listeners = new Set<() => void>();
+  outgoing.once('close', () => listeners.forEach((listener) => listener()));
+  return listeners;
 }
 
 function offeredIdOf({ headers, id }: Incoming): unknown {

@@ -9,6 +9,8 @@ export interface JobRequest {
   readonly idempotencyKey: string;
   /** The keys that it has already sent. */
   readonly keyUses?: readonly KeyUse[];
+  /** The user chose the ticket, and may have used it for something else. */
+  readonly isOwnTicket?: boolean;
   /** It has just failed, so its first run should wait. */
   readonly isDeferred?: boolean;
 }

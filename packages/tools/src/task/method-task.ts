@@ -27,10 +27,10 @@ export async function invokeMethod(
 ): Promise<{ readonly ending: Ending; readonly call: Call | undefined }> {
   const nextCall: NextCall = { operation, options };
   const scope = currentScope();
-  const { request, attempt, failures = new FailureLog() } = scope ?? {};
+  const { request, attempt, ledger, failures = new FailureLog() } = scope ?? {};
   try {
     const result = await runInScope(
-      { request, attempt, failures, context: contextOf(scope), nextCall },
+      { request, attempt, ledger, failures, context: contextOf(scope), nextCall },
       () => {
         const returned: unknown = Reflect.apply(
           Reflect.get(subject, method.key) as () => unknown,

@@ -50,6 +50,11 @@ export function jsonSchemaOf(schema: InputSchema | undefined, place: string): Ob
     throw new ConfigurationError(`${place}: its input has no JSON Schema: ${readText(error, 'message')}.`);
   }
   const { $schema: _dialect, ...described } = converted;
+  if (['anyOf', 'oneOf', 'allOf', 'enum', 'not'].some((keyword) => keyword in described)) {
+    throw new ConfigurationError(
+      `${place}: a model's provider refuses a union or intersection as the whole input; put it in a field of an object.`,
+    );
+  }
   if ((described.type ?? 'object') === 'object') return { ...described, type: 'object' };
   throw new ConfigurationError(`${place}: a model can only pass an object; wrap its input in one.`);
 }

@@ -6,10 +6,28 @@ const MAX_REMEMBERED = 10_000;
 const OVERFLOW = 'overflow';
 
 /** An idempotency key, and the way to say that it is being sent. */
-export interface IdempotencyKey {
-  readonly value: string;
+export class IdempotencyKey {
+  constructor(
+    readonly value: string,
+    /** Missing for a key that the user gave, or the random one of an outermost call. */
+    private readonly derivation?: Derivation,
+  ) {}
+
   /** Throws if it may be a second key for the same work. Returns the function that says it did not arrive. */
-  use(): () => void;
+  use(): () => void {
+    // To send a key is also to use each one that it follows from.
+    const chain: Derivation[] = [];
+    for (let each = this.derivation; each; each = each.from.derivation) chain.push(each);
+    for (const each of chain) each.check();
+    for (const each of chain.toReversed()) each.record(1);
+    return () => chain.toReversed().forEach((each) => each.record(-1));
+  }
+}
+
+interface Derivation {
+  readonly from: IdempotencyKey;
+  check(): void;
+  record(change: KeyUse['change']): void;
 }
 
 /** A request, nested call or submission that wants a key. */
@@ -32,6 +50,8 @@ export interface KeyHistory {
   readonly earlier: readonly KeyUse[];
   /** Earlier runs numbered their keys, with no regard to the payload. Theirs must be sent again. */
   readonly isByOrder: boolean;
+  /** An earlier run may have had its effect. */
+  readonly wasInDoubt: boolean;
   record(use: KeyUse): void;
   /** Resolves once all that was recorded is stored. */
   flush(): Promise<void>;
@@ -45,13 +65,10 @@ interface Target {
   sendersOfLast: WeakSet<object>;
 }
 
-const NOTHING_TO_TAKE_BACK = (): void => undefined;
-
-/** A key that the user gave, or the random one of an outermost call. */
-export const ownKey = (value: string): IdempotencyKey => ({ value, use: () => NOTHING_TO_TAKE_BACK });
-
 /** The keys below one outermost call. The same payload gets the same key on every attempt, and no other does. */
 export class IdempotencyKeys {
+  /** An attempt has sent a key that an earlier one may have delivered. */
+  hasRepeated = false;
   /** Each key, with its target. */
   private readonly known = new Map<string, string>();
   private readonly targets = new Map<string, Target>();
@@ -71,25 +88,24 @@ export class IdempotencyKeys {
 
   issue(attempt: object, callKey: IdempotencyKey, request: KeyRequest): IdempotencyKey {
     if (this.history?.isByOrder)
-      return ownKey(deriveKey(callKey.value, request.target, this.count(attempt, request.target)));
+      return new IdempotencyKey(
+        deriveKey(callKey.value, request.target, this.count(attempt, request.target)),
+      );
 
     const target = deriveKey(callKey.value, request.target);
     const payload = hashPayload(request.payload);
     const key = deriveKey(target, payload, this.count(attempt, target + payload));
-    return {
-      value: key,
-      use: () => {
-        this.refuseSecondKey(attempt, target, key, request);
-        const takeBackCallKey = callKey.use();
-        this.record({ target, key, change: 1 });
+    return new IdempotencyKey(key, {
+      from: callKey,
+      check: () => this.refuseSecondKey(attempt, target, key, request),
+      record: (change) => {
         const state = this.targetOf(target);
-        if (state.last === key) state.sendersOfLast.add(attempt);
-        return () => {
-          takeBackCallKey();
-          this.record({ target, key, change: -1 });
-        };
+        this.hasRepeated ||=
+          change > 0 && state.arrivals > 0 && this.known.has(key) && !state.sendersOfLast.has(attempt);
+        this.record({ target, key, change });
+        if (change > 0 && state.last === key) state.sendersOfLast.add(attempt);
       },
-    };
+    });
   }
 
   /** Until a repeat has caught up, a new payload may be a new order, or the old one with a new timestamp. */

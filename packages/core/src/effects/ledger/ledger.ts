@@ -1,7 +1,8 @@
+import { processWide } from '../../process/process-wide.js';
 import type { Hazard, StepName } from './hazard.js';
 import type { Waits } from './waits.js';
 
-/** The guarded call that a ledger belongs to. */
+/** The guarded call, request or shared run that a ledger belongs to. */
 export interface LedgerOwner {
   readonly idempotent: boolean;
   readonly isOver: boolean;
@@ -28,6 +29,14 @@ interface InFlight {
   latest: StepName;
 }
 
+const writes = processWide('writes', () => ({ count: 0 }));
+
+/** A moment, for `Ledger.hasWrittenSince`. */
+export const writesSoFar = (): number => writes.count;
+
+/** The owner of a ledger that only collects what happens below it. */
+export const NO_CALL: LedgerOwner = { idempotent: false, isOver: false };
+
 type Lane = 'writesInFlight' | 'othersInFlight';
 
 /**
@@ -46,11 +55,22 @@ export class Ledger {
   private hazards: Partial<Record<Hazard['kind'], Hazard>> | undefined;
   private writesInFlight: InFlight | undefined;
   private othersInFlight: InFlight | undefined;
+  private latestWrite = 0;
+  /** That of the request, shared run or outermost call that all this is part of, detached work included. */
+  readonly outermost: Ledger;
 
   constructor(
     readonly owner: LedgerOwner,
     public parent: Ledger | undefined,
-  ) {}
+    outermost: Ledger | 'itself' = parent?.outermost ?? 'itself',
+  ) {
+    this.outermost = outermost === 'itself' ? this : outermost;
+  }
+
+  /** Whether anything under the same outermost ledger has written, or sent what may be a write. */
+  hasWrittenSince(moment: number): boolean {
+    return this.outermost.latestWrite > moment;
+  }
 
   get writeInFlight(): StepName | undefined {
     return this.writesInFlight?.count ? this.writesInFlight.latest : undefined;
@@ -67,6 +87,7 @@ export class Ledger {
 
   /** A write reaches every caller. A mere suspicion stops at a method that is said to be idempotent. */
   note(hazard: Hazard): void {
+    if (hazard.kind === 'write' || hazard.kind === 'send') this.outermost.latestWrite = ++writes.count;
     for (let ledger: Ledger | undefined = this; ledger; ledger = ledger.parent) {
       const known = ledger.find(hazard.kind);
       if (known && (known.isInDoubt || !hazard.isInDoubt)) return;
@@ -77,8 +98,16 @@ export class Ledger {
 
   /** While the method runs it is held back, since the failure may yet be the app's word for it. */
   noteSend(send: Hazard): void {
+    this.outermost.latestWrite = ++writes.count;
     if (this.waits) this.waits.noteSend(send);
     else this.note(send);
+  }
+
+  /** Takes what was done for it elsewhere as its own doing. */
+  absorb({ hazards = {}, hasShownWork, failedStep }: Ledger): void {
+    for (const hazard of Object.values(hazards)) this.note(hazard);
+    if (hasShownWork) this.noteShownWork();
+    if (failedStep) this.noteFailedStep(failedStep);
   }
 
   noteShownWork(): void {

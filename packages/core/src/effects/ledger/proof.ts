@@ -2,7 +2,7 @@
 // only if all that it did is accounted for. Whatever goes unseen then costs a retry, and never a repeat.
 import { SystemException } from '../../errors/exceptions/system.exception.js';
 import { firstFound } from '../../errors/verdict/table.js';
-import { type Delivery, isRetryable, type Verdict } from '../../errors/verdict/verdict.js';
+import { type Delivery, type FullVerdict, isRetryable, type Verdict } from '../../errors/verdict/verdict.js';
 import { failureHazard, type Hazard, hazardOf } from './hazard.js';
 import { isReadMethod } from './http-request.js';
 import type { Ledger } from './ledger.js';
@@ -80,14 +80,14 @@ export function noteSuccess(ledger: Ledger, unseenWork: Hazard): void {
 }
 
 /** A method that was cut off may run on and do anything, so its failure proves nothing. */
-export function noteFailure(ledger: Ledger, error: unknown, verdict: Verdict, wasCutOff: boolean): void {
+export function noteFailure(ledger: Ledger, error: unknown, verdict: FullVerdict, wasCutOff: boolean): void {
   const unseen = endWaits(ledger);
   const isVouchedFor = !wasCutOff && isAppsWord(error, verdict) && unseen.some(({ kind }) => kind === 'gap');
   // That it was waiting when it was cut off says less than the cut-off does.
   for (const hazard of isVouchedFor ? [] : unseen)
     if (!wasCutOff || hazard.kind !== 'gap') ledger.note(hazard);
   if (wasCutOff || !didNothing(ledger, verdict))
-    ledger.note(failureHazard(wasCutOff || isRetryable(verdict)));
+    ledger.note(failureHazard(wasCutOff || isRetryable(verdict) || verdict.followsWork === true));
 }
 
 /** The app's own exception speaks for the wait that ended in it, and for what was sent in that wait. */

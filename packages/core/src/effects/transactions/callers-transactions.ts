@@ -25,6 +25,11 @@ export class CallersTransactions {
     return this.open.length > 0;
   }
 
+  /** What the call read may hold changes that nobody else can see. */
+  get wasEverOpen(): boolean {
+    return this.all.length > 0;
+  }
+
   get wasCommittedByCall(): boolean {
     return this.all.some(({ isCommitted, endedBy }) => isCommitted && this.ledger.encloses(endedBy));
   }

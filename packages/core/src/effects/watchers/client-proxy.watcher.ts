@@ -2,7 +2,7 @@ import { namesOf, read } from '../../errors/verdict/thrown-value.js';
 import { mayHaveRun, type Step } from '../ledger/step.js';
 import { CONNECTING } from '../watching/sql-driver.js';
 import type { Watch } from '../watching/watch.js';
-import type { Watcher } from '../watching/watcher.js';
+import type { Marker, Watcher } from '../watching/watcher.js';
 import { declaring } from '../watching/wrap.js';
 
 interface Observer {
@@ -62,7 +62,7 @@ function watchProxy(prototype: unknown, watch: Watch): void {
       const subscription = sending.begin(client, packet, subscribing(source, subscriber, packet));
       return () => {
         packet.complete();
-        subscription.unsubscribe();
+        context.hide(() => subscription.unsubscribe());
       };
     });
   });
@@ -79,16 +79,18 @@ function watchProxy(prototype: unknown, watch: Watch): void {
 }
 
 /** One message or event. It hears of its outcome before the app does. */
-class Packet implements Observer {
-  /** Nest connects first, and sends nothing if that fails, whatever the error looks like. */
-  failedToConnect = false;
+class Packet implements Observer, Marker {
+  private wasNotSent = false;
 
   constructor(private readonly step: Step | undefined) {}
 
   readonly next = (_value?: unknown): void => this.step?.finish();
   readonly complete = (): void => this.step?.finish();
-  readonly error = (error: unknown): void =>
-    this.step?.finish(error, !this.failedToConnect && mayHaveRun(error));
+  readonly error = (error: unknown): void => this.step?.finish(error, !this.wasNotSent && mayHaveRun(error));
+
+  noteNotSent(): void {
+    this.wasNotSent = true;
+  }
 }
 
 class Sending {
@@ -106,7 +108,7 @@ class Sending {
     this.watchConnect(client);
     this.beginning = packet;
     try {
-      return this.watch.context.hide(send);
+      return this.watch.context.hide(send, packet);
     } finally {
       this.beginning = undefined;
     }
@@ -119,7 +121,8 @@ class Sending {
       this.beginning = undefined;
       if (!packet && !step) return connect.apply(self, args);
       return watch.run(self, args, connect, (error) => {
-        if (packet && error) packet.failedToConnect = true;
+        // Nest connects first, and sends nothing if that fails, whatever the error looks like.
+        if (error) packet?.noteNotSent();
         step?.finish(error);
       });
     });

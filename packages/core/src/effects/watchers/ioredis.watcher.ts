@@ -63,6 +63,8 @@ function watchAutoPipelining(exports: unknown, watch: Watch): void {
 class Commands {
   /** Whether each may have been written. It comes by again when it leaves the offline queue, in whatever context. */
   private readonly wasSent = new WeakMap<Command, boolean>();
+  /** ioredis sends a command again whose answer was lost, and a refusal of that one proves nothing. */
+  private readonly resent = new WeakSet<Command>();
   /** By client, what waits in a MULTI for its EXEC. */
   private readonly queued = new WeakMap<Client, RedisCommand[]>();
 
@@ -73,6 +75,7 @@ class Commands {
     const isConnected =
       client.stream !== undefined && (client.status === 'ready' || client.status === 'connect');
     this.wasSent.set(command, earlier === true || isConnected);
+    if (earlier) this.resent.add(command);
     if (earlier !== undefined) return;
 
     const ledger = this.watch.context.ledger();
@@ -83,6 +86,7 @@ class Commands {
       if (endsMulti) this.endMulti(client, error, result === null || /^discard$/i.test(command.name));
       if (!step) return;
       if (error && !this.wasSent.get(command)) step.finish(error, false);
+      else if (error && this.resent.has(command)) step.finish(error, step.kind === 'write');
       else if (step.kind === 'write' && isQueued(result)) this.enqueue(client, step);
       else step.answered(error);
     });

@@ -1,5 +1,6 @@
 import { isObject, read } from '../../errors/verdict/thrown-value.js';
 import { markSocket } from '../watching/known-sockets.js';
+import type { Outcome } from '../watching/outcome.js';
 import { CLOSING, CONNECTING } from '../watching/sql-driver.js';
 import type { Watch } from '../watching/watch.js';
 import type { Watcher } from '../watching/watcher.js';
@@ -56,10 +57,14 @@ function watchProducer(producer: unknown, watch: Watch): unknown {
   for (const name of ['send', 'sendBatch'])
     wrap(producer, name, (self, args, send) => {
       const step = watch.step(MESSAGE, 'write');
-      if (!step) return send.apply(self, args);
+      const enclosing = watch.context.marker();
+      if (!step && !enclosing?.noteNotSent) return send.apply(self, args);
       let wasSent = false;
-      const marker = { noteSending: () => void (wasSent = true) };
-      return watch.run(self, args, send, (error) => step.finish(error, wasSent || !error), marker);
+      const outcome: Outcome = (error) => {
+        if (error && !wasSent) enclosing?.noteNotSent?.();
+        step?.finish(error, wasSent || !error);
+      };
+      return watch.run(self, args, send, outcome, { noteSending: () => void (wasSent = true) });
     });
   return producer;
 }

@@ -61,8 +61,18 @@ function watchOperations(exports: unknown, watch: Watch): void {
     const session = isObject(own) && callMethod(own, 'inTransaction') ? sessions.get(own) : undefined;
     const statement = statementOf(operation, session?.isInTransaction === true);
     const finish = (session ?? newSession()).send([statement], watch.context.sender());
-    return finish ? watch.run(self, args, execute, (error) => finish(error)) : execute.apply(self, args);
+    if (!finish) return execute.apply(self, args);
+    return watch.run(self, args, execute, (error) =>
+      finish(error && mayFollowLostAnswer(operation, error) ? new Error('It was sent before') : error),
+    );
   });
+}
+
+/** The driver's own retry of a write can time out in the pool too. Version 6 does not count its tries. */
+function mayFollowLostAnswer(operation: unknown, error: unknown): boolean {
+  const mayHaveRetried =
+    read(operation, 'options', 'willRetryWrite') === true && read(operation, 'attemptsMade') !== 1;
+  return mayHaveRetried && judge(error).delivery === 'not-sent';
 }
 
 function watchTransactions(exports: unknown, watch: Watch): void {

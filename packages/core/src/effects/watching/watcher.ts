@@ -43,6 +43,8 @@ export interface WatchedRequest {
 export interface Marker {
   /** Whether the step accounts for what is sent to this socket or child process. */
   accountsFor?(receiver: object): boolean;
+  /** A watcher further in knows that what has failed never left. */
+  noteNotSent?(): void;
   /** The write is about to leave the process. */
   noteSending?(): void;
 }

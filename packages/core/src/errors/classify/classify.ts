@@ -1,7 +1,15 @@
-import { recogniseAmqp, recogniseKafka, recogniseNats, recogniseRemoteAnswer } from '../protocols/brokers.js';
+import { recogniseBadData } from '../protocols/bad-data.js';
+import {
+  recogniseAmqp,
+  recogniseKafka,
+  recogniseNats,
+  recogniseNestClient,
+  recogniseRemoteAnswer,
+} from '../protocols/brokers.js';
 import { recogniseControlFlow } from '../protocols/control-flow.js';
 import { recogniseGrpc } from '../protocols/grpc.js';
 import { httpMethodOf, recogniseHttp } from '../protocols/http.js';
+import { recogniseKeyConflict } from '../protocols/idempotency.js';
 import { recogniseLanguage } from '../protocols/language.js';
 import { recogniseLock } from '../protocols/lock.js';
 import { recogniseMcp } from '../protocols/mcp.js';
@@ -13,10 +21,12 @@ import { recognisePostgres } from '../protocols/postgres.js';
 import { recognisePrisma } from '../protocols/prisma.js';
 import { recogniseRedis } from '../protocols/redis.js';
 import { recogniseSdkAnswer, recogniseSdkFailure } from '../protocols/sdk.js';
+import { recogniseSlack } from '../protocols/slack.js';
 import { recogniseSmtp } from '../protocols/smtp.js';
 import { recogniseSocket } from '../protocols/socket.js';
 import { recogniseSqlServer } from '../protocols/sql-server.js';
 import { recogniseSqlite } from '../protocols/sqlite.js';
+import { recogniseToken } from '../protocols/token.js';
 import { recogniseValidation } from '../protocols/validation.js';
 import { firstFound, type Recogniser } from '../verdict/table.js';
 import { causeOf, isObject, namesOf, read, readInteger, readText } from '../verdict/thrown-value.js';
@@ -27,8 +37,11 @@ import { recogniseThrownByApp } from './thrown-by-app.js';
 
 /** These know more than the error that they wrap. */
 const BEFORE_CAUSE: readonly Recogniser[] = [
+  recogniseToken,
+  recogniseSlack,
   recogniseSdkAnswer,
   recogniseHttp,
+  recogniseBadData,
   recognisePrisma,
   recogniseOrm,
   recognisePgbouncer,
@@ -44,6 +57,7 @@ const BEFORE_CAUSE: readonly Recogniser[] = [
   recogniseKafka,
   recogniseAmqp,
   recogniseNats,
+  recogniseNestClient,
   recogniseMcp,
   recogniseValidation,
   recogniseRemoteAnswer,
@@ -62,12 +76,13 @@ class Examination {
   judge(error: unknown): FullVerdict | undefined {
     if (error === undefined || this.remaining-- <= 0) return undefined;
     const opinion = this.custom?.(error);
-    const builtIn = isObject(error) ? this.recognise(error) : undefined;
+    const builtIn = isObject(error) ? this.recognise(error) : recogniseNestClient(error);
     return opinion ? withOpinion(builtIn, opinion) : builtIn;
   }
 
   private recognise(error: object): FullVerdict | undefined {
     const found =
+      recogniseKeyConflict(error) ??
       recogniseThrownByApp(error, () => this.judgeWrapped(error)) ??
       firstFound(BEFORE_CAUSE, (recognise) => recognise(error)) ??
       this.judgeWrapped(error) ??

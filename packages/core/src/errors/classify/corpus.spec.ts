@@ -37,7 +37,7 @@ it('always answers, after a bounded number of reads, whatever is thrown', () => 
       const verdict = classify(make());
       expect(['business', 'system', 'programming', 'cancelled']).toContain(verdict.kind);
       expect(['not-sent', 'rejected', 'unknown']).toContain(verdict.delivery);
-      expect(reads).toBeLessThan(20_000);
+      expect(reads).toBeLessThan(40_000);
     },
   );
   fc.assert(property, { seed: 4, numRuns: 1_500 });

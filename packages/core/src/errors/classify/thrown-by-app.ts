@@ -42,7 +42,7 @@ export function recogniseThrownByApp(error: object, judgeCause: JudgeCause): Ful
 }
 
 function asSystem(cause: FullVerdict | undefined): FullVerdict | undefined {
-  return cause && { ...cause, kind: 'system', answer: undefined };
+  return cause && { ...cause, kind: 'system', answer: undefined, isCausedBy: undefined };
 }
 
 function judgeSystem(error: object, judgeCause: JudgeCause): FullVerdict {

@@ -1,10 +1,10 @@
 import { firstFound, table } from '../verdict/table.js';
-import { namesOf, read, readText } from '../verdict/thrown-value.js';
+import { causeChain, namesOf, read, readText } from '../verdict/thrown-value.js';
 import type { FullVerdict } from '../verdict/verdict.js';
 import {
   BAD_ANSWER,
-  BAD_COMMAND,
   BROKEN,
+  BUG,
   CONTENDED,
   DECLINED,
   INTERRUPTED,
@@ -23,16 +23,23 @@ const byKafkaType = table<string>(
     'SASL_AUTHENTICATION_FAILED']],
 );
 
-/** kafkajs retries by itself, and a batch can land in part, so none of its errors proves that nothing was done. */
+const NO_CONNECTION = /^(ECONNREFUSED|ENOTFOUND|EAI_AGAIN)$/;
+
+/** kafkajs retries by itself, and a batch can land in part, so only a first try's refusal proves that nothing was done. */
 export function recogniseKafka(error: object): FullVerdict | undefined {
   const names = namesOf(error);
   if (!names.includes('KafkaJSError')) return undefined;
   const found = byKafkaType(readText(error, 'type') ?? readText(error, 'cause', 'type'));
   if (found) return { ...found, delivery: 'unknown' };
+  const first = read(error, 'retryCount') === 0 ? read(error, 'cause') : error;
+  if (namesOf(first).includes('KafkaJSConnectionError') && NO_CONNECTION.test(readText(first, 'code') ?? ''))
+    return UNREACHABLE;
   if (names.some((name) => name.includes('Timeout'))) return TIMED_OUT;
-  return read(error, 'retriable') === true || names.includes('KafkaJSNumberOfRetriesExceeded')
-    ? INTERRUPTED
-    : BROKEN;
+  // A send that cannot connect again wraps the failure of that.
+  const isTransient = causeChain(error).some(
+    (link) => read(link, 'retriable') === true || namesOf(link).includes('KafkaJSNumberOfRetriesExceeded'),
+  );
+  return isTransient ? INTERRUPTED : BROKEN;
 }
 
 /** Reply codes of AMQP 0-9-1. */
@@ -44,7 +51,8 @@ const byAmqpReply = table<number>(
   [CONTENDED, [405]],
   // Invalid path, access refused, not allowed.
   [LOCKED_OUT, [402, 403, 530]],
-  [BAD_COMMAND, [501, 502, 503, 504, 505, 540]],
+  // These close the connection, with whatever else was under way on it.
+  [BUG, [501, 502, 503, 504, 505, 540]],
 );
 
 const AMQP_REPLY = /(?:closed(?: by server)?|failed: \w+;|terminated by server):? (\d{3}) \([A-Z_-]+\)/;
@@ -70,14 +78,30 @@ const byNatsCode = table<string>(
   [TIMED_OUT, ['TIMEOUT', 'CONNECTION_TIMEOUT']],
   [INTERRUPTED, ['CONNECTION_CLOSED', 'CONNECTION_DRAINING', 'DISCONNECT', 'ClosedConnectionError',
     'DrainingConnectionError']],
-  [LOCKED_OUT, ['AUTHORIZATION_VIOLATION', 'AUTHENTICATION_EXPIRED', 'PERMISSIONS_VIOLATION',
-    'UserAuthenticationExpiredError', 'PermissionViolationError']],
+  [LOCKED_OUT, ['AUTHORIZATION_VIOLATION', 'PERMISSIONS_VIOLATION', 'PermissionViolationError']],
+  // The server closes the connection, whatever was under way.
+  [BROKEN, ['AUTHENTICATION_EXPIRED', 'UserAuthenticationExpiredError']],
   [DECLINED, ['MAX_PAYLOAD_EXCEEDED', 'BAD_SUBJECT', 'InvalidSubjectError']],
 );
 
 export function recogniseNats(error: object): FullVerdict | undefined {
   const names = namesOf(error);
   return names.includes('NatsError') ? byNatsCode(readText(error, 'code')) : firstFound(names, byNatsCode);
+}
+
+/** What Nest's clients say by themselves, at times as bare text. */
+const BY_NESTS_WORDS: readonly (readonly [RegExp, FullVerdict])[] = [
+  [/^(Error: )?Connection lost\. Trying to reconnect/, UNREACHABLE],
+  [/^Empty response\. There are no subscribers listening/, TURNED_AWAY],
+  [
+    /^There is no matching message handler defined in the remote service/,
+    { ...LOCKED_OUT, category: 'upstream' },
+  ],
+];
+
+export function recogniseNestClient(error: unknown): FullVerdict | undefined {
+  const text = typeof error === 'string' ? error : (readText(error, 'message') ?? '');
+  return BY_NESTS_WORDS.find(([pattern]) => pattern.test(text))?.[1];
 }
 
 /** Nest's `ClientProxy` rejects with what the other side sent, which is data and not an `Error`. */

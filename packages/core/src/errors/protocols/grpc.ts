@@ -1,8 +1,10 @@
+import { header, retryAfterMs } from '../verdict/headers.js';
 import { table } from '../verdict/table.js';
 import { callMethod, isObject, read, readInteger, readText } from '../verdict/thrown-value.js';
-import type { FullVerdict } from '../verdict/verdict.js';
+import { type FullVerdict, withRetryAfter } from '../verdict/verdict.js';
 import {
   BAD_ANSWER,
+  BAD_RESULT,
   CANCELLED,
   CONFLICTED,
   DECLINED,
@@ -43,6 +45,8 @@ const byStatus = table<number>(
     Status.FAILED_PRECONDITION, Status.OUT_OF_RANGE, Status.UNAUTHENTICATED]],
 );
 
+/** As grpc-js, Go and C++ word it, and then Java and .NET. */
+const TOO_LARGE = /larger than|exceeds (the )?maximum/;
 const NEVER_CONNECTED = /^(No connection established|Name resolution failed)/;
 
 export function recogniseGrpc(error: object): FullVerdict | undefined {
@@ -53,9 +57,12 @@ export function recogniseGrpc(error: object): FullVerdict | undefined {
   const hasHeaders = Object.keys(callMethod(read(error, 'metadata'), 'getMap') ?? {}).length > 0;
   if (status === Status.UNAVAILABLE && NEVER_CONNECTED.test(details) && !hasHeaders) return UNREACHABLE;
   // The client gives this status to an answer that is too large, or a stream that was reset, after the work was done.
-  if (status === Status.RESOURCE_EXHAUSTED && details.includes('larger than')) return BAD_ANSWER;
+  if (status === Status.RESOURCE_EXHAUSTED && TOO_LARGE.test(details)) return BAD_RESULT;
   if (status === Status.RESOURCE_EXHAUSTED && details.startsWith('Bandwidth exhausted')) return INTERRUPTED;
-  const found = byStatus(status);
-  const isFinal = read(callMethod(read(error, 'metadata'), 'get', 'x-should-retry'), 0) === 'false';
+  const headers = callMethod(read(error, 'metadata'), 'getMap');
+  const usual = byStatus(status);
+  const pushback = Number(header(headers, 'grpc-retry-pushback-ms'));
+  const found = usual && withRetryAfter(usual, pushback >= 0 ? pushback : retryAfterMs(headers));
+  const isFinal = header(headers, 'x-should-retry') === 'false' || pushback < 0;
   return found && isFinal ? { ...found, decision: 'NON_RETRYABLE', isFinal } : found;
 }

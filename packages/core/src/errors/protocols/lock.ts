@@ -6,8 +6,6 @@ import { CONTENDED } from '../verdict/verdicts.js';
 const NOT_ACQUIRED: readonly (readonly [string, RegExp])[] = [
   // redlock 5
   ['ResourceLockedError', /^/],
-  // redlock 4
-  ['LockError', /^Exceeded \d+ attempts to lock/],
   // redis-semaphore
   ['TimeoutError', /^Acquire \S+ .* timeout$/],
   // async-mutex
@@ -18,6 +16,9 @@ export function recogniseLock(error: object): FullVerdict | undefined {
   const names = namesOf(error);
   const message = readText(error, 'message') ?? '';
   if (NOT_ACQUIRED.some(([name, pattern]) => names.includes(name) && pattern.test(message))) return CONTENDED;
+  // redlock 4 says the same when it cannot extend a lock, which is during the work.
+  if (names.includes('LockError') && /^Exceeded \d+ attempts to lock/.test(message))
+    return { ...CONTENDED, delivery: 'unknown' };
   return names.includes('ExecutionError') && message.includes('unable to achieve a quorum')
     ? judgeQuorum(error)
     : undefined;

@@ -5,6 +5,7 @@ import {
   BAD_COMMAND,
   BROKEN,
   CONFLICTED,
+  CONNECT_TIMEOUT,
   CONTENDED,
   INTERRUPTED,
   LOCKED_OUT,
@@ -39,9 +40,11 @@ const byServerCode = table<number>(
 const byClass = table<string>(
   // The driver also throws these from its own retry of a write whose answer it lost.
   [INTERRUPTED, ['MongoServerSelectionError', 'MongooseServerSelectionError', 'MongoPoolClearedError']],
-  [TIMED_OUT, ['MongoWaitQueueTimeoutError']],
+  [CONNECT_TIMEOUT, ['MongoWaitQueueTimeoutError']],
   [TIMED_OUT, ['MongoNetworkTimeoutError', 'MongoOperationTimeoutError']],
   [INTERRUPTED, ['MongoNetworkError', 'PoolClearedOnNetworkError']],
+  // Closing the client cuts off what was under way.
+  [BROKEN, ['MongoTopologyClosedError', 'MongoServerClosedError', 'MongoClientClosedError']],
   [MISUSE, ['MongoAPIError', 'MongoParseError']],
 );
 

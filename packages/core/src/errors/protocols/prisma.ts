@@ -86,5 +86,11 @@ export function recognisePrisma(error: object): FullVerdict | undefined {
   if (readText(error, 'clientVersion') === undefined) return undefined;
   const code = readText(error, 'code') ?? readText(error, 'errorCode');
   if (code === 'P2028') return judgeTransaction(readText(error, 'message'));
-  return byCode(code) ?? judgeDriver(error);
+  const found = byCode(code) ?? judgeDriver(error);
+  // The engine of version 6 also gives these for a connection that breaks under a query.
+  const mayBeMidQuery =
+    /^P10(01|02|11)$/.test(code ?? '') &&
+    readText(error, 'name') !== 'PrismaClientInitializationError' &&
+    !read(error, 'meta', 'driverAdapterError');
+  return found && mayBeMidQuery ? { ...found, delivery: 'unknown' } : found;
 }

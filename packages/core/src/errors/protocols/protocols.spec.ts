@@ -32,6 +32,23 @@ it.each([
   ['MySQL in a failover', mysql(1290), 'system retry rejected'],
   ['an ambiguous MySQL column', mysql(1052, '23000'), 'programming stop rejected'],
   ['an unlisted MySQL syntax error', mysql(1064, '42000'), 'programming stop rejected'],
+  ["Prisma 6's P1001 under a query", prisma('P1001'), 'system retry unknown'],
+  [
+    "Prisma 6's P1001 as it connects",
+    prisma(undefined, { errorCode: 'P1001', name: 'PrismaClientInitializationError' }),
+    'system retry not-sent',
+  ],
+  ['a MongoDB client that was closed', mongo('MongoServerClosedError'), 'system stop unknown'],
+  [
+    'an expired NATS login',
+    error({ name: 'NatsError', code: 'AUTHENTICATION_EXPIRED' }),
+    'system stop unknown',
+  ],
+  [
+    "an AMQP connection's fault",
+    error({}, 'Connection closed: 505 (UNEXPECTED-FRAME)'),
+    'programming stop unknown',
+  ],
   ["Prisma's pool timeout", prisma('P2024'), 'system retry not-sent'],
   [
     'a Prisma transaction that did not start',

@@ -25,12 +25,10 @@ const byAwsName = table<string>(
   [INTERRUPTED, ['TransactionInProgressException']],
 );
 
-/** openai's and Stripe's `code`. */
+/** openai's and Stripe's `code`, and Google's `reason`. */
 const byApiCode = table<string>(
   [{ ...LOCKED_OUT, category: 'upstream' }, ['insufficient_quota', 'billing_hard_limit_reached']],
-  [THROTTLED, ['rate_limit']],
-  // The first request with this key is still being worked on.
-  [{ ...INTERRUPTED, countsAgainstBreaker: false }, ['idempotency_key_in_use']],
+  [THROTTLED, ['rate_limit', 'rateLimitExceeded', 'userRateLimitExceeded']],
 );
 
 /** The `type` of an error that comes inside a stream, after the status 200. Work has begun by then. */
@@ -65,6 +63,9 @@ function apiCodesOf(error: object): (string | undefined)[] {
   ]);
 }
 
+const googleReasonOf = (error: object): string | undefined =>
+  readText(error, 'response', 'data', 'error', 'errors', 0, 'reason');
+
 /** What openai, Anthropic, Stripe and Elasticsearch throw when there was no usable answer. */
 const byClass = table<string>(
   [TIMED_OUT, ['APIConnectionTimeoutError']],
@@ -84,7 +85,7 @@ export function recogniseSdkAnswer(error: object): FullVerdict | undefined {
   if (status === undefined || status >= 500) return undefined;
   return read(error, '$metadata')
     ? (byAwsName(readText(error, 'name')) ?? judgeCancellation(error))
-    : firstFound(apiCodesOf(error), byApiCode);
+    : firstFound([...apiCodesOf(error), googleReasonOf(error)], byApiCode);
 }
 
 export function recogniseSdkFailure(error: object): FullVerdict | undefined {

@@ -10,6 +10,7 @@ import {
   LOCKED_OUT,
   TIMED_OUT,
   TURNED_AWAY,
+  UNREACHABLE,
   VIOLATION,
 } from '../verdict/verdicts.js';
 
@@ -38,6 +39,10 @@ const byCode = table<string>(
   [CANCELLED, ['ECANCEL']],
 );
 
+/** Azure SQL turns a login away while a database moves, wakes or is busy. tedious keeps only the words. */
+const NOT_YET =
+  /is not currently available|service is currently busy|^Cannot process |^Resource ID|encountered an error processing/;
+
 export function recogniseSqlServer(error: object): FullVerdict | undefined {
   if (!namesOf(error).some((name) => /^(RequestError|ConnectionError|MSSQLError)$/.test(name)))
     return undefined;
@@ -46,6 +51,8 @@ export function recogniseSqlServer(error: object): FullVerdict | undefined {
   // A batch may go on after one statement has failed.
   const byNumber = number === undefined ? undefined : bySqlServerNumber(Math.min(number, 50_000));
   if (byNumber) return byNumber === CONTENDED ? { ...CONTENDED, delivery: 'unknown' } : byNumber;
+
+  if (code === 'ELOGIN' && NOT_YET.test(readText(error, 'message') ?? '')) return UNREACHABLE;
 
   const found = byCode(code);
   const isConnecting = readText(error, 'message')?.startsWith('Failed to connect to');

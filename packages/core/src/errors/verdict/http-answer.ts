@@ -1,5 +1,5 @@
+import { header, resetMs, retryAfterMs } from './headers.js';
 import { table } from './table.js';
-import { callMethod, read } from './thrown-value.js';
 import { type FullVerdict, withRetryAfter } from './verdict.js';
 import { BAD_ANSWER, DECLINED, INTERRUPTED, THROTTLED, TURNED_AWAY } from './verdicts.js';
 
@@ -16,7 +16,7 @@ const byStatus = table<number>(
 
 /** What a dependency's HTTP answer says, by its status and headers. */
 export function judgeAnswer(status: number, headers: unknown): FullVerdict {
-  const waitMs = retryAfterMs(headers);
+  const waitMs = retryAfterMs(headers) ?? (status === 403 || status === 429 ? resetMs(headers) : undefined);
   // GitHub and others answer 403 to a caller that is too quick.
   const isThrottled = status === 403 && waitMs !== undefined;
   const base = isThrottled
@@ -27,35 +27,4 @@ export function judgeAnswer(status: number, headers: unknown): FullVerdict {
   return advice?.toLowerCase() === 'false'
     ? { ...verdict, decision: 'NON_RETRYABLE', isFinal: true }
     : verdict;
-}
-
-const DECIMAL = /^\d{1,15}(\.\d+)?$/;
-// `Date.parse` alone would find a date in "-1" or "soon 5".
-const HTTP_DATE = /^(Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*,? .+ \d\d:\d\d:\d\d /;
-
-function retryAfterMs(headers: unknown): number | undefined {
-  const exact = header(headers, 'retry-after-ms') ?? '';
-  if (DECIMAL.test(exact)) return Number(exact);
-
-  const value = header(headers, 'retry-after') ?? '';
-  if (DECIMAL.test(value)) return Math.round(Number(value) * 1_000);
-
-  const until = parseHttpDate(value);
-  // The server's own clock, where it tells it, so that a skewed clock here changes nothing.
-  const from = parseHttpDate(header(headers, 'date') ?? '') ?? Date.now();
-  return until === undefined ? undefined : Math.max(0, until - from);
-}
-
-function parseHttpDate(text: string): number | undefined {
-  if (!HTTP_DATE.test(text)) return undefined;
-  // The asctime form names no zone, and means GMT.
-  const time = Date.parse(/ \d{4}$/.test(text) ? `${text} GMT` : text);
-  return Number.isNaN(time) ? undefined : time;
-}
-
-function header(headers: unknown, name: string): string | undefined {
-  const value = callMethod(headers, 'get', name) ?? read(headers, name);
-  return typeof value === 'string' || typeof value === 'number'
-    ? String(value).slice(0, 100).trim()
-    : undefined;
 }

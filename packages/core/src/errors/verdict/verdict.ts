@@ -53,9 +53,19 @@ export interface FullVerdict extends Verdict {
   readonly category: Category;
   /** The dependency said that nobody should try again. */
   readonly isFinal?: boolean;
+  /** The work was done, and only its result could not be used. */
+  readonly followsWork?: boolean;
   /** It only tells that the connection of a transaction was lost earlier. */
   readonly followsLostConnection?: boolean;
   readonly answer?: CustomAnswer;
+  /** It is the client's mistake only if one of the values that it sent passes this. Otherwise the data was ours. */
+  readonly isCausedBy?: ((input: Input) => boolean) | undefined;
+}
+
+/** One value that a client sent, as text, with the name of its field, parameter or header. */
+export interface Input {
+  readonly name: string;
+  readonly text: string;
 }
 
 export const DELIVERIES: readonly Delivery[] = ['not-sent', 'rejected', 'unknown'];

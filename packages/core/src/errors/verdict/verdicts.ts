@@ -28,6 +28,8 @@ export const BROKEN = permanent('system', 'other', 'unknown');
 export const UNTRUSTED = permanent('system', 'other', 'not-sent');
 /** The dependency gave an error answer that waiting does not mend. */
 export const BAD_ANSWER = permanent('system', 'upstream', 'unknown');
+/** The dependency did the work, and gave a result that is too large or breaks its schema. */
+export const BAD_RESULT: FullVerdict = { ...BAD_ANSWER, countsAgainstBreaker: false, followsWork: true };
 /** Something on this machine is missing or forbidden, which says nothing of the dependency. */
 export const LOCAL_FAULT: FullVerdict = {
   ...permanent('system', 'other', 'rejected'),

@@ -1,12 +1,12 @@
-import { hazardOfRepeating, noteFailure, noteSuccess } from '../../effects/ledger/proof.js';
-import { ConfigurationError } from '../../errors/exceptions/configuration-error.js';
+import { hazardOfRepeating, mayHaveWritten, noteFailure } from '../../effects/ledger/proof.js';
+import { ProgrammingException } from '../../errors/exceptions/programming.exception.js';
 import type { Attempt } from '../../pipeline/attempt.js';
 import type { Call } from '../../pipeline/call.js';
 import type { Interceptor, Next } from '../../pipeline/interceptor.js';
 import { type KeyFunction, keyOf } from '../../pipeline/key-of.js';
 import { streamRefusal } from '../../pipeline/stream.js';
 import type { Work } from '../../pipeline/work.js';
-import { SharedRun } from './shared-run.js';
+import { NOT_SHARED, SharedRun } from './shared-run.js';
 
 export interface CoalesceEvent {
   /** The call joined a run that another had started. */
@@ -17,24 +17,24 @@ const MAX_RUNS = 10_000;
 
 /** Lets concurrent calls with one key share one run. */
 export class CoalesceInterceptor implements Interceptor {
-  /** By owner: two instances of a transient provider may give different results for one key. */
+  /** By instance: two of a scoped class may give different results for one key. */
   private readonly runs = new WeakMap<object, Map<string, SharedRun>>();
 
   constructor(
     private readonly label: string,
-    private readonly key: KeyFunction | undefined,
+    private readonly key: KeyFunction,
   ) {}
 
   async intercept(attempt: Attempt, next: Next): Promise<unknown> {
     const { call } = attempt;
     if (call.work.isStream) throw streamRefusal(`coalesce in ${call.operation.name}`);
-    const key = this.keyOf(call);
+    const key = keyOf(call, this.key);
+    // A transaction sees changes that others must not, and a job's run must carry that job's idempotency key.
+    if (key === undefined || call.callersTransactions.isOpen || call.options?.isDurable || attempt.aborted)
+      return next(attempt);
     const runs = this.runsOf(call.work);
-    const running = key === undefined ? undefined : runs.get(key);
-    // A run that calls itself would wait for ever, and a job's run must carry that job's idempotency key.
-    const isAlone = running ? attempt.findNote(running) : runs.size >= MAX_RUNS;
-    if (call.callersTransactions.isOpen) return next(attempt);
-    if (key === undefined || isAlone || call.options?.isDurable || attempt.aborted) return next(attempt);
+    const running = runs.get(key);
+    if (running ? !running.mayServe(attempt) : runs.size >= MAX_RUNS) return next(attempt);
 
     const run = running ?? new SharedRun(attempt, () => runs.delete(key));
     const outcome = run.join(attempt);
@@ -43,20 +43,14 @@ export class CoalesceInterceptor implements Interceptor {
       runs.set(key, run);
       run.start(next);
     }
-    return takeOver(attempt, run.call, outcome);
+    const value = await takeOver(attempt, run.call, outcome);
+    return value === NOT_SHARED ? runAlone(attempt, run, next) : value;
   }
 
-  private keyOf(call: Call): string | undefined {
-    if (this.key) return keyOf(call, this.key);
-    if (call.work.args.length === 0) return '';
-    throw new ConfigurationError(
-      `${call.operation.name}: coalesce has no key, and the call has arguments; say which calls are alike, as in { key: (id) => id }.`,
-    );
-  }
-
-  private runsOf({ owner = this }: Work): Map<string, SharedRun> {
-    if (!this.runs.has(owner)) this.runs.set(owner, new Map());
-    return this.runs.get(owner)!;
+  private runsOf({ owner }: Work): Map<string, SharedRun> {
+    const instance = owner?.instance ?? this;
+    if (!this.runs.has(instance)) this.runs.set(instance, new Map());
+    return this.runs.get(instance)!;
   }
 }
 
@@ -66,19 +60,32 @@ async function takeOver(attempt: Attempt, shared: Call, outcome: Promise<unknown
   attempt.hold();
   try {
     const value = await outcome;
-    noteSuccess(ledger, call.operation.unseenWork);
+    if (value === NOT_SHARED) return value;
+    ledger.absorb(shared.root.ledger);
+    call.attempts = shared.attempts;
     return value;
   } catch (error) {
+    ledger.absorb(shared.root.ledger);
     const verdict = call.judge(error);
     const hazard = hazardOfRepeating(shared.root.ledger, verdict);
-    if (hazard) ledger.note(hazard);
+    if (hazard && hazard.kind !== 'transaction') ledger.note(hazard);
     noteFailure(ledger, error, verdict, attempt.aborted !== undefined);
+    call.attempts = shared.attempts;
     call.delivery = attempt.aborted ? 'unknown' : shared.delivery;
     call.isFinal ||= shared.isFinal;
-    throw error;
+    throw attempt.aborted ? attempt.aborted.reason : error;
   } finally {
-    call.attempts = shared.attempts;
     attempt.interrupt = undefined;
     attempt.release();
   }
+}
+
+function runAlone(attempt: Attempt, run: SharedRun, next: Next): Promise<unknown> {
+  const { call } = attempt;
+  if (call.idempotent || run.isInTransaction || !mayHaveWritten(run.call.root.ledger)) return next(attempt);
+  attempt.ledger.absorb(run.call.root.ledger);
+  throw new ProgrammingException(
+    `${call.operation.name}: its result cannot be copied for a second caller, as when it holds a stream, and it may ` +
+      'have written, so it was not run again. Return plain data, or mark the method idempotent.',
+  );
 }

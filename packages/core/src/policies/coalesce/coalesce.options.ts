@@ -7,7 +7,7 @@ import type { KeyFunction } from '../../pipeline/key-of.js';
 export interface CoalesceOptions {
   /** Reads `policies[name].coalesce`. Two methods never share a run. */
   readonly name?: string;
-  /** All that the result depends on, from the method's arguments. Only a method with no arguments may leave it out. */
+  /** Names all that the result depends on, the tenant included. It is required, here or in `policies[name]`. */
   readonly key?: (...args: never[]) => string;
 }
 

@@ -1,4 +1,6 @@
+import { ConfigurationError } from '../../errors/exceptions/configuration-error.js';
 import type { PolicyDefinition } from '../../pipeline/policy-definition.js';
+import { followRequests } from '../../pipeline/scope.js';
 import { streamRefusal } from '../../pipeline/stream.js';
 import { CoalesceInterceptor } from './coalesce.interceptor.js';
 import { coalesceSchema, namedCoalesceSchema, type ParsedCoalesce } from './coalesce.options.js';
@@ -23,13 +25,20 @@ export const coalescePolicy: PolicyDefinition<ParsedCoalesce> = {
     if (!context.isOn) return { audit: { title: 'Coalesce', summary: undefined } };
     const { options, label, place } = context.resolve();
     if (context.spec.isStream) throw streamRefusal(place);
+    if (!options.key) {
+      throw new ConfigurationError(
+        `${place}: key is missing; use a function that names all that the result depends on, the tenant or user ` +
+          "included, as in { key: (id) => `${tenantId()}:${id}` }. If all callers may share it, use { key: () => 'all' }.",
+      );
+    }
+    followRequests();
     return {
       interceptors: [new CoalesceInterceptor(label, options.key)],
       names: [label],
       settings: { coalesce: { name: label } } satisfies EffectiveCoalesce,
       audit: {
         title: 'Coalesce',
-        summary: options.key ? 'by key' : 'all calls',
+        summary: 'by key',
         problems: ({ timeout }) => [['timeout', timeout.attempt === Infinity && UNLIMITED]],
       },
     };

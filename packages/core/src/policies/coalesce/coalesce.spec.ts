@@ -116,8 +116,6 @@ it('does not make a run wait for itself', async () => {
   );
 });
 
-it('with no key, refuses a call that has arguments', async () => {
-  await expect(createPolicy({ coalesce: {} }).execute(() => 1, { args: ['a'] })).rejects.toThrow(
-    'coalesce has no key',
-  );
+it('needs a key, and says that it must name the tenant', () => {
+  expect(() => createPolicy({ coalesce: {} })).toThrow(/key is missing; .* the tenant/);
 });

@@ -1,32 +1,59 @@
+import { Ledger, type LedgerOwner, writesSoFar } from '../../effects/ledger/ledger.js';
 import type { Attempt } from '../../pipeline/attempt.js';
 import { Call } from '../../pipeline/call.js';
 import { copyKeepingClasses } from '../../pipeline/copy.js';
 import type { Next } from '../../pipeline/interceptor.js';
 import { type Lease, newScope, runInScope } from '../../pipeline/scope.js';
+import { freeCaller } from '../../pipeline/waiting.js';
+
+/** What a caller gets in place of an outcome that it may not have. */
+export const NOT_SHARED = Symbol('not shared');
 
 interface Caller {
-  readonly lease: Lease | undefined;
+  readonly attempt: Attempt;
+  /** The run that it is itself a part of. */
+  readonly within: SharedRun | undefined;
   resolve(value: unknown): void;
   reject(error: unknown): void;
+  stopWaiting?: (() => void) | undefined;
 }
 
 /** One run of the rest of the pipeline. It is a call of its own, so no caller's deadline or abort binds it. */
-export class SharedRun implements Lease {
+export class SharedRun implements Lease, LedgerOwner {
+  readonly idempotent = false;
   readonly call: Call;
+  isOver = false;
+  private readonly beganAt = writesSoFar();
+  private readonly ledger: Ledger;
   private readonly callers = new Set<Caller>();
 
   constructor(
-    { call: first, work }: Attempt,
+    private readonly starter: Attempt,
     private readonly onOver: () => void,
   ) {
+    const { call: first, work } = starter;
     const request = first.request && { id: first.request.id, isAwaited: first.hasClient, lease: this };
-    this.call = runInScope(newScope(request), () => new Call(first.operation, work, undefined));
-    this.call.root.leaveNote(this, true);
+    // It has its starter's arguments and async context, and so may turn out to be in that one's transaction.
+    const ledger = (this.ledger = new Ledger(this, starter.ledger, 'itself'));
+    this.call = runInScope(
+      { ...newScope(request), ledger },
+      () => new Call(first.operation, work, undefined),
+    );
+  }
+
+  /** Its outcome is then its starter's alone. */
+  get isInTransaction(): boolean {
+    return this.call.callersTransactions.wasEverOpen;
+  }
+
+  /** A caller must see what its own request has written, and must not wait for a run that waits for it. */
+  mayServe(attempt: Attempt): boolean {
+    return !this.isInTransaction && !attempt.ledger.hasWrittenSince(this.beganAt) && !this.waitsFor(attempt);
   }
 
   start(next: Next): void {
     next(this.call.root).then(
-      (value) => this.end((caller, isLast) => caller.resolve(isLast ? value : copyOf(value))),
+      (value) => this.end((caller, isFirst) => caller.resolve(isFirst ? value : copyOf(value))),
       (error: unknown) => this.end((caller) => caller.reject(error)),
     );
     this.call.isStarting = false;
@@ -35,11 +62,13 @@ export class SharedRun implements Lease {
   /** The run's outcome, unless the attempt is aborted first. */
   join(attempt: Attempt): Promise<unknown> {
     return new Promise((resolve, reject) => {
-      const caller = { resolve, reject, lease: attempt.request?.lease };
+      const caller: Caller = { attempt, within: runOf(attempt), resolve, reject };
       this.callers.add(caller);
       attempt.interrupt = (reason) => {
-        reject(reason);
-        if (this.callers.delete(caller) && this.callers.size === 0) this.abandon(attempt);
+        caller.stopWaiting = freeCaller(attempt, () => {
+          reject(reason);
+          if (this.callers.delete(caller) && this.callers.size === 0) this.abandon(attempt);
+        });
       };
     });
   }
@@ -47,32 +76,51 @@ export class SharedRun implements Lease {
   /** The run may act for as long as one of its callers may. */
   loss(): unknown {
     let loss: unknown;
-    for (const { lease } of this.callers) {
-      loss = lease?.loss();
+    for (const { attempt } of this.callers) {
+      loss = attempt.request?.lease?.loss();
       if (!loss) break;
     }
     return loss;
   }
 
+  /** Follows who waits for whom, from the run that the attempt is a part of. */
+  private waitsFor(attempt: Attempt): boolean {
+    const waiting = new Set([runOf(attempt)]);
+    for (const run of waiting) for (const { within } of run?.callers ?? []) waiting.add(within);
+    return waiting.has(this);
+  }
+
+  /** Cut off after its write, as when it has spent a token, it would lose what that gave. */
   private abandon({ aborted }: Attempt): void {
+    if (this.ledger.writeInFlight || this.ledger.hasWrittenSince(this.beganAt)) return;
     this.onOver();
     this.call.root.abort({ ...aborted!, isInherited: false });
   }
 
-  private end(tell: (caller: Caller, isLast: boolean) => void): void {
+  private end(tell: (caller: Caller, isFirst: boolean) => void): void {
     if (!this.call.root.aborted) this.onOver();
+    this.isOver = true;
     this.call.finish();
+    const [first] = this.callers;
     for (const caller of this.callers) {
-      this.callers.delete(caller);
-      try {
-        tell(caller, this.callers.size === 0);
-      } catch (fault) {
-        caller.reject(fault);
-      }
+      caller.stopWaiting?.();
+      if (this.isInTransaction && caller.attempt !== this.starter) caller.resolve(NOT_SHARED);
+      else tell(caller, caller === first);
     }
+    this.callers.clear();
   }
 }
 
+/** By its shape, since the ESM and CommonJS builds each have the class. */
+function runOf({ ledger }: Attempt): SharedRun | undefined {
+  const { owner } = ledger.outermost;
+  return Reflect.has(owner, 'callers') ? (owner as SharedRun) : undefined;
+}
+
 function copyOf(value: unknown): unknown {
-  return value instanceof Response ? value.clone() : copyKeepingClasses(value);
+  try {
+    return value instanceof Response ? value.clone() : copyKeepingClasses(value);
+  } catch {
+    return NOT_SHARED;
+  }
 }

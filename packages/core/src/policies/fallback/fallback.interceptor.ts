@@ -42,14 +42,15 @@ export class FallbackInterceptor implements Interceptor {
     const key = results.keyOf(call);
     if (key === undefined)
       return next(attempt).catch((error: unknown) => this.recover(attempt, error, undefined));
-    const fresh = results.fresh(key);
+    // A transaction may see its own changes, which no other caller may be given.
+    const fresh = call.callersTransactions.isOpen ? undefined : results.fresh(key);
     if (fresh) return adopt(work, fresh.value);
 
     const provenance: Provenance = { usedFallback: false, outer: attempt.findNote(PROVENANCE) };
     attempt.leaveNote(PROVENANCE, provenance);
     try {
       const value = await next(attempt);
-      if (work.isWhole?.() !== false && !provenance.usedFallback)
+      if (work.isWhole?.() !== false && !provenance.usedFallback && !call.callersTransactions.wasEverOpen)
         results.remember(key, call.startedAt, { value });
       return value;
     } catch (error) {
@@ -90,7 +91,8 @@ function adopt(work: Work, value: unknown): unknown {
 }
 
 function announce(attempt: Attempt, error: unknown): void {
-  for (let each = attempt.findNote<Provenance>(PROVENANCE); each; each = each.outer) each.usedFallback = true;
+  for (let each = attempt.findNote<Provenance>(PROVENANCE); each?.usedFallback === false; each = each.outer)
+    each.usedFallback = true;
   const { name, runtime } = attempt.call.operation;
   attempt.call.emit<FallbackEvent>({ type: 'fallback', error });
   runtime.warnings.everyMinute(

@@ -77,8 +77,9 @@ export class StaleStores {
 
   constructor(private readonly settings: StaleSettings) {}
 
-  of({ owner = this }: Work): StaleResults {
-    if (!this.stores.has(owner)) this.stores.set(owner, new StaleResults(this.settings));
-    return this.stores.get(owner)!;
+  of({ owner }: Work): StaleResults {
+    const keeper = owner?.keeper ?? this;
+    if (!this.stores.has(keeper)) this.stores.set(keeper, new StaleResults(this.settings));
+    return this.stores.get(keeper)!;
   }
 }

@@ -1,11 +1,11 @@
-import { loadPeer } from '../process/load-peer.cjs';
 import { ConfigurationError } from '../errors/exceptions/configuration-error.js';
 import { readText } from '../errors/verdict/thrown-value.js';
+import { loadPeer } from '../process/load-peer.cjs';
 
 /** Optional peers accept any version, so that none stops an install. The entry that needs one asks this. */
-export function requireMajor(peer: string, lowest: number, entry: string): void {
+export function requireVersion(peer: string, lowest: string, entry: string): void {
   const version = readText(loadPeer(`${peer}/package.json`), 'version');
-  if (version === undefined || Number.parseInt(version) >= lowest) return;
+  if (version === undefined || version.localeCompare(lowest, 'en', { numeric: true }) >= 0) return;
   throw new ConfigurationError(
     `${entry} needs ${peer} ${lowest} or later, and ${version} is installed; upgrade it.`,
   );
