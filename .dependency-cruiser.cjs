@@ -2,23 +2,28 @@
 const CORE = '^packages/core/src/';
 /** Each folder of core imports only those before it. */
 const CORE_LAYERS = [
-  'process',
-  'time',
-  'errors',
-  'options',
   'effects',
-  'pipeline',
+  'context',
+  'events',
+  'runtime',
+  'call',
+  'operation',
+  'streams',
   'fleet',
   'policies',
   'assembly',
 ];
+const UP_TO_CORE = ['platform', 'errors', 'options', 'core'];
 const MAY_IMPORT = {
-  core: [],
-  http: ['core'],
-  redis: ['core'],
-  nest: ['core'],
-  tools: ['core', 'nest'],
-  jobs: ['core', 'nest', 'tools'],
+  platform: [],
+  errors: ['platform'],
+  options: ['platform', 'errors'],
+  core: UP_TO_CORE,
+  http: UP_TO_CORE,
+  redis: UP_TO_CORE,
+  nest: UP_TO_CORE,
+  tools: [...UP_TO_CORE, 'http', 'nest'],
+  jobs: [...UP_TO_CORE, 'nest', 'tools'],
   integrations: ['core', 'nest'],
   testing: ['nest'],
 };
@@ -44,7 +49,7 @@ const rules = [
   {
     name: 'adapters-use-public-names',
     from: { path: '^packages/(integrations|testing)/' },
-    to: { path: '^packages/nest/src/internal\\.ts$' },
+    to: { path: '/internal\\.ts$' },
   },
   ...Object.entries(MAY_IMPORT).map(([name, others]) => ({
     name: `packages-point-one-way-${name}`,

@@ -1,11 +1,12 @@
 // Builds both formats: a Nest 11 app's Jest cannot load ESM, and a Nest 12 app's cannot load CommonJS.
 // Each is bundled, since loading hundreds of small files costs more than running them. Nothing is minified.
 import { execFileSync } from 'node:child_process';
-import { cpSync, readFileSync, rmSync, statSync, writeFileSync } from 'node:fs';
+import { cpSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { isAbsolute } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { rollup } from 'rollup';
+import { dts } from 'rollup-plugin-dts';
 
 const COMPILED = 'build/package';
 const LOAD_PEER = 'load-peer.cjs';
@@ -26,9 +27,17 @@ function resolveId(id) {
   return id.startsWith('.') || isAbsolute(id) ? undefined : { id, external: true };
 }
 
+/** With tsc's map, so that the bundle's leads to the TypeScript. */
+function load(id) {
+  if (!id.includes(`/${COMPILED}/`)) return undefined;
+  const code = readFileSync(id, 'utf8').replace(/^\/\/# sourceMappingURL=.*/m, '');
+  return { code, map: readFileSync(`${id}.map`, 'utf8') };
+}
+
 /** One file for each package that others import, so that a stack trace names it. */
 function manualChunks(id) {
-  const name = id.includes('/zod/') ? 'core' : /\/package\/(core|nest|tools)\//.exec(id)?.[1];
+  const isBelowCore = /\/zod\/|\/package\/(platform|errors|options)\//.test(id);
+  const name = isBelowCore ? 'core' : /\/package\/(core|nest|tools)\//.exec(id)?.[1];
   return name && `breakwater-${name}`;
 }
 
@@ -42,12 +51,19 @@ const entries = Object.values(JSON.parse(readFileSync('package.json', 'utf8')).e
   .map((path) => path.slice('./dist/esm/'.length, -'.js'.length));
 const bundle = await rollup({
   input: Object.fromEntries(entries.map((entry) => [entry, `./${COMPILED}/${entry}.js`])),
-  plugins: [{ name: 'resolve', resolveId }],
+  plugins: [{ name: 'resolve', resolveId, load }],
   makeAbsoluteExternalsRelative: false,
   treeshake: { moduleSideEffects: (id) => id === 'reflect-metadata' },
   // tsc's helper for decorators reads `this` at the top of a module.
   context: 'globalThis',
   onwarn: (warning, warn) => warning.message.includes('node_modules') || warn(warning),
+});
+// Only the types that a public name leads to. None may be zod's, which users do not install.
+const declarations = await rollup({
+  input: Object.fromEntries(entries.map((entry) => [entry, `./${COMPILED}/${entry}.d.ts`])),
+  plugins: [dts()],
+  external: (id) => !id.startsWith('.') && !isAbsolute(id),
+  treeshake: { moduleSideEffects: false },
 });
 for (const format of ['esm', 'cjs']) {
   const dir = `dist/${format}`;
@@ -59,12 +75,18 @@ for (const format of ['esm', 'cjs']) {
     chunkFileNames: '[name].js',
     minifyInternalExports: false,
     hoistTransitiveImports: false,
+    sourcemap: true,
   });
-  cpSync(COMPILED, dir, {
-    recursive: true,
-    filter: (path) => /\.d\.c?ts$/.test(path) || statSync(path).isDirectory(),
+  const { output } = await declarations.write({
+    hoistTransitiveImports: false,
+    dir,
+    format: 'es',
+    chunkFileNames: 'breakwater-[hash].d.ts',
+    minifyInternalExports: false,
   });
-  cpSync(`${COMPILED}/core/src/process/${LOAD_PEER}`, `${dir}/${LOAD_PEER}`);
+  if (output.some(({ code }) => code.includes('zod/mini')))
+    throw new Error('A public type leads to a type of zod.');
+  cpSync(`${COMPILED}/platform/src/process/${LOAD_PEER}`, `${dir}/${LOAD_PEER}`);
 }
 cpSync('node_modules/zod/LICENSE', 'dist/zod.LICENSE');
 writeFileSync('dist/cjs/package.json', '{ "type": "commonjs" }\n');

@@ -1,7 +1,9 @@
 // Rolls worker processes from one release to the next with SIGTERM, under jobs that write to PostgreSQL.
 import { type ChildProcess, fork } from 'node:child_process';
 import { once } from 'node:events';
+import { cpSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { parseArgs } from 'node:util';
 import { DeadLetters } from 'nestjs-breakwater/jobs';
 import { ToolExecutor } from 'nestjs-breakwater/tools';
 import { startPostgres } from '../../../libs/postgres-server/src/index.js';
@@ -11,6 +13,13 @@ import { startRelease } from './deploy/release.js';
 const JOBS = 1_000;
 const DEPLOYS = 5;
 const GIVE_UP_AT = Date.now() + 100_000;
+
+/** With `--from`, a built checkout of an earlier version runs the first half of the releases. */
+const { from } = parseArgs({ options: { from: { type: 'string' } } }).values;
+const WORKER = new URL('deploy/worker.js', import.meta.url);
+if (from) cpSync(new URL('.', WORKER), `${from}/build/rolling`, { recursive: true });
+const workerOf = (release: number): string | URL =>
+  from && release < DEPLOYS / 2 ? `${from}/build/rolling/worker.js` : WORKER;
 
 const [redis, postgres] = await Promise.all([RedisServer.start(), startPostgres()]);
 const web = await startRelease(DEPLOYS, redis.url, postgres.port, false);
@@ -38,11 +47,7 @@ try {
     await web.get(ToolExecutor).submit(`write-${job % (DEPLOYS + 1)}`, job);
 
   for (let release = 0; release <= DEPLOYS; release++) {
-    const worker = fork(new URL('deploy/worker.js', import.meta.url), [
-      String(release),
-      redis.url,
-      String(postgres.port),
-    ]);
+    const worker = fork(workerOf(release), [String(release), redis.url, String(postgres.port)]);
     workers.push(worker);
     await once(worker, 'message');
     if (release > 0) await stopOldest();

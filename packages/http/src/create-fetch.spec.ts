@@ -11,7 +11,7 @@ import {
   startServer,
   until,
 } from '../../../libs/test-kit/src/fixtures.js';
-import { runInScope } from '../../core/src/internal.js';
+import { runInScope } from '../../core/src/context/scope.js';
 import { createFetch } from './index.js';
 
 const retrying = (options = {}) => createPolicy({ retry: { delay: 1 }, logger: quiet, ...options });

@@ -1,17 +1,16 @@
 import { UpstreamException } from '../../core/src/index.js';
 import {
+  attemptIn,
   currentScope,
   HttpRequest,
-  isReadMethod,
   outsideCall,
-  REQUEST_LIMITS,
-  type RequestLimits,
   runningAttempt,
   wasDeclined,
 } from '../../core/src/internal.js';
 import { readErrorBody } from './error-body.js';
 import { type FetchOptions, fetchSettings } from './fetch.options.js';
 import { prepareRequest } from './prepare-request.js';
+import { REQUEST_LIMITS, type RequestLimits } from './request-limits.js';
 import { Transfer } from './transfer.js';
 
 /** Like the global `fetch`, but a status of 400 or more is thrown as an `UpstreamException`. */
@@ -31,7 +30,7 @@ export function createFetch(options: FetchOptions = {}): GuardedFetch {
     const { target, method, headers, origin, signal, key } = prepareRequest(input, init, settings);
     const takeBackKey = /^(POST|PATCH)$/.test(method) ? key?.use() : undefined;
     // Entered here, not by the watcher, which cannot tell that our connect timeout sent nothing.
-    const { attempt: sender, ledger } = currentScope() ?? {};
+    const [sender, ledger] = [attemptIn(currentScope()), currentScope()?.ledger];
     const entry = ledger && new HttpRequest(ledger, method, origin);
     const transfer = new Transfer({
       method,
@@ -56,7 +55,7 @@ export function createFetch(options: FetchOptions = {}): GuardedFetch {
     // The first server of a redirect may have done the work, whatever the last one says.
     const isDeclined = wasDeclined(response.status) && !response.redirected;
     if (isDeclined) takeBackKey?.();
-    if (response.redirected && !isReadMethod(method)) entry?.wrote();
+    if (response.redirected && entry?.kind === 'write') entry.wrote();
     entry?.answered(response.status);
 
     if (response.status < 400) return response;

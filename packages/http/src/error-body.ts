@@ -1,4 +1,4 @@
-import { startTimer } from '../../core/src/internal.js';
+import { startTimer } from '../../platform/src/internal.js';
 
 const MAX_BYTES = 16_384;
 /** The status has said what matters, so a slow body is not waited for. */

@@ -7,7 +7,7 @@ import {
   parseOptions,
   positiveDuration,
   settingsObject,
-} from '../../core/src/internal.js';
+} from '../../options/src/internal.js';
 
 /** What `createFetch` accepts. */
 export interface FetchOptions {

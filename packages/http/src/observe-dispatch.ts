@@ -1,6 +1,6 @@
 // Node's fetch sends through an undici dispatcher, which alone sees when the connection is made.
 
-import { nodeGlobal } from '../../core/src/internal.js';
+import { nodeGlobal } from '../../platform/src/internal.js';
 
 type Handler = Record<string, ((...args: unknown[]) => unknown) | undefined>;
 

@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { currentRequestId, ProgrammingException } from '../../core/src/index.js';
-import { currentScope, IdempotencyKey } from '../../core/src/internal.js';
+import { attemptIn, currentScope, IdempotencyKey } from '../../core/src/internal.js';
 import type { FetchSettings } from './fetch.options.js';
 
 export interface PreparedRequest {
@@ -30,7 +30,7 @@ export function prepareRequest(
   if (settings.forwardRequestId) add('x-request-id', currentRequestId());
   const wantsKey = settings.idempotencyKey === true && !headers.has('idempotency-key');
   const key = wantsKey ? keyFor(method, url, init.body ?? request?.body) : undefined;
-  if (headers.has('idempotency-key')) currentScope()?.attempt?.call.keys.noteOwnKey();
+  if (headers.has('idempotency-key')) attemptIn(currentScope())?.call.keys.noteOwnKey();
   add('idempotency-key', key?.value);
   return {
     target: request ?? url,
@@ -44,7 +44,7 @@ export function prepareRequest(
 
 /** Even if the method has ended: the rest of a failed `Promise.all` is sent again by the next attempt. */
 function keyFor(method: string, url: URL, body: unknown): IdempotencyKey {
-  const attempt = currentScope()?.attempt;
+  const attempt = attemptIn(currentScope());
   if (!attempt) return new IdempotencyKey(randomUUID());
   return attempt.call.keys.issue(attempt, {
     target: `${method} ${url.origin}${url.pathname}`,

@@ -1,5 +1,6 @@
 import { TimeoutException } from '../../core/src/index.js';
-import { followSignal, isObject, startTimer } from '../../core/src/internal.js';
+import { isObject } from '../../errors/src/internal.js';
+import { followSignal, startTimer } from '../../platform/src/internal.js';
 import { type Hop, observingDispatcher } from './observe-dispatch.js';
 
 export interface TransferPlan {

@@ -1,30 +1,31 @@
 import { ConfigurationError } from '../../core/src/index.js';
-import { type Call, Deferrals, deriveKey, requireVersion, runInScope } from '../../core/src/internal.js';
+import { type Call, Deferrals, deriveKey, runInScope } from '../../core/src/internal.js';
 import type { DeadLetters, Jobs } from '../../nest/src/index.js';
-import type { AttachedJobs, JobHost, ProvidedMethod } from '../../nest/src/internal.js';
-import { invokeMethod, JobBoard } from '../../tools/src/internal.js';
-import { BullJobQueue } from './bull-job-queue.js';
-import { type BullJobsOptions, jobsSettings, type JobsSettings } from './jobs.options.js';
+import type { AppServices, AttachedJobs, ProvidedMethod } from '../../nest/src/internal.js';
+import { requireVersion } from '../../options/src/internal.js';
+import { invokeMethod, JobRegistry } from '../../tools/src/internal.js';
+import { type BullJobsOptions, jobsSettings, type JobsSettings } from './options/jobs.options.js';
+import { BullJobQueue } from './submitting/bull-job-queue.js';
 
 /** A durable queue on BullMQ and Redis, for `forRoot({ jobs })`. It connects only when an app starts. */
 export function bullJobs(options: BullJobsOptions): Jobs {
   requireVersion('bullmq', '5.16.0', 'bullJobs');
   requireVersion('ioredis', '5.4.1', 'bullJobs');
   const settings = jobsSettings(options);
-  return { attach: (host) => new AppJobs(host, settings) };
+  return { attach: (host) => new AttachedBullJobs(host, settings) };
 }
 
 /** Gives one app's tools and deferring methods their queue. */
-class AppJobs implements AttachedJobs {
-  private readonly board: JobBoard;
+class AttachedBullJobs implements AttachedJobs {
+  private readonly registry: JobRegistry;
   private opened: BullJobQueue | undefined;
 
   constructor(
-    private readonly host: JobHost,
+    private readonly host: AppServices,
     private readonly settings: JobsSettings,
   ) {
-    this.board = host.runtime.stateOf(JobBoard);
-    this.board.connect = () => this.queue;
+    this.registry = host.runtime.stateOf(JobRegistry);
+    this.registry.connect = () => this.queue;
     host.runtime.stateOf(Deferrals).store = (call) => this.defer(call);
   }
 
@@ -41,12 +42,12 @@ class AppJobs implements AttachedJobs {
           `${place}: a worker has no request to build this provider from; move the method to a singleton.`,
         );
       }
-      if (this.board.find('method', name)) {
+      if (this.registry.find('method', name)) {
         throw new ConfigurationError(
           `${place}: two providers have this class name, so a worker could not tell them apart; rename one.`,
         );
       }
-      this.board.registerTask('method', {
+      this.registry.registerTask('method', {
         name,
         idempotent,
         invoke: async (args, options) => (await invokeMethod(provided, args, options)).ending,
@@ -80,7 +81,7 @@ class AppJobs implements AttachedJobs {
   }
 
   private async defer({ operation: { name }, keys, work }: Call): Promise<void> {
-    if (!this.board.find('method', name)) {
+    if (!this.registry.find('method', name)) {
       throw new ConfigurationError(
         `@Fallback on ${name}: no worker could find this method; defer needs a singleton provider that exists when the app starts.`,
       );

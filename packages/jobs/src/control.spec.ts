@@ -2,9 +2,9 @@ import { expect, it } from '@jest/globals';
 import { gate, hang, refused, sleep, until } from '../../../libs/test-kit/src/fixtures.js';
 import { startJobsApp } from '../../../libs/test-kit/src/jobs-app.js';
 import { connect, describeWithRedis, startRedis } from '../../../libs/test-kit/src/redis.js';
+import { runInScope } from '../../core/src/context/scope.js';
 import { currentCall } from '../../core/src/index.js';
-import { runInScope } from '../../core/src/internal.js';
-import { RequestScope } from '../../nest/src/internal.js';
+import { RequestScope } from '../../nest/src/request/request-scope.js';
 
 const plans = {
   order: () => ({
@@ -112,7 +112,7 @@ describeWithRedis('cancel', () => {
 });
 
 describeWithRedis('bounds', () => {
-  it('maxTries counts rounds, and its dead letter is found by ticket or request id', async () => {
+  it('maxTries counts tries, and its dead letter is found by ticket or request id', async () => {
     const { tools, payments, reach, deadLetters } = await start();
     payments.behave = () => Promise.reject(refused());
     for (const id of ['r-1', 'r-2'])

@@ -9,8 +9,8 @@ import { connect, describeWithRedis, startRedis } from '../../../libs/test-kit/s
 import { currentCall } from '../../core/src/index.js';
 import { Tool, ToolExecutor, ToolsModule } from '../../tools/src/index.js';
 import { bullJobs } from './index.js';
-import { checkDurability } from './check-durability.js';
-import { jobIdOf } from './stored-job.js';
+import { checkDurability } from './bullmq/check-durability.js';
+import { jobIdOf } from './journal/stored-job.js';
 
 describeWithRedis('at shutdown', () => {
   it('the worker has drained before any provider is destroyed', async () => {

@@ -5,18 +5,20 @@ import { Queue, UnrecoverableError, Worker } from 'bullmq';
 import { until } from '../../../libs/test-kit/src/fixtures.js';
 import { startJobsApp } from '../../../libs/test-kit/src/jobs-app.js';
 import { describeWithRedis, startRedis } from '../../../libs/test-kit/src/redis.js';
-import { toBoundedJson } from '../../nest/src/internal.js';
-import { lineOf } from './journal-line.js';
-import { checkStorable } from './storable.js';
+import { createFetch } from '../../http/src/index.js';
+import { toBoundedJson } from '../../nest/src/log/plain-json.js';
+import { checkStorable } from './journal/storable.js';
 
-const FORMAT_1 = JSON.parse(readFileSync(new URL('fixtures/format-1.json', import.meta.url), 'utf8'));
+const [FORMAT_1, FORMAT_2] = [1, 2].map((format) =>
+  JSON.parse(readFileSync(new URL(`fixtures/format-${format}.json`, import.meta.url), 'utf8')),
+);
 const plans = {
   order: () => ({
     steps: { stock: { tool: 'sync', compensate: 'undo' }, pay: { tool: 'charge', needs: ['stock'] } },
   }),
 };
 
-async function startWith({ id, data, log, returned, failed }, retryFor) {
+async function startWith({ id, data, log, returned, failed }, retryFor, behave) {
   const { url, port } = await startRedis();
   const options = { connection: { host: '127.0.0.1', port }, prefix: '{test}' };
   const queue = new Queue('breakwater', options);
@@ -32,7 +34,7 @@ async function startWith({ id, data, log, returned, failed }, retryFor) {
     await worker.close();
   }
   await queue.close();
-  return startJobsApp(url, { plans, retry: { delay: 20, for: retryFor } });
+  return startJobsApp(url, { plans, behave, retry: { delay: 20, for: retryFor } });
 }
 
 describeWithRedis('format 1', () => {
@@ -98,11 +100,39 @@ describeWithRedis('format 1', () => {
 describeWithRedis('format 2', () => {
   const CANCELLED = 'format 2 {"type":"cancelled"}';
 
-  it('opens a cancelled job, whose journal a worker of format 1 cannot read and so puts back', async () => {
+  /** Takes a key for the fixture's request, and is aborted before anything is sent. */
+  const send = (input) =>
+    createFetch({ idempotencyKey: true })('http://127.0.0.1:47613/pay', {
+      method: 'POST',
+      body: JSON.stringify(input),
+      signal: AbortSignal.abort(),
+    }).catch(({ name }) => name);
+
+  it.each(['call that sent a key and waits for its next try', 'deferred call that had sent a key'])(
+    'opens a %s, and still knows that key',
+    async (name) => {
+      const behave = async ({ args: [input] }) => [await send({ cents: 1 }), await send(input)];
+      const { reach } = await startWith(FORMAT_2[name], '100000d', behave);
+      expect(await reach(FORMAT_2[name].data.ticket)).toEqual({
+        state: 'succeeded',
+        result: ['ProgrammingException', 'AbortError'],
+      });
+    },
+  );
+
+  it('opens a dead letter whole, and replays it', async () => {
+    const stored = FORMAT_2['dead letter that sent a key'];
+    const { deadLetters, reach, payments } = await startWith(stored);
+    const { failure } = JSON.parse(stored.log.at(-1));
+    expect(await deadLetters.list()).toMatchObject([{ input: { cents: 7 }, error: failure, reason: 'in-doubt' }]);
+    await deadLetters.replay('i');
+    expect([(await reach('i')).state, payments.runs[0].idempotencyKey]).toEqual(['succeeded', stored.data.idempotencyKey]);
+  });
+
+  it('opens a cancelled job', async () => {
     const { reach, payments, tools } = await startWith({ ...FORMAT_1['queued call'], log: [CANCELLED] });
     await until(async () => !(await tools.cancel('a')));
     expect([await reach('a'), payments.runs]).toEqual([{ state: 'cancelled' }, []]);
-    expect(lineOf({ type: 'cancelled' })).toBe(CANCELLED);
   });
 });
 

@@ -30,7 +30,7 @@ import { startMailbox } from '../../../libs/test-kit/src/mail.js';
 import { MongoMock } from '../../../libs/test-kit/src/mongo-mock.js';
 import { connect, describeWithRedis, startRedis } from '../../../libs/test-kit/src/redis.js';
 import { REPEATERS } from '../../../libs/test-kit/src/repeaters.js';
-import { runInScope } from '../../core/src/internal.js';
+import { runInScope } from '../../core/src/context/scope.js';
 import { createFetch } from '../../http/src/index.js';
 import { createPolicy, detached } from './index.js';
 

@@ -5,7 +5,8 @@ import { afterTest, failureOf, outage, startServer, until } from '../../../libs/
 import { startJobsApp } from '../../../libs/test-kit/src/jobs-app.js';
 import { startContext } from '../../../libs/test-kit/src/nest-app.js';
 import { connect, describeWithRedis, startRedis } from '../../../libs/test-kit/src/redis.js';
-import { deriveKey, hashPayload } from '../../core/src/internal.js';
+import { deriveKey } from '../../core/src/effects/keys/idempotency-keys.js';
+import { hashPayload } from '../../core/src/effects/keys/payload-hash.js';
 import { createFetch } from '../../http/src/index.js';
 import { CircuitBreaker, currentCall, Retry } from './index.js';
 

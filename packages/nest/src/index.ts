@@ -33,3 +33,5 @@ export { validationExceptionFactory } from './validation/validation.pipe.js';
 
 export { type DeadLetter, DeadLetters } from './queue/dead-letters.js';
 export type { Jobs } from './queue/jobs.js';
+export type { AsyncMethodDecorator } from './decorators/declare.js';
+export type { PriorityLevel, SheddingOptions } from './routes/shedding.options.js';

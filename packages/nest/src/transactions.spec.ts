@@ -18,7 +18,7 @@ import { startContext } from '../../../libs/test-kit/src/nest-app.js';
 import { REPEATERS } from '../../../libs/test-kit/src/repeaters.js';
 import { requireBesideNest } from '../../../libs/test-kit/src/require-beside-nest.js';
 import { SQL_CLIENTS, typeOrmSource } from '../../../libs/test-kit/src/sql-clients.js';
-import { runInScope } from '../../core/src/internal.js';
+import { runInScope } from '../../core/src/context/scope.js';
 import { createFetch } from '../../http/src/index.js';
 import { CircuitBreaker, currentCall, detached, failureContext, Fallback, Retry, Timeout } from './index.js';
 import { RequestScope } from './request/request-scope.js';

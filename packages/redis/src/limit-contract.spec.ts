@@ -6,7 +6,8 @@ import { freePort } from '../../../libs/free-port/src/index.js';
 import { RedisServer } from '../../../libs/redis-server/src/index.js';
 import { sleep, until } from '../../../libs/test-kit/src/fixtures.js';
 import { describeWithRedis } from '../../../libs/test-kit/src/redis.js';
-import { LocalLimit, rateOf } from '../../core/src/internal.js';
+import { LocalLimit } from '../../core/src/policies/rate-limit/local-limit.js';
+import { rateOf } from '../../core/src/policies/rate-limit/rate-limit.options.js';
 import { redisStore } from './index.js';
 
 const HOUR = 3_600_000;

@@ -1,6 +1,7 @@
 import { createHash, randomUUID } from 'node:crypto';
 import { type CircuitNotice, ConfigurationError, type Store } from '../../core/src/index.js';
-import { keyPrefix, parseOptions, read, requireVersion, settingsWith } from '../../core/src/internal.js';
+import { read } from '../../errors/src/internal.js';
+import { keyPrefix, parseOptions, requireVersion, settingsWith } from '../../options/src/internal.js';
 import { SCRIPTS } from './scripts.js';
 
 /** An ioredis `Redis` or `Cluster`. */

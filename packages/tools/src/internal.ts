@@ -1,16 +1,5 @@
 // What the other packages may use beside the public names. It is no entry, and changes freely.
-export { JobBoard, type JobOutcome } from './task/job-board.js';
 export type { JobQueue, JobRequest } from './task/job-queue.js';
+export { type JobOutcome, JobRegistry } from './task/job-registry.js';
 export { invokeMethod } from './task/method-task.js';
-export {
-  bugEnding,
-  CALL_UNIT,
-  type Ending,
-  type Performer,
-  stepOf,
-  type Task,
-  type TaskFailure,
-  UNDO_PREFIX,
-  type UnitEnding,
-  WAITING,
-} from './task/task.js';
+export { bugEnding, CALL_UNIT, type Ending, type Performer, stepOf, type Task, type TaskFailure, UNDO_PREFIX, type UnitEnding, WAITING } from './task/task.js';

@@ -1,11 +1,11 @@
 import { randomUUID } from 'node:crypto';
 import { ApplicationException, ConfigurationError, ProgrammingException } from '../../core/src/index.js';
-import { currentScope, type Runtime, Step } from '../../core/src/internal.js';
+import { attemptIn, currentScope, type Runtime, Step } from '../../core/src/internal.js';
 import type { Binder, FailureReporter, JobKind } from '../../nest/src/internal.js';
 import { type CheckedStep, checkPlan } from './plan/check-plan.js';
 import { planTarget, runDirectly, type RunPlanOptions } from './plan/run-plan.js';
-import { JobBoard } from './task/job-board.js';
 import type { JobStatus } from './task/job-queue.js';
+import { JobRegistry } from './task/job-registry.js';
 import type { InputOf, Plan, PlanResult, ResultOf, ToolSignatures, UntypedTools } from './task/plan.js';
 import type { Task } from './task/task.js';
 import { checkInput, jsonSchemaOf } from './tool/input-schema.js';
@@ -26,23 +26,23 @@ export interface SubmitOptions {
 /** Calls tools and runs plans, now or through the queue. Give it your tools' signatures to have their inputs and results typed. */
 export class ToolExecutor<Tools extends ToolSignatures<Tools> = UntypedTools> {
   private readonly catalogue: ToolCatalogue;
-  private readonly board: JobBoard;
+  private readonly registry: JobRegistry;
 
-  /** `ToolsModule` makes it. */
+  /** @internal */
   constructor(
     private readonly runtime: Runtime,
     private readonly binder: Binder,
     private readonly reporter: FailureReporter,
   ) {
     this.catalogue = runtime.stateOf(ToolCatalogue);
-    this.board = runtime.stateOf(JobBoard);
+    this.registry = runtime.stateOf(JobRegistry);
   }
 
   onModuleInit(): void {
     const { runtime, reporter } = this;
     const tools = this.catalogue.load(this.binder.providedMethods(), reporter);
     for (const [name, makePlan] of this.catalogue.plans)
-      this.board.register('plan', name, planTarget(name, makePlan, tools, { runtime, reporter }));
+      this.registry.register('plan', name, planTarget(name, makePlan, tools, { runtime, reporter }));
   }
 
   /** Every tool, with its input as JSON Schema, to hand to a model. */
@@ -102,26 +102,26 @@ export class ToolExecutor<Tools extends ToolSignatures<Tools> = UntypedTools> {
 
   /** Where a submitted call has got to. An unknown or expired ticket is a 404 `UNKNOWN_TICKET`. */
   async status<Result = unknown>(ticket: string): Promise<JobStatus<Result>> {
-    const status = await this.board.queueFor('ToolExecutor.status').status(ticket);
+    const status = await this.registry.queueFor('ToolExecutor.status').status(ticket);
     if (status) return status as JobStatus<Result>;
     throw unknownTicket();
   }
 
   /** Ends a waiting job, or aborts a running one. A plan is undone. `false` means that it had already ended. */
   async cancel(ticket: string): Promise<boolean> {
-    const isInTime = await this.board.queueFor('ToolExecutor.cancel').cancel(ticket);
+    const isInTime = await this.registry.queueFor('ToolExecutor.cancel').cancel(ticket);
     if (isInTime === undefined) throw unknownTicket();
     return isInTime;
   }
 
   /** Ends a callback tool with its result. `false` means that the token is unknown, or its call had already ended. */
   async complete(token: string, result?: unknown): Promise<boolean> {
-    return this.board.queueFor('ToolExecutor.complete').callBack(token, { result });
+    return this.registry.queueFor('ToolExecutor.complete').callBack(token, { result });
   }
 
   /** Ends a callback tool with a failure, which is not retried. */
   async fail(token: string, error: unknown): Promise<boolean> {
-    return this.board.queueFor('ToolExecutor.fail').callBack(token, { error });
+    return this.registry.queueFor('ToolExecutor.fail').callBack(token, { error });
   }
 
   private get tools(): ReadonlyMap<string, ToolTask> {
@@ -135,9 +135,9 @@ export class ToolExecutor<Tools extends ToolSignatures<Tools> = UntypedTools> {
     input: unknown,
     options: SubmitOptions = {},
   ): Promise<{ ticket: string }> {
-    const queue = this.board.queueFor(kind === 'plan' ? 'ToolExecutor.submitPlan' : 'ToolExecutor.submit');
+    const queue = this.registry.queueFor(kind === 'plan' ? 'ToolExecutor.submitPlan' : 'ToolExecutor.submit');
     // In a guarded method this is a write, and a retry of that method must not queue it twice.
-    const { attempt, ledger } = currentScope() ?? {};
+    const [attempt, ledger] = [attemptIn(currentScope()), currentScope()?.ledger];
     const request = {
       target: `submit ${kind} ${name}`,
       payload: input,

@@ -1,16 +1,10 @@
 import { type DynamicModule, Module } from '@nestjs/common';
 import * as z from 'zod/mini';
 import { ConfigurationError } from '../../core/src/index.js';
-import {
-  callback,
-  isObject,
-  name,
-  option,
-  parseOptions,
-  Runtime,
-  settingsObject,
-} from '../../core/src/internal.js';
-import { Binder, FailureReporter, QueueHost } from '../../nest/src/internal.js';
+import { Runtime } from '../../core/src/internal.js';
+import { isObject } from '../../errors/src/internal.js';
+import { Binder, FailureReporter, JobsLifecycle } from '../../nest/src/internal.js';
+import { callback, name, option, parseOptions, settingsObject } from '../../options/src/internal.js';
 import type { Plan } from './task/plan.js';
 import { ToolExecutor } from './tool-executor.js';
 import { ToolCatalogue } from './tool/tool-catalogue.js';
@@ -46,7 +40,10 @@ export class ToolsModule {
       addTo(runtime.stateOf(ToolCatalogue), options);
       return new ToolExecutor(runtime, binder, reporter);
     };
-    const inject = [Runtime, Binder, FailureReporter, QueueHost].map((token) => ({ token, optional: true }));
+    const inject = [Runtime, Binder, FailureReporter, JobsLifecycle].map((token) => ({
+      token,
+      optional: true,
+    }));
     return {
       module: ToolsModule,
       global: true,

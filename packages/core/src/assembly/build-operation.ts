@@ -1,13 +1,11 @@
-import { ConfigurationError } from '../errors/exceptions/configuration-error.js';
-import type { DescribeArgs } from '../errors/failure/argument-shapes.js';
-import { firstFound } from '../errors/verdict/table.js';
-import { nearestName } from '../options/nearest-name.js';
-import { overlay } from '../options/parse-options.js';
-import type { ExtraPolicy, OperationSpec } from '../pipeline/operation-spec.js';
-import { Operation } from '../pipeline/operation.js';
-import type { BuildContext, Stage } from '../pipeline/policy-definition.js';
-import { Revisables, type Revision } from '../pipeline/revision.js';
-import type { Runtime } from '../pipeline/runtime.js';
+import { ConfigurationError } from '../../../errors/src/index.js';
+import { type DescribeArgs, firstFound } from '../../../errors/src/internal.js';
+import { nearestName, overlay } from '../../../options/src/internal.js';
+import type { ExtraPolicy, OperationSpec } from '../operation/operation-spec.js';
+import { Operation } from '../operation/operation.js';
+import type { BuildContext, Stage } from '../operation/policy-definition.js';
+import { Revisables, type Revision } from '../runtime/revision.js';
+import type { Runtime } from '../runtime/runtime.js';
 import { type EffectiveSettings, POLICIES } from './policy-list.js';
 
 interface Slot {

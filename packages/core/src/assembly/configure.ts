@@ -1,10 +1,9 @@
-import { ConfigurationError } from '../errors/exceptions/configuration-error.js';
-import { overlay, parseOptions } from '../options/parse-options.js';
-import type { NamedSettings } from '../pipeline/operation-spec.js';
-import type { Operation } from '../pipeline/operation.js';
-import { Revisables } from '../pipeline/revision.js';
-import type { Runtime } from '../pipeline/runtime.js';
-import { currentRequestId } from '../pipeline/scope.js';
+import { ConfigurationError } from '../../../errors/src/index.js';
+import { overlay, parseOptions } from '../../../options/src/internal.js';
+import { currentRequestId } from '../context/scope.js';
+import type { Operation } from '../operation/operation.js';
+import { Revisables } from '../runtime/revision.js';
+import type { NamedSettings, Runtime } from '../runtime/runtime.js';
 import { policySchema } from './policy.options.js';
 
 export interface ConfigureEvent {

@@ -1,10 +1,7 @@
-import type { Classifier } from '../errors/classify/classifier.js';
-import { ConfigurationError } from '../errors/exceptions/configuration-error.js';
-import { classifierList } from '../options/classifiers.js';
-import { parseOptions, settingsObject } from '../options/parse-options.js';
-import { boolean } from '../options/values.js';
-import { boundedKey } from '../pipeline/key-of.js';
-import type { WarningLogger } from '../pipeline/warnings.js';
+import { type Classifier, ConfigurationError } from '../../../errors/src/index.js';
+import { boolean, classifierList, parseOptions, settingsObject } from '../../../options/src/internal.js';
+import { boundedKey } from '../call/key-of.js';
+import type { WarningLogger } from '../events/warnings.js';
 import { Breakers } from '../policies/circuit-breaker/breakers.js';
 import type { CircuitHandle } from '../policies/circuit-breaker/circuit-handle.js';
 import { buildOperation, keepRevised } from './build-operation.js';
@@ -48,6 +45,8 @@ export interface Policy<Substitute = never> {
   onEvent(listener: ResilienceListener): () => void;
   /** The present state of its breaker and bulkhead. */
   snapshot(): ResilienceSnapshot;
+  /** Ends its waits and timers. The watchers stop once no policy or app is left to use them. */
+  dispose(): void;
 }
 
 /** Guards functions with no Nest. A wrong option throws here. */
@@ -82,5 +81,9 @@ export function createPolicy<Substitute = never>({
     },
     onEvent: (listener) => runtime.events.subscribe(listener),
     snapshot: () => snapshotOf(runtime),
+    dispose() {
+      runtime.closing.raise();
+      runtime.dispose();
+    },
   };
 }

@@ -1,6 +1,6 @@
 import { Fleet, type FleetSnapshot } from '../fleet/fleet.js';
-import { type PolicyState, Runtime, type RuntimeSettings, type StateClass } from '../pipeline/runtime.js';
-import type { WarningLogger } from '../pipeline/warnings.js';
+import { type PolicyState, Runtime, type RuntimeSettings, type StateClass } from '../runtime/runtime.js';
+import type { WarningLogger } from '../events/warnings.js';
 import { POLICIES, type PolicySnapshots } from './policy-list.js';
 
 /** The present state of every breaker, bulkhead and rate limit. */

@@ -1,9 +1,8 @@
-import { ConfigurationError } from '../errors/exceptions/configuration-error.js';
-import { parseOptions, refined, settingsWith } from '../options/parse-options.js';
-import { callback, name } from '../options/values.js';
-import { CustomInterceptor, type PolicyHandler } from '../pipeline/custom-policy.js';
-import type { ExtraPolicy } from '../pipeline/operation-spec.js';
-import type { Stage } from '../pipeline/policy-definition.js';
+import { ConfigurationError } from '../../../errors/src/index.js';
+import { callback, name, parseOptions, refined, settingsWith } from '../../../options/src/internal.js';
+import type { ExtraPolicy } from '../operation/operation-spec.js';
+import type { Stage } from '../operation/policy-definition.js';
+import { CustomInterceptor, type PolicyHandler } from '../policies/custom/custom.interceptor.js';
 
 /** A policy of your own. Give one of `inside` and `outside`. */
 export interface CustomPolicyDefinition<Options> {

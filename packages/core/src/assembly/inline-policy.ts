@@ -1,20 +1,25 @@
 import { types } from 'node:util';
-import { isObject, read } from '../errors/verdict/thrown-value.js';
-import { parseOptions, refined, settingsObject } from '../options/parse-options.js';
-import { boolean, name, option } from '../options/values.js';
-import { type CurrentCall, viewOf } from '../pipeline/current-call.js';
-import { guardGenerator, isAsyncGeneratorFunction } from '../pipeline/generator-work.js';
-import { NO_ARGUMENTS } from '../pipeline/key-of.js';
-import { alsoAsGenerator } from '../pipeline/lazy-generator.js';
-import type { OperationSpec } from '../pipeline/operation-spec.js';
-import type { Operation } from '../pipeline/operation.js';
-import { isAsyncIterable } from '../pipeline/stream.js';
-import type { Work } from '../pipeline/work.js';
+import { isAsyncIterable, isObject, read } from '../../../errors/src/internal.js';
+import {
+  boolean,
+  name,
+  option,
+  parseOptions,
+  refined,
+  settingsObject,
+} from '../../../options/src/internal.js';
+import { type CurrentCall, viewOf } from '../call/current-call.js';
+import { NO_ARGUMENTS } from '../call/key-of.js';
+import type { Work } from '../call/work.js';
+import type { OperationSpec } from '../operation/operation-spec.js';
+import type { Operation } from '../operation/operation.js';
 import {
   type FallbackHandler,
   type FallbackOptions,
   fallbackSchema,
 } from '../policies/fallback/fallback.options.js';
+import { guardGenerator, isAsyncGeneratorFunction } from '../streams/generator-work.js';
+import { alsoAsGenerator } from '../streams/lazy-generator.js';
 import type { PolicyUse } from './define-policy.js';
 import { type PolicyOptions, policyShape } from './policy.options.js';
 

@@ -1,4 +1,4 @@
-import type { PolicyDefinition } from '../pipeline/policy-definition.js';
+import type { PolicyDefinition } from '../operation/policy-definition.js';
 import {
   type BulkheadEvent,
   bulkheadPolicy,

@@ -1,8 +1,7 @@
 import type * as z from 'zod/mini';
-import type { DescribeArgs } from '../errors/failure/argument-shapes.js';
-import { settingsObject } from '../options/parse-options.js';
-import { callback } from '../options/values.js';
-import type { NamedSettings } from '../pipeline/operation-spec.js';
+import type { DescribeArgs } from '../../../errors/src/internal.js';
+import { callback, settingsObject } from '../../../options/src/internal.js';
+import type { Duration } from '../../../platform/src/internal.js';
 import type { BulkheadOptions } from '../policies/bulkhead/bulkhead.options.js';
 import type { CircuitBreakerOptions } from '../policies/circuit-breaker/circuit-breaker.options.js';
 import type { CoalesceOptions } from '../policies/coalesce/coalesce.options.js';
@@ -11,7 +10,7 @@ import type { HedgeOptions } from '../policies/hedge/hedge.options.js';
 import type { RateLimitOptions } from '../policies/rate-limit/rate-limit.options.js';
 import type { RetryOptions } from '../policies/retry/retry.options.js';
 import type { TimeoutOptions } from '../policies/timeout/timeout.options.js';
-import type { Duration } from '../time/duration.js';
+import type { NamedSettings } from '../runtime/runtime.js';
 import { POLICIES } from './policy-list.js';
 
 /** The settings for one dependency. A key that is present switches its policy on; `{}` takes the defaults. */

@@ -1,5 +1,5 @@
-import type { FailureKind } from '../errors/verdict/verdict.js';
-import type { CallEvent, EventSource } from '../pipeline/events.js';
+import type { FailureKind } from '../../../errors/src/index.js';
+import type { CallEvent, EventSource } from '../events/event-bus.js';
 import type { ConfigureEvent } from './configure.js';
 import type { PolicyEvent } from './policy-list.js';
 

@@ -1,8 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { outsideCall } from '../pipeline/detached.js';
-import { runInScope } from '../pipeline/scope.js';
-import { errorClassName, type Warnings } from '../pipeline/warnings.js';
-import { waitAtMost } from '../time/wait-at-most.js';
+import { errorClassName } from '../../../errors/src/internal.js';
+import { waitAtMost } from '../../../platform/src/internal.js';
+import { outsideCall } from '../context/detached.js';
+import { runInScope } from '../context/scope.js';
+import type { Warnings } from '../events/warnings.js';
 import type { LimitRequest, Store } from './store.js';
 
 // 100 ms, counted in ticks: a stall of our own event loop is one tick, and so is not blamed on the store.

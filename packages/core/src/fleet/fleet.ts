@@ -1,4 +1,4 @@
-import type { PolicyState, Runtime } from '../pipeline/runtime.js';
+import type { PolicyState, Runtime } from '../runtime/runtime.js';
 import { FleetLink } from './fleet-link.js';
 import type { Store } from './store.js';
 

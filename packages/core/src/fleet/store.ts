@@ -1,6 +1,3 @@
-import { read } from '../errors/verdict/thrown-value.js';
-import { option } from '../options/values.js';
-
 /** How many calls may start in a span of time. `per` is in milliseconds. */
 export interface Rate {
   readonly algorithm: 'sliding-window' | 'token-bucket';
@@ -57,8 +54,3 @@ export interface Store {
   announce(breaker: string, notice: CircuitNotice): Promise<unknown>;
   notices(breaker: string): Promise<CircuitNotice[]>;
 }
-
-export const storeOption = option(
-  'use redisStore(client, { prefix }) from nestjs-breakwater/redis',
-  (input) => (typeof read(input, 'take') === 'function' ? (input as Store) : undefined),
-);

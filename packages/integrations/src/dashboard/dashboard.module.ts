@@ -17,11 +17,10 @@ import {
   UseGuards,
   VERSION_NEUTRAL,
 } from '@nestjs/common';
-import { boolean, parseOptions, toWholeNumber } from '../../../core/src/internal.js';
-import { Priority, ProgrammingException, RateLimit } from '../../../nest/src/index.js';
+import { PAGE } from './page.generated.js';
+import { ConfigurationError, Priority, ProgrammingException, RateLimit } from '../../../nest/src/index.js';
 import { DashboardActions } from './dashboard-actions.js';
 import { DashboardState } from './dashboard-state.js';
-import { PAGE } from './page.generated.js';
 import { QueueView } from './queue-view.js';
 
 /** What `DashboardModule.register()` accepts. */
@@ -62,12 +61,21 @@ function send(reply: Reply, type: string, body: string): void {
 
 const textOf = (value: unknown): string => (typeof value === 'string' ? value.trim() : '');
 
+/** It may come from the environment, as text. */
+function isOn(actions: unknown = false): boolean {
+  const word = String(actions).trim().toLowerCase();
+  if (word === 'true' || word === 'false' || word === '') return word === 'true';
+  throw new ConfigurationError(
+    `DashboardModule.register: actions is ${JSON.stringify(actions)}; use true or false.`,
+  );
+}
+
 /** One live page about this process. */
 @Module({})
 export class DashboardModule {
   static register(options: DashboardOptions): DynamicModule {
     const { guard, path = 'breakwater', imports } = options ?? {};
-    const hasActions = parseOptions(boolean, options?.actions ?? false, 'DashboardModule.register: actions');
+    const hasActions = isOn(options?.actions);
     const guardLike = (typeof guard === 'function' ? guard.prototype : guard) as
       Partial<CanActivate> | undefined;
     if (typeof guardLike?.canActivate !== 'function') {
@@ -96,7 +104,7 @@ export class DashboardModule {
         const view = await this.state.view({
           search: textOf(query.search),
           dependency: textOf(query.dependency),
-          page: toWholeNumber(query.page, 0, 1_000_000) ?? 0,
+          page: /^\d{1,6}$/.test(textOf(query.page)) ? Number(query.page) : 0,
         });
         send(reply, 'application/json', JSON.stringify({ ...view, hasActions }));
       }

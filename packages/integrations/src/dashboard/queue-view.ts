@@ -1,5 +1,6 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { Inject, Injectable } from '@nestjs/common';
-import { LRUCache, waitAtMost } from '../../../core/src/internal.js';
+import { LRUCache } from 'lru-cache/raw';
 import { type DeadLetter, DeadLetters, ResilienceService } from '../../../nest/src/index.js';
 
 const PAGE_SIZE = 20;
@@ -32,7 +33,10 @@ export class QueueView {
     const view = this.views.get(key) ?? { shown: { problem: 'Asking the queue…' }, askedAt: -Infinity };
     this.views.set(key, view);
     if (performance.now() - view.askedAt > FRESH_FOR_MS)
-      await waitAtMost(PATIENCE_MS, this.refresh(view, search, page * PAGE_SIZE));
+      await Promise.race([
+        this.refresh(view, search, page * PAGE_SIZE),
+        sleep(PATIENCE_MS, undefined, { ref: false }),
+      ]);
     return view.shown;
   }
 

@@ -1,4 +1,3 @@
-import { causeChain, read } from '../../../core/src/internal.js';
 import { describeError, type ResilienceEvent } from '../../../nest/src/index.js';
 
 const KEPT = 5_000;
@@ -29,9 +28,8 @@ const cut = (text: string): string => text.slice(0, MAX_TEXT_LENGTH);
 
 /** The innermost error, which is the one that says what is wrong. */
 export function rootCauseOf(error: unknown): string {
-  const root = causeChain(error).at(-1);
-  // A host with several addresses fails with one error for each, and no message of its own.
-  const { name, message } = describeError(read(root, 'errors', 0) ?? root);
+  const described = describeError(error);
+  const { name, message } = described.rootCause ?? described;
   return cut(`${name}: ${message}`);
 }
 
@@ -45,8 +43,8 @@ export class RecentFailures {
   };
 
   note(event: FailureEvent, dependency: string | undefined): void {
-    const { name, message } = describeError(event.error);
-    const cause = causeChain(event.error).length > 1 ? `, caused by ${rootCauseOf(event.error)}` : '';
+    const { name, message, rootCause } = describeError(event.error);
+    const cause = rootCause ? `, caused by ${rootCauseOf(event.error)}` : '';
     const shelf = shelfOf(event);
     const rows = this.shelves[shelf];
     rows.push({

@@ -1,7 +1,11 @@
 import { type DynamicModule, Module, type OnApplicationShutdown } from '@nestjs/common';
-import { Counter, Gauge, Histogram, type Registry } from 'prom-client';
-import { requireVersion } from '../../../core/src/internal.js';
-import { METRICS_EXPORTER, ProgrammingException, ResilienceService } from '../../../nest/src/index.js';
+import { Counter, Gauge, Histogram, Registry } from 'prom-client';
+import {
+  ConfigurationError,
+  METRICS_EXPORTER,
+  ProgrammingException,
+  ResilienceService,
+} from '../../../nest/src/index.js';
 import { feed } from '../metrics/feed.js';
 import { COUNTERS, DURATION, GAUGES, type Measure } from '../metrics/measures.js';
 
@@ -15,7 +19,9 @@ export interface MetricsRegistry {
 @Module({})
 export class PrometheusMetricsModule {
   static register(options: { readonly registry: MetricsRegistry }): DynamicModule {
-    requireVersion('prom-client', '14.0.0', 'PrometheusMetricsModule');
+    // Since then a registry answers in a promise, and a gauge can be read as it is scraped.
+    if (typeof (new Registry().metrics() as unknown) === 'string')
+      throw new ConfigurationError('PrometheusMetricsModule needs prom-client 14 or later; upgrade it.');
     const useFactory = (resilience: ResilienceService): OnApplicationShutdown => {
       if (typeof options?.registry?.registerMetric === 'function')
         return exportTo(options.registry as Registry, resilience);

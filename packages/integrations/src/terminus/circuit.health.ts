@@ -2,7 +2,6 @@ import { Inject, Injectable } from '@nestjs/common';
 import { DiscoveryService, ModulesContainer } from '@nestjs/core';
 import type { HealthIndicatorStatus } from '@nestjs/terminus';
 import type { CircuitState } from '../../../core/src/index.js';
-import { callMethod, read } from '../../../core/src/internal.js';
 import { ResilienceService } from '../../../nest/src/index.js';
 
 /** What Terminus expects of an indicator. */
@@ -38,7 +37,8 @@ export class CircuitHealthIndicator {
     if (failWhenOpen) return 'down';
     // Asked and not imported, since Terminus 12 cannot be required from CommonJS everywhere.
     const providers = new DiscoveryService(this.modules).getProviders();
-    const service: unknown = providers.find(({ name }) => name === 'HealthIndicatorService')?.instance;
-    return read(callMethod(service, 'check', 'circuit'), 'degraded') ? 'degraded' : 'up';
+    const service = providers.find(({ name }) => name === 'HealthIndicatorService')?.instance as
+      { check(key: string): object } | undefined;
+    return service && 'degraded' in service.check('circuit') ? 'degraded' : 'up';
   }
 }

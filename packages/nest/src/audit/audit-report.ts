@@ -1,4 +1,4 @@
-import type { EffectiveSettings, StageAudit } from '../../../core/src/internal.js';
+import type { EffectiveSettings } from '../../../core/src/index.js';
 
 /** The checklist, by rule. */
 export const RULES = {
@@ -51,7 +51,7 @@ export class AuditReport {
     /** The clients whose requests and statements a retry can see. */
     readonly watchers: readonly string[],
     /** For each operation, what each policy says of it. */
-    private readonly cells: readonly (readonly Pick<StageAudit, 'title' | 'summary'>[])[],
+    private readonly cells: readonly (readonly { title: string; summary: string | undefined }[])[],
   ) {}
 
   /** The whole report, for a pull request or a review. */

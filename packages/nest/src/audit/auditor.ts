@@ -1,16 +1,7 @@
 import { Logger } from '@nestjs/common';
 import type { ModulesContainer } from '@nestjs/core';
-import {
-  type AuditedMethod,
-  callMethod,
-  Chaos,
-  effectiveSettingsOf,
-  isSwitchedOn,
-  type Operation,
-  POLICIES,
-  type Runtime,
-  type StageAudit,
-} from '../../../core/src/internal.js';
+import { auditOperation, Chaos, effectiveSettingsOf, type Runtime } from '../../../core/src/internal.js';
+import { callMethod } from '../../../errors/src/internal.js';
 import type { Binder } from '../binding/binder.js';
 import type { GlobalEnhancers } from '../compat/global-enhancers.js';
 import { providersOf, registrationsIn } from '../compat/providers.js';
@@ -46,6 +37,7 @@ export class Auditor {
 
   audit(): AuditReport {
     const methods = this.binder.providedMethods();
+    const audits = methods.map(({ operation, method }) => auditOperation(operation, isRoute(method)));
     const observations = {
       ...this.observeCalls(),
       ...this.observeErrors(),
@@ -54,7 +46,13 @@ export class Auditor {
     const rules = Object.keys(RULES) as AuditRule[];
 
     const findings: Finding[] = [
-      ...methods.flatMap(({ operation, method }) => findingsOf(operation, isRoute(method))),
+      ...methods.flatMap(({ operation }, index) =>
+        audits[index]!.problems.map(({ rule, message }) => ({
+          rule: rule as AuditRule,
+          operation: operation.name,
+          message,
+        })),
+      ),
       ...this.routeFindings(),
       ...rules.flatMap((rule) =>
         observations[rule].problem ? [{ rule, operation: 'app', message: observations[rule].problem }] : [],
@@ -81,7 +79,7 @@ export class Auditor {
       checks,
       operations,
       this.runtime.watching.active,
-      methods.map(({ operation }) => auditsOf(operation)),
+      audits.map(({ cells }) => cells),
     );
   }
 
@@ -175,22 +173,4 @@ export class Auditor {
       return [{ rule: 'rate-limit' as const, operation, message }];
     });
   }
-}
-
-function auditsOf({ stages }: Operation): StageAudit[] {
-  return POLICIES.flatMap(({ name }) => stages.get(name)?.audit ?? []);
-}
-
-/** What is wrong with one guarded method. */
-function findingsOf(operation: Operation, isRoute: boolean): Finding[] {
-  const { name, runtime, spec } = operation;
-  const method: AuditedMethod = {
-    isRoute,
-    isSupervised: spec.isSupervised === true,
-    timeout: effectiveSettingsOf(operation).timeout,
-    has: (policy) => isSwitchedOn(runtime, spec, policy),
-  };
-  return auditsOf(operation)
-    .flatMap((audit) => audit.problems?.(method) ?? [])
-    .flatMap(([rule, message]) => (message ? [{ rule: rule as AuditRule, operation: name, message }] : []));
 }

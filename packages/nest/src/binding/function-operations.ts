@@ -6,9 +6,9 @@ import {
   keepRevised,
   type Operation,
   type OperationSpec,
-  read,
   type Runtime,
 } from '../../../core/src/internal.js';
+import { read } from '../../../errors/src/internal.js';
 import { requirePolicy } from './policy-names.js';
 
 const PLACE = 'ResilienceService.execute';

@@ -5,12 +5,11 @@ import {
   alsoAsGenerator,
   guardGenerator,
   isAsyncGeneratorFunction,
-  isAsyncIterable,
   type Operation,
   type Owner,
-  read,
   type Work,
 } from '../../../core/src/internal.js';
+import { isAsyncIterable, read } from '../../../errors/src/internal.js';
 import type { Binding } from './binding.js';
 import type { GuardedMethod, Method } from './guarded-method.js';
 import { guardObservable } from './observable-work.js';

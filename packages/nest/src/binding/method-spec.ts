@@ -1,18 +1,8 @@
 import * as z from 'zod/mini';
 import { ConfigurationError } from '../../../core/src/index.js';
-import {
-  boolean,
-  fallbackMethodsOf,
-  firstFound,
-  isSwitchedOn,
-  name,
-  type OperationSpec,
-  parseOptions,
-  POLICIES,
-  read,
-  type Runtime,
-  settingsWith,
-} from '../../../core/src/internal.js';
+import { isSwitchedOn, type OperationSpec, POLICIES, type Runtime } from '../../../core/src/internal.js';
+import { firstFound, read, readText } from '../../../errors/src/internal.js';
+import { boolean, name, parseOptions, settingsWith } from '../../../options/src/internal.js';
 import { answersByItself, isReadRoute, isRoute } from '../compat/route-metadata.js';
 import { classNameOf } from './class-name.js';
 import type { GuardedMethod } from './guarded-method.js';
@@ -66,7 +56,7 @@ export function specOf(method: GuardedMethod, subject: object, runtime: Runtime)
 }
 
 function checkFallbackMethods(spec: OperationSpec, guarded: GuardedMethod, subject: object): void {
-  for (const method of fallbackMethodsOf(spec)) {
+  for (const method of (spec.options.fallback ?? []).flatMap((each) => readText(each, 'method') ?? [])) {
     const place = spec.placeOf('fallback');
     if (method === guarded.key)
       throw new ConfigurationError(`${place}: it names the method itself; name another.`);

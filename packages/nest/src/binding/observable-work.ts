@@ -4,9 +4,8 @@ import {
   consumerLeft,
   currentScope,
   type Operation,
-  type Owner,
   runInScope,
-  type Work,
+  StreamWork,
 } from '../../../core/src/internal.js';
 import type { Invocation } from './guarded-method.js';
 import { Relay } from './relay.js';
@@ -15,22 +14,19 @@ import { Relay } from './relay.js';
 export function guardObservable(operation: () => Operation, invocation: Invocation): Observable<unknown> {
   return new Observable((subscriber) => {
     const work = new ObservableWork(invocation, subscriber);
-    const call = operation().createCall(work);
+    const built = operation();
+    const call = built.createCall(work);
     subscriber.add(() => {
       if (!work.isDecided) call.root.abort(consumerLeft());
     });
-    call.operation.run(call).then(
+    work.open(built, call).then(
       (result) => work.finish(result),
       (error: unknown) => work.fail(error),
     );
   });
 }
 
-class ObservableWork implements Work {
-  readonly isStream = true;
-  readonly self: unknown;
-  readonly args: readonly unknown[];
-  readonly owner: Owner;
+class ObservableWork extends StreamWork {
   isDecided = false;
   /** A policy may run several at once, but only one may reach the subscriber. */
   private relays: Relay[] = [];
@@ -41,7 +37,7 @@ class ObservableWork implements Work {
     private readonly invocation: Invocation,
     private readonly subscriber: Subscriber<unknown>,
   ) {
-    ({ self: this.self, args: this.args, owner: this.owner } = invocation);
+    super(invocation);
     subscriber.add(() => this.choose(undefined));
   }
 

@@ -1,6 +1,7 @@
 import { Logger } from '@nestjs/common';
 import { ConfigurationError } from '../../../core/src/index.js';
-import { nearestName, type OperationSpec, policyNameOf, type Runtime } from '../../../core/src/internal.js';
+import { type OperationSpec, policyNameOf, type Runtime } from '../../../core/src/internal.js';
+import { nearestName } from '../../../options/src/internal.js';
 import { LOG_CONTEXT } from '../log/log-context.js';
 import type { GuardedMethod } from './guarded-method.js';
 

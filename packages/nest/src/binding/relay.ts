@@ -1,11 +1,5 @@
 import { type Observable, type Observer, Subject, takeUntil } from 'rxjs';
-import {
-  type Attempt,
-  consumerLeft,
-  failMidway,
-  followAbort,
-  freeCaller,
-} from '../../../core/src/internal.js';
+import { type Attempt, consumerLeft, failMidway, freeCaller, paceOf } from '../../../core/src/internal.js';
 
 type Notification = (observer: Observer<unknown>) => void;
 
@@ -46,7 +40,8 @@ export class Relay {
         else reject(error);
       };
       const { attempt } = this;
-      if (attempt) followAbort(attempt, (reason) => this.onAbort(attempt, reason));
+      const pace = paceOf(attempt);
+      attempt?.onAbort((reason) => this.onAbort(attempt, reason));
 
       source.pipe(takeUntil(this.stop)).subscribe({
         next: (value) => {
@@ -55,7 +50,7 @@ export class Relay {
           if (!this.hasSucceeded) succeed(value);
           else if (!this.deliver) this.onSecondValue();
           this.send((observer) => observer.next(value));
-          this.attempt?.pace?.onWait();
+          pace?.onWait();
         },
         error: (error: unknown) => this.onError(attempt?.aborted ? attempt.aborted.reason : error),
         complete: () => {

@@ -1,6 +1,7 @@
 // Where @nestjs/schedule and @nestjs/bullmq wrap the methods that they run. Neither has an interceptor.
 import type { ModulesContainer } from '@nestjs/core';
-import { ledgerIfFollowed, newScope, runInScope, wrap } from '../../../core/src/internal.js';
+import { RootScope, runInScope } from '../../../core/src/internal.js';
+import { wrap } from '../../../platform/src/internal.js';
 import { classOf, registrationsIn } from './providers.js';
 
 const WRAPPERS: Readonly<Record<string, string | undefined>> = {
@@ -15,8 +16,7 @@ export function separateBackgroundRuns(modules: ModulesContainer): (() => void)[
     if (!Object.hasOwn(WRAPPERS, name)) return [];
     const stop = wrap(prototype as object, WRAPPERS[name]!, (self, args, original) => {
       const run = original.apply(self, args) as (...runArgs: unknown[]) => unknown;
-      const separate = (...runArgs: unknown[]): unknown =>
-        runInScope({ ...newScope(), ledger: ledgerIfFollowed() }, () => run(...runArgs));
+      const separate = (...runArgs: unknown[]): unknown => runInScope(new RootScope(), () => run(...runArgs));
       // BullMQ gives a processor its signal only if it declares a third parameter.
       return Object.defineProperty(separate, 'length', { value: run.length });
     });

@@ -3,7 +3,7 @@ import type { ArgumentsHost } from '@nestjs/common';
 import { FILTER_CATCH_EXCEPTIONS } from '@nestjs/common/constants.js';
 import { BaseExceptionFilter } from '@nestjs/core';
 import { ExceptionsHandler } from '@nestjs/core/exceptions/exceptions-handler.js';
-import { processWide, wrap } from '../../../core/src/internal.js';
+import { processWide, wrap } from '../../../platform/src/internal.js';
 
 type Class = abstract new (...args: never[]) => unknown;
 

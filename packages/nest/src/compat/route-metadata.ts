@@ -28,12 +28,14 @@ export function isRoute(method: MethodPlace): boolean {
   return requestMethodOf(method) !== undefined;
 }
 
+export function isRouteHandler(handler: object): boolean {
+  return Reflect.hasMetadata(METHOD_METADATA, handler);
+}
+
 /** A route, or a GraphQL query or mutation: what a request can be counted at. */
 export function isEntryPoint(handler: object): boolean {
   const resolverType: unknown = Reflect.getMetadata('graphql:resolver_type', handler);
-  return (
-    Reflect.hasMetadata(METHOD_METADATA, handler) || resolverType === 'Query' || resolverType === 'Mutation'
-  );
+  return isRouteHandler(handler) || resolverType === 'Query' || resolverType === 'Mutation';
 }
 
 /** A microservice's handler for a message that has an answer, as opposed to an event. */

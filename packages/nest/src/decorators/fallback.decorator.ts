@@ -1,5 +1,5 @@
-import type { FallbackHandler, FallbackOptions } from '../../../core/src/index.js';
-import { type FallbackCondition, toFallbackLongForm } from '../../../core/src/internal.js';
+import type { FallbackCondition, FallbackHandler, FallbackOptions } from '../../../core/src/index.js';
+import { toFallbackLongForm } from '../../../core/src/internal.js';
 import { type AsyncMethodDecorator, declare } from './declare.js';
 
 /**

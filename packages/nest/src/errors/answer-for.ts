@@ -12,9 +12,9 @@ import {
   nestStatusOf,
   read,
   readText,
-  toMilliseconds,
   transportPayloadOf,
-} from '../../../core/src/internal.js';
+} from '../../../errors/src/internal.js';
+import { toMilliseconds } from '../../../platform/src/internal.js';
 import { isMessageEnvelope } from './envelope.js';
 import { answerForFramework, statusName } from './framework-answer.js';
 import {

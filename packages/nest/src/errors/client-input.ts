@@ -1,4 +1,4 @@
-import { BAD_COMMAND, type FullVerdict, HEADER, type Input, isObject } from '../../../core/src/internal.js';
+import { BAD_COMMAND, type FullVerdict, HEADER, type Input, isObject } from '../../../errors/src/internal.js';
 import type { Sent } from '../request/request-scope.js';
 
 const MAX_INPUTS = 10_000;

@@ -6,7 +6,8 @@ import {
   SystemException,
   type SystemExceptionOptions,
 } from '../../../core/src/index.js';
-import { errorStatus, option, parseOptions, read, settingsWith } from '../../../core/src/internal.js';
+import { read } from '../../../errors/src/internal.js';
+import { errorStatus, option, parseOptions, settingsWith } from '../../../options/src/internal.js';
 import { STANDARD_ERRORS } from './standard-answers.js';
 
 /** One code of the app. */

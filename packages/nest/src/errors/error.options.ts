@@ -1,6 +1,6 @@
 import * as z from 'zod/mini';
 import type { FailureKind } from '../../../core/src/index.js';
-import { callback, option, toChoice } from '../../../core/src/internal.js';
+import { callback, option, toChoice } from '../../../options/src/internal.js';
 import { catalogueList, type ErrorCatalogue } from './define-errors.js';
 import { type ErrorFormatter, FORMAT_NAMES, type FormatName } from './http-body.js';
 

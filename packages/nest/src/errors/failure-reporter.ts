@@ -1,17 +1,14 @@
 import { ConsoleLogger, Logger } from '@nestjs/common';
 import { currentRequestId } from '../../../core/src/index.js';
+import { type AppEvent, runInScope, type Runtime, type Scope } from '../../../core/src/internal.js';
 import {
-  type AppEvent,
   causeChain,
+  classifyFully,
   errorClassName,
   type FullVerdict,
-  judge,
   readText,
-  runInScope,
-  type Runtime,
-  type Scope,
   unwrap,
-} from '../../../core/src/internal.js';
+} from '../../../errors/src/internal.js';
 import { cleanMessageOf } from '../log/clean-message.js';
 import { cleanText } from '../log/clean-text.js';
 import { LOG_CONTEXT } from '../log/log-context.js';
@@ -53,14 +50,14 @@ export class FailureReporter {
   }
 
   /** What a client is told of the failure. */
-  answerTo(error: unknown, verdict = this.judgeError(error)): Draft & { readonly message: string } {
+  answerTo(error: unknown, verdict = this.classifyError(error)): Draft & { readonly message: string } {
     const draft = attempt(() => answerFor(unwrap(error), verdict)) ?? standardAnswer('INTERNAL_ERROR');
     return { ...draft, message: messageOf(draft, this.texts) };
   }
 
   /** Answers a failed request or message. */
   report(error: unknown, { scope, label, hungUp }: Occasion): Answer {
-    const judged = this.judgeError(error);
+    const judged = this.classifyError(error);
     const sent = (): Sent | undefined => (scope.request as Partial<RequestScope> | undefined)?.sent;
     const verdict = attempt(() => blamingTheRightSide(judged, sent)) ?? judged;
     const { status, code, message, details, retryAfterMs } = this.answerTo(error, verdict);
@@ -102,13 +99,13 @@ export class FailureReporter {
 
   /** Reports a failure that no client is waiting for, whatever its status. */
   alert(error: unknown, label: string): void {
-    const verdict = this.judgeError(error);
+    const verdict = this.classifyError(error);
     const { status, code } = this.answerTo(error, verdict);
     this.raise(label, { error, kind: verdict.kind, status, code, requestId: currentRequestId() });
   }
 
-  private judgeError(error: unknown): FullVerdict {
-    return this.runtime ? this.runtime.judge(error) : judge(error);
+  private classifyError(error: unknown): FullVerdict {
+    return this.runtime ? this.runtime.classify(error) : classifyFully(error);
   }
 
   private raise(label: string, report: ErrorReport): void {

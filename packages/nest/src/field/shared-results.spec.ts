@@ -21,7 +21,7 @@ import {
 } from '../../../../libs/test-kit/src/fixtures.js';
 import { ADAPTERS, startApp, startContext } from '../../../../libs/test-kit/src/nest-app.js';
 import { SQL_CLIENTS } from '../../../../libs/test-kit/src/sql-clients.js';
-import { runInScope } from '../../../core/src/internal.js';
+import { runInScope } from '../../../core/src/context/scope.js';
 import { Coalesce, currentCall, detached, Fallback, Retry, Timeout } from '../index.js';
 import { RequestScope } from '../request/request-scope.js';
 

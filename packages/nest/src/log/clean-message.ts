@@ -1,4 +1,4 @@
-import { causeChain, isObject, read, readText } from '../../../core/src/internal.js';
+import { causeChain, isObject, read, readText } from '../../../errors/src/internal.js';
 import { applyRules, cleanText, HIDDEN, type Rule } from './clean-text.js';
 
 /** Where clients write the input into their message. Another error may have copied it, so this goes by the text. */

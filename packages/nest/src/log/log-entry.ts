@@ -9,7 +9,7 @@ import {
   read,
   readInteger,
   readText,
-} from '../../../core/src/internal.js';
+} from '../../../errors/src/internal.js';
 import { isSaneRequestId, REQUEST_ID_HEADER } from '../request/request-scope.js';
 import { cleanMessageOf } from './clean-message.js';
 import { cleanText } from './clean-text.js';
@@ -71,8 +71,27 @@ function errorsIn(error: unknown): unknown[] {
   });
 }
 
-/** An error's class and its message, cleaned as for the log. Use it wherever an event's error is written down. */
-export function describeError(error: unknown): { readonly name: string; readonly message: string } {
+/** An error's class and its message, cleaned as for the log. */
+export interface ErrorDescription {
+  readonly name: string;
+  readonly message: string;
+  /** The innermost error that it wraps, if it wraps any. */
+  readonly rootCause?: ErrorDescription;
+}
+
+/** Use it wherever an event's error is written down. */
+export function describeError(error: unknown): ErrorDescription {
+  const innermost = causeChain(error).at(-1);
+  // A host with several addresses fails with one error for each, and no message of its own.
+  const root =
+    nameOf(innermost) === 'AggregateError' ? (read(innermost, 'errors', 0) ?? innermost) : innermost;
+  return {
+    ...nameAndMessageOf(error),
+    ...(!Object.is(root, error) && { rootCause: nameAndMessageOf(root) }),
+  };
+}
+
+function nameAndMessageOf(error: unknown): ErrorDescription {
   return { name: nameOf(error), message: cleanMessageOf(error) };
 }
 
@@ -80,7 +99,7 @@ function describe(error: unknown): object {
   const code = readText(error, 'code') ?? readInteger(error, 'code');
   const headers = answerIn(error)?.headers;
   return {
-    ...describeError(error),
+    ...nameAndMessageOf(error),
     code: code !== undefined && PLAIN_CODE.test(String(code)) ? code : undefined,
     status: readInteger(error, 'upstreamStatus') ?? answerIn(error)?.status,
     // The id under which another service logged its side of the failure.

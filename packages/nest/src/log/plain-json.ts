@@ -1,5 +1,5 @@
 import { configure } from 'safe-stable-stringify';
-import { isError, isObject } from '../../../core/src/internal.js';
+import { isError, isObject } from '../../../errors/src/internal.js';
 
 export const MAX_DETAILS_BYTES = 65_536;
 

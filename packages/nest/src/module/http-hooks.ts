@@ -1,12 +1,18 @@
 import { Inject, Injectable, NotFoundException, type OnApplicationBootstrap } from '@nestjs/common';
 import { HttpAdapterHost } from '@nestjs/core';
 import { ConfigurationError } from '../../../core/src/index.js';
-import { runInScope } from '../../../core/src/internal.js';
+import { currentScope, runInScope } from '../../../core/src/internal.js';
 import { beforeOtherFilters } from '../compat/exceptions-handler.js';
 import { type ExpressApp, isMounted } from '../compat/express-app.js';
 import { catchRouterFaults, type FastifyRouter } from '../compat/fastify-router.js';
+import { patchInterceptorChain } from '../compat/interceptor-chain.js';
 import { FailureReporter } from '../errors/failure-reporter.js';
-import { exchangeOf, type FastifyReply, type FastifyRequest } from '../request/http-exchange.js';
+import {
+  exchangeOf,
+  type FastifyReply,
+  type FastifyRequest,
+  knownExchangeOf,
+} from '../request/http-exchange.js';
 import { answerOverHttp } from '../transports/answer-over-http.js';
 import { GlobalExceptionFilter } from '../transports/global-exception.filter.js';
 import { standInFor } from '../transports/stand-in.js';
@@ -16,6 +22,14 @@ type Hook<Request, Response> = (request: Request, response: Response, next: () =
 
 interface FastifyInstance extends FastifyRouter {
   addHook(name: 'onRequest', hook: Hook<FastifyRequest, FastifyReply>): unknown;
+}
+
+/** A middleware may have lost the request's context. */
+function enterHandler(request: unknown, proceed: () => unknown): unknown {
+  const exchange = knownExchangeOf(request);
+  if (!exchange) return proceed();
+  exchange.hasReachedHandler = true;
+  return currentScope() === exchange ? proceed() : runInScope(exchange, proceed);
 }
 
 /** Opens each request's context before all middleware, and answers the failures that no filter is told of. */
@@ -29,6 +43,7 @@ export class HttpHooks implements OnApplicationBootstrap {
   ) {
     if (!host.init$)
       throw new ConfigurationError('ResilienceModule needs Nest 11.1.4 or later; upgrade @nestjs/core.');
+    patchInterceptorChain(enterHandler);
     // A module's `configure()` would come after the body parser.
     host.init$.subscribe(() => {
       // A standalone app or a microservice has no adapter.

@@ -8,7 +8,8 @@ import {
 } from '@nestjs/common';
 import { finalize, Observable } from 'rxjs';
 import { currentScope, runInScope, type Scope } from '../../../core/src/internal.js';
-import { answersMessage } from '../compat/route-metadata.js';
+import { ARRANGE, type Arranging } from '../compat/interceptor-chain.js';
+import { answersMessage, isRouteHandler } from '../compat/route-metadata.js';
 import { FailureReporter } from '../errors/failure-reporter.js';
 import { MessageScope, openScope } from '../request/entry-scope.js';
 import { HttpExchange } from '../request/http-exchange.js';
@@ -18,10 +19,10 @@ import { watchEvents } from '../transports/streamed-failures.js';
 
 /**
  * Opens the request context for a handler that has none, such as a message's, applies per-user limits,
- * and watches a route's server-sent events. `ResilienceModule` installs it globally.
+ * and watches a route's server-sent events. `ResilienceModule` gives it to each handler that needs it.
  */
 @Injectable()
-export class ResilienceInterceptor implements NestInterceptor {
+export class ResilienceInterceptor implements NestInterceptor, Arranging {
   @Optional()
   @Inject(FailureReporter)
   private readonly reporter: FailureReporter | undefined;
@@ -29,6 +30,15 @@ export class ResilienceInterceptor implements NestInterceptor {
   @Optional()
   @Inject(RouteGate)
   private readonly gate: RouteGate | undefined;
+
+  /** With any interceptor at all, Nest runs a handler through RxJS, which a plain route need not pay for. */
+  [ARRANGE](interceptors: readonly object[], controller: object, handler: object): readonly object[] {
+    const route = isRouteHandler(handler)
+      ? this.gate?.table.find(controller.constructor, handler)
+      : undefined;
+    const isNeeded = !route || route.isEndless || route.afterGuards.length > 0;
+    return isNeeded ? interceptors : interceptors.filter((each) => !(ARRANGE in each));
+  }
 
   intercept(
     context: ExecutionContext,
@@ -52,7 +62,6 @@ export class ResilienceInterceptor implements NestInterceptor {
       return handleIn(scope, next).pipe(finalize(() => (scope.isAwaited = false)));
     }
 
-    if (scope instanceof HttpExchange) scope.hasReachedHandler = true;
     const results = handleIn(scope, next);
     const { reporter } = this;
     if (!reporter || reporter.options.filter === false || !(scope instanceof HttpExchange)) return results;

@@ -18,7 +18,7 @@ import { GlobalEnhancers } from '../compat/global-enhancers.js';
 import { FailureReporter } from '../errors/failure-reporter.js';
 import { LOG_CONTEXT } from '../log/log-context.js';
 import { DeadLetters } from '../queue/dead-letters.js';
-import { QueueHost } from '../queue/queue-host.js';
+import { JobsLifecycle } from '../queue/jobs-lifecycle.js';
 import { WorkerModule } from '../queue/worker.module.js';
 import { RouteGate } from '../routes/route-gate.js';
 import { GlobalExceptionFilter } from '../transports/global-exception.filter.js';
@@ -88,17 +88,21 @@ function moduleWith(settingsProvider: Provider): DynamicModule {
       HttpHooks,
       Installer,
       {
-        provide: QueueHost,
+        provide: JobsLifecycle,
         inject: [MODULE_SETTINGS, Runtime, FailureReporter, Binder],
         useFactory: ({ jobs }: ModuleSettings, runtime: Runtime, reporter: FailureReporter, binder: Binder) =>
-          new QueueHost(jobs?.attach({ runtime, reporter }), binder),
+          new JobsLifecycle(jobs?.attach({ runtime, reporter }), binder),
       },
-      { provide: DeadLetters, inject: [QueueHost], useFactory: (host: QueueHost) => host.deadLetters },
+      {
+        provide: DeadLetters,
+        inject: [JobsLifecycle],
+        useFactory: (host: JobsLifecycle) => host.deadLetters,
+      },
       construct(RouteGate, [Runtime, MODULE_SETTINGS, ModulesContainer, HttpAdapterHost]),
       ResilienceService,
       { provide: APP_INTERCEPTOR, useClass: ResilienceInterceptor },
     ],
-    exports: [BINDER, Binder, DeadLetters, FailureReporter, QueueHost, ResilienceService, Runtime],
+    exports: [BINDER, Binder, DeadLetters, FailureReporter, JobsLifecycle, ResilienceService, Runtime],
   };
 }
 

@@ -1,19 +1,17 @@
 import type { FactoryProvider, ModuleMetadata, ValidationPipeOptions } from '@nestjs/common';
 import * as z from 'zod/mini';
-import type { Classifier, PolicyOptions, Store } from '../../../core/src/index.js';
+import type { Classifier, Numeric, PolicyOptions, Store } from '../../../core/src/index.js';
+import { policySchema } from '../../../core/src/internal.js';
+import { isObject, read } from '../../../errors/src/internal.js';
 import {
   boolean,
   classifierList,
-  isObject,
-  type Numeric,
   option,
   parseOptions,
-  policySchema,
   settingsObject,
-  storeOption,
   toBoolean,
   wholeNumber,
-} from '../../../core/src/internal.js';
+} from '../../../options/src/internal.js';
 import { type ErrorOptions, errorShape } from '../errors/error.options.js';
 import { type Jobs, jobsOption } from '../queue/jobs.js';
 import { type RouteLimitOptions, routeLimitSchema } from '../routes/route-limit.options.js';
@@ -60,6 +58,10 @@ export interface ResilienceModuleAsyncOptions {
 }
 
 export const MODULE_SETTINGS = Symbol('ResilienceModule settings');
+
+const storeOption = option('use redisStore(client, { prefix }) from nestjs-breakwater/redis', (input) =>
+  typeof read(input, 'take') === 'function' ? (input as Store) : undefined,
+);
 
 const moduleSchema = settingsObject({
   defaults: policySchema,

@@ -3,6 +3,9 @@ import type { Observable } from 'rxjs';
 import {
   type CircuitHandle,
   ConfigurationError,
+  type FaultInjector,
+  type GuardedFunction,
+  type GuardedGenerator,
   type InlinePolicyOptions,
   type PolicyOptions,
   type ResilienceEvent,
@@ -15,19 +18,14 @@ import {
   Breakers,
   Chaos,
   configureNamed,
-  type FaultInjector,
-  fraction,
-  type GuardedFunction,
-  type GuardedGenerator,
   isAsyncGeneratorFunction,
-  nearestName,
-  parseOptions,
   Retries,
   runFunction,
   Runtime,
   snapshotOf,
-  toVerdict,
 } from '../../../core/src/internal.js';
+import { toVerdict } from '../../../errors/src/internal.js';
+import { fraction, nearestName, parseOptions } from '../../../options/src/internal.js';
 import type { AuditReport } from '../audit/audit-report.js';
 import { Auditor } from '../audit/auditor.js';
 import { Binder } from '../binding/binder.js';
@@ -35,7 +33,7 @@ import { callSiteOf } from '../binding/call-site.js';
 import { FunctionOperations } from '../binding/function-operations.js';
 import { bind } from '../binding/instance-binding.js';
 import { requirePolicy } from '../binding/policy-names.js';
-import { QueueHost } from '../queue/queue-host.js';
+import { JobsLifecycle } from '../queue/jobs-lifecycle.js';
 import { eventStream } from './event-stream.js';
 
 /** What one `execute` call adds to its policy. */
@@ -53,11 +51,12 @@ export class ResilienceService implements OnModuleInit {
   readonly chaos: FaultInjector;
   private readonly operations: FunctionOperations;
 
+  /** @internal */
   constructor(
     @Inject(Runtime) private readonly runtime: Runtime,
     @Inject(Binder) private readonly binder: Binder,
     @Inject(Auditor) private readonly auditor: Auditor,
-    @Inject(QueueHost) private readonly queueHost: QueueHost,
+    @Inject(JobsLifecycle) private readonly jobs: JobsLifecycle,
   ) {
     this.events$ = eventStream(runtime.events);
     this.operations = new FunctionOperations(runtime);
@@ -134,17 +133,17 @@ export class ResilienceService implements OnModuleInit {
 
   /** `classify`, with the app's own classifiers. */
   classify(error: unknown): Verdict {
-    return toVerdict(this.runtime.judge(error));
+    return toVerdict(this.runtime.classify(error));
   }
 
   /** The present state of every breaker, bulkhead and rate limit. */
   snapshot(): ResilienceSnapshot {
-    return snapshotOf(this.runtime, this.queueHost.queue !== undefined);
+    return snapshotOf(this.runtime, this.jobs.queue !== undefined);
   }
 
   /** How many jobs in the queue have not ended, in all processes together. With no queue it is 0. */
   async countBacklog(): Promise<number> {
-    return (await this.queueHost.queue?.countBacklog()) ?? 0;
+    return (await this.jobs.queue?.countBacklog()) ?? 0;
   }
 
   /** Checks the running app against the resilience checklist, and lists each guarded method's effective settings. */

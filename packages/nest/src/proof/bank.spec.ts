@@ -4,7 +4,7 @@ import fc from 'fast-check';
 import { describeWithDatabase } from '../../../../libs/test-kit/src/databases.js';
 import { afterTest, quiet, sleep } from '../../../../libs/test-kit/src/fixtures.js';
 import { SQL_CLIENTS } from '../../../../libs/test-kit/src/sql-clients.js';
-import { runInScope } from '../../../core/src/internal.js';
+import { runInScope } from '../../../core/src/context/scope.js';
 import { createPolicy, currentCall } from '../index.js';
 import { RequestScope } from '../request/request-scope.js';
 

@@ -21,7 +21,7 @@ import { startJobsApp } from '../../../../libs/test-kit/src/jobs-app.js';
 import { ADAPTERS, startApp, startContext } from '../../../../libs/test-kit/src/nest-app.js';
 import { describeWithRedis, startRedis } from '../../../../libs/test-kit/src/redis.js';
 import { SQL_CLIENTS, typeOrmSource } from '../../../../libs/test-kit/src/sql-clients.js';
-import { runInScope } from '../../../core/src/internal.js';
+import { runInScope } from '../../../core/src/context/scope.js';
 import {
   CircuitBreaker,
   createPolicy,

@@ -1,15 +1,17 @@
-import { option, read, type Runtime } from '../../../core/src/internal.js';
+import type { Runtime } from '../../../core/src/internal.js';
+import { read } from '../../../errors/src/internal.js';
+import { option } from '../../../options/src/internal.js';
 import type { ProvidedMethod } from '../binding/binder.js';
 import type { FailureReporter } from '../errors/failure-reporter.js';
 import type { DeadLetters } from './dead-letters.js';
 
 /** A durable queue: `bullJobs()` from `/jobs`. It holds no connection, so one value may serve several apps. */
 export interface Jobs {
-  attach(host: JobHost): AttachedJobs;
+  attach(host: AppServices): AttachedJobs;
 }
 
 /** What a queue needs of the app. */
-export interface JobHost {
+export interface AppServices {
   readonly runtime: Runtime;
   readonly reporter: FailureReporter;
 }

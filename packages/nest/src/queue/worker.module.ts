@@ -1,13 +1,13 @@
 import { Inject, Module, type OnApplicationBootstrap, type OnModuleDestroy } from '@nestjs/common';
 import { ModulesContainer } from '@nestjs/core';
 import { closeFirst } from '../compat/first-to-close.js';
-import { QueueHost } from './queue-host.js';
+import { JobsLifecycle } from './jobs-lifecycle.js';
 
 /** Jobs use the app's providers, so the worker starts after all of them, and has drained before any is destroyed. */
 @Module({})
 export class WorkerModule implements OnApplicationBootstrap, OnModuleDestroy {
   constructor(
-    @Inject(QueueHost) private readonly host: QueueHost,
+    @Inject(JobsLifecycle) private readonly host: JobsLifecycle,
     @Inject(ModulesContainer) modules: ModulesContainer,
   ) {
     closeFirst(modules, WorkerModule);

@@ -1,7 +1,8 @@
 import type { ArgumentsHost } from '@nestjs/common';
-import { currentScope, read, type Scope } from '../../../core/src/internal.js';
-import { headersIn } from './message-headers.js';
+import { currentScope, type Scope } from '../../../core/src/internal.js';
+import { read } from '../../../errors/src/internal.js';
 import { exchangeOf, knownExchangeOf } from './http-exchange.js';
+import { headersIn } from './message-headers.js';
 import { REQUEST_ID_HEADER, RequestScope, type Sent } from './request-scope.js';
 
 /** The scope of one message, gateway event, or GraphQL operation over a WebSocket. */

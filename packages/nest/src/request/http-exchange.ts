@@ -1,5 +1,7 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import { Flag, mayHaveWritten, read, wrap } from '../../../core/src/internal.js';
+import { mayHaveWritten } from '../../../core/src/internal.js';
+import { read } from '../../../errors/src/internal.js';
+import { Flag, wrap } from '../../../platform/src/internal.js';
 import { isSaneRequestId, REQUEST_ID_HEADER, RequestScope, type Sent } from './request-scope.js';
 
 /** The parts of Fastify's request that are used here. */

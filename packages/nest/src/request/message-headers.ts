@@ -1,4 +1,4 @@
-import { callMethod, isObject, read } from '../../../core/src/internal.js';
+import { callMethod, isObject, read } from '../../../errors/src/internal.js';
 
 /** A message's headers by their names in lower case, where its transport has some: gRPC, NATS, Kafka or RabbitMQ. */
 export function headersIn(context: unknown): Readonly<Record<string, unknown>> {

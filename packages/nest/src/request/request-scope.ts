@@ -1,12 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import {
-  FailureLog,
-  Ledger,
-  ledgerIfFollowed,
-  NO_CALL,
-  type RequestContext,
-  type Scope,
-} from '../../../core/src/internal.js';
+import { type RequestContext, RootScope } from '../../../core/src/internal.js';
 
 export const REQUEST_ID_HEADER = 'x-request-id';
 
@@ -23,36 +16,20 @@ export interface Sent {
 }
 
 /** The outermost scope of one request or message. */
-export class RequestScope implements Scope, RequestContext {
+export class RequestScope extends RootScope implements RequestContext {
   readonly id: string;
-  readonly attempt = undefined;
-  transactions: Scope['context']['transactions'];
-  ledger = ledgerIfFollowed();
-  private log: FailureLog | undefined;
 
   constructor(offeredId?: unknown) {
+    super();
     this.id = isSaneRequestId(offeredId) ? offeredId : randomUUID();
   }
 
-  /** From now on, what its code does outside guarded calls is entered in a ledger too. */
-  follow(): Ledger {
-    return (this.ledger ??= new Ledger(NO_CALL, undefined));
+  override get request(): RequestContext {
+    return this;
   }
 
   /** What its client sent, or `undefined` if that is not all known. */
   get sent(): Sent | undefined {
     return undefined;
-  }
-
-  get request(): RequestContext {
-    return this;
-  }
-
-  get context(): this {
-    return this;
-  }
-
-  get failures(): FailureLog {
-    return (this.log ??= new FailureLog());
   }
 }

@@ -1,6 +1,7 @@
 import ipaddr from 'ipaddr.js';
 import { ProgrammingException } from '../../../core/src/index.js';
-import { boundedKey, firstFound, isObject, read, type Warnings } from '../../../core/src/internal.js';
+import { boundedKey, type Runtime } from '../../../core/src/internal.js';
+import { firstFound, isObject, read } from '../../../errors/src/internal.js';
 import type { ParsedRouteLimit } from './route-limit.options.js';
 
 const USER_IDS = ['id', 'sub', 'userId', 'user_id', '_id', 'uid', 'uuid'];
@@ -10,7 +11,7 @@ export function callerKey(
   by: ParsedRouteLimit['by'],
   request: unknown,
   place: string,
-  warnings: Warnings,
+  { warnings }: Runtime,
 ): string | undefined {
   if (by === 'endpoint') return 'endpoint';
   if (by === 'ip') return undefined;

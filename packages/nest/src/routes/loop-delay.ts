@@ -1,4 +1,4 @@
-import { now } from '../../../core/src/internal.js';
+import { now } from '../../../platform/src/internal.js';
 
 const TICK_MS = 20;
 const CALM_READING_MS = 100;

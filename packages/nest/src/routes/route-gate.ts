@@ -2,13 +2,8 @@ import type { CanActivate, ExecutionContext } from '@nestjs/common';
 import type { IncomingMessage } from 'node:http';
 import type { HttpAdapterHost, ModulesContainer } from '@nestjs/core';
 import { RateLimitedException } from '../../../core/src/index.js';
-import {
-  demandOf,
-  type LimitDecision,
-  read,
-  type Runtime,
-  withoutStack,
-} from '../../../core/src/internal.js';
+import type { RequestDecision, Runtime } from '../../../core/src/internal.js';
+import { read, withoutStack } from '../../../errors/src/internal.js';
 import { addressOfUpgrade } from '../compat/client-address.js';
 import { shedRequest } from '../errors/shed.exception.js';
 import { exchangeOf, type HttpExchange, knownExchangeOf } from '../request/http-exchange.js';
@@ -32,7 +27,7 @@ export class RouteGate implements CanActivate {
   /** With nothing to enforce, no route need pay for a guard. */
   readonly isNeeded: boolean;
   /** What a request took before the guards, to be given back if a later limit refuses it. */
-  private readonly taken = new WeakMap<object, LimitDecision[]>();
+  private readonly taken = new WeakMap<object, RequestDecision[]>();
 
   constructor(
     private readonly runtime: Runtime,
@@ -62,7 +57,7 @@ export class RouteGate implements CanActivate {
     }
     if (route.beforeGuards.length === 0) return true;
 
-    const taken: LimitDecision[] = [];
+    const taken: RequestDecision[] = [];
     if (route.afterGuards.length > 0) this.taken.set(keyOf(context), taken);
     return this.apply(visit, route.beforeGuards, taken);
   }
@@ -75,19 +70,15 @@ export class RouteGate implements CanActivate {
     return this.table.find(context.getClass(), context.getHandler());
   }
 
-  private async apply(visit: Visit, limits: readonly RouteLimit[], taken: LimitDecision[]): Promise<true> {
-    for (const { by, limit, metering, place } of limits) {
-      const demand = demandOf(limit, metering, { args: [visit.request] });
-      if (!demand) continue;
-      const answer = limit.take(
-        callerKey(by, visit.request, place, this.runtime.warnings) ?? this.addressKeyOf(visit.request),
-        demand,
-        0,
-      );
-      const decision = answer instanceof Promise ? await answer : answer;
+  private async apply(visit: Visit, limits: readonly RouteLimit[], taken: RequestDecision[]): Promise<true> {
+    const { request } = visit;
+    for (const { by, limit, place } of limits) {
+      const keyOf = (): string => callerKey(by, request, place, this.runtime) ?? this.addressKeyOf(request);
+      const decision = await limit.take(request, keyOf);
+      if (!decision) continue;
       // The headers tell of the limit that is nearest to refusing.
       if (!decision.granted || taken.every(({ remaining }) => decision.remaining < remaining))
-        showAllowance(visit.exchange, demand.rate.burst, decision);
+        showAllowance(visit.exchange, decision);
       if (!decision.granted) {
         for (const earlier of taken) earlier.giveBack();
         this.emitRefusal(visit, limit.name, 'rate-limit');
@@ -141,12 +132,11 @@ function keyOf(context: ExecutionContext): object {
 
 function showAllowance(
   exchange: HttpExchange | undefined,
-  limit: number,
-  { remaining, resetMs }: LimitDecision,
+  { burst, remaining, resetMs }: RequestDecision,
 ): void {
   if (!exchange || exchange.outgoing.headersSent) return;
   exchange.outgoing
-    .setHeader('x-ratelimit-limit', limit)
+    .setHeader('x-ratelimit-limit', burst)
     .setHeader('x-ratelimit-remaining', remaining)
     // Rounded first, so that a hair over 60 s does not become 61.
     .setHeader('x-ratelimit-reset', Math.ceil(Math.round(resetMs) / 1_000));

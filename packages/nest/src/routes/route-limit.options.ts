@@ -1,12 +1,7 @@
 import type * as z from 'zod/mini';
-import {
-  name,
-  option,
-  type RateOptions,
-  rateShape,
-  settingsWith,
-  toChoice,
-} from '../../../core/src/internal.js';
+import type { RateOptions } from '../../../core/src/index.js';
+import { rateShape } from '../../../core/src/internal.js';
+import { name, option, settingsWith, toChoice } from '../../../options/src/internal.js';
 
 const CALLERS = ['ip', 'user', 'endpoint'] as const;
 

@@ -1,17 +1,7 @@
 import { MetadataScanner, type ModulesContainer } from '@nestjs/core';
 import { ConfigurationError } from '../../../core/src/index.js';
-import {
-  type Limit,
-  Limits,
-  type Metering,
-  overlay,
-  type ParsedRateLimit,
-  parseOptions,
-  rateOf,
-  Revisables,
-  type Revision,
-  type Runtime,
-} from '../../../core/src/internal.js';
+import { RequestLimit, type Runtime } from '../../../core/src/internal.js';
+import { parseOptions } from '../../../options/src/internal.js';
 import { warnOfNearMiss } from '../binding/policy-names.js';
 import { classOf, registrationsIn } from '../compat/providers.js';
 import { isEntryPoint, sendsEvents, usesFilters } from '../compat/route-metadata.js';
@@ -25,8 +15,7 @@ const HANDLER_METADATA = Symbol.for('nestjs-breakwater.handler');
 
 export interface RouteLimit {
   readonly by: ParsedRouteLimit['by'];
-  readonly limit: Limit;
-  metering: Metering;
+  readonly limit: RequestLimit;
   readonly place: string;
 }
 
@@ -114,25 +103,9 @@ export class RouteTable {
   }
 
   private limitOf(input: unknown, operation: string, place: string): RouteLimit {
-    const { runtime } = this;
-    const { name, by, ...inline } = parseOptions(routeLimitSchema, input, place);
-    warnOfNearMiss(runtime, name, place);
-    const identity = {};
-    const resolve = (revision: Revision | undefined): { limit: Limit; metering: Metering } => {
-      const configured = name === undefined ? undefined : runtime.policies.get(name)?.rateLimit;
-      const options = overlay<ParsedRateLimit>(runtime.defaults.rateLimit, configured, inline);
-      const resolved = { options, name, label: name ?? operation, place, adopts: false, identity, revision };
-      return { limit: runtime.stateOf(Limits).obtain(resolved, rateOf(options, place)), metering: options };
-    };
-    const routeLimit = { by, place, ...resolve(undefined) };
-    runtime.stateOf(Revisables).add({
-      adopts: false,
-      prepare(revision) {
-        const { metering } = resolve(revision);
-        revision.commits.push(() => (routeLimit.metering = metering));
-      },
-    });
-    return routeLimit;
+    const { by, ...options } = parseOptions(routeLimitSchema, input, place);
+    warnOfNearMiss(this.runtime, options.name, place);
+    return { by, place, limit: new RequestLimit(this.runtime, options, operation, place) };
   }
 }
 

@@ -1,13 +1,12 @@
 import type * as z from 'zod/mini';
-import type { Duration } from '../../../core/src/index.js';
+import type { Duration, Numeric } from '../../../core/src/index.js';
 import {
-  type Numeric,
   option,
   positiveDuration,
   settingsObject,
   toChoice,
   wholeNumber,
-} from '../../../core/src/internal.js';
+} from '../../../options/src/internal.js';
 
 const PRIORITIES = ['critical', 'normal', 'background'] as const;
 

@@ -9,7 +9,7 @@ import {
   read,
   readInteger,
   readText,
-} from '../../../core/src/internal.js';
+} from '../../../errors/src/internal.js';
 import { nestsOwnAnswerTo } from '../compat/exceptions-handler.js';
 import { type Answer, isMessageEnvelope, retryHeadersOf } from '../errors/envelope.js';
 import type { FailureReporter } from '../errors/failure-reporter.js';

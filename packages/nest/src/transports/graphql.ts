@@ -1,5 +1,11 @@
 import type { ArgumentsHost } from '@nestjs/common';
-import { isForGraphqlClient, nestStatusOf, read, readInteger, readText } from '../../../core/src/internal.js';
+import {
+  isForGraphqlClient,
+  nestStatusOf,
+  read,
+  readInteger,
+  readText,
+} from '../../../errors/src/internal.js';
 import { fieldsOf } from '../errors/envelope.js';
 import type { FailureReporter, Occasion } from '../errors/failure-reporter.js';
 import { scopeOfFailure } from '../request/entry-scope.js';

@@ -1,6 +1,6 @@
 import type { ArgumentsHost } from '@nestjs/common';
 import { type Observable, throwError } from 'rxjs';
-import { callMethod, isObject, read, transportPayloadOf } from '../../../core/src/internal.js';
+import { callMethod, isObject, read, transportPayloadOf } from '../../../errors/src/internal.js';
 import { type Answer, messageEnvelopeOf, retryHeadersOf } from '../errors/envelope.js';
 import type { FailureReporter } from '../errors/failure-reporter.js';
 import { scopeOfFailure } from '../request/entry-scope.js';

@@ -1,7 +1,7 @@
 // A stream fails after its handler has returned, where Nest calls no filter and may show the thrown message.
 import type { HttpServer, StreamableFile } from '@nestjs/common';
 import { Observable } from 'rxjs';
-import { nestStatusOf } from '../../../core/src/internal.js';
+import { nestStatusOf } from '../../../errors/src/internal.js';
 import { onUnhandledFile } from '../compat/streamable-file.js';
 import type { FailureReporter } from '../errors/failure-reporter.js';
 import { type HttpExchange, knownExchangeOf } from '../request/http-exchange.js';

@@ -1,6 +1,6 @@
 import * as z from 'zod/mini';
 import { ConfigurationError } from '../../../core/src/index.js';
-import { boolean, name, parseOptions, settingsWith } from '../../../core/src/internal.js';
+import { boolean, name, parseOptions, settingsWith } from '../../../options/src/internal.js';
 import { findTool, lookUp, type ToolTask } from '../tool/tool-catalogue.js';
 
 const MAX_STEPS = 10_000;

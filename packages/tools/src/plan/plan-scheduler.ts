@@ -1,8 +1,8 @@
 import { detached, ProgrammingException } from '../../../core/src/index.js';
+import { Semaphore } from '../../../platform/src/internal.js';
 import type { PlanResult, StepResult } from '../task/plan.js';
 import { type Performer, type Task, UNDO_PREFIX, type UnitEnding, WAITING } from '../task/task.js';
 import type { CheckedStep } from './check-plan.js';
-import { Slots } from './slots.js';
 
 /** Told of each change that happens in this run, and not of what an earlier run recorded. */
 export type StepListener = (
@@ -28,7 +28,7 @@ export class PlanScheduler {
   private readonly endings = new Map<CheckedStep, UnitEnding>();
   private readonly results = Object.create(null) as Record<string, unknown>;
   private readonly unmetNeeds: Map<CheckedStep, number>;
-  private readonly slots: Slots;
+  private readonly semaphore: Semaphore;
   private hasFailed = false;
   private isUnresolved = false;
 
@@ -39,11 +39,11 @@ export class PlanScheduler {
     private readonly isCancelled: () => boolean,
     concurrency = DEFAULT_CONCURRENCY,
   ) {
-    this.slots = new Slots(concurrency);
+    this.semaphore = new Semaphore(() => concurrency);
     this.unmetNeeds = new Map(steps.map((step) => [step, step.needs.length]));
   }
 
-  async play(): Promise<PlanResult | typeof WAITING> {
+  async runPlan(): Promise<PlanResult | typeof WAITING> {
     const recalled = this.steps.flatMap((step) => {
       const ending = this.performer.recall(unitOf(step), step.tool);
       return ending ? [{ step, ending }] : [];
@@ -73,7 +73,7 @@ export class PlanScheduler {
   }
 
   private async run(step: CheckedStep): Promise<void> {
-    await this.runAll(await this.slots.run(() => this.perform(step)));
+    await this.runAll(await this.semaphore.run(() => this.perform(step)));
   }
 
   /** Returns the steps that are ready now. */

@@ -1,13 +1,8 @@
 import { currentRequestId } from '../../../core/src/index.js';
-import {
-  type AppEvent,
-  parseOptions,
-  runningAttempt,
-  type Runtime,
-  wholeNumber,
-} from '../../../core/src/internal.js';
+import { type AppEvent, runningAttempt, type Runtime } from '../../../core/src/internal.js';
 import type { FailureReporter } from '../../../nest/src/internal.js';
-import type { JobTarget } from '../task/job-board.js';
+import { parseOptions, wholeNumber } from '../../../options/src/internal.js';
+import type { JobTarget } from '../task/job-registry.js';
 import type { Plan, PlanResult, StepResult } from '../task/plan.js';
 import { bugEnding, type Performer, UNDO_PREFIX, WAITING } from '../task/task.js';
 import type { ToolTask } from '../tool/tool-catalogue.js';
@@ -43,7 +38,7 @@ export async function runDirectly(
     concurrency === undefined
       ? undefined
       : parseOptions(wholeNumber(1), concurrency, 'ToolExecutor.run: concurrency'),
-  ).play()) as PlanResult;
+  ).runPlan()) as PlanResult;
   for (const { label, error } of looseEndsOf(steps, result)) app.reporter.alert(error, label);
   return result;
 }
@@ -67,7 +62,7 @@ export function planTarget(
       performer,
       announcer(name, app),
       () => performer.isCancelled,
-    ).play();
+    ).runPlan();
     if (result === WAITING) return result;
     return {
       result: withPublicErrors(result, app.reporter),

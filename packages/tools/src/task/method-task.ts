@@ -3,19 +3,11 @@ import { RefusalException } from '../../../core/src/index.js';
 import {
   type Call,
   type CallOptions,
-  causeChain,
-  contextOf,
-  currentScope,
-  FailureLog,
-  type FullVerdict,
   hazardOfRepeating,
-  isAsyncIterable,
   isInDoubt,
-  isRetryable,
-  type NextCall,
   type Operation,
-  runInScope,
 } from '../../../core/src/internal.js';
+import { causeChain, type FullVerdict, isAsyncIterable, isRetryable } from '../../../errors/src/internal.js';
 import type { ProvidedMethod } from '../../../nest/src/internal.js';
 import type { Ending, TaskFailure } from './task.js';
 
@@ -25,26 +17,18 @@ export async function invokeMethod(
   args: readonly unknown[],
   options: CallOptions,
 ): Promise<{ readonly ending: Ending; readonly call: Call | undefined }> {
-  const nextCall: NextCall = { operation, options };
-  const scope = currentScope();
-  const { request, attempt, ledger, failures = new FailureLog() } = scope ?? {};
+  let call: Call | undefined;
+  const invoke = (): unknown => {
+    const returned: unknown = Reflect.apply(Reflect.get(subject, method.key) as () => unknown, subject, args);
+    // A generator that nobody read would pass for a success without having run.
+    if (isAsyncIterable(returned) && operation.spec.isStream) return valuesOf(returned);
+    return isObservable(returned) ? lastValueFrom(returned, { defaultValue: undefined }) : returned;
+  };
   try {
-    const result = await runInScope(
-      { request, attempt, ledger, failures, context: contextOf(scope), nextCall },
-      () => {
-        const returned: unknown = Reflect.apply(
-          Reflect.get(subject, method.key) as () => unknown,
-          subject,
-          args,
-        );
-        // A generator that nobody read would pass for a success without having run.
-        if (isAsyncIterable(returned) && operation.spec.isStream) return valuesOf(returned);
-        return isObservable(returned) ? lastValueFrom(returned, { defaultValue: undefined }) : returned;
-      },
-    );
-    return { ending: { ok: true, result }, call: nextCall.call };
+    const result = await operation.withOptions(options, (made) => (call = made), invoke);
+    return { ending: { ok: true, result }, call };
   } catch (error) {
-    return { ending: failureOf(error, operation, nextCall.call), call: nextCall.call };
+    return { ending: failureOf(error, operation, call), call };
   }
 }
 
@@ -55,7 +39,7 @@ async function valuesOf(stream: AsyncIterable<unknown>): Promise<unknown[]> {
 }
 
 function failureOf(error: unknown, operation: Operation, call: Call | undefined): TaskFailure {
-  const verdict = (call ?? operation.runtime).judge(error);
+  const verdict = (call ?? operation.runtime).classify(error);
   const kind = call?.kindOf(error) ?? verdict.kind;
   const isRefusal = causeChain(error).some((link) => link instanceof RefusalException);
   // That retries were spent, here or further down, does not make a failure permanent.

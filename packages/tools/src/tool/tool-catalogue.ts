@@ -1,16 +1,10 @@
 import { ApplicationException, ConfigurationError, ValidationException } from '../../../core/src/index.js';
-import {
-  type Call,
-  judge,
-  nearestName,
-  nestStatusOf,
-  type OperationSpec,
-  recogniseControlFlow,
-  type Runtime,
-} from '../../../core/src/internal.js';
+import type { Call, OperationSpec, Runtime } from '../../../core/src/internal.js';
+import { classifyFully, nestStatusOf, recogniseControlFlow } from '../../../errors/src/internal.js';
 import { STANDARD_ERRORS } from '../../../nest/src/index.js';
 import type { FailureReporter, ProvidedMethod } from '../../../nest/src/internal.js';
-import { JobBoard } from '../task/job-board.js';
+import { nearestName } from '../../../options/src/internal.js';
+import { JobRegistry } from '../task/job-registry.js';
 import { invokeMethod } from '../task/method-task.js';
 import type { Plan } from '../task/plan.js';
 import { bugEnding, type Task, type TaskFailure } from '../task/task.js';
@@ -76,10 +70,10 @@ export class ToolCatalogue {
   readonly plans = new Map<string, (input: never) => Plan>();
   tools: ReadonlyMap<string, ToolTask> | undefined;
 
-  private readonly board: JobBoard;
+  private readonly registry: JobRegistry;
 
   constructor(runtime: Runtime) {
-    this.board = runtime.stateOf(JobBoard);
+    this.registry = runtime.stateOf(JobRegistry);
   }
 
   /** Finds the tools among the app's methods. */
@@ -95,9 +89,9 @@ export class ToolCatalogue {
         throw new ConfigurationError(
           `${place}: its provider is request-scoped or transient; move it to a singleton.`,
         );
-      if (task.callbackWithinMs !== undefined) this.board.requireQueue(place);
+      if (task.callbackWithinMs !== undefined) this.registry.requireQueue(place);
       tools.set(task.name, task);
-      this.board.registerTask('tool', task);
+      this.registry.registerTask('tool', task);
     }
     for (const id of this.settings.keys()) lookUp(tools, 'tool', id, 'ToolsModule.register');
     return (this.tools = tools);
@@ -153,7 +147,7 @@ function toolAnswerTo(
   const answer = reporter.answerTo(error);
   if (answer.code !== 'INTERNAL_ERROR' || nestStatusOf(error) !== undefined) return answer;
   if (kind === 'cancelled') return { status: 499, code: 'CANCELLED', message: 'The call was cancelled' };
-  const { category, countsAgainstBreaker } = judge(error);
+  const { category, countsAgainstBreaker } = classifyFully(error);
   const isDependencys = kind === 'business' || (countsAgainstBreaker && category !== 'unrecognised');
   return isDependencys ? { code: 'UPSTREAM_ERROR', ...STANDARD_ERRORS.UPSTREAM_ERROR } : answer;
 }

@@ -1,4 +1,4 @@
-import { brand, WrapperException } from '../../../core/src/internal.js';
+import { brand, WrapperException } from '../../../errors/src/internal.js';
 import type { ModelError } from './model-error.js';
 
 /** A tool failed, after any retries. It is classified and answered as its `cause` is. */

@@ -2,19 +2,16 @@ import { ConfigurationError } from '../../../core/src/index.js';
 import {
   DEFAULT_ATTEMPT_TIMEOUT_MS,
   type ExtraPolicy,
-  type Interceptor,
-  name,
   type OperationSpec,
-  overlay,
   type ParsedTimeout,
-  parseOptions,
   POLICIES,
-  read,
-  REQUEST_LIMITS,
-  type RequestLimits,
   type Runtime,
 } from '../../../core/src/internal.js';
-import { type AsyncMethodDecorator, declare } from '../../../nest/src/internal.js';
+import { read } from '../../../errors/src/internal.js';
+import { REQUEST_LIMITS, type RequestLimits } from '../../../http/src/internal.js';
+import type { AsyncMethodDecorator } from '../../../nest/src/index.js';
+import { declare } from '../../../nest/src/internal.js';
+import { name, overlay, parseOptions } from '../../../options/src/internal.js';
 import { ToolCatalogue, type ToolSpec } from './tool-catalogue.js';
 import { type ParsedTool, parseToolSettings, type ToolSettings } from './tool.settings.js';
 
@@ -85,16 +82,20 @@ function withSettings(
 
 /** Gives the tool's limits to every `createFetch` below it, and lets a fault be aimed at its id. */
 function toolPolicy(id: string, limits: RequestLimits): ExtraPolicy {
-  const interceptor: Interceptor = {
-    intercept(attempt, next) {
-      attempt.leaveNote(REQUEST_LIMITS, limits);
-      return next(attempt);
-    },
-  };
   return {
     name: 'tool',
     side: 'outside',
     neighbour: 'fallback',
-    build: () => ({ interceptors: [interceptor], names: [id] }),
+    build: () => ({
+      names: [id],
+      interceptors: [
+        {
+          intercept(attempt, next) {
+            attempt.leaveNote(REQUEST_LIMITS, limits);
+            return next(attempt);
+          },
+        },
+      ],
+    }),
   };
 }

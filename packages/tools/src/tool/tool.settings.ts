@@ -1,19 +1,23 @@
 import type * as z from 'zod/mini';
-import { ConfigurationError, type Duration, type PolicyOptions } from '../../../core/src/index.js';
+import {
+  ConfigurationError,
+  type Duration,
+  type Numeric,
+  type PolicyOptions,
+} from '../../../core/src/index.js';
+import { policyShape } from '../../../core/src/internal.js';
+import { isObject } from '../../../errors/src/internal.js';
 import {
   boolean,
-  isObject,
   limit,
-  type Numeric,
   option,
   parseOptions,
-  policyShape,
   positiveDuration,
   preprocess,
   settingsObject,
   settingsWith,
   wholeNumber,
-} from '../../../core/src/internal.js';
+} from '../../../options/src/internal.js';
 import { inputOption, type InputSchema } from './input-schema.js';
 
 /** A tool's settings. In JSON each key may also be in snake_case, and `retry.delay` may be `initial_delay`. */
@@ -22,7 +26,7 @@ export interface ToolSettings extends Omit<PolicyOptions, 'timeout'> {
   readonly description?: string;
   /** Any Standard Schema. It is checked before any policy runs or any job is stored. */
   readonly input?: InputSchema;
-  /** When it is queued: the most rounds that it gets. Default: as many as fit in `retry.for`. */
+  /** When it is queued: the most tries that it gets. Default: as many as fit in `retry.for`. */
   readonly queue?: { readonly maxTries?: Numeric };
   /** Your word that running the tool twice does no harm. Default `false`. */
   readonly idempotent?: boolean;

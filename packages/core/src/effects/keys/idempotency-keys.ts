@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import { ProgrammingException } from '../../errors/exceptions/programming.exception.js';
+import { ProgrammingException } from '../../../../errors/src/index.js';
 import { hashPayload } from './payload-hash.js';
 
 const MAX_REMEMBERED = 10_000;

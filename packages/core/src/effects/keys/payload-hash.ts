@@ -1,6 +1,6 @@
 import { createHash, type Hash } from 'node:crypto';
 import { types } from 'node:util';
-import { read } from '../../errors/verdict/thrown-value.js';
+import { read } from '../../../../errors/src/internal.js';
 
 const MAX_DEPTH = 64;
 

@@ -50,11 +50,3 @@ export class BodyRead extends Step {
     this.end();
   }
 }
-
-/** The topic of a note that sets the time limits of every `createFetch` below it. */
-export const REQUEST_LIMITS = Symbol.for('nestjs-breakwater.request-limits');
-
-export interface RequestLimits {
-  readonly connect: number | undefined;
-  readonly read: number | undefined;
-}

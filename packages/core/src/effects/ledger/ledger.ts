@@ -1,4 +1,4 @@
-import { processWide } from '../../process/process-wide.js';
+import { processWide } from '../../../../platform/src/internal.js';
 import type { Hazard, StepName } from './hazard.js';
 import type { Waits } from './waits.js';
 

@@ -1,9 +1,9 @@
 import { describe, expect, it } from '@jest/globals';
 import fc from 'fast-check';
 import { outage, refused, unseenWait } from '../../../../../libs/test-kit/src/fixtures.js';
-import { judge } from '../../errors/classify/classify.js';
-import { InfrastructureException, SystemException } from '../../errors/exceptions/system.exception.js';
-import { BUG, INTERRUPTED, UNREACHABLE } from '../../errors/verdict/verdicts.js';
+import { classifyFully } from '../../../../errors/src/classify/classify.js';
+import { BUG, INTERRUPTED, UNREACHABLE } from '../../../../errors/src/verdict/verdicts.js';
+import { InfrastructureException, SystemException } from '../../index.js';
 import { hazardOf, writeHazard } from './hazard.js';
 import { BodyRead, HttpRequest } from './http-request.js';
 import { Ledger } from './ledger.js';
@@ -33,8 +33,8 @@ const lost = Object.assign(new Error('lost'), { code: 'ECONNRESET' });
 
 /** What holds a retry back once the run has failed so. */
 function fail(ledger, error = refused(), wasCutOff = false) {
-  noteFailure(ledger, error, judge(error), wasCutOff);
-  return kindOf(ledger.root, judge(error));
+  noteFailure(ledger, error, classifyFully(error), wasCutOff);
+  return kindOf(ledger.root, classifyFully(error));
 }
 
 const CLEAN = [undefined, false, 'not-sent'];

@@ -1,8 +1,7 @@
 // The one rule that retry, defer, plans, jobs and `mayRepeat` ask: a method that is not idempotent runs again
 // only if all that it did is accounted for. Whatever goes unseen then costs a retry, and never a repeat.
-import { SystemException } from '../../errors/exceptions/system.exception.js';
-import { firstFound } from '../../errors/verdict/table.js';
-import { type Delivery, type FullVerdict, isRetryable, type Verdict } from '../../errors/verdict/verdict.js';
+import { type Delivery, SystemException, type Verdict } from '../../../../errors/src/index.js';
+import { firstFound, type FullVerdict, isRetryable } from '../../../../errors/src/internal.js';
 import { failureHazard, type Hazard, hazardOf } from './hazard.js';
 import { isReadMethod } from './http-request.js';
 import type { Ledger } from './ledger.js';

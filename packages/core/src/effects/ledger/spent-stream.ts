@@ -1,5 +1,5 @@
 import { Readable } from 'node:stream';
-import { isObject, read, readText } from '../../errors/verdict/thrown-value.js';
+import { isObject, read, readText } from '../../../../errors/src/internal.js';
 
 const MAX_VALUES_PER_ARGUMENT = 100;
 

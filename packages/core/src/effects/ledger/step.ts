@@ -1,4 +1,4 @@
-import { judge } from '../../errors/classify/classify.js';
+import { classifyFully } from '../../../../errors/src/internal.js';
 import { hazardOf, type StepName } from './hazard.js';
 import type { FailedStep, Ledger } from './ledger.js';
 import type { Waits } from './waits.js';
@@ -18,7 +18,7 @@ const KINDS = {
 
 export type StepKind = keyof typeof KINDS;
 
-export const mayHaveRun = (error: unknown): boolean => judge(error).delivery === 'unknown';
+export const mayHaveRun = (error: unknown): boolean => classifyFully(error).delivery === 'unknown';
 
 /** One watched thing that a method does or waits for, from its start to its end. */
 export class Step {

@@ -1,4 +1,4 @@
-import { nodeProcess } from '../../process/node-process.js';
+import { nodeProcess } from '../../../../platform/src/internal.js';
 
 /** Watched clients need two rounds at most to hand a result to the method. */
 const ROUNDS = 16;

@@ -1,4 +1,4 @@
-import { LRUCache } from '../../process/lru-cache.js';
+import { LRUCache } from '../../../../platform/src/internal.js';
 import { BEGIN, COMMIT, READ, ROLLBACK, type Statement } from '../transactions/statement.js';
 import { isHarmlessFunction } from './harmless-functions.js';
 import { type Dialect, QUOTED, tokenize } from './tokenize.js';

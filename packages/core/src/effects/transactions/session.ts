@@ -1,4 +1,4 @@
-import { judge } from '../../errors/classify/classify.js';
+import { classifyFully } from '../../../../errors/src/internal.js';
 import { hazardOf } from '../ledger/hazard.js';
 import type { Ledger } from '../ledger/ledger.js';
 import { mayHaveRun, Step } from '../ledger/step.js';
@@ -17,7 +17,7 @@ export interface ServerStatus {
 /** Told how a statement ended: with no error, or with the driver's. */
 export type Finish = (error: unknown, status?: ServerStatus) => void;
 
-const wasNeverSent = (error: unknown): boolean => judge(error).delivery === 'not-sent';
+const wasNeverSent = (error: unknown): boolean => classifyFully(error).delivery === 'not-sent';
 
 /** Follows the transactions of one connection, and enters its statements in the ledger of whoever sends them. */
 export class Session {

@@ -1,4 +1,4 @@
-import { processWide } from '../../process/process-wide.js';
+import { processWide } from '../../../../platform/src/internal.js';
 import { type Hazard, hazardOf, type StepName } from '../ledger/hazard.js';
 import type { JoinedTransaction, Ledger } from '../ledger/ledger.js';
 

@@ -1,4 +1,4 @@
-import { read } from '../../errors/verdict/thrown-value.js';
+import { read } from '../../../../errors/src/internal.js';
 import { markSocket } from '../watching/known-sockets.js';
 import { orOutcome, type Outcome } from '../watching/outcome.js';
 import { CLOSING, CONNECTING } from '../watching/sql-driver.js';

@@ -1,4 +1,4 @@
-import { isObject, read } from '../../errors/verdict/thrown-value.js';
+import { isObject, read } from '../../../../errors/src/internal.js';
 import { SqliteDriver, STATEMENT_METHODS } from '../watching/sqlite-driver.js';
 import type { Watch } from '../watching/watch.js';
 import type { Watcher } from '../watching/watcher.js';

@@ -1,8 +1,8 @@
 import { ChildProcess } from 'node:child_process';
+import type { Around } from '../../../../platform/src/internal.js';
 import { hazardOf } from '../ledger/hazard.js';
 import { nodeBinding } from '../watching/node-binding.js';
 import type { Watcher } from '../watching/watcher.js';
-import type { Around } from '../watching/wrap.js';
 
 export const CHILD_PROCESS = hazardOf('send', { seen: 'a child process' });
 

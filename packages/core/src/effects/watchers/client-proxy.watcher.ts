@@ -1,9 +1,9 @@
-import { namesOf, read } from '../../errors/verdict/thrown-value.js';
+import { namesOf, read } from '../../../../errors/src/internal.js';
+import { declaring } from '../../../../platform/src/internal.js';
 import { mayHaveRun, type Step } from '../ledger/step.js';
 import { CONNECTING } from '../watching/sql-driver.js';
 import type { Watch } from '../watching/watch.js';
 import type { Marker, Watcher } from '../watching/watcher.js';
-import { declaring } from '../watching/wrap.js';
 
 interface Observer {
   next(value: unknown): void;

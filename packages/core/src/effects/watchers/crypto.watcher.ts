@@ -1,9 +1,7 @@
 import { pbkdf2, randomBytes, scrypt } from 'node:crypto';
-import { read } from '../../errors/verdict/thrown-value.js';
-import { nodeGlobal } from '../../process/node-process.js';
-import { processWide } from '../../process/process-wide.js';
+import { read } from '../../../../errors/src/internal.js';
+import { nodeGlobal, processWide, wrap } from '../../../../platform/src/internal.js';
 import type { Watcher } from '../watching/watcher.js';
-import { wrap } from '../watching/wrap.js';
 
 export const HASHING = { seen: 'a password hash' };
 

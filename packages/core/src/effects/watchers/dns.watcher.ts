@@ -1,9 +1,9 @@
-import { read } from '../../errors/verdict/thrown-value.js';
+import { read } from '../../../../errors/src/internal.js';
+import type { Method } from '../../../../platform/src/internal.js';
 import { Step } from '../ledger/step.js';
 import { nodeBinding } from '../watching/node-binding.js';
 import { ledgerUnlessExporting } from '../watching/telemetry.js';
 import type { Watcher } from '../watching/watcher.js';
-import type { Method } from '../watching/wrap.js';
 
 const LOOKUP = { seen: 'a name lookup' };
 

@@ -1,4 +1,4 @@
-import { nodeGlobal } from '../../process/node-process.js';
+import { nodeGlobal } from '../../../../platform/src/internal.js';
 import { HttpRequest } from '../ledger/http-request.js';
 import { watchBodies } from '../watching/fetch-bodies.js';
 import { ledgerOfRequest, mayHaveArrived } from '../watching/http-senders.js';

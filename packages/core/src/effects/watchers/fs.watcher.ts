@@ -1,11 +1,11 @@
 import { constants } from 'node:fs';
 import { types } from 'node:util';
-import { read } from '../../errors/verdict/thrown-value.js';
+import { read } from '../../../../errors/src/internal.js';
+import { type Around, wrap } from '../../../../platform/src/internal.js';
 import { Step } from '../ledger/step.js';
 import { nodeBinding } from '../watching/node-binding.js';
 import { ledgerUnlessExporting } from '../watching/telemetry.js';
 import type { Watcher } from '../watching/watcher.js';
-import { type Around, wrap } from '../watching/wrap.js';
 
 const FILE_READ = { seen: 'the reading of a file' };
 const READS = [

@@ -1,9 +1,9 @@
-import { read } from '../../errors/verdict/thrown-value.js';
+import { read } from '../../../../errors/src/internal.js';
+import { wrap } from '../../../../platform/src/internal.js';
 import { Step } from '../ledger/step.js';
 import { ledgerUnlessExporting } from '../watching/telemetry.js';
 import type { Watch } from '../watching/watch.js';
 import type { Watcher } from '../watching/watcher.js';
-import { wrap } from '../watching/wrap.js';
 
 interface Status {
   readonly code: number;

@@ -1,8 +1,8 @@
 import { errorMonitor } from 'node:events';
 import { type ClientHttp2Session, type ClientHttp2Stream, connect } from 'node:http2';
 import { Duplex } from 'node:stream';
-import { read, readText } from '../../errors/verdict/thrown-value.js';
-import { processWide } from '../../process/process-wide.js';
+import { read, readText } from '../../../../errors/src/internal.js';
+import { processWide } from '../../../../platform/src/internal.js';
 import { HttpRequest } from '../ledger/http-request.js';
 import { ledgerOfRequest } from '../watching/http-senders.js';
 import { isKnownSocket } from '../watching/known-sockets.js';

@@ -1,4 +1,4 @@
-import { read } from '../../errors/verdict/thrown-value.js';
+import { read } from '../../../../errors/src/internal.js';
 import { markSocket } from '../watching/known-sockets.js';
 import { orOutcome, type Outcome, whenSettled } from '../watching/outcome.js';
 import { RedisCommand } from '../watching/redis-commands.js';

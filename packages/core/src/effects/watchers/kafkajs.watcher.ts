@@ -1,10 +1,10 @@
-import { isObject, read } from '../../errors/verdict/thrown-value.js';
+import { isObject, read } from '../../../../errors/src/internal.js';
+import { wrap } from '../../../../platform/src/internal.js';
 import { markSocket } from '../watching/known-sockets.js';
 import type { Outcome } from '../watching/outcome.js';
 import { CLOSING, CONNECTING } from '../watching/sql-driver.js';
 import type { Watch } from '../watching/watch.js';
 import type { Watcher } from '../watching/watcher.js';
-import { wrap } from '../watching/wrap.js';
 
 const KAFKAJS = { package: 'kafkajs', majors: [2, 2] } as const;
 const MESSAGE = { seen: 'a Kafka message' };

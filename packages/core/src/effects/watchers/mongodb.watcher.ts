@@ -1,6 +1,5 @@
-import { judge } from '../../errors/classify/classify.js';
-import { callMethod, isObject, read, readText } from '../../errors/verdict/thrown-value.js';
-import { processWide } from '../../process/process-wide.js';
+import { callMethod, classifyFully, isObject, read, readText } from '../../../../errors/src/internal.js';
+import { processWide } from '../../../../platform/src/internal.js';
 import { Session } from '../transactions/session.js';
 import { BEGIN, COMMIT, ROLLBACK, type Statement } from '../transactions/statement.js';
 import { type Outcome, whenSettled } from '../watching/outcome.js';
@@ -39,7 +38,7 @@ const sessions = processWide('mongodb-sessions', () => new WeakMap<object, Sessi
 
 /** The server aborts a transaction at any error of its own. */
 const newSession = (): Session =>
-  new Session((error) => (judge(error).delivery === 'not-sent' ? 'none' : 'broken'));
+  new Session((error) => (classifyFully(error).delivery === 'not-sent' ? 'none' : 'broken'));
 
 function statementOf(operation: unknown, isInTransaction: boolean): Statement {
   const [firstKey] = Object.keys(read(operation, 'command') ?? {});
@@ -72,7 +71,7 @@ function watchOperations(exports: unknown, watch: Watch): void {
 function mayFollowLostAnswer(operation: unknown, error: unknown): boolean {
   const mayHaveRetried =
     read(operation, 'options', 'willRetryWrite') === true && read(operation, 'attemptsMade') !== 1;
-  return mayHaveRetried && judge(error).delivery === 'not-sent';
+  return mayHaveRetried && classifyFully(error).delivery === 'not-sent';
 }
 
 function watchTransactions(exports: unknown, watch: Watch): void {

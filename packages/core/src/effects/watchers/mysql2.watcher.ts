@@ -1,12 +1,12 @@
 import { errorMonitor, type EventEmitter } from 'node:events';
-import { read, readInteger } from '../../errors/verdict/thrown-value.js';
+import { read, readInteger } from '../../../../errors/src/internal.js';
+import { declaring, type Method } from '../../../../platform/src/internal.js';
 import type { ServerStatus } from '../transactions/session.js';
 import { markSocket } from '../watching/known-sockets.js';
 import { orOutcome, type Outcome } from '../watching/outcome.js';
 import { CONNECTING, SqlDriver } from '../watching/sql-driver.js';
 import type { Watch } from '../watching/watch.js';
 import type { Watcher } from '../watching/watcher.js';
-import { declaring, type Method } from '../watching/wrap.js';
 
 interface Connection extends EventEmitter {
   readonly stream?: EventEmitter;

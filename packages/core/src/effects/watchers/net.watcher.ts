@@ -1,7 +1,7 @@
 import { errorMonitor } from 'node:events';
 import { ClientRequest } from 'node:http';
 import { Socket } from 'node:net';
-import { namesOf, read } from '../../errors/verdict/thrown-value.js';
+import { namesOf, read } from '../../../../errors/src/internal.js';
 import { hazardOf } from '../ledger/hazard.js';
 import type { Ledger } from '../ledger/ledger.js';
 import { Step } from '../ledger/step.js';

@@ -1,4 +1,4 @@
-import { read } from '../../errors/verdict/thrown-value.js';
+import { read } from '../../../../errors/src/internal.js';
 import type { Ledger } from '../ledger/ledger.js';
 import { orOutcome, type Outcome, whenSettled } from '../watching/outcome.js';
 import { RedisCommand } from '../watching/redis-commands.js';

@@ -1,5 +1,5 @@
-import { callMethod, read } from '../../errors/verdict/thrown-value.js';
-import { nodeProcess } from '../../process/node-process.js';
+import { callMethod, read } from '../../../../errors/src/internal.js';
+import { nodeProcess } from '../../../../platform/src/internal.js';
 import { SqliteDriver, STATEMENT_METHODS } from '../watching/sqlite-driver.js';
 import type { Watch } from '../watching/watch.js';
 import type { Watcher } from '../watching/watcher.js';

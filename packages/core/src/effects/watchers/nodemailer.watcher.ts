@@ -1,8 +1,8 @@
-import { namesOf, read } from '../../errors/verdict/thrown-value.js';
+import { namesOf, read } from '../../../../errors/src/internal.js';
+import { declaring } from '../../../../platform/src/internal.js';
 import { CONNECTING } from '../watching/sql-driver.js';
 import type { Watch } from '../watching/watch.js';
 import type { Watcher } from '../watching/watcher.js';
-import { declaring } from '../watching/wrap.js';
 
 /** It is watched at `sendMail`, since a pooled transport sends later, in the context of another mail. */
 export const nodemailerWatcher: Watcher = {

@@ -1,12 +1,12 @@
 import type { EventEmitter } from 'node:events';
-import { read } from '../../errors/verdict/thrown-value.js';
+import { read } from '../../../../errors/src/internal.js';
+import { type Method, wrap } from '../../../../platform/src/internal.js';
 import type { Finish, ServerStatus, Session } from '../transactions/session.js';
 import { markSocket } from '../watching/known-sockets.js';
 import { orOutcome, type Outcome, whenSettled } from '../watching/outcome.js';
 import { CLOSING, CONNECTING, SqlDriver } from '../watching/sql-driver.js';
 import type { Watch } from '../watching/watch.js';
 import type { Watcher } from '../watching/watcher.js';
-import { type Method, wrap } from '../watching/wrap.js';
 
 interface Client extends EventEmitter {
   readonly connection?: EventEmitter & { readonly stream?: object };

@@ -1,5 +1,5 @@
 // A pool's watcher explains a wait, and vouches for no socket: an unwatched driver may use the same pool.
-import { read } from '../../errors/verdict/thrown-value.js';
+import { read } from '../../../../errors/src/internal.js';
 import { type Outcome, whenSettled } from '../watching/outcome.js';
 import { CONNECTION_WAIT } from '../watching/sql-driver.js';
 import type { Watch } from '../watching/watch.js';

@@ -1,5 +1,5 @@
-import { judge } from '../../errors/classify/classify.js';
-import { isObject, read, readText } from '../../errors/verdict/thrown-value.js';
+import { classifyFully, isObject, read, readText } from '../../../../errors/src/internal.js';
+import type { Method } from '../../../../platform/src/internal.js';
 import { mayHaveRun } from '../ledger/step.js';
 import { SqlReader } from '../sql/read-sql.js';
 import { type Damage, Session } from '../transactions/session.js';
@@ -8,7 +8,6 @@ import { orOutcome, type Outcome, whenSettled } from '../watching/outcome.js';
 import { CLOSING, CONNECTING, CONNECTION_WAIT } from '../watching/sql-driver.js';
 import type { Watch } from '../watching/watch.js';
 import type { Watcher } from '../watching/watcher.js';
-import type { Method } from '../watching/wrap.js';
 
 const MAJORS = [6, 7] as const;
 const READS = /^(find(Unique|First)(OrThrow)?|findMany|findRaw|count|aggregate|groupBy)$/;
@@ -68,7 +67,7 @@ interface Interactive {
 
 /** A missing row is found by Prisma itself. Any error of the database may have ended the transaction. */
 function damageOf(error: unknown): Damage {
-  const { category, delivery } = judge(error);
+  const { category, delivery } = classifyFully(error);
   return category === 'missing-row' || delivery === 'not-sent' ? 'none' : 'broken';
 }
 

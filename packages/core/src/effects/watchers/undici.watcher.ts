@@ -1,4 +1,4 @@
-import { isObject, read } from '../../errors/verdict/thrown-value.js';
+import { isObject, read } from '../../../../errors/src/internal.js';
 import { asBodyRead, BODY_METHODS, watchBodies } from '../watching/fetch-bodies.js';
 import { CONNECTION_WAIT } from '../watching/sql-driver.js';
 import type { Watch } from '../watching/watch.js';

@@ -1,11 +1,11 @@
 import type { Transform } from 'node:stream';
 import zlib from 'node:zlib';
+import { declaring } from '../../../../platform/src/internal.js';
 import { Step } from '../ledger/step.js';
 import type { Outcome } from '../watching/outcome.js';
 import { isBeingRead } from '../watching/stream-bodies.js';
 import { ledgerUnlessExporting } from '../watching/telemetry.js';
 import type { Watcher } from '../watching/watcher.js';
-import { declaring } from '../watching/wrap.js';
 
 const INFLATING = { seen: 'the inflating of an answer' };
 const CREATORS = ['createGunzip', 'createInflate', 'createBrotliDecompress', 'createZstdDecompress'];

@@ -1,8 +1,8 @@
-import { read } from '../../errors/verdict/thrown-value.js';
+import { read } from '../../../../errors/src/internal.js';
+import { type Around, wrap } from '../../../../platform/src/internal.js';
 import { BodyRead } from '../ledger/http-request.js';
 import { orOutcome, type Outcome, whenSettled } from './outcome.js';
 import type { Watch } from './watch.js';
-import { type Around, wrap } from './wrap.js';
 
 export const BODY_METHODS = ['arrayBuffer', 'blob', 'bytes', 'formData', 'json', 'text'];
 

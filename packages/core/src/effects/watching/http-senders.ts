@@ -1,9 +1,9 @@
-import { judge } from '../../errors/classify/classify.js';
+import { classifyFully } from '../../../../errors/src/internal.js';
 import type { Ledger } from '../ledger/ledger.js';
 import { ledgerUnlessExporting } from './telemetry.js';
 import type { AsyncContext } from './watcher.js';
 
-export const mayHaveArrived = (error: unknown): boolean => judge(error).delivery !== 'not-sent';
+export const mayHaveArrived = (error: unknown): boolean => classifyFully(error).delivery !== 'not-sent';
 
 /** OpenTelemetry's instrumentation of the AWS SDK can suppress tracing too, around calls that are the app's own. */
 export function ledgerOfRequest(context: AsyncContext, isSignedForAws: () => boolean): Ledger | undefined {

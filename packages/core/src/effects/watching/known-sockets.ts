@@ -1,4 +1,4 @@
-import { isObject } from '../../errors/verdict/thrown-value.js';
+import { isObject } from '../../../../errors/src/internal.js';
 
 /** A property, since HTTP/2 shows its socket only through a proxy. It is also the event of becoming known. */
 export const KNOWN = Symbol.for('nestjs-breakwater.known-socket');

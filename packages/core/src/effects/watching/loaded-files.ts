@@ -2,9 +2,8 @@ import { readFileSync } from 'node:fs';
 import Module, { createRequire } from 'node:module';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { processWide } from '../../process/process-wide.js';
+import { processWide, type Stop, wrap } from '../../../../platform/src/internal.js';
 import type { WatchedFile } from './watcher.js';
-import { type Stop, wrap } from './wrap.js';
 
 const PACKAGE_ROOT = /^(.*\/node_modules\/(?:@[^/]+\/)?[^/]+)\/(.+)$/;
 

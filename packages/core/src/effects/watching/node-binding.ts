@@ -1,4 +1,4 @@
-import { nodeProcess } from '../../process/node-process.js';
+import { nodeProcess } from '../../../../platform/src/internal.js';
 
 /**
  * The native half of one of Node's modules. The public functions cannot be wrapped in its place: an ESM import,

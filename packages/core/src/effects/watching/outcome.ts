@@ -1,4 +1,4 @@
-import { read } from '../../errors/verdict/thrown-value.js';
+import { read } from '../../../../errors/src/internal.js';
 
 /** Told how a client's call ended: with no error and its result, or with the error. */
 export type Outcome = (error: unknown, result?: unknown) => void;

@@ -1,6 +1,5 @@
 import { exists, hasFlag } from '@ioredis/commands';
-import { judge } from '../../errors/classify/classify.js';
-import { readText } from '../../errors/verdict/thrown-value.js';
+import { classifyFully, readText } from '../../../../errors/src/internal.js';
 import type { Ledger } from '../ledger/ledger.js';
 import { Step } from '../ledger/step.js';
 
@@ -38,7 +37,7 @@ export class RedisCommand extends Step {
     const mayBePartial =
       this.isScript &&
       !!error &&
-      judge(error).kind !== 'system' &&
+      classifyFully(error).kind !== 'system' &&
       !readText(error, 'message')?.startsWith('NOSCRIPT');
     this.finish(error, mayBePartial || undefined);
   }

@@ -1,12 +1,10 @@
-import { judge } from '../../errors/classify/classify.js';
-import { isObject, readInteger } from '../../errors/verdict/thrown-value.js';
-import { processWide } from '../../process/process-wide.js';
+import { classifyFully, isObject, readInteger } from '../../../../errors/src/internal.js';
+import { type Method, processWide } from '../../../../platform/src/internal.js';
 import { SqlReader } from '../sql/read-sql.js';
 import type { Dialect } from '../sql/tokenize.js';
 import { type Damage, type Finish, Session } from '../transactions/session.js';
 import { orOutcome, type Outcome, whenSettled } from './outcome.js';
 import type { Watch } from './watch.js';
-import type { Method } from './wrap.js';
 
 export const CONNECTION_WAIT = { seen: 'a wait for a connection' };
 export const CONNECTING = { seen: 'the opening of a connection' };
@@ -18,7 +16,7 @@ const DEADLOCK = 1213;
 function damageInMysql(error: unknown): Damage {
   const number = readInteger(error, 'errno');
   if (number === DEADLOCK) return 'undone';
-  const { category, delivery } = judge(error);
+  const { category, delivery } = classifyFully(error);
   // A lock wait that timed out ends the transaction only under one server setting, which is not known here.
   const mayHaveEnded =
     number === LOCK_WAIT_TIMEOUT || category === 'transaction-conflict' || delivery === 'unknown';
@@ -28,7 +26,7 @@ function damageInMysql(error: unknown): Damage {
 export const DAMAGE: Readonly<Record<Dialect, (error: unknown) => Damage>> = {
   postgres: () => 'broken',
   mysql: damageInMysql,
-  sqlite: (error) => (judge(error).kind === 'business' ? 'none' : 'broken'),
+  sqlite: (error) => (classifyFully(error).kind === 'business' ? 'none' : 'broken'),
 };
 
 /** What the watchers of SQL drivers share: a session for each connection, and the wait for one. */

@@ -1,4 +1,4 @@
-import { callMethod } from '../../errors/verdict/thrown-value.js';
+import { callMethod } from '../../../../errors/src/internal.js';
 import type { Ledger } from '../ledger/ledger.js';
 import type { AsyncContext } from './watcher.js';
 

@@ -1,10 +1,10 @@
 import { channel, subscribe, unsubscribe } from 'node:diagnostics_channel';
-import { isObject } from '../../errors/verdict/thrown-value.js';
+import { isObject } from '../../../../errors/src/internal.js';
+import { type Around, type Method, type Stop, wrap } from '../../../../platform/src/internal.js';
 import type { StepName } from '../ledger/hazard.js';
 import { Step, type StepKind } from '../ledger/step.js';
 import { type Outcome, whenSettled } from './outcome.js';
 import type { AsyncContext, Marker } from './watcher.js';
-import { type Around, type Method, type Stop, wrap } from './wrap.js';
 
 /** What a watcher does about one traced operation. */
 export interface Following {

@@ -1,6 +1,5 @@
 import { pathToFileURL } from 'node:url';
-import { nodeProcess } from '../../process/node-process.js';
-import { processWide } from '../../process/process-wide.js';
+import { nodeProcess, processWide } from '../../../../platform/src/internal.js';
 import { LoadedFiles } from './loaded-files.js';
 import { Watch } from './watch.js';
 import type { AsyncContext, Watcher } from './watcher.js';

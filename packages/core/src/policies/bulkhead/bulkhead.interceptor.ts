@@ -1,9 +1,9 @@
-import { BulkheadFullException } from '../../errors/exceptions/refusal.exception.js';
-import type { Attempt } from '../../pipeline/attempt.js';
-import type { Interceptor, Next } from '../../pipeline/interceptor.js';
-import { type KeyFunction, keyOf } from '../../pipeline/key-of.js';
-import { waitFor } from '../../pipeline/waiting.js';
-import { startTimer } from '../../time/clock.js';
+import { BulkheadFullException } from '../../../../errors/src/index.js';
+import { startTimer } from '../../../../platform/src/internal.js';
+import type { Attempt } from '../../call/attempt.js';
+import { type KeyFunction, keyOf } from '../../call/key-of.js';
+import { waitFor } from '../../call/waiting.js';
+import type { Interceptor, Next } from '../../operation/interceptor.js';
 import type { PoolGroup } from './pool-group.js';
 import type { Permit, Pool } from './pool.js';
 
@@ -26,7 +26,7 @@ export class BulkheadInterceptor implements Interceptor {
     const callersPermit = attempt.call.root.parent?.findNote<Permit>(pool);
     const permit = callersPermit?.lend() ?? pool.tryAcquire();
     if (permit) return this.run(attempt, next, permit);
-    if (!pool.canQueue || attempt.isSpare) return this.refuse(attempt, 'is full');
+    if (!pool.canQueue || attempt.isOptional) return this.refuse(attempt, 'is full');
     return this.queue(attempt, next, pool, callersPermit);
   }
 

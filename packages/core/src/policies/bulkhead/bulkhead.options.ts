@@ -1,8 +1,14 @@
 import type * as z from 'zod/mini';
-import { settingsObject } from '../../options/parse-options.js';
-import { callback, name, type Numeric, positiveDuration, wholeNumber } from '../../options/values.js';
-import type { KeyFunction } from '../../pipeline/key-of.js';
-import type { Duration } from '../../time/duration.js';
+import {
+  callback,
+  name,
+  type Numeric,
+  positiveDuration,
+  settingsObject,
+  wholeNumber,
+} from '../../../../options/src/internal.js';
+import type { Duration } from '../../../../platform/src/internal.js';
+import type { KeyFunction } from '../../call/key-of.js';
 
 /** How many calls may run at once, and how many may wait. */
 export interface BulkheadOptions {

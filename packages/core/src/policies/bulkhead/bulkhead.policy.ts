@@ -1,6 +1,6 @@
-import type { PolicyDefinition, StageAudit } from '../../pipeline/policy-definition.js';
-import type { PolicyState, Runtime } from '../../pipeline/runtime.js';
-import { StateRegistry } from '../../pipeline/state-registry.js';
+import type { PolicyDefinition, StageAudit } from '../../operation/policy-definition.js';
+import type { PolicyState, Runtime } from '../../runtime/runtime.js';
+import { StateRegistry } from '../../runtime/state-registry.js';
 import { BulkheadInterceptor } from './bulkhead.interceptor.js';
 import {
   bulkheadSchema,

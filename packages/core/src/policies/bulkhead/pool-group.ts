@@ -1,4 +1,4 @@
-import type { Warnings } from '../../pipeline/warnings.js';
+import type { Warnings } from '../../events/warnings.js';
 import type { PoolSettings } from './bulkhead.options.js';
 import { Pool, type PoolOwner } from './pool.js';
 
@@ -48,7 +48,7 @@ export class PoolGroup implements PoolOwner {
 
   configure(settings: PoolSettings): void {
     this.settings = settings;
-    for (const pool of this.pools()) pool.admitWaiters();
+    for (const pool of this.pools()) pool.semaphore.admitWaiters();
   }
 
   /** Returns the function that frees the slots again. Call it once. */
@@ -56,13 +56,13 @@ export class PoolGroup implements PoolOwner {
     this.exhaustions += 1;
     return () => {
       this.exhaustions -= 1;
-      for (const pool of this.pools()) pool.admitWaiters();
+      for (const pool of this.pools()) pool.semaphore.admitWaiters();
     };
   }
 
   snapshot(): PoolSnapshot {
     const sum = (count: 'running' | 'queued'): number =>
-      this.pools().reduce((total, pool) => total + pool[count], 0);
+      this.pools().reduce((total, pool) => total + pool.semaphore[count], 0);
     const running = this.isExhausted ? this.settings.maxConcurrent : sum('running');
     return { name: this.name, running, queued: sum('queued'), ...this.settings };
   }

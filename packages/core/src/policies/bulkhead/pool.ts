@@ -1,5 +1,5 @@
-import type { AttemptObserver } from '../../pipeline/attempt.js';
-import { Queue } from '../../pipeline/queue.js';
+import { Queue, Semaphore } from '../../../../platform/src/internal.js';
+import type { AttemptObserver } from '../../call/attempt.js';
 import type { PoolSettings } from './bulkhead.options.js';
 
 /** Is given a permit, and removes itself from each queue. */
@@ -19,20 +19,18 @@ export interface PoolOwner {
 
 /** The right to one slot. Its holder may lend it on, and the slot is free once both are done with it. */
 export class Permit implements AttemptObserver {
-  private lent = false;
+  private borrower: Permit | undefined;
   private released = false;
   private borrowers: Queue<Waiter> | undefined;
   private reclaimer: NodeJS.Timeout | undefined;
 
   constructor(
     readonly pool: Pool,
-    private readonly source: { takeBack(): void },
+    private source: Permit | Pool,
   ) {}
 
   lend(): Permit | undefined {
-    if (this.lent || this.released) return undefined;
-    this.lent = true;
-    return new Permit(this.pool, this);
+    return this.borrower || this.released ? undefined : (this.borrower = new Permit(this.pool, this));
   }
 
   enqueue(waiter: Waiter): () => void {
@@ -40,17 +38,19 @@ export class Permit implements AttemptObserver {
   }
 
   takeBack(): void {
-    const next = this.released ? undefined : this.borrowers?.first;
-    if (next) return next(new Permit(this.pool, this));
-    this.lent = false;
-    if (this.released) this.source.takeBack();
+    this.borrower = undefined;
+    this.borrowers?.first?.(this.lend()!);
   }
 
+  /** A borrower takes its place, or a method that keeps starting itself would leave a chain of spent permits. */
   onEnd(): void {
     if (this.released) return;
     this.released = true;
     if (this.reclaimer) clearTimeout(this.reclaimer);
-    if (!this.lent) this.source.takeBack();
+    const { borrower, source } = this;
+    if (!borrower) return source.takeBack();
+    borrower.source = source;
+    if (source instanceof Permit) source.borrower = borrower;
   }
 
   /** Work that never ends would hold its slot for good. */
@@ -62,47 +62,30 @@ export class Permit implements AttemptObserver {
   }
 }
 
-/** A counting semaphore with a bounded queue. It knows nothing of calls. */
+/** The slots of one bulkhead, or of one of its keys. It knows nothing of calls. */
 export class Pool {
-  running = 0;
-  private readonly queue = new Queue<Waiter>();
+  readonly semaphore = new Semaphore(() => (this.owner.isExhausted ? 0 : this.owner.settings.maxConcurrent));
 
   constructor(
     readonly owner: PoolOwner,
     readonly key: string | undefined,
   ) {}
 
-  get queued(): number {
-    return this.queue.length;
-  }
-
   get canQueue(): boolean {
-    return this.queued < this.owner.settings.maxQueue;
+    return this.semaphore.queued < this.owner.settings.maxQueue;
   }
 
   tryAcquire(): Permit | undefined {
-    if (this.owner.isExhausted || this.running >= this.owner.settings.maxConcurrent) return undefined;
-    this.running += 1;
-    return new Permit(this, this);
+    return this.semaphore.tryAcquire() ? new Permit(this, this) : undefined;
   }
 
   /** Returns the function that removes the waiter. */
   enqueue(waiter: Waiter): () => void {
-    return this.queue.add(waiter);
+    return this.semaphore.enqueue(() => waiter(new Permit(this, this)));
   }
 
-  /** A freed slot goes straight to the first waiter, so that no newcomer can overtake it. */
   takeBack(): void {
-    this.running -= 1;
-    this.admitWaiters();
-  }
-
-  admitWaiters(): void {
-    for (let next = this.queue.first; next; next = this.queue.first) {
-      const permit = this.tryAcquire();
-      if (!permit) return;
-      next(permit);
-    }
-    if (this.running === 0) this.owner.onIdle(this);
+    this.semaphore.release();
+    if (this.semaphore.running + this.semaphore.queued === 0) this.owner.onIdle(this);
   }
 }

@@ -1,5 +1,5 @@
-import type { Attempt } from '../../pipeline/attempt.js';
-import type { Interceptor, Next } from '../../pipeline/interceptor.js';
+import type { Attempt } from '../../call/attempt.js';
+import type { Interceptor, Next } from '../../operation/interceptor.js';
 import type { Chaos } from './chaos.js';
 
 /** Puts a fault before the method, where it counts as the method's own. */

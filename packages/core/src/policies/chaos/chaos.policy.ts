@@ -1,5 +1,5 @@
-import { firstFound } from '../../errors/verdict/table.js';
-import type { PolicyDefinition } from '../../pipeline/policy-definition.js';
+import { firstFound } from '../../../../errors/src/internal.js';
+import type { PolicyDefinition } from '../../operation/policy-definition.js';
 import { ChaosInterceptor } from './chaos.interceptor.js';
 import { Chaos } from './chaos.js';
 

@@ -1,10 +1,9 @@
-import { ConfigurationError } from '../../errors/exceptions/configuration-error.js';
-import { nearestName } from '../../options/nearest-name.js';
-import { parseOptions } from '../../options/parse-options.js';
-import type { Capacity } from '../../pipeline/policy-definition.js';
-import type { PolicyState, Runtime } from '../../pipeline/runtime.js';
-import type { Warnings } from '../../pipeline/warnings.js';
-import { startTimer } from '../../time/clock.js';
+import { ConfigurationError } from '../../../../errors/src/index.js';
+import { nearestName, parseOptions } from '../../../../options/src/internal.js';
+import { startTimer } from '../../../../platform/src/internal.js';
+import type { Warnings } from '../../events/warnings.js';
+import type { Capacity } from '../../operation/policy-definition.js';
+import type { PolicyState, Runtime } from '../../runtime/runtime.js';
 import { Fault } from './fault.js';
 import { type FaultOptions, faultSchema } from './fault.options.js';
 

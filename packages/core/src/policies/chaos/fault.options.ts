@@ -1,5 +1,4 @@
 import type * as z from 'zod/mini';
-import { refined, settingsObject } from '../../options/parse-options.js';
 import {
   boolean,
   duration,
@@ -7,9 +6,11 @@ import {
   type Numeric,
   option,
   positiveDuration,
+  refined,
+  settingsObject,
   wholeNumber,
-} from '../../options/values.js';
-import type { Duration } from '../../time/duration.js';
+} from '../../../../options/src/internal.js';
+import type { Duration } from '../../../../platform/src/internal.js';
 
 /** A fault to rehearse. It needs at least one of `error`, `latency`, `hang` and `exhaustPool`. */
 export interface FaultOptions {

@@ -1,10 +1,8 @@
 import { createHash, randomUUID } from 'node:crypto';
+import { InfrastructureException } from '../../../../errors/src/index.js';
+import { Flag, followSignal, startTimer } from '../../../../platform/src/internal.js';
+import type { Attempt } from '../../call/attempt.js';
 import { Step } from '../../effects/ledger/step.js';
-import { InfrastructureException } from '../../errors/exceptions/system.exception.js';
-import type { Attempt } from '../../pipeline/attempt.js';
-import { Flag } from '../../pipeline/flag.js';
-import { followSignal } from '../../pipeline/follow-signal.js';
-import { startTimer } from '../../time/clock.js';
 import type { ParsedFault } from './fault.options.js';
 
 /** One fault, while it lasts. */

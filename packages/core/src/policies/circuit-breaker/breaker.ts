@@ -1,7 +1,7 @@
+import { LRUCache } from '../../../../platform/src/internal.js';
+import { currentRequestId } from '../../context/scope.js';
+import type { EventBus } from '../../events/event-bus.js';
 import type { CircuitNotice } from '../../fleet/store.js';
-import type { EventBus } from '../../pipeline/events.js';
-import { currentRequestId } from '../../pipeline/scope.js';
-import { LRUCache } from '../../process/lru-cache.js';
 import type { CircuitSettings } from './circuit-breaker.options.js';
 import type { CircuitHandle, CircuitSnapshot, CircuitState } from './circuit-handle.js';
 import { Circuit } from './circuit.js';

@@ -1,7 +1,7 @@
 import type { FleetLink } from '../../fleet/fleet-link.js';
 import { Fleet } from '../../fleet/fleet.js';
-import type { PolicyState, Runtime } from '../../pipeline/runtime.js';
-import { StateRegistry } from '../../pipeline/state-registry.js';
+import type { PolicyState, Runtime } from '../../runtime/runtime.js';
+import { StateRegistry } from '../../runtime/state-registry.js';
 import { Breaker } from './breaker.js';
 import type { CircuitSettings } from './circuit-breaker.options.js';
 import type { CircuitSnapshot } from './circuit-handle.js';

@@ -1,4 +1,4 @@
-import { RollingCounter } from '../../time/rolling-counter.js';
+import { RollingCounter } from '../../../../platform/src/internal.js';
 import type { WindowSize } from './circuit-breaker.options.js';
 
 export interface Tally {

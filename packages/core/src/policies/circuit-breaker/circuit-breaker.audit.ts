@@ -1,5 +1,5 @@
-import type { StageAudit } from '../../pipeline/policy-definition.js';
-import { formatDuration } from '../../time/duration.js';
+import { formatDuration } from '../../../../platform/src/internal.js';
+import type { StageAudit } from '../../operation/policy-definition.js';
 import type { CircuitSettings } from './circuit-breaker.options.js';
 import { longestOpenTime } from './open-time.js';
 import { FEWEST_FAILURES } from './streak.js';

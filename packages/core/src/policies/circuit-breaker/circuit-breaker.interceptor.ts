@@ -1,9 +1,10 @@
-import { CircuitOpenException } from '../../errors/exceptions/refusal.exception.js';
-import type { Attempt } from '../../pipeline/attempt.js';
-import type { Call } from '../../pipeline/call.js';
-import type { Interceptor, Next } from '../../pipeline/interceptor.js';
-import { type KeyFunction, keyOf } from '../../pipeline/key-of.js';
-import { now } from '../../time/clock.js';
+import { CircuitOpenException } from '../../../../errors/src/index.js';
+import { now } from '../../../../platform/src/internal.js';
+import type { Attempt } from '../../call/attempt.js';
+import type { Call } from '../../call/call.js';
+import { type KeyFunction, keyOf } from '../../call/key-of.js';
+import type { Interceptor, Next } from '../../operation/interceptor.js';
+import { midwayFailureOf } from '../../streams/stream.js';
 import type { Breaker } from './breaker.js';
 import type { Circuit } from './circuit.js';
 import { longestOpenTime } from './open-time.js';
@@ -35,8 +36,8 @@ export class CircuitBreakerInterceptor implements Interceptor {
       return Promise.reject(fault);
     }
 
-    call.halt = circuit.halt;
-    if (attempt.isSpare && circuit.state !== 'closed') return Promise.reject(refusalOf(circuit));
+    call.haltOn(circuit.halt);
+    if (attempt.isOptional && circuit.state !== 'closed') return Promise.reject(refusalOf(circuit));
     // A probe's nested calls go in with it, or they would be refused for want of a place.
     const callers = call.root.parent?.findNote<Visit>(circuit);
     const admission =
@@ -85,7 +86,7 @@ function recordAtEnd(
 ): void {
   const answeredAt = now();
   const onEnd = (): void => {
-    const failure = attempt.midwayFailure;
+    const failure = midwayFailureOf(attempt);
     record(failure ? outcomeOf(attempt, failure.error) : 'success', failure?.error, answeredAt);
   };
   if (attempt.isRunning) attempt.observe({ onEnd });
@@ -101,7 +102,7 @@ function refusalOf({ name, state, retryAfterMs, cause }: Circuit): CircuitOpenEx
 
 function outcomeOf({ call, aborted, startedAt, elapsedMs }: Attempt, error: unknown): Outcome {
   if (startedAt === undefined || aborted?.cause === 'policy') return 'uncounted';
-  const { kind, category, countsAgainstBreaker } = call.judge(error);
+  const { kind, category, countsAgainstBreaker } = call.classify(error);
   // A timer may fire up to a millisecond before the clock agrees.
   if (aborted) return category === 'timeout' && elapsedMs + 1 >= FAIR_CHANCE_MS ? 'failure' : 'uncounted';
   if (countsAgainstBreaker) return 'failure';

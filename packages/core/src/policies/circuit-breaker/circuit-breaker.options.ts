@@ -1,7 +1,6 @@
 import type * as z from 'zod/mini';
-import { ConfigurationError } from '../../errors/exceptions/configuration-error.js';
-import { isObject } from '../../errors/verdict/thrown-value.js';
-import { settingsObject } from '../../options/parse-options.js';
+import { ConfigurationError } from '../../../../errors/src/index.js';
+import { isObject } from '../../../../errors/src/internal.js';
 import {
   boolean,
   callback,
@@ -10,12 +9,13 @@ import {
   option,
   percentage,
   positiveDuration,
+  settingsObject,
   toNumber,
   toWholeNumber,
   wholeNumber,
   within,
-} from '../../options/values.js';
-import { type Duration, toMilliseconds } from '../../time/duration.js';
+} from '../../../../options/src/internal.js';
+import { type Duration, toMilliseconds } from '../../../../platform/src/internal.js';
 import type { OpenRange } from './open-time.js';
 
 /** When calls to a failing dependency stop, and when they start again. */

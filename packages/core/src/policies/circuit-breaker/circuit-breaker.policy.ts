@@ -1,5 +1,5 @@
-import { ConfigurationError } from '../../errors/exceptions/configuration-error.js';
-import type { PolicyDefinition } from '../../pipeline/policy-definition.js';
+import { ConfigurationError } from '../../../../errors/src/index.js';
+import type { PolicyDefinition } from '../../operation/policy-definition.js';
 import { Breakers } from './breakers.js';
 import { auditBreaker } from './circuit-breaker.audit.js';
 import { CircuitBreakerInterceptor } from './circuit-breaker.interceptor.js';

@@ -6,7 +6,7 @@ export type CircuitState = 'closed' | 'open' | 'half-open';
 /** A running circuit breaker. */
 export interface CircuitHandle {
   readonly state: CircuitState;
-  /** The opossum breaker that holds the state and statistics, for metrics. Do not call its `fire()`. */
+  /** An opossum breaker that mirrors the state, statistics and events, for metrics. Only read it. */
   readonly opossum: Opossum;
   /** Opens the circuit and keeps it open until `reset()`. */
   forceOpen(): void;

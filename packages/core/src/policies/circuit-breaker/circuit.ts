@@ -1,10 +1,9 @@
-import type { Halt } from '../../pipeline/call.js';
-import { Flag } from '../../pipeline/flag.js';
-import { now } from '../../time/clock.js';
+import { Flag, now, startTimer } from '../../../../platform/src/internal.js';
+import type { Halt } from '../../call/call.js';
 import type { CircuitSettings } from './circuit-breaker.options.js';
 import type { CircuitHandle, CircuitSnapshot, CircuitState } from './circuit-handle.js';
 import { longestOpenTime, openTimeAfter } from './open-time.js';
-import { OpossumSwitch } from './opossum-switch.js';
+import { OpossumMirror } from './opossum-mirror.js';
 import {
   type Admission,
   ClosedPhase,
@@ -36,36 +35,31 @@ export class Circuit {
   readonly halt: Halt = { reason: 'circuit-open', flag: new Flag() };
   /** The failure that opened it. */
   cause: unknown;
+  state: CircuitState = 'closed';
   private readonly streak = new Streak();
-  private leftClosedAt = 0;
-  private readonly switch: OpossumSwitch;
+  private readonly mirror: OpossumMirror;
   private phase: Phase;
-  private decidingOperation: string | undefined;
+  private leftClosedAt = 0;
+  /** When an open circuit is due to probe. */
+  private probesAt = 0;
+  private stopTimer: (() => void) | undefined;
 
   constructor(
     readonly name: string,
     readonly key: string | undefined,
     private settings: CircuitSettings,
-    onChange: CircuitListener,
+    private readonly onChange: CircuitListener,
   ) {
     this.phase = new ClosedPhase(settings, this.streak);
-    this.switch = new OpossumSwitch(name, longestOpenTime(settings.openFor), (from, to) => {
-      if (from === 'closed') this.leftClosedAt = now();
-      this.enter(to);
-      onChange(from, to, this.decidingOperation);
-    });
-  }
-
-  get state(): CircuitState {
-    return this.switch.state;
+    this.mirror = new OpossumMirror(name, this);
   }
 
   get opossum(): CircuitHandle['opossum'] {
-    return this.switch.opossum;
+    return this.mirror.opossum;
   }
 
   get forced(): boolean {
-    return this.state === 'open' && this.switch.reopensAt === Infinity;
+    return this.state === 'open' && this.probesAt === Infinity;
   }
 
   /** How long a refused caller should stay away. */
@@ -73,12 +67,12 @@ export class Circuit {
     if (this.state !== 'open') return HALF_OPEN_RETRY_AFTER_MS;
     return this.forced
       ? longestOpenTime(this.settings.openFor)
-      : Math.max(0, Math.round(this.switch.reopensAt - now()));
+      : Math.max(0, Math.round(this.probesAt - now()));
   }
 
   admit(patienceMs: number): Admission | undefined {
     const admission = this.phase.admit(patienceMs);
-    if (!admission) this.switch.count('reject', undefined, 0, now());
+    if (!admission) this.mirror.count('reject', 0, now());
     return admission;
   }
 
@@ -89,25 +83,21 @@ export class Circuit {
 
   record(admission: Admission, { outcome, error, durationMs, at, operation }: Result): void {
     if (outcome !== 'uncounted') {
-      this.switch.count(outcome === 'failure' ? 'failure' : 'success', undefined, durationMs, at);
+      this.mirror.count(outcome, durationMs, at);
     }
     if (!this.isCurrent(admission)) return;
 
     const next = this.phase.record(admission, outcome, durationMs > this.settings.slowCallAfter, at);
-    if (!next) return;
-    this.decidingOperation = operation;
-    if (next === 'open') {
-      this.cause = error;
-      const outageMs = this.state === 'closed' ? 0 : at - this.leftClosedAt;
-      this.switch.open(openTimeAfter(outageMs, this.settings.openFor));
-    } else this.switch.close();
-    this.decidingOperation = undefined;
+    if (next === 'closed') this.enter('closed', operation);
+    if (next !== 'open') return;
+    this.cause = error;
+    const outageMs = this.state === 'closed' ? 0 : at - this.leftClosedAt;
+    this.open(openTimeAfter(outageMs, this.settings.openFor), operation);
   }
 
   /** Follows another process, which could not have opened it while it was forced. */
   openFor(ms: number): void {
-    if (this.forced) this.reset();
-    this.switch.open(ms);
+    if (this.state !== 'open' || this.forced) this.open(ms, undefined);
   }
 
   configure(settings: CircuitSettings): void {
@@ -116,12 +106,11 @@ export class Circuit {
   }
 
   forceOpen(): void {
-    this.switch.hold();
+    this.open(Infinity, undefined);
   }
 
   reset(): void {
-    this.enter('closed');
-    this.switch.close();
+    this.enter('closed', undefined);
   }
 
   snapshot(): CircuitSnapshot {
@@ -134,20 +123,35 @@ export class Circuit {
   }
 
   shutdown(): void {
-    this.switch.shutdown();
+    this.stopTimer?.();
+    this.mirror.shutdown();
   }
 
-  private enter(state: CircuitState): void {
-    if (state === 'open') {
+  private open(forMs: number, operation: string | undefined): void {
+    this.stopTimer?.();
+    this.probesAt = now() + forMs;
+    if (forMs < Infinity) this.stopTimer = startTimer(forMs, () => this.enter('half-open', undefined), false);
+    this.enter('open', operation);
+  }
+
+  private enter(to: CircuitState, operation: string | undefined): void {
+    const from = this.state;
+    this.state = to;
+    if (from === 'closed') this.leftClosedAt = now();
+    if (to === 'closed') this.cause = undefined;
+    if (to === 'open') {
       this.phase = OPEN_PHASE;
       this.halt.flag.raise();
     } else {
-      if (state === 'closed') this.cause = undefined;
+      this.stopTimer?.();
       this.phase =
-        state === 'closed'
+        to === 'closed'
           ? new ClosedPhase(this.settings, this.streak)
           : new HalfOpenPhase(this.settings.probes);
       this.halt.flag.lower();
     }
+    if (from === to) return;
+    this.onChange(from, to, operation);
+    this.mirror.announce(to);
   }
 }

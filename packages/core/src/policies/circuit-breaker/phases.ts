@@ -1,6 +1,6 @@
 // What a circuit does in each state. A change of state makes a new phase, so old results cannot count.
 import { isDeepStrictEqual } from 'node:util';
-import { now } from '../../time/clock.js';
+import { now } from '../../../../platform/src/internal.js';
 import { type CallWindow, createWindow } from './call-window.js';
 import type { CircuitSettings } from './circuit-breaker.options.js';
 import type { CircuitState } from './circuit-handle.js';

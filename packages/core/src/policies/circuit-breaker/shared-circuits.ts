@@ -1,9 +1,8 @@
 import { randomUUID } from 'node:crypto';
+import { LRUCache, now } from '../../../../platform/src/internal.js';
+import { runInScope } from '../../context/scope.js';
 import type { FleetLink } from '../../fleet/fleet-link.js';
 import type { CircuitNotice } from '../../fleet/store.js';
-import { runInScope } from '../../pipeline/scope.js';
-import { LRUCache } from '../../process/lru-cache.js';
-import { now } from '../../time/clock.js';
 import { type Breaker, MAX_KEYED_CIRCUITS } from './breaker.js';
 
 // Polling needs no second connection, works on a cluster, and misses nothing during an outage.

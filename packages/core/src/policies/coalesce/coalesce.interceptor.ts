@@ -1,11 +1,11 @@
+import { ProgrammingException } from '../../../../errors/src/index.js';
+import type { Attempt } from '../../call/attempt.js';
+import type { Call } from '../../call/call.js';
+import { type KeyFunction, keyOf } from '../../call/key-of.js';
+import type { Work } from '../../call/work.js';
 import { hazardOfRepeating, mayHaveWritten, noteFailure } from '../../effects/ledger/proof.js';
-import { ProgrammingException } from '../../errors/exceptions/programming.exception.js';
-import type { Attempt } from '../../pipeline/attempt.js';
-import type { Call } from '../../pipeline/call.js';
-import type { Interceptor, Next } from '../../pipeline/interceptor.js';
-import { type KeyFunction, keyOf } from '../../pipeline/key-of.js';
-import { streamRefusal } from '../../pipeline/stream.js';
-import type { Work } from '../../pipeline/work.js';
+import type { Interceptor, Next } from '../../operation/interceptor.js';
+import { streamRefusal } from '../../streams/stream.js';
 import { NOT_SHARED, SharedRun } from './shared-run.js';
 
 export interface CoalesceEvent {
@@ -66,16 +66,15 @@ async function takeOver(attempt: Attempt, shared: Call, outcome: Promise<unknown
     return value;
   } catch (error) {
     ledger.absorb(shared.root.ledger);
-    const verdict = call.judge(error);
+    const verdict = call.classify(error);
     const hazard = hazardOfRepeating(shared.root.ledger, verdict);
     if (hazard && hazard.kind !== 'transaction') ledger.note(hazard);
     noteFailure(ledger, error, verdict, attempt.aborted !== undefined);
     call.attempts = shared.attempts;
-    call.delivery = attempt.aborted ? 'unknown' : shared.delivery;
-    call.isFinal ||= shared.isFinal;
+    call.noteDelivery(attempt.aborted ? 'unknown' : shared.delivery);
+    if (shared.isFinal) call.markFinal();
     throw attempt.aborted ? attempt.aborted.reason : error;
   } finally {
-    attempt.interrupt = undefined;
     attempt.release();
   }
 }

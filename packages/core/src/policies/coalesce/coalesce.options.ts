@@ -1,7 +1,6 @@
 import type * as z from 'zod/mini';
-import { settingsObject } from '../../options/parse-options.js';
-import { callback, name } from '../../options/values.js';
-import type { KeyFunction } from '../../pipeline/key-of.js';
+import { callback, name, settingsObject } from '../../../../options/src/internal.js';
+import type { KeyFunction } from '../../call/key-of.js';
 
 /** Which concurrent calls share one run. */
 export interface CoalesceOptions {

@@ -1,7 +1,7 @@
-import { ConfigurationError } from '../../errors/exceptions/configuration-error.js';
-import type { PolicyDefinition } from '../../pipeline/policy-definition.js';
-import { followRequests } from '../../pipeline/scope.js';
-import { streamRefusal } from '../../pipeline/stream.js';
+import { ConfigurationError } from '../../../../errors/src/index.js';
+import { followRequests } from '../../context/scope.js';
+import type { PolicyDefinition } from '../../operation/policy-definition.js';
+import { streamRefusal } from '../../streams/stream.js';
 import { CoalesceInterceptor } from './coalesce.interceptor.js';
 import { coalesceSchema, namedCoalesceSchema, type ParsedCoalesce } from './coalesce.options.js';
 

@@ -8,9 +8,9 @@ import {
   useFakeClock,
   watch,
 } from '../../../../../libs/test-kit/src/fixtures.js';
-import { FailureLog } from '../../errors/failure/failure-log.js';
+import { FailureLog } from '../../../../errors/src/failure/failure-log.js';
 import { createPolicy } from '../../index.js';
-import { runInScope } from '../../pipeline/scope.js';
+import { runInScope } from '../../context/scope.js';
 
 useFakeClock();
 

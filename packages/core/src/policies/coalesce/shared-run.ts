@@ -1,10 +1,10 @@
 import { Ledger, type LedgerOwner, writesSoFar } from '../../effects/ledger/ledger.js';
-import type { Attempt } from '../../pipeline/attempt.js';
-import { Call } from '../../pipeline/call.js';
-import { copyKeepingClasses } from '../../pipeline/copy.js';
-import type { Next } from '../../pipeline/interceptor.js';
-import { type Lease, newScope, runInScope } from '../../pipeline/scope.js';
-import { freeCaller } from '../../pipeline/waiting.js';
+import type { Attempt } from '../../call/attempt.js';
+import { Call } from '../../call/call.js';
+import { copyKeepingClasses } from '../../call/copy.js';
+import type { Next } from '../../operation/interceptor.js';
+import { type Lease, newScope, runInScope } from '../../context/scope.js';
+import { freeCaller } from '../../call/waiting.js';
 
 /** What a caller gets in place of an outcome that it may not have. */
 export const NOT_SHARED = Symbol('not shared');
@@ -56,7 +56,7 @@ export class SharedRun implements Lease, LedgerOwner {
       (value) => this.end((caller, isFirst) => caller.resolve(isFirst ? value : copyOf(value))),
       (error: unknown) => this.end((caller) => caller.reject(error)),
     );
-    this.call.isStarting = false;
+    this.call.markStarted();
   }
 
   /** The run's outcome, unless the attempt is aborted first. */
@@ -64,12 +64,13 @@ export class SharedRun implements Lease, LedgerOwner {
     return new Promise((resolve, reject) => {
       const caller: Caller = { attempt, within: runOf(attempt), resolve, reject };
       this.callers.add(caller);
-      attempt.interrupt = (reason) => {
+      attempt.onAbort((reason) => {
+        if (!this.callers.has(caller)) return;
         caller.stopWaiting = freeCaller(attempt, () => {
           reject(reason);
           if (this.callers.delete(caller) && this.callers.size === 0) this.abandon(attempt);
         });
-      };
+      });
     });
   }
 

@@ -1,9 +1,8 @@
-import { InfrastructureException } from '../../errors/exceptions/system.exception.js';
-import { UpstreamException, type UpstreamResponse } from '../../errors/exceptions/upstream.exception.js';
-import { isError, isObject, read } from '../../errors/verdict/thrown-value.js';
-import type { Attempt } from '../../pipeline/attempt.js';
-import type { Interceptor, Next } from '../../pipeline/interceptor.js';
-import type { Work } from '../../pipeline/work.js';
+import { InfrastructureException, UpstreamException } from '../../../../errors/src/index.js';
+import { isError, isObject, read, type UpstreamResponse } from '../../../../errors/src/internal.js';
+import type { Attempt } from '../../call/attempt.js';
+import type { Work } from '../../call/work.js';
+import type { Interceptor, Next } from '../../operation/interceptor.js';
 
 /** Makes the method itself fail, so that every policy sees an ordinary failure. */
 export class FailWhenInterceptor implements Interceptor {

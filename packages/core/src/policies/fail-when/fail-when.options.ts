@@ -1,6 +1,5 @@
 import type * as z from 'zod/mini';
-import { preprocess, settingsWith } from '../../options/parse-options.js';
-import { callback } from '../../options/values.js';
+import { callback, preprocess, settingsWith } from '../../../../options/src/internal.js';
 
 /** Says whether a returned value is a failure. An `Error` is thrown in its place. */
 export type FailureTest<Value = never> = (value: Value) => boolean | Error | undefined;

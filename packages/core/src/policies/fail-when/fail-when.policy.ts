@@ -1,4 +1,4 @@
-import type { PolicyDefinition } from '../../pipeline/policy-definition.js';
+import type { PolicyDefinition } from '../../operation/policy-definition.js';
 import { FailWhenInterceptor } from './fail-when.interceptor.js';
 import { failWhenSchema, type ParsedFailWhen } from './fail-when.options.js';
 

@@ -1,6 +1,6 @@
+import { ConfigurationError } from '../../../../errors/src/index.js';
+import type { Call } from '../../call/call.js';
 import { writeHazard } from '../../effects/ledger/hazard.js';
-import { ConfigurationError } from '../../errors/exceptions/configuration-error.js';
-import type { Call } from '../../pipeline/call.js';
 
 /** Where `@Fallback({ defer })` puts a call. The app's queue sets `store`. */
 export class Deferrals {
@@ -18,7 +18,7 @@ export async function defer(call: Call, place: string): Promise<void> {
   const { store } = call.operation.runtime.stateOf(Deferrals);
   if (!store) throw missingQueue(place);
   // From here it may be in the queue, so no enclosing retry may take it for not done.
-  call.delivery = 'unknown';
+  call.noteDelivery('unknown');
   call.root.ledger.note(writeHazard(`a deferred call of ${call.operation.name}`));
   await store(call);
 }

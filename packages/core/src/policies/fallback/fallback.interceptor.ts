@@ -1,11 +1,10 @@
+import { errorClassName, firstFound } from '../../../../errors/src/internal.js';
+import type { Attempt } from '../../call/attempt.js';
+import { reportFailure } from '../../call/report-failure.js';
+import { untilAborted } from '../../call/waiting.js';
+import type { Work } from '../../call/work.js';
 import { hazardToTransaction } from '../../effects/ledger/proof.js';
-import { firstFound } from '../../errors/verdict/table.js';
-import type { Attempt } from '../../pipeline/attempt.js';
-import type { Interceptor, Next } from '../../pipeline/interceptor.js';
-import { reportFailure } from '../../pipeline/report-failure.js';
-import { untilAborted } from '../../pipeline/waiting.js';
-import { errorClassName } from '../../pipeline/warnings.js';
-import type { Work } from '../../pipeline/work.js';
+import type { Interceptor, Next } from '../../operation/interceptor.js';
 import type { StaleResults, StaleStores } from './stale-results.js';
 import type { Substitute } from './substitute.js';
 
@@ -54,7 +53,7 @@ export class FallbackInterceptor implements Interceptor {
         results.remember(key, call.startedAt, { value });
       return value;
     } catch (error) {
-      if (call.judge(error).kind === 'business') results.forget(key, call.startedAt);
+      if (call.classify(error).kind === 'business') results.forget(key, call.startedAt);
       return this.recover(attempt, error, key);
     }
   }
@@ -63,7 +62,7 @@ export class FallbackInterceptor implements Interceptor {
     const { call } = attempt;
     // An answer would let the transaction's owner go on, and commit half of it or nothing at all.
     if (hazardToTransaction(attempt.ledger)) throw failure;
-    const verdict = call.judge(failure);
+    const verdict = call.classify(failure);
     if (verdict.category === 'control-flow') throw failure;
     reportFailure(call, failure);
     let latest = failure;
@@ -79,7 +78,7 @@ export class FallbackInterceptor implements Interceptor {
       } catch (error) {
         latest = error;
         // A business error or a bug from a fallback is no more to be hidden than one from the method.
-        if (error !== failure && call.judge(error).kind !== 'system') break;
+        if (error !== failure && call.classify(error).kind !== 'system') break;
       }
     }
     throw latest;

@@ -1,7 +1,5 @@
 import * as z from 'zod/mini';
-import type { ErrorMatcher } from '../../errors/classify/error-matcher.js';
-import { ConfigurationError } from '../../errors/exceptions/configuration-error.js';
-import { preprocess, refined, settingsObject, settingsWith } from '../../options/parse-options.js';
+import { ConfigurationError, type ErrorMatcher } from '../../../../errors/src/index.js';
 import {
   boolean,
   callback,
@@ -11,10 +9,13 @@ import {
   type Numeric,
   option,
   positiveDuration,
+  preprocess,
+  refined,
+  settingsObject,
+  settingsWith,
   wholeNumber,
-} from '../../options/values.js';
-import type { OperationSpec } from '../../pipeline/operation-spec.js';
-import type { Duration } from '../../time/duration.js';
+} from '../../../../options/src/internal.js';
+import type { Duration } from '../../../../platform/src/internal.js';
 import type { StaleSettings } from './stale-results.js';
 
 /** Answers in place of a failed call. It gets the method's arguments and its `this`. */
@@ -85,11 +86,6 @@ export function staleSettings(options: z.output<typeof staleSchema>, place: stri
 export function toFallbackLongForm(input: unknown): unknown {
   if (typeof input === 'string') return { method: input };
   return typeof input === 'function' ? { handler: input } : input;
-}
-
-/** The methods of its class that a method's fallbacks name. */
-export function fallbackMethodsOf({ options }: OperationSpec): string[] {
-  return ((options.fallback ?? []) as ParsedFallback[]).flatMap(({ method }) => method ?? []);
 }
 
 export const fallbackSchema = preprocess(

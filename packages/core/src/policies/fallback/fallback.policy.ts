@@ -1,5 +1,5 @@
-import { ConfigurationError } from '../../errors/exceptions/configuration-error.js';
-import type { PolicyDefinition } from '../../pipeline/policy-definition.js';
+import { ConfigurationError } from '../../../../errors/src/index.js';
+import type { PolicyDefinition } from '../../operation/policy-definition.js';
 import { FallbackInterceptor } from './fallback.interceptor.js';
 import {
   type FallbackKind,

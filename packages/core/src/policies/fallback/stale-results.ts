@@ -1,9 +1,8 @@
-import type { Call } from '../../pipeline/call.js';
-import { copyKeepingClasses } from '../../pipeline/copy.js';
-import { type KeyFunction, keyOf } from '../../pipeline/key-of.js';
-import type { Work } from '../../pipeline/work.js';
-import { LRUCache } from '../../process/lru-cache.js';
-import { now } from '../../time/clock.js';
+import { LRUCache, now } from '../../../../platform/src/internal.js';
+import type { Call } from '../../call/call.js';
+import { copyKeepingClasses } from '../../call/copy.js';
+import { type KeyFunction, keyOf } from '../../call/key-of.js';
+import type { Work } from '../../call/work.js';
 
 export interface StaleSettings {
   readonly key: KeyFunction;

@@ -1,8 +1,7 @@
+import { isClass, type Match, read, toMatch } from '../../../../errors/src/internal.js';
+import type { Attempt } from '../../call/attempt.js';
+import { copyPlainData } from '../../call/copy.js';
 import { hazardOfRepeating } from '../../effects/ledger/proof.js';
-import { isClass, type Match, toMatch } from '../../errors/classify/error-matcher.js';
-import { read } from '../../errors/verdict/thrown-value.js';
-import type { Attempt } from '../../pipeline/attempt.js';
-import { copyPlainData } from '../../pipeline/copy.js';
 import { defer } from './defer.js';
 import { type ParsedFallback, staleSettings } from './fallback.options.js';
 import { type Found, StaleStores } from './stale-results.js';
@@ -30,7 +29,7 @@ export function createSubstitute(
       applies,
       // A job would run whether or not the caller's transaction commits.
       answer: (error, { call, ledger }) =>
-        call.callersTransactions.isOpen || hazardOfRepeating(ledger, call.judge(error))
+        call.callersTransactions.isOpen || hazardOfRepeating(ledger, call.classify(error))
           ? undefined
           : { value: defer(call, place).then(() => copyPlainData(value)) },
     };

@@ -1,8 +1,8 @@
+import { now } from '../../../../platform/src/internal.js';
+import type { Attempt } from '../../call/attempt.js';
 import { hasSpentStream } from '../../effects/ledger/spent-stream.js';
-import type { Attempt } from '../../pipeline/attempt.js';
-import type { Interceptor, Next } from '../../pipeline/interceptor.js';
-import { streamRefusal } from '../../pipeline/stream.js';
-import { now } from '../../time/clock.js';
+import type { Interceptor, Next } from '../../operation/interceptor.js';
+import { streamRefusal } from '../../streams/stream.js';
 import type { Hedging } from './hedging.js';
 import { Race } from './race.js';
 

@@ -1,7 +1,14 @@
 import type * as z from 'zod/mini';
-import { settingsObject } from '../../options/parse-options.js';
-import { boolean, name, type Numeric, option, toWholeNumber, within } from '../../options/values.js';
-import { type Duration, toMilliseconds } from '../../time/duration.js';
+import {
+  boolean,
+  name,
+  type Numeric,
+  option,
+  settingsObject,
+  toWholeNumber,
+  within,
+} from '../../../../options/src/internal.js';
+import { type Duration, toMilliseconds } from '../../../../platform/src/internal.js';
 
 /** When a slow call gets a second attempt beside its first. */
 export interface HedgeOptions {

@@ -1,8 +1,8 @@
-import { ConfigurationError } from '../../errors/exceptions/configuration-error.js';
-import type { PolicyDefinition, StageAudit } from '../../pipeline/policy-definition.js';
-import { StateRegistry } from '../../pipeline/state-registry.js';
-import { streamRefusal } from '../../pipeline/stream.js';
-import { formatDuration } from '../../time/duration.js';
+import { ConfigurationError } from '../../../../errors/src/index.js';
+import { formatDuration } from '../../../../platform/src/internal.js';
+import type { PolicyDefinition, StageAudit } from '../../operation/policy-definition.js';
+import { StateRegistry } from '../../runtime/state-registry.js';
+import { streamRefusal } from '../../streams/stream.js';
 import { HedgeInterceptor } from './hedge.interceptor.js';
 import {
   hedgeSchema,

@@ -1,6 +1,6 @@
-import type { Attempt } from '../../pipeline/attempt.js';
-import type { Next } from '../../pipeline/interceptor.js';
-import { startTimer } from '../../time/clock.js';
+import { startTimer } from '../../../../platform/src/internal.js';
+import type { Attempt } from '../../call/attempt.js';
+import type { Next } from '../../operation/interceptor.js';
 
 /** Attempts that run side by side. The first answer wins, and the others are aborted. */
 export class Race {
@@ -18,13 +18,12 @@ export class Race {
     this.outcome = new Promise((resolve, reject) => Object.assign(this, { resolve, reject }));
   }
 
-  enter(isSpare: boolean): void {
-    const runner = this.attempt.fork();
-    runner.isSpare ||= isSpare;
+  enter(isOptional: boolean): void {
+    const runner = this.attempt.fork(isOptional);
     this.running.add(runner);
     this.next(runner).then(
       (value) => this.decide(runner, () => this.resolve(value)),
-      (error: unknown) => this.fail(runner, error, isSpare),
+      (error: unknown) => this.fail(runner, error, isOptional),
     );
   }
 
@@ -37,13 +36,13 @@ export class Race {
     });
   }
 
-  private fail(runner: Attempt, error: unknown, isSpare: boolean): void {
+  private fail(runner: Attempt, error: unknown, isOptional: boolean): void {
     if (this.isDecided) return;
     const hasRun = runner.startedAt !== undefined;
     // The dependency's "no" is an answer. A hedge that was refused says nothing.
-    if (hasRun && this.attempt.call.judge(error).kind === 'business')
+    if (hasRun && this.attempt.call.classify(error).kind === 'business')
       return this.decide(runner, () => this.reject(error));
-    if (hasRun || !isSpare) this.failure = { error };
+    if (hasRun || !isOptional) this.failure = { error };
     this.running.delete(runner);
     if (this.running.size === 0) this.decide(runner, () => this.reject(this.failure?.error));
   }

@@ -1,7 +1,6 @@
-import { BusinessException } from '../../errors/exceptions/business.exception.js';
-import { ProgrammingException } from '../../errors/exceptions/programming.exception.js';
-import { isObject } from '../../errors/verdict/thrown-value.js';
-import { toNumber, within } from '../../options/values.js';
+import { BusinessException, ProgrammingException } from '../../../../errors/src/index.js';
+import { isObject } from '../../../../errors/src/internal.js';
+import { toNumber, within } from '../../../../options/src/internal.js';
 import type { Demand } from './allowance.js';
 import type { Limit } from './limit.js';
 import type { ParsedRateLimit } from './rate-limit.options.js';

@@ -1,5 +1,5 @@
+import { now } from '../../../../platform/src/internal.js';
 import type { LimitDecision, Rate } from '../../fleet/store.js';
-import { now } from '../../time/clock.js';
 import type { Allowance, Demand } from './allowance.js';
 import { SlidingWindow } from './sliding-window.js';
 import { TokenBucket } from './token-bucket.js';

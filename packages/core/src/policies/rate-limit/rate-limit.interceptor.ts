@@ -1,10 +1,10 @@
-import { RateLimitedException } from '../../errors/exceptions/refusal.exception.js';
+import { RateLimitedException } from '../../../../errors/src/index.js';
+import { now, startTimer } from '../../../../platform/src/internal.js';
+import type { Attempt } from '../../call/attempt.js';
+import { keyOf } from '../../call/key-of.js';
+import { waitFor } from '../../call/waiting.js';
 import type { LimitDecision } from '../../fleet/store.js';
-import type { Attempt } from '../../pipeline/attempt.js';
-import type { Interceptor, Next } from '../../pipeline/interceptor.js';
-import { keyOf } from '../../pipeline/key-of.js';
-import { waitFor } from '../../pipeline/waiting.js';
-import { now, startTimer } from '../../time/clock.js';
+import type { Interceptor, Next } from '../../operation/interceptor.js';
 import type { Demand } from './allowance.js';
 import { demandOf } from './demand.js';
 import type { Limit } from './limit.js';
@@ -36,7 +36,7 @@ export class RateLimitInterceptor implements Interceptor {
     if (!demand) return next(attempt);
 
     const key = `call:${(options.key && keyOf(attempt.call, options.key)) ?? ''}`;
-    const maxWaitMs = attempt.isSpare ? 0 : Math.min(options.maxWait ?? 0, attempt.deadline - now());
+    const maxWaitMs = attempt.isOptional ? 0 : Math.min(options.maxWait ?? 0, attempt.deadline - now());
     const ahead = limit.costWaitingFor(key);
     let decision = await limit.take(key, demand, ahead);
     if (!decision.granted && decision.waitMs <= maxWaitMs)

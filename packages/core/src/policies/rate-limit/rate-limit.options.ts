@@ -1,7 +1,5 @@
 import type * as z from 'zod/mini';
-import { ConfigurationError } from '../../errors/exceptions/configuration-error.js';
-import type { Rate } from '../../fleet/store.js';
-import { settingsObject } from '../../options/parse-options.js';
+import { ConfigurationError } from '../../../../errors/src/index.js';
 import {
   callback,
   duration,
@@ -9,11 +7,13 @@ import {
   type Numeric,
   option,
   positiveDuration,
+  settingsObject,
   toChoice,
   toWholeNumber,
   wholeNumber,
-} from '../../options/values.js';
-import type { Duration } from '../../time/duration.js';
+} from '../../../../options/src/internal.js';
+import type { Duration } from '../../../../platform/src/internal.js';
+import type { Rate } from '../../fleet/store.js';
 
 const ALGORITHMS = ['sliding-window', 'token-bucket'] as const;
 

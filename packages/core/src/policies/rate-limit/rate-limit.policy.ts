@@ -1,8 +1,8 @@
+import { formatDuration } from '../../../../platform/src/internal.js';
 import { Fleet } from '../../fleet/fleet.js';
-import type { PolicyDefinition } from '../../pipeline/policy-definition.js';
-import type { PolicyState, Runtime } from '../../pipeline/runtime.js';
-import { StateRegistry } from '../../pipeline/state-registry.js';
-import { formatDuration } from '../../time/duration.js';
+import type { PolicyDefinition } from '../../operation/policy-definition.js';
+import type { PolicyState, Runtime } from '../../runtime/runtime.js';
+import { StateRegistry } from '../../runtime/state-registry.js';
 import { Limit, type LimitSnapshot } from './limit.js';
 import { RateLimitInterceptor } from './rate-limit.interceptor.js';
 import {

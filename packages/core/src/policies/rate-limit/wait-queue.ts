@@ -1,4 +1,4 @@
-import { Queue } from '../../pipeline/queue.js';
+import { Queue } from '../../../../platform/src/internal.js';
 
 /** One call's place in a queue. */
 export interface Place {

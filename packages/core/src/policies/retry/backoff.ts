@@ -1,7 +1,6 @@
 import { inspect } from 'node:util';
-import { ProgrammingException } from '../../errors/exceptions/programming.exception.js';
-import type { Verdict } from '../../errors/verdict/verdict.js';
-import { toMilliseconds } from '../../time/duration.js';
+import { ProgrammingException, type Verdict } from '../../../../errors/src/index.js';
+import { toMilliseconds } from '../../../../platform/src/internal.js';
 import type { RetrySettings } from './retry.options.js';
 
 const SHORTEST_THROTTLED_WAIT_MS = 1_000;

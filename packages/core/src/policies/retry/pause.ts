@@ -1,7 +1,7 @@
-import type { Attempt } from '../../pipeline/attempt.js';
-import type { Call, Halt } from '../../pipeline/call.js';
-import { waitFor } from '../../pipeline/waiting.js';
-import { now, startTimer } from '../../time/clock.js';
+import { now, startTimer } from '../../../../platform/src/internal.js';
+import type { Attempt } from '../../call/attempt.js';
+import type { Call, Halt } from '../../call/call.js';
+import { waitFor } from '../../call/waiting.js';
 
 const QUIET_STEP_MS = 50;
 const LONGEST_WAIT_FOR_QUIET_MS = 2_000;

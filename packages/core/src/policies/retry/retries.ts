@@ -1,5 +1,5 @@
-import type { PolicyState, Runtime } from '../../pipeline/runtime.js';
-import { StateRegistry } from '../../pipeline/state-registry.js';
+import type { PolicyState, Runtime } from '../../runtime/runtime.js';
+import { StateRegistry } from '../../runtime/state-registry.js';
 import { type BudgetSettings, RetryBudget } from './retry-budget.js';
 
 export interface RetrySnapshot {

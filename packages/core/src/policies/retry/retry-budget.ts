@@ -1,5 +1,4 @@
-import { now } from '../../time/clock.js';
-import { RollingCounter } from '../../time/rolling-counter.js';
+import { now, RollingCounter } from '../../../../platform/src/internal.js';
 
 export interface BudgetSettings {
   readonly ratio: number;

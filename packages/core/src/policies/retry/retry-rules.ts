@@ -1,12 +1,11 @@
+import { type FullVerdict, isRetryable, nestStatusOf } from '../../../../errors/src/internal.js';
+import { now } from '../../../../platform/src/internal.js';
+import type { Attempt } from '../../call/attempt.js';
+import type { Halt } from '../../call/call.js';
+import { isBareServerError } from '../../call/trace-failure.js';
 import type { Hazard } from '../../effects/ledger/hazard.js';
 import { hazardOfRepeating, hazardToTransaction, settledHazard } from '../../effects/ledger/proof.js';
 import { hasSpentStream } from '../../effects/ledger/spent-stream.js';
-import { nestStatusOf } from '../../errors/classify/thrown-by-app.js';
-import { type FullVerdict, isRetryable } from '../../errors/verdict/verdict.js';
-import type { Attempt } from '../../pipeline/attempt.js';
-import type { Halt } from '../../pipeline/call.js';
-import { isOwnWord } from '../../pipeline/trace-failure.js';
-import { now } from '../../time/clock.js';
 import { waitAfter } from './backoff.js';
 import { haltsOf } from './pause.js';
 import type { Retries } from './retries.js';
@@ -51,8 +50,8 @@ export class RetryRules {
     const { attempt, error, number } = failed;
     const { call } = attempt;
     if (attempt.aborted) return undefined;
-    const verdict = call.judge(error);
-    if (verdict.isFinal) call.isFinal = true;
+    const verdict = call.classify(error);
+    if (verdict.isFinal) call.markFinal();
 
     const hasAttemptsLeft = number < this.settings.maxAttempts;
     const wanted = this.isWanted(error, verdict);
@@ -74,7 +73,9 @@ export class RetryRules {
   /** Asked when the backoff ends, since what the failed attempt left running may have gone on. */
   isStillAllowed(failed: FailedAttempt, halt: Halt | undefined): boolean {
     const { attempt, error } = failed;
-    const obstacle = halt ? obstacleOf(halt) : hazardOfRepeating(attempt.ledger, attempt.call.judge(error));
+    const obstacle = halt
+      ? obstacleOf(halt)
+      : hazardOfRepeating(attempt.ledger, attempt.call.classify(error));
     if (obstacle) this.withhold(failed, obstacle);
     return !obstacle;
   }
@@ -129,13 +130,13 @@ const obstacleOf = ({ reason }: Halt): Obstacle => ({ reason: reason as Withheld
 
 /** A bare 500 from a `catch` block may stand for anything. */
 function hidesItsCause(error: unknown, verdict: FullVerdict): boolean {
-  return !isRetryable(verdict) && nestStatusOf(error) === 500 && isOwnWord(error);
+  return !isRetryable(verdict) && nestStatusOf(error) === 500 && isBareServerError(error);
 }
 
 /** Tells every enclosing retry not to repeat this failure, unless only an enclosing transaction can mend it. */
 export function giveUp({ attempt: { call, ledger }, error }: FailedAttempt): unknown {
   const isForTransaction =
-    call.judge(error).category === 'transaction-conflict' || hazardToTransaction(ledger);
-  if (!isForTransaction) call.isFinal = true;
+    call.classify(error).category === 'transaction-conflict' || hazardToTransaction(ledger);
+  if (!isForTransaction) call.markFinal();
   return error;
 }

@@ -1,7 +1,7 @@
-import { judge } from '../../errors/classify/classify.js';
-import { BusinessException } from '../../errors/exceptions/business.exception.js';
-import type { AuditedMethod, AuditProblem, StageAudit } from '../../pipeline/policy-definition.js';
-import { formatDuration } from '../../time/duration.js';
+import { BusinessException } from '../../../../errors/src/index.js';
+import { classifyFully } from '../../../../errors/src/internal.js';
+import { formatDuration } from '../../../../platform/src/internal.js';
+import type { AuditedMethod, AuditProblem, StageAudit } from '../../operation/policy-definition.js';
 import { plainWait } from './backoff.js';
 import type { BudgetSettings } from './retry-budget.js';
 import type { RetrySettings } from './retry.options.js';
@@ -57,7 +57,7 @@ function canReachLastAttempt(retry: Audited, { attempt, total }: AuditedMethod['
 function retriesPermanentFailures({ retryOn, ignore }: Audited): boolean {
   return [new BusinessException('AUDIT', 'A sample'), new TypeError('A sample')].some((sample) => {
     try {
-      return retryOn(sample, judge(sample)) === true && !ignore(sample, judge(sample));
+      return retryOn(sample, classifyFully(sample)) === true && !ignore(sample, classifyFully(sample));
     } catch {
       // A predicate that cannot read the sample does not retry it.
       return false;

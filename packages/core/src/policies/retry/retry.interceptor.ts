@@ -1,5 +1,5 @@
-import type { Attempt } from '../../pipeline/attempt.js';
-import type { Interceptor, Next } from '../../pipeline/interceptor.js';
+import type { Attempt } from '../../call/attempt.js';
+import type { Interceptor, Next } from '../../operation/interceptor.js';
 import { pause, untilQuiet } from './pause.js';
 import { type FailedAttempt, giveUp, type RetryRules } from './retry-rules.js';
 import type { RetryEvent } from './retry.events.js';
@@ -57,5 +57,5 @@ export class RetryInterceptor implements Interceptor {
 /** A refusal, or a transaction that the first failure ended, says nothing of what went wrong. */
 function hidesTheRealFailure({ call, aborted, startedAt }: Attempt, error: unknown): boolean {
   if (aborted) return false;
-  return startedAt === undefined || call.judge(error).category === 'aborted-transaction';
+  return startedAt === undefined || call.classify(error).category === 'aborted-transaction';
 }

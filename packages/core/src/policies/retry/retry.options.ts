@@ -1,6 +1,6 @@
 import type * as z from 'zod/mini';
-import { type ErrorMatcher, type Match, toMatch } from '../../errors/classify/error-matcher.js';
-import { preprocess, settingsObject } from '../../options/parse-options.js';
+import type { ErrorMatcher } from '../../../../errors/src/index.js';
+import { type Match, toMatch } from '../../../../errors/src/internal.js';
 import {
   boolean,
   callback,
@@ -10,14 +10,16 @@ import {
   name,
   type Numeric,
   option,
+  preprocess,
+  settingsObject,
   toBoolean,
   toChoice,
   toNumber,
   wholeNumber,
   within,
-} from '../../options/values.js';
-import type { KeyFunction } from '../../pipeline/key-of.js';
-import type { Duration } from '../../time/duration.js';
+} from '../../../../options/src/internal.js';
+import type { Duration } from '../../../../platform/src/internal.js';
+import type { KeyFunction } from '../../call/key-of.js';
 import type { BudgetSettings } from './retry-budget.js';
 
 /** Gives the wait after failed attempt number `attempt`. `jitter` and `maxDelay` still apply. */

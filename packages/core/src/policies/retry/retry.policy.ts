@@ -1,6 +1,6 @@
-import { overlay } from '../../options/parse-options.js';
-import { keyOf } from '../../pipeline/key-of.js';
-import type { PolicyDefinition } from '../../pipeline/policy-definition.js';
+import { overlay } from '../../../../options/src/internal.js';
+import { keyOf } from '../../call/key-of.js';
+import type { PolicyDefinition } from '../../operation/policy-definition.js';
 import { Retries } from './retries.js';
 import type { BudgetSettings } from './retry-budget.js';
 import { RetryRules } from './retry-rules.js';

@@ -1,11 +1,8 @@
+import { errorClassName, isClass, isObject, nestStatusOf } from '../../../../errors/src/internal.js';
+import type { Call } from '../../call/call.js';
 import type { Hazard, StepName } from '../../effects/ledger/hazard.js';
 import type { FailedStep } from '../../effects/ledger/ledger.js';
 import { FUNCTION_CALL } from '../../effects/sql/read-sql.js';
-import { isClass } from '../../errors/classify/error-matcher.js';
-import { nestStatusOf } from '../../errors/classify/thrown-by-app.js';
-import { isObject } from '../../errors/verdict/thrown-value.js';
-import type { Call } from '../../pipeline/call.js';
-import { errorClassName } from '../../pipeline/warnings.js';
 
 interface Withholding {
   /** With none, the error was not recognised. */

@@ -14,10 +14,10 @@ import { createRuntime, snapshotOf } from '../../assembly/create-runtime.js';
 import { inlineSpec, runFunction } from '../../assembly/inline-policy.js';
 import { gapHazard, writeHazard } from '../../effects/ledger/hazard.js';
 import { Step } from '../../effects/ledger/step.js';
-import { FailureLog } from '../../errors/failure/failure-log.js';
+import { FailureLog } from '../../../../errors/src/failure/failure-log.js';
 import { createPolicy, UpstreamException } from '../../index.js';
-import { Flag } from '../../pipeline/flag.js';
-import { currentLedger, runInScope } from '../../pipeline/scope.js';
+import { Flag } from '../../../../platform/src/concurrency/flag.js';
+import { currentLedger, runInScope } from '../../context/scope.js';
 import { Retries } from './retries.js';
 
 useFakeClock();

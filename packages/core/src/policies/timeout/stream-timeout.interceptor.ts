@@ -1,7 +1,8 @@
-import { TimeoutException } from '../../errors/exceptions/system.exception.js';
-import type { Attempt } from '../../pipeline/attempt.js';
-import type { Interceptor, Next } from '../../pipeline/interceptor.js';
-import { startTimer } from '../../time/clock.js';
+import { TimeoutException } from '../../../../errors/src/index.js';
+import { startTimer } from '../../../../platform/src/internal.js';
+import type { Attempt } from '../../call/attempt.js';
+import type { Interceptor, Next } from '../../operation/interceptor.js';
+import { followPace } from '../../streams/stream.js';
 import type { TimeoutEvent } from './timeout.interceptor.js';
 import type { TimeLimits } from './timeout.options.js';
 
@@ -20,8 +21,11 @@ export class StreamTimeoutInterceptor implements Interceptor {
       if (limited.isRunning) stopIdle = startTimer(idle, () => this.expire(limited, 'idle'));
     };
 
-    if (idle < Infinity) limited.pace = { onWait, onValue };
-    if (stream < Infinity) limited.limit(stream, () => this.expire(limited, 'stream'));
+    if (idle < Infinity) followPace(limited, { onWait, onValue });
+    if (stream < Infinity) {
+      limited.limit(stream);
+      limited.remind(stream, () => this.expire(limited, 'stream'));
+    }
     limited.observe({
       onEnd() {
         onValue();

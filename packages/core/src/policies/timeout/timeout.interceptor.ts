@@ -1,7 +1,7 @@
-import { TimeoutException } from '../../errors/exceptions/system.exception.js';
-import type { Attempt } from '../../pipeline/attempt.js';
-import type { Interceptor, Next } from '../../pipeline/interceptor.js';
-import { formatDuration } from '../../time/duration.js';
+import { TimeoutException } from '../../../../errors/src/index.js';
+import { formatDuration, isClockFaked } from '../../../../platform/src/internal.js';
+import type { Attempt } from '../../call/attempt.js';
+import type { Interceptor, Next } from '../../operation/interceptor.js';
 import type { TimeLimits } from './timeout.options.js';
 
 export interface TimeoutEvent {
@@ -9,6 +9,8 @@ export interface TimeoutEvent {
   readonly scope: 'attempt' | 'total' | 'idle' | 'stream';
   readonly timeoutMs: number;
 }
+
+const NOW = Promise.resolve();
 
 const HOW_TO_CHANGE =
   ", the default limit; change it with @Timeout('2m') or the timeout option, or lift it with false";
@@ -21,10 +23,19 @@ export class AttemptTimeoutInterceptor implements Interceptor {
     const { call } = attempt;
     const limited = attempt.fork();
     // Cut off, a cron job or a queue's processor would run on, and be started again beside itself.
-    if (this.limits.needsClient && !call.hasClient && !call.options?.isDurable)
-      limited.remind(this.limits.attempt, () => this.warn(limited));
-    else limited.limit(this.limits.attempt, () => this.expire(limited));
-    return next(limited);
+    const onlyWarns = this.limits.needsClient && !call.hasClient && !call.options?.isDurable;
+    if (!onlyWarns) limited.limit(this.limits.attempt);
+    const startTimer = (ms = this.limits.attempt): void =>
+      limited.remind(ms, () => (onlyWarns ? this.warn(limited) : this.expire(limited)));
+    // A test may move a fake clock before any microtask runs.
+    if (isClockFaked()) {
+      startTimer();
+      return next(limited);
+    }
+    const outcome = next(limited);
+    // A method that answers at once, as from a cache, has settled by then, and needs no timer.
+    void NOW.then(() => limited.isSettled || startTimer(Math.ceil(this.limits.attempt - limited.elapsedMs)));
+    return outcome;
   }
 
   private warn({ call: { operation }, deadline }: Attempt): void {
@@ -51,7 +62,8 @@ export class TotalTimeoutInterceptor implements Interceptor {
 
   intercept(attempt: Attempt, next: Next): Promise<unknown> {
     const limited = attempt.fork();
-    limited.limit(this.limits.total, () => this.expire(limited));
+    limited.limit(this.limits.total);
+    limited.remind(this.limits.total, () => this.expire(limited));
     // `finally` would make three promises.
     return next(limited).then(
       (value) => {

@@ -1,7 +1,6 @@
 import type * as z from 'zod/mini';
-import { preprocess, settingsObject } from '../../options/parse-options.js';
-import { limit, name, toBoolean } from '../../options/values.js';
-import type { Duration } from '../../time/duration.js';
+import { limit, name, preprocess, settingsObject, toBoolean } from '../../../../options/src/internal.js';
+import type { Duration } from '../../../../platform/src/internal.js';
 
 /** Limits on a call's time. `false` lifts one. */
 export interface TimeoutOptions {

@@ -1,5 +1,5 @@
-import type { BuildContext, PolicyDefinition, StageAudit } from '../../pipeline/policy-definition.js';
-import { formatDuration } from '../../time/duration.js';
+import { formatDuration } from '../../../../platform/src/internal.js';
+import type { BuildContext, PolicyDefinition, StageAudit } from '../../operation/policy-definition.js';
 import { StreamTimeoutInterceptor } from './stream-timeout.interceptor.js';
 import { AttemptTimeoutInterceptor, TotalTimeoutInterceptor } from './timeout.interceptor.js';
 import {

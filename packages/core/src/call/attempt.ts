@@ -1,0 +1,276 @@
+import { FailureLog } from '../../../errors/src/internal.js';
+import { now, startTimer } from '../../../platform/src/internal.js';
+import type { RequestContext, Scope } from '../context/scope.js';
+import { Ledger } from '../effects/ledger/ledger.js';
+import type { Context, Transaction } from '../effects/transactions/transaction.js';
+import type { Call } from './call.js';
+import type { Work } from './work.js';
+
+/** Why an attempt was given up. */
+export interface Abort {
+  readonly reason: unknown;
+  /** Whose doing it was: a time limit's, the caller's signal's, or that of a policy with no more use for it. */
+  readonly cause: 'timeout' | 'signal' | 'policy';
+  /** It began in an enclosing call. */
+  readonly isInherited: boolean;
+}
+
+/** Hears what becomes of the work that a policy let through. */
+export interface AttemptObserver {
+  /** It has really ended. */
+  onEnd(): void;
+  /** It was given up, and runs on. */
+  onAbandon?(): void;
+}
+
+type AbortListener = (reason: unknown) => void;
+
+interface Note {
+  readonly topic: unknown;
+  readonly value: unknown;
+  readonly earlier: Note | undefined;
+}
+
+/** The attempt whose method started the code in this scope, even if it has ended. */
+export function attemptIn(scope: Scope | undefined): Attempt | undefined {
+  return scope?.attempt as Attempt | undefined;
+}
+
+/**
+ * One way through the rest of the pipeline. A policy passes its attempt on, or forks it for each further run.
+ * Its outcome and its end are two moments: after a timeout the caller has its answer, while the method runs on.
+ */
+export class Attempt implements Scope, Context {
+  readonly ledger: Ledger;
+  /** What runs at the end of the pipeline. A policy may put something else in its place. */
+  work: Work;
+  /** When the method first began in it. It stays undefined if a policy refused the attempt. */
+  startedAt: number | undefined;
+  /** Which run of the method it is, if it is the one that reached the method. */
+  number = 0;
+  failure: { readonly error: unknown } | undefined;
+  transactions: readonly Transaction[] | undefined;
+  aborted: Abort | undefined;
+  /** It has its outcome. */
+  isSettled = false;
+
+  /** Nearly always there is one at most, which needs no list. */
+  private abortListener: AbortListener | undefined;
+  private moreAbortListeners: Set<AbortListener> | undefined;
+  private expiresAt = Infinity;
+  private stopTimer: (() => void) | undefined;
+  private holds = 0;
+  private hasCutOffNested = false;
+  private observers: AttemptObserver[] | undefined;
+  private forks: Attempt[] | undefined;
+  /** The roots of the unfinished guarded calls that the method made. */
+  private nested: Set<Attempt> | undefined;
+  private notes: Note | undefined;
+  private controller: AbortController | undefined;
+  private log: FailureLog | undefined;
+
+  constructor(
+    readonly call: Call,
+    /** What it was forked from or, for a root, the caller for as long as that is running. */
+    public parent: Attempt | undefined,
+    enclosingLedger: Ledger | undefined,
+    /** The call can do without it, so no policy waits or takes a risk for it. */
+    readonly isOptional = false,
+  ) {
+    this.ledger = new Ledger(call, enclosingLedger);
+    this.work = call.work;
+  }
+
+  get request(): RequestContext | undefined {
+    return this.call.request;
+  }
+
+  get attempt(): this {
+    return this;
+  }
+
+  get context(): this {
+    return this;
+  }
+
+  get failures(): FailureLog {
+    return (this.log ??= new FailureLog());
+  }
+
+  /** What it was forked from. */
+  get outer(): Attempt | undefined {
+    return this.parent?.call === this.call ? this.parent : undefined;
+  }
+
+  get isRunning(): boolean {
+    return this.holds > 0;
+  }
+
+  /** The method has asked for its signal, and so may have stopped early. */
+  get hasTakenSignal(): boolean {
+    return this.controller !== undefined || this.hasCutOffNested;
+  }
+
+  /** Made on first use: a signal costs more than the rest of a call. */
+  get signal(): AbortSignal {
+    if (!this.controller) {
+      this.controller = new AbortController();
+      if (this.aborted) this.controller.abort(this.aborted.reason);
+    }
+    return this.controller.signal;
+  }
+
+  get deadline(): number {
+    let deadline = Infinity;
+    for (
+      let attempt: Attempt | undefined = this;
+      attempt;
+      attempt = attempt.call.outlivesCaller ? attempt.outer : attempt.parent
+    )
+      deadline = Math.min(deadline, attempt.expiresAt);
+    return deadline;
+  }
+
+  get elapsedMs(): number {
+    return this.startedAt === undefined ? 0 : now() - this.startedAt;
+  }
+
+  /** A new attempt with its own signal, deadline and ledger, which this one's abort and deadline also bind. */
+  fork(isOptional = false): Attempt {
+    const fork = new Attempt(this.call, this, this.ledger, isOptional || this.isOptional);
+    fork.work = this.work;
+    fork.aborted = this.aborted;
+    if (this.forks) this.forks.push(fork);
+    else this.forks = [fork];
+    return fork;
+  }
+
+  /** Sets the deadline that code below it can read. Whoever sets it starts the timer. */
+  limit(ms: number): void {
+    this.expiresAt = this.call.now() + ms;
+  }
+
+  /** Calls `onDue` after so long, unless `settle` comes first. */
+  remind(ms: number, onDue: () => void): void {
+    if (!this.isSettled) this.stopTimer = startTimer(ms, onDue);
+  }
+
+  /** It has its outcome, so its own time limit is over. */
+  settle(): void {
+    this.isSettled = true;
+    this.stopTimer?.();
+    if (!this.aborted) this.expiresAt = Infinity;
+  }
+
+  /** Fails the attempt now, with all that is below it, and tells the method to stop. */
+  abort(abort: Abort): void {
+    if (this.aborted) return;
+    this.aborted = abort;
+    const [pending, reached]: [Attempt[], Attempt[]] = [[this], []];
+    for (let attempt = pending.pop(); attempt; attempt = pending.pop()) {
+      reached.push(attempt);
+      attempt.passAbortTo(pending);
+    }
+    for (const attempt of reached.toReversed()) attempt.stop();
+  }
+
+  /** For whatever is waiting in it. Listeners hear of an abort before the method's signal does. */
+  onAbort(listener: AbortListener): void {
+    if (this.abortListener) (this.moreAbortListeners ??= new Set()).add(listener);
+    else this.abortListener = listener;
+  }
+
+  offAbort(listener: AbortListener): void {
+    if (this.abortListener === listener) this.abortListener = undefined;
+    else this.moreAbortListeners?.delete(listener);
+  }
+
+  /** Keeps the attempt from ending until `release`. The method holds it while it runs. */
+  hold(): void {
+    if (this.holds++ === 0) this.outer?.hold();
+  }
+
+  release(): void {
+    if (--this.holds > 0) return;
+    const { observers, nested } = this;
+    this.observers = this.nested = undefined;
+    // What the method left running is on its own from here.
+    if (nested) for (const root of nested) root.parent = undefined;
+    if (observers) for (const observer of observers) observer.onEnd();
+    this.outer?.release();
+  }
+
+  observe(observer: AttemptObserver): void {
+    if (this.observers) this.observers.push(observer);
+    else this.observers = [observer];
+  }
+
+  /** Puts a nested call under this attempt's abort, for as long as both are running. */
+  enclose(root: Attempt): void {
+    (this.nested ??= new Set()).add(root);
+    if (!this.aborted || root.call.outlivesCaller) return;
+    // In a transaction it may be the rollback, or the release of a lock.
+    if (root.call.callersTransactions.isOpen) root.call.outlivesCaller = true;
+    else root.abort({ ...this.aborted, isInherited: true });
+  }
+
+  /** Forgets a nested call or a fork that is over. */
+  dismiss(inner: Attempt): void {
+    if (inner.call !== this.call) this.nested?.delete(inner);
+    else this.forks = this.forks?.filter((fork) => fork !== inner);
+  }
+
+  /** Leaves something for the code below, such as a permit that a nested call may borrow. */
+  leaveNote(topic: unknown, value: unknown): void {
+    this.notes = { topic, value, earlier: this.notes };
+  }
+
+  /** The nearest note on the topic, here or further out. */
+  findNote<Value>(topic: unknown): Value | undefined {
+    return this.find(({ notes }) => {
+      let note = notes;
+      while (note && note.topic !== topic) note = note.earlier;
+      return note?.value as Value | undefined;
+    });
+  }
+
+  /** The first thing that `pick` finds in this attempt or one further out. */
+  find<Found>(pick: (attempt: Attempt) => Found | undefined): Found | undefined {
+    for (let attempt: Attempt | undefined = this; attempt; attempt = attempt.parent) {
+      const found = pick(attempt);
+      if (found !== undefined) return found;
+    }
+    return undefined;
+  }
+
+  private passAbortTo(pending: Attempt[]): void {
+    const abort = this.aborted!;
+    const pass = (inner: Attempt, given: Abort): void => {
+      if (inner.aborted) return;
+      inner.aborted = given;
+      pending.push(inner);
+    };
+    this.settle();
+    for (const root of this.nested ?? []) {
+      if (root.call.outlivesCaller || (!root.isRunning && root.call.callersTransactions.isOpen)) continue;
+      this.hasCutOffNested = true;
+      pass(root, { ...abort, isInherited: true });
+    }
+    for (const fork of this.forks ?? []) pass(fork, abort);
+  }
+
+  private stop(): void {
+    const { reason, isInherited } = this.aborted!;
+    const { call, parent } = this;
+    // To run its caller again would multiply the runs that it has made.
+    if (isInherited && !this.outer && (call.isFinal || call.attempts > 1)) parent?.call.markFinal();
+    // What a method has returned, such as an unread body, may still depend on its signal.
+    const hasReturned = this.number > 0 && !this.isRunning;
+    this.abortListener?.(reason);
+    for (const listener of this.moreAbortListeners ?? []) listener(reason);
+    if (!hasReturned) this.controller?.abort(reason);
+    if (this.number === 0 || !this.isRunning) return;
+    for (let attempt: Attempt | undefined = this; attempt; attempt = attempt.outer)
+      for (const observer of attempt.observers ?? []) observer.onAbandon?.();
+  }
+}

@@ -1,0 +1,201 @@
+import type { Delivery, FailureKind, RefusalException } from '../../../errors/src/index.js';
+import {
+  type DescribeArgs,
+  type FailureRecord,
+  type FullVerdict,
+  isObject,
+  withoutStack,
+  worstDelivery,
+} from '../../../errors/src/internal.js';
+import { type Flag, now } from '../../../platform/src/internal.js';
+import { contextOf, currentScope, type RequestContext, type Scope } from '../context/scope.js';
+import type { Hazard, StepName } from '../effects/ledger/hazard.js';
+import type { LedgerOwner } from '../effects/ledger/ledger.js';
+import { Step } from '../effects/ledger/step.js';
+import { CallersTransactions } from '../effects/transactions/callers-transactions.js';
+import type { EventDetails } from '../events/event-bus.js';
+import type { Runtime } from '../runtime/runtime.js';
+import { Attempt, attemptIn } from './attempt.js';
+import { CallKeys } from './call-keys.js';
+import type { CallOptions, Work } from './work.js';
+
+/** A condition under which further attempts are pointless, such as an open circuit. */
+export interface Halt {
+  readonly reason: string;
+  readonly flag: Flag;
+}
+
+/** What a call knows of the guarded method that it is a call of. */
+export interface Callee {
+  readonly runtime: Runtime;
+  /** `Class.method`. */
+  readonly name: string;
+  /** The policy's name, or else the operation's. */
+  readonly policy: string;
+  readonly idempotent: boolean;
+  readonly describeArgs: DescribeArgs | undefined;
+  /** What a caller's ledger says of a call that did something out of sight. */
+  readonly unseenWork: Hazard;
+  readonly asStep: StepName;
+  readonly outlivesCaller: boolean;
+  readonly idempotencyKeyOf: ((call: Call) => string | undefined) | undefined;
+  /** The longest that one run of the method may take. */
+  readonly timeLimitMs: number;
+}
+
+/** One call of a guarded method, from its start to its answer. Its attempts are a tree below `root`. */
+export class Call implements LedgerOwner {
+  readonly startedAt = now();
+  readonly request: RequestContext | undefined;
+  /** A client was waiting for an answer when it began. */
+  readonly hasClient: boolean;
+  readonly root: Attempt;
+  /** Its entry in the caller's ledger. */
+  readonly step: Step | undefined;
+  readonly callersTransactions: CallersTransactions;
+  /** Neither its caller's abort nor its caller's deadline binds it. */
+  outlivesCaller: boolean;
+  /** The scope that the call was made in. It is let go when the call is over. */
+  origin: Scope | undefined;
+  /** The attempt whose code made this call, which may have ended since. */
+  caller: Attempt | undefined;
+  /** How many times the method has run. */
+  attempts = 0;
+  /** The worst delivery of the failed attempts, by `noteDelivery`. */
+  delivery: Delivery = 'not-sent';
+  /** The latest failure of the method, if it only passed on that of a nested call. */
+  passedOn: { readonly error: unknown; readonly nested: FailureRecord } | undefined;
+  failure: FailureRecord | undefined;
+  isOver = false;
+
+  /** Nothing has waited yet, so the time is still `startedAt`. */
+  private isStarting = true;
+  private final = false;
+  private haltingOn: Halt | undefined;
+  private callKeys: CallKeys | undefined;
+  private classified: { readonly error: unknown; readonly verdict: FullVerdict } | undefined;
+  private overruled: WeakMap<object, FullVerdict> | undefined;
+
+  constructor(
+    readonly operation: Callee,
+    readonly work: Work,
+    readonly options: CallOptions | undefined,
+  ) {
+    const scope = (this.origin = currentScope());
+    const caller = (this.caller = attemptIn(scope));
+    const parent = caller?.isRunning ? caller : undefined;
+    this.request = scope?.request;
+    this.hasClient = parent?.call.hasClient === true || this.request?.isAwaited === true;
+    this.root = new Attempt(this, parent, scope?.ledger);
+    this.step = scope?.ledger && new Step(scope.ledger, operation.asStep, 'wait');
+    this.callersTransactions = new CallersTransactions(
+      this.root.ledger,
+      contextOf(scope),
+      caller?.call.callersTransactions,
+    );
+    this.outlivesCaller = operation.outlivesCaller;
+    operation.runtime.watching.catchUp();
+  }
+
+  get idempotent(): boolean {
+    return this.operation.idempotent;
+  }
+
+  get keys(): CallKeys {
+    if (this.callKeys) return this.callKeys;
+    // Outermost first, since each needs its caller's.
+    const lacking: Call[] = [this];
+    for (let each = this.caller?.call; each && !each.callKeys; each = each.caller?.call) lacking.push(each);
+    for (const call of lacking.toReversed()) call.callKeys = new CallKeys(call);
+    return this.callKeys!;
+  }
+
+  /** It has sent an idempotency key that may have arrived before. */
+  get isKeyedRepeat(): boolean {
+    return this.callKeys?.isRepeat === true;
+  }
+
+  /** Its failure was tried enough, here or below, so no enclosing call may repeat it. */
+  get isFinal(): boolean {
+    return this.final;
+  }
+
+  get halt(): Halt | undefined {
+    return this.haltingOn;
+  }
+
+  get elapsedMs(): number {
+    return now() - this.startedAt;
+  }
+
+  /** With nobody listening, no event need be built. */
+  get isObserved(): boolean {
+    return this.operation.runtime.events.observed;
+  }
+
+  markFinal(): void {
+    this.final = true;
+  }
+
+  haltOn(halt: Halt): void {
+    this.haltingOn = halt;
+  }
+
+  /** Something may wait from here on. */
+  markStarted(): void {
+    this.isStarting = false;
+  }
+
+  noteDelivery(delivery: Delivery): void {
+    this.delivery = worstDelivery(this.delivery, delivery);
+  }
+
+  /** The time, with no look at the clock where none is needed. */
+  now(): number {
+    return this.isStarting ? this.startedAt : now();
+  }
+
+  /** A caller's abort is a cancellation, whatever its reason looks like. */
+  kindOf(error: unknown): FailureKind {
+    return this.root.aborted ? 'cancelled' : this.classify(error).kind;
+  }
+
+  /** Classifies a failure once, so that every policy reads the same verdict. */
+  classify(error: unknown): FullVerdict {
+    const overruled = isObject(error) ? this.overruled?.get(error) : undefined;
+    if (overruled) return overruled;
+    if (!this.classified || !Object.is(this.classified.error, error))
+      this.classified = { error, verdict: this.operation.runtime.classify(error) };
+    return this.classified.verdict;
+  }
+
+  /** For what only this call knows of an error, such as that it was another caller's timeout. */
+  overrule(error: unknown, changes: Partial<FullVerdict>): void {
+    const verdict = { ...this.classify(error), ...changes };
+    if (isObject(error)) (this.overruled ??= new WeakMap()).set(error, verdict);
+    else this.classified = { error, verdict };
+  }
+
+  /** Turns an attempt away before the method runs. */
+  refuse(policy: string, reason: string, create: () => RefusalException): Promise<never> {
+    this.emit({ type: 'rejected', reason }, policy);
+    return Promise.reject(withoutStack(create));
+  }
+
+  emit<Details extends EventDetails>(details: Details, policy = this.operation.policy): void {
+    const { events } = this.operation.runtime;
+    if (events.observed)
+      events.emit({ ...details, policy, operation: this.operation.name, requestId: this.request?.id });
+  }
+
+  finish(): void {
+    this.isOver = true;
+    this.origin = undefined;
+    if (this.failure && this.delivery !== 'unknown') this.callKeys?.takeBack();
+    this.step?.end();
+    if (!this.caller) return;
+    this.root.parent?.dismiss(this.root);
+    this.root.ledger.skipFinishedCallers();
+    if (this.caller.call.isOver) this.caller = undefined;
+  }
+}

@@ -1,0 +1,48 @@
+import { type Delivery, SystemException } from '../../../errors/src/index.js';
+import {
+  causeChain,
+  causeOf,
+  type FailureRecord,
+  firstFound,
+  INTERRUPTED,
+  isObject,
+  nestStatusOf,
+  read,
+  worstDelivery,
+} from '../../../errors/src/internal.js';
+import { processWide } from '../../../platform/src/internal.js';
+import type { Attempt } from './attempt.js';
+import type { Call } from './call.js';
+
+/** The reasons that cut off a nested call, with what became of its work. Someone else may be awaiting that call. */
+const cutOffs = processWide('cut-offs', () => new WeakMap<object, Delivery>());
+
+export function noteCutOff({ idempotent, delivery }: Call, reason: unknown): void {
+  if (!isObject(reason)) return;
+  cutOffs.set(reason, worstDelivery(cutOffs.get(reason) ?? 'not-sent', idempotent ? 'rejected' : delivery));
+}
+
+/** Finds out where a method's failure came from, if it is not the method's own. */
+export function traceFailure({ call, failures }: Attempt, error: unknown): void {
+  const nested = failures.find(error) ?? (isBareServerError(error) ? finalOnly(failures.latest) : undefined);
+  call.passedOn = nested && { error, nested };
+  if (nested) {
+    if (nested.isFinal) call.markFinal();
+    return;
+  }
+
+  // Another caller's abort says nothing of the dependency, and is no reason for this one to give up.
+  const delivery = firstFound(causeChain(error), (link) => (isObject(link) ? cutOffs.get(link) : undefined));
+  if (delivery && call.classify(error).kind !== 'business')
+    call.overrule(error, { ...INTERRUPTED, delivery, countsAgainstBreaker: false });
+}
+
+function finalOnly(record: FailureRecord | undefined): FailureRecord | undefined {
+  return record?.isFinal ? record : undefined;
+}
+
+/** A 5xx that the app made from nothing, as in `catch { throw new ServiceUnavailableException() }`. */
+export function isBareServerError(error: unknown): boolean {
+  const status = error instanceof SystemException ? error.status : (nestStatusOf(error) ?? 0);
+  return status >= 500 && causeOf(error) === undefined && read(error, 'upstreamStatus') === undefined;
+}

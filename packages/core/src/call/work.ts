@@ -1,0 +1,46 @@
+import type { KeyHistory } from '../effects/keys/idempotency-keys.js';
+import type { Attempt } from './attempt.js';
+import type { Call } from './call.js';
+
+/** Whose results a method gives, where instances that share their policies must not share results. */
+export interface Owner {
+  readonly instance: object;
+  /** What stale results are kept for: the instance or, if that lives for one request, its class. */
+  readonly keeper: object;
+}
+
+export interface Failure {
+  readonly error: unknown;
+}
+
+/** One invocation of a method, with its receiver and arguments. */
+export interface Work {
+  readonly self: unknown;
+  readonly args: readonly unknown[];
+  readonly owner?: Owner | undefined;
+  /** The policies see its first value as the result, and its attempt is held until its end. */
+  readonly isStream?: boolean;
+  /** Runs the method once. */
+  run(attempt: Attempt): unknown;
+  /** Turns an answer that a policy gives in the method's place into what the method would have given. */
+  adopt?(substitute: unknown): unknown;
+  /** For work that goes on after its result: calls `end` when that is over, with what broke it. */
+  whenOver?(call: Call, end: (failure: Failure | undefined) => void): void;
+  /** For a stream: whether the value that the policies saw was its only one. */
+  isWhole?(): boolean;
+  /** For a stream: a policy has no use for what this attempt began to give. */
+  discard?(attempt: Attempt): void;
+}
+
+/** What the code that starts a call may say about it. */
+export interface CallOptions {
+  readonly signal?: AbortSignal | undefined;
+  readonly idempotencyKey?: string;
+  readonly keyHistory?: KeyHistory;
+  readonly callbackToken?: string | undefined;
+  /** The starter tries again later, so nothing may answer in the method's place. */
+  readonly isDurable?: boolean;
+  readonly onProgress?: (value: unknown) => void;
+  /** Gets the result of a run that succeeded after it was given up. */
+  readonly onLateResult?: (value: unknown) => void;
+}

@@ -1,0 +1,61 @@
+import { types } from 'node:util';
+import { read } from '../../../errors/src/internal.js';
+import { Ledger, NO_CALL } from '../effects/ledger/ledger.js';
+import { Step } from '../effects/ledger/step.js';
+import { currentLedger, currentScope, newScope, runInScope, type Scope } from './scope.js';
+
+const DETACHED = { seen: 'a detached step' };
+
+/** What `detached` gives: a query builder is run, and becomes a promise. */
+export type Detached<Result> =
+  Result extends Promise<unknown>
+    ? Result
+    : Result extends PromiseLike<infer Value>
+      ? Promise<Value>
+      : Result;
+
+/**
+ * Runs work outside the current call: no timeout, abort or hang-up reaches it, and nothing that it does counts
+ * as the call's write. Use it for clean-up, to fetch a token, or for any harmless wait. The request id stays.
+ */
+export function detached<Result>(work: () => Result): Detached<Result> {
+  const ledger = currentLedger();
+  // Its writes are no hazard to the call, but the request may want to read them.
+  const apart = ledger && new Ledger(NO_CALL, undefined, ledger.outermost);
+  return runInScope(scopeOutsideCall(apart), (): unknown => {
+    const returned = work();
+    if (typeof read(returned, 'then') !== 'function') return returned;
+    // An ORM's query starts when it is awaited, which would be back in the call.
+    const result = types.isPromise(returned) ? returned : Promise.resolve(returned);
+    if (!ledger) return result;
+
+    const wait = new Step(ledger, DETACHED, 'detached');
+    const end = (): void => wait.end();
+    // A new promise keeps an unhandled rejection visible, but lacks a client's own methods, such as `json()`.
+    const isPlain = result.constructor.name === 'Promise' && Object.getOwnPropertyNames(result).length === 0;
+    if (isPlain) return result.finally(end);
+    result.then(end, end);
+    return result;
+  }) as Detached<Result>;
+}
+
+/** Hides work from the current call's ledger, for code that makes its own entry there. */
+export function outsideCall<Result>(work: () => Result): Result {
+  return runInScope(scopeOutsideCall(undefined), work);
+}
+
+function scopeOutsideCall(ledger: Ledger | undefined): Scope {
+  const scope = currentScope();
+  if (!scope) return newScope();
+  const { request, failures } = scope;
+  const withoutHangUp = request && {
+    id: request.id,
+    lease: request.lease,
+    socket: request.socket,
+    noteAnswer: (status: number) => request.noteAnswer?.(status),
+    get isAwaited() {
+      return request.isAwaited;
+    },
+  };
+  return { request: withoutHangUp, attempt: undefined, ledger, failures, context: {} };
+}

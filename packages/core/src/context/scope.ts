@@ -1,0 +1,130 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
+import { FailureLog } from '../../../errors/src/internal.js';
+import { type Flag, processWide } from '../../../platform/src/internal.js';
+import { Ledger, NO_CALL } from '../effects/ledger/ledger.js';
+import { type Context, NO_CONTEXT } from '../effects/transactions/transaction.js';
+import type { AsyncContext, Marker, WatchedRequest } from '../effects/watching/watcher.js';
+
+/** A right to act that runs out, such as a worker's lock on its job. */
+export interface Lease {
+  /** The reason, if it has run out. Then nothing new may begin. */
+  loss(): unknown;
+}
+
+/** The request, message or job that the code is serving. */
+export interface RequestContext extends WatchedRequest {
+  /** A client is waiting for its answer at this moment. */
+  readonly isAwaited?: boolean;
+  /** Raised when a client that only wanted to read has hung up. */
+  readonly abandoned?: Flag;
+  readonly lease?: Lease | undefined;
+  /** Calls the listener if the client leaves an answer that is being streamed to it. Returns what stops listening. */
+  onReaderLeft?(listener: () => void): () => void;
+}
+
+/** Where in the app the running code is. */
+export interface Scope {
+  readonly request: RequestContext | undefined;
+  /** The run of the guarded method that the code belongs to. `attemptIn` reads it. */
+  readonly attempt: object | undefined;
+  /** Where what the code does is entered. Outside a guarded call there is one only if something will read it. */
+  readonly ledger: Ledger | undefined;
+  /** Where guarded calls that start here note their failures. */
+  readonly failures: FailureLog;
+  readonly context: Context;
+  readonly marker?: Marker | undefined;
+  /** For the next call of one operation. `withOptions` sets it. */
+  readonly nextCall?: object | undefined;
+}
+
+// One store for everything: on Node 20 each further one slows every await in the process.
+const storage = processWide('scope', () => new AsyncLocalStorage<Scope | undefined>());
+
+export function currentScope(): Scope | undefined {
+  return storage.getStore();
+}
+
+export function runInScope<Result>(scope: Scope | undefined, work: () => Result): Result {
+  return storage.run(scope, work);
+}
+
+/** The id of the request being served, or `undefined` outside one. */
+export function currentRequestId(): string | undefined {
+  return currentScope()?.request?.id;
+}
+
+/** The ledger of the method that started this code, even if the method has ended without it. */
+export function currentLedger(): Ledger | undefined {
+  return currentScope()?.ledger;
+}
+
+/** The context that a transaction which begins here belongs to. */
+export function contextOf(scope: Scope | undefined): Context {
+  return scope?.context ?? NO_CONTEXT;
+}
+
+const following = processWide('following', () => ({ isOn: false }));
+
+/** For a policy that must know what a request has written outside guarded calls. It holds for the whole process. */
+export function followRequests(): void {
+  following.isOn = true;
+}
+
+/** The outermost scope of a request, a message, a job, or one run of a cron job. */
+export class RootScope implements Scope, Context {
+  readonly attempt = undefined;
+  transactions: Context['transactions'];
+  ledger = following.isOn ? new Ledger(NO_CALL, undefined) : undefined;
+  private log: FailureLog | undefined;
+
+  get request(): RequestContext | undefined {
+    return undefined;
+  }
+
+  get context(): this {
+    return this;
+  }
+
+  get failures(): FailureLog {
+    return (this.log ??= new FailureLog());
+  }
+
+  /** From now on, what its code does outside guarded calls is entered in a ledger too. */
+  follow(): Ledger {
+    return (this.ledger ??= new Ledger(NO_CALL, undefined));
+  }
+}
+
+/** A scope in which nothing is entered in any ledger. */
+export function newScope(request?: RequestContext, marker?: Marker): Scope {
+  return { request, attempt: undefined, ledger: undefined, failures: new FailureLog(), context: {}, marker };
+}
+
+export const asyncContext: AsyncContext = {
+  ledger: currentLedger,
+  sender() {
+    const scope = currentScope();
+    return { ledger: scope?.ledger, context: contextOf(scope) };
+  },
+  request: () => currentScope()?.request,
+  marker: () => currentScope()?.marker,
+  bind(callback, before) {
+    const scope = currentScope();
+    return function (this: unknown, ...args) {
+      before?.(...args);
+      return scope === currentScope()
+        ? callback.apply(this, args)
+        : runInScope(scope, () => callback.apply(this, args));
+    };
+  },
+  hide: (work, marker) => runInScope(hiddenScope(marker), work),
+  hideTraced(start, begin) {
+    start.bindStore(storage, (trace) => hiddenScope(begin(trace as object)));
+    return () => void start.unbindStore(storage);
+  },
+};
+
+function hiddenScope(marker: Marker | undefined): Scope {
+  const scope = currentScope();
+  return newScope(scope?.request, marker ?? scope?.marker);
+}

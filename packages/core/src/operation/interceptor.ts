@@ -1,0 +1,18 @@
+import type { Attempt } from '../call/attempt.js';
+import { runMethod } from '../call/run-method.js';
+
+/** The rest of the pipeline. It rejects; it never throws. Each attempt may be given to it once. */
+export type Next = (attempt: Attempt) => Promise<unknown>;
+
+/** One policy at work. It decides whether, when and how often `next` runs. */
+export interface Interceptor {
+  intercept(attempt: Attempt, next: Next): Promise<unknown>;
+}
+
+/** Links interceptors, outermost first, around the method. */
+export function chainOf(interceptors: readonly Interceptor[]): Next {
+  return interceptors.reduceRight<Next>(
+    (next, interceptor) => (attempt) => interceptor.intercept(attempt, next),
+    runMethod,
+  );
+}

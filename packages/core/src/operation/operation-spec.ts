@@ -1,0 +1,36 @@
+import type { DescribeArgs } from '../../../errors/src/internal.js';
+import type { Stage } from './policy-definition.js';
+
+/** The options of one policy, checked and not yet merged with any others. */
+export interface WrittenOptions {
+  readonly name?: string | undefined;
+}
+
+/** All that a user said about one operation. */
+export interface OperationSpec {
+  readonly operation: string;
+  /** Applies every policy configured under this name, and is the name of any that has none. */
+  readonly policy?: string | undefined;
+  readonly idempotent?: boolean | undefined;
+  /** It is known to be an `async *` method, or to return an Observable. */
+  readonly isStream?: boolean;
+  readonly describeArgs?: DescribeArgs | undefined;
+  /** By policy, the options that were written on the method, from the top down. */
+  readonly options: Readonly<Record<string, readonly WrittenOptions[] | undefined>>;
+  /** Policies that are not in the built-in list. */
+  readonly extraPolicies?: readonly ExtraPolicy[];
+  /** A plan or a queue may run it and handle its failure. It has the built-in time limit even with no client. */
+  readonly isSupervised?: boolean;
+  /** Uses the state that the name already has, though a decorator gave it other settings. */
+  readonly adoptsState?: boolean;
+  /** Where the user wrote this policy, for error messages. */
+  placeOf(policy: string): string;
+}
+
+/** A policy of a user or of another package, which finds its place next to a named one. */
+export interface ExtraPolicy {
+  readonly name: string;
+  readonly side: 'inside' | 'outside';
+  readonly neighbour: string;
+  build(): Stage;
+}

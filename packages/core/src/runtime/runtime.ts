@@ -1,0 +1,91 @@
+import { type Classifier, ConfigurationError } from '../../../errors/src/index.js';
+import { classifyFully, errorClassName, type FullVerdict } from '../../../errors/src/internal.js';
+import { firstOpinionOf } from '../../../options/src/internal.js';
+import { Flag } from '../../../platform/src/internal.js';
+import { asyncContext } from '../context/scope.js';
+import { watchersFor } from '../effects/watchers/watcher-list.js';
+import { Watching } from '../effects/watching/watching.js';
+import { EventBus } from '../events/event-bus.js';
+import { type WarningLogger, Warnings } from '../events/warnings.js';
+
+/** What a policy keeps for a whole app. */
+export interface PolicyState {
+  /** Its part of the app's snapshot. */
+  snapshot?(): object;
+  start?(): Promise<void>;
+  dispose?(): void;
+}
+
+/** It reads from the app's settings only the keys that it declares. */
+export type StateClass<State> = new (runtime: Runtime<never>) => State;
+
+/** Options by policy, as in `policies[name]` and `defaults`. */
+export type NamedSettings = Readonly<Record<string, object | undefined>>;
+
+export interface RuntimeSettings {
+  readonly defaults?: NamedSettings | undefined;
+  readonly policies?: Readonly<Record<string, NamedSettings>> | undefined;
+  readonly classifiers?: readonly Classifier[] | undefined;
+  readonly watch?: boolean | undefined;
+}
+
+/** Everything that one application's policies share. Two runtimes share nothing. */
+export class Runtime<Settings = object> {
+  readonly defaults: NamedSettings;
+  readonly policies: Map<string, NamedSettings>;
+  readonly warnings: Warnings;
+  /** Raised as the app closes, which ends the waits of calls that have no client. */
+  readonly closing = new Flag();
+  readonly events = new EventBus((fault) =>
+    this.warnings.everyMinute(
+      'listener',
+      () => `An event listener threw ${errorClassName(fault)}; no call was affected.`,
+    ),
+  );
+  readonly watching: Watching;
+
+  private readonly states = new Map<StateClass<object>, PolicyState>();
+  private readonly classifier: Classifier | undefined;
+
+  constructor(
+    logger: WarningLogger,
+    readonly settings: RuntimeSettings & Settings,
+  ) {
+    this.defaults = settings.defaults ?? {};
+    this.policies = new Map(Object.entries(settings.policies ?? {}));
+    this.warnings = new Warnings(logger);
+    this.watching = new Watching(watchersFor(settings.watch !== false), asyncContext);
+    this.classifier =
+      settings.classifiers &&
+      firstOpinionOf(settings.classifiers, (index, fault) => this.passOver(index, fault));
+  }
+
+  /** The app's one instance of this class, which is made on first use. */
+  stateOf<State extends object>(type: StateClass<State>): State {
+    if (!this.states.has(type)) this.states.set(type, new type(this as unknown as Runtime<never>));
+    return this.states.get(type) as State;
+  }
+
+  classify(error: unknown): FullVerdict {
+    return classifyFully(error, this.classifier);
+  }
+
+  async start(): Promise<void> {
+    for (const state of this.states.values()) await state.start?.();
+  }
+
+  /** Lets go of timers and subscriptions, once the last calls have drained. */
+  dispose(): void {
+    this.watching.stop();
+    for (const state of this.states.values()) state.dispose?.();
+  }
+
+  private passOver(index: number, fault: unknown): void {
+    const problem =
+      fault instanceof ConfigurationError ? fault.message : `it threw ${errorClassName(fault)}.`;
+    this.warnings.everyMinute(
+      `classifier ${index}`,
+      () => `classifiers[${index}] was passed over; ${problem}`,
+    );
+  }
+}

@@ -1,0 +1,18 @@
+// What the other packages may use beside the public names. It is no entry, and changes freely.
+export { classifyFully } from './classify/classify.js';
+export { isClass, type Match, toMatch } from './classify/error-matcher.js';
+export { nestStatusOf, transportPayloadOf } from './classify/thrown-by-app.js';
+export { brand, STANDS_FOR } from './exceptions/brand.js';
+export type { UpstreamResponse } from './exceptions/upstream.exception.js';
+export { withoutStack } from './exceptions/without-stack.js';
+export { unwrap, WrapperException } from './exceptions/wrapper.exception.js';
+export { type DescribeArgs, describeArguments } from './failure/argument-shapes.js';
+export { FailureLog, type FailureRecord } from './failure/failure-log.js';
+export { HEADER } from './protocols/bad-data.js';
+export { recogniseControlFlow } from './protocols/control-flow.js';
+export { answerIn, carriesAnswer, frameworkStatusOf, isForGraphqlClient } from './protocols/http.js';
+export { KEY_IN_USE, mayMeanKeyInUse } from './protocols/idempotency.js';
+export { firstFound } from './verdict/table.js';
+export { callMethod, causeChain, causeOf, errorClassName, isAsyncIterable, isError, isObject, namesOf, read, readInteger, readText } from './verdict/thrown-value.js';
+export { type Category, DELIVERIES, type FullVerdict, type Input, isRetryable, toVerdict, worstDelivery } from './verdict/verdict.js';
+export { BAD_COMMAND, INTERRUPTED } from './verdict/verdicts.js';

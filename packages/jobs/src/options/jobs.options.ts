@@ -1,0 +1,94 @@
+import type { Duration, Numeric } from '../../../core/src/index.js';
+import { isObject } from '../../../errors/src/internal.js';
+import {
+  boolean,
+  duration,
+  keyPrefix,
+  option,
+  parseOptions,
+  positiveDuration,
+  settingsObject,
+  settingsWith,
+  wholeNumber,
+} from '../../../options/src/internal.js';
+
+/** What `bullJobs` accepts. */
+export interface BullJobsOptions {
+  /** A Redis URL, ioredis options, or an ioredis client or cluster whose settings are copied. */
+  readonly connection: string | object;
+  /** Starts every key. Apps with the same prefix share one queue. */
+  readonly prefix: string;
+  /** `false` makes this process only submit, and leaves the work to others. Default `true`. */
+  readonly worker?: boolean;
+  /** The jobs that this process runs at once. Default 10. */
+  readonly concurrency?: Numeric;
+  /** The wait before a job is tried again starts at `delay` (1 s) and doubles up to `maxDelay` (5 min), `for` a day. */
+  readonly retry?: { readonly delay?: Duration; readonly maxDelay?: Duration; readonly for?: Duration };
+  /** How long a finished job's status is kept. Dead letters are kept for good. Default `'1d'`. */
+  readonly keepFinishedFor?: Duration;
+  /** The largest input, and the largest result, as JSON. Default 262,144. */
+  readonly maxBytes?: Numeric;
+  /** A worker that is silent for this long is taken to have died. Default `'30s'`. */
+  readonly lockDuration?: Duration;
+  /** How long running jobs may go on at shutdown, before their signals abort. Default `'35s'`. */
+  readonly drainFor?: Duration;
+  /** Accepts a Redis that is known to forget, as in development. Default `false`. */
+  readonly volatile?: boolean;
+}
+
+const jobsSchema = settingsWith(
+  {
+    connection: option('use a redis:// URL, ioredis options or an ioredis client', (input) =>
+      isObject(input)
+        ? input
+        : typeof input === 'string' && /^(rediss?:\/)?\//.test(input.trim())
+          ? input.trim()
+          : undefined,
+    ),
+    prefix: keyPrefix,
+  },
+  {
+    worker: boolean,
+    concurrency: wholeNumber(1),
+    retry: settingsObject({ delay: positiveDuration, maxDelay: positiveDuration, for: positiveDuration }),
+    keepFinishedFor: positiveDuration,
+    maxBytes: wholeNumber(1),
+    lockDuration: positiveDuration,
+    drainFor: duration,
+    volatile: boolean,
+  },
+);
+
+const DAY_MS = 86_400_000;
+
+export interface JobsSettings {
+  readonly connection: string | object;
+  readonly prefix: string;
+  readonly worker: boolean;
+  readonly concurrency: number;
+  readonly retry: { readonly delay: number; readonly maxDelay: number; readonly for: number };
+  readonly keepFinishedFor: number;
+  readonly maxBytes: number;
+  readonly lockDuration: number;
+  readonly drainFor: number;
+  readonly volatile: boolean;
+}
+
+export function jobsSettings(options: unknown): JobsSettings {
+  const { connection, prefix, retry = {}, ...given } = parseOptions(jobsSchema, options ?? {}, 'bullJobs');
+  const { delay = 1_000, maxDelay = Math.max(300_000, delay) } = retry;
+  return {
+    connection,
+    // A hash tag, so that a cluster keeps the queue's keys together.
+    prefix: /\{.+\}/.test(prefix) ? prefix : `{${prefix}}`,
+    worker: given.worker ?? true,
+    concurrency: given.concurrency ?? 10,
+    retry: { delay, maxDelay, for: retry.for ?? DAY_MS },
+    keepFinishedFor: given.keepFinishedFor ?? DAY_MS,
+    maxBytes: given.maxBytes ?? 262_144,
+    lockDuration: Math.ceil(given.lockDuration ?? 30_000),
+    // An attempt's default timeout, and a moment to note how it ended.
+    drainFor: given.drainFor ?? 35_000,
+    volatile: given.volatile ?? false,
+  };
+}

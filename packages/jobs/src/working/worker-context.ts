@@ -1,0 +1,14 @@
+import type { AppServices } from '../../../nest/src/internal.js';
+import type { BullConnection } from '../bullmq/bull-connection.js';
+import type { Isolation } from './isolation.js';
+import type { JobsSettings } from '../options/jobs.options.js';
+
+/** What all the jobs of one worker share. */
+export interface WorkerContext {
+  readonly bull: BullConnection;
+  readonly host: AppServices;
+  readonly settings: JobsSettings;
+  readonly isolation: Isolation;
+  readonly isStopping: boolean;
+  readonly onError: (error: unknown) => void;
+}

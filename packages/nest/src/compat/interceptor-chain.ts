@@ -1,0 +1,30 @@
+// Nest lists a handler's interceptors in one place, and runs the handler through them in another.
+import { InterceptorsConsumer } from '@nestjs/core/interceptors/interceptors-consumer.js';
+import { InterceptorsContextCreator } from '@nestjs/core/interceptors/interceptors-context-creator.js';
+import { processWide, wrap } from '../../../platform/src/internal.js';
+
+export const ARRANGE = Symbol.for('nestjs-breakwater.arrange');
+
+/** An interceptor that has a say in which ones a handler gets, and in what order. */
+export interface Arranging {
+  [ARRANGE](interceptors: readonly object[], controller: object, handler: object): readonly object[];
+}
+
+/** Runs an HTTP handler, with its interceptors and pipes, once the guards have let its request through. */
+type AfterGuards = (request: unknown, proceed: () => unknown) => unknown;
+
+/** The patches are made once, and do nothing in an app that has no such interceptor. */
+export function patchInterceptorChain(afterGuards: AfterGuards): void {
+  processWide('interceptor-chain', () => {
+    wrap(InterceptorsContextCreator.prototype, 'create', (creator, args, create) => {
+      const interceptors = create.apply(creator, args) as object[];
+      const arranging = interceptors.find((each): each is Arranging => ARRANGE in each);
+      return arranging?.[ARRANGE](interceptors, args[0] as object, args[1] as object) ?? interceptors;
+    });
+    wrap(InterceptorsConsumer.prototype, 'intercept', (consumer, args, intercept) => {
+      const [, handlerArgs, , , , type] = args as [unknown, unknown[], ...unknown[]];
+      const proceed = (): unknown => intercept.apply(consumer, args);
+      return type === 'http' ? afterGuards(handlerArgs[0], proceed) : proceed();
+    });
+  });
+}

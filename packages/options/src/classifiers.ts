@@ -1,0 +1,48 @@
+import * as z from 'zod/mini';
+import { type Classifier, RetryDecision } from '../../errors/src/index.js';
+import { callMethod, DELIVERIES, read } from '../../errors/src/internal.js';
+import { parseOptions, settingsObject } from './parse-options.js';
+import { boolean, duration, errorStatus, name, option } from './values.js';
+
+const oneOf = <Choice extends string>(choices: readonly Choice[]): z.ZodMiniType<Choice> =>
+  z.enum(choices, `use one of ${choices.join(', ')}`);
+
+const partialVerdictSchema = settingsObject({
+  kind: oneOf(['business', 'system', 'programming', 'cancelled'] as const),
+  decision: oneOf(Object.values(RetryDecision)),
+  delivery: oneOf(DELIVERIES),
+  countsAgainstBreaker: boolean,
+  retryAfterMs: duration,
+  method: name,
+  status: errorStatus,
+  code: name,
+  message: name,
+});
+
+export const classifierList = option('use a list of functions', (input) =>
+  Array.isArray(input) && input.every((each) => typeof each === 'function')
+    ? (input as Classifier[])
+    : undefined,
+);
+
+/** Makes one classifier of many. One that throws or talks nonsense is reported and passed over. */
+export function firstOpinionOf(
+  classifiers: readonly Classifier[],
+  onFault: (index: number, fault: unknown) => void,
+): Classifier {
+  return (error) => {
+    for (const [index, classifier] of classifiers.entries()) {
+      try {
+        const opinion: unknown = classifier(error);
+        if (!opinion) continue;
+        if (read(opinion, 'then') === undefined)
+          return parseOptions(partialVerdictSchema, opinion, 'its result');
+        callMethod(opinion, 'then', undefined, () => undefined);
+        return parseOptions(z.never('a classifier must be synchronous'), opinion, 'its result');
+      } catch (fault) {
+        onFault(index, fault);
+      }
+    }
+    return undefined;
+  };
+}

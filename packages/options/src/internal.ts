@@ -1,0 +1,6 @@
+// What the other packages may use beside the public names. It is no entry, and changes freely.
+export { classifierList, firstOpinionOf } from './classifiers.js';
+export { nearestName } from './nearest-name.js';
+export { overlay, parseOptions, preprocess, refined, settingsObject, settingsWith } from './parse-options.js';
+export { requireVersion } from './require-version.js';
+export { boolean, callback, duration, errorMatcher, errorStatus, fraction, keyPrefix, limit, name, type Numeric, option, percentage, positiveDuration, toBoolean, toChoice, toNumber, toWholeNumber, wholeNumber, within } from './values.js';

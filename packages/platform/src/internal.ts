@@ -1,0 +1,14 @@
+// What the other packages may use beside the public names. It is no entry, and changes freely.
+export { Flag } from './concurrency/flag.js';
+export { followSignal } from './concurrency/follow-signal.js';
+export { Queue } from './concurrency/queue.js';
+export { Semaphore } from './concurrency/semaphore.js';
+export { loadPeer } from './process/load-peer.cjs';
+export { LRUCache } from './process/lru-cache.js';
+export { nodeGlobal, nodeProcess } from './process/node-process.js';
+export { processWide } from './process/process-wide.js';
+export { type Around, declaring, type Method, type Stop, wrap } from './process/wrap.js';
+export { isClockFaked, now, startTimer } from './time/clock.js';
+export { type Duration, formatDuration, toMilliseconds } from './time/duration.js';
+export { RollingCounter } from './time/rolling-counter.js';
+export { waitAtMost } from './time/wait-at-most.js';
