@@ -36,7 +36,7 @@ function load(id) {
 
 /** One file for each package that others import, so that a stack trace names it. */
 function manualChunks(id) {
-  const isBelowCore = /\/zod\/|\/package\/(platform|errors|options)\//.test(id);
+  const isBelowCore = /\/zod\/|\/request-limits|\/package\/(platform|errors|options)\//.test(id);
   const name = isBelowCore ? 'core' : /\/package\/(core|nest|tools)\//.exec(id)?.[1];
   return name && `breakwater-${name}`;
 }
@@ -86,7 +86,8 @@ for (const format of ['esm', 'cjs']) {
   });
   if (output.some(({ code }) => code.includes('zod/mini')))
     throw new Error('A public type leads to a type of zod.');
-  cpSync(`${COMPILED}/platform/src/process/${LOAD_PEER}`, `${dir}/${LOAD_PEER}`);
+  for (const file of [LOAD_PEER, `${LOAD_PEER}.map`])
+    cpSync(`${COMPILED}/platform/src/process/${file}`, `${dir}/${file}`);
 }
 cpSync('node_modules/zod/LICENSE', 'dist/zod.LICENSE');
 writeFileSync('dist/cjs/package.json', '{ "type": "commonjs" }\n');

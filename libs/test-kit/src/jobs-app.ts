@@ -84,14 +84,20 @@ export interface JobsApp {
 /** An app on the queue in this Redis, which tries again after 20 ms. */
 export async function startJobsApp(
   connection: string,
-  { plans, behave, ...options }: Partial<BullJobsOptions & Pick<Payments, 'behave'>> & ToolsModuleOptions = {},
+  {
+    plans,
+    behave,
+    ...options
+  }: Partial<BullJobsOptions & Pick<Payments, 'behave'>> & ToolsModuleOptions = {},
 ): Promise<JobsApp> {
   const alerts: unknown[] = [];
   const jobs = bullJobs({ connection, prefix: 'test', retry: { delay: 20 }, ...options });
   const { app, resilience, logs } = await startContext({
     resilience: { jobs, errors: { onError: (report) => alerts.push(report) } },
     imports: [ToolsModule.register({ plans })],
-    providers: [behave ? { provide: Payments, useValue: Object.assign(new Payments(), { behave }) } : Payments],
+    providers: [
+      behave ? { provide: Payments, useValue: Object.assign(new Payments(), { behave }) } : Payments,
+    ],
   });
   const tools = app.get<ToolExecutor>(ToolExecutor);
   const reach: JobsApp['reach'] = async (ticket, states = ['succeeded', 'cancelled', 'dead']) => {

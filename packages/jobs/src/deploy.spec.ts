@@ -1,7 +1,14 @@
 import { expect, it } from '@jest/globals';
 import { Module } from '@nestjs/common';
 import { Queue } from 'bullmq';
-import { afterTest, hang, sleep, startServer, until } from '../../../libs/test-kit/src/fixtures.js';
+import {
+  afterTest,
+  failureOf,
+  hang,
+  sleep,
+  startServer,
+  until,
+} from '../../../libs/test-kit/src/fixtures.js';
 import { startJobsApp } from '../../../libs/test-kit/src/jobs-app.js';
 import { startContext } from '../../../libs/test-kit/src/nest-app.js';
 import { startProcess } from '../../../libs/test-kit/src/processes.js';

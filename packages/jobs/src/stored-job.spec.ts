@@ -124,9 +124,14 @@ describeWithRedis('format 2', () => {
     const stored = FORMAT_2['dead letter that sent a key'];
     const { deadLetters, reach, payments } = await startWith(stored);
     const { failure } = JSON.parse(stored.log.at(-1));
-    expect(await deadLetters.list()).toMatchObject([{ input: { cents: 7 }, error: failure, reason: 'in-doubt' }]);
+    expect(await deadLetters.list()).toMatchObject([
+      { input: { cents: 7 }, error: failure, reason: 'in-doubt' },
+    ]);
     await deadLetters.replay('i');
-    expect([(await reach('i')).state, payments.runs[0].idempotencyKey]).toEqual(['succeeded', stored.data.idempotencyKey]);
+    expect([(await reach('i')).state, payments.runs[0].idempotencyKey]).toEqual([
+      'succeeded',
+      stored.data.idempotencyKey,
+    ]);
   });
 
   it('opens a cancelled job', async () => {

@@ -1,5 +1,5 @@
 import { FailureLog } from '../../../errors/src/internal.js';
-import { now, startTimer } from '../../../platform/src/internal.js';
+import { isClockFaked, now, startTimer } from '../../../platform/src/internal.js';
 import type { RequestContext, Scope } from '../context/scope.js';
 import { Ledger } from '../effects/ledger/ledger.js';
 import type { Context, Transaction } from '../effects/transactions/transaction.js';
@@ -24,6 +24,11 @@ export interface AttemptObserver {
 }
 
 type AbortListener = (reason: unknown) => void;
+
+export interface Reminder {
+  readonly afterMs: number;
+  onDue(attempt: Attempt): void;
+}
 
 interface Note {
   readonly topic: unknown;
@@ -51,14 +56,13 @@ export class Attempt implements Scope, Context {
   failure: { readonly error: unknown } | undefined;
   transactions: readonly Transaction[] | undefined;
   aborted: Abort | undefined;
-  /** It has its outcome. */
-  isSettled = false;
 
   /** Nearly always there is one at most, which needs no list. */
   private abortListener: AbortListener | undefined;
   private moreAbortListeners: Set<AbortListener> | undefined;
   private expiresAt = Infinity;
   private stopTimer: (() => void) | undefined;
+  private reminder: Reminder | undefined;
   private holds = 0;
   private hasCutOffNested = false;
   private observers: AttemptObserver[] | undefined;
@@ -152,12 +156,28 @@ export class Attempt implements Scope, Context {
 
   /** Calls `onDue` after so long, unless `settle` comes first. */
   remind(ms: number, onDue: () => void): void {
-    if (!this.isSettled) this.stopTimer = startTimer(ms, onDue);
+    this.stopTimer = startTimer(ms, onDue);
+  }
+
+  /** The same, for the attempt that runs the method: the timer is made only if that does not answer at once. */
+  remindIfSlow(reminder: Reminder): void {
+    // A test may move a fake clock before any microtask runs.
+    if (isClockFaked()) this.remind(reminder.afterMs, () => reminder.onDue(this));
+    else this.reminder = reminder;
+  }
+
+  /** Makes the timers that were put off, here and in what it was forked from. */
+  startTimer(): void {
+    for (let attempt: Attempt | undefined = this; attempt; attempt = attempt.outer) {
+      const [due, { reminder }] = [attempt, attempt];
+      due.reminder = undefined;
+      if (reminder && !due.aborted)
+        due.remind(Math.ceil(reminder.afterMs - due.elapsedMs), () => reminder.onDue(due));
+    }
   }
 
   /** It has its outcome, so its own time limit is over. */
   settle(): void {
-    this.isSettled = true;
     this.stopTimer?.();
     if (!this.aborted) this.expiresAt = Infinity;
   }

@@ -4,11 +4,15 @@ import { deliveryOf, noteFailure, noteSuccess } from '../effects/ledger/proof.js
 import { Waits } from '../effects/ledger/waits.js';
 import type { CallEvent } from '../events/event-bus.js';
 import type { Attempt } from './attempt.js';
+import { type Pending, PendingOutcome } from './outcome.js';
 import { traceFailure } from './trace-failure.js';
 import { freeCaller } from './waiting.js';
+import type { Failure } from './work.js';
+
+const NOW = Promise.resolve();
 
 /** The end of the pipeline: runs the method once, in the attempt's scope. */
-export function runMethod(attempt: Attempt): Promise<unknown> {
+export function runMethod(attempt: Attempt): Pending {
   const { call } = attempt;
   const loss = call.request?.lease?.loss();
   if (loss) call.root.abort({ reason: loss, cause: 'signal', isInherited: false });
@@ -25,40 +29,80 @@ export function runMethod(attempt: Attempt): Promise<unknown> {
   attempt.ledger.waits = new Waits();
   call.markStarted();
 
-  return new Promise((resolve, reject) => {
-    let hasOutcome = false;
-    let stopWaiting: (() => void) | undefined;
-    const fail = (error: unknown): void => {
-      if (hasOutcome) return;
-      hasOutcome = true;
-      stopWaiting?.();
-      noteFailedRun(attempt, error);
-      reject(error);
-    };
-    const onValue = (value: unknown): void => {
-      if (attempt.aborted && mayHaveStoppedEarly(attempt)) fail(attempt.aborted.reason);
-      stopWaiting?.();
-      if (hasOutcome) call.options?.onLateResult?.(value);
-      else noteSuccessfulRun(attempt);
-      hasOutcome = true;
-      attempt.release();
-      resolve(value);
-    };
-    const onError = (error: unknown): void => {
-      fail(attempt.aborted ? attempt.aborted.reason : error);
-      attempt.release();
-    };
+  const run = new MethodRun(attempt);
+  let returned: Promise<unknown>;
+  try {
+    // An ORM's query starts when it is resolved, so that too happens in the attempt's scope.
+    returned = runInScope(attempt, () => Promise.resolve(attempt.work.run(attempt)));
+  } catch (error) {
+    returned = Promise.reject(error);
+  }
+  returned.then(
+    (value) => run.succeed(value),
+    (error: unknown) => run.fail(error),
+  );
+  // A method that answers at once, as from a cache, has done so by then, and needs no timer and no way to be aborted.
+  void NOW.then(() => run.hasOutcome || run.goOn());
+  return run.outcome;
+}
 
-    attempt.onAbort((reason) => {
-      if (!hasOutcome) stopWaiting = freeCaller(attempt, () => fail(reason));
-    });
-    try {
-      // An ORM's query starts when it is resolved, so that too happens in the attempt's scope.
-      runInScope(attempt, () => Promise.resolve(attempt.work.run(attempt))).then(onValue, onError);
-    } catch (error) {
-      onError(error);
+/** The outcome of one run: the method's own, or an abort's if that frees the caller first. */
+class MethodRun {
+  readonly outcome = new PendingOutcome();
+  hasOutcome = false;
+  private stopWaiting: (() => void) | undefined;
+
+  constructor(private readonly attempt: Attempt) {}
+
+  goOn(): void {
+    const { attempt } = this;
+    attempt.startTimer();
+    // Through a promise, so that the policies hear of an abort in their own async context, and after the signal.
+    void new Promise<Failure>((tell) => {
+      const onAbort = (error: unknown): void => {
+        if (!this.hasOutcome)
+          this.stopWaiting = freeCaller(attempt, () => this.noteFailure(error) && tell({ error }));
+      };
+      if (attempt.aborted) onAbort(attempt.aborted.reason);
+      else attempt.onAbort(onAbort);
+    }).then(({ error }) => this.outcome.reject(error));
+  }
+
+  succeed(value: unknown): void {
+    const { attempt } = this;
+    if (
+      attempt.aborted &&
+      !this.hasOutcome &&
+      (!attempt.call.callersTransactions.wasEverOpen || mayHaveStoppedEarly(attempt))
+    ) {
+      attempt.call.options?.onLateResult?.(value);
+      return this.fail(attempt.aborted.reason);
     }
-  });
+    this.stopWaiting?.();
+    const isLate = this.hasOutcome;
+    this.hasOutcome = true;
+    if (isLate) attempt.call.options?.onLateResult?.(value);
+    else noteSuccessfulRun(attempt);
+    attempt.release();
+    if (!isLate) this.outcome.resolve(value);
+  }
+
+  fail(thrown: unknown): void {
+    const { attempt } = this;
+    const error = attempt.aborted ? attempt.aborted.reason : thrown;
+    const isOutcome = this.noteFailure(error);
+    attempt.release();
+    if (isOutcome) this.outcome.reject(error);
+  }
+
+  /** Says whether it is the first word on the run. */
+  private noteFailure(error: unknown): boolean {
+    if (this.hasOutcome) return false;
+    this.hasOutcome = true;
+    this.stopWaiting?.();
+    noteFailedRun(this.attempt, error);
+    return true;
+  }
 }
 
 /** A method that heeds its signal may return with half its work done, which its caller must not commit. */

@@ -1,12 +1,13 @@
 import type { Attempt } from '../call/attempt.js';
+import type { Pending } from '../call/outcome.js';
 import { runMethod } from '../call/run-method.js';
 
 /** The rest of the pipeline. It rejects; it never throws. Each attempt may be given to it once. */
-export type Next = (attempt: Attempt) => Promise<unknown>;
+export type Next = (attempt: Attempt) => Pending;
 
 /** One policy at work. It decides whether, when and how often `next` runs. */
 export interface Interceptor {
-  intercept(attempt: Attempt, next: Next): Promise<unknown>;
+  intercept(attempt: Attempt, next: Next): Pending;
 }
 
 /** Links interceptors, outermost first, around the method. */

@@ -2,6 +2,7 @@ import { type DescribeArgs, firstFound, isAsyncIterable } from '../../../errors/
 import { followSignal } from '../../../platform/src/internal.js';
 import type { Abort, Attempt } from '../call/attempt.js';
 import { Call, type Callee } from '../call/call.js';
+import { type Pending, toPromise } from '../call/outcome.js';
 import { reportFailure } from '../call/report-failure.js';
 import type { CallOptions, Failure, Work } from '../call/work.js';
 import { currentScope, newScope, runInScope } from '../context/scope.js';
@@ -89,9 +90,9 @@ export class Operation implements Callee {
     const unfollow = signal && abortOn(signal, root, 'signal');
     root.parent?.enclose(root);
 
-    const outcome = root.aborted ? Promise.reject(root.aborted.reason) : this.chain(root);
+    const outcome: Pending = root.aborted ? Promise.reject(root.aborted.reason) : this.chain(root);
     call.markStarted();
-    return outcome.then(
+    const ended = outcome.then(
       (value) => {
         if (call.work.whenOver) call.work.whenOver(call, (failure) => end(call, failure, unfollow));
         else {
@@ -105,6 +106,7 @@ export class Operation implements Callee {
         throw error;
       },
     );
+    return toPromise(ended);
   }
 
   private warnOfUnguardedStream(): void {

@@ -11,7 +11,7 @@ export function callerKey(
   by: ParsedRouteLimit['by'],
   request: unknown,
   place: string,
-  { warnings }: Runtime,
+  runtime: Runtime,
 ): string | undefined {
   if (by === 'endpoint') return 'endpoint';
   if (by === 'ip') return undefined;
@@ -24,7 +24,7 @@ export function callerKey(
   }
   const key = toText(found);
   if (!key && by === 'user' && isObject(read(request, 'user'))) {
-    warnings.once(
+    runtime.warnings.once(
       'user without id',
       () =>
         `${place}: request.user has none of ${USER_IDS.join(', ')}, so it is counted by address; use by: (request) => … to name its id.`,

@@ -50,8 +50,8 @@ const NESTS = {
 const OURS = {
   missing: () => new ApplicationException('NO_ORDER', 'No such order', { status: 404, details: { id: 7 } }),
   own: () => new OutOfStock('OUT_OF_STOCK', 'Sold out'),
-  secret: () => new InfrastructureException('DB_DOWN', 'host db-7 refused', { retryAfter: '5s' }),
-  bug: () => new TypeError('host db-7'),
+  secret: () => new InfrastructureException('DB_DOWN', 'host db-seven refused', { retryAfter: '5s' }),
+  bug: () => new TypeError('host db-seven'),
 };
 
 const refuse = { canActivate: () => Promise.reject(OURS.missing()) };
@@ -231,7 +231,7 @@ describe.each(ADAPTERS)('on %s', (adapter) => {
       (await get('/throw/missing')).body.isOutOfStock,
     ]).toEqual([true, false]);
     await get('/throw/secret');
-    expect(caught).toEqual(['host db-7 refused']);
+    expect(caught).toEqual(['host db-seven refused']);
   });
 
   it("answers with the status of the app's own middleware or plugin", async () => {

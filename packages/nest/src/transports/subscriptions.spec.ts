@@ -9,7 +9,7 @@ import { ADAPTERS, startApp } from '../../../../libs/test-kit/src/nest-app.js';
 import { RateLimit } from '../index.js';
 
 const leak = () => {
-  throw new Error('host db-7 is down');
+  throw new Error('host db-seven is down');
 };
 
 @Resolver()
@@ -62,7 +62,7 @@ describe.each(ADAPTERS)('GraphQL over a WebSocket on %s', (adapter) => {
     const { url, logs } = await start();
     const told = await operate(url, `subscription { ${field} }`);
     expect(told).toContain('Internal server error');
-    expect(told).not.toContain('db-7');
+    expect(told).not.toContain('db-seven');
     expect(told.includes('first')).toBe(field === 'broken');
     expect(logs.errors.map(([{ msg }]) => msg)).toEqual([
       expect.stringContaining(`GraphQL Subscription.${field} failed with 500`),

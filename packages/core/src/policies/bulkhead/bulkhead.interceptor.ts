@@ -2,6 +2,7 @@ import { BulkheadFullException } from '../../../../errors/src/index.js';
 import { startTimer } from '../../../../platform/src/internal.js';
 import type { Attempt } from '../../call/attempt.js';
 import { type KeyFunction, keyOf } from '../../call/key-of.js';
+import type { Pending } from '../../call/outcome.js';
 import { waitFor } from '../../call/waiting.js';
 import type { Interceptor, Next } from '../../operation/interceptor.js';
 import type { PoolGroup } from './pool-group.js';
@@ -14,7 +15,7 @@ export class BulkheadInterceptor implements Interceptor {
     private readonly key: KeyFunction | undefined,
   ) {}
 
-  intercept(attempt: Attempt, next: Next): Promise<unknown> {
+  intercept(attempt: Attempt, next: Next): Pending {
     let pool: Pool;
     try {
       pool = this.pools.pool(this.key && keyOf(attempt.call, this.key));
@@ -30,7 +31,7 @@ export class BulkheadInterceptor implements Interceptor {
     return this.queue(attempt, next, pool, callersPermit);
   }
 
-  private run(attempt: Attempt, next: Next, permit: Permit): Promise<unknown> {
+  private run(attempt: Attempt, next: Next, permit: Permit): Pending {
     attempt.leaveNote(permit.pool, permit);
     attempt.observe(permit);
     return next(attempt);

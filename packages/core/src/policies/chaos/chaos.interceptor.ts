@@ -1,4 +1,5 @@
 import type { Attempt } from '../../call/attempt.js';
+import type { Pending } from '../../call/outcome.js';
 import type { Interceptor, Next } from '../../operation/interceptor.js';
 import type { Chaos } from './chaos.js';
 
@@ -9,7 +10,7 @@ export class ChaosInterceptor implements Interceptor {
     private readonly names: readonly string[],
   ) {}
 
-  intercept(attempt: Attempt, next: Next): Promise<unknown> {
+  intercept(attempt: Attempt, next: Next): Pending {
     const fault = this.chaos.faultFor(this.names);
     const { work } = attempt;
     if (fault) {

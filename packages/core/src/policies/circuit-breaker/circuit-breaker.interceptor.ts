@@ -3,6 +3,7 @@ import { now } from '../../../../platform/src/internal.js';
 import type { Attempt } from '../../call/attempt.js';
 import type { Call } from '../../call/call.js';
 import { type KeyFunction, keyOf } from '../../call/key-of.js';
+import type { Pending } from '../../call/outcome.js';
 import type { Interceptor, Next } from '../../operation/interceptor.js';
 import { midwayFailureOf } from '../../streams/stream.js';
 import type { Breaker } from './breaker.js';
@@ -27,7 +28,7 @@ export class CircuitBreakerInterceptor implements Interceptor {
     private readonly key: KeyFunction | undefined,
   ) {}
 
-  intercept(attempt: Attempt, next: Next): Promise<unknown> {
+  intercept(attempt: Attempt, next: Next): Pending {
     const { call } = attempt;
     let circuit: Circuit;
     try {

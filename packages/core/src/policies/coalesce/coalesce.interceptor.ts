@@ -2,6 +2,7 @@ import { ProgrammingException } from '../../../../errors/src/index.js';
 import type { Attempt } from '../../call/attempt.js';
 import type { Call } from '../../call/call.js';
 import { type KeyFunction, keyOf } from '../../call/key-of.js';
+import type { Pending } from '../../call/outcome.js';
 import type { Work } from '../../call/work.js';
 import { hazardOfRepeating, mayHaveWritten, noteFailure } from '../../effects/ledger/proof.js';
 import type { Interceptor, Next } from '../../operation/interceptor.js';
@@ -79,7 +80,7 @@ async function takeOver(attempt: Attempt, shared: Call, outcome: Promise<unknown
   }
 }
 
-function runAlone(attempt: Attempt, run: SharedRun, next: Next): Promise<unknown> {
+function runAlone(attempt: Attempt, run: SharedRun, next: Next): Pending {
   const { call } = attempt;
   if (call.idempotent || run.isInTransaction || !mayHaveWritten(run.call.root.ledger)) return next(attempt);
   attempt.ledger.absorb(run.call.root.ledger);

@@ -33,6 +33,8 @@ export class CustomInterceptor implements Interceptor {
 
   async intercept(attempt: Attempt, next: Next): Promise<unknown> {
     attempt.call.markStarted();
+    // It may wait before the method runs, or never run it.
+    attempt.startTimer();
     attempt.hold();
     let hasAnswered = false;
     const nextAttempt: NextAttempt = (options) =>

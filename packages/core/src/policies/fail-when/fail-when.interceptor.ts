@@ -1,6 +1,7 @@
 import { InfrastructureException, UpstreamException } from '../../../../errors/src/index.js';
 import { isError, isObject, read, type UpstreamResponse } from '../../../../errors/src/internal.js';
 import type { Attempt } from '../../call/attempt.js';
+import type { Pending } from '../../call/outcome.js';
 import type { Work } from '../../call/work.js';
 import type { Interceptor, Next } from '../../operation/interceptor.js';
 
@@ -8,7 +9,7 @@ import type { Interceptor, Next } from '../../operation/interceptor.js';
 export class FailWhenInterceptor implements Interceptor {
   constructor(private readonly test: (value: unknown) => unknown) {}
 
-  intercept(attempt: Attempt, next: Next): Promise<unknown> {
+  intercept(attempt: Attempt, next: Next): Pending {
     const { work } = attempt;
     attempt.work = { self: work.self, args: work.args, run: (running) => this.run(work, running) };
     return next(attempt);

@@ -1,5 +1,6 @@
 import { errorClassName, firstFound } from '../../../../errors/src/internal.js';
 import type { Attempt } from '../../call/attempt.js';
+import type { Pending } from '../../call/outcome.js';
 import { reportFailure } from '../../call/report-failure.js';
 import { untilAborted } from '../../call/waiting.js';
 import type { Work } from '../../call/work.js';
@@ -29,7 +30,7 @@ export class FallbackInterceptor implements Interceptor {
     this.stale = firstFound(substitutes, ({ stale }) => stale);
   }
 
-  intercept(attempt: Attempt, next: Next): Promise<unknown> {
+  intercept(attempt: Attempt, next: Next): Pending {
     if (attempt.call.options?.isDurable) return next(attempt);
     if (this.stale) return this.remembering(this.stale.of(attempt.work), attempt, next);
     return next(attempt).catch((error: unknown) => this.recover(attempt, error, undefined));

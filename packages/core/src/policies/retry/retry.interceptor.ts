@@ -1,4 +1,5 @@
 import type { Attempt } from '../../call/attempt.js';
+import type { Pending } from '../../call/outcome.js';
 import type { Interceptor, Next } from '../../operation/interceptor.js';
 import { pause, untilQuiet } from './pause.js';
 import { type FailedAttempt, giveUp, type RetryRules } from './retry-rules.js';
@@ -8,7 +9,7 @@ import type { RetryEvent } from './retry.events.js';
 export class RetryInterceptor implements Interceptor {
   constructor(private readonly rules: RetryRules) {}
 
-  intercept(attempt: Attempt, next: Next): Promise<unknown> {
+  intercept(attempt: Attempt, next: Next): Pending {
     this.rules.budget.countCall(attempt.call.startedAt);
     return next(attempt.fork()).catch((error: unknown) => this.retry(attempt, next, error));
   }

@@ -1,6 +1,7 @@
 import { TimeoutException } from '../../../../errors/src/index.js';
 import { startTimer } from '../../../../platform/src/internal.js';
 import type { Attempt } from '../../call/attempt.js';
+import type { Pending } from '../../call/outcome.js';
 import type { Interceptor, Next } from '../../operation/interceptor.js';
 import { followPace } from '../../streams/stream.js';
 import type { TimeoutEvent } from './timeout.interceptor.js';
@@ -10,7 +11,7 @@ import type { TimeLimits } from './timeout.options.js';
 export class StreamTimeoutInterceptor implements Interceptor {
   constructor(private readonly limits: TimeLimits) {}
 
-  intercept(attempt: Attempt, next: Next): Promise<unknown> {
+  intercept(attempt: Attempt, next: Next): Pending {
     if (!attempt.call.work.isStream) return next(attempt);
     const { idle, stream } = this.limits;
     const limited = attempt.fork();

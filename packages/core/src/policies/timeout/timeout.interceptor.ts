@@ -1,6 +1,7 @@
 import { TimeoutException } from '../../../../errors/src/index.js';
-import { formatDuration, isClockFaked } from '../../../../platform/src/internal.js';
-import type { Attempt } from '../../call/attempt.js';
+import { formatDuration } from '../../../../platform/src/internal.js';
+import type { Attempt, Reminder } from '../../call/attempt.js';
+import type { Pending } from '../../call/outcome.js';
 import type { Interceptor, Next } from '../../operation/interceptor.js';
 import type { TimeLimits } from './timeout.options.js';
 
@@ -10,32 +11,27 @@ export interface TimeoutEvent {
   readonly timeoutMs: number;
 }
 
-const NOW = Promise.resolve();
-
 const HOW_TO_CHANGE =
   ", the default limit; change it with @Timeout('2m') or the timeout option, or lift it with false";
 
 /** Fails an attempt that runs too long, whether or not the method heeds its signal. */
 export class AttemptTimeoutInterceptor implements Interceptor {
-  constructor(private readonly limits: TimeLimits) {}
+  private readonly warning: Reminder;
+  private readonly expiry: Reminder;
 
-  intercept(attempt: Attempt, next: Next): Promise<unknown> {
+  constructor(private readonly limits: TimeLimits) {
+    this.warning = { afterMs: limits.attempt, onDue: (attempt) => this.warn(attempt) };
+    this.expiry = { afterMs: limits.attempt, onDue: (attempt) => this.expire(attempt) };
+  }
+
+  intercept(attempt: Attempt, next: Next): Pending {
     const { call } = attempt;
     const limited = attempt.fork();
     // Cut off, a cron job or a queue's processor would run on, and be started again beside itself.
     const onlyWarns = this.limits.needsClient && !call.hasClient && !call.options?.isDurable;
     if (!onlyWarns) limited.limit(this.limits.attempt);
-    const startTimer = (ms = this.limits.attempt): void =>
-      limited.remind(ms, () => (onlyWarns ? this.warn(limited) : this.expire(limited)));
-    // A test may move a fake clock before any microtask runs.
-    if (isClockFaked()) {
-      startTimer();
-      return next(limited);
-    }
-    const outcome = next(limited);
-    // A method that answers at once, as from a cache, has settled by then, and needs no timer.
-    void NOW.then(() => limited.isSettled || startTimer(Math.ceil(this.limits.attempt - limited.elapsedMs)));
-    return outcome;
+    limited.remindIfSlow(onlyWarns ? this.warning : this.expiry);
+    return next(limited);
   }
 
   private warn({ call: { operation }, deadline }: Attempt): void {
@@ -60,7 +56,7 @@ export class AttemptTimeoutInterceptor implements Interceptor {
 export class TotalTimeoutInterceptor implements Interceptor {
   constructor(private readonly limits: TimeLimits) {}
 
-  intercept(attempt: Attempt, next: Next): Promise<unknown> {
+  intercept(attempt: Attempt, next: Next): Pending {
     const limited = attempt.fork();
     limited.limit(this.limits.total);
     limited.remind(this.limits.total, () => this.expire(limited));

@@ -1,4 +1,4 @@
-import { describe, expect, it, jest } from '@jest/globals';
+import { beforeEach, describe, expect, it, jest } from '@jest/globals';
 import {
   advance,
   gate,
@@ -148,5 +148,23 @@ describe('a 30-day duration', () => {
     await expect(guarded.execute(() => 'ok')).rejects.toBeInstanceOf(CircuitOpenException);
     await advance(1);
     await expect(guarded.execute(() => 'ok')).resolves.toBe('ok');
+  });
+});
+
+describe('on the real clock, where a timer is put off', () => {
+  beforeEach(() => void jest.useRealTimers());
+  const timers = () => process.getActiveResourcesInfo().filter((kind) => kind === 'Timeout').length;
+
+  it('a method that answers at once has none, and one that waits has', async () => {
+    const [policy, before] = [createPolicy({ timeout: '1m' }), timers()];
+    const quick = policy.execute(async () => 1);
+    expect([timers(), await quick]).toEqual([before, 1]);
+    expect(await policy.execute(() => new Promise(setImmediate).then(timers))).toBe(before + 1);
+  });
+
+  it('the limit also holds for a policy inside it that never runs the method', async () => {
+    const stalling = definePolicy({ name: 'stalling', inside: 'timeout', create: () => hang });
+    const policy = createPolicy({ timeout: 10, use: [stalling()] });
+    await expect(policy.execute(() => 1)).rejects.toMatchObject({ code: 'TIMEOUT' });
   });
 });
