@@ -23,7 +23,7 @@ const MAY_IMPORT = {
   redis: UP_TO_CORE,
   nest: UP_TO_CORE,
   tools: [...UP_TO_CORE, 'http', 'nest'],
-  jobs: [...UP_TO_CORE, 'nest', 'tools'],
+  jobs: [...UP_TO_CORE, 'redis', 'nest', 'tools'],
   integrations: ['core', 'nest'],
   testing: ['nest'],
 };

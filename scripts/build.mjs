@@ -36,7 +36,7 @@ function load(id) {
 
 /** One file for each package that others import, so that a stack trace names it. */
 function manualChunks(id) {
-  const isBelowCore = /\/zod\/|\/request-limits|\/package\/(platform|errors|options)\//.test(id);
+  const isBelowCore = /\/zod\/|\/request-limits|\/durability|\/package\/(platform|errors|options)\//.test(id);
   const name = isBelowCore ? 'core' : /\/package\/(core|nest|tools)\//.exec(id)?.[1];
   return name && `breakwater-${name}`;
 }

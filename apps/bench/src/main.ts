@@ -1,7 +1,8 @@
-// `npm run bench`, or `npm run bench -- calls` or `-- routes` or `-- watchers` or `-- import` for one part.
+// `npm run bench`, or `npm run bench -- PART` for one of the parts below.
 import { cpus } from 'node:os';
 import { compareCalls } from './calls/compare-calls.js';
 import { compareImport } from './import-cost.js';
+import { compareKeys } from './keys/compare-keys.js';
 import { compareRoutes } from './routes/compare-routes.js';
 import { compareWatching } from './watchers/compare-watching.js';
 
@@ -9,6 +10,7 @@ const PARTS = {
   calls: compareCalls,
   routes: compareRoutes,
   watchers: compareWatching,
+  keys: compareKeys,
   import: compareImport,
 };
 const [chosen] = process.argv.slice(2);

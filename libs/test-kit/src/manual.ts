@@ -15,6 +15,7 @@ export function fromManual(
   given: Readonly<Record<string, unknown>> = {},
 ): unknown {
   const examples = readFileSync(`docs/${page}`, 'utf8').matchAll(/^```ts\n(.*?)^```/gms);
+  // Its page may have imported a name in an earlier example.
   const source = [...examples].find(([text]) =>
     new RegExp(`(class|function|const) ${name}\\b`).test(text),
   )![1]!;

@@ -23,6 +23,7 @@ export type { CallOptions, Owner, Work } from './call/work.js';
 export { outsideCall } from './context/detached.js';
 export {
   currentScope,
+  hasOpenTransaction,
   type Lease,
   type RequestContext,
   RootScope,
@@ -30,6 +31,7 @@ export {
   type Scope,
 } from './context/scope.js';
 export { deriveKey, IdempotencyKey, type KeyHistory, type KeyUse } from './effects/keys/idempotency-keys.js';
+export { hashPayload } from './effects/keys/payload-hash.js';
 export { HttpRequest, wasDeclined } from './effects/ledger/http-request.js';
 export { hazardOfRepeating, isInDoubt, mayHaveWritten } from './effects/ledger/proof.js';
 export { Step } from './effects/ledger/step.js';

@@ -33,6 +33,10 @@ class AttachedBullJobs implements AttachedJobs {
     return this.queue.deadLetters;
   }
 
+  get outbox(): AttachedJobs['outbox'] {
+    return this.opened?.relay?.backlog;
+  }
+
   register(methods: readonly ProvidedMethod[]): void {
     for (const provided of methods) {
       const { name, idempotent } = provided.operation;
@@ -63,8 +67,8 @@ class AttachedBullJobs implements AttachedJobs {
     return this.queue.countBacklog();
   }
 
-  startWorking(): void {
-    this.queue.startWorking();
+  startWorking(): Promise<void> {
+    return this.queue.startWorking();
   }
 
   async stopWorking(): Promise<void> {

@@ -14,9 +14,9 @@ import { startContext } from '../../../libs/test-kit/src/nest-app.js';
 import { startProcess } from '../../../libs/test-kit/src/processes.js';
 import { connect, describeWithRedis, startRedis } from '../../../libs/test-kit/src/redis.js';
 import { currentCall } from '../../core/src/index.js';
+import { whyItForgets } from '../../redis/src/durability.js';
 import { Tool, ToolExecutor, ToolsModule } from '../../tools/src/index.js';
 import { bullJobs } from './index.js';
-import { checkDurability } from './bullmq/check-durability.js';
 import { jobIdOf } from './journal/stored-job.js';
 
 describeWithRedis('at shutdown', () => {
@@ -89,9 +89,7 @@ describeWithRedis('a fault', () => {
     'in a server whose policy is %s stops the start',
     async (policy) => {
       const report = `maxmemory:0\r\nmaxmemory_policy:${policy}\r\n`;
-      await expect(checkDurability({ info: async () => report })).rejects.toThrow(
-        `its maxmemory-policy is ${policy}`,
-      );
+      expect(await whyItForgets({ info: async () => report })).toContain(`its maxmemory-policy is ${policy}`);
     },
   );
 

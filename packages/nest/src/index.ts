@@ -35,3 +35,9 @@ export { type DeadLetter, DeadLetters } from './queue/dead-letters.js';
 export type { Jobs } from './queue/jobs.js';
 export type { AsyncMethodDecorator } from './decorators/declare.js';
 export type { PriorityLevel, SheddingOptions } from './routes/shedding.options.js';
+
+export { Idempotent } from './decorators/idempotent.decorator.js';
+export type { KeyName } from './idempotency/idempotency-key.js';
+export type { IdempotencyOptions, IdempotentOptions } from './idempotency/idempotent.options.js';
+export { IDEMPOTENCY_ERRORS } from './idempotency/key-errors.js';
+export { type IdempotencyRecord, IdempotencyRecords } from './idempotency/records.js';

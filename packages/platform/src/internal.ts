@@ -10,5 +10,6 @@ export { processWide } from './process/process-wide.js';
 export { type Around, declaring, type Method, type Stop, wrap } from './process/wrap.js';
 export { isClockFaked, now, startTimer } from './time/clock.js';
 export { type Duration, formatDuration, toMilliseconds } from './time/duration.js';
+export { Patience } from './time/patience.js';
 export { RollingCounter } from './time/rolling-counter.js';
 export { waitAtMost } from './time/wait-at-most.js';

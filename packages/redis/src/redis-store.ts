@@ -2,12 +2,9 @@ import { createHash, randomUUID } from 'node:crypto';
 import { type CircuitNotice, ConfigurationError, type Store } from '../../core/src/index.js';
 import { read } from '../../errors/src/internal.js';
 import { keyPrefix, parseOptions, requireVersion, settingsWith } from '../../options/src/internal.js';
+import type { RedisClient } from './redis-client.js';
+import { redisRecords } from './redis-records.js';
 import { SCRIPTS } from './scripts.js';
-
-/** An ioredis `Redis` or `Cluster`. */
-export interface RedisClient {
-  defineCommand(name: string, definition: { lua: string; numberOfKeys: number }): void;
-}
 
 /** What `redisStore` accepts. */
 export interface RedisStoreOptions {
@@ -22,7 +19,7 @@ type Command = (key: string, ...args: (string | number)[]) => Promise<unknown>;
 
 const optionsSchema = settingsWith({ prefix: keyPrefix }, {});
 
-/** Shares rate limits, and circuits marked `shared`, through Redis. The client stays yours to close. */
+/** Shares rate limits, idempotency records, and circuits marked `shared`, through Redis. The client stays yours to close. */
 export function redisStore(client: RedisClient, options: RedisStoreOptions): Store {
   const { prefix } = parseOptions(optionsSchema, options ?? {}, 'redisStore');
   if (typeof read(client, 'defineCommand') !== 'function') {
@@ -40,6 +37,7 @@ export function redisStore(client: RedisClient, options: RedisStoreOptions): Sto
 
   return {
     name: 'Redis',
+    records: redisRecords(client, prefix),
 
     async take({ id, rate: { algorithm, limit, per, burst }, key, cost, ahead }) {
       const digest = createHash('sha256').update(`${prefix}:${key}`).digest('base64url').slice(0, 22);

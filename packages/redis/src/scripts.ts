@@ -1,6 +1,6 @@
 // Each script is atomic, uses Redis's clock, and touches one key, which is all that a cluster asks.
 
-const CLOCK = `
+export const CLOCK = `
 local time = redis.call('TIME')
 local now = time[1] * 1000 + time[2] / 1000
 `;

@@ -9,3 +9,5 @@ export { Tool } from './tool/tool.decorator.js';
 export { ToolExecutor } from './tool-executor.js';
 export type { ToolSettings } from './tool/tool.settings.js';
 export { ToolsModule, type ToolsModuleOptions } from './tools.module.js';
+export type { SqlQuery } from './task/job-queue.js';
+export type { SubmitOptions } from './tool-executor.js';

@@ -1,10 +1,11 @@
 import { randomUUID } from 'node:crypto';
 import { ApplicationException, ConfigurationError, ProgrammingException } from '../../core/src/index.js';
-import { attemptIn, currentScope, type Runtime, Step } from '../../core/src/internal.js';
+import { attemptIn, currentScope, hasOpenTransaction, type Runtime, Step } from '../../core/src/internal.js';
 import type { Binder, FailureReporter, JobKind } from '../../nest/src/internal.js';
+import { callback, parseOptions } from '../../options/src/internal.js';
 import { type CheckedStep, checkPlan } from './plan/check-plan.js';
 import { planTarget, runDirectly, type RunPlanOptions } from './plan/run-plan.js';
-import type { JobStatus } from './task/job-queue.js';
+import type { JobStatus, SqlQuery } from './task/job-queue.js';
 import { JobRegistry } from './task/job-registry.js';
 import type { InputOf, Plan, PlanResult, ResultOf, ToolSignatures, UntypedTools } from './task/plan.js';
 import type { Task } from './task/task.js';
@@ -21,6 +22,8 @@ import {
 export interface SubmitOptions {
   /** Submitting a ticket again stores nothing new, for as long as its job is kept. With another input it is a 409. Default: a random one. */
   readonly ticket?: string;
+  /** Runs a statement in your transaction. The job then runs if and only if that commits. It needs `outbox` in `bullJobs`. */
+  readonly transaction?: SqlQuery;
 }
 
 /** Calls tools and runs plans, now or through the queue. Give it your tools' signatures to have their inputs and results typed. */
@@ -144,24 +147,44 @@ export class ToolExecutor<Tools extends ToolSignatures<Tools> = UntypedTools> {
       advice: 'give submit a ticket of your own',
     };
     const key = options.ticket === undefined ? attempt?.call.keys.issue(attempt, request) : undefined;
-    key?.use();
     const ticket = options.ticket ?? key?.value ?? randomUUID();
+    const job = {
+      ticket,
+      kind,
+      name,
+      args: [input],
+      idempotencyKey: randomUUID(),
+      isOwnTicket: options.ticket !== undefined,
+    };
+    // Its row is a write of that transaction, which a rollback undoes.
+    if ('transaction' in options) {
+      await queue.submit({
+        ...job,
+        transaction: parseOptions(callback<SqlQuery>(), options.transaction, 'submit: transaction'),
+      });
+      return { ticket };
+    }
+
+    if (hasOpenTransaction() || attempt?.call.callersTransactions.isOpen) this.warnOfTransaction(name);
+    key?.use();
     const write = ledger && new Step(ledger, { seen: `a submission of ${name}` }, 'write');
     write?.wrote();
     try {
       if (key) await attempt?.call.keys.flush();
-      await queue.submit({
-        ticket,
-        kind,
-        name,
-        args: [input],
-        idempotencyKey: randomUUID(),
-        isOwnTicket: options.ticket !== undefined,
-      });
+      await queue.submit(job);
     } finally {
       write?.end();
     }
     return { ticket };
+  }
+
+  private warnOfTransaction(name: string): void {
+    this.runtime.warnings.once(
+      `submit in transaction ${name}`,
+      () =>
+        `${name} was submitted inside a transaction, so it may run before the commit, or after a rollback. Give bullJobs ` +
+        "outbox: { dialect: 'postgres', query }, and submit { transaction: (sql, values) => manager.query(sql, values) }.",
+    );
   }
 }
 

@@ -6,6 +6,8 @@ import { POLICIES, type PolicySnapshots } from './policy-list.js';
 /** The present state of every breaker, bulkhead and rate limit. */
 export interface ResilienceSnapshot extends PolicySnapshots, FleetSnapshot {
   readonly hasQueue: boolean;
+  /** The committed jobs that are not yet in the queue, and the age of the oldest, as of two seconds ago at most. */
+  readonly outbox?: { readonly backlog: number; readonly oldestMs: number } | undefined;
 }
 
 const STATES: readonly StateClass<PolicyState>[] = [Fleet, ...POLICIES.flatMap(({ state }) => state ?? [])];

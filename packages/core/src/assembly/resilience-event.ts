@@ -13,6 +13,11 @@ export type AppEvent =
       readonly status:
         'running' | 'succeeded' | 'failed' | 'unknown' | 'skipped' | 'compensated' | 'compensation-failed';
     }
+  | {
+      /** A request with an idempotency key was answered without running its handler. */
+      readonly type: 'idempotency';
+      readonly outcome: 'replayed' | 'in-use' | 'reused' | 'unknown' | 'not-replayable' | 'too-many';
+    }
   | { readonly type: 'queued'; readonly ticket: string }
   | { readonly type: 'dead-letter'; readonly ticket: string; readonly code: string }
   | {

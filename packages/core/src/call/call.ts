@@ -38,6 +38,7 @@ export interface Callee {
   readonly unseenWork: Hazard;
   readonly asStep: StepName;
   readonly outlivesCaller: boolean;
+  readonly isSilent: boolean;
   readonly idempotencyKeyOf: ((call: Call) => string | undefined) | undefined;
   /** The longest that one run of the method may take. */
   readonly timeLimitMs: number;
@@ -130,7 +131,7 @@ export class Call implements LedgerOwner {
 
   /** With nobody listening, no event need be built. */
   get isObserved(): boolean {
-    return this.operation.runtime.events.observed;
+    return this.operation.runtime.events.observed && !this.operation.isSilent;
   }
 
   markFinal(): void {
@@ -184,7 +185,7 @@ export class Call implements LedgerOwner {
 
   emit<Details extends EventDetails>(details: Details, policy = this.operation.policy): void {
     const { events } = this.operation.runtime;
-    if (events.observed)
+    if (this.isObserved)
       events.emit({ ...details, policy, operation: this.operation.name, requestId: this.request?.id });
   }
 

@@ -93,6 +93,16 @@ export class RootScope implements Scope, Context {
   follow(): Ledger {
     return (this.ledger ??= new Ledger(NO_CALL, undefined));
   }
+
+  /** The same, in a ledger that holds nothing of what came before, such as a guard's writes. */
+  followAfresh(): Ledger {
+    return (this.ledger = new Ledger(NO_CALL, this.ledger));
+  }
+}
+
+/** Whether the running code has begun a transaction that has not ended. */
+export function hasOpenTransaction(): boolean {
+  return contextOf(currentScope()).transactions !== undefined;
 }
 
 /** A scope in which nothing is entered in any ledger. */

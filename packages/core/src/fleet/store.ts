@@ -1,3 +1,5 @@
+import type { RecordStore } from './record-store.js';
+
 /** How many calls may start in a span of time. `per` is in milliseconds. */
 export interface Rate {
   readonly algorithm: 'sliding-window' | 'token-bucket';
@@ -53,4 +55,6 @@ export interface Store {
   /** `open` must not replace `forced`, and a reset of the main circuit clears the keyed ones. */
   announce(breaker: string, notice: CircuitNotice): Promise<unknown>;
   notices(breaker: string): Promise<CircuitNotice[]>;
+  /** Only `@Idempotent` needs it. */
+  readonly records?: RecordStore;
 }

@@ -21,6 +21,8 @@ export interface OperationSpec {
   readonly extraPolicies?: readonly ExtraPolicy[];
   /** A plan or a queue may run it and handle its failure. It has the built-in time limit even with no client. */
   readonly isSupervised?: boolean;
+  /** It only gives its code a context, and tells of nothing. */
+  readonly isSilent?: boolean;
   /** Uses the state that the name already has, though a decorator gave it other settings. */
   readonly adoptsState?: boolean;
   /** Where the user wrote this policy, for error messages. */

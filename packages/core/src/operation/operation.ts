@@ -30,6 +30,7 @@ export class Operation implements Callee {
   readonly unseenWork: Hazard;
   readonly asStep: StepName;
   readonly outlivesCaller: boolean;
+  readonly isSilent: boolean;
   /** By policy, outermost first. */
   stages!: ReadonlyMap<string, Stage>;
   idempotencyKeyOf: Stage['idempotencyKeyOf'];
@@ -45,6 +46,7 @@ export class Operation implements Callee {
     this.name = spec.operation;
     this.policy = policy;
     this.idempotent = spec.idempotent === true;
+    this.isSilent = spec.isSilent === true;
     this.describeArgs = describeArgs;
     this.asStep = { seen: `a call of ${this.name}` };
     this.unseenWork = writeHazard(`a call of ${this.name}, which is not idempotent`);

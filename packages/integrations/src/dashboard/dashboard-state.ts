@@ -56,6 +56,7 @@ export class DashboardState {
       process: `${hostname()} · pid ${process.pid}`,
       store: snapshot.store,
       faults: snapshot.faults,
+      outbox: snapshot.outbox,
       dependencies: [...this.histories].map(([name, history]) => this.cardOf(name, history, snapshot)),
       failures: this.failures.find(search, dependency),
       deadLetters,

@@ -71,6 +71,15 @@ export const COUNTERS: readonly CounterMeasure[] = [
     policy,
     state: (event) => event.to,
   }),
+  counter(
+    'idempotent_repeats',
+    'Keyed requests that were answered without running their handler.',
+    ['idempotency'],
+    {
+      policy,
+      outcome: (event) => event.outcome,
+    },
+  ),
   counter('dead_letters', 'Jobs that became dead letters.', ['dead-letter'], { policy }),
   counter('http_errors', 'Failed requests and messages, by code and kind.', ['error-answer'], {
     code: (event) => event.code,
@@ -121,6 +130,18 @@ export const GAUGES: readonly GaugeMeasure[] = [
   poolGauge('bulkhead_running', 'Slots in use.', 'running'),
   poolGauge('bulkhead_queued', 'Calls waiting for a slot.', 'queued'),
   poolGauge('bulkhead_capacity', 'Slots in all.', 'maxConcurrent'),
+  {
+    name: 'outbox_backlog',
+    help: 'Committed jobs that are not yet in the queue.',
+    labelNames: [],
+    read: ({ outbox }) => (outbox ? [[{}, outbox.backlog]] : []),
+  },
+  {
+    name: 'outbox_oldest_seconds',
+    help: 'The age of the oldest of those.',
+    labelNames: [],
+    read: ({ outbox }) => (outbox ? [[{}, outbox.oldestMs / 1_000]] : []),
+  },
   {
     name: 'store_up',
     help: 'Whether the shared store is answering.',

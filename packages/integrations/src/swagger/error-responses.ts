@@ -1,5 +1,5 @@
 import type { OpenAPIObject } from '@nestjs/swagger';
-import type { ErrorOptions } from '../../../nest/src/index.js';
+import { type ErrorOptions, IDEMPOTENCY_ERRORS } from '../../../nest/src/index.js';
 import { CODE_EXTENSION, type DocumentedError } from './api-errors.decorator.js';
 
 type Operation = NonNullable<OpenAPIObject['paths'][string]['get']>;
@@ -91,7 +91,7 @@ export function addErrorResponses(
 
 function describeErrors(operation: Operation, { name, mediaType, narrow }: Format): void {
   const envelope = { $ref: `#/components/schemas/${name}` };
-  const errors = takeErrors(operation);
+  const errors = [...takeErrors(operation), ...describeKey(operation)];
   for (const status of new Set(errors.map((error) => error.status))) {
     const alike = errors.filter((error) => error.status === status);
     const description = alike
@@ -110,6 +110,24 @@ function describeErrors(operation: Operation, { name, mediaType, narrow }: Forma
     description: 'Any other failure',
     content: { [mediaType]: { schema: envelope } },
   };
+}
+
+/** Adds the header of a route that has `@Idempotent`, and gives the errors that come with it. */
+function describeKey(operation: Operation): DocumentedError[] {
+  const mark = Reflect.get(operation, 'x-idempotent') as { readonly required: boolean } | undefined;
+  if (!mark) return [];
+  Reflect.deleteProperty(operation, 'x-idempotent');
+  const parameters = (operation.parameters ??= []);
+  if (!parameters.some((each) => 'name' in each && /^idempotency-key$/i.test(each.name)))
+    parameters.push({
+      name: 'Idempotency-Key',
+      in: 'header',
+      required: mark.required,
+      description:
+        'Unique to this piece of work. A repeat is given the first answer, with `Idempotent-Replayed: true`.',
+      schema: { type: 'string', minLength: 1, maxLength: 255 },
+    });
+  return Object.entries(IDEMPOTENCY_ERRORS).map(([code, error]) => ({ code, ...error }));
 }
 
 function takeErrors(operation: Operation): DocumentedError[] {

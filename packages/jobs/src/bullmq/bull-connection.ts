@@ -100,6 +100,17 @@ export class BullConnection {
     }
   }
 
+  /** A relay that stalled may queue a row again after its job has been removed, when its ticket no longer stops that. */
+  async isFirstCopy({ row, copy }: NonNullable<StoredJob['outbox']>, keepMs: number): Promise<boolean> {
+    const key = `${this.prefix}:${QUEUE_NAME}:outbox:${row}`;
+    const [, first] = await Promise.all([
+      this.client.set(key, copy, 'NX'),
+      this.client.get(key),
+      this.client.pexpire(key, keepMs),
+    ]);
+    return first === copy;
+  }
+
   /** A job that is not waiting any more needs no waking. */
   async wake(job: BullJob): Promise<void> {
     await job.promote().catch(() => undefined);

@@ -1,5 +1,6 @@
 // What is written to Redis. A change here needs a new format, and the old ones must still be read.
 import { stringify } from 'safe-stable-stringify';
+import { ApplicationException } from '../../../core/src/index.js';
 import type { KeyUse } from '../../../core/src/internal.js';
 import { readText } from '../../../errors/src/internal.js';
 import type { JobKind, StoredFailure } from '../../../nest/src/internal.js';
@@ -21,7 +22,12 @@ export interface StoredJob {
   /** The idempotency keys that a deferred call had sent. It is missing where they were numbered. */
   readonly keyUses?: readonly KeyUse[];
   readonly requestId?: string;
+  /** It came through the outbox. Two relays may each queue a copy of one row. */
+  readonly outbox?: { readonly row: string; readonly copy: string; readonly reusesTicket?: true };
 }
+
+export const ticketReused = (): Error =>
+  new ApplicationException('TICKET_REUSED', 'The ticket was already used for another input', { status: 409 });
 
 export type StoredEnding =
   | { readonly result?: unknown; readonly isResultDropped?: true }

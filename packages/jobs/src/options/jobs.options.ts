@@ -2,6 +2,7 @@ import type { Duration, Numeric } from '../../../core/src/index.js';
 import { isObject } from '../../../errors/src/internal.js';
 import {
   boolean,
+  callback,
   duration,
   keyPrefix,
   option,
@@ -9,8 +10,10 @@ import {
   positiveDuration,
   settingsObject,
   settingsWith,
+  toChoice,
   wholeNumber,
 } from '../../../options/src/internal.js';
+import type { SqlQuery } from '../../../tools/src/index.js';
 
 /** What `bullJobs` accepts. */
 export interface BullJobsOptions {
@@ -34,7 +37,25 @@ export interface BullJobsOptions {
   readonly drainFor?: Duration;
   /** Accepts a Redis that is known to forget, as in development. Default `false`. */
   readonly volatile?: boolean;
+  /** Lets `submit` take a `transaction`. Default: none. */
+  readonly outbox?: OutboxOptions;
 }
+
+/** The table in which a job waits until its transaction has committed. */
+export interface OutboxOptions {
+  readonly dialect: 'postgres' | 'mysql';
+  /** Runs a statement outside any transaction, and gives its rows. */
+  readonly query: SqlQuery;
+  /** It is made if it is missing. Default `'breakwater_outbox'`. */
+  readonly table?: string;
+}
+
+const DIALECTS: Readonly<Record<string, OutboxOptions['dialect']>> = {
+  postgres: 'postgres',
+  postgresql: 'postgres',
+  mysql: 'mysql',
+  mariadb: 'mysql',
+};
 
 const jobsSchema = settingsWith(
   {
@@ -56,6 +77,22 @@ const jobsSchema = settingsWith(
     lockDuration: positiveDuration,
     drainFor: duration,
     volatile: boolean,
+    outbox: settingsWith(
+      {
+        dialect: option(
+          'use "postgres" or "mysql"',
+          (input) => DIALECTS[toChoice(input, Object.keys(DIALECTS)) ?? ''],
+        ),
+        query: callback<SqlQuery>(),
+      },
+      {
+        table: option('use letters, digits and _, with a schema and a dot before them if need be', (input) =>
+          typeof input === 'string' && /^([a-z_]\w*\.)?[a-z_]\w*$/i.test(input.trim())
+            ? input.trim()
+            : undefined,
+        ),
+      },
+    ),
   },
 );
 
@@ -72,6 +109,7 @@ export interface JobsSettings {
   readonly lockDuration: number;
   readonly drainFor: number;
   readonly volatile: boolean;
+  readonly outbox: OutboxOptions | undefined;
 }
 
 export function jobsSettings(options: unknown): JobsSettings {
@@ -90,5 +128,6 @@ export function jobsSettings(options: unknown): JobsSettings {
     // An attempt's default timeout, and a moment to note how it ended.
     drainFor: given.drainFor ?? 35_000,
     volatile: given.volatile ?? false,
+    outbox: given.outbox,
   };
 }

@@ -1,17 +1,27 @@
-import { ApplicationException, currentRequestId, ProgrammingException } from '../../../core/src/index.js';
+import { ConfigurationError, currentRequestId, ProgrammingException } from '../../../core/src/index.js';
 import type { AppEvent } from '../../../core/src/internal.js';
 import { type AppServices, cleanMessageOf } from '../../../nest/src/internal.js';
+import { whyItForgets } from '../../../redis/src/internal.js';
 import type { JobStatus } from '../../../tools/src/index.js';
 import type { JobQueue, JobRequest } from '../../../tools/src/internal.js';
 import { BullConnection } from '../bullmq/bull-connection.js';
-import { checkDurability } from '../bullmq/check-durability.js';
 import { QueueDeadline } from '../bullmq/deadline.js';
 import { BullDeadLetters } from '../dead-letters/bull-dead-letters.js';
 import { acceptCallback, parseToken, storeResult } from '../journal/callback.js';
 import { checkStorable } from '../journal/storable.js';
 import { storeFailure } from '../journal/stored-failure.js';
-import { box, FORMAT, isSameWork, jobIdOf, type StoredEnding } from '../journal/stored-job.js';
+import {
+  box,
+  FORMAT,
+  isSameWork,
+  jobIdOf,
+  type StoredEnding,
+  type StoredJob,
+  ticketReused,
+} from '../journal/stored-job.js';
 import type { JobsSettings } from '../options/jobs.options.js';
+import { OutboxRelay } from '../outbox/outbox-relay.js';
+import { OutboxTable } from '../outbox/outbox-table.js';
 import { JobWorker } from '../working/job-worker.js';
 import { statusOf } from './job-status.js';
 
@@ -20,6 +30,7 @@ const MAX_TICKET_LENGTH = 200;
 /** One app's connection to the queue. */
 export class BullJobQueue implements JobQueue {
   readonly deadLetters: BullDeadLetters;
+  readonly relay: OutboxRelay | undefined;
   private readonly deadline = new QueueDeadline();
   private readonly bull: BullConnection;
   private worker: JobWorker | undefined;
@@ -35,6 +46,9 @@ export class BullJobQueue implements JobQueue {
   ) {
     this.bull = new BullConnection(settings, this.warn);
     this.deadLetters = new BullDeadLetters(this.bull, this.deadline);
+    const table = settings.outbox && new OutboxTable(settings.outbox, settings.prefix);
+    this.relay =
+      table && new OutboxRelay(table, (job, isOwnTicket) => this.enqueue(job, isOwnTicket, 0), host);
   }
 
   async submit({
@@ -45,6 +59,7 @@ export class BullJobQueue implements JobQueue {
     idempotencyKey,
     keyUses = [],
     isOwnTicket,
+    transaction,
     isDeferred,
   }: JobRequest): Promise<void> {
     if (typeof ticket !== 'string' || ticket === '' || ticket.length > MAX_TICKET_LENGTH) {
@@ -65,30 +80,17 @@ export class BullJobQueue implements JobQueue {
       keyUses,
       requestId,
     });
-    const options = { jobId: jobIdOf(ticket), delay: isDeferred ? Math.ceil(this.settings.retry.delay) : 0 };
-    const stored = await this.deadline.ask(ticket, async () => {
-      await this.bull.queue.add(name, data, options);
-      return isOwnTicket ? (await this.bull.job(ticket))?.data : undefined;
-    });
-    if (stored && !isSameWork(stored, data))
-      throw new ApplicationException('TICKET_REUSED', 'The ticket was already used for another input', {
-        status: 409,
-      });
-    this.host.runtime.events.emit<AppEvent>({
-      type: 'queued',
-      ticket,
-      policy: name,
-      operation: name,
-      requestId,
-    });
+    if (transaction) return this.relayFor(name).table.insert({ ...data, isOwnTicket }, transaction);
+    const delay = isDeferred ? Math.ceil(this.settings.retry.delay) : 0;
+    if (await this.enqueue(data, isOwnTicket === true, delay)) throw ticketReused();
   }
 
   status(ticket: string): Promise<JobStatus | undefined> {
-    return this.deadline.ask(ticket, () => statusOf(this.bull, String(ticket)));
+    return this.aboutTicket(ticket, () => statusOf(this.bull, String(ticket)));
   }
 
   cancel(ticket: string): Promise<boolean | undefined> {
-    return this.deadline.ask(ticket, async () => {
+    return this.aboutTicket(ticket, async () => {
       const job = await this.bull.job(String(ticket));
       if (!job) return undefined;
       if (['completed', 'failed'].includes(await job.getState())) return false;
@@ -107,15 +109,15 @@ export class BullJobQueue implements JobQueue {
 
   async check(): Promise<void> {
     if (this.settings.volatile) return;
-    try {
-      await checkDurability(this.bull.client, (problem) =>
-        this.host.runtime.warnings.once('durability', () => `bullJobs: ${problem}.`),
-      );
-    } catch (fault) {
-      // Nest does not close an app that failed to start.
-      await this.close();
-      throw fault;
-    }
+    const problem = await whyItForgets(this.bull.client).catch(({ message }: Error) =>
+      this.host.runtime.warnings.once('durability', () => `bullJobs: ${message}.`),
+    );
+    if (!problem) return;
+    // Nest does not close an app that failed to start.
+    await this.close();
+    throw new ConfigurationError(
+      `bullJobs: ${problem}. To accept that risk, as in development, pass volatile: true.`,
+    );
   }
 
   async callBack(token: string, outcome: Parameters<JobQueue['callBack']>[1]): Promise<boolean> {
@@ -134,15 +136,55 @@ export class BullJobQueue implements JobQueue {
     });
   }
 
-  startWorking(): void {
+  async startWorking(): Promise<void> {
+    await this.relay?.start(this.settings.worker).catch(async (fault: unknown) => {
+      await this.close();
+      throw fault;
+    });
     if (this.settings.worker) this.worker ??= new JobWorker(this.bull, this.host, this.settings, this.warn);
   }
 
   async stopWorking(): Promise<void> {
-    await this.worker?.stop();
+    await Promise.all([this.relay?.stop(), this.worker?.stop()]);
   }
 
   close(): Promise<void> {
     return this.bull.close();
+  }
+
+  /** Says whether the ticket already stood for other work. */
+  private async enqueue(job: StoredJob, isOwnTicket: boolean, delay: number): Promise<boolean> {
+    const { ticket, name, requestId } = job;
+    const stored = await this.deadline.ask(ticket, async () => {
+      await this.bull.queue.add(name, job, { jobId: jobIdOf(ticket), delay });
+      return isOwnTicket ? (await this.bull.job(ticket))?.data : undefined;
+    });
+    if (stored && !isSameWork(stored, job)) return true;
+    this.host.runtime.events.emit<AppEvent>({
+      type: 'queued',
+      ticket,
+      policy: name,
+      operation: name,
+      requestId,
+    });
+    return false;
+  }
+
+  /** A ticket that the queue does not know may still be in the outbox. */
+  private async aboutTicket<Answer>(
+    ticket: string,
+    question: () => Promise<Answer | undefined>,
+  ): Promise<Answer | undefined> {
+    const answer = await this.deadline.ask(ticket, question);
+    if (answer !== undefined || !this.relay) return answer;
+    await this.relay.hurry(String(ticket));
+    return this.deadline.ask(ticket, question);
+  }
+
+  private relayFor(name: string): OutboxRelay {
+    if (this.relay) return this.relay;
+    throw new ConfigurationError(
+      `${name} cannot be submitted in a transaction, since the queue has no outbox; give bullJobs outbox: { dialect, query }.`,
+    );
   }
 }

@@ -4,17 +4,18 @@ import type { AppEvent } from '../../../core/src/internal.js';
 import { cleanText } from '../../../nest/src/internal.js';
 import { JobRegistry, WAITING } from '../../../tools/src/internal.js';
 import type { BullJob } from '../bullmq/bull-connection.js';
+import type { Journal } from '../journal/journal.js';
+import { storeFailure } from '../journal/stored-failure.js';
+import { FORMAT, type StoredJob, ticketReused, unbox } from '../journal/stored-job.js';
 import { DurablePerformer } from './durable-performer.js';
 import type { JobLease } from './job-lease.js';
-import type { Journal } from '../journal/journal.js';
 import { Progress } from './progress.js';
-import { storeFailure } from '../journal/stored-failure.js';
-import { FORMAT, type StoredJob, unbox } from '../journal/stored-job.js';
 import type { WorkerContext } from './worker-context.js';
 
 /** One death may be any deploy's doing. After this many, a job runs alone. */
 const DEATHS_OF_A_SUSPECT = 2;
 const MOST_DEATHS = 5;
+const DAY_MS = 86_400_000;
 
 /** One run of one job in a worker. It ends the job, or puts it back until there is more to do. */
 export class JobRun {
@@ -61,6 +62,12 @@ export class JobRun {
         ? worker.host.runtime.stateOf(JobRegistry).find(data.kind, data.name)
         : undefined;
     if (!target) return this.leaveToAnother(journal);
+    if (data.outbox) {
+      const keepMs = Math.ceil(worker.settings.keepFinishedFor) + DAY_MS;
+      if (!(await worker.bull.isFirstCopy(data.outbox, keepMs))) return { isCancelled: true };
+      if (data.outbox.reusesTicket && !journal.wasReplayed)
+        return this.makeDeadLetter(journal, ticketReused());
+    }
     if (journal.workerDeaths >= MOST_DEATHS) return this.makeDeadLetter(journal, killsWorkers(data));
 
     const progress = new Progress(job, worker.onError);

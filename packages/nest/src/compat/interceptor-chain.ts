@@ -4,10 +4,29 @@ import { InterceptorsContextCreator } from '@nestjs/core/interceptors/intercepto
 import { processWide, wrap } from '../../../platform/src/internal.js';
 
 export const ARRANGE = Symbol.for('nestjs-breakwater.arrange');
+export const RANK = Symbol.for('nestjs-breakwater.rank');
 
 /** An interceptor that has a say in which ones a handler gets, and in what order. */
 export interface Arranging {
+  /** Its place among ours. The lowest is outermost. */
+  readonly [RANK]: number;
   [ARRANGE](interceptors: readonly object[], controller: object, handler: object): readonly object[];
+}
+
+const isOurs = (interceptor: object): interceptor is Arranging => ARRANGE in interceptor;
+
+export function oursFirst(interceptors: readonly object[]): object[] {
+  const ours = interceptors.filter(isOurs).toSorted((a, b) => a[RANK] - b[RANK]);
+  return [...ours, ...interceptors.filter((each) => !isOurs(each))];
+}
+
+/** Whether Nest, asked for the interceptors of a handler, lets ours arrange them. */
+export function isChainPatched(): boolean {
+  const probe = { intercept: () => undefined, [ARRANGE]: () => [] };
+  const config = { getGlobalInterceptors: () => [probe], getGlobalRequestInterceptors: () => [] };
+  return (
+    new InterceptorsContextCreator({} as never, config as never).create({}, () => undefined, '').length === 0
+  );
 }
 
 /** Runs an HTTP handler, with its interceptors and pipes, once the guards have let its request through. */
@@ -18,8 +37,12 @@ export function patchInterceptorChain(afterGuards: AfterGuards): void {
   processWide('interceptor-chain', () => {
     wrap(InterceptorsContextCreator.prototype, 'create', (creator, args, create) => {
       const interceptors = create.apply(creator, args) as object[];
-      const arranging = interceptors.find((each): each is Arranging => ARRANGE in each);
-      return arranging?.[ARRANGE](interceptors, args[0] as object, args[1] as object) ?? interceptors;
+      return interceptors
+        .filter(isOurs)
+        .reduce<readonly object[]>(
+          (list, ours) => ours[ARRANGE](list, args[0] as object, args[1] as object),
+          interceptors,
+        );
     });
     wrap(InterceptorsConsumer.prototype, 'intercept', (consumer, args, intercept) => {
       const [, handlerArgs, , , , type] = args as [unknown, unknown[], ...unknown[]];

@@ -3,6 +3,8 @@ import { RequestMethod } from '@nestjs/common';
 import {
   EXCEPTION_FILTERS_METADATA,
   METHOD_METADATA,
+  REDIRECT_METADATA,
+  RENDER_METADATA,
   RESPONSE_PASSTHROUGH_METADATA,
   ROUTE_ARGS_METADATA,
   SSE_METADATA,
@@ -41,6 +43,15 @@ export function isEntryPoint(handler: object): boolean {
 /** A microservice's handler for a message that has an answer, as opposed to an event. */
 export function answersMessage(handler: object): boolean {
   return Reflect.getMetadata('microservices:handler_type', handler) === 1;
+}
+
+export function isMessageHandler(handler: object): boolean {
+  return Reflect.hasMetadata('microservices:handler_type', handler);
+}
+
+/** Nest makes its answer from what it returns, but not as JSON. */
+export function rendersOrRedirects(handler: object): boolean {
+  return Reflect.hasMetadata(RENDER_METADATA, handler) || Reflect.hasMetadata(REDIRECT_METADATA, handler);
 }
 
 export function isReadRoute(method: MethodPlace): boolean {

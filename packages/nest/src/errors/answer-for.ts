@@ -84,7 +84,11 @@ function answerForOurs(error: AppException): Draft | undefined {
     const message = readText(error, 'message');
     const wording =
       message === STANDARD_ERRORS.VALIDATION_ERROR.message ? { stockMessage: message } : { message };
-    return status < 500 ? { status, code, ...wording, details: read(error, 'details') } : undefined;
+    const more = {
+      details: read(error, 'details'),
+      retryAfterMs: toMilliseconds(read(error, 'retryAfterMs')),
+    };
+    return status < 500 ? { status, code, ...wording, ...more } : undefined;
   }
   if (!(error instanceof SystemException) || (status < 500 && !(error instanceof RateLimitedException)))
     return undefined;

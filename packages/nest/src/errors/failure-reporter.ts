@@ -21,6 +21,7 @@ import { refuseDuplicateCodes } from './define-errors.js';
 import type { Answer } from './envelope.js';
 import type { ErrorOptions, ErrorReport } from './error.options.js';
 import { formattedBodyOf, httpBodyOf } from './http-body.js';
+import { ReplayedFailure } from './replayed-failure.js';
 import { ShedException } from './shed.exception.js';
 import { type Draft, messageOf, standardAnswer } from './standard-answers.js';
 
@@ -79,7 +80,10 @@ export class FailureReporter {
         operation: cleanText(label),
       });
 
-    const isFinal = verdict.isFinal === true || scope.failures.find(error)?.isFinal === true;
+    const isFinal =
+      verdict.isFinal === true ||
+      attempt(() => error instanceof ReplayedFailure) ||
+      scope.failures.find(error)?.isFinal === true;
     return { status, code, message, details: toPlainJson(details), requestId, retryAfterMs, isFinal };
   }
 
@@ -104,7 +108,7 @@ export class FailureReporter {
     this.raise(label, { error, kind: verdict.kind, status, code, requestId: currentRequestId() });
   }
 
-  private classifyError(error: unknown): FullVerdict {
+  classifyError(error: unknown): FullVerdict {
     return this.runtime ? this.runtime.classify(error) : classifyFully(error);
   }
 

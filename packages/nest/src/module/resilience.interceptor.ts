@@ -6,12 +6,13 @@ import {
   type NestInterceptor,
   Optional,
 } from '@nestjs/common';
-import { finalize, Observable } from 'rxjs';
-import { currentScope, runInScope, type Scope } from '../../../core/src/internal.js';
-import { ARRANGE, type Arranging } from '../compat/interceptor-chain.js';
+import { finalize, type Observable } from 'rxjs';
+import { read } from '../../../errors/src/internal.js';
+import { ARRANGE, RANK } from '../compat/interceptor-chain.js';
 import { answersMessage, isRouteHandler } from '../compat/route-metadata.js';
 import { FailureReporter } from '../errors/failure-reporter.js';
 import { MessageScope, openScope } from '../request/entry-scope.js';
+import { handleIn } from '../request/handle-in.js';
 import { HttpExchange } from '../request/http-exchange.js';
 import { RouteGate } from '../routes/route-gate.js';
 import type { Route } from '../routes/route-table.js';
@@ -22,7 +23,10 @@ import { watchEvents } from '../transports/streamed-failures.js';
  * and watches a route's server-sent events. `ResilienceModule` gives it to each handler that needs it.
  */
 @Injectable()
-export class ResilienceInterceptor implements NestInterceptor, Arranging {
+export class ResilienceInterceptor implements NestInterceptor {
+  /** @internal */
+  readonly [RANK] = 0;
+
   @Optional()
   @Inject(FailureReporter)
   private readonly reporter: FailureReporter | undefined;
@@ -31,13 +35,13 @@ export class ResilienceInterceptor implements NestInterceptor, Arranging {
   @Inject(RouteGate)
   private readonly gate: RouteGate | undefined;
 
-  /** With any interceptor at all, Nest runs a handler through RxJS, which a plain route need not pay for. */
+  /** With any interceptor at all, Nest runs a handler through RxJS, which a plain route need not pay for. @internal */
   [ARRANGE](interceptors: readonly object[], controller: object, handler: object): readonly object[] {
     const route = isRouteHandler(handler)
       ? this.gate?.table.find(controller.constructor, handler)
       : undefined;
     const isNeeded = !route || route.isEndless || route.afterGuards.length > 0;
-    return isNeeded ? interceptors : interceptors.filter((each) => !(ARRANGE in each));
+    return isNeeded ? interceptors : interceptors.filter((each) => read(each, RANK) !== this[RANK]);
   }
 
   intercept(
@@ -71,18 +75,4 @@ export class ResilienceInterceptor implements NestInterceptor, Arranging {
 
 function hasClient(context: ExecutionContext): boolean {
   return context.getType<string>() === 'graphql' || answersMessage(context.getHandler());
-}
-
-function handleIn(scope: Scope, next: CallHandler): Observable<unknown> {
-  if (currentScope() === scope) return next.handle();
-  return new Observable((subscriber) =>
-    runInScope(scope, () =>
-      next.handle().subscribe({
-        next: (result) => subscriber.next(result),
-        // The filter runs inside this call, and must find the same request id.
-        error: (error: unknown) => runInScope(scope, () => subscriber.error(error)),
-        complete: () => subscriber.complete(),
-      }),
-    ),
-  );
 }

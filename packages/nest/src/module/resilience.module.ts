@@ -16,6 +16,8 @@ import { Binder } from '../binding/binder.js';
 import { BINDER } from '../binding/instance-binding.js';
 import { GlobalEnhancers } from '../compat/global-enhancers.js';
 import { FailureReporter } from '../errors/failure-reporter.js';
+import { IdempotentHandlers } from '../idempotency/idempotent-handlers.js';
+import { IdempotencyRecords, Records } from '../idempotency/records.js';
 import { LOG_CONTEXT } from '../log/log-context.js';
 import { DeadLetters } from '../queue/dead-letters.js';
 import { JobsLifecycle } from '../queue/jobs-lifecycle.js';
@@ -99,10 +101,27 @@ function moduleWith(settingsProvider: Provider): DynamicModule {
         useFactory: (host: JobsLifecycle) => host.deadLetters,
       },
       construct(RouteGate, [Runtime, MODULE_SETTINGS, ModulesContainer, HttpAdapterHost]),
+      {
+        provide: IdempotencyRecords,
+        inject: [Runtime, MODULE_SETTINGS],
+        useFactory: (runtime: Runtime, { idempotency, store }: ModuleSettings) =>
+          new Records(runtime, idempotency, store),
+      },
+      construct(IdempotentHandlers, [Runtime, IdempotencyRecords, FailureReporter, Binder, ModulesContainer]),
       ResilienceService,
       { provide: APP_INTERCEPTOR, useClass: ResilienceInterceptor },
     ],
-    exports: [BINDER, Binder, DeadLetters, FailureReporter, JobsLifecycle, ResilienceService, Runtime],
+    exports: [
+      BINDER,
+      Binder,
+      DeadLetters,
+      FailureReporter,
+      IdempotencyRecords,
+      IdempotentHandlers,
+      JobsLifecycle,
+      ResilienceService,
+      Runtime,
+    ],
   };
 }
 

@@ -13,6 +13,7 @@ import {
   wholeNumber,
 } from '../../../options/src/internal.js';
 import { type ErrorOptions, errorShape } from '../errors/error.options.js';
+import { type IdempotencyOptions, idempotencySchema } from '../idempotency/idempotent.options.js';
 import { type Jobs, jobsOption } from '../queue/jobs.js';
 import { type RouteLimitOptions, routeLimitSchema } from '../routes/route-limit.options.js';
 import { type SheddingOptions, sheddingSchema } from '../routes/shedding.options.js';
@@ -35,7 +36,9 @@ export interface ResilienceModuleOptions {
   readonly store?: Store;
   /** The queue for submitted and deferred calls: `bullJobs()` from `/jobs`. Default: none. */
   readonly jobs?: Jobs;
-  /** `false` leaves database drivers unwatched, so that a retry knows nothing of statements and transactions. Default `true`. */
+  /** How `@Idempotent` keeps its records. */
+  readonly idempotency?: IdempotencyOptions;
+  /** `false` leaves every client from npm unwatched, so that a retry knows nothing of statements and transactions. Default `true`. */
   readonly watch?: boolean;
   /** Allows `ResilienceService.chaos.inject`. Default `false`. */
   readonly chaos?: boolean;
@@ -72,6 +75,7 @@ const moduleSchema = settingsObject({
   shedding: sheddingSchema,
   store: storeOption,
   jobs: jobsOption,
+  idempotency: idempotencySchema,
   watch: boolean,
   chaos: boolean,
   validation: option('use true, false or the options of a ValidationPipe', (input) =>

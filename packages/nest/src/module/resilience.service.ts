@@ -138,7 +138,11 @@ export class ResilienceService implements OnModuleInit {
 
   /** The present state of every breaker, bulkhead and rate limit. */
   snapshot(): ResilienceSnapshot {
-    return snapshotOf(this.runtime, this.jobs.queue !== undefined);
+    const { queue } = this.jobs;
+    return {
+      ...snapshotOf(this.runtime, queue !== undefined),
+      ...(queue?.outbox && { outbox: queue.outbox }),
+    };
   }
 
   /** How many jobs in the queue have not ended, in all processes together. With no queue it is 0. */

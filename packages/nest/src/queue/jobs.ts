@@ -1,3 +1,4 @@
+import type { ResilienceSnapshot } from '../../../core/src/index.js';
 import type { Runtime } from '../../../core/src/internal.js';
 import { read } from '../../../errors/src/internal.js';
 import { option } from '../../../options/src/internal.js';
@@ -19,11 +20,12 @@ export interface AppServices {
 /** One app's queue, whose methods are called in this order. */
 export interface AttachedJobs {
   readonly deadLetters: DeadLetters;
+  readonly outbox?: ResilienceSnapshot['outbox'];
   /** Told of the methods that defer. */
   register(methods: readonly ProvidedMethod[]): void;
   /** Rejects if the app must not start on this store. */
   check(): Promise<void>;
-  startWorking(): void;
+  startWorking(): void | Promise<void>;
   stopWorking(): Promise<void>;
   close(): Promise<void>;
   /** How many jobs have not ended. It may be asked at any time. */

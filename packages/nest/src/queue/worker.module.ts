@@ -13,8 +13,8 @@ export class WorkerModule implements OnApplicationBootstrap, OnModuleDestroy {
     closeFirst(modules, WorkerModule);
   }
 
-  onApplicationBootstrap(): void {
-    this.host.queue?.startWorking();
+  async onApplicationBootstrap(): Promise<void> {
+    await this.host.queue?.startWorking();
   }
 
   async onModuleDestroy(): Promise<void> {

@@ -33,12 +33,12 @@ export function callerKey(
   return key ? `${by === 'user' ? 'user' : 'key'}:${boundedKey(key)}` : undefined;
 }
 
-function userOf(request: unknown): unknown {
+export function userOf(request: unknown): unknown {
   const user = read(request, 'user');
   return typeof user === 'string' ? user : firstFound(USER_IDS, (field) => read(user, field) ?? undefined);
 }
 
-function toText(value: unknown): string | undefined {
+export function toText(value: unknown): string | undefined {
   if (typeof value === 'string' || typeof value === 'number' || typeof value === 'bigint')
     return String(value);
   // A database's id object prints itself. A plain object or a list may be whatever the client sent.

@@ -1,14 +1,12 @@
-import { MetadataScanner, type ModulesContainer } from '@nestjs/core';
+import type { ModulesContainer } from '@nestjs/core';
 import { ConfigurationError } from '../../../core/src/index.js';
 import { RequestLimit, type Runtime } from '../../../core/src/internal.js';
 import { parseOptions } from '../../../options/src/internal.js';
+import { type Handler, handlersIn } from '../binding/handlers.js';
 import { warnOfNearMiss } from '../binding/policy-names.js';
-import { classOf, registrationsIn } from '../compat/providers.js';
 import { isEntryPoint, sendsEvents, usesFilters } from '../compat/route-metadata.js';
 import { type ParsedRouteLimit, routeLimitSchema, routeLimitsOf } from './route-limit.options.js';
 import { PRIORITY_METADATA, type PriorityLevel, prioritySchema } from './shedding.options.js';
-
-type Class = (abstract new () => unknown) & { readonly prototype: Record<string, object> };
 
 /** Leads back to a handler from a wrapper around it, such as a tracer's, which must copy its metadata for Nest. */
 const HANDLER_METADATA = Symbol.for('nestjs-breakwater.handler');
@@ -41,10 +39,10 @@ export class RouteTable {
     private readonly appWideLimit: ParsedRouteLimit | undefined,
     modules: ModulesContainer,
   ) {
-    const classes = registrationsIn(modules, ['controllers', 'providers']).map(
-      (each) => classOf(each) as Class | undefined,
-    );
-    for (const type of new Set(classes)) if (type?.prototype) this.addClass(type);
+    const handlers = handlersIn(modules);
+    for (const handler of handlers) this.add(handler);
+    for (const { type } of handlers)
+      if (!this.routes.has(type) && routeLimitsOf(type).length > 0) throw notARoute(type.name);
   }
 
   find(type: unknown, handler: object): Route | undefined {
@@ -56,21 +54,18 @@ export class RouteTable {
     return [...this.routes.values()].flatMap((routes) => [...routes.values()]);
   }
 
-  private addClass(type: Class): void {
-    const routes = new Map<unknown, Route>();
-    for (const key of new MetadataScanner().getAllMethodNames(type.prototype)) {
-      const handler = type.prototype[key]!;
-      if (isEntryPoint(handler)) {
-        Reflect.defineMetadata(HANDLER_METADATA, handler, handler);
-        routes.set(handler, this.routeOf(type, key, handler));
-      } else if (routeLimitsOf(type.prototype, key).length > 0) throw notARoute(`${type.name}.${key}`);
-    }
-    if (routes.size > 0) this.routes.set(type, routes);
-    else if (routeLimitsOf(type).length > 0) throw notARoute(type.name);
+  private add(handler: Handler): void {
+    const { type, key, method, name } = handler;
+    if (isEntryPoint(method)) {
+      Reflect.defineMetadata(HANDLER_METADATA, method, method);
+      this.routes.set(
+        type,
+        (this.routes.get(type) ?? new Map<unknown, Route>()).set(method, this.routeOf(handler)),
+      );
+    } else if (routeLimitsOf(type.prototype, key).length > 0) throw notARoute(name);
   }
 
-  private routeOf(type: Class, key: string, handler: object): Route {
-    const operation = `${type.name}.${key}`;
+  private routeOf({ type, key, method: handler, name: operation }: Handler): Route {
     const levels = [
       { declared: routeLimitsOf(type.prototype, key), place: `@RateLimit on ${operation}` },
       { declared: routeLimitsOf(type), place: `@RateLimit on ${type.name}` },

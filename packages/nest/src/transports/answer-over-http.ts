@@ -18,7 +18,7 @@ import { isStatusIn, messageOf } from '../errors/standard-answers.js';
 import { toPlainJson } from '../log/plain-json.js';
 import type { HttpExchange } from '../request/http-exchange.js';
 import { REQUEST_ID_HEADER } from '../request/request-scope.js';
-import { sendError } from './send-error.js';
+import { sendAnswer } from './send-answer.js';
 
 const JSON_TYPE = 'application/json; charset=utf-8';
 const PROBLEM_TYPE = 'application/problem+json; charset=utf-8';
@@ -31,13 +31,13 @@ export function reportOverHttp(error: unknown, exchange: HttpExchange, reporter:
 export function answerOverHttp(thrown: unknown, exchange: HttpExchange, reporter: FailureReporter): void {
   const headers = { 'content-type': JSON_TYPE, [REQUEST_ID_HEADER]: exchange.id };
   const healthReport = healthReportIn(thrown);
-  if (healthReport) return sendError(exchange, { status: 503, headers, body: JSON.stringify(healthReport) });
+  if (healthReport) return sendAnswer(exchange, { status: 503, headers, body: JSON.stringify(healthReport) });
 
   const { format } = reporter.options;
   const error = asMiddlewaresAnswer(thrown, exchange) ?? thrown;
   const answer = reportOverHttp(error, exchange, reporter);
   const nests = format === 'nest' ? nestsAnswerTo(error) : undefined;
-  sendError(exchange, {
+  sendAnswer(exchange, {
     status: nests?.status ?? answer.status,
     headers: {
       ...headers,

@@ -4,6 +4,7 @@ import { callMethod, isObject, read, transportPayloadOf } from '../../../errors/
 import { type Answer, messageEnvelopeOf, retryHeadersOf } from '../errors/envelope.js';
 import type { FailureReporter } from '../errors/failure-reporter.js';
 import { scopeOfFailure } from '../request/entry-scope.js';
+import { patternOf } from '../request/message-headers.js';
 import { REQUEST_ID_HEADER } from '../request/request-scope.js';
 
 interface GrpcMetadata {
@@ -35,10 +36,7 @@ export function answerOverRpc(
   if (isObject(payload)) return throwError(() => payload);
 
   const context: unknown = host.getArgByIndex(1);
-  const pattern = ['getPattern', 'getTopic', 'getSubject', 'getChannel']
-    .map((name) => callMethod(context, name))
-    .find((found) => typeof found === 'string');
-  const label = `Message ${pattern ?? (callMethod(host.getArgByIndex(2), 'getPath') as string | undefined) ?? 'handler'}`;
+  const label = `Message ${patternOf(host) ?? 'handler'}`;
   const answer = reporter.report(error, { scope: scopeOfFailure(host), label });
   const isGrpc = typeof read(context, 'getMap') === 'function';
   return throwError(() => (isGrpc ? grpcErrorOf(answer, context as object) : messageEnvelopeOf(answer)));

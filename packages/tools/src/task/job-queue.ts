@@ -1,6 +1,9 @@
 import type { KeyUse } from '../../../core/src/internal.js';
 import type { JobKind } from '../../../nest/src/internal.js';
 
+/** Runs one SQL statement with these values for its placeholders. */
+export type SqlQuery = (sql: string, values: string[]) => unknown;
+
 export interface JobRequest {
   readonly ticket: string;
   readonly kind: JobKind;
@@ -11,6 +14,8 @@ export interface JobRequest {
   readonly keyUses?: readonly KeyUse[];
   /** The user chose the ticket, and may have used it for something else. */
   readonly isOwnTicket?: boolean;
+  /** It goes to the outbox, through this. */
+  readonly transaction?: SqlQuery | undefined;
   /** It has just failed, so its first run should wait. */
   readonly isDeferred?: boolean;
 }

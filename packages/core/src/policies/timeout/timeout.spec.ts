@@ -10,8 +10,15 @@ import {
   watch,
 } from '../../../../../libs/test-kit/src/fixtures.js';
 import { FailureLog } from '../../../../errors/src/failure/failure-log.js';
-import { CircuitOpenException, createPolicy, currentCall, TimeoutException } from '../../index.js';
+import { definePolicy } from '../../../../nest/src/index.js';
 import { runInScope } from '../../context/scope.js';
+import {
+  CircuitOpenException,
+  createPolicy,
+  currentCall,
+  definePolicy,
+  TimeoutException,
+} from '../../index.js';
 
 useFakeClock();
 

@@ -1,8 +1,9 @@
 import { toneOf } from './cards.js';
-import { count } from './elements.js';
+import { count, duration } from './elements.js';
 
 /** A queue that is keeping up has a few jobs in it too. */
 const LONG_BACKLOG = 50;
+const LONG_WAIT_MS = 2_000;
 
 const counted = (number, noun) => `${count(number)} ${noun}${number === 1 ? '' : 's'}`;
 
@@ -15,12 +16,16 @@ function noteOn(dependency) {
 }
 
 /** The page's headline, as a tone and a text. */
-export function summaryOf({ dependencies, store, faults, deadLetters = {} }) {
+export function summaryOf({ dependencies, store, faults, outbox, deadLetters = {} }) {
   const { count: dead, backlog, isAway } = deadLetters;
   const notes = [
     ...dependencies.map(noteOn).filter(([tone]) => tone !== 'good'),
     dead > 0 && ['bad', counted(dead, 'dead letter')],
     isAway && ['warn', 'the queue is not answering'],
+    outbox?.oldestMs > LONG_WAIT_MS && [
+      'warn',
+      `${counted(outbox.backlog, 'job')} in the outbox, the oldest for ${duration(outbox.oldestMs)}`,
+    ],
     store === 'down' && ['warn', 'Redis is away, so limits are local'],
     ...faults.map((name) => ['warn', `a fault is injected into ${name}`]),
   ].filter(Boolean);

@@ -1,9 +1,9 @@
 import type { HttpExchange } from '../request/http-exchange.js';
 
-export interface ErrorResponse {
+export interface PreparedAnswer {
   readonly status: number;
   readonly headers: Readonly<Record<string, string>>;
-  readonly body: string;
+  readonly body: string | Buffer;
 }
 
 /** Headers that describe the answer which the handler meant to give. */
@@ -14,8 +14,11 @@ function isStale(name: string, value: unknown): boolean {
   return OF_THE_LOST_BODY.test(name) && !String(value).includes('no-store');
 }
 
-/** Sends the error in place of the answer, or cuts the connection if the answer has begun. */
-export function sendError({ outgoing, reply }: HttpExchange, { status, headers, body }: ErrorResponse): void {
+/** Sends this in place of the handler's answer, or cuts the connection if the answer has begun. */
+export function sendAnswer(
+  { outgoing, reply }: HttpExchange,
+  { status, headers, body }: PreparedAnswer,
+): void {
   if (outgoing.writableEnded) return;
   if (outgoing.headersSent) {
     // Ending it would make a cut-off 200 look whole.
@@ -31,6 +34,10 @@ export function sendError({ outgoing, reply }: HttpExchange, { status, headers, 
   }
 
   // Through the reply where there is one, so that Fastify's hooks and the headers that they set apply.
-  if (reply && !reply.sent) reply.code(status).headers(headers).send(body);
+  if (reply && !reply.sent)
+    reply
+      .code(status)
+      .headers(headers)
+      .send(body.length > 0 ? body : undefined);
   else outgoing.writeHead(status, { ...headers, 'content-length': Buffer.byteLength(body) }).end(body);
 }

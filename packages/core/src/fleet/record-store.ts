@@ -1,0 +1,39 @@
+/** Names one idempotency record. Both texts are digests. */
+export interface RecordId {
+  /** Whose records count against one bound. Missing where keys are shared. */
+  readonly user: string | undefined;
+  readonly key: string;
+}
+
+/** One request's bid to be the first with its key. Times are in milliseconds. */
+export interface RecordClaim extends RecordId {
+  readonly fingerprint: string;
+  /** Random, and needed for every later change of the record. */
+  readonly holder: string;
+  readonly leaseMs: number;
+  readonly keepMs: number;
+  readonly maxPerUser: number;
+  /** It may take the place of a holder whose lease has run out. */
+  readonly mayTakeOver: boolean;
+}
+
+/** What a record says. `'unknown'` means that its lease ran out with no answer. */
+export type RecordState =
+  { readonly state: 'running' | 'unknown' } | { readonly state: 'done'; readonly answer: string };
+
+/** `'abandoned'` is the first `'unknown'` of a record. `'full'` means that there is no room for another. */
+export type ClaimResult = RecordState | { readonly state: 'claimed' | 'reused' | 'abandoned' | 'full' };
+
+/** Where `@Idempotent` keeps its records. Each method is atomic. */
+export interface RecordStore {
+  /** Why it may lose records, if it is known to. It rejects if it cannot tell. */
+  whyItForgets(): Promise<string | undefined>;
+  claim(claim: RecordClaim): Promise<ClaimResult>;
+  /** Says whether the record is still the holder's. It is not once another claim has found its lease run out. */
+  renew(claim: RecordClaim): Promise<boolean>;
+  /** Keeps the answer or, with none, deletes the record. It says the same, and changes only what is still the holder's. */
+  end(claim: RecordClaim, answer: string | undefined): Promise<boolean>;
+  find(id: RecordId): Promise<RecordState | undefined>;
+  /** Says whether there was one. */
+  remove(id: RecordId): Promise<boolean>;
+}

@@ -1,0 +1,131 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { CallHandler } from '@nestjs/common';
+import { finalize, Observable, ReplaySubject } from 'rxjs';
+import { classify } from '../../../core/src/index.js';
+import { type Call, hazardOfRepeating } from '../../../core/src/internal.js';
+import { readInteger } from '../../../errors/src/internal.js';
+import type { HandlerCall } from '../binding/handlers.js';
+import type { FailureReporter } from '../errors/failure-reporter.js';
+import type { RequestScope } from '../request/request-scope.js';
+import { isFailure } from './keyed-http-request.js';
+import type { ChainEnding, KeyedRequest } from './keyed-request.js';
+import { NOT_REPLAYABLE, type StoredAnswer } from './stored-answer.js';
+
+const LOOK_EVERY_MS = 50;
+const MAX_EARLY_VALUES = 1_000;
+const MOST_LOOKS = 1_200;
+
+/** The run of a handler for the first request with a key, from outside all interceptors to the end of its work. */
+export class FirstRun {
+  /** The pipes and the other interceptors have let it through. */
+  hasReachedHandler = false;
+  readonly scope: RequestScope;
+  private readonly ledger: ReturnType<RequestScope['follow']>;
+  private readonly answerTo: (ending: ChainEnding) => Promise<StoredAnswer>;
+  /** The first values may come before Nest has subscribed. */
+  private readonly client = new ReplaySubject<unknown>(MAX_EARLY_VALUES);
+  private isLate = false;
+  /** Gives whether the handler succeeded after an interceptor had given it up. */
+  private work = Promise.resolve(false);
+
+  constructor(
+    request: KeyedRequest,
+    comparesUpload: boolean,
+    private readonly call: HandlerCall,
+    private readonly idempotencyKey: string,
+    private readonly reporter: FailureReporter,
+  ) {
+    this.scope = request.scope;
+    this.ledger = request.scope.followAfresh();
+    this.answerTo = request.record(comparesUpload);
+  }
+
+  /** Goes on whatever becomes of the client, unless it gives a stream. `onAnswer` gets the promise of what to keep. */
+  outside(
+    next: CallHandler,
+    onAnswer: (answer: Promise<StoredAnswer | undefined>) => void,
+  ): Observable<unknown> {
+    const client = this.client;
+    const values: unknown[] = [];
+    let end!: (ending: ChainEnding) => void;
+    onAnswer(new Promise<ChainEnding>((resolve) => (end = resolve)).then((ending) => this.decide(ending)));
+    const chain = next.handle().subscribe({
+      next(value) {
+        values[Math.min(values.length, 1)] = value;
+        client.next(value);
+      },
+      error: (error: unknown) => (end({ error }), client.error(error)),
+      complete: () => (end({ values, isWhole: true, isLate: this.isLate }), client.complete()),
+    });
+    const leave = (): void => {
+      if (values.length === 0) return;
+      end({ values, isWhole: false, isLate: this.isLate });
+      chain.unsubscribe();
+    };
+    return client.pipe(finalize(leave));
+  }
+
+  /** After a timeout of ours the client has its failure, while the app's interceptors wait for what the handler gives. */
+  inside(next: CallHandler): Observable<unknown> {
+    return new Observable((chain) => {
+      let [call, late, hasGiven]: [Call?, { value: unknown }?, boolean?] = [];
+      let end!: (wasGivenUp: boolean) => void;
+      this.work = new Promise((resolve) => (end = resolve));
+      const afterWork = (then: () => void): void =>
+        call?.root.isRunning ? call.root.observe({ onEnd: then }) : then();
+      const options = {
+        idempotencyKey: this.idempotencyKey,
+        onLateResult: (value: unknown) => (late ??= { value }),
+      };
+
+      const handler = this.call
+        .run(next, options, (made) => (call = made))
+        .subscribe({
+          next: (value) => {
+            hasGiven = !chain.closed;
+            chain.next(value);
+          },
+          complete: () => {
+            const wasGivenUp = chain.closed && !hasGiven;
+            afterWork(() => end(wasGivenUp));
+            chain.complete();
+          },
+          error: (error: unknown) => {
+            if (call?.root.isRunning) {
+              this.isLate = true;
+              this.client.error(error);
+            }
+            afterWork(() => {
+              end(late !== undefined && chain.closed);
+              if (!late || !this.isLate) return chain.error(error);
+              chain.next(late.value);
+              chain.complete();
+            });
+          },
+        });
+      // An endless stream must stop with its reader.
+      return () =>
+        void (hasGiven && !handler.closed && setImmediate(() => (handler.unsubscribe(), end(false))));
+    });
+  }
+
+  /** What to keep, or nothing if the next request may run the handler again. */
+  private async decide(ending: ChainEnding): Promise<StoredAnswer | undefined> {
+    const [sent, wasGivenUp] = await Promise.all([this.answerTo(ending), this.work]);
+    const answer = wasGivenUp ? NOT_REPLAYABLE : sent;
+    const error = 'error' in ending && !wasGivenUp ? ending : undefined;
+    const status = readInteger(answer, 'status') ?? 200;
+    const verdict = error ? this.reporter.classifyError(error.error) : undefined;
+    const isValidation =
+      !this.hasReachedHandler || (error && this.reporter.answerTo(error.error).code === 'VALIDATION_ERROR');
+    const hasFailed =
+      isFailure(status) || (verdict !== undefined && (verdict.kind !== 'business' || isValidation));
+
+    if (this.call.idempotent && (hasFailed || answer.kind === 'not-replayable')) return undefined;
+    if (!hasFailed) return answer;
+    // What it left running, such as the rest of a `Promise.all`, may yet write.
+    for (let looks = 0; looks < MOST_LOOKS && this.ledger.stepInFlight; looks++)
+      await sleep(LOOK_EVERY_MS, undefined, { ref: false });
+    return hazardOfRepeating(this.ledger, verdict ?? classify(undefined)) ? answer : undefined;
+  }
+}

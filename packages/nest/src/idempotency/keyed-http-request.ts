@@ -1,0 +1,133 @@
+import { once } from 'node:events';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { StreamableFile } from '@nestjs/common';
+import { NEVER, type Observable } from 'rxjs';
+import { isAsyncIterable, isObject, read } from '../../../errors/src/internal.js';
+import type { Handler } from '../binding/handlers.js';
+import { serializeAsAdapter } from '../compat/late-answer.js';
+import { answersByItself, rendersOrRedirects } from '../compat/route-metadata.js';
+import type { HttpExchange } from '../request/http-exchange.js';
+import { userOf } from '../routes/caller-key.js';
+import { sendAnswer } from '../transports/send-answer.js';
+import { keyIn } from './idempotency-key.js';
+import { keyError } from './key-errors.js';
+import type { ChainEnding, KeyedRequest } from './keyed-request.js';
+import { describingHeadersIn, ResponseRecorder } from './response-recorder.js';
+import { type HttpAnswer, MAX_ANSWER_BYTES, NOT_REPLAYABLE, type StoredAnswer } from './stored-answer.js';
+import { UploadDigest } from './upload-digest.js';
+
+/** After its client has left, how long an answer is waited for: Nest's, and that of a handler with `@Res()`. */
+const NESTS_ANSWER_MS = 1_000;
+const OWN_ANSWER_MS = 60_000;
+
+export class KeyedHttpRequest implements KeyedRequest {
+  readonly isEvent = false;
+  readonly args: readonly unknown[];
+
+  constructor(
+    readonly scope: HttpExchange,
+    private readonly handler: Handler,
+  ) {
+    this.args = [scope.frameworkRequest];
+  }
+
+  key(): string | undefined {
+    const { headers, rawHeaders } = this.scope.incoming;
+    const given = headers['idempotency-key'];
+    const count = rawHeaders.filter(
+      (name, index) => index % 2 === 0 && /^idempotency-key$/i.test(name),
+    ).length;
+    return keyIn(given === undefined ? [] : count > 1 ? ['', ''] : [given].flat());
+  }
+
+  user(): unknown {
+    return userOf(this.scope.frameworkRequest);
+  }
+
+  content(): unknown {
+    const { incoming, path, frameworkRequest } = this.scope;
+    const query = new URLSearchParams((incoming.originalUrl ?? incoming.url ?? '').slice(path.length));
+    query.sort();
+    return [incoming.method, path, query, this.hasUnreadBody ? undefined : read(frameworkRequest, 'body')];
+  }
+
+  record(comparesUpload: boolean): (ending: ChainEnding) => Promise<StoredAnswer> {
+    const { incoming, outgoing, reply } = this.scope;
+    const recorder = new ResponseRecorder(this.scope);
+    const uploadOf = comparesUpload && this.hasUnreadBody ? new UploadDigest(incoming).follow() : undefined;
+    const usual = {
+      status: outgoing.statusCode,
+      headers: describingHeadersIn((reply ?? outgoing).getHeaders()),
+    };
+    const waitMs = this.answersByItself ? OWN_ANSWER_MS : NESTS_ANSWER_MS;
+    const closed = this.scope.hungUp ? Promise.resolve() : once(outgoing, 'close').catch(() => undefined);
+
+    return async (ending) => {
+      const unsent = async (): Promise<HttpAnswer | undefined> => {
+        await closed;
+        if (outgoing.writableEnded) return undefined;
+        await sleep(waitMs, undefined, { ref: false });
+        return this.unsentAnswer(ending, usual);
+      };
+      const isLate = 'values' in ending && ending.isLate;
+      const answer = isLate
+        ? this.unsentAnswer(ending, usual)
+        : await Promise.race([recorder.ended, unsent()]);
+      return answer ? { ...answer, upload: uploadOf?.() } : NOT_REPLAYABLE;
+    };
+  }
+
+  async replay(answer: StoredAnswer): Promise<Observable<unknown>> {
+    if (answer.kind !== 'http') throw keyError('IDEMPOTENCY_NOT_REPLAYABLE');
+    const { status, headers, body, upload } = answer;
+    if (upload && !(this.hasUnreadBody && (await new UploadDigest(this.scope.incoming).equals(upload))))
+      throw keyError('IDEMPOTENCY_KEY_REUSED');
+    sendAnswer(this.scope, {
+      status,
+      headers: {
+        ...headers,
+        'idempotent-replayed': 'true',
+        ...(isFailure(status) && { 'x-should-retry': 'false' }),
+      },
+      body: Buffer.from(body, 'base64'),
+    });
+    // Anything else would have Nest answer a second time.
+    return NEVER;
+  }
+
+  private get hasUnreadBody(): boolean {
+    const { headers, readableDidRead } = this.scope.incoming;
+    return !readableDidRead && ('transfer-encoding' in headers || Number(headers['content-length']) > 0);
+  }
+
+  private get answersByItself(): boolean {
+    return answersByItself({ host: this.handler.type.prototype, key: this.handler.key });
+  }
+
+  /** What Nest would have sent for the value, which has been through the app's interceptors. */
+  private unsentAnswer(
+    ending: ChainEnding,
+    usual: Pick<HttpAnswer, 'status' | 'headers'>,
+  ): HttpAnswer | undefined {
+    if (
+      !('values' in ending) ||
+      !ending.isWhole ||
+      this.answersByItself ||
+      rendersOrRedirects(this.handler.method)
+    )
+      return undefined;
+    const value = ending.values.at(-1);
+    if (value instanceof StreamableFile || isAsyncIterable(value) || ArrayBuffer.isView(value))
+      return undefined;
+    const text = isObject(value)
+      ? serializeAsAdapter(this.scope, usual.status, value)
+      : String((value ?? '') as string);
+    if (text === undefined || Buffer.byteLength(text) > MAX_ANSWER_BYTES) return undefined;
+    const type = isObject(value) ? 'application/json; charset=utf-8' : 'text/plain; charset=utf-8';
+    const headers = { ...(text !== '' && { 'content-type': type }), ...usual.headers };
+    return { kind: 'http', status: usual.status, headers, body: Buffer.from(text).toString('base64') };
+  }
+}
+
+/** One that a client would otherwise repeat. */
+export const isFailure = (status: number): boolean => status >= 500 || status === 408 || status === 429;

@@ -1,0 +1,78 @@
+import type { ArgumentsHost } from '@nestjs/common';
+import { type Observable, of } from 'rxjs';
+import { BusinessException, ConfigurationError } from '../../../core/src/index.js';
+import { isObject, transportPayloadOf } from '../../../errors/src/internal.js';
+import type { Handler } from '../binding/handlers.js';
+import { answersMessage } from '../compat/route-metadata.js';
+import type { FailureReporter } from '../errors/failure-reporter.js';
+import { ReplayedFailure } from '../errors/replayed-failure.js';
+import { toPlainJson } from '../log/plain-json.js';
+import { messageKeyOf, patternOf } from '../request/message-headers.js';
+import type { RequestScope } from '../request/request-scope.js';
+import { userOf } from '../routes/caller-key.js';
+import { keyError } from './key-errors.js';
+import type { ChainEnding, KeyedRequest } from './keyed-request.js';
+import { NOT_REPLAYABLE, type StoredAnswer } from './stored-answer.js';
+
+export class KeyedMessage implements KeyedRequest {
+  readonly args: readonly unknown[];
+  readonly isEvent: boolean;
+
+  constructor(
+    readonly scope: RequestScope,
+    private readonly host: ArgumentsHost,
+    private readonly handler: Handler,
+    private readonly reporter: FailureReporter,
+  ) {
+    this.args = host.getArgs();
+    this.isEvent = !answersMessage(handler.method);
+  }
+
+  key(): string {
+    const key = messageKeyOf(this.args[1]);
+    if (key !== undefined) return key;
+    throw new ConfigurationError(
+      `@Idempotent on ${this.handler.name}: the message has no idempotency-key header and no id; ` +
+        'send one, or name it as in @Idempotent({ key: (order) => order.id }).',
+    );
+  }
+
+  /** Where a guard of a microservice leaves it. The payload is the sender's own word. */
+  user(): unknown {
+    return userOf(this.args[1]);
+  }
+
+  content(): unknown {
+    return [patternOf(this.host), this.args[0]];
+  }
+
+  record(): (ending: ChainEnding) => Promise<StoredAnswer> {
+    return async (ending) => {
+      if ('error' in ending) {
+        const payload = transportPayloadOf(ending.error);
+        if (isObject(payload)) return { kind: 'payload', payload };
+        const { status, code, message, details } = this.reporter.answerTo(ending.error);
+        return { kind: 'error', status, code, message, details: toPlainJson(details) };
+      }
+      if (this.isEvent) return { kind: 'value' };
+      return ending.isWhole && ending.values.length <= 1
+        ? { kind: 'value', value: ending.values[0] }
+        : NOT_REPLAYABLE;
+    };
+  }
+
+  async replay(answer: StoredAnswer): Promise<Observable<unknown>> {
+    if (answer.kind === 'value') return of(answer.value);
+    if (answer.kind === 'payload')
+      throw Object.assign(new Error('A replayed RpcException'), { getError: () => answer.payload });
+    if (answer.kind !== 'error') throw keyError('IDEMPOTENCY_NOT_REPLAYABLE');
+    const { status, code, message, details } = answer;
+    if (status < 500) throw new BusinessException(code, message, { status, details });
+    throw new ReplayedFailure(code, 'The first delivery with this key failed, and may have done its work', {
+      status,
+      publicMessage: message,
+      retryable: false,
+      delivery: 'unknown',
+    });
+  }
+}

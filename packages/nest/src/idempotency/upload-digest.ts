@@ -1,0 +1,61 @@
+import { createHash } from 'node:crypto';
+import type { IncomingMessage } from 'node:http';
+import { wrap } from '../../../platform/src/internal.js';
+import type { HttpAnswer } from './stored-answer.js';
+
+type Upload = NonNullable<HttpAnswer['upload']>;
+
+/** The digest of a body that no parser has read, less the boundary between its parts, which is new each time. */
+export class UploadDigest {
+  private readonly hash = createHash('sha256');
+  private readonly boundary: string | undefined;
+  /** It may be the start of a boundary. */
+  private tail = '';
+  private bytes = 0;
+
+  constructor(private readonly incoming: IncomingMessage) {
+    this.boundary = /boundary="?([^";]+)/i.exec(incoming.headers['content-type'] ?? '')?.[1];
+  }
+
+  /** Listens in, without starting the flow. The function that it returns gives the digest, if all was read. */
+  follow(): () => Upload | undefined {
+    const stop = wrap(this.incoming, 'emit', (self, args, emit) => {
+      if (args[0] === 'data') this.add(args[1] as Buffer | string);
+      return emit.apply(self, args);
+    });
+    return () => {
+      stop?.();
+      return this.incoming.complete && this.incoming.readableLength === 0 ? this.finish() : undefined;
+    };
+  }
+
+  /** Reads the body, but no more of it than the other had. */
+  async equals(other: Upload): Promise<boolean> {
+    for await (const chunk of this.incoming.iterator({ destroyOnReturn: false })) {
+      this.add(chunk as Buffer);
+      if (this.bytes > other.bytes) break;
+    }
+    this.incoming.resume();
+    return this.finish().digest === other.digest;
+  }
+
+  private add(chunk: Buffer | string): void {
+    const { boundary } = this;
+    const text = this.tail + Buffer.from(chunk).toString('latin1');
+    const parts = boundary ? text.split(boundary) : [text];
+    const last = parts.pop()!;
+    const settled = Math.max(0, last.length - (boundary?.length ?? 0));
+    this.tail = last.slice(settled);
+    this.write([...parts, last.slice(0, settled)].join('\0'));
+  }
+
+  private write(text: string): void {
+    this.bytes += text.length;
+    this.hash.update(text, 'latin1');
+  }
+
+  private finish(): Upload {
+    this.write(this.tail);
+    return { digest: this.hash.digest('base64url'), bytes: this.bytes };
+  }
+}

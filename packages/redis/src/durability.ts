@@ -1,0 +1,44 @@
+import { firstFound } from '../../errors/src/internal.js';
+import { waitAtMost } from '../../platform/src/internal.js';
+
+const ANSWER_WITHIN_MS = 2_000;
+
+/** The part of an ioredis client or cluster that is used here. */
+export interface Informant {
+  info(): Promise<string>;
+  nodes?(role: 'master'): Informant[];
+}
+
+/** Why this Redis may lose what it has accepted. It asks `INFO`, since managed services refuse `CONFIG`. */
+export async function whyItForgets(client: Informant): Promise<string | undefined> {
+  let reports: string[] | undefined;
+  await waitAtMost(
+    ANSWER_WITHIN_MS,
+    reportsOf(client).then(
+      (given) => (reports = given),
+      () => undefined,
+    ),
+  );
+  if (!reports) throw new Error('Redis did not answer, so it is not known whether it keeps its writes');
+  return firstFound(reports, problemIn);
+}
+
+async function reportsOf(client: Informant): Promise<string[]> {
+  // A cluster knows its nodes only once it has connected.
+  const first = await client.info();
+  return client.nodes ? Promise.all(client.nodes('master').map((node) => node.info())) : [first];
+}
+
+function problemIn(report: string): string | undefined {
+  const field = (name: string): string | undefined => new RegExp(`^${name}:(\\S*)`, 'm').exec(report)?.[1];
+  const policy = field('maxmemory_policy');
+  // The last two are Dragonfly's cache mode and Upstash's eviction.
+  const evicts = policy?.startsWith('allkeys-')
+    ? Number(field('maxmemory')) > 0
+    : /^(eviction|optimistic-volatile)$/.test(policy ?? '');
+  if (evicts)
+    return `Redis deletes keys when it is full, since its maxmemory-policy is ${policy}; set it to noeviction`;
+  if (field('aof_enabled') === '0' && field('repl_backlog_active') === '0')
+    return 'Redis has no append-only file and no replica, so a crash would lose work or run it twice; set appendonly yes';
+  return undefined;
+}

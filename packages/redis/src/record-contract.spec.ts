@@ -1,0 +1,182 @@
+// One contract for every store of idempotency records, on the real clock since Redis has its own.
+import { afterAll, beforeAll, describe, expect, it } from '@jest/globals';
+import fc from 'fast-check';
+import { Cluster, Redis } from 'ioredis';
+import { freePort } from '../../../libs/free-port/src/index.js';
+import { RedisServer } from '../../../libs/redis-server/src/index.js';
+import { sleep, until } from '../../../libs/test-kit/src/fixtures.js';
+import { describeWithRedis } from '../../../libs/test-kit/src/redis.js';
+import { MemoryRecords } from '../../nest/src/idempotency/memory-records.js';
+import { redisStore } from './index.js';
+
+const stops = [];
+afterAll(() => Promise.all(stops.map((stop) => stop())));
+
+async function onRedis() {
+  const server = await RedisServer.start();
+  const client = new Redis(server.url);
+  stops.push(() => (client.disconnect(), server.stop()));
+  return Object.assign(redisStore(client, { prefix: 'shop' }).records, { client });
+}
+
+async function onCluster() {
+  const server = await RedisServer.start(
+    '--cluster-enabled',
+    'yes',
+    '--cluster-port',
+    String(await freePort()),
+    '--cluster-announce-ip',
+    '127.0.0.1',
+  );
+  const admin = new Redis(server.url);
+  await admin.cluster('ADDSLOTSRANGE', 0, 16_383);
+  await until(async () => (await admin.cluster('INFO')).includes('cluster_state:ok'));
+  const client = new Cluster([{ host: '127.0.0.1', port: server.port }]);
+  stops.push(() => (admin.disconnect(), client.disconnect(), server.stop()));
+  return redisStore(client, { prefix: 'shop' }).records;
+}
+
+let count = 0;
+const newClaim = (changes) => ({
+  user: `u${++count}`,
+  key: `k${count}`,
+  fingerprint: 'f',
+  holder: 'first',
+  leaseMs: 60_000,
+  keepMs: 60_000,
+  maxPerUser: 100,
+  mayTakeOver: false,
+  ...changes,
+});
+
+function contract(start) {
+  let store;
+  beforeAll(async () => void (store = await start()));
+  const stateAfter = async (claim, changes) =>
+    (await store.claim({ ...claim, holder: 'second', ...changes })).state;
+
+  it('gives a key to one of many that race for it', async () => {
+    const claim = newClaim();
+    const states = await Promise.all(
+      Array.from({ length: 50 }, (_, holder) => stateAfter(claim, { holder: String(holder) })),
+    );
+    expect(states.filter((state) => state !== 'running')).toEqual(['claimed']);
+  });
+
+  it('shuts out a holder whose lease was found to have run out, and says so first only once', async () => {
+    const claim = newClaim({ leaseMs: 1 });
+    await store.claim(claim);
+    await sleep(10);
+    expect([await stateAfter(claim), await stateAfter(claim)]).toEqual(['abandoned', 'unknown']);
+    expect([
+      await store.renew(claim),
+      await store.end(claim, 'late'),
+      await store.end(claim, undefined),
+    ]).toEqual([false, false, false]);
+    expect(await store.find(claim)).toEqual({ state: 'unknown' });
+  });
+
+  it('lets another take over where that is allowed, and then hears only that one', async () => {
+    const claim = newClaim({ leaseMs: 1 });
+    await store.claim(claim);
+    await sleep(10);
+    expect(await stateAfter(claim, { mayTakeOver: true, leaseMs: 60_000 })).toBe('claimed');
+    expect([await store.end(claim, 'old'), await store.end({ ...claim, holder: 'second' }, 'new')]).toEqual([
+      false,
+      true,
+    ]);
+    expect(await store.find(claim)).toEqual({ state: 'done', answer: 'new' });
+  });
+
+  it('keeps a renewed lease, and an answer that came late but before anyone asked', async () => {
+    const [renewed, late] = [newClaim({ leaseMs: 1 }), newClaim({ leaseMs: 1 })];
+    for (const claim of [renewed, late]) await store.claim(claim);
+    await sleep(10);
+    await store.renew({ ...renewed, leaseMs: 60_000 });
+    await store.end(late, 'answer');
+    expect([await stateAfter(renewed), await stateAfter(late)]).toEqual(['running', 'done']);
+  });
+
+  it("bounds one user's records, and has room again when one expires or is removed", async () => {
+    const claim = newClaim({ maxPerUser: 2 });
+    const [brief, second, third] = [
+      { ...claim, keepMs: 1 },
+      { ...claim, key: 'b' },
+      { ...claim, key: 'c' },
+    ];
+    for (const each of [brief, second]) await store.claim(each);
+    expect([await stateAfter(third), await stateAfter(newClaim({ maxPerUser: 2 }))]).toEqual([
+      'full',
+      'claimed',
+    ]);
+    await store.end(brief, 'answer');
+    await until(async () => (await stateAfter(third)) === 'claimed');
+    expect([await stateAfter(brief), await store.remove(second), await stateAfter(brief)]).toEqual([
+      'full',
+      true,
+      'claimed',
+    ]);
+  });
+
+  it('follows a model through random steps', async () => {
+    const step = fc.tuple(
+      fc.constantFrom('claim', 'renew', 'save', 'free', 'remove'),
+      fc.constantFrom('a', 'b'),
+      fc.constantFrom('f', 'f', 'g'),
+    );
+    const run = async (steps) => {
+      const base = newClaim();
+      let record;
+      for (const [action, holder, fingerprint] of steps) {
+        const [claim, holds] = [
+          { ...base, holder, fingerprint },
+          record?.holder === holder && !record.answer,
+        ];
+        if (action === 'claim') {
+          const known =
+            record?.fingerprint !== fingerprint
+              ? 'reused'
+              : record.answer
+                ? 'done'
+                : holds
+                  ? 'claimed'
+                  : 'running';
+          expect((await store.claim(claim)).state).toBe(record ? known : 'claimed');
+          record ??= { holder, fingerprint };
+        } else if (action === 'renew') expect(await store.renew(claim)).toBe(holds);
+        else if (action === 'save') {
+          expect(await store.end(claim, holder)).toBe(record?.holder === holder);
+          if (holds) record.answer = holder;
+        } else {
+          const isGone = await (action === 'free' ? store.end(claim, undefined) : store.remove(claim));
+          expect(isGone).toBe(action === 'free' ? holds : record !== undefined);
+          if (isGone) record = undefined;
+        }
+        expect(await store.find(base)).toEqual(
+          record && (record.answer ? { state: 'done', answer: record.answer } : { state: 'running' }),
+        );
+      }
+    };
+    await fc.assert(fc.asyncProperty(fc.array(step, { maxLength: 12 }), run), { seed: 3, numRuns: 150 });
+  });
+}
+
+describe('in memory', () => contract(async () => new MemoryRecords()));
+describeWithRedis('on Redis', () => contract(onRedis));
+describeWithRedis('on a Redis cluster', () => contract(onCluster));
+
+describeWithRedis('format r1', () => {
+  it('is still read', async () => {
+    const store = await onRedis();
+    await store.client.hset('shop:r1:idempotency:{user}:key', {
+      fingerprint: 'f',
+      holder: 'h',
+      leaseEnd: 0,
+      answer: '{"format":1}',
+    });
+    expect(await store.claim(newClaim({ user: 'user', key: 'key' }))).toEqual({
+      state: 'done',
+      answer: '{"format":1}',
+    });
+  });
+});

@@ -1,0 +1,4 @@
+/** An ioredis `Redis` or `Cluster`. */
+export interface RedisClient {
+  defineCommand(name: string, definition: { lua: string; numberOfKeys: number }): void;
+}

@@ -1,0 +1,97 @@
+// Each script is atomic, and uses Redis's clock. KEYS are a record and its user's index, which share a hash tag.
+import type { RecordId, RecordStore } from '../../core/src/index.js';
+import { read } from '../../errors/src/internal.js';
+import { type Informant, whyItForgets } from './durability.js';
+import type { RedisClient } from './redis-client.js';
+import { CLOCK } from './scripts.js';
+
+/** Change it, and add a migration, whenever a key's name or content changes. */
+const FORMAT = 'r1';
+
+const READ = `${CLOCK}
+local record, index = KEYS[1], KEYS[2]
+local fingerprint, holder, leaseEnd, answer = unpack(redis.call('HMGET', record, 'fingerprint', 'holder', 'leaseEnd', 'answer'))
+local isLeased = holder and tonumber(leaseEnd) >= now
+local function forget() redis.call('ZREM', index, record) return redis.call('DEL', record) end
+`;
+
+const SCRIPTS = {
+  // ARGV: holder, lease, keep, fingerprint, the bound or 0 for none, may take over.
+  claim: `${READ}
+local lease, keep, bound = tonumber(ARGV[2]), tonumber(ARGV[3]), tonumber(ARGV[5])
+if fingerprint then
+  if fingerprint ~= ARGV[4] then return { 'reused' } end
+  if answer then return { 'done', answer } end
+  -- The client sends a command again whose answer it has lost.
+  if holder == ARGV[1] then return { 'claimed' } end
+  if isLeased then return { 'running' } end
+  if ARGV[6] ~= 'true' then return { redis.call('HDEL', record, 'holder') == 1 and 'abandoned' or 'unknown' } end
+elseif bound > 0 then
+  redis.call('ZREMRANGEBYSCORE', index, '-inf', now)
+  if redis.call('ZCARD', index) >= bound then return { 'full' } end
+end
+local lifetime = math.max(keep, lease)
+redis.call('HSET', record, 'fingerprint', ARGV[4], 'holder', ARGV[1], 'leaseEnd', now + lease)
+redis.call('PEXPIRE', record, lifetime)
+if bound > 0 then
+  redis.call('ZADD', index, now + lifetime, record)
+  redis.call('PEXPIRE', index, math.max(lifetime, redis.call('PTTL', index)))
+end
+return { 'claimed' }`,
+  // ARGV: holder, lease, keep.
+  renew: `${READ}
+if holder ~= ARGV[1] or answer then return 0 end
+redis.call('HSET', record, 'leaseEnd', now + ARGV[2])
+redis.call('PEXPIRE', record, math.max(tonumber(ARGV[2]), tonumber(ARGV[3])))
+return 1`,
+  // ARGV: holder, keep, and the answer if there is one.
+  end: `${READ}
+if holder ~= ARGV[1] then return 0 end
+if answer then return answer == ARGV[3] and 1 or 0 end
+if not ARGV[3] then return forget() end
+redis.call('HSET', record, 'answer', ARGV[3])
+redis.call('ZADD', index, 'XX', now + ARGV[2], record)
+return redis.call('PEXPIRE', record, ARGV[2])`,
+  find: `${READ}
+if answer then return { 'done', answer } end
+return fingerprint and { isLeased and 'running' or 'unknown' } or {}`,
+  remove: `${READ}
+return forget()`,
+};
+
+type Command = (...args: (string | number)[]) => Promise<unknown>;
+
+export function redisRecords(client: RedisClient, prefix: string): RecordStore {
+  const commandName = (script: string): string => `breakwater:${FORMAT}:${script}`;
+  for (const [name, lua] of Object.entries(SCRIPTS))
+    client.defineCommand(commandName(name), { lua, numberOfKeys: 2 });
+
+  async function run(
+    script: keyof typeof SCRIPTS,
+    { user, key }: RecordId,
+    ...args: Parameters<Command>
+  ): Promise<unknown> {
+    const index = `${prefix}:${FORMAT}:idempotency:{${user ?? key}}`;
+    return (read(client, commandName(script)) as Command).call(client, `${index}:${key}`, index, ...args);
+  }
+  const stateIn = <State>(reply: unknown): State => {
+    const [state, answer] = reply as string[];
+    return (state && { state, ...(answer !== undefined && { answer }) }) as State;
+  };
+
+  return {
+    whyItForgets: () => whyItForgets(client as RedisClient & Informant),
+    async claim(claim) {
+      const { holder, leaseMs, keepMs, fingerprint, user, maxPerUser, mayTakeOver } = claim;
+      const bound = user === undefined ? 0 : maxPerUser;
+      return stateIn(
+        await run('claim', claim, holder, leaseMs, keepMs, fingerprint, bound, String(mayTakeOver)),
+      );
+    },
+    renew: async (claim) => (await run('renew', claim, claim.holder, claim.leaseMs, claim.keepMs)) === 1,
+    end: async (claim, answer) =>
+      (await run('end', claim, claim.holder, claim.keepMs, ...(answer === undefined ? [] : [answer]))) === 1,
+    find: async (id) => stateIn(await run('find', id)),
+    remove: async (id) => (await run('remove', id)) === 1,
+  };
+}
