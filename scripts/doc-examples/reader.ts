@@ -30,6 +30,12 @@ interface Prisma {
   $transaction(work: (transaction: Prisma) => Promise<void>): Promise<void>;
 }
 
+export interface PrismaService {
+  $queryRawUnsafe(sql: string, ...values: unknown[]): Promise<unknown>;
+  $executeRawUnsafe(sql: string, ...values: unknown[]): Promise<number>;
+  $transaction(work: (transaction: PrismaService) => Promise<void>): Promise<void>;
+}
+
 export declare class Provider {
   protected readonly api: Api;
   protected readonly dataSource: DataSource;

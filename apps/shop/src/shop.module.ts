@@ -6,16 +6,17 @@ import { ToolsModule } from 'nestjs-breakwater/tools';
 import { register } from 'prom-client';
 import { CheckoutController } from './checkout/checkout.controller.js';
 import { checkoutPlan } from './checkout/checkout.plan.js';
+import { WaitingOrders } from './checkout/waiting-orders.js';
 import { InventoryClient } from './clients/inventory.client.js';
 import { MailClient } from './clients/mail.client.js';
 import { PaymentsClient } from './clients/payments.client.js';
 import { RecommendationsClient } from './clients/recommendations.client.js';
+import { DatabaseModule, OptionalDatabase } from './database.module.js';
 import { DemoController } from './demo/demo.controller.js';
 import { Dependencies } from './demo/dependencies.js';
 import { LoopbackGuard } from './demo/loopback.guard.js';
 import { MetricsController } from './metrics.controller.js';
 import { ProductsController } from './products.controller.js';
-
 import { OptionalRedis, RedisModule } from './redis.module.js';
 import { resilienceOptions } from './resilience.config.js';
 import { ShippingController } from './shipping.controller.js';
@@ -26,6 +27,7 @@ import { ShippingController } from './shipping.controller.js';
     PrometheusMetricsModule.register({ registry: register }),
     DashboardModule.register({ guard: LoopbackGuard, actions: true }),
     RedisModule,
+    DatabaseModule,
   ],
   controllers: [
     CheckoutController,
@@ -40,14 +42,15 @@ import { ShippingController } from './shipping.controller.js';
     MailClient,
     PaymentsClient,
     RecommendationsClient,
+    WaitingOrders,
   ],
 })
 export class ShopModule {
   static register({ sheds }: { readonly sheds: boolean }): DynamicModule {
     const resilience = ResilienceModule.forRootAsync({
-      imports: [RedisModule],
-      inject: [OptionalRedis],
-      useFactory: ({ client }: OptionalRedis) => resilienceOptions(client, sheds),
+      imports: [RedisModule, DatabaseModule],
+      inject: [OptionalRedis, OptionalDatabase],
+      useFactory: ({ client }: OptionalRedis, { pool }: OptionalDatabase) => resilienceOptions(client, pool, sheds),
     });
     return { module: ShopModule, imports: [resilience] };
   }

@@ -1,10 +1,51 @@
 import { expect, it } from '@jest/globals';
-import { startContext } from '../../../libs/test-kit/src/nest-app.js';
+import { register } from 'prom-client';
+import { afterTest, until } from '../../../libs/test-kit/src/fixtures.js';
+import { startApp, startContext } from '../../../libs/test-kit/src/nest-app.js';
+import { describeWithPostgres, startPostgres } from '../../../libs/test-kit/src/postgres.js';
+import { describeWithRedis, startRedis } from '../../../libs/test-kit/src/redis.js';
+import { Dependencies } from './demo/dependencies.js';
 import { ShopModule } from './shop.module.js';
+
+const ORDER = { sku: 'kettle', quantity: 1, card: 'good' };
+
+async function openShop(env = {}) {
+  Object.assign(process.env, env);
+  afterTest(() => Object.keys(env).forEach((name) => delete process.env[name]));
+  register.clear();
+  const shop = await startApp('express', { resilience: false, imports: [ShopModule.register({ sheds: false })] });
+  return { ...shop, dependencies: shop.app.get(Dependencies) };
+}
 
 it('has no audit findings', async () => {
   const { findings, operations } = (
     await startContext({ resilience: false, imports: [ShopModule.register({ sheds: true })] })
   ).resilience.audit();
   expect([findings, operations.length]).toEqual([[], 6]);
+});
+
+it('charges once for a checkout that arrives twice', async () => {
+  const { get, dependencies } = await openShop();
+  const headers = { 'content-type': 'application/json', 'idempotency-key': 'basket-1' };
+  const checkOut = () => get('/checkout', { method: 'POST', headers, body: JSON.stringify(ORDER) });
+  const [first, second] = [await checkOut(), await checkOut()];
+  expect([first.status, second.status, second.body, dependencies.payments.calls]).toEqual([201, 201, first.body, 1]);
+});
+
+describeWithRedis('with Redis', () => {
+  describeWithPostgres('and a database', () => {
+    it('commits a waiting order with its job', async () => {
+      const [redis, postgres] = [await startRedis(), await startPostgres()];
+      afterTest(() => postgres.stop());
+      const DATABASE_URL = `postgres://test@127.0.0.1:${postgres.port}/postgres`;
+      const { get, post, dependencies } = await openShop({ REDIS_URL: redis.url, DATABASE_URL });
+      await dependencies.payments.stop();
+      const { ticket } = (await post('/checkout', ORDER)).body;
+      await dependencies.payments.listen();
+
+      await until(async () => (await get(`/checkout/${ticket}`)).body.status === 'paid');
+      expect((await postgres.pool.query('select ticket from waiting_orders')).rows).toEqual([{ ticket }]);
+      expect(dependencies.payments.calls).toBe(1);
+    });
+  });
 });

@@ -1,12 +1,20 @@
 import { randomUUID } from 'node:crypto';
 import { Body, Controller, Get, Param, Post, Res } from '@nestjs/common';
-import { classify, Priority, RateLimit } from 'nestjs-breakwater';
+import { classify, Idempotent, Priority, RateLimit } from 'nestjs-breakwater';
 import { type PlanResult, ToolExecutor } from 'nestjs-breakwater/tools';
 import { OptionalRedis } from '../redis.module.js';
 import { checkoutPlan, type CheckoutSteps, type ShopTools } from './checkout.plan.js';
 import { OrderDto } from './order.dto.js';
+import { WaitingOrders } from './waiting-orders.js';
 
 type Checkout = PlanResult<ShopTools, CheckoutSteps>;
+
+interface CheckoutRequest {
+  readonly body?: { readonly card?: string };
+}
+
+/** The shop has no accounts, so a customer is known by their card. */
+const cardOf = ({ body }: CheckoutRequest): string | undefined => body?.card;
 
 function receiptOf({ steps }: Checkout): object {
   const { payment, receipt } = steps;
@@ -20,11 +28,13 @@ export class CheckoutController {
   constructor(
     private readonly tools: ToolExecutor<ShopTools>,
     private readonly redis: OptionalRedis,
+    private readonly waiting: WaitingOrders,
   ) {}
 
   @Post()
   @Priority('critical')
-  @RateLimit({ limit: 3, per: '5s', by: (request: { body?: { card?: string } }) => request.body?.card })
+  @RateLimit({ limit: 3, per: '5s', by: cardOf })
+  @Idempotent({ scope: (request: CheckoutRequest) => cardOf(request) || 'no card' })
   async checkOut(
     @Body() { sku, quantity, card }: OrderDto,
     @Res({ passthrough: true }) response: { status(code: number): unknown },
@@ -37,7 +47,7 @@ export class CheckoutController {
     // "failed", as opposed to "unknown", means that no money moved, so the whole order can wait in the queue.
     const isOutage = payment.status === 'failed' && classify(payment.error).kind === 'system';
     if (!isOutage || !this.redis.client) throw payment.error ?? stock.error;
-    const { ticket } = await this.tools.submitPlan('checkout', order);
+    const ticket = await this.waiting.add(order);
     response.status(202);
     return { status: 'queued', ticket };
   }

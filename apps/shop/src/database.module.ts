@@ -1,0 +1,20 @@
+import { Injectable, Module, type OnApplicationShutdown } from '@nestjs/common';
+import pg from 'pg';
+
+/** The shop's PostgreSQL, if `DATABASE_URL` names one. */
+@Injectable()
+export class OptionalDatabase implements OnApplicationShutdown {
+  readonly pool = process.env.DATABASE_URL
+    ? new pg.Pool({ connectionString: process.env.DATABASE_URL, statement_timeout: 5_000 })
+        // Unheard, a lost connection would end the process. The query that uses it fails too.
+        .on('error', () => undefined)
+        .on('connect', (client) => client.on('error', () => undefined))
+    : undefined;
+
+  async onApplicationShutdown(): Promise<void> {
+    await this.pool?.end();
+  }
+}
+
+@Module({ providers: [OptionalDatabase], exports: [OptionalDatabase] })
+export class DatabaseModule {}
