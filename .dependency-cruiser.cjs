@@ -7,6 +7,7 @@ const CORE_LAYERS = [
   'events',
   'runtime',
   'call',
+  'propagation',
   'operation',
   'streams',
   'fleet',

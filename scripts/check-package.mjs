@@ -88,9 +88,12 @@ function checkBeside(age, tarball) {
 
 /** What is older than its range gets a message that says so, and no TypeError. */
 function checkTooOld(directory) {
-  for (const [peers, message] of [
-    [['ioredis@5.0.0'], 'bullJobs needs ioredis 5.4.1 or later'],
-    [['ioredis@5.4.1', '@nestjs/common@11.0.0', '@nestjs/core@11.0.0'], 'needs Nest 11.1.4 or later'],
+  for (const { peers, message } of [
+    { peers: ['ioredis@5.0.0'], message: 'bullJobs needs ioredis 5.4.1 or later' },
+    {
+      peers: ['ioredis@5.4.1', '@nestjs/common@11.0.0', '@nestjs/core@11.0.0'],
+      message: 'needs Nest 11.1.4 or later',
+    },
   ]) {
     run(directory, 'npm', 'install', '--loglevel=error', '--legacy-peer-deps', '--save-exact', ...peers);
     const { stdout, stderr } = spawnSync('node', ['main.mjs'], { cwd: directory, encoding: 'utf8' });

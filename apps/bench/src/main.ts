@@ -1,6 +1,7 @@
 // `npm run bench`, or `npm run bench -- PART` for one of the parts below.
 import { cpus } from 'node:os';
 import { compareCalls } from './calls/compare-calls.js';
+import { compareEvents } from './events/compare-events.js';
 import { compareImport } from './import-cost.js';
 import { compareKeys } from './keys/compare-keys.js';
 import { compareRoutes } from './routes/compare-routes.js';
@@ -11,6 +12,7 @@ const PARTS = {
   routes: compareRoutes,
   watchers: compareWatching,
   keys: compareKeys,
+  events: compareEvents,
   import: compareImport,
 };
 const [chosen] = process.argv.slice(2);

@@ -10,5 +10,16 @@ describeWithRedis('while processes are killed', () => {
       expect(report).toMatchObject({ keys: 2_000, chargedTwice: 0, paidWithNoCharge: 0, wrongAnswers: 0 });
       expect(report.kills).toBeGreaterThan(0);
     }, 240_000);
+
+    it('each job that was committed to the outbox runs once, and no other runs', async () => {
+      const report = await runProcess('../../../apps/drill/src/relay-outbox');
+      expect(report).toMatchObject({
+        committed: 1_333,
+        ranTwice: 0,
+        ranWithNoOrder: 0,
+        neverRan: 0,
+        rowsLeft: 0,
+      });
+    }, 240_000);
   });
 });

@@ -5,13 +5,24 @@ import { redisStore } from 'nestjs-breakwater/redis';
 import type { Pool } from 'pg';
 
 /** With Redis, every instance of the shop has the same limits, payments circuit and queue. */
-export function resilienceOptions(redis: Redis | undefined, pool: Pool | undefined, sheds: boolean): ResilienceModuleOptions {
+export function resilienceOptions(
+  redis: Redis | undefined,
+  pool: Pool | undefined,
+  sheds: boolean,
+): ResilienceModuleOptions {
   return {
     validation: true,
     store: redis && redisStore(redis, { prefix: 'shop' }),
     // A demo may lose its keys and jobs, so any Redis will do.
     idempotency: { volatile: true },
-    jobs: redis && bullJobs({ connection: redis, prefix: 'shop', volatile: true, outbox: pool && { dialect: 'postgres', query: (sql, values) => pool.query(sql, values) } }),
+    jobs:
+      redis &&
+      bullJobs({
+        connection: redis,
+        prefix: 'shop',
+        volatile: true,
+        outbox: pool && { dialect: 'postgres', query: (sql, values) => pool.query(sql, values) },
+      }),
     shedding: sheds ? { maxEventLoopDelay: '50ms' } : undefined,
     // Generous, since every demo customer has the same address.
     routeLimit: { limit: 5_000, per: '1s', by: 'user', algorithm: 'token-bucket' },

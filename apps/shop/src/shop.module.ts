@@ -50,7 +50,8 @@ export class ShopModule {
     const resilience = ResilienceModule.forRootAsync({
       imports: [RedisModule, DatabaseModule],
       inject: [OptionalRedis, OptionalDatabase],
-      useFactory: ({ client }: OptionalRedis, { pool }: OptionalDatabase) => resilienceOptions(client, pool, sheds),
+      useFactory: ({ client }: OptionalRedis, { pool }: OptionalDatabase) =>
+        resilienceOptions(client, pool, sheds),
     });
     return { module: ShopModule, imports: [resilience] };
   }

@@ -13,7 +13,10 @@ async function openShop(env = {}) {
   Object.assign(process.env, env);
   afterTest(() => Object.keys(env).forEach((name) => delete process.env[name]));
   register.clear();
-  const shop = await startApp('express', { resilience: false, imports: [ShopModule.register({ sheds: false })] });
+  const shop = await startApp('express', {
+    resilience: false,
+    imports: [ShopModule.register({ sheds: false })],
+  });
   return { ...shop, dependencies: shop.app.get(Dependencies) };
 }
 
@@ -29,7 +32,12 @@ it('charges once for a checkout that arrives twice', async () => {
   const headers = { 'content-type': 'application/json', 'idempotency-key': 'basket-1' };
   const checkOut = () => get('/checkout', { method: 'POST', headers, body: JSON.stringify(ORDER) });
   const [first, second] = [await checkOut(), await checkOut()];
-  expect([first.status, second.status, second.body, dependencies.payments.calls]).toEqual([201, 201, first.body, 1]);
+  expect([first.status, second.status, second.body, dependencies.payments.calls]).toEqual([
+    201,
+    201,
+    first.body,
+    1,
+  ]);
 });
 
 describeWithRedis('with Redis', () => {

@@ -4,7 +4,7 @@ import { freePort } from '../../free-port/src/index.js';
 import { serverHome } from '../../server-home/src/index.js';
 import { until } from './fixtures.js';
 import { describeWith } from './programs.js';
-import { kill, launch, type RunningServer, untilListening } from './server-process.js';
+import { kill, launch, type RunningServer, untilListening } from '../../server-process/src/index.js';
 
 export const describeWithMongodb = describeWith('mongod', 'install MongoDB as .ci/run does');
 

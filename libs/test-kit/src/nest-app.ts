@@ -1,6 +1,12 @@
 import type { AddressInfo } from 'node:net';
 import type { Server } from 'node:http';
-import type { INestApplication, LoggerService, ModuleMetadata, NestApplicationOptions } from '@nestjs/common';
+import type {
+  INestApplication,
+  INestMicroservice,
+  LoggerService,
+  ModuleMetadata,
+  NestApplicationOptions,
+} from '@nestjs/common';
 import { ExpressAdapter } from '@nestjs/platform-express';
 import { FastifyAdapter } from '@nestjs/platform-fastify';
 import { Test, type TestingModule } from '@nestjs/testing';
@@ -113,10 +119,12 @@ export async function startApp(
 export async function startMicroservice(
   transport: object,
   options: TestAppOptions,
-): Promise<{ readonly logs: RecordingLogger }> {
+): Promise<{ readonly logs: RecordingLogger; readonly service: INestMicroservice; close(): Promise<void> }> {
   const logs = new RecordingLogger();
   const service = (await compile(options, logs)).createNestMicroservice(transport);
+  let closed: Promise<void> | undefined;
+  const close = (): Promise<void> => (closed ??= service.close());
+  afterTest(close);
   await service.listen();
-  afterTest(() => service.close());
-  return { logs };
+  return { logs, service, close };
 }

@@ -5,6 +5,8 @@ export { failureContext } from './call/report-failure.js';
 export { type CurrentCall, currentCall } from './call/current-call.js';
 export { detached } from './context/detached.js';
 export { effect } from './call/effect.js';
+export { outgoingHeaders } from './propagation/propagation.js';
+export type { PropagateOptions } from './propagation/propagate.options.js';
 export { currentRequestId } from './context/scope.js';
 
 export type { BulkheadOptions } from './policies/bulkhead/bulkhead.options.js';

@@ -16,8 +16,11 @@ export { policySchema, policyShape } from './assembly/policy.options.js';
 export type { AppEvent } from './assembly/resilience-event.js';
 export { Attempt, attemptIn } from './call/attempt.js';
 export { Call } from './call/call.js';
+export { copyPlainData } from './call/copy.js';
 export { runningAttempt } from './call/current-call.js';
+export { DelayedCalls } from './call/delayed-calls.js';
 export { boundedKey } from './call/key-of.js';
+export { keyOfRequest } from './call/root-key.js';
 export { freeCaller } from './call/waiting.js';
 export type { CallOptions, Owner, Work } from './call/work.js';
 export { outsideCall } from './context/detached.js';
@@ -30,7 +33,7 @@ export {
   runInScope,
   type Scope,
 } from './context/scope.js';
-export { deriveKey, IdempotencyKey, type KeyHistory, type KeyUse } from './effects/keys/idempotency-keys.js';
+export { deriveKey, type KeyHistory, type KeyUse } from './effects/keys/idempotency-keys.js';
 export { hashPayload } from './effects/keys/payload-hash.js';
 export { HttpRequest, wasDeclined } from './effects/ledger/http-request.js';
 export { hazardOfRepeating, isInDoubt, mayHaveWritten } from './effects/ledger/proof.js';
@@ -46,6 +49,7 @@ export { rateShape } from './policies/rate-limit/rate-limit.options.js';
 export { type RequestDecision, RequestLimit } from './policies/rate-limit/request-limit.js';
 export { Retries } from './policies/retry/retries.js';
 export { DEFAULT_ATTEMPT_TIMEOUT_MS, type ParsedTimeout } from './policies/timeout/timeout.options.js';
+export { Propagation } from './propagation/propagation.js';
 export { Runtime } from './runtime/runtime.js';
 export { guardGenerator, isAsyncGeneratorFunction } from './streams/generator-work.js';
 export { alsoAsGenerator } from './streams/lazy-generator.js';

@@ -27,7 +27,12 @@ export function createFetch(options: FetchOptions = {}): GuardedFetch {
       connect: tool?.connect ?? settings.connect ?? 3_000,
       read: tool?.read ?? settings.read ?? 15_000,
     };
-    const { target, method, headers, origin, signal, key } = prepareRequest(input, init, settings);
+    const { target, method, headers, origin, signal, key, propagated } = prepareRequest(
+      input,
+      init,
+      settings,
+      limits.read,
+    );
     const takeBackKey = /^(POST|PATCH)$/.test(method) ? key?.use() : undefined;
     // Entered here, not by the watcher, which cannot tell that our connect timeout sent nothing.
     const [sender, ledger] = [attemptIn(currentScope()), currentScope()?.ledger];
@@ -38,6 +43,7 @@ export function createFetch(options: FetchOptions = {}): GuardedFetch {
       limits,
       signals: [attempt?.signal, signal],
       via: init.dispatcher,
+      propagated,
     });
 
     let response: Response;

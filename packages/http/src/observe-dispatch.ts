@@ -1,11 +1,19 @@
 // Node's fetch sends through an undici dispatcher, which alone sees when the connection is made.
 
 import { nodeGlobal } from '../../platform/src/internal.js';
+import type { Propagated } from './propagate.js';
 
 type Handler = Record<string, ((...args: unknown[]) => unknown) | undefined>;
 
+interface DispatchOptions {
+  readonly origin: string | URL;
+  readonly headers: Readonly<Record<string, unknown>>;
+  readonly headersTimeout?: number;
+  readonly bodyTimeout?: number;
+}
+
 interface Dispatcher {
-  dispatch(options: object, handler: Handler): boolean;
+  dispatch(options: DispatchOptions, handler: Handler): boolean;
   readonly isMockActive?: boolean;
 }
 
@@ -40,7 +48,11 @@ function before(handler: Handler, name: string, listener: (...args: unknown[]) =
 }
 
 /** Sends through `via`, or else the process's own dispatcher, so that a configured proxy still applies. */
-export function observingDispatcher(via: unknown, beginHop: () => Hop): RequestInit['dispatcher'] {
+export function observingDispatcher(
+  via: unknown,
+  propagated: Propagated | undefined,
+  beginHop: () => Hop,
+): RequestInit['dispatcher'] {
   const inner = (global: symbol): Dispatcher | undefined =>
     (via ?? Reflect.get(nodeGlobal, global)) as Dispatcher | undefined;
   const dispatcher: Dispatcher = {
@@ -53,8 +65,12 @@ export function observingDispatcher(via: unknown, beginHop: () => Hop): RequestI
       before(handler, generation.start, () => hop.connected());
       before(handler, generation.end, () => hop.ended());
       before(handler, generation.error, (...args) => hop.ended(args.at(-1)));
+      const headers = propagated?.confine(String(options.origin), options.headers) ?? options.headers;
       // undici's own limits tick once a second, and would cut a quiet stream after five minutes.
-      return inner(generation.global)!.dispatch({ ...options, headersTimeout: 0, bodyTimeout: 0 }, handler);
+      return inner(generation.global)!.dispatch(
+        { ...options, headers, headersTimeout: 0, bodyTimeout: 0 },
+        handler,
+      );
     },
   };
   return dispatcher as unknown as RequestInit['dispatcher'];

@@ -1,7 +1,7 @@
-import { randomUUID } from 'node:crypto';
 import { currentRequestId, ProgrammingException } from '../../core/src/index.js';
-import { attemptIn, currentScope, IdempotencyKey } from '../../core/src/internal.js';
+import { attemptIn, currentScope, keyOfRequest } from '../../core/src/internal.js';
 import type { FetchSettings } from './fetch.options.js';
+import { propagate, type Propagated } from './propagate.js';
 
 export interface PreparedRequest {
   readonly target: URL | Request;
@@ -9,13 +9,16 @@ export interface PreparedRequest {
   readonly method: string;
   readonly headers: Headers;
   readonly signal: AbortSignal | undefined;
-  readonly key: IdempotencyKey | undefined;
+  readonly key: ReturnType<typeof keyOfRequest> | undefined;
+  /** The names of the headers that `propagate` added, and where they may go. */
+  readonly propagated: Propagated | undefined;
 }
 
 export function prepareRequest(
   input: string | URL | Request,
   init: RequestInit,
   settings: FetchSettings,
+  readLimitMs: number,
 ): PreparedRequest {
   const request = input instanceof Request ? input : undefined;
   const url = resolveUrl(input instanceof Request ? input.url : String(input), settings.baseUrl);
@@ -28,6 +31,7 @@ export function prepareRequest(
   if (url.origin === (settings.baseUrl ?? url).origin)
     settings.headers?.forEach((value, name) => add(name, value));
   if (settings.forwardRequestId) add('x-request-id', currentRequestId());
+  const propagated = propagate(headers, url, readLimitMs);
   const wantsKey = settings.idempotencyKey === true && !headers.has('idempotency-key');
   const key = wantsKey ? keyFor(method, url, init.body ?? request?.body) : undefined;
   if (headers.has('idempotency-key')) attemptIn(currentScope())?.call.keys.noteOwnKey();
@@ -38,15 +42,13 @@ export function prepareRequest(
     method,
     headers,
     key,
+    propagated,
     signal: init.signal ?? request?.signal,
   };
 }
 
-/** Even if the method has ended: the rest of a failed `Promise.all` is sent again by the next attempt. */
-function keyFor(method: string, url: URL, body: unknown): IdempotencyKey {
-  const attempt = attemptIn(currentScope());
-  if (!attempt) return new IdempotencyKey(randomUUID());
-  return attempt.call.keys.issue(attempt, {
+function keyFor(method: string, url: URL, body: unknown): ReturnType<typeof keyOfRequest> {
+  return keyOfRequest({
     target: `${method} ${url.origin}${url.pathname}`,
     payload: [url.search, body],
     advice: 'give the request an idempotency-key header of your own',

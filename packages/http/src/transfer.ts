@@ -2,6 +2,7 @@ import { TimeoutException } from '../../core/src/index.js';
 import { isObject } from '../../errors/src/internal.js';
 import { followSignal, startTimer } from '../../platform/src/internal.js';
 import { type Hop, observingDispatcher } from './observe-dispatch.js';
+import type { Propagated } from './propagate.js';
 
 export interface TransferPlan {
   readonly method: string;
@@ -10,6 +11,7 @@ export interface TransferPlan {
   readonly signals: readonly (AbortSignal | undefined)[];
   /** The caller's own dispatcher. */
   readonly via: unknown;
+  readonly propagated: Propagated | undefined;
 }
 
 const NO_TIMER = (): void => undefined;
@@ -37,7 +39,7 @@ export class Transfer {
   async send(target: URL | Request, init: RequestInit): Promise<Response> {
     this.hasBegun = true;
     const { signal } = this.controller;
-    const { signals, via, limits } = this.plan;
+    const { signals, via, limits, propagated } = this.plan;
     for (const followed of signals) {
       if (followed?.aborted) this.controller.abort(followed.reason);
       if (followed) this.onEnd(followSignal(followed, () => this.controller.abort(followed.reason)));
@@ -45,7 +47,7 @@ export class Transfer {
 
     // A mock of the global fetch never dispatches, and gets both limits as one.
     const cancelOverall = this.limit('answer', limits.connect + limits.read);
-    const dispatcher = observingDispatcher(via, () => {
+    const dispatcher = observingDispatcher(via, propagated, () => {
       cancelOverall();
       return this.beginHop();
     });

@@ -165,7 +165,7 @@ function testRelay(database) {
   it('warns once of a submit in a transaction that does not name it', async () => {
     const { source, tools, logs } = await start();
     await tools.submit('sync');
-    for (const _ of [1, 2]) await source.transaction(() => tools.submit('charge'));
+    for (const _each of [1, 2]) await source.transaction(() => tools.submit('charge'));
     expect(logs.warnings).toEqual([
       expect.stringMatching(/^charge was submitted inside a transaction.*transaction: /),
     ]);

@@ -36,6 +36,8 @@ export type { Jobs } from './queue/jobs.js';
 export type { AsyncMethodDecorator } from './decorators/declare.js';
 export type { PriorityLevel, SheddingOptions } from './routes/shedding.options.js';
 
+export { Consumer } from './decorators/consumer.decorator.js';
+export type { ConsumerOptions } from './consumers/consumer.options.js';
 export { Idempotent } from './decorators/idempotent.decorator.js';
 export type { KeyName } from './idempotency/idempotency-key.js';
 export type { IdempotencyOptions, IdempotentOptions } from './idempotency/idempotent.options.js';

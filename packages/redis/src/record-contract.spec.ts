@@ -161,7 +161,9 @@ function contract(start) {
   });
 }
 
-describe('in memory', () => contract(async () => new MemoryRecords()));
+describe('in memory', () => {
+  contract(async () => new MemoryRecords());
+});
 describeWithRedis('on Redis', () => contract(onRedis));
 describeWithRedis('on a Redis cluster', () => contract(onCluster));
 

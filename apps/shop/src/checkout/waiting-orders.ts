@@ -14,7 +14,9 @@ export class WaitingOrders implements OnModuleInit {
   ) {}
 
   async onModuleInit(): Promise<void> {
-    await this.database.pool?.query('create table if not exists waiting_orders (id text primary key, ticket text)');
+    await this.database.pool?.query(
+      'create table if not exists waiting_orders (id text primary key, ticket text)',
+    );
   }
 
   /** Gives the ticket. */

@@ -6,6 +6,15 @@ import { POLICIES, type PolicySnapshots } from './policy-list.js';
 /** The present state of every breaker, bulkhead and rate limit. */
 export interface ResilienceSnapshot extends PolicySnapshots, FleetSnapshot {
   readonly hasQueue: boolean;
+  /** For each pattern that has a `@Consumer`: the events that wait now, and the retries and dead letters since the start. */
+  readonly consumers?:
+    | readonly {
+        readonly name: string;
+        readonly held: number;
+        readonly retried: number;
+        readonly dead: number;
+      }[]
+    | undefined;
   /** The committed jobs that are not yet in the queue, and the age of the oldest, as of two seconds ago at most. */
   readonly outbox?: { readonly backlog: number; readonly oldestMs: number } | undefined;
 }

@@ -18,6 +18,12 @@ export type AppEvent =
       readonly type: 'idempotency';
       readonly outcome: 'replayed' | 'in-use' | 'reused' | 'unknown' | 'not-replayable' | 'too-many';
     }
+  | {
+      /** An event of a `@Consumer` will be tried again, or has become a dead letter. `policy` is its pattern. */
+      readonly type: 'consumer';
+      readonly outcome: 'retried' | 'dead';
+      readonly code: string;
+    }
   | { readonly type: 'queued'; readonly ticket: string }
   | { readonly type: 'dead-letter'; readonly ticket: string; readonly code: string }
   | {

@@ -3,32 +3,10 @@ import { isClockFaked, now, startTimer } from '../../../platform/src/internal.js
 import type { RequestContext, Scope } from '../context/scope.js';
 import { Ledger } from '../effects/ledger/ledger.js';
 import type { Context, Transaction } from '../effects/transactions/transaction.js';
+import { type Abort, Abortable } from './abortable.js';
+import type { AttemptObserver, Reminder } from './attempt-observer.js';
 import type { Call } from './call.js';
 import type { Work } from './work.js';
-
-/** Why an attempt was given up. */
-export interface Abort {
-  readonly reason: unknown;
-  /** Whose doing it was: a time limit's, the caller's signal's, or that of a policy with no more use for it. */
-  readonly cause: 'timeout' | 'signal' | 'policy';
-  /** It began in an enclosing call. */
-  readonly isInherited: boolean;
-}
-
-/** Hears what becomes of the work that a policy let through. */
-export interface AttemptObserver {
-  /** It has really ended. */
-  onEnd(): void;
-  /** It was given up, and runs on. */
-  onAbandon?(): void;
-}
-
-type AbortListener = (reason: unknown) => void;
-
-export interface Reminder {
-  readonly afterMs: number;
-  onDue(attempt: Attempt): void;
-}
 
 interface Note {
   readonly topic: unknown;
@@ -45,7 +23,7 @@ export function attemptIn(scope: Scope | undefined): Attempt | undefined {
  * One way through the rest of the pipeline. A policy passes its attempt on, or forks it for each further run.
  * Its outcome and its end are two moments: after a timeout the caller has its answer, while the method runs on.
  */
-export class Attempt implements Scope, Context {
+export class Attempt extends Abortable implements Scope, Context {
   readonly ledger: Ledger;
   /** What runs at the end of the pipeline. A policy may put something else in its place. */
   work: Work;
@@ -55,11 +33,6 @@ export class Attempt implements Scope, Context {
   number = 0;
   failure: { readonly error: unknown } | undefined;
   transactions: readonly Transaction[] | undefined;
-  aborted: Abort | undefined;
-
-  /** Nearly always there is one at most, which needs no list. */
-  private abortListener: AbortListener | undefined;
-  private moreAbortListeners: Set<AbortListener> | undefined;
   private expiresAt = Infinity;
   private stopTimer: (() => void) | undefined;
   private reminder: Reminder | undefined;
@@ -70,7 +43,6 @@ export class Attempt implements Scope, Context {
   /** The roots of the unfinished guarded calls that the method made. */
   private nested: Set<Attempt> | undefined;
   private notes: Note | undefined;
-  private controller: AbortController | undefined;
   private log: FailureLog | undefined;
 
   constructor(
@@ -81,6 +53,7 @@ export class Attempt implements Scope, Context {
     /** The call can do without it, so no policy waits or takes a risk for it. */
     readonly isOptional = false,
   ) {
+    super();
     this.ledger = new Ledger(call, enclosingLedger);
     this.work = call.work;
   }
@@ -112,16 +85,7 @@ export class Attempt implements Scope, Context {
 
   /** The method has asked for its signal, and so may have stopped early. */
   get hasTakenSignal(): boolean {
-    return this.controller !== undefined || this.hasCutOffNested;
-  }
-
-  /** Made on first use: a signal costs more than the rest of a call. */
-  get signal(): AbortSignal {
-    if (!this.controller) {
-      this.controller = new AbortController();
-      if (this.aborted) this.controller.abort(this.aborted.reason);
-    }
-    return this.controller.signal;
+    return this.hasSignal || this.hasCutOffNested;
   }
 
   get deadline(): number {
@@ -192,17 +156,6 @@ export class Attempt implements Scope, Context {
       attempt.passAbortTo(pending);
     }
     for (const attempt of reached.toReversed()) attempt.stop();
-  }
-
-  /** For whatever is waiting in it. Listeners hear of an abort before the method's signal does. */
-  onAbort(listener: AbortListener): void {
-    if (this.abortListener) (this.moreAbortListeners ??= new Set()).add(listener);
-    else this.abortListener = listener;
-  }
-
-  offAbort(listener: AbortListener): void {
-    if (this.abortListener === listener) this.abortListener = undefined;
-    else this.moreAbortListeners?.delete(listener);
   }
 
   /** Keeps the attempt from ending until `release`. The method holds it while it runs. */
@@ -280,15 +233,13 @@ export class Attempt implements Scope, Context {
   }
 
   private stop(): void {
-    const { reason, isInherited } = this.aborted!;
+    const { isInherited } = this.aborted!;
     const { call, parent } = this;
     // To run its caller again would multiply the runs that it has made.
     if (isInherited && !this.outer && (call.isFinal || call.attempts > 1)) parent?.call.markFinal();
     // What a method has returned, such as an unread body, may still depend on its signal.
     const hasReturned = this.number > 0 && !this.isRunning;
-    this.abortListener?.(reason);
-    for (const listener of this.moreAbortListeners ?? []) listener(reason);
-    if (!hasReturned) this.controller?.abort(reason);
+    this.announceAbort(!hasReturned);
     if (this.number === 0 || !this.isRunning) return;
     for (let attempt: Attempt | undefined = this; attempt; attempt = attempt.outer)
       for (const observer of attempt.observers ?? []) observer.onAbandon?.();

@@ -1,4 +1,3 @@
-import { randomUUID } from 'node:crypto';
 import {
   IdempotencyKey,
   IdempotencyKeys,
@@ -7,6 +6,7 @@ import {
 } from '../effects/keys/idempotency-keys.js';
 import type { Attempt } from './attempt.js';
 import type { Call } from './call.js';
+import { rootKey } from './root-key.js';
 
 /** A call's idempotency key, and the keys of its requests and nested calls. */
 export class CallKeys {
@@ -28,7 +28,10 @@ export class CallKeys {
     for (let call: Call | undefined = this.call; call && !call.keys.key; call = call.caller?.call) {
       const given = call.options?.idempotencyKey ?? call.operation.idempotencyKeyOf?.(call);
       if (given === undefined && call.caller) lacking.push(call.keys);
-      else call.keys.key = new IdempotencyKey(given ?? randomUUID());
+      else
+        call.keys.key = new IdempotencyKey(
+          given ?? rootKey(call.request, call.operation.name, call.work.args),
+        );
       if (call.keys.key) break;
     }
     for (const keys of lacking.toReversed()) keys.key = keys.keyFromCaller();

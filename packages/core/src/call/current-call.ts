@@ -1,7 +1,7 @@
-import { randomUUID } from 'node:crypto';
 import { now } from '../../../platform/src/internal.js';
 import { currentScope } from '../context/scope.js';
 import { type Attempt, attemptIn } from './attempt.js';
+import { rootKey } from './root-key.js';
 
 /** What a guarded method can learn about its own run. */
 export interface CurrentCall {
@@ -38,7 +38,8 @@ class AttemptView implements CurrentCall {
   }
 
   get remainingMs(): number {
-    return Math.max(0, Math.floor(this.#attempt.deadline - now()));
+    const { deadline, request } = this.#attempt;
+    return Math.max(0, Math.floor(Math.min(deadline - now(), request?.deadline?.leftMs ?? Infinity)));
   }
 
   get idempotencyKey(): string {
@@ -66,7 +67,8 @@ export function runningAttempt(): Attempt | undefined {
 
 /** The running guarded call. Outside one, the signal never aborts and there is no deadline. */
 export function currentCall(): CurrentCall {
-  const attempt = attemptIn(currentScope());
+  const scope = currentScope();
+  const attempt = attemptIn(scope);
   if (attempt?.isRunning) return viewOf(attempt);
   let key: string | undefined;
   return {
@@ -76,7 +78,9 @@ export function currentCall(): CurrentCall {
     progress: ignoreProgress,
     // What a failed attempt left running, such as the rest of a `Promise.all`, is repeated by the next one.
     get idempotencyKey() {
-      return (key ??= attempt?.failure ? attempt.call.keys.reveal() : randomUUID());
+      return (key ??= attempt?.failure
+        ? attempt.call.keys.reveal()
+        : rootKey(scope?.request, 'currentCall', []));
     },
   };
 }

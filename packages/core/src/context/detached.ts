@@ -51,6 +51,7 @@ function scopeOutsideCall(ledger: Ledger | undefined): Scope {
   const withoutHangUp = request && {
     id: request.id,
     lease: request.lease,
+    reach: request.reach,
     socket: request.socket,
     noteAnswer: (status: number) => request.noteAnswer?.(status),
     get isAwaited() {

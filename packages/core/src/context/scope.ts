@@ -11,6 +11,27 @@ export interface Lease {
   loss(): unknown;
 }
 
+/** The moment at which the request's own caller gives up. */
+export interface Deadline {
+  readonly hasPassed: boolean;
+  /** `Infinity` once it may no longer stop anything. */
+  readonly leftMs: number;
+  /** Calls `stop` when it passes, if it may still stop work then. Returns the function that ends the watch. */
+  watch(stop: () => void): () => void;
+}
+
+/** Where the request id and the deadline may be sent. */
+export interface Reach {
+  reaches(address: string): boolean;
+}
+
+/** What a message has that is the same in each of its deliveries. */
+export interface KeySource {
+  readonly seed: string;
+  /** Whether an argument is the transport's own, which differs between deliveries. */
+  isIncidental(arg: unknown): boolean;
+}
+
 /** The request, message or job that the code is serving. */
 export interface RequestContext extends WatchedRequest {
   /** A client is waiting for its answer at this moment. */
@@ -18,6 +39,11 @@ export interface RequestContext extends WatchedRequest {
   /** Raised when a client that only wanted to read has hung up. */
   readonly abandoned?: Flag;
   readonly lease?: Lease | undefined;
+  readonly deadline?: Deadline | undefined;
+  readonly reach?: Reach | undefined;
+  readonly keySource?: KeySource | undefined;
+  /** Set for an event that its broker will not send again. It resolves when the handler has ended. */
+  readonly onlyDelivery?: Promise<void> | undefined;
   /** Calls the listener if the client leaves an answer that is being streamed to it. Returns what stops listening. */
   onReaderLeft?(listener: () => void): () => void;
 }

@@ -1,11 +1,13 @@
+import { TimeoutException } from '../../../errors/src/index.js';
 import { type DescribeArgs, firstFound, isAsyncIterable } from '../../../errors/src/internal.js';
 import { followSignal } from '../../../platform/src/internal.js';
-import type { Abort, Attempt } from '../call/attempt.js';
+import type { Abort } from '../call/abortable.js';
+import type { Attempt } from '../call/attempt.js';
 import { Call, type Callee } from '../call/call.js';
 import { type Pending, toPromise } from '../call/outcome.js';
 import { reportFailure } from '../call/report-failure.js';
 import type { CallOptions, Failure, Work } from '../call/work.js';
-import { currentScope, newScope, runInScope } from '../context/scope.js';
+import { currentScope, type Deadline, newScope, runInScope } from '../context/scope.js';
 import { type Hazard, type StepName, writeHazard } from '../effects/ledger/hazard.js';
 import { NO_CONTEXT } from '../effects/transactions/transaction.js';
 import type { CallEvent } from '../events/event-bus.js';
@@ -91,11 +93,13 @@ export class Operation implements Callee {
     const signal = call.options?.signal;
     const unfollow = signal && abortOn(signal, root, 'signal');
     root.parent?.enclose(root);
+    const unwatch = call.request?.deadline && stopAtDeadline(call, call.request.deadline);
 
     const outcome: Pending = root.aborted ? Promise.reject(root.aborted.reason) : this.chain(root);
     call.markStarted();
     const ended = outcome.then(
       (value) => {
+        unwatch?.();
         if (call.work.whenOver) call.work.whenOver(call, (failure) => end(call, failure, unfollow));
         else {
           if (isAsyncIterable(value)) this.warnOfUnguardedStream();
@@ -104,6 +108,7 @@ export class Operation implements Callee {
         return value;
       },
       (error: unknown) => {
+        unwatch?.();
         end(call, { error }, unfollow);
         throw error;
       },
@@ -127,6 +132,23 @@ function end(call: Call, failure: Failure | undefined, unfollow: (() => void) | 
     call.emit<CallEvent>({ type: 'success', attempts: call.attempts, elapsedMs: call.elapsedMs });
   unfollow?.();
   call.finish();
+}
+
+/** The outermost call stops those below it. One in its caller's transaction may be the rollback. */
+function stopAtDeadline(call: Call, deadline: Deadline): (() => void) | undefined {
+  if (call.caller || call.outlivesCaller || call.callersTransactions.isOpen) return undefined;
+  return deadline.watch(() => {
+    const message = `${call.operation.name} was stopped, since the request's caller has given up`;
+    const delivery = call.root.isRunning ? 'unknown' : call.delivery;
+    // A service in between would otherwise try again, for a caller who has left.
+    call.markFinal();
+    // No fault of the dependency's, so no breaker counts it.
+    call.root.abort({
+      reason: new TimeoutException('TIMEOUT', message, { delivery }),
+      cause: 'policy',
+      isInherited: false,
+    });
+  });
 }
 
 /** Aborts the attempt with the signal. Returns the function that stops following it. */

@@ -1,6 +1,7 @@
 import { ConfigurationError } from '../../../errors/src/index.js';
 import { processWide } from '../../../platform/src/internal.js';
-import type { Abort, Attempt } from '../call/attempt.js';
+import type { Abort } from '../call/abortable.js';
+import type { Attempt } from '../call/attempt.js';
 import type { Call } from '../call/call.js';
 import type { Failure, Owner, Work } from '../call/work.js';
 import type { Operation } from '../operation/operation.js';

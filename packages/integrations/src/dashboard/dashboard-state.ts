@@ -57,6 +57,7 @@ export class DashboardState {
       store: snapshot.store,
       faults: snapshot.faults,
       outbox: snapshot.outbox,
+      consumers: snapshot.consumers,
       dependencies: [...this.histories].map(([name, history]) => this.cardOf(name, history, snapshot)),
       failures: this.failures.find(search, dependency),
       deadLetters,

@@ -80,6 +80,12 @@ export const COUNTERS: readonly CounterMeasure[] = [
       outcome: (event) => event.outcome,
     },
   ),
+  counter(
+    'consumer_messages',
+    "A consumer's events that will be tried again, or became dead letters.",
+    ['consumer'],
+    { policy, outcome: (event) => event.outcome },
+  ),
   counter('dead_letters', 'Jobs that became dead letters.', ['dead-letter'], { policy }),
   counter('http_errors', 'Failed requests and messages, by code and kind.', ['error-answer'], {
     code: (event) => event.code,
@@ -130,6 +136,12 @@ export const GAUGES: readonly GaugeMeasure[] = [
   poolGauge('bulkhead_running', 'Slots in use.', 'running'),
   poolGauge('bulkhead_queued', 'Calls waiting for a slot.', 'queued'),
   poolGauge('bulkhead_capacity', 'Slots in all.', 'maxConcurrent'),
+  {
+    name: 'consumer_held',
+    help: 'Events that wait for their next try.',
+    labelNames: ['policy'],
+    read: ({ consumers = [] }) => sumByName(consumers, ({ held }) => held),
+  },
   {
     name: 'outbox_backlog',
     help: 'Committed jobs that are not yet in the queue.',

@@ -7,6 +7,7 @@ export const RULES = {
   transient: 'Only transient failures are retried',
   breaker: 'Each dependency has a breaker that is not too strict',
   fallback: 'Each breaker has a fallback',
+  events: 'An event that fails is kept, and blocks no other',
   filter: 'The global filter is on',
   codes: 'Error codes are uniform',
   internals: 'No internals reach clients',

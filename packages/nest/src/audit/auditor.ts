@@ -6,6 +6,7 @@ import type { Binder } from '../binding/binder.js';
 import type { GlobalEnhancers } from '../compat/global-enhancers.js';
 import { providersOf, registrationsIn } from '../compat/providers.js';
 import { isRoute } from '../compat/route-metadata.js';
+import type { Consumers } from '../consumers/consumers.js';
 import type { FailureReporter } from '../errors/failure-reporter.js';
 import type { RouteGate } from '../routes/route-gate.js';
 import { GlobalExceptionFilter } from '../transports/global-exception.filter.js';
@@ -22,6 +23,11 @@ interface Observation {
   readonly note?: string;
 }
 
+const FATE_OF_EVENT = {
+  rabbitmq: 'An event is lost if this handler fails.',
+  kafka: 'An event that this handler cannot handle blocks its partition.',
+};
+
 const UNIFORM_CODE = /^[A-Z][A-Z\d]*(_[A-Z\d]+)*$/;
 
 /** Checks the running app against the checklist. */
@@ -33,6 +39,7 @@ export class Auditor {
     private readonly reporter: FailureReporter,
     private readonly enhancers: GlobalEnhancers,
     private readonly modules: ModulesContainer,
+    private readonly consumers: Consumers,
   ) {}
 
   audit(): AuditReport {
@@ -43,7 +50,8 @@ export class Auditor {
       ...this.observeErrors(),
       ...this.observeOperations(),
     } as Record<AuditRule, Observation>;
-    const rules = Object.keys(RULES) as AuditRule[];
+    const hasBroker = this.consumers.unprotected.length > 0 || this.consumers.snapshot() !== undefined;
+    const rules = (Object.keys(RULES) as AuditRule[]).filter((rule) => rule !== 'events' || hasBroker);
 
     const findings: Finding[] = [
       ...methods.flatMap(({ operation }, index) =>
@@ -54,6 +62,11 @@ export class Auditor {
         })),
       ),
       ...this.routeFindings(),
+      ...this.consumers.unprotected.map(({ name, kind }) => ({
+        rule: 'events' as const,
+        operation: name,
+        message: `${FATE_OF_EVENT[kind]} Add @Consumer.`,
+      })),
       ...rules.flatMap((rule) =>
         observations[rule].problem ? [{ rule, operation: 'app', message: observations[rule].problem }] : [],
       ),
@@ -146,6 +159,7 @@ export class Auditor {
           'Nothing listens to the events. Import PrometheusMetricsModule or OpenTelemetryModule.',
         doubt: !hasExporter && 'Something listens to the events, and may or may not export them.',
       },
+      events: {},
       faults: { doubt: !this.runtime.stateOf(Chaos).hasInjected && 'None was injected in this process.' },
     };
   }

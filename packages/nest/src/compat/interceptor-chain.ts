@@ -1,4 +1,6 @@
 // Nest lists a handler's interceptors in one place, and runs the handler through them in another.
+import type { ExecutionContext, Type } from '@nestjs/common';
+import { ExecutionContextHost } from '@nestjs/core/helpers/execution-context-host.js';
 import { InterceptorsConsumer } from '@nestjs/core/interceptors/interceptors-consumer.js';
 import { InterceptorsContextCreator } from '@nestjs/core/interceptors/interceptors-context-creator.js';
 import { processWide, wrap } from '../../../platform/src/internal.js';
@@ -32,8 +34,26 @@ export function isChainPatched(): boolean {
 /** Runs an HTTP handler, with its interceptors and pipes, once the guards have let its request through. */
 type AfterGuards = (request: unknown, proceed: () => unknown) => unknown;
 
+type Handle = () => Promise<unknown>;
+
+/** The same for a message's handler, which it may wrap. */
+type AfterMessageGuards = (
+  context: ExecutionContext,
+  handle: Handle,
+  proceed: (handle: Handle) => unknown,
+) => unknown;
+
+export function messageContextOf(args: unknown[], type?: Type, handler?: () => unknown): ExecutionContext {
+  const context = new ExecutionContextHost(args, type, handler);
+  context.setType('rpc');
+  return context;
+}
+
 /** The patches are made once, and do nothing in an app that has no such interceptor. */
-export function patchInterceptorChain(afterGuards: AfterGuards): void {
+export function patchInterceptorChain(
+  afterGuards: AfterGuards,
+  afterMessageGuards: AfterMessageGuards,
+): void {
   processWide('interceptor-chain', () => {
     wrap(InterceptorsContextCreator.prototype, 'create', (creator, args, create) => {
       const interceptors = create.apply(creator, args) as object[];
@@ -45,7 +65,20 @@ export function patchInterceptorChain(afterGuards: AfterGuards): void {
         );
     });
     wrap(InterceptorsConsumer.prototype, 'intercept', (consumer, args, intercept) => {
-      const [, handlerArgs, , , , type] = args as [unknown, unknown[], ...unknown[]];
+      const [, handlerArgs, instance, handler, handle, type] = args as [
+        unknown,
+        unknown[],
+        object,
+        () => unknown,
+        Handle,
+        string,
+      ];
+      if (type === 'rpc') {
+        const context = messageContextOf(handlerArgs, instance.constructor as Type, handler);
+        return afterMessageGuards(context, handle, (wrapped) =>
+          intercept.apply(consumer, args.with(4, wrapped)),
+        );
+      }
       const proceed = (): unknown => intercept.apply(consumer, args);
       return type === 'http' ? afterGuards(handlerArgs[0], proceed) : proceed();
     });

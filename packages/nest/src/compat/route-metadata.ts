@@ -49,6 +49,21 @@ export function isMessageHandler(handler: object): boolean {
   return Reflect.hasMetadata('microservices:handler_type', handler);
 }
 
+const EXTRAS = 'microservices:pattern_extras';
+
+/** What Nest passes to the server with a message's handler. */
+export function handlerExtrasOf(handler: object): Readonly<Record<string, unknown>> {
+  return (Reflect.getMetadata(EXTRAS, handler) as Record<string, unknown> | undefined) ?? {};
+}
+
+export function addHandlerExtras(handler: object, extras: object): void {
+  Reflect.defineMetadata(EXTRAS, { ...handlerExtrasOf(handler), ...extras }, handler);
+}
+
+export function patternsOf(handler: object): readonly unknown[] {
+  return (Reflect.getMetadata('microservices:pattern', handler) as unknown[] | undefined) ?? [];
+}
+
 /** Nest makes its answer from what it returns, but not as JSON. */
 export function rendersOrRedirects(handler: object): boolean {
   return Reflect.hasMetadata(RENDER_METADATA, handler) || Reflect.hasMetadata(REDIRECT_METADATA, handler);

@@ -17,6 +17,7 @@ import {
 import { toMilliseconds } from '../../../platform/src/internal.js';
 import { isMessageEnvelope } from './envelope.js';
 import { answerForFramework, statusName } from './framework-answer.js';
+import { answerInGrpcError } from './grpc-answer.js';
 import {
   type Draft,
   isStatusIn,
@@ -69,6 +70,8 @@ function chosenAnswerFor(error: unknown, verdict: FullVerdict): Draft | undefine
   if (payload !== undefined) return answerForFramework(payload === GUARD_REFUSAL ? 403 : 400, payload);
 
   // One of our own microservices has already decided what may be shown.
+  const overGrpc = answerInGrpcError(error);
+  if (overGrpc) return { ...overGrpc, retryAfterMs: verdict.retryAfterMs };
   if (!isMessageEnvelope(error)) return undefined;
   const { statusCode: status, code, message, details } = error;
   return { status, code, message, details, retryAfterMs: verdict.retryAfterMs };

@@ -36,7 +36,7 @@ class Guards {
 async function startTcp() {
   const port = await freePort();
   const server = new ServerTCP({ host, port });
-  await new Promise((resolve) => void server.listen(resolve));
+  await new Promise((resolve) => server.listen(resolve));
   return { port, stop: async () => server.close() };
 }
 

@@ -322,7 +322,10 @@ describeWithDatabase('postgres', (database) => {
       expect(row.tenant).toBe(tenant);
       expect(place === 'pool' ? [null] : [null, String(index)]).toContain(row.owner);
     }
-    const round = async (callers) => void (rounds++, await Promise.all(callers.map(run)));
+    const round = async (callers) => {
+      rounds++;
+      await Promise.all(callers.map(run));
+    };
     await fc.assert(fc.asyncProperty(fc.array(caller, { minLength: 8, maxLength: 20 }), round), {
       seed: 7,
       numRuns: 150,

@@ -85,7 +85,7 @@ describe('what returns a generator, and is not one, is as its type says', () => 
       }
     }
     const { app, logs } = await startContext({ providers: [Lazy] });
-    for (const _ of [1, 2]) expect(await all(app.get(Lazy).read())).toEqual(['a', 'b']);
+    for (const _each of [1, 2]) expect(await all(app.get(Lazy).read())).toEqual(['a', 'b']);
     expect(logs.warnings).toEqual([expect.stringContaining('`async *`')]);
   });
 });

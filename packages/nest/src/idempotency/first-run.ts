@@ -104,8 +104,9 @@ export class FirstRun {
           },
         });
       // An endless stream must stop with its reader.
-      return () =>
-        void (hasGiven && !handler.closed && setImmediate(() => (handler.unsubscribe(), end(false))));
+      return () => {
+        if (hasGiven && !handler.closed) setImmediate(() => (handler.unsubscribe(), end(false)));
+      };
     });
   }
 

@@ -1,16 +1,18 @@
 import { Inject, Injectable, NotFoundException, type OnApplicationBootstrap } from '@nestjs/common';
 import { HttpAdapterHost } from '@nestjs/core';
 import { ConfigurationError } from '../../../core/src/index.js';
-import { currentScope, runInScope } from '../../../core/src/internal.js';
+import { currentScope, Propagation, runInScope, Runtime } from '../../../core/src/internal.js';
 import { beforeOtherFilters } from '../compat/exceptions-handler.js';
 import { type ExpressApp, isMounted } from '../compat/express-app.js';
 import { catchRouterFaults, type FastifyRouter } from '../compat/fastify-router.js';
 import { patchInterceptorChain } from '../compat/interceptor-chain.js';
 import { FailureReporter } from '../errors/failure-reporter.js';
+import { enterMessage } from '../transports/enter-message.js';
 import {
   exchangeOf,
   type FastifyReply,
   type FastifyRequest,
+  type HttpExchange,
   knownExchangeOf,
 } from '../request/http-exchange.js';
 import { answerOverHttp } from '../transports/answer-over-http.js';
@@ -36,14 +38,17 @@ function enterHandler(request: unknown, proceed: () => unknown): unknown {
 @Injectable()
 export class HttpHooks implements OnApplicationBootstrap {
   private isStarted = false;
+  private readonly propagation: Propagation;
 
   constructor(
     @Inject(HttpAdapterHost) host: HttpAdapterHost,
     @Inject(FailureReporter) private readonly reporter: FailureReporter,
+    @Inject(Runtime) runtime: Runtime,
   ) {
     if (!host.init$)
       throw new ConfigurationError('ResilienceModule needs Nest 11.1.4 or later; upgrade @nestjs/core.');
-    patchInterceptorChain(enterHandler);
+    patchInterceptorChain(enterHandler, enterMessage);
+    this.propagation = runtime.stateOf(Propagation);
     // A module's `configure()` would come after the body parser.
     host.init$.subscribe(() => {
       // A standalone app or a microservice has no adapter.
@@ -69,6 +74,11 @@ export class HttpHooks implements OnApplicationBootstrap {
     return filter !== false && format !== 'nest';
   }
 
+  private receive(exchange: HttpExchange): HttpExchange {
+    if (this.propagation.isOn) this.propagation.receive(exchange, { headers: exchange.incoming.headers });
+    return exchange;
+  }
+
   private hookExpress(express: ExpressApp): void {
     let needsLastResort = this.answersForRouter;
     express.use((request, response, next) => {
@@ -84,12 +94,14 @@ export class HttpHooks implements OnApplicationBootstrap {
           );
         });
       }
-      runInScope(exchangeOf(request, response), next);
+      runInScope(this.receive(exchangeOf(request, response)), next);
     });
   }
 
   private hookFastify(fastify: FastifyInstance): void {
-    fastify.addHook('onRequest', (request, reply, next) => runInScope(exchangeOf(request, reply), next));
+    fastify.addHook('onRequest', (request, reply, next) =>
+      runInScope(this.receive(exchangeOf(request, reply)), next),
+    );
     if (!this.answersForRouter) return;
     catchRouterFaults(fastify, (fault, request, response) =>
       answerOverHttp(fault, exchangeOf(request, response), this.reporter),

@@ -11,9 +11,10 @@ import { read } from '../../../errors/src/internal.js';
 import { ARRANGE, RANK } from '../compat/interceptor-chain.js';
 import { answersMessage, isRouteHandler } from '../compat/route-metadata.js';
 import { FailureReporter } from '../errors/failure-reporter.js';
-import { MessageScope, openScope } from '../request/entry-scope.js';
+import { openScope } from '../request/entry-scope.js';
 import { handleIn } from '../request/handle-in.js';
 import { HttpExchange } from '../request/http-exchange.js';
+import { MessageScope } from '../request/message-scope.js';
 import { RouteGate } from '../routes/route-gate.js';
 import type { Route } from '../routes/route-table.js';
 import { watchEvents } from '../transports/streamed-failures.js';
@@ -61,7 +62,7 @@ export class ResilienceInterceptor implements NestInterceptor {
     route: Route | undefined,
   ): Observable<unknown> {
     const scope = openScope(context);
-    if (scope instanceof MessageScope && scope.host === context && hasClient(context)) {
+    if (scope instanceof MessageScope && scope.isFor(context) && hasClient(context)) {
       scope.isAwaited = true;
       return handleIn(scope, next).pipe(finalize(() => (scope.isAwaited = false)));
     }

@@ -15,13 +15,14 @@ import { Auditor } from '../audit/auditor.js';
 import { Binder } from '../binding/binder.js';
 import { BINDER } from '../binding/instance-binding.js';
 import { GlobalEnhancers } from '../compat/global-enhancers.js';
+import { Consumers } from '../consumers/consumers.js';
 import { FailureReporter } from '../errors/failure-reporter.js';
 import { IdempotentHandlers } from '../idempotency/idempotent-handlers.js';
 import { IdempotencyRecords, Records } from '../idempotency/records.js';
 import { LOG_CONTEXT } from '../log/log-context.js';
+import { Propagator } from '../propagation/propagator.js';
 import { DeadLetters } from '../queue/dead-letters.js';
 import { JobsLifecycle } from '../queue/jobs-lifecycle.js';
-import { WorkerModule } from '../queue/worker.module.js';
 import { RouteGate } from '../routes/route-gate.js';
 import { GlobalExceptionFilter } from '../transports/global-exception.filter.js';
 import { HttpHooks } from './http-hooks.js';
@@ -35,6 +36,7 @@ import {
   type ResilienceModuleOptions,
 } from './resilience.options.js';
 import { ResilienceService } from './resilience.service.js';
+import { WorkerModule } from './worker.module.js';
 
 /** Import it once, in the root module. It is global. */
 @Module({})
@@ -82,7 +84,15 @@ function moduleWith(settingsProvider: Provider): DynamicModule {
         inject: [MODULE_SETTINGS, Runtime],
         useFactory: ({ errors }: ModuleSettings, runtime: Runtime) => new FailureReporter(errors, runtime),
       },
-      construct(Auditor, [Runtime, Binder, RouteGate, FailureReporter, GlobalEnhancers, ModulesContainer]),
+      construct(Auditor, [
+        Runtime,
+        Binder,
+        RouteGate,
+        FailureReporter,
+        GlobalEnhancers,
+        ModulesContainer,
+        Consumers,
+      ]),
       GlobalEnhancers,
       Binder,
       { provide: BINDER, useExisting: Binder },
@@ -108,12 +118,15 @@ function moduleWith(settingsProvider: Provider): DynamicModule {
           new Records(runtime, idempotency, store),
       },
       construct(IdempotentHandlers, [Runtime, IdempotencyRecords, FailureReporter, Binder, ModulesContainer]),
+      construct(Consumers, [Runtime, FailureReporter, Binder, ModulesContainer]),
+      Propagator,
       ResilienceService,
       { provide: APP_INTERCEPTOR, useClass: ResilienceInterceptor },
     ],
     exports: [
       BINDER,
       Binder,
+      Consumers,
       DeadLetters,
       FailureReporter,
       IdempotencyRecords,

@@ -1,7 +1,7 @@
 import type { FactoryProvider, ModuleMetadata, ValidationPipeOptions } from '@nestjs/common';
 import * as z from 'zod/mini';
-import type { Classifier, Numeric, PolicyOptions, Store } from '../../../core/src/index.js';
-import { policySchema } from '../../../core/src/internal.js';
+import type { Classifier, Numeric, PolicyOptions, PropagateOptions, Store } from '../../../core/src/index.js';
+import { policySchema, Propagation } from '../../../core/src/internal.js';
 import { isObject, read } from '../../../errors/src/internal.js';
 import {
   boolean,
@@ -38,6 +38,8 @@ export interface ResilienceModuleOptions {
   readonly jobs?: Jobs;
   /** How `@Idempotent` keeps its records. */
   readonly idempotency?: IdempotencyOptions;
+  /** Sends the request id and the deadline to your other services, and heeds theirs. Default: off. */
+  readonly propagate?: PropagateOptions;
   /** `false` leaves every client from npm unwatched, so that a retry knows nothing of statements and transactions. Default `true`. */
   readonly watch?: boolean;
   /** Allows `ResilienceService.chaos.inject`. Default `false`. */
@@ -76,6 +78,7 @@ const moduleSchema = settingsObject({
   store: storeOption,
   jobs: jobsOption,
   idempotency: idempotencySchema,
+  propagate: Propagation.schema,
   watch: boolean,
   chaos: boolean,
   validation: option('use true, false or the options of a ValidationPipe', (input) =>

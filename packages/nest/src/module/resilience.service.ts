@@ -33,6 +33,7 @@ import { callSiteOf } from '../binding/call-site.js';
 import { FunctionOperations } from '../binding/function-operations.js';
 import { bind } from '../binding/instance-binding.js';
 import { requirePolicy } from '../binding/policy-names.js';
+import { Consumers } from '../consumers/consumers.js';
 import { JobsLifecycle } from '../queue/jobs-lifecycle.js';
 import { eventStream } from './event-stream.js';
 
@@ -57,6 +58,7 @@ export class ResilienceService implements OnModuleInit {
     @Inject(Binder) private readonly binder: Binder,
     @Inject(Auditor) private readonly auditor: Auditor,
     @Inject(JobsLifecycle) private readonly jobs: JobsLifecycle,
+    @Inject(Consumers) private readonly consumers: Consumers,
   ) {
     this.events$ = eventStream(runtime.events);
     this.operations = new FunctionOperations(runtime);
@@ -138,10 +140,11 @@ export class ResilienceService implements OnModuleInit {
 
   /** The present state of every breaker, bulkhead and rate limit. */
   snapshot(): ResilienceSnapshot {
-    const { queue } = this.jobs;
+    const [{ queue }, consumers] = [this.jobs, this.consumers.snapshot()];
     return {
       ...snapshotOf(this.runtime, queue !== undefined),
       ...(queue?.outbox && { outbox: queue.outbox }),
+      ...(consumers && { consumers }),
     };
   }
 

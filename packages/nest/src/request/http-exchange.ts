@@ -85,6 +85,10 @@ export class HttpExchange extends RequestScope {
     return !outgoing.writableEnded && (outgoing.destroyed || incoming.socket?.destroyed === true);
   }
 
+  get isAnswered(): boolean {
+    return this.outgoing.headersSent;
+  }
+
   get isAwaited(): boolean {
     return !this.outgoing.writableEnded && !this.hungUp;
   }

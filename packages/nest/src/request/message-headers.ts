@@ -1,13 +1,16 @@
 import type { ArgumentsHost } from '@nestjs/common';
 import { callMethod, isObject, read, readText } from '../../../errors/src/internal.js';
 
-/** A message's headers by their names in lower case, where its transport has some: gRPC, NATS, Kafka or RabbitMQ. */
+/** A message's headers by their names in lower case, where its transport has some: gRPC, NATS, Kafka, RabbitMQ and, since Nest 12, the others. */
 export function headersIn(context: unknown): Readonly<Record<string, unknown>> {
   const [message, nats] = [callMethod(context, 'getMessage'), callMethod(context, 'getHeaders')];
   const natsNames = callMethod(nats, 'keys');
   const headers = Array.isArray(natsNames)
     ? Object.fromEntries(natsNames.map((name: string) => [name, callMethod(nats, 'get', name)]))
-    : (callMethod(context, 'getMap') ?? read(message, 'headers') ?? read(message, 'properties', 'headers'));
+    : (callMethod(context, 'getMap') ??
+      read(message, 'headers') ??
+      read(message, 'properties', 'headers') ??
+      callMethod(context, 'getMetadata'));
   return Object.fromEntries(
     Object.entries(isObject(headers) ? headers : {}).map(([name, value]) => [name.toLowerCase(), value]),
   );

@@ -18,6 +18,8 @@ export interface Sent {
 /** The outermost scope of one request or message. */
 export class RequestScope extends RootScope implements RequestContext {
   readonly id: string;
+  reach: RequestContext['reach'];
+  deadline: RequestContext['deadline'];
 
   constructor(offeredId?: unknown) {
     super();

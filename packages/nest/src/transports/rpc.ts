@@ -1,10 +1,12 @@
 import type { ArgumentsHost } from '@nestjs/common';
-import { type Observable, throwError } from 'rxjs';
+import { EMPTY, type Observable, throwError } from 'rxjs';
 import { callMethod, isObject, read, transportPayloadOf } from '../../../errors/src/internal.js';
 import { type Answer, messageEnvelopeOf, retryHeadersOf } from '../errors/envelope.js';
 import type { FailureReporter } from '../errors/failure-reporter.js';
+import { grpcHeadersOf } from '../errors/grpc-answer.js';
 import { scopeOfFailure } from '../request/entry-scope.js';
 import { patternOf } from '../request/message-headers.js';
+import { MessageScope } from '../request/message-scope.js';
 import { REQUEST_ID_HEADER } from '../request/request-scope.js';
 
 interface GrpcMetadata {
@@ -31,23 +33,25 @@ export function answerOverRpc(
   host: ArgumentsHost,
   reporter: FailureReporter,
 ): Observable<never> {
+  const scope = scopeOfFailure(host);
+  if (scope instanceof MessageScope && scope.takeFailure(error)) return EMPTY;
   // An RpcException with an object is the app's own contract. One that is its own payload is Kafka's "deliver again".
   const payload = callMethod(error, 'getError') === error ? error : transportPayloadOf(error);
   if (isObject(payload)) return throwError(() => payload);
 
   const context: unknown = host.getArgByIndex(1);
   const label = `Message ${patternOf(host) ?? 'handler'}`;
-  const answer = reporter.report(error, { scope: scopeOfFailure(host), label });
+  const answer = reporter.report(error, { scope, label });
   const isGrpc = typeof read(context, 'getMap') === 'function';
   return throwError(() => (isGrpc ? grpcErrorOf(answer, context as object) : messageEnvelopeOf(answer)));
 }
 
 function grpcErrorOf(answer: Answer, requestMetadata: object): object {
-  const { status, code, message, requestId } = answer;
+  const { status, message, requestId } = answer;
   const metadata = new (requestMetadata.constructor as new () => GrpcMetadata)();
   const headers = {
     [REQUEST_ID_HEADER]: requestId,
-    'x-error-code': encodeURIComponent(code),
+    ...grpcHeadersOf(answer),
     ...retryHeadersOf(answer),
   };
   for (const [name, value] of Object.entries(headers)) metadata.set(name, value);

@@ -1,6 +1,7 @@
 import { BulkheadFullException } from '../../../../errors/src/index.js';
 import { startTimer } from '../../../../platform/src/internal.js';
 import type { Attempt } from '../../call/attempt.js';
+import { DelayedCalls, wouldLoseEvent } from '../../call/delayed-calls.js';
 import { type KeyFunction, keyOf } from '../../call/key-of.js';
 import type { Pending } from '../../call/outcome.js';
 import { waitFor } from '../../call/waiting.js';
@@ -13,6 +14,8 @@ export class BulkheadInterceptor implements Interceptor {
   constructor(
     private readonly pools: PoolGroup,
     private readonly key: KeyFunction | undefined,
+    /** The user has said how calls may wait, which then holds for events too. */
+    private readonly isQueueChosen: boolean,
   ) {}
 
   intercept(attempt: Attempt, next: Next): Pending {
@@ -27,6 +30,8 @@ export class BulkheadInterceptor implements Interceptor {
     const callersPermit = attempt.call.root.parent?.findNote<Permit>(pool);
     const permit = callersPermit?.lend() ?? pool.tryAcquire();
     if (permit) return this.run(attempt, next, permit);
+    if (!this.isQueueChosen && wouldLoseEvent(attempt, () => this.refusal('is full')))
+      return this.delay(attempt, next, pool, callersPermit);
     if (!pool.canQueue || attempt.isOptional) return this.refuse(attempt, 'is full');
     return this.queue(attempt, next, pool, callersPermit);
   }
@@ -53,12 +58,30 @@ export class BulkheadInterceptor implements Interceptor {
     return this.run(attempt, next, permit);
   }
 
+  private delay(
+    attempt: Attempt,
+    next: Next,
+    pool: Pool,
+    callersPermit: Permit | undefined,
+  ): Promise<unknown> {
+    const delayed = attempt.call.operation.runtime.stateOf(DelayedCalls);
+    return delayed.run(attempt, async (maxWaitMs) => {
+      if (maxWaitMs === 0) return next(attempt);
+      const permit = await waitFor<Permit | undefined>(attempt, (done) => [
+        pool.enqueue(done),
+        callersPermit?.enqueue(done),
+        startTimer(maxWaitMs, () => done(undefined)),
+        delayed.hurry.watch(() => done(undefined)),
+      ]);
+      return permit ? this.run(attempt, next, permit) : next(attempt);
+    });
+  }
+
   private refuse({ call }: Attempt, problem: string): Promise<never> {
-    const { name } = this.pools;
-    return call.refuse(
-      name,
-      'bulkhead-full',
-      () => new BulkheadFullException('SERVICE_BUSY', `The bulkhead "${name}" ${problem}`),
-    );
+    return call.refuse(this.pools.name, 'bulkhead-full', () => this.refusal(problem));
+  }
+
+  private refusal(problem: string): BulkheadFullException {
+    return new BulkheadFullException('SERVICE_BUSY', `The bulkhead "${this.pools.name}" ${problem}`);
   }
 }

@@ -47,8 +47,9 @@ export const bulkheadPolicy: PolicyDefinition<ParsedBulkhead> = {
     const settings = poolSettings(resolved.options);
     const pools = context.runtime.stateOf(Pools).obtain(resolved, settings);
     const bulkhead = { ...settings, name: pools.name };
+    const { key, maxQueue, maxWait } = resolved.options;
     return {
-      interceptors: [new BulkheadInterceptor(pools, resolved.options.key)],
+      interceptors: [new BulkheadInterceptor(pools, key, (maxQueue ?? maxWait) !== undefined)],
       names: [pools.name],
       settings: { bulkhead } satisfies EffectiveBulkhead,
       audit: auditOf(bulkhead),

@@ -1,5 +1,5 @@
 import { Queue, Semaphore } from '../../../../platform/src/internal.js';
-import type { AttemptObserver } from '../../call/attempt.js';
+import type { AttemptObserver } from '../../call/attempt-observer.js';
 import type { PoolSettings } from './bulkhead.options.js';
 
 /** Is given a permit, and removes itself from each queue. */

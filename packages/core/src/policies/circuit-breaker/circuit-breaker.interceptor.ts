@@ -2,6 +2,7 @@ import { CircuitOpenException } from '../../../../errors/src/index.js';
 import { now } from '../../../../platform/src/internal.js';
 import type { Attempt } from '../../call/attempt.js';
 import type { Call } from '../../call/call.js';
+import { wouldLoseEvent } from '../../call/delayed-calls.js';
 import { type KeyFunction, keyOf } from '../../call/key-of.js';
 import type { Pending } from '../../call/outcome.js';
 import type { Interceptor, Next } from '../../operation/interceptor.js';
@@ -45,7 +46,12 @@ export class CircuitBreakerInterceptor implements Interceptor {
       callers && circuit.isCurrent(callers.admission)
         ? callers.admission
         : circuit.admit(this.patienceFor(call));
-    if (!admission) return call.refuse(circuit.name, 'circuit-open', () => refusalOf(circuit));
+    if (!admission) {
+      const refusal = (): CircuitOpenException => refusalOf(circuit);
+      return wouldLoseEvent(attempt, refusal)
+        ? next(attempt)
+        : call.refuse(circuit.name, 'circuit-open', refusal);
+    }
 
     const visit: Visit = { admission, hasCountedNested: false };
     attempt.leaveNote(circuit, visit);
@@ -106,6 +112,8 @@ function outcomeOf({ call, aborted, startedAt, elapsedMs }: Attempt, error: unkn
   const { kind, category, countsAgainstBreaker } = call.classify(error);
   // A timer may fire up to a millisecond before the clock agrees.
   if (aborted) return category === 'timeout' && elapsedMs + 1 >= FAIR_CHANCE_MS ? 'failure' : 'uncounted';
+  // The dependency was told the caller's deadline, and has stopped at it.
+  if (category === 'timeout' && call.request?.deadline?.hasPassed) return 'uncounted';
   if (countsAgainstBreaker) return 'failure';
   return kind === 'business' ? 'success' : 'uncounted';
 }

@@ -40,7 +40,7 @@ it('shows each state and change, with only the timer of the circuit', async () =
   for (const event of ['open', 'halfOpen', 'close', 'reject'])
     opossum.on(event, () => seen.push([event, opossum.closed, opossum.opened, opossum.halfOpen].join(' ')));
   opossum.on('success', () => undefined);
-  for (const _ of [1, 2, 3]) await fail();
+  for (const _each of [1, 2, 3]) await fail();
   expect(jest.getTimerCount()).toBe(1);
   await advance(1_000);
   await succeed();
@@ -56,19 +56,19 @@ it('shows each state and change, with only the timer of the circuit', async () =
 
 it('stays forced past its timer, and times out as usual once reset', async () => {
   const { breaker, opossum, fail } = create();
-  for (const _ of [1, 2]) await fail();
+  for (const _each of [1, 2]) await fail();
   breaker.forceOpen();
   await advance(60_000);
   expect([breaker.state, opossum.opened]).toEqual(['open', true]);
   breaker.reset();
-  for (const _ of [1, 2]) await fail();
+  for (const _each of [1, 2]) await fail();
   await advance(1_000);
   expect(breaker.state).toBe('half-open');
 });
 
 it('leaves no timer once its policy is disposed of', async () => {
   const { policy, fail } = create();
-  for (const _ of [1, 2]) await fail();
+  for (const _each of [1, 2]) await fail();
   policy.dispose();
   expect(jest.getTimerCount()).toBe(0);
 });

@@ -1,5 +1,6 @@
 import { errorClassName, firstFound } from '../../../../errors/src/internal.js';
 import type { Attempt } from '../../call/attempt.js';
+import { WOULD_ANSWER, type WouldAnswer } from '../../call/delayed-calls.js';
 import type { Pending } from '../../call/outcome.js';
 import { reportFailure } from '../../call/report-failure.js';
 import { untilAborted } from '../../call/waiting.js';
@@ -32,8 +33,22 @@ export class FallbackInterceptor implements Interceptor {
 
   intercept(attempt: Attempt, next: Next): Pending {
     if (attempt.call.options?.isDurable) return next(attempt);
+    if (attempt.request?.onlyDelivery) this.offerTo(attempt);
     if (this.stale) return this.remembering(this.stale.of(attempt.work), attempt, next);
     return next(attempt).catch((error: unknown) => this.recover(attempt, error, undefined));
+  }
+
+  /** Tells the policies further in that they may refuse an event, if this answers. */
+  private offerTo(attempt: Attempt): void {
+    const { call, work } = attempt;
+    const outer = attempt.findNote<WouldAnswer>(WOULD_ANSWER);
+    const hasAnswer = (substitute: Substitute, error: unknown): boolean =>
+      !substitute.stale ||
+      substitute.answer(error, attempt, substitute.stale.of(work).keyOf(call)) !== undefined;
+    const wouldAnswer: WouldAnswer = (error) =>
+      this.substitutes.some((each) => each.applies(error, call.classify(error)) && hasAnswer(each, error)) ||
+      outer?.(error) === true;
+    attempt.leaveNote(WOULD_ANSWER, wouldAnswer);
   }
 
   private async remembering(results: StaleResults, attempt: Attempt, next: Next): Promise<unknown> {

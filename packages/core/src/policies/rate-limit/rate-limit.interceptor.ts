@@ -1,6 +1,7 @@
 import { RateLimitedException } from '../../../../errors/src/index.js';
-import { now, startTimer } from '../../../../platform/src/internal.js';
+import { type Flag, now, startTimer } from '../../../../platform/src/internal.js';
 import type { Attempt } from '../../call/attempt.js';
+import { DelayedCalls, wouldLoseEvent } from '../../call/delayed-calls.js';
 import { keyOf } from '../../call/key-of.js';
 import { waitFor } from '../../call/waiting.js';
 import type { LimitDecision } from '../../fleet/store.js';
@@ -39,19 +40,36 @@ export class RateLimitInterceptor implements Interceptor {
     const maxWaitMs = attempt.isOptional ? 0 : Math.min(options.maxWait ?? 0, attempt.deadline - now());
     const ahead = limit.costWaitingFor(key);
     let decision = await limit.take(key, demand, ahead);
-    if (!decision.granted && decision.waitMs <= maxWaitMs)
-      decision = await this.wait(attempt, { key, demand, ahead, decision }, maxWaitMs);
-    if (!decision.granted) return this.refuse(attempt, decision.waitMs);
+    if (decision.granted) return run(attempt, next, decision);
 
-    try {
-      return await next(attempt);
-    } finally {
-      if (attempt.startedAt === undefined) decision.giveBack();
-    }
+    const refused = { key, demand, ahead, decision };
+    if (options.maxWait === undefined && wouldLoseEvent(attempt, () => this.refusal(refused.decision.waitMs)))
+      return this.delay(attempt, next, refused);
+    // A client that is still being served keeps its turn.
+    const { request, operation } = attempt.call;
+    const until = (): Flag | undefined => (request?.isAwaited ? undefined : operation.runtime.closing);
+    if (decision.waitMs <= maxWaitMs) decision = await this.wait(attempt, refused, maxWaitMs, until);
+    if (decision.granted) return run(attempt, next, decision);
+    const { waitMs } = decision;
+    return attempt.call.refuse(limit.name, 'rate-limit', () => this.refusal(waitMs));
+  }
+
+  private delay(attempt: Attempt, next: Next, refused: Refused): Promise<unknown> {
+    const delayed = attempt.call.operation.runtime.stateOf(DelayedCalls);
+    return delayed.run(attempt, async (maxWaitMs) => {
+      if (refused.decision.waitMs > maxWaitMs) return next(attempt);
+      const decision = await this.wait(attempt, refused, maxWaitMs, () => delayed.hurry);
+      return decision.granted ? run(attempt, next, decision) : next(attempt);
+    });
   }
 
   /** Only the first in the queue asks the limit. The others wait until they are first. */
-  private async wait(attempt: Attempt, refused: Refused, maxWaitMs: number): Promise<LimitDecision> {
+  private async wait(
+    attempt: Attempt,
+    refused: Refused,
+    maxWaitMs: number,
+    until: () => Flag | undefined,
+  ): Promise<LimitDecision> {
     const { key, demand } = refused;
     const giveUpAt = now() + maxWaitMs + LATENESS_MS;
     const queue = this.limit.queueFor(key);
@@ -63,12 +81,13 @@ export class RateLimitInterceptor implements Interceptor {
       if (decision.granted || decision.waitMs > maxWaitMs) return decision;
 
       if (ahead > 0) {
-        const isClosing = queue.first !== place && (await waitForTurn(attempt, place, giveUpAt - now()));
+        const isClosing =
+          queue.first !== place && (await waitForTurn(attempt, place, giveUpAt - now(), until()));
         if (isClosing || queue.first !== place) return decision;
         decision = await this.limit.take(key, demand, 0);
       }
       while (!decision.granted && now() + decision.waitMs <= giveUpAt) {
-        const isClosing = await waitForTurn(attempt, place, decision.waitMs);
+        const isClosing = await waitForTurn(attempt, place, decision.waitMs, until());
         if (isClosing) break;
         decision = await this.limit.take(key, demand, 0);
       }
@@ -79,26 +98,34 @@ export class RateLimitInterceptor implements Interceptor {
   }
 
   /** A 429 would tell our own client that nothing was done, which may not hold for the rest of its request. */
-  private refuse({ call }: Attempt, waitMs: number): Promise<never> {
-    const { name } = this.limit;
+  private refusal(waitMs: number): RateLimitedException {
     const options = { status: 503, retryAfter: Math.ceil(waitMs) };
-    return call.refuse(
-      name,
-      'rate-limit',
-      () => new RateLimitedException('SERVICE_BUSY', `The limit "${name}" was reached`, options),
-    );
+    return new RateLimitedException('SERVICE_BUSY', `The limit "${this.limit.name}" was reached`, options);
   }
 }
 
-/** Says whether the app began to close first. A client that is still being served keeps its turn. */
-function waitForTurn(attempt: Attempt, place: Place, waitMs: number): Promise<boolean> {
-  const { request, operation } = attempt.call;
+async function run(attempt: Attempt, next: Next, grant: LimitDecision): Promise<unknown> {
+  try {
+    return await next(attempt);
+  } finally {
+    if (attempt.startedAt === undefined) grant.giveBack();
+  }
+}
+
+/** Says whether the app's closing ended the wait. */
+function waitForTurn(
+  attempt: Attempt,
+  place: Place,
+  waitMs: number,
+  closing: Flag | undefined,
+): Promise<boolean> {
+  if (closing?.raised) return Promise.resolve(true);
   return waitFor(attempt, (done) => {
     place.onTurn = () => done(false);
     return [
       () => (place.onTurn = undefined),
       startTimer(Math.ceil(waitMs), place.onTurn),
-      request?.isAwaited ? undefined : operation.runtime.closing.watch(() => done(true)),
+      closing?.watch(() => done(true)),
     ];
   });
 }

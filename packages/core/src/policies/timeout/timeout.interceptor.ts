@@ -1,6 +1,7 @@
 import { TimeoutException } from '../../../../errors/src/index.js';
 import { formatDuration } from '../../../../platform/src/internal.js';
-import type { Attempt, Reminder } from '../../call/attempt.js';
+import type { Reminder } from '../../call/attempt-observer.js';
+import type { Attempt } from '../../call/attempt.js';
 import type { Pending } from '../../call/outcome.js';
 import type { Interceptor, Next } from '../../operation/interceptor.js';
 import type { TimeLimits } from './timeout.options.js';

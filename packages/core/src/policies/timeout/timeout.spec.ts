@@ -10,7 +10,6 @@ import {
   watch,
 } from '../../../../../libs/test-kit/src/fixtures.js';
 import { FailureLog } from '../../../../errors/src/failure/failure-log.js';
-import { definePolicy } from '../../../../nest/src/index.js';
 import { runInScope } from '../../context/scope.js';
 import {
   CircuitOpenException,

@@ -16,7 +16,7 @@ function noteOn(dependency) {
 }
 
 /** The page's headline, as a tone and a text. */
-export function summaryOf({ dependencies, store, faults, outbox, deadLetters = {} }) {
+export function summaryOf({ dependencies, store, faults, outbox, consumers = [], deadLetters = {} }) {
   const { count: dead, backlog, isAway } = deadLetters;
   const notes = [
     ...dependencies.map(noteOn).filter(([tone]) => tone !== 'good'),
@@ -26,6 +26,7 @@ export function summaryOf({ dependencies, store, faults, outbox, deadLetters = {
       'warn',
       `${counted(outbox.backlog, 'job')} in the outbox, the oldest for ${duration(outbox.oldestMs)}`,
     ],
+    ...consumers.map(({ name, held }) => held > 0 && ['warn', `${counted(held, 'event')} of ${name} held`]),
     store === 'down' && ['warn', 'Redis is away, so limits are local'],
     ...faults.map((name) => ['warn', `a fault is injected into ${name}`]),
   ].filter(Boolean);

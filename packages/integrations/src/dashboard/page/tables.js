@@ -1,4 +1,4 @@
-import { actionButton, clock, element, table } from './elements.js';
+import { actionButton, clock, count, element, table } from './elements.js';
 
 const REASONS = {
   'in-doubt': 'Not retried, since it may have happened.',
@@ -66,6 +66,11 @@ export function deadLettersTable(
 ) {
   const cells = rows.map((letter) => letterCells(letter, hasActions));
   return table(['Died', 'Ticket', 'Job', 'Work', 'Error'], cells, problem ?? 'None.');
+}
+
+export function consumersTable(consumers = []) {
+  const cells = consumers.map(({ name, held, retried, dead }) => [name, ...[held, retried, dead].map(count)]);
+  return table(['Event', 'Held now', 'Retries', 'Dead letters'], cells, 'None.');
 }
 
 export function auditItems({ checks, findings }) {

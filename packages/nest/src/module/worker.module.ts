@@ -1,13 +1,15 @@
 import { Inject, Module, type OnApplicationBootstrap, type OnModuleDestroy } from '@nestjs/common';
 import { ModulesContainer } from '@nestjs/core';
 import { closeFirst } from '../compat/first-to-close.js';
-import { JobsLifecycle } from './jobs-lifecycle.js';
+import { Consumers } from '../consumers/consumers.js';
+import { JobsLifecycle } from '../queue/jobs-lifecycle.js';
 
-/** Jobs use the app's providers, so the worker starts after all of them, and has drained before any is destroyed. */
+/** Jobs and events use the app's providers, so the worker starts after all of them, and both have drained before any is destroyed. */
 @Module({})
 export class WorkerModule implements OnApplicationBootstrap, OnModuleDestroy {
   constructor(
     @Inject(JobsLifecycle) private readonly host: JobsLifecycle,
+    @Inject(Consumers) private readonly consumers: Consumers,
     @Inject(ModulesContainer) modules: ModulesContainer,
   ) {
     closeFirst(modules, WorkerModule);
@@ -18,6 +20,6 @@ export class WorkerModule implements OnApplicationBootstrap, OnModuleDestroy {
   }
 
   async onModuleDestroy(): Promise<void> {
-    await this.host.queue?.stopWorking();
+    await Promise.all([this.host.queue?.stopWorking(), this.consumers.drain()]);
   }
 }

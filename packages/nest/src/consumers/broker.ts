@@ -1,0 +1,58 @@
+export type HeaderChanges = Readonly<Record<string, string | undefined>>;
+
+/** A handler as Nest gives it to a server. It runs the guards, interceptors, pipes and filters too. */
+export interface ServerHandler {
+  (data: unknown, context: unknown): unknown;
+  /** A further handler of the same event, which this one would call. */
+  next?: ServerHandler | undefined;
+  readonly isEventHandler?: boolean;
+  readonly extras?: Readonly<Record<string, unknown>>;
+}
+
+/** The parts of one of Nest's transport servers that are used. */
+export interface Server {
+  readonly options?: Readonly<Record<string, unknown>>;
+  getHandlers(): Map<unknown, ServerHandler>;
+  getHandlerByPattern(pattern: unknown): ServerHandler | null;
+  unwrap(): unknown;
+}
+
+/** One message, from its arrival until one of these methods has settled it. A header that is `undefined` is removed. */
+export interface Delivery {
+  header(name: string): string | undefined;
+  /** The broker has taken it back, and will deliver it again. */
+  readonly isLost: boolean;
+  /** It is a dead letter of another consumer's. */
+  readonly isForOthers: boolean;
+  acknowledge(): void;
+  /** For a consumer that is closing: leaves it to the next, unchanged. */
+  giveBack(): Promise<void>;
+  /** The same with these headers, where no other consumer would see it again. Says whether it could. */
+  handOver(headers: HeaderChanges): Promise<boolean>;
+  /** Has it delivered again with these headers. `onClose` settles it, if they would be forgotten before then. */
+  postpone(headers: HeaderChanges, waitMs: number, onClose: (() => Promise<void>) | undefined): Promise<void>;
+  /** Resolves once the broker has stored a copy among the dead letters. */
+  copyToDeadLetters(name: string | undefined, headers: HeaderChanges): Promise<void>;
+}
+
+/** What differs between brokers. */
+export interface Broker {
+  /** How long a message may wait in this process before it is postponed. */
+  readonly holdLimitMs: number;
+  deliveryOf(context: unknown, pattern: unknown): Delivery;
+  /** Called once no message is being handled, before the server closes. */
+  close?(): Promise<void>;
+}
+
+/** Settles a message that reached no handler. */
+export type OnUnhandled = (delivery: Delivery, error: unknown) => Promise<void>;
+
+export function withHeaders(own: object | undefined, changes: HeaderChanges): Record<string, unknown> {
+  return Object.fromEntries(
+    Object.entries({ ...own, ...changes }).filter(([, value]) => value !== undefined),
+  );
+}
+
+export function headerText(value: unknown): string | undefined {
+  return typeof value === 'string' || Buffer.isBuffer(value) ? value.toString() : undefined;
+}

@@ -1,0 +1,134 @@
+import type { OnModuleInit } from '@nestjs/common';
+import type { ModulesContainer } from '@nestjs/core';
+import { ConfigurationError, type ResilienceSnapshot } from '../../../core/src/index.js';
+import { DelayedCalls, type Runtime } from '../../../core/src/internal.js';
+import { firstFound, isObject } from '../../../errors/src/internal.js';
+import { wrap } from '../../../platform/src/internal.js';
+import type { Binder } from '../binding/binder.js';
+import { type Handler, HandlerCall, handlersIn } from '../binding/handlers.js';
+import { answersMessage, handlerExtrasOf, isMessageHandler, patternsOf } from '../compat/route-metadata.js';
+import type { FailureReporter } from '../errors/failure-reporter.js';
+import { acknowledgingChannels } from '../transports/enter-message.js';
+import type { Server, ServerHandler } from './broker.js';
+import { CONSUMER, consumerSettings, type DeclaredConsumer } from './consumer.options.js';
+import { brokerKindOf, ConsumingServer, declaredOn } from './consuming-server.js';
+
+/** Meets each of the app's transport servers as it starts to listen, and drains its events before it closes. */
+export class Consumers implements OnModuleInit {
+  /** The event handlers on RabbitMQ or Kafka that nobody looks after, for the audit. */
+  readonly unprotected: { readonly name: string; readonly kind: 'rabbitmq' | 'kafka' }[] = [];
+  private readonly servers: ConsumingServer[] = [];
+  private readonly calls = new Map<unknown, Map<object, HandlerCall>>();
+
+  constructor(
+    private readonly runtime: Runtime,
+    private readonly reporter: FailureReporter,
+    private readonly binder: Binder,
+    private readonly modules: ModulesContainer,
+  ) {
+    // A Nest that is too old has none, and is told so by `HttpHooks`.
+    modules.getRpcTargetRegistry?.<Server>().subscribe((server) => {
+      let hasListened = false;
+      wrap(server, 'listen', (self, args, listen) => {
+        if (!hasListened) this.takeOver(server);
+        hasListened = true;
+        return listen.apply(self, args);
+      });
+    });
+  }
+
+  onModuleInit(): void {
+    for (const { name, method } of handlersIn(this.modules)) {
+      const declared = declaredFor(method);
+      if (!declared) continue;
+      if (!isMessageHandler(method) || answersMessage(method))
+        throw new ConfigurationError(
+          `@Consumer on ${name}: this handles no event; add @EventPattern, or remove @Consumer.`,
+        );
+      consumerSettings(declared);
+    }
+  }
+
+  callOf(type: Handler['type'], method: object): HandlerCall {
+    const calls = this.calls.get(type) ?? new Map<object, HandlerCall>();
+    if (!calls.has(method)) {
+      const key = String(declaredFor(method)!.key);
+      const call = new HandlerCall(
+        { type, key, method, name: `${type.name}.${key}` },
+        this.binder,
+        this.runtime,
+      );
+      this.calls.set(type, calls.set(method, call));
+    }
+    return calls.get(method)!;
+  }
+
+  snapshot(): ResilienceSnapshot['consumers'] {
+    if (this.servers.length === 0) return undefined;
+    return this.servers.flatMap(({ subscriptions }) =>
+      subscriptions.map(({ name, counts }) => ({ name, ...counts })),
+    );
+  }
+
+  async drain(): Promise<void> {
+    await Promise.all([
+      this.runtime.stateOf(DelayedCalls).drain(),
+      ...this.servers.map((server) => server.drain()),
+    ]);
+  }
+
+  private takeOver(server: Server): void {
+    const kind = brokerKindOf(server);
+    const chains = [...(server.getHandlers?.() ?? [])].map(([pattern, head]) => ({
+      pattern,
+      chain: chainFrom(head),
+    }));
+    const consumed = chains.filter(({ chain }) => chain.some(declaredOn));
+    const others = this.plainHandlersOf(
+      chains.filter((each) => !consumed.includes(each)).map(({ pattern }) => pattern),
+    );
+    const acknowledges = kind === 'rabbitmq' && server.options?.noAck === false;
+    if (kind && !acknowledges) this.unprotected.push(...others.map((name) => ({ name, kind })));
+    if (acknowledges)
+      wrap(
+        server,
+        'handleMessage',
+        (self, args, handle) => (acknowledgingChannels.add(args[1] as object), handle.apply(self, args)),
+      );
+    if (consumed.length === 0) return;
+
+    const { runtime, reporter } = this;
+    const consuming = new ConsumingServer(server, firstFound(consumed[0]!.chain, declaredOn)!.name, {
+      runtime,
+      reporter,
+    });
+    for (const { pattern, chain } of consumed) consuming.subscribe(pattern, chain);
+    this.servers.push(consuming);
+    // `close()` on a microservice closes its server before any hook runs.
+    wrap(server, 'close', (self, args, close) => consuming.drain().then(() => close.apply(self, args)));
+    if (acknowledges && others.length > 0)
+      runtime.warnings.once(
+        `unconsumed ${others.join()}`,
+        () =>
+          `These handlers share a queue with a @Consumer, and have none: ${others.join(', ')}. Add it, or acknowledge their events by hand; otherwise those fill the prefetch, and stop the queue.`,
+      );
+  }
+
+  private plainHandlersOf(patterns: readonly unknown[]): string[] {
+    return (
+      handlersIn(this.modules)
+        .filter(({ method }) => isMessageHandler(method) && !answersMessage(method) && !declaredFor(method))
+        // Nest keeps a pattern that is an object as text of its own making.
+        .filter(({ method }) =>
+          patternsOf(method).some((pattern) => isObject(pattern) || patterns.includes(pattern)),
+        )
+        .map(({ name }) => name)
+    );
+  }
+}
+
+const declaredFor = (method: object): DeclaredConsumer | undefined =>
+  handlerExtrasOf(method)[CONSUMER] as DeclaredConsumer | undefined;
+
+const chainFrom = (head: ServerHandler | undefined): ServerHandler[] =>
+  head ? [head, ...chainFrom(head.next)] : [];

@@ -1,0 +1,118 @@
+import { ConfigurationError } from '../../../core/src/index.js';
+import { namesOf } from '../../../errors/src/internal.js';
+import { Flag, waitAtMost } from '../../../platform/src/internal.js';
+import { Brake } from './brake.js';
+import type { Broker, OnUnhandled, Server, ServerHandler } from './broker.js';
+import { CONSUMER, consumerSettings, type DeclaredConsumer } from './consumer.options.js';
+import { Consumption, type Subscription } from './consumption.js';
+import type { EventHandler } from './handler-try.js';
+import { Kafka } from './kafka.js';
+import { Rabbitmq, rabbitmqProblem } from './rabbitmq.js';
+
+const DRAIN_MS = 25_000;
+
+/** One of Nest's servers that has a `@Consumer`. It takes over the events of each such pattern. */
+export class ConsumingServer {
+  readonly subscriptions: Subscription[] = [];
+  private readonly stopping = new Flag();
+  private readonly unsettled = new Set<Promise<void>>();
+  private readonly broker: Broker;
+  private drained: Promise<void> | undefined;
+
+  /** `first` is the name of a consumer, for the message if the server cannot have one. */
+  constructor(
+    private readonly server: Server,
+    first: string,
+    private readonly services: Pick<Subscription, 'runtime' | 'reporter'>,
+  ) {
+    this.broker = this.brokerOf(`@Consumer on ${first}`);
+  }
+
+  /** Puts one handler in place of Nest's chain, so that each of those can be tried again alone. */
+  subscribe(pattern: unknown, chain: readonly ServerHandler[]): void {
+    const handlers = chain.map((run, index): EventHandler => {
+      const declared = declaredOn(run);
+      run.next = undefined;
+      return {
+        name: declared?.name ?? `handler ${index + 1}`,
+        settings: declared && consumerSettings(declared),
+        run,
+      };
+    });
+    const twin = handlers.find(
+      ({ name }, index) => handlers.findIndex((other) => other.name === name) < index,
+    );
+    if (twin)
+      throw new ConfigurationError(
+        `@Consumer on ${twin.name}: two handlers of one event have this name; rename one.`,
+      );
+
+    const subscription = this.subscriptionOf(String(pattern), handlers);
+    const consume = (data: unknown, context: unknown): Promise<void> =>
+      this.track(new Consumption(subscription, this.broker.deliveryOf(context, pattern), context).run(data));
+    const extras = Object.assign({}, ...chain.map((run) => run.extras)) as ServerHandler['extras'];
+    this.server.getHandlers().set(pattern, Object.assign(consume, { isEventHandler: true, extras }));
+  }
+
+  /** Lets the running handlers end. Events that wait, or arrive from now on, go back. */
+  drain(): Promise<void> {
+    this.stopping.raise();
+    const settled = Promise.all(this.unsettled).then(() => this.broker.close?.());
+    return (this.drained ??= waitAtMost(DRAIN_MS, settled));
+  }
+
+  private brokerOf(place: string): Broker {
+    const { server } = this;
+    let strays: Subscription | undefined;
+    const onUnhandled: OnUnhandled = (delivery, error) => {
+      strays ??= this.subscriptionOf('(unreadable)', this.subscriptions[0]!.handlers);
+      return this.track(new Consumption(strays, delivery, undefined).deadLetter('unreadable', error));
+    };
+    const kind = brokerKindOf(server);
+    if (kind === 'kafka') return new Kafka(server, onUnhandled);
+    const problem = kind
+      ? rabbitmqProblem(server)
+      : `${server.constructor.name} cannot deliver an event again; use RabbitMQ or Kafka and, if the app has several transports, name that one, as in @EventPattern(pattern, Transport.RMQ)`;
+    if (problem) throw new ConfigurationError(`${place}: ${problem}.`);
+    return new Rabbitmq(server, onUnhandled, () =>
+      this.services.runtime.warnings.once(
+        'stray ack',
+        () =>
+          'A handler settled an event that @Consumer acknowledges itself. That was ignored; remove the call.',
+      ),
+    );
+  }
+
+  private subscriptionOf(name: string, handlers: readonly EventHandler[]): Subscription {
+    const {
+      stopping,
+      broker: { holdLimitMs },
+    } = this;
+    const subscription = {
+      ...this.services,
+      name,
+      handlers,
+      stopping,
+      holdLimitMs,
+      brake: new Brake(),
+      counts: { held: 0, retried: 0, dead: 0 },
+    };
+    this.subscriptions.push(subscription);
+    return subscription;
+  }
+
+  /** The broker's prefetch, or the number of partitions, bounds these. */
+  private track(consumption: Promise<void>): Promise<void> {
+    const tracked = consumption.finally(() => this.unsettled.delete(tracked));
+    this.unsettled.add(tracked);
+    return tracked;
+  }
+}
+
+export function brokerKindOf(server: Server): 'rabbitmq' | 'kafka' | undefined {
+  const names = namesOf(server);
+  return names.includes('ServerRMQ') ? 'rabbitmq' : names.includes('ServerKafka') ? 'kafka' : undefined;
+}
+
+export const declaredOn = ({ extras }: ServerHandler): DeclaredConsumer | undefined =>
+  extras?.[CONSUMER] as DeclaredConsumer | undefined;

@@ -1,0 +1,122 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { ArgumentsHost } from '@nestjs/common';
+import { isObservable, lastValueFrom } from 'rxjs';
+import { BusinessException, RefusalException } from '../../../core/src/index.js';
+import { hazardOfRepeating, runInScope } from '../../../core/src/internal.js';
+import {
+  callMethod,
+  causeChain,
+  type FullVerdict,
+  isRetryable,
+  readText,
+} from '../../../errors/src/internal.js';
+import { messageContextOf } from '../compat/interceptor-chain.js';
+import type { FailureReporter } from '../errors/failure-reporter.js';
+import { ReplayedFailure } from '../errors/replayed-failure.js';
+import { MessageScope } from '../request/message-scope.js';
+import type { ServerHandler } from './broker.js';
+import type { ConsumerSettings } from './consumer.options.js';
+
+const LOOK_EVERY_MS = 50;
+const MOST_LOOKS = 40;
+
+/** One of an event's handlers. One without `@Consumer` has no settings, and is never tried again. */
+export interface EventHandler {
+  readonly name: string;
+  readonly settings: ConsumerSettings | undefined;
+  readonly run: ServerHandler;
+}
+
+/** Why a try failed, and what may follow. A refusal never reached the dependency. */
+export interface TryFailure {
+  readonly handler: EventHandler;
+  readonly error: unknown;
+  readonly fate: 'refused' | 'transient' | 'permanent' | 'in-doubt';
+  readonly retryAfterMs: number | undefined;
+}
+
+/** One run of one handler for an event, with its guards, interceptors and pipes. */
+export class HandlerTry extends MessageScope {
+  private failure: { readonly error: unknown } | undefined;
+  private hasPassedGuards = false;
+  private isIdempotent = false;
+
+  constructor(
+    private readonly handler: EventHandler,
+    data: unknown,
+    context: unknown,
+    requestId: string,
+  ) {
+    super(messageContextOf([data, context]), requestId);
+  }
+
+  override isFor(host: ArgumentsHost): boolean {
+    return host.getArgByIndex(1) === this.host.getArgByIndex(1);
+  }
+
+  override takeFailure(error: unknown): boolean {
+    this.failure ??= { error };
+    return true;
+  }
+
+  /** What a guard did, such as counting, is no reason to withhold a try. */
+  passGuards(isIdempotent: boolean): void {
+    this.hasPassedGuards = true;
+    this.isIdempotent = isIdempotent;
+    this.ledger = undefined;
+    this.follow();
+  }
+
+  async run(reporter: FailureReporter): Promise<TryFailure | undefined> {
+    try {
+      const result = await runInScope(this, () =>
+        this.handler.run(this.host.getArgByIndex(0), this.host.getArgByIndex(1)),
+      );
+      if (isObservable(result))
+        await runInScope(this, () => lastValueFrom(result, { defaultValue: undefined }));
+    } catch (error) {
+      this.takeFailure(error);
+    }
+    // A filter of the app's may have swallowed a guard's refusal.
+    if (this.handler.settings && !this.hasPassedGuards)
+      this.takeFailure(
+        new BusinessException('FORBIDDEN', 'The event did not reach its handler', { status: 403 }),
+      );
+    if (!this.failure) return undefined;
+
+    // What it left running, such as the rest of a `Promise.all`, may yet write.
+    for (let looks = 0; looks < MOST_LOOKS && this.ledger?.stepInFlight; looks++) await sleep(LOOK_EVERY_MS);
+    const { error } = this.failure;
+    const verdict = reporter.classifyError(error);
+    return {
+      handler: this.handler,
+      error,
+      fate: this.fateOf(error, verdict),
+      retryAfterMs: verdict.retryAfterMs,
+    };
+  }
+
+  private fateOf(error: unknown, verdict: FullVerdict): TryFailure['fate'] {
+    const code = readText(error, 'code');
+    if (!this.handler.settings || code === 'IDEMPOTENCY_OUTCOME_UNKNOWN' || error instanceof ReplayedFailure)
+      return 'in-doubt';
+    if (code === 'IDEMPOTENCY_KEY_IN_USE') return 'refused';
+    // A `KafkaRetriableException` is the app's own word.
+    if (callMethod(error, 'getError') === error) return 'transient';
+
+    const isRefusal = causeChain(error).some((link) => link instanceof RefusalException);
+    const record = this.failures.find(error);
+    // That retries were spent, here or further down, does not make a failure permanent.
+    const mayPass =
+      isRetryable(verdict) ||
+      verdict.isFinal ||
+      record?.isFinal ||
+      ['timeout', 'unavailable'].includes(verdict.category);
+    if (verdict.kind !== 'system' || !(isRefusal || mayPass)) return 'permanent';
+    // A call that the error came out of has judged it already, and entered that in the ledger.
+    const unjudged = record ? { ...verdict, delivery: 'not-sent' as const } : verdict;
+    if (this.hasPassedGuards && !this.isIdempotent && hazardOfRepeating(this.follow(), unjudged))
+      return 'in-doubt';
+    return isRefusal ? 'refused' : 'transient';
+  }
+}

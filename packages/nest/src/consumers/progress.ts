@@ -1,0 +1,50 @@
+import { randomUUID } from 'node:crypto';
+import { messageKeyOf } from '../request/message-headers.js';
+import { isSaneRequestId, REQUEST_ID_HEADER } from '../request/request-scope.js';
+import type { Delivery, HeaderChanges } from './broker.js';
+
+/** The headers are format 1. A message of another format is read as one that nobody has tried. */
+const FORMAT = '1';
+
+export type DeadReason = 'permanent' | 'in-doubt' | 'out-of-time' | 'unreadable' | 'shutdown';
+
+/** What has become of one event so far. It travels in the headers of each copy. */
+export class Progress {
+  readonly requestId: string;
+  /** The handlers that have succeeded, and must not run again. */
+  readonly done: Set<string>;
+  failures: number;
+  firstFailedAt: number | undefined;
+
+  constructor(
+    private readonly delivery: Delivery,
+    private readonly context: unknown,
+  ) {
+    const isOurs = delivery.header('x-breakwater-format') === FORMAT;
+    const own = (name: string): string | undefined =>
+      isOurs ? delivery.header(`x-breakwater-${name}`) : undefined;
+    const offeredId = delivery.header(REQUEST_ID_HEADER);
+    this.requestId = isSaneRequestId(offeredId) ? offeredId : randomUUID();
+    this.done = new Set(own('done')?.split(','));
+    this.failures = Math.max(0, Number(own('failures')) || 0);
+    this.firstFailedAt = Number(own('since')) || undefined;
+  }
+
+  get headers(): HeaderChanges {
+    return {
+      [REQUEST_ID_HEADER]: this.requestId,
+      // On Kafka a copy has a new offset, and must still lead to the same outgoing keys.
+      'idempotency-key': messageKeyOf(this.context) ?? this.delivery.header('idempotency-key'),
+      'x-breakwater-format': FORMAT,
+      'x-breakwater-done': [...this.done].join(',') || undefined,
+      'x-breakwater-failures': String(this.failures),
+      'x-breakwater-since': this.firstFailedAt?.toString(),
+    };
+  }
+
+  /** With no count and no time, so that a letter that is sent back is tried afresh. */
+  deadHeaders(reason: DeadReason, code: string): HeaderChanges {
+    const afresh = { 'x-breakwater-failures': undefined, 'x-breakwater-since': undefined };
+    return { ...this.headers, ...afresh, 'x-breakwater-reason': reason, 'x-breakwater-code': code };
+  }
+}

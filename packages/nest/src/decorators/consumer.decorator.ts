@@ -1,0 +1,13 @@
+import { UseInterceptors } from '@nestjs/common';
+import { addHandlerExtras } from '../compat/route-metadata.js';
+import { ConsumerInterceptor } from '../consumers/consumer.interceptor.js';
+import { CONSUMER, type ConsumerOptions, type DeclaredConsumer } from '../consumers/consumer.options.js';
+
+/** On an `@EventPattern` handler of RabbitMQ or Kafka: acknowledges its events, tries again when that is safe, and keeps dead letters. */
+export function Consumer(options: ConsumerOptions = {}): MethodDecorator {
+  return (target, key, descriptor: PropertyDescriptor) => {
+    const declared: DeclaredConsumer = { name: `${target.constructor.name}.${String(key)}`, key, options };
+    addHandlerExtras(descriptor.value as object, { [CONSUMER]: declared });
+    UseInterceptors(ConsumerInterceptor)(target, key, descriptor);
+  };
+}

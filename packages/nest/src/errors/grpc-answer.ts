@@ -1,0 +1,33 @@
+import { unescape } from 'node:querystring';
+import { callMethod, read, readText } from '../../../errors/src/internal.js';
+import type { Answer } from './envelope.js';
+import { type Draft, isStatusIn } from './standard-answers.js';
+
+/** Half of what a gRPC client takes in all its metadata. */
+const MAX_DETAILS_LENGTH = 4_096;
+
+/** What gRPC's own status cannot say of an answer. */
+export function grpcHeadersOf({ status, code, details }: Answer): Record<string, string> {
+  const encoded = details === undefined ? '' : Buffer.from(JSON.stringify(details)).toString('base64url');
+  return {
+    'x-error-status': String(status),
+    'x-error-code': encodeURIComponent(code),
+    ...(encoded !== '' && encoded.length <= MAX_DETAILS_LENGTH && { 'x-error-details': encoded }),
+  };
+}
+
+/** The answer that one of our own gRPC services gave, if the error is that. */
+export function answerInGrpcError(error: unknown): Draft | undefined {
+  const headers = callMethod(read(error, 'metadata'), 'getMap');
+  const [status, code] = [Number(readText(headers, 'x-error-status')), readText(headers, 'x-error-code')];
+  if (!code || !isStatusIn(status, 400, 599)) return undefined;
+  return { status, code: unescape(code), message: readText(error, 'details'), details: detailsIn(headers) };
+}
+
+function detailsIn(headers: unknown): unknown {
+  try {
+    return JSON.parse(Buffer.from(readText(headers, 'x-error-details') ?? '', 'base64url').toString());
+  } catch {
+    return undefined;
+  }
+}

@@ -1,0 +1,57 @@
+import {
+  Inject,
+  Injectable,
+  type OnApplicationBootstrap,
+  type OnApplicationShutdown,
+  type OnModuleInit,
+} from '@nestjs/common';
+import { ModulesContainer } from '@nestjs/core';
+import { Propagation, Runtime } from '../../../core/src/internal.js';
+import { namesOf } from '../../../errors/src/internal.js';
+import type { Stop } from '../../../platform/src/internal.js';
+import { classOf, objectsHeldIn, registrationsIn } from '../compat/providers.js';
+import { propagations } from '../transports/enter-message.js';
+import { propagateThroughProxy } from './client-headers.js';
+import { propagateThroughGrpc } from './grpc-headers.js';
+
+/** Applies `propagate` to the app's message handlers, and to the Nest clients that its providers hold. */
+@Injectable()
+export class Propagator implements OnModuleInit, OnApplicationBootstrap, OnApplicationShutdown {
+  private readonly propagation: Propagation;
+  private readonly clients = new WeakSet<object>();
+  private readonly stops: (Stop | undefined)[] = [];
+
+  constructor(
+    @Inject(Runtime) runtime: Runtime,
+    @Inject(ModulesContainer) private readonly modules: ModulesContainer,
+  ) {
+    this.propagation = runtime.stateOf(Propagation);
+    for (const controller of registrationsIn(modules, ['controllers']))
+      propagations.set(classOf(controller) ?? {}, this.propagation);
+  }
+
+  onModuleInit(): void {
+    this.findClients();
+  }
+
+  /** Again, for the clients that providers make as they start. */
+  onApplicationBootstrap(): void {
+    this.findClients();
+  }
+
+  onApplicationShutdown(): void {
+    for (const stop of this.stops.splice(0)) stop?.();
+  }
+
+  private findClients(): void {
+    if (!this.propagation.isOn) return;
+    for (const object of objectsHeldIn(this.modules)) {
+      if (this.clients.has(object) || !Object.hasOwn(object, 'routingMap')) continue;
+      this.clients.add(object);
+      const names = namesOf(object);
+      if (names.includes('ClientGrpcProxy')) this.stops.push(propagateThroughGrpc(object, this.propagation));
+      else if (names.includes('ClientProxy'))
+        this.stops.push(...propagateThroughProxy(object, this.propagation));
+    }
+  }
+}

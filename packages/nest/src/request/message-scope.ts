@@ -1,0 +1,50 @@
+import type { ArgumentsHost } from '@nestjs/common';
+import type { RequestContext } from '../../../core/src/internal.js';
+import { headersIn, messageKeyOf } from './message-headers.js';
+import { REQUEST_ID_HEADER, RequestScope, type Sent } from './request-scope.js';
+
+/** The scope of one message, gateway event, or GraphQL operation over a WebSocket. */
+export class MessageScope extends RequestScope {
+  isAwaited = false;
+  /** Its handler's function has returned. */
+  isHandled = false;
+  onlyDelivery: Promise<void> | undefined;
+  /** `Class.method`, once the guards have let the message through. */
+  handlerName: string | undefined;
+
+  constructor(
+    readonly host: ArgumentsHost,
+    offeredId: unknown = host.getType() === 'rpc'
+      ? headersIn(host.getArgByIndex(1))[REQUEST_ID_HEADER]
+      : undefined,
+  ) {
+    super(offeredId);
+  }
+
+  get isAnswered(): boolean {
+    return this.isHandled && !this.isAwaited;
+  }
+
+  override get sent(): Sent | undefined {
+    if (this.host.getType() !== 'rpc') return undefined;
+    return { data: this.host.getArgByIndex(0), headers: headersIn(this.host.getArgByIndex(1)) };
+  }
+
+  /** With the handler's name, since two handlers of one message do different work. */
+  get keySource(): RequestContext['keySource'] {
+    const [, context, call] = this.host.getArgs<unknown[]>();
+    const key = this.handlerName && messageKeyOf(context);
+    if (!key) return undefined;
+    const incidental = new Set([context, call]);
+    return { seed: JSON.stringify([this.handlerName, key]), isIncidental: (arg) => incidental.has(arg) };
+  }
+
+  isFor(host: ArgumentsHost): boolean {
+    return this.host.getArgs() === host.getArgs();
+  }
+
+  /** Says whether it deals with the handler's failure itself, so that no filter should. */
+  takeFailure(_error: unknown): boolean {
+    return false;
+  }
+}

@@ -1,0 +1,67 @@
+import type { ExecutionContext } from '@nestjs/common';
+import { isObservable } from 'rxjs';
+import { currentScope, type Propagation, runInScope } from '../../../core/src/internal.js';
+import { callMethod, read } from '../../../errors/src/internal.js';
+import { processWide } from '../../../platform/src/internal.js';
+import { answersMessage } from '../compat/route-metadata.js';
+import { messageScopeOf } from '../request/entry-scope.js';
+import { handleIn } from '../request/handle-in.js';
+import { headersIn } from '../request/message-headers.js';
+
+/** The RabbitMQ channels whose messages come again unless they are acknowledged. */
+export const acknowledgingChannels = processWide('acknowledging-channels', () => new WeakSet<object>());
+
+/** By controller, since Nest does not say which app a handler is run for. */
+export const propagations = processWide('propagations', () => new WeakMap<object, Propagation>());
+
+/**
+ * Opens a message's context once the guards have let it through, also where no global interceptor runs, as in a
+ * hybrid app. `proceed` runs the interceptors around the handler that it is given.
+ */
+export function enterMessage(
+  context: ExecutionContext,
+  handle: () => Promise<unknown>,
+  proceed: (handle: () => Promise<unknown>) => unknown,
+): unknown {
+  const scope = messageScopeOf(context);
+  const isEvent = !answersMessage(context.getHandler());
+  scope.handlerName = `${context.getClass().name}.${context.getHandler().name}`;
+  const propagation = propagations.get(context.getClass());
+  if (propagation?.isOn) propagation.receive(scope, isEvent ? undefined : offerOf(context));
+
+  let onHandled: (() => void) | undefined;
+  if (isEvent && !comesAgain(context.getArgByIndex(1)))
+    scope.onlyDelivery = new Promise((resolve) => (onHandled = resolve));
+  const end = (): void => {
+    scope.isHandled = true;
+    onHandled?.();
+  };
+  const result = runInScope(scope, () =>
+    proceed(onHandled || scope.deadline ? () => handle().finally(end) : handle),
+  );
+  if (currentScope() === scope) return result;
+  // Nest 12 runs the interceptors only when their Observable is subscribed to.
+  return Promise.resolve(result).then((value) =>
+    isObservable(value) ? handleIn(scope, { handle: () => value }) : value,
+  );
+}
+
+/** Kafka delivers a message again if its handler fails. */
+function comesAgain(context: unknown): boolean {
+  return (
+    callMethod(context, 'getConsumer') !== undefined ||
+    acknowledgingChannels.has(callMethod(context, 'getChannelRef') as object)
+  );
+}
+
+function offerOf(context: ExecutionContext): Parameters<Propagation['receive']>[1] {
+  const [, metadata, grpcCall] = context.getArgs<unknown[]>();
+  const [headers, deadline] = [headersIn(metadata), callMethod(grpcCall, 'getDeadline')];
+  if (deadline === undefined) return { headers };
+  return {
+    headers,
+    leftMs: Number(deadline) - Date.now(),
+    onCancel: (cancel) =>
+      read(grpcCall, 'cancelled') ? cancel() : callMethod(grpcCall, 'once', 'cancelled', cancel),
+  };
+}
