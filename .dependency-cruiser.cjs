@@ -26,7 +26,8 @@ const MAY_IMPORT = {
   tools: [...UP_TO_CORE, 'http', 'nest'],
   jobs: [...UP_TO_CORE, 'redis', 'nest', 'tools'],
   integrations: ['core', 'nest'],
-  testing: ['nest'],
+  rehearsal: [...UP_TO_CORE, 'nest'],
+  testing: ['nest', 'rehearsal'],
 };
 
 const rules = [

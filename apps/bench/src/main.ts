@@ -4,6 +4,7 @@ import { compareCalls } from './calls/compare-calls.js';
 import { compareEvents } from './events/compare-events.js';
 import { compareImport } from './import-cost.js';
 import { compareKeys } from './keys/compare-keys.js';
+import { compareRehearsal } from './rehearsal/compare-rehearsal.js';
 import { compareRoutes } from './routes/compare-routes.js';
 import { compareWatching } from './watchers/compare-watching.js';
 
@@ -13,6 +14,7 @@ const PARTS = {
   watchers: compareWatching,
   keys: compareKeys,
   events: compareEvents,
+  rehearsal: compareRehearsal,
   import: compareImport,
 };
 const [chosen] = process.argv.slice(2);

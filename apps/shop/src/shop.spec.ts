@@ -1,4 +1,6 @@
+import { readFileSync } from 'node:fs';
 import { expect, it } from '@jest/globals';
+import { rehearse } from 'nestjs-breakwater/testing';
 import { register } from 'prom-client';
 import { afterTest, until } from '../../../libs/test-kit/src/fixtures.js';
 import { startApp, startContext } from '../../../libs/test-kit/src/nest-app.js';
@@ -56,4 +58,15 @@ describeWithRedis('with Redis', () => {
       expect(dependencies.payments.calls).toBe(1);
     });
   });
+});
+
+it('survives each failure of each step of its checkout', async () => {
+  const { app, post } = await openShop();
+  // A reservation is a PUT under the order's id, so twice is once.
+  const accept = [{ rule: 'repeated', step: 'PUT /reservations' }];
+  const report = await rehearse(app, () => post('/checkout', ORDER), { accept });
+  expect([report.findings, report.rows.length]).toEqual([[], 9]);
+  // The README shows this report, less the addresses.
+  const cellsOf = (markdown) => markdown.replaceAll(/ \(http [^)]*\)|[ \\]|-{3,}/g, '');
+  expect(cellsOf(readFileSync('README.md', 'utf8'))).toContain(cellsOf(report.toMarkdown()));
 });

@@ -52,7 +52,7 @@ export function createFetch(options: FetchOptions = {}): GuardedFetch {
       if (storing) await storing;
       const loss = currentScope()?.request?.lease?.loss();
       if (loss) throw loss;
-      response = await outsideCall(() => transfer.send(target, { ...init, headers }));
+      response = await outsideCall(() => transfer.send(target, { ...init, headers }), "the app's");
     } catch (error) {
       if (!transfer.mayHaveArrived) takeBackKey?.();
       entry?.unanswered(transfer.mayHaveArrived);

@@ -1,4 +1,5 @@
 // What the other packages may use beside the public names. It is no entry, and changes freely.
+export { markdownTable } from './audit/markdown-table.js';
 export { Binder, type ProvidedMethod } from './binding/binder.js';
 export { declare } from './decorators/declare.js';
 export { FailureReporter } from './errors/failure-reporter.js';

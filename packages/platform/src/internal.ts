@@ -8,7 +8,7 @@ export { LRUCache } from './process/lru-cache.js';
 export { nodeGlobal, nodeProcess } from './process/node-process.js';
 export { processWide } from './process/process-wide.js';
 export { type Around, declaring, type Method, type Stop, wrap } from './process/wrap.js';
-export { isClockFaked, now, startTimer } from './time/clock.js';
+export { isClockFaked, type ListedTimer, now, startTimer, timers } from './time/clock.js';
 export { type Duration, formatDuration, toMilliseconds } from './time/duration.js';
 export { Patience } from './time/patience.js';
 export { RollingCounter } from './time/rolling-counter.js';

@@ -1,2 +1,3 @@
 export { forceCircuit, skipBackoff } from './controls.js';
 export { type EventRecording, recordEvents } from './record-events.js';
+export * from '../../rehearsal/src/index.js';

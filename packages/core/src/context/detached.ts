@@ -1,8 +1,9 @@
 import { types } from 'node:util';
 import { read } from '../../../errors/src/internal.js';
+import { LIBRARY } from '../effects/dependencies/remote-call.js';
 import { Ledger, NO_CALL } from '../effects/ledger/ledger.js';
 import { Step } from '../effects/ledger/step.js';
-import { currentLedger, currentScope, newScope, runInScope, type Scope } from './scope.js';
+import { callerIn, currentLedger, currentScope, newScope, runInScope, type Scope } from './scope.js';
 
 const DETACHED = { seen: 'a detached step' };
 
@@ -39,9 +40,10 @@ export function detached<Result>(work: () => Result): Detached<Result> {
   }) as Detached<Result>;
 }
 
-/** Hides work from the current call's ledger, for code that makes its own entry there. */
-export function outsideCall<Result>(work: () => Result): Result {
-  return runInScope(scopeOutsideCall(undefined), work);
+/** Hides work from the current call's ledger, for code that makes its own entry there. Only the app's work calls a dependency. */
+export function outsideCall<Result>(work: () => Result, whose: 'ours' | "the app's" = 'ours'): Result {
+  const caller = whose === 'ours' ? LIBRARY : callerIn(currentScope());
+  return runInScope({ ...scopeOutsideCall(undefined), caller }, work);
 }
 
 function scopeOutsideCall(ledger: Ledger | undefined): Scope {

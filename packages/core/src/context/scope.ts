@@ -1,6 +1,7 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { FailureLog } from '../../../errors/src/internal.js';
 import { type Flag, processWide } from '../../../platform/src/internal.js';
+import { BACKGROUND, type Caller, UNGUARDED } from '../effects/dependencies/remote-call.js';
 import { Ledger, NO_CALL } from '../effects/ledger/ledger.js';
 import { type Context, NO_CONTEXT } from '../effects/transactions/transaction.js';
 import type { AsyncContext, Marker, WatchedRequest } from '../effects/watching/watcher.js';
@@ -59,6 +60,8 @@ export interface Scope {
   readonly failures: FailureLog;
   readonly context: Context;
   readonly marker?: Marker | undefined;
+  /** Set where a client's own code runs, which belongs to no attempt. */
+  readonly caller?: Caller | undefined;
   /** For the next call of one operation. `withOptions` sets it. */
   readonly nextCall?: object | undefined;
 }
@@ -132,8 +135,30 @@ export function hasOpenTransaction(): boolean {
 }
 
 /** A scope in which nothing is entered in any ledger. */
-export function newScope(request?: RequestContext, marker?: Marker): Scope {
-  return { request, attempt: undefined, ledger: undefined, failures: new FailureLog(), context: {}, marker };
+export function newScope(request?: RequestContext, marker?: Marker, caller?: Caller): Scope {
+  return {
+    request,
+    attempt: undefined,
+    ledger: undefined,
+    failures: new FailureLog(),
+    context: {},
+    marker,
+    caller,
+  };
+}
+
+/** What is read here of an attempt, which is defined further up. */
+interface MethodRun {
+  readonly isRunning: boolean;
+  readonly call: { readonly operation: { readonly name: string; readonly isSilent: boolean } };
+}
+
+export function callerIn(scope: Scope | undefined): Caller {
+  if (!scope) return BACKGROUND;
+  const run = scope.attempt as MethodRun | undefined;
+  return (
+    scope.caller ?? (run?.isRunning && !run.call.operation.isSilent ? run.call.operation.name : UNGUARDED)
+  );
 }
 
 export const asyncContext: AsyncContext = {
@@ -142,6 +167,7 @@ export const asyncContext: AsyncContext = {
     const scope = currentScope();
     return { ledger: scope?.ledger, context: contextOf(scope) };
   },
+  caller: () => callerIn(currentScope()),
   request: () => currentScope()?.request,
   marker: () => currentScope()?.marker,
   bind(callback, before) {
@@ -162,5 +188,5 @@ export const asyncContext: AsyncContext = {
 
 function hiddenScope(marker: Marker | undefined): Scope {
   const scope = currentScope();
-  return newScope(scope?.request, marker ?? scope?.marker);
+  return newScope(scope?.request, marker ?? scope?.marker, callerIn(scope));
 }

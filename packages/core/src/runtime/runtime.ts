@@ -3,6 +3,7 @@ import { classifyFully, errorClassName, type FullVerdict } from '../../../errors
 import { firstOpinionOf } from '../../../options/src/internal.js';
 import { Flag } from '../../../platform/src/internal.js';
 import { asyncContext } from '../context/scope.js';
+import { dependencyList } from '../effects/dependencies/dependency-list.js';
 import { watchersFor } from '../effects/watchers/watcher-list.js';
 import { Watching } from '../effects/watching/watching.js';
 import { EventBus } from '../events/event-bus.js';
@@ -13,6 +14,8 @@ export interface PolicyState {
   /** Its part of the app's snapshot. */
   snapshot?(): object;
   start?(): Promise<void>;
+  /** Forgets what calls have taught it. */
+  reset?(): void;
   dispose?(): void;
 }
 
@@ -43,6 +46,11 @@ export class Runtime<Settings = object> {
     ),
   );
   readonly watching: Watching;
+  /** The whole process's. */
+  readonly dependencies = dependencyList;
+
+  /** For state that no one keeps a list of, such as stale results. */
+  resets = 0;
 
   private readonly states = new Map<StateClass<object>, PolicyState>();
   private readonly classifier: Classifier | undefined;
@@ -72,6 +80,12 @@ export class Runtime<Settings = object> {
 
   async start(): Promise<void> {
     for (const state of this.states.values()) await state.start?.();
+  }
+
+  /** For a rehearsal, whose runs must not bear on each other. */
+  reset(): void {
+    this.resets += 1;
+    for (const state of this.states.values()) state.reset?.();
   }
 
   /** Lets go of timers and subscriptions, once the last calls have drained. */

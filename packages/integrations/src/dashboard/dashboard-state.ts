@@ -58,6 +58,7 @@ export class DashboardState {
       faults: snapshot.faults,
       outbox: snapshot.outbox,
       consumers: snapshot.consumers,
+      systems: this.resilience.dependencies(),
       dependencies: [...this.histories].map(([name, history]) => this.cardOf(name, history, snapshot)),
       failures: this.failures.find(search, dependency),
       deadLetters,

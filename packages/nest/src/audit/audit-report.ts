@@ -1,18 +1,20 @@
 import type { EffectiveSettings } from '../../../core/src/index.js';
+import { markdownTable } from './markdown-table.js';
 
-/** The checklist, by rule. */
+/** The checklist by rule, from the most harmful gap to the least. */
 export const RULES = {
+  unguarded: 'Every call of a dependency is guarded',
+  events: 'An event that fails is kept, and blocks no other',
   timeout: 'Every guarded call has a timeout',
   retry: 'Retries have a bound, backoff and jitter, and fit in the total timeout',
   transient: 'Only transient failures are retried',
   breaker: 'Each dependency has a breaker that is not too strict',
-  fallback: 'Each breaker has a fallback',
-  events: 'An event that fails is kept, and blocks no other',
+  fallback: 'Each breaker on a read has a fallback',
+  'rate-limit': 'Routes are rate-limited, and not by address alone',
   filter: 'The global filter is on',
   codes: 'Error codes are uniform',
   internals: 'No internals reach clients',
   logging: 'Failures are logged in full',
-  'rate-limit': 'Routes are rate-limited, and not by address alone',
   metrics: 'Metrics are exported',
   faults: 'Faults have been injected',
 } as const;
@@ -22,7 +24,7 @@ export type AuditRule = keyof typeof RULES;
 /** Something to mend. */
 export interface Finding {
   readonly rule: AuditRule;
-  /** `Class.method`, or `'app'`. */
+  /** `Class.method`, a dependency's address, or `'app'`. */
   readonly operation: string;
   readonly message: string;
 }
@@ -57,20 +59,19 @@ export class AuditReport {
 
   /** The whole report, for a pull request or a review. */
   toMarkdown(): string {
-    const findings = this.findings.map(({ rule, operation, message }) => [rule, operation, message]);
     return [
       '# Resilience audit',
+      '## Findings',
+      ...(this.findings.length > 0 ? this.checks.flatMap(({ rule }) => this.sectionOn(rule)) : ['None.']),
       '## Checklist',
-      table(
+      markdownTable(
         ['Check', 'Result', 'Note'],
         this.checks.map(({ title, status, note }) => [title, status.replace('-', ' '), note ?? '']),
       ),
-      '## Findings',
-      findings.length > 0 ? table(['Rule', 'Operation', 'Finding'], findings) : 'None.',
       '## Watchers',
       this.watchers.join(', '),
       '## Operations',
-      table(
+      markdownTable(
         ['Operation', ...(this.cells[0] ?? []).map(({ title }) => title)],
         this.operations.map(({ operation, idempotent }, index) => [
           idempotent ? `${operation} (idempotent)` : operation,
@@ -81,12 +82,13 @@ export class AuditReport {
       .join('\n\n')
       .concat('\n');
   }
-}
 
-function table(header: readonly string[], rows: readonly (readonly string[])[]): string {
-  const escape = (cell: string): string =>
-    cell.replaceAll(/[\\|<>[\]`*_&]/g, String.raw`\$&`).replaceAll(/\s+/g, ' ');
-  return [header, header.map(() => '---'), ...rows]
-    .map((row) => `| ${row.map(escape).join(' | ')} |`)
-    .join('\n');
+  /** Each fix is said once, with all the places that need it. */
+  private sectionOn(rule: AuditRule): string[] {
+    const places = new Map<string, string[]>();
+    for (const { message, operation } of this.findings.filter((finding) => finding.rule === rule))
+      places.set(message, [...(places.get(message) ?? []), operation]);
+    const rows = [...places].map(([message, operations]) => [operations.join(', '), message]);
+    return rows.length > 0 ? [`### ${rule}`, markdownTable(['Where', 'What to do'], rows)] : [];
+  }
 }

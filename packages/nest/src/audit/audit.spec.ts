@@ -3,6 +3,7 @@ import { Catch, ConsoleLogger, Controller, Get, UseFilters } from '@nestjs/commo
 import { APP_FILTER } from '@nestjs/core';
 import { PrometheusMetricsModule } from 'nestjs-breakwater/prometheus';
 import { Registry } from 'prom-client';
+import { startServer } from '../../../../libs/test-kit/src/fixtures.js';
 import { startContext } from '../../../../libs/test-kit/src/nest-app.js';
 import { Bulkhead, CircuitBreaker, defineErrors, Fallback, RateLimit, Retry, Timeout } from '../index.js';
 
@@ -71,12 +72,13 @@ it('finds each planted fault, and nothing else', async () => {
     'metrics app',
   ]);
   expect(Object.entries(statusesOf(report)).filter(([, status]) => status !== 'failed')).toEqual([
+    ['unguarded', 'not-checked'],
     ['internals', 'not-checked'],
     ['faults', 'not-checked'],
   ]);
 });
 
-it('passes all twelve checks of an app that has done everything', async () => {
+it('passes all thirteen checks of an app that has done everything', async () => {
   const { app, resilience } = await startContext({
     controllers: [Sound],
     imports: [PrometheusMetricsModule.register({ registry: new Registry() })],
@@ -87,8 +89,10 @@ it('passes all twelve checks of an app that has done everything', async () => {
   });
   resilience.chaos.inject('Sound.call', { error: true })();
   app.useLogger(new ConsoleLogger());
+  const { url } = await startServer();
+  await resilience.execute({ timeout: '1m' }, () => fetch(url));
   const report = resilience.audit();
-  expect([report.findings, Object.values(statusesOf(report))]).toEqual([[], Array(12).fill('passed')]);
+  expect([report.findings, Object.values(statusesOf(report))]).toEqual([[], Array(13).fill('passed')]);
   expect(report.operations).toMatchObject([
     {
       operation: 'Sound.call',
@@ -114,6 +118,7 @@ it('reports what it cannot check as not checked', async () => {
     ([, status]) => status === 'not-checked',
   );
   expect(unchecked.map(([rule]) => rule)).toEqual([
+    'unguarded',
     'retry',
     'transient',
     'codes',

@@ -11,6 +11,7 @@ import type { FailureReporter } from '../errors/failure-reporter.js';
 import type { RouteGate } from '../routes/route-gate.js';
 import { GlobalExceptionFilter } from '../transports/global-exception.filter.js';
 import { AuditReport, type AuditRule, type Finding, RULES } from './audit-report.js';
+import { unguardedFindings, writersOf } from './unguarded.js';
 
 /** Provide this token to tell the audit that the app exports its metrics. */
 export const METRICS_EXPORTER = Symbol.for('nestjs-breakwater.metrics-exporter');
@@ -53,7 +54,10 @@ export class Auditor {
     const hasBroker = this.consumers.unprotected.length > 0 || this.consumers.snapshot() !== undefined;
     const rules = (Object.keys(RULES) as AuditRule[]).filter((rule) => rule !== 'events' || hasBroker);
 
-    const findings: Finding[] = [
+    const dependencies = this.runtime.dependencies.read();
+    const writers = writersOf(dependencies);
+    const all: Finding[] = [
+      ...unguardedFindings(dependencies),
       ...methods.flatMap(({ operation }, index) =>
         audits[index]!.problems.map(({ rule, message }) => ({
           rule: rule as AuditRule,
@@ -71,6 +75,9 @@ export class Auditor {
         observations[rule].problem ? [{ rule, operation: 'app', message: observations[rule].problem }] : [],
       ),
     ];
+    const findings = all
+      .filter(({ rule, operation }) => rule !== 'fallback' || !writers.has(operation))
+      .toSorted((a, b) => rules.indexOf(a.rule) - rules.indexOf(b.rule));
     const checks = rules.map((rule) => {
       const { doubt, note } = observations[rule];
       const hasFailed = findings.some((finding) => finding.rule === rule);
@@ -100,7 +107,11 @@ export class Auditor {
     const all = this.binder.providedMethods().map(({ operation }) => effectiveSettingsOf(operation));
     const nothingGuarded = all.length === 0 && 'No method is guarded.';
     return {
-      timeout: { doubt: nothingGuarded, note: 'Only decorated methods are seen.' },
+      unguarded: {
+        doubt: this.runtime.dependencies.read().length === 0 && 'No call was seen yet.',
+        note: 'Only the calls that this process has made are seen.',
+      },
+      timeout: { doubt: nothingGuarded },
       retry: {
         doubt:
           nothingGuarded ||
@@ -114,7 +125,7 @@ export class Auditor {
             'retryOn or a classifier of your own decides.'),
       },
       breaker: { doubt: nothingGuarded },
-      fallback: { doubt: nothingGuarded, note: 'Tools are left to their plans.' },
+      fallback: { doubt: nothingGuarded, note: 'Tools, and methods that were seen to write, need none.' },
     };
   }
 

@@ -57,6 +57,17 @@ export class HandlerCall {
     return this.operation.idempotent;
   }
 
+  /** `run` calls the handler, and ends when that has. */
+  execute(
+    run: () => Promise<unknown>,
+    options: CallOptions = {},
+    onCall: (call: Call) => void = () => undefined,
+  ): Promise<unknown> {
+    return this.own
+      ? this.own.withOptions(options, onCall, run)
+      : this.operation.execute({ self: undefined, args: [], run }, options);
+  }
+
   /** `onCall` is told of the handler's own guarded call, if it has policies. */
   run(next: CallHandler, options: CallOptions, onCall: (call: Call) => void): Observable<unknown> {
     return new Observable((subscriber) => {
@@ -68,10 +79,7 @@ export class HandlerCall {
           subscription = next.handle().subscribe({ next: onValue, error, complete });
           subscription.add(complete);
         });
-      const ended = this.own
-        ? this.own.withOptions(options, onCall, run)
-        : this.operation.execute({ self: undefined, args: [], run }, options);
-      ended.then(
+      this.execute(run, options, onCall).then(
         () => subscriber.complete(),
         (error: unknown) => subscriber.error(error),
       );

@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, expect, it } from '@jest/globals';
-import { Catch, Controller, UseFilters, UseGuards } from '@nestjs/common';
+import { Catch, Controller, UseFilters, UseGuards, UseInterceptors } from '@nestjs/common';
 import { EventPattern, Payload } from '@nestjs/microservices';
 import { IsInt } from 'class-validator';
 import {
@@ -13,7 +13,7 @@ import {
   Timeout,
 } from 'nestjs-breakwater';
 import { createFetch } from 'nestjs-breakwater/http';
-import { EMPTY } from 'rxjs';
+import { EMPTY, of, tap } from 'rxjs';
 import {
   describeWithKafka,
   describeWithRabbitmq,
@@ -191,6 +191,20 @@ function itKeepsItsPromises(open) {
     await consuming(line, [[[Consumer()], ({ id }) => later.push(id)]]);
     await until(() => later.length > 0);
     expect([runs.includes('finished'), later, await line.deadLetters()]).toEqual([true, [2], []]);
+  });
+
+  it("tries again after a failure in the app's own interceptor, which runs on each try", async () => {
+    const [line, seen] = [await open(), []];
+    const interceptor = {
+      intercept: (_context, next) =>
+        seen.push('interceptor') === 1 ? Promise.reject(refused()) : next.handle(),
+    };
+    await consuming(line, [
+      [[Consumer(QUICK), UseInterceptors(interceptor)], () => of(1).pipe(tap(() => seen.push('handler')))],
+    ]);
+    await line.send({});
+    await until(() => seen.includes('handler'));
+    expect(seen).toEqual(['interceptor', 'interceptor', 'handler']);
   });
 
   it('slows down when every event fails', async () => {

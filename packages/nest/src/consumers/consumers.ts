@@ -49,7 +49,7 @@ export class Consumers implements OnModuleInit {
     }
   }
 
-  callOf(type: Handler['type'], method: object): HandlerCall {
+  private callOf(type: Handler['type'], method: object): HandlerCall {
     const calls = this.calls.get(type) ?? new Map<object, HandlerCall>();
     if (!calls.has(method)) {
       const key = String(declaredFor(method)!.key);
@@ -102,7 +102,8 @@ export class Consumers implements OnModuleInit {
       runtime,
       reporter,
     });
-    for (const { pattern, chain } of consumed) consuming.subscribe(pattern, chain);
+    for (const { pattern, chain } of consumed)
+      consuming.subscribe(pattern, chain, (context) => this.callOf(context.getClass(), context.getHandler()));
     this.servers.push(consuming);
     // `close()` on a microservice closes its server before any hook runs.
     wrap(server, 'close', (self, args, close) => consuming.drain().then(() => close.apply(self, args)));

@@ -29,13 +29,14 @@ export class ConsumingServer {
   }
 
   /** Puts one handler in place of Nest's chain, so that each of those can be tried again alone. */
-  subscribe(pattern: unknown, chain: readonly ServerHandler[]): void {
+  subscribe(pattern: unknown, chain: readonly ServerHandler[], callOf: EventHandler['callOf']): void {
     const handlers = chain.map((run, index): EventHandler => {
       const declared = declaredOn(run);
       run.next = undefined;
       return {
         name: declared?.name ?? `handler ${index + 1}`,
         settings: declared && consumerSettings(declared),
+        callOf: declared && callOf,
         run,
       };
     });
@@ -57,7 +58,7 @@ export class ConsumingServer {
   /** Lets the running handlers end. Events that wait, or arrive from now on, go back. */
   drain(): Promise<void> {
     this.stopping.raise();
-    const settled = Promise.all(this.unsettled).then(() => this.broker.close?.());
+    const settled = Promise.allSettled(this.unsettled).then(() => this.broker.close?.());
     return (this.drained ??= waitAtMost(DRAIN_MS, settled));
   }
 
@@ -103,9 +104,10 @@ export class ConsumingServer {
 
   /** The broker's prefetch, or the number of partitions, bounds these. */
   private track(consumption: Promise<void>): Promise<void> {
-    const tracked = consumption.finally(() => this.unsettled.delete(tracked));
-    this.unsettled.add(tracked);
-    return tracked;
+    const forget = (): boolean => this.unsettled.delete(consumption);
+    this.unsettled.add(consumption);
+    consumption.then(forget, forget);
+    return consumption;
   }
 }
 

@@ -90,12 +90,13 @@ export class Consumption {
   private async tryHandlers(data: unknown): Promise<number | undefined> {
     const { handlers, brake, counts, reporter } = this.subscription;
     const { progress } = this;
-    const tryOne = async (handler: EventHandler): Promise<TryFailure | undefined> => {
-      const failure = await new HandlerTry(handler, data, this.context, progress.requestId).run(reporter);
-      if (!failure) progress.done.add(handler.name);
-      return failure;
-    };
-    const outcomes = await Promise.all(handlers.filter(({ name }) => !progress.done.has(name)).map(tryOne));
+    const pending = handlers.filter(({ name }) => !progress.done.has(name));
+    const tries = pending.map((handler) =>
+      new HandlerTry(handler, data, this.context, progress.requestId).run(reporter),
+    );
+    // Nearly always there is one, and on Node 20 each promise counts.
+    const outcomes = tries.length === 1 ? [await tries[0]] : await Promise.all(tries);
+    for (const [index, { name }] of pending.entries()) if (!outcomes[index]) progress.done.add(name);
     const failures = outcomes.filter((failure) => failure !== undefined);
     if (failures.length === 0) {
       brake.noteHandled();

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { ArgumentsHost } from '@nestjs/common';
+import type { ArgumentsHost, ExecutionContext } from '@nestjs/common';
 import { isObservable, lastValueFrom } from 'rxjs';
 import { BusinessException, RefusalException } from '../../../core/src/index.js';
 import { hazardOfRepeating, runInScope } from '../../../core/src/internal.js';
@@ -10,10 +10,12 @@ import {
   isRetryable,
   readText,
 } from '../../../errors/src/internal.js';
+import type { HandlerCall } from '../binding/handlers.js';
 import { messageContextOf } from '../compat/interceptor-chain.js';
 import type { FailureReporter } from '../errors/failure-reporter.js';
 import { ReplayedFailure } from '../errors/replayed-failure.js';
-import { MessageScope } from '../request/message-scope.js';
+import { IDEMPOTENT } from '../idempotency/idempotent-handlers.js';
+import { type Handle, MessageScope } from '../request/message-scope.js';
 import type { ServerHandler } from './broker.js';
 import type { ConsumerSettings } from './consumer.options.js';
 
@@ -25,6 +27,7 @@ export interface EventHandler {
   readonly name: string;
   readonly settings: ConsumerSettings | undefined;
   readonly run: ServerHandler;
+  readonly callOf: ((context: ExecutionContext) => HandlerCall) | undefined;
 }
 
 /** Why a try failed, and what may follow. A refusal never reached the dependency. */
@@ -59,12 +62,29 @@ export class HandlerTry extends MessageScope {
     return true;
   }
 
-  /** What a guard did, such as counting, is no reason to withhold a try. */
-  passGuards(isIdempotent: boolean): void {
+  /** Takes a failure as it was thrown, before any filter, and runs the handler as a call, so that all that it does is accounted for. */
+  override async enter(
+    context: ExecutionContext,
+    handle: Handle,
+    proceed: (handle: Handle) => unknown,
+  ): Promise<void> {
+    const call = this.handler.callOf?.(context);
     this.hasPassedGuards = true;
-    this.isIdempotent = isIdempotent;
+    this.isIdempotent = call?.idempotent === true;
+    // What a guard did, such as counting, is no reason to withhold a try.
     this.ledger = undefined;
     this.follow();
+    // `@Idempotent` makes that call itself. An interceptor may have lost the async context.
+    const makesCall = call && !Reflect.hasMetadata(IDEMPOTENT, context.getHandler());
+    const asCall = makesCall
+      ? (): Promise<unknown> => runInScope(this, () => call.execute(() => handle().then(untilEnd)))
+      : handle;
+    try {
+      const result: unknown = await proceed(asCall);
+      if (isObservable(result)) await untilEnd(result);
+    } catch (error) {
+      this.takeFailure(error);
+    }
   }
 
   async run(reporter: FailureReporter): Promise<TryFailure | undefined> {
@@ -72,8 +92,7 @@ export class HandlerTry extends MessageScope {
       const result = await runInScope(this, () =>
         this.handler.run(this.host.getArgByIndex(0), this.host.getArgByIndex(1)),
       );
-      if (isObservable(result))
-        await runInScope(this, () => lastValueFrom(result, { defaultValue: undefined }));
+      if (isObservable(result)) await runInScope(this, () => untilEnd(result));
     } catch (error) {
       this.takeFailure(error);
     }
@@ -119,4 +138,8 @@ export class HandlerTry extends MessageScope {
       return 'in-doubt';
     return isRefusal ? 'refused' : 'transient';
   }
+}
+
+function untilEnd(result: unknown): unknown {
+  return isObservable(result) ? lastValueFrom(result, { defaultValue: undefined }) : result;
 }

@@ -1,13 +1,15 @@
+import type { Server } from 'node:net';
 import { Inject, Injectable, NotFoundException, type OnApplicationBootstrap } from '@nestjs/common';
 import { HttpAdapterHost } from '@nestjs/core';
 import { ConfigurationError } from '../../../core/src/index.js';
 import { currentScope, Propagation, runInScope, Runtime } from '../../../core/src/internal.js';
+import { read } from '../../../errors/src/internal.js';
+import { wrap } from '../../../platform/src/internal.js';
 import { beforeOtherFilters } from '../compat/exceptions-handler.js';
 import { type ExpressApp, isMounted } from '../compat/express-app.js';
 import { catchRouterFaults, type FastifyRouter } from '../compat/fastify-router.js';
 import { patchInterceptorChain } from '../compat/interceptor-chain.js';
 import { FailureReporter } from '../errors/failure-reporter.js';
-import { enterMessage } from '../transports/enter-message.js';
 import {
   exchangeOf,
   type FastifyReply,
@@ -16,6 +18,7 @@ import {
   knownExchangeOf,
 } from '../request/http-exchange.js';
 import { answerOverHttp } from '../transports/answer-over-http.js';
+import { enterMessage } from '../transports/enter-message.js';
 import { GlobalExceptionFilter } from '../transports/global-exception.filter.js';
 import { standInFor } from '../transports/stand-in.js';
 import { watchFiles } from '../transports/streamed-failures.js';
@@ -41,9 +44,9 @@ export class HttpHooks implements OnApplicationBootstrap {
   private readonly propagation: Propagation;
 
   constructor(
-    @Inject(HttpAdapterHost) host: HttpAdapterHost,
+    @Inject(HttpAdapterHost) private readonly host: HttpAdapterHost,
     @Inject(FailureReporter) private readonly reporter: FailureReporter,
-    @Inject(Runtime) runtime: Runtime,
+    @Inject(Runtime) private readonly runtime: Runtime,
   ) {
     if (!host.init$)
       throw new ConfigurationError('ResilienceModule needs Nest 11.1.4 or later; upgrade @nestjs/core.');
@@ -66,6 +69,16 @@ export class HttpHooks implements OnApplicationBootstrap {
 
   onApplicationBootstrap(): void {
     this.isStarted = true;
+    // supertest listens on a new port for each request.
+    const server = (this.host.httpAdapter as HttpAdapterHost['httpAdapter'] | undefined)?.getHttpServer() as
+      Server | undefined;
+    if (server)
+      wrap(server, 'listen', (self, args, listen) => {
+        const exempt = (): unknown =>
+          server.once('close', this.runtime.dependencies.exemptPort(Number(read(server.address(), 'port'))));
+        const result = listen.apply(self, args);
+        return (server.listening ? exempt() : server.once('listening', exempt), result);
+      });
   }
 
   /** With Nest's format, what the router answers by itself stays as it is. */

@@ -3,6 +3,7 @@ import type { Observable } from 'rxjs';
 import {
   type CircuitHandle,
   ConfigurationError,
+  type Dependency,
   type FaultInjector,
   type GuardedFunction,
   type GuardedGenerator,
@@ -146,6 +147,11 @@ export class ResilienceService implements OnModuleInit {
       ...(queue?.outbox && { outbox: queue.outbox }),
       ...(consumers && { consumers }),
     };
+  }
+
+  /** The systems that this process was seen to call, and where it calls them with no guard. */
+  dependencies(): Dependency[] {
+    return this.runtime.dependencies.read();
   }
 
   /** How many jobs in the queue have not ended, in all processes together. With no queue it is 0. */

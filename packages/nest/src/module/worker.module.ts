@@ -1,5 +1,6 @@
 import { Inject, Module, type OnApplicationBootstrap, type OnModuleDestroy } from '@nestjs/common';
 import { ModulesContainer } from '@nestjs/core';
+import { Runtime } from '../../../core/src/internal.js';
 import { closeFirst } from '../compat/first-to-close.js';
 import { Consumers } from '../consumers/consumers.js';
 import { JobsLifecycle } from '../queue/jobs-lifecycle.js';
@@ -10,6 +11,7 @@ export class WorkerModule implements OnApplicationBootstrap, OnModuleDestroy {
   constructor(
     @Inject(JobsLifecycle) private readonly host: JobsLifecycle,
     @Inject(Consumers) private readonly consumers: Consumers,
+    @Inject(Runtime) private readonly runtime: Runtime,
     @Inject(ModulesContainer) modules: ModulesContainer,
   ) {
     closeFirst(modules, WorkerModule);
@@ -17,6 +19,7 @@ export class WorkerModule implements OnApplicationBootstrap, OnModuleDestroy {
 
   async onApplicationBootstrap(): Promise<void> {
     await this.host.queue?.startWorking();
+    this.runtime.dependencies.hasStarted = true;
   }
 
   async onModuleDestroy(): Promise<void> {

@@ -1,7 +1,11 @@
-import type { ArgumentsHost } from '@nestjs/common';
-import type { RequestContext } from '../../../core/src/internal.js';
+import type { ArgumentsHost, ExecutionContext } from '@nestjs/common';
+import { isObservable } from 'rxjs';
+import { type RequestContext, runInScope } from '../../../core/src/internal.js';
+import { handleIn } from './handle-in.js';
 import { headersIn, messageKeyOf } from './message-headers.js';
 import { REQUEST_ID_HEADER, RequestScope, type Sent } from './request-scope.js';
+
+export type Handle = () => Promise<unknown>;
 
 /** The scope of one message, gateway event, or GraphQL operation over a WebSocket. */
 export class MessageScope extends RequestScope {
@@ -41,6 +45,15 @@ export class MessageScope extends RequestScope {
 
   isFor(host: ArgumentsHost): boolean {
     return this.host.getArgs() === host.getArgs();
+  }
+
+  /** Runs the interceptors, by `proceed`, around the pipes and the handler, which are `handle`. */
+  enter(_context: ExecutionContext, handle: Handle, proceed: (handle: Handle) => unknown): unknown {
+    const result = runInScope(this, () => proceed(handle));
+    // Nest 12 runs the interceptors only when their Observable is subscribed to.
+    return Promise.resolve(result).then((value) =>
+      isObservable(value) ? handleIn(this, { handle: () => value }) : value,
+    );
   }
 
   /** Says whether it deals with the handler's failure itself, so that no filter should. */

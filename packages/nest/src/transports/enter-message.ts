@@ -1,12 +1,11 @@
 import type { ExecutionContext } from '@nestjs/common';
-import { isObservable } from 'rxjs';
-import { currentScope, type Propagation, runInScope } from '../../../core/src/internal.js';
+import type { Propagation } from '../../../core/src/internal.js';
 import { callMethod, read } from '../../../errors/src/internal.js';
 import { processWide } from '../../../platform/src/internal.js';
 import { answersMessage } from '../compat/route-metadata.js';
 import { messageScopeOf } from '../request/entry-scope.js';
-import { handleIn } from '../request/handle-in.js';
 import { headersIn } from '../request/message-headers.js';
+import type { Handle } from '../request/message-scope.js';
 
 /** The RabbitMQ channels whose messages come again unless they are acknowledged. */
 export const acknowledgingChannels = processWide('acknowledging-channels', () => new WeakSet<object>());
@@ -20,8 +19,8 @@ export const propagations = processWide('propagations', () => new WeakMap<object
  */
 export function enterMessage(
   context: ExecutionContext,
-  handle: () => Promise<unknown>,
-  proceed: (handle: () => Promise<unknown>) => unknown,
+  handle: Handle,
+  proceed: (handle: Handle) => unknown,
 ): unknown {
   const scope = messageScopeOf(context);
   const isEvent = !answersMessage(context.getHandler());
@@ -36,14 +35,7 @@ export function enterMessage(
     scope.isHandled = true;
     onHandled?.();
   };
-  const result = runInScope(scope, () =>
-    proceed(onHandled || scope.deadline ? () => handle().finally(end) : handle),
-  );
-  if (currentScope() === scope) return result;
-  // Nest 12 runs the interceptors only when their Observable is subscribed to.
-  return Promise.resolve(result).then((value) =>
-    isObservable(value) ? handleIn(scope, { handle: () => value }) : value,
-  );
+  return scope.enter(context, onHandled || scope.deadline ? () => handle().finally(end) : handle, proceed);
 }
 
 /** Kafka delivers a message again if its handler fails. */

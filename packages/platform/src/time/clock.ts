@@ -1,3 +1,6 @@
+import { AsyncResource } from 'node:async_hooks';
+import { processWide } from '../process/process-wide.js';
+
 /** Node fires a longer `setTimeout` after 1 ms. */
 export const LONGEST_TIMEOUT_MS = 2 ** 31 - 1;
 
@@ -12,8 +15,25 @@ export function isClockFaked(): boolean {
   return setTimeout !== realSetTimeout || 'clock' in realSetTimeout;
 }
 
+export interface ListedTimer {
+  readonly dueAt: number;
+  fire(): void;
+}
+
+/** While a rehearsal sets `running`, each new timer that something waits for is listed there, to be fired early. */
+export const timers = processWide('timers', () => ({ running: undefined as Set<ListedTimer> | undefined }));
+
+function startListed(running: Set<ListedTimer>, ms: number, onExpiry: () => void): () => void {
+  const listed = { dueAt: now() + ms, fire: AsyncResource.bind(() => (cancel(), onExpiry())) };
+  const stop = startTimer(ms, listed.fire, false);
+  const cancel = (): void => (running.delete(listed), stop());
+  running.add(listed);
+  return cancel;
+}
+
 /** Runs `onExpiry` after any length of time, and returns the function that cancels it. */
 export function startTimer(ms: number, onExpiry: () => void, keepsAlive = true): () => void {
+  if (timers.running && keepsAlive) return startListed(timers.running, ms, onExpiry);
   if (ms <= LONGEST_TIMEOUT_MS) {
     const timer = setTimeout(onExpiry, ms);
     if (!keepsAlive) timer.unref();

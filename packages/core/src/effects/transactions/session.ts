@@ -21,6 +21,8 @@ const wasNeverSent = (error: unknown): boolean => classifyFully(error).delivery 
 
 /** Follows the transactions of one connection, and enters its statements in the ledger of whoever sends them. */
 export class Session {
+  /** Where the app took the connection from its pool, if that was looked for. */
+  checkedOutAt: string | undefined;
   private transaction: Transaction | undefined;
   /** One that the server has rolled back, until the app has sent its own ROLLBACK. */
   private undone: Transaction | undefined;

@@ -20,3 +20,6 @@ export const READ: Statement = { kind: 'read', seen: 'a query' };
 export const BEGIN: Statement = { kind: 'begin', seen: 'a BEGIN' };
 export const COMMIT: Statement = { kind: 'commit', seen: 'a COMMIT' };
 export const ROLLBACK: Statement = { kind: 'rollback', seen: 'a ROLLBACK' };
+
+export const isWriting = ({ kind }: Statement): boolean =>
+  kind === 'write' || kind === 'lasting-write' || kind === 'may-commit';

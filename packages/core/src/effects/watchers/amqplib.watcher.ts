@@ -1,4 +1,5 @@
 import { read } from '../../../../errors/src/internal.js';
+import { addressOfSocket } from '../dependencies/remote-call.js';
 import { markSocket } from '../watching/known-sockets.js';
 import { orOutcome, type Outcome } from '../watching/outcome.js';
 import { CLOSING, CONNECTING } from '../watching/sql-driver.js';
@@ -6,7 +7,7 @@ import type { Watch } from '../watching/watch.js';
 import type { Watcher } from '../watching/watcher.js';
 
 const AMQPLIB = { package: 'amqplib', majors: [0, 2] } as const;
-const MESSAGE = { seen: 'a RabbitMQ message' };
+const MESSAGE = { kind: 'write', seen: 'a RabbitMQ message' } as const;
 const COMMAND = { seen: 'a RabbitMQ command' };
 
 const methodId = (classId: number, method: number): number => (classId << 16) + method;
@@ -49,6 +50,13 @@ function watchChannel(exports: unknown, watch: Watch): void {
   // Once it is in the buffer it will be sent, so no confirm or error takes it back.
   watch.wrap(prototype, 'sendMessage', (channel, args, send) => {
     watch.step(MESSAGE, 'write')?.finish();
+    const address = addressOfSocket(read(channel, 'connection', 'stream'));
+    if (address)
+      watch.see({
+        remote: { kind: 'rabbitmq', address },
+        statement: MESSAGE,
+        detail: read(args[0], 'routingKey'),
+      })?.(undefined);
     return send.apply(channel, args);
   });
   watch.wrap(prototype, 'sendImmediately', (channel, args, send) => {

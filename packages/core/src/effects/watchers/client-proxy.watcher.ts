@@ -1,5 +1,7 @@
 import { namesOf, read } from '../../../../errors/src/internal.js';
 import { declaring } from '../../../../platform/src/internal.js';
+import { onlyOnce } from '../dependencies/http-call.js';
+import { addressOfUrl, type EndCall, type Remote, toHostAndPort } from '../dependencies/remote-call.js';
 import { mayHaveRun, type Step } from '../ledger/step.js';
 import { CONNECTING } from '../watching/sql-driver.js';
 import type { Watch } from '../watching/watch.js';
@@ -44,8 +46,8 @@ function watchProxy(prototype: unknown, watch: Watch): void {
 
   // An event is sent at the call, whether or not anyone subscribes.
   watch.wrap(prototype, 'emit', (client, args, emit) => {
-    if (!context.ledger()) return emit.apply(client, args);
-    const packet = sending.packet('an event', args[0]);
+    if (!context.ledger() && !remoteOf(client)) return emit.apply(client, args);
+    const packet = sending.packet(client, 'an event', args[0]);
     const source = sending.begin(client, packet, () => emit.apply(client, args)) as Source;
     source.subscribe(packet);
     return new source.constructor((subscriber) => {
@@ -58,7 +60,7 @@ function watchProxy(prototype: unknown, watch: Watch): void {
   watch.wrap(prototype, 'send', (client, args, send) => {
     const source = send.apply(client, args) as Source;
     return new source.constructor((subscriber) => {
-      const packet = sending.packet('a message', args[0]);
+      const packet = sending.packet(client, 'a message', args[0]);
       const subscription = sending.begin(client, packet, subscribing(source, subscriber, packet));
       return () => {
         packet.complete();
@@ -78,15 +80,37 @@ function watchProxy(prototype: unknown, watch: Watch): void {
   }
 }
 
+/** The other transports show through the watchers of their own clients. */
+function remoteOf(client: object): Remote | undefined {
+  const names = namesOf(client);
+  const urlIn = (option: string): string =>
+    String([read(client, 'options', option) ?? 'localhost'].flat()[0]);
+  if (names.includes('ClientTCP'))
+    return { kind: 'nest-tcp', address: toHostAndPort(read(client, 'host'), read(client, 'port')) };
+  if (names.includes('ClientNats')) return { kind: 'nats', address: addressOfUrl(urlIn('servers'), 4222) };
+  return names.includes('ClientMqtt')
+    ? { kind: 'mqtt', address: addressOfUrl(urlIn('url'), 1883) }
+    : undefined;
+}
+
 /** One message or event. It hears of its outcome before the app does. */
 class Packet implements Observer, Marker {
   private wasNotSent = false;
 
-  constructor(private readonly step: Step | undefined) {}
+  constructor(
+    private readonly step: Step | undefined,
+    private readonly endCall: EndCall | undefined,
+  ) {}
 
-  readonly next = (_value?: unknown): void => this.step?.finish();
-  readonly complete = (): void => this.step?.finish();
-  readonly error = (error: unknown): void => this.step?.finish(error, !this.wasNotSent && mayHaveRun(error));
+  readonly next = (_value?: unknown): void => this.complete();
+  readonly complete = (): void => {
+    this.endCall?.(undefined);
+    this.step?.finish();
+  };
+  readonly error = (error: unknown): void => {
+    this.endCall?.(error);
+    this.step?.finish(error, !this.wasNotSent && mayHaveRun(error));
+  };
 
   noteNotSent(): void {
     this.wasNotSent = true;
@@ -99,9 +123,13 @@ class Sending {
 
   constructor(private readonly watch: Watch) {}
 
-  packet(seen: string, pattern: unknown): Packet {
+  packet(client: object, seen: string, pattern: unknown): Packet {
     const target = typeof pattern === 'string' ? pattern : undefined;
-    return new Packet(this.watch.step({ seen, target }, 'write'));
+    const [statement, remote] = [{ kind: 'write', seen, target } as const, remoteOf(client)];
+    return new Packet(
+      this.watch.step(statement, 'write'),
+      onlyOnce(remote && this.watch.see({ remote, statement })),
+    );
   }
 
   begin<Result>(client: object, packet: Packet, send: () => Result): Result {

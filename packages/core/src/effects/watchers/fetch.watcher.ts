@@ -1,4 +1,6 @@
 import { nodeGlobal } from '../../../../platform/src/internal.js';
+import { errorForStatus, httpCall, onlyOnce } from '../dependencies/http-call.js';
+import type { EndCall } from '../dependencies/remote-call.js';
 import { HttpRequest } from '../ledger/http-request.js';
 import { watchBodies } from '../watching/fetch-bodies.js';
 import { ledgerOfRequest, mayHaveArrived } from '../watching/http-senders.js';
@@ -9,6 +11,7 @@ interface Message {
   readonly request: {
     readonly method: string;
     readonly origin: string | URL;
+    readonly path: string;
     readonly headers: unknown;
     readonly upgrade: unknown;
   };
@@ -20,6 +23,7 @@ interface Message {
 interface Sending {
   readonly step: HttpRequest | undefined;
   readonly sender: WatchedRequest | undefined;
+  readonly end: EndCall | undefined;
 }
 
 /** Sees the requests of `fetch` and of any copy of undici, on their channels. */
@@ -39,7 +43,12 @@ export const fetchWatcher: Watcher = {
       if (request.upgrade || request.method === 'CONNECT') return;
       const ledger = ledgerOfRequest(context, () => String(request.headers).includes('AWS4-'));
       const step = ledger && new HttpRequest(ledger, request.method, String(request.origin));
-      sendings.set(request, { step, sender: context.request() });
+      const end = onlyOnce(
+        watch.see(
+          httpCall(String(request.origin), request.method, request.path, () => String(request.headers)),
+        ),
+      );
+      sendings.set(request, { step, sender: context.request(), end });
     });
     watch.listen<Message>('undici:client:connected', ({ socket }) => markSocket(socket));
     watch.listen<Message>('undici:client:sendHeaders', ({ request, socket }) =>
@@ -48,10 +57,12 @@ export const fetchWatcher: Watcher = {
     watch.listen<Message>('undici:request:headers', ({ request, response: { statusCode } }) => {
       const sending = sendings.get(request);
       if (statusCode >= 200) sending?.step?.answered(statusCode);
+      if (statusCode >= 200) sending?.end?.(errorForStatus(statusCode));
       if (statusCode >= 400) sending?.sender?.noteAnswer?.(statusCode);
     });
-    watch.listen<Message>('undici:request:error', ({ request, error }) =>
-      sendings.get(request)?.step?.unanswered(mayHaveArrived(error)),
-    );
+    watch.listen<Message>('undici:request:error', ({ request, error }) => {
+      sendings.get(request)?.step?.unanswered(mayHaveArrived(error));
+      sendings.get(request)?.end?.(error);
+    });
   },
 };

@@ -1,5 +1,6 @@
-import { read } from '../../../../errors/src/internal.js';
+import { callMethod, read } from '../../../../errors/src/internal.js';
 import { wrap } from '../../../../platform/src/internal.js';
+import { addressOfUrl } from '../dependencies/remote-call.js';
 import { Step } from '../ledger/step.js';
 import { ledgerUnlessExporting } from '../watching/telemetry.js';
 import type { Watch } from '../watching/watch.js';
@@ -30,7 +31,7 @@ export const grpcWatcher: Watcher = {
           (channel, args, createCall) => {
             const call = createCall.apply(channel, args) as object;
             if (typeof read(call, 'sendMessageWithContext') === 'function')
-              watchCall(call, String(args[0]), watch);
+              watchCall(call, String(args[0]), channel, watch);
             return call;
           },
         ),
@@ -39,7 +40,8 @@ export const grpcWatcher: Watcher = {
 };
 
 /** Nothing says that a method only reads, so every call is a write unless its status shows that it did nothing. */
-function watchCall(call: object, method: string, { context }: Watch): void {
+function watchCall(call: object, method: string, channel: object, watch: Watch): void {
+  const { context } = watch;
   const name = { seen: 'a gRPC call', target: method };
   const caller = ledgerUnlessExporting(context);
 
@@ -47,8 +49,21 @@ function watchCall(call: object, method: string, { context }: Watch): void {
     const listener = given as Listener;
     const step = caller && new Step(caller, name, 'write');
     let wasAnswered = false;
-    const onStatus = (status: Status): void =>
+    const address = addressOfUrl(
+      String(callMethod(channel, 'getTarget')).replace(/^(dns|ipv[46]):(\/\/[^/]*\/|\/)?/, ''),
+      443,
+    );
+    const hasIdempotencyKey = (): boolean =>
+      read(callMethod(metadata, 'getMap'), 'idempotency-key') !== undefined;
+    const end = watch.see({
+      remote: { kind: 'grpc', address },
+      statement: { ...name, kind: 'write' },
+      hasIdempotencyKey,
+    });
+    const onStatus = (status: Status): void => {
       step?.finish(status.code === 0 ? undefined : status, wasAnswered || undefined);
+      end?.(status.code === 0 ? undefined : status);
+    };
     const bound: Listener = {
       onReceiveMetadata: context.bind((answer) => listener.onReceiveMetadata(answer)),
       onReceiveMessage: context.bind(
@@ -57,7 +72,7 @@ function watchCall(call: object, method: string, { context }: Watch): void {
       ),
       onReceiveStatus: context.bind((status) => listener.onReceiveStatus(status), onStatus),
     };
-    return context.hide(() => start.call(self, metadata, step ? bound : listener));
+    return context.hide(() => start.call(self, metadata, step || end ? bound : listener));
   });
 
   // A stream that stays open may be fed by an attempt that did not begin it.

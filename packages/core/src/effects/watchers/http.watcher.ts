@@ -1,5 +1,8 @@
 import { errorMonitor } from 'node:events';
 import { Agent, ClientRequest, type IncomingMessage } from 'node:http';
+import { read } from '../../../../errors/src/internal.js';
+import { errorForStatus, httpCall, onlyOnce } from '../dependencies/http-call.js';
+import { addressOfSocket, type EndCall, toHostAndPort } from '../dependencies/remote-call.js';
 import { HttpRequest, isReadMethod } from '../ledger/http-request.js';
 import type { Ledger } from '../ledger/ledger.js';
 import { ledgerOfRequest, mayHaveArrived } from '../watching/http-senders.js';
@@ -10,6 +13,7 @@ interface Sending {
   readonly ledger: Ledger | undefined;
   readonly step: HttpRequest | undefined;
   readonly sender: WatchedRequest | undefined;
+  end?: EndCall | undefined;
 }
 
 /** Sees the requests of node:http and node:https, and so of axios, got and most SDKs. */
@@ -32,14 +36,25 @@ export const httpWatcher: Watcher = {
         .prependListener('close', () => step.unanswered(true));
     };
 
+    /** Only the agent, or the socket, knows the port. */
+    const see = (request: ClientRequest, address: string | undefined): void => {
+      const sending = sendings.get(request);
+      if (!sending || 'end' in sending || address === undefined) return;
+      const call = httpCall(address, request.method, request.path, () => String(request.getHeaderNames()));
+      const end = (sending.end = onlyOnce(watch.see(call)));
+      if (end) request.on(errorMonitor, end).on('close', () => end('closed'));
+    };
+
     // Node 20 announces a request only once it has a socket and its whole body.
     watch.listen<{ request: ClientRequest }>('http.client.request.created', ({ request }) => begin(request));
     watch.wrap(Agent.prototype, 'addRequest', (agent, args, addRequest) => {
       begin(args[0] as ClientRequest);
+      see(args[0] as ClientRequest, toHostAndPort(read(args[1], 'host'), read(args[1], 'port')));
       return addRequest.apply(agent, args);
     });
     watch.wrap<ClientRequest>(ClientRequest.prototype, 'onSocket', (request, args, onSocket) => {
       begin(request);
+      see(request, addressOfSocket(args[0]));
       return onSocket.apply(request, args);
     });
 
@@ -54,9 +69,10 @@ export const httpWatcher: Watcher = {
     watch.listen<{ request: ClientRequest; response: IncomingMessage }>(
       'http.client.response.finish',
       ({ request, response }) => {
-        const { ledger, step, sender } = sendings.get(request) ?? {};
+        const { ledger, step, sender, end } = sendings.get(request) ?? {};
         const { statusCode = 0 } = response;
         step?.answered(statusCode);
+        end?.(errorForStatus(statusCode));
         if (statusCode >= 400) sender?.noteAnswer?.(statusCode);
         if (ledger) watchBody(response, ledger);
       },

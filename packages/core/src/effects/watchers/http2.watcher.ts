@@ -3,10 +3,14 @@ import { type ClientHttp2Session, type ClientHttp2Stream, connect } from 'node:h
 import { Duplex } from 'node:stream';
 import { read, readText } from '../../../../errors/src/internal.js';
 import { processWide } from '../../../../platform/src/internal.js';
+import { errorForStatus, httpCall, onlyOnce } from '../dependencies/http-call.js';
+import { addressOfSocket, type EndCall } from '../dependencies/remote-call.js';
 import { HttpRequest } from '../ledger/http-request.js';
 import { ledgerOfRequest } from '../watching/http-senders.js';
 import { isKnownSocket } from '../watching/known-sockets.js';
+import { orOutcome } from '../watching/outcome.js';
 import { watchBody } from '../watching/stream-bodies.js';
+import type { Watch } from '../watching/watch.js';
 import type { Watcher } from '../watching/watcher.js';
 
 /** Node does not export the class, so a session is made over a stream that leads nowhere. */
@@ -23,7 +27,12 @@ export const http2Watcher: Watcher = {
   start(watch) {
     const prototype = processWide('http2-session', sessionPrototype);
     watch.wrap<ClientHttp2Session>(prototype, 'request', (session, args, request) => {
-      const stream = request.apply(session, args) as ClientHttp2Stream;
+      const endCall = onlyOnce(see(session, args[0], watch));
+      const stream = orOutcome(endCall, () => request.apply(session, args) as ClientHttp2Stream);
+      if (endCall)
+        stream
+          .once('response', (answer) => endCall(errorForStatus(answer[':status'] ?? 0)))
+          .once('close', () => endCall('closed'));
       const headers = stream.sentHeaders;
       const ledger = ledgerOfRequest(watch.context, () => read(headers, 'x-amz-date') !== undefined);
       // undici's requests are told on its channels.
@@ -46,3 +55,12 @@ export const http2Watcher: Watcher = {
     });
   },
 };
+
+/** undici's and gRPC's own watchers tell of theirs. */
+function see({ socket }: ClientHttp2Session, headers: unknown, watch: Watch): EndCall | undefined {
+  const address = addressOfSocket(socket);
+  if (!address || isKnownSocket(socket) || readText(headers, 'content-type')?.startsWith('application/grpc'))
+    return undefined;
+  const [method = 'GET', path = '/'] = [readText(headers, ':method'), readText(headers, ':path')];
+  return watch.see(httpCall(address, method, path, () => String(Object.keys(headers ?? {}))));
+}

@@ -1,7 +1,8 @@
 import { read } from '../../../../errors/src/internal.js';
+import { addressOfSocket, toHostAndPort } from '../dependencies/remote-call.js';
 import { markSocket } from '../watching/known-sockets.js';
 import { orOutcome, type Outcome, whenSettled } from '../watching/outcome.js';
-import { RedisCommand } from '../watching/redis-commands.js';
+import { redisCall, RedisCommand } from '../watching/redis-commands.js';
 import { CONNECTING } from '../watching/sql-driver.js';
 import type { Watch } from '../watching/watch.js';
 import type { Watcher } from '../watching/watcher.js';
@@ -9,6 +10,13 @@ import type { Watcher } from '../watching/watcher.js';
 interface Client {
   readonly status: string;
   readonly stream?: object;
+  readonly isCluster?: boolean;
+  readonly options: {
+    readonly host?: string;
+    readonly port?: number;
+    readonly path?: string;
+    readonly commandTimeout?: number;
+  };
 }
 
 interface Command {
@@ -76,6 +84,7 @@ class Commands {
       client.stream !== undefined && (client.status === 'ready' || client.status === 'connect');
     this.wasSent.set(command, earlier === true || isConnected);
     if (earlier) this.resent.add(command);
+    if (earlier !== false) this.see(client, command);
     if (earlier !== undefined) return;
 
     const ledger = this.watch.context.ledger();
@@ -90,6 +99,19 @@ class Commands {
       else if (step.kind === 'write' && isQueued(result)) this.enqueue(client, step);
       else step.answered(error);
     });
+  }
+
+  /** A cluster passes each command on to the client of one node. */
+  private see({ isCluster, stream, options }: Client, command: Command): void {
+    if (isCluster) return;
+    const address = addressOfSocket(stream) ?? toHostAndPort(options.path ?? options.host, options.port);
+    const call = redisCall(
+      { kind: 'redis', address, hasOwnTimeout: !!options.commandTimeout },
+      command.name,
+      command.args[0],
+    );
+    const end = call && this.watch.see(call);
+    if (end) onOutcome(command, end);
   }
 
   private enqueue(client: Client, step: RedisCommand): void {

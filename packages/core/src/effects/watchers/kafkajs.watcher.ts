@@ -1,5 +1,6 @@
 import { isObject, read } from '../../../../errors/src/internal.js';
 import { wrap } from '../../../../platform/src/internal.js';
+import { toHostAndPort } from '../dependencies/remote-call.js';
 import { markSocket } from '../watching/known-sockets.js';
 import type { Outcome } from '../watching/outcome.js';
 import { CLOSING, CONNECTING } from '../watching/sql-driver.js';
@@ -7,7 +8,7 @@ import type { Watch } from '../watching/watch.js';
 import type { Watcher } from '../watching/watcher.js';
 
 const KAFKAJS = { package: 'kafkajs', majors: [2, 2] } as const;
-const MESSAGE = { seen: 'a Kafka message' };
+const MESSAGE = { kind: 'write', seen: 'a Kafka message' } as const;
 const REQUEST = { seen: 'a Kafka request' };
 const READS =
   /^(ApiVersions|Metadata|Sasl\w+|GroupCoordinator|Fetch|OffsetFetch|Heartbeat|(List|Describe)\w+)$/;
@@ -75,8 +76,15 @@ function watchRequests(exports: unknown, watch: Watch): void {
     markSocket(read(connection, 'socket'));
     if (!isRead) watch.context.marker()?.noteSending?.();
     const step = watch.step(REQUEST, isRead ? 'read' : 'write');
-    return step
-      ? watch.run(connection, args, send, (error) => step.finish(error, !isRead))
-      : send.apply(connection, args);
+    const remote = {
+      kind: 'kafka',
+      address: toHostAndPort(read(connection, 'host'), read(connection, 'port')),
+    };
+    const end =
+      read(args[0], 'request', 'apiName') === 'Produce'
+        ? watch.see({ remote, statement: MESSAGE })
+        : undefined;
+    if (!step && !end) return send.apply(connection, args);
+    return watch.run(connection, args, send, (error) => (end?.(error), step?.finish(error, !isRead)));
   });
 }

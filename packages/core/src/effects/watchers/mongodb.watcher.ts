@@ -1,5 +1,6 @@
 import { callMethod, classifyFully, isObject, read, readText } from '../../../../errors/src/internal.js';
 import { processWide } from '../../../../platform/src/internal.js';
+import { type EndCall, toHostAndPort } from '../dependencies/remote-call.js';
 import { Session } from '../transactions/session.js';
 import { BEGIN, COMMIT, ROLLBACK, type Statement } from '../transactions/statement.js';
 import { type Outcome, whenSettled } from '../watching/outcome.js';
@@ -60,10 +61,31 @@ function watchOperations(exports: unknown, watch: Watch): void {
     const session = isObject(own) && callMethod(own, 'inTransaction') ? sessions.get(own) : undefined;
     const statement = statementOf(operation, session?.isInTransaction === true);
     const finish = (session ?? newSession()).send([statement], watch.context.sender());
-    if (!finish) return execute.apply(self, args);
-    return watch.run(self, args, execute, (error) =>
-      finish(error && mayFollowLostAnswer(operation, error) ? new Error('It was sent before') : error),
-    );
+    const end = see(args[0], operation, statement, watch);
+    if (!finish && !end) return execute.apply(self, args);
+    return watch.run(self, args, execute, (error) => {
+      end?.(error);
+      finish?.(error && mayFollowLostAnswer(operation, error) ? new Error('It was sent before') : error);
+    });
+  });
+}
+
+/** A replica set goes by the first host that the client was given. */
+function see(client: unknown, operation: unknown, statement: Statement, watch: Watch): EndCall | undefined {
+  const [options, session] = [read(client, 'options'), read(operation, 'session')];
+  const address = toHostAndPort(read(options, 'hosts', 0, 'host'), read(options, 'hosts', 0, 'port'));
+  const hasOwnTimeout =
+    Number(read(options, 'timeoutMS')) > 0 || Number(read(options, 'socketTimeoutMS')) > 0;
+  const ending = read(operation, 'command', 'commitTransaction')
+    ? COMMIT
+    : read(operation, 'command', 'abortTransaction')
+      ? ROLLBACK
+      : undefined;
+  return watch.see({
+    remote: { kind: 'mongodb', address, hasOwnTimeout },
+    statement: ending ?? statement,
+    detail: readText(operation, 'commandName'),
+    transaction: isObject(session) && (ending || callMethod(session, 'inTransaction')) ? session : undefined,
   });
 }
 

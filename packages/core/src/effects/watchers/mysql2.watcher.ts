@@ -1,6 +1,7 @@
 import { errorMonitor, type EventEmitter } from 'node:events';
 import { read, readInteger } from '../../../../errors/src/internal.js';
 import { declaring, type Method } from '../../../../platform/src/internal.js';
+import { toHostAndPort } from '../dependencies/remote-call.js';
 import type { ServerStatus } from '../transactions/session.js';
 import { markSocket } from '../watching/known-sockets.js';
 import { orOutcome, type Outcome } from '../watching/outcome.js';
@@ -10,6 +11,7 @@ import type { Watcher } from '../watching/watcher.js';
 
 interface Connection extends EventEmitter {
   readonly stream?: EventEmitter;
+  readonly config?: { readonly socketPath?: string; readonly host?: string; readonly port?: number };
 }
 
 /** One of mysql2's commands. It answers through `onResult` if it has one, and else through events. */
@@ -67,7 +69,13 @@ class Mysql {
     const [first] = args;
     const given = typeof read(first, 'emit') === 'function' ? (first as Command) : undefined;
     const text = typeof first === 'string' ? first : (given?.statement?.query ?? read(first, 'sql'));
-    const finish = this.driver.send(connection, text);
+    const { socketPath, host, port } = connection.config ?? {};
+    const remote = {
+      kind: 'mysql',
+      address: toHostAndPort(socketPath ?? host, port),
+      hasOwnTimeout: Number(read(first, 'timeout')) > 0,
+    };
+    const finish = this.driver.send(connection, text, remote);
     const outcome: Outcome | undefined =
       finish && ((error, result) => finish(error, error ? undefined : statusOf(connection, result)));
 

@@ -2,6 +2,8 @@ import { errorMonitor } from 'node:events';
 import { ClientRequest } from 'node:http';
 import { Socket } from 'node:net';
 import { namesOf, read } from '../../../../errors/src/internal.js';
+import { dependencyList } from '../dependencies/dependency-list.js';
+import { addressOfSocket, noteAddress } from '../dependencies/remote-call.js';
 import { hazardOf } from '../ledger/hazard.js';
 import type { Ledger } from '../ledger/ledger.js';
 import { Step } from '../ledger/step.js';
@@ -18,6 +20,7 @@ export const netWatcher: Watcher = {
   name: 'net',
   start(watch) {
     const sockets = new Sockets(watch);
+    watch.onStop(dependencyList.start());
     watch.wrap<Socket>(Socket.prototype, 'write', (socket, args, write) => {
       if (!isKnownSocket(socket)) sockets.noteSend(socket, args[0]);
       return write.apply(socket, args);
@@ -31,15 +34,17 @@ export const netWatcher: Watcher = {
       sockets.noteClosing(socket);
       return destroy.apply(socket, args);
     });
-    watch.wrap<Socket>(Socket.prototype, 'connect', (socket, args, connect) =>
-      orOutcome(sockets.noteConnecting(socket), () => connect.apply(socket, args)),
-    );
+    watch.wrap<Socket>(Socket.prototype, 'connect', (socket, args, connect) => {
+      noteAddress(socket, args);
+      return orOutcome(sockets.noteConnecting(socket), () => connect.apply(socket, args));
+    });
   },
 };
 
 class Sockets {
   private readonly openers = new WeakMap<Socket, Ledger>();
   private readonly tunnels = new WeakSet<Socket>();
+  private readonly readBeforeSend = new WeakMap<Socket, number>();
   private readonly silent = new SilentSockets();
 
   constructor(private readonly watch: Watch) {}
@@ -47,6 +52,7 @@ class Sockets {
   noteSend(socket: Socket, data: unknown): void {
     const { context } = this.watch;
     if (context.marker()?.accountsFor?.(socket)) return;
+    if (!('_httpMessage' in socket) && isData(data)) this.see(socket);
     const ledger = ledgerUnlessExporting(context);
     if (!ledger || !isData(data) || this.isAccountedFor(socket)) return;
     if (opensTunnel(data)) return this.noteTunnel(socket);
@@ -58,6 +64,15 @@ class Sockets {
       this.openers.get(socket) !== ledger;
     if (mayBeSink) this.silent.noteSend(socket, ledger, send);
     else ledger.noteSend(hazardOf('send', send));
+  }
+
+  /** Of a client that no watcher knows, a call is whatever it sends after an answer. */
+  private see(socket: Socket): void {
+    const address = addressOfSocket(socket);
+    if (!address || dependencyList.isWatched(address) || this.readBeforeSend.get(socket) === socket.bytesRead)
+      return;
+    this.readBeforeSend.set(socket, socket.bytesRead);
+    this.watch.see({ remote: { kind: 'tcp', address }, statement: { kind: 'write', seen: 'data' } });
   }
 
   /** Returns the function that ends the step. */

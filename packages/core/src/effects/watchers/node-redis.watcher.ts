@@ -1,7 +1,8 @@
 import { read } from '../../../../errors/src/internal.js';
+import { toHostAndPort } from '../dependencies/remote-call.js';
 import type { Ledger } from '../ledger/ledger.js';
 import { orOutcome, type Outcome, whenSettled } from '../watching/outcome.js';
-import { RedisCommand } from '../watching/redis-commands.js';
+import { redisCall, RedisCommand } from '../watching/redis-commands.js';
 import { CONNECTING, CONNECTION_WAIT } from '../watching/sql-driver.js';
 import type { Following, Watch } from '../watching/watch.js';
 import type { Marker, Watcher } from '../watching/watcher.js';
@@ -11,6 +12,8 @@ interface Trace {
   readonly args?: readonly unknown[];
   readonly batchMode?: string;
   readonly error?: unknown;
+  readonly serverAddress?: string;
+  readonly serverPort?: number;
 }
 
 const CLIENT = { package: '@redis/client', majors: [5, 6] } as const;
@@ -38,7 +41,10 @@ export const nodeRedisWatcher: Watcher = {
     watch.follow<Trace>('node-redis:command', { hides: true }, (trace) => {
       const ledger = watch.context.ledger() ?? pipelines.get(watch.context.marker() ?? {});
       const step = ledger && new RedisCommand(ledger, trace.command ?? '', trace.args?.[1]);
-      return step && { end: () => step.answered(trace.error) };
+      const remote = { kind: 'redis', address: toHostAndPort(trace.serverAddress, trace.serverPort) };
+      const call = redisCall(remote, trace.command ?? '', trace.args?.[1]);
+      const endCall = call && watch.see(call);
+      return { end: () => (endCall?.(trace.error), step?.answered(trace.error)) };
     });
   },
   files: [

@@ -1,6 +1,7 @@
 import type { EventEmitter } from 'node:events';
 import { read } from '../../../../errors/src/internal.js';
 import { type Method, wrap } from '../../../../platform/src/internal.js';
+import { type Remote, toHostAndPort } from '../dependencies/remote-call.js';
 import type { Finish, ServerStatus, Session } from '../transactions/session.js';
 import { markSocket } from '../watching/known-sockets.js';
 import { orOutcome, type Outcome, whenSettled } from '../watching/outcome.js';
@@ -8,7 +9,10 @@ import { CLOSING, CONNECTING, SqlDriver } from '../watching/sql-driver.js';
 import type { Watch } from '../watching/watch.js';
 import type { Watcher } from '../watching/watcher.js';
 
+const REMOTE = Symbol('remote');
+
 interface Client extends EventEmitter {
+  [REMOTE]?: Remote;
   readonly connection?: EventEmitter & { readonly stream?: object };
 }
 
@@ -66,6 +70,7 @@ class Pg {
     const finish = this.driver.send(
       client,
       typeof config === 'string' ? config : (config.text ?? config.cursor?.text),
+      (client[REMOTE] ??= remoteOf(client)),
     );
     const outcome: Outcome | undefined = finish && ((error) => finish(error));
     if (typeof config !== 'string' && typeof config.submit === 'function') {
@@ -87,6 +92,12 @@ class Pg {
         : query.call(client, config, values, observed),
     );
   }
+}
+
+function remoteOf(client: Client): Remote {
+  const setting = (name: string): unknown => read(client, 'connectionParameters', name);
+  const hasOwnTimeout = Number(setting('statement_timeout')) > 0 || Number(setting('query_timeout')) > 0;
+  return { kind: 'postgres', address: toHostAndPort(setting('host'), setting('port')), hasOwnTimeout };
 }
 
 /** The server ends each statement with its word on the transaction, which may come before the result or after it. */

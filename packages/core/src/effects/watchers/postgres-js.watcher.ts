@@ -1,8 +1,12 @@
+import { now } from '../../../../platform/src/internal.js';
+import { dependencyList } from '../dependencies/dependency-list.js';
+import { Places } from '../dependencies/places.js';
+import { toHostAndPort } from '../dependencies/remote-call.js';
 import type { Ledger } from '../ledger/ledger.js';
 import { Step } from '../ledger/step.js';
 import { SqlReader } from '../sql/read-sql.js';
 import { Session } from '../transactions/session.js';
-import { READ } from '../transactions/statement.js';
+import { isWriting, READ } from '../transactions/statement.js';
 import { markSocket } from '../watching/known-sockets.js';
 import { CONNECTION_WAIT, DAMAGE } from '../watching/sql-driver.js';
 import type { Following, Watch } from '../watching/watch.js';
@@ -14,6 +18,8 @@ interface Trace {
   readonly connection: number | null;
   readonly firstByte?: number | null;
   readonly error?: unknown;
+  readonly host?: string;
+  readonly port?: number;
 }
 
 /** Version 4 and later, through its channels. It is listed from its first statement on. */
@@ -44,6 +50,7 @@ function claimingWhile(isSending: () => boolean): Marker {
 
 /** postgres.js tells the connection only at a statement's end, so that is when its transaction is worked out. */
 class PostgresJs {
+  private readonly places = new Places();
   private readonly reader = new SqlReader('postgres');
   /** Only those with an open transaction. */
   private readonly sessions = new Map<number | null, Session>();
@@ -56,7 +63,9 @@ class PostgresJs {
     const sender = this.watch.context.sender();
     const inFlight = sender.ledger && new Step(sender.ledger, READ, 'read');
     if (sender.ledger) this.endWaits(sender.ledger, ({ connection }) => connection !== null);
+    const see = this.seeAtEnd(trace);
     const end = (): void => {
+      see();
       const session = this.sessions.get(trace.connection) ?? new Session(DAMAGE.postgres);
       // With no connection it was never sent.
       session.send(trace.connection === null ? [READ] : this.reader.read(trace.query), sender)?.(trace.error);
@@ -83,6 +92,23 @@ class PostgresJs {
       if (lost) this.sessions.delete(trace.connection);
     };
     return { end };
+  }
+
+  /** Its server and its text are known only at its end, which is too late for a rehearsal's fault. */
+  private seeAtEnd(trace: Trace): () => void {
+    const [caller, startedAt] = [this.watch.context.caller(), now()];
+    const place = typeof caller === 'string' ? undefined : this.places.find();
+    return () => {
+      if (!trace.host) return;
+      const statements = this.reader.read(trace.query);
+      const remote = { kind: 'postgres.js', address: toHostAndPort(trace.host, trace.port) };
+      const statement = statements.find(isWriting) ?? statements[0] ?? READ;
+      const transaction = this.sessions.get(trace.connection);
+      dependencyList.see(
+        { remote, statement, detail: trace.query, transaction, place, startedAt },
+        caller,
+      )?.(trace.error);
+    };
   }
 
   private endWaits(ledger: Ledger, isOver: (trace: Trace) => boolean): void {

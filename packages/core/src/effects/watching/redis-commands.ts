@@ -1,5 +1,6 @@
 import { exists, hasFlag } from '@ioredis/commands';
 import { classifyFully, readText } from '../../../../errors/src/internal.js';
+import type { Remote, RemoteCall } from '../dependencies/remote-call.js';
 import type { Ledger } from '../ledger/ledger.js';
 import { Step } from '../ledger/step.js';
 
@@ -41,4 +42,16 @@ export class RedisCommand extends Step {
       !readText(error, 'message')?.startsWith('NOSCRIPT');
     this.finish(error, mayBePartial || undefined);
   }
+}
+
+/** A command as a call of its server, unless it only sets up or checks the connection. */
+export function redisCall(remote: Remote, command: string, firstArgument: unknown): RemoteCall | undefined {
+  const name = command.toLowerCase();
+  if (HARMLESS.has(name) || name === 'client' || name === 'cluster') return undefined;
+  const seen = exists(name) ? name.toUpperCase() : 'a command';
+  return {
+    remote,
+    statement: { kind: isWrite(name, firstArgument) ? 'write' : 'read', seen },
+    detail: firstArgument,
+  };
 }

@@ -1,8 +1,11 @@
 import { classifyFully, isObject, readInteger } from '../../../../errors/src/internal.js';
 import { type Method, processWide } from '../../../../platform/src/internal.js';
+import { Places } from '../dependencies/places.js';
+import type { EndCall, Remote } from '../dependencies/remote-call.js';
 import { SqlReader } from '../sql/read-sql.js';
 import type { Dialect } from '../sql/tokenize.js';
 import { type Damage, type Finish, Session } from '../transactions/session.js';
+import { isWriting, READ, type Statement } from '../transactions/statement.js';
 import { orOutcome, type Outcome, whenSettled } from './outcome.js';
 import type { Watch } from './watch.js';
 
@@ -32,6 +35,7 @@ export const DAMAGE: Readonly<Record<Dialect, (error: unknown) => Damage>> = {
 /** What the watchers of SQL drivers share: a session for each connection, and the wait for one. */
 export class SqlDriver {
   private readonly reader: SqlReader;
+  private readonly places = new Places();
   /** A connection may outlive the app that first saw it. */
   private readonly sessions = processWide('sessions', () => new WeakMap<object, Session>());
 
@@ -53,8 +57,23 @@ export class SqlDriver {
     return session;
   }
 
-  send(connection: object, text: unknown): Finish | undefined {
-    return this.sessionOf(connection).send(this.reader.read(text), this.watch.context.sender());
+  /** `remote` is missing for a database in this process. */
+  send(connection: object, text: unknown, remote?: Remote): Finish | undefined {
+    const [session, statements] = [this.sessionOf(connection), this.reader.read(text)];
+    const end = remote && this.see(remote, session, statements, text);
+    const finish = session.send(statements, this.watch.context.sender());
+    return end && finish ? (error, status) => (end(error), finish(error, status)) : (finish ?? end);
+  }
+
+  private see(
+    remote: Remote,
+    session: Session,
+    statements: readonly Statement[],
+    detail: unknown,
+  ): EndCall | undefined {
+    const statement = statements.length === 1 ? statements[0]! : (statements.find(isWriting) ?? READ);
+    const transaction = session.isInTransaction ? session : undefined;
+    return this.watch.see({ remote, statement, detail, transaction, place: session.checkedOutAt });
   }
 
   /** Follows a pool's wait for a connection, and gives that to the caller in the caller's own context. */
@@ -62,14 +81,17 @@ export class SqlDriver {
     const { context } = this.watch;
     const wait = this.watch.step(CONNECTION_WAIT, 'wait');
     const sender = this.dialect === 'mysql' && context.sender();
+    // A pool sends the statement from a callback of its own, where the stack has nothing of the app's.
+    const place = typeof context.caller() === 'string' ? undefined : this.places.find();
     const outcome: Outcome = (error, connection) => {
       wait?.finish(error);
+      if (isObject(connection)) this.sessionOf(connection).checkedOutAt = place;
       if (sender && isObject(connection)) this.sessions.get(connection)?.checkOut(sender);
     };
     const [callback] = args;
     if (typeof callback === 'function')
       return orOutcome(outcome, () => original.call(pool, context.bind(callback as Outcome, outcome)));
     const result = orOutcome(outcome, () => original.apply(pool, args));
-    return wait ? whenSettled(result, outcome) : result;
+    return wait || place ? whenSettled(result, outcome) : result;
   }
 }

@@ -1,6 +1,8 @@
 import { channel, subscribe, unsubscribe } from 'node:diagnostics_channel';
 import { isObject } from '../../../../errors/src/internal.js';
 import { type Around, type Method, type Stop, wrap } from '../../../../platform/src/internal.js';
+import { dependencyList } from '../dependencies/dependency-list.js';
+import type { EndCall, RemoteCall } from '../dependencies/remote-call.js';
 import type { StepName } from '../ledger/hazard.js';
 import { Step, type StepKind } from '../ledger/step.js';
 import { type Outcome, whenSettled } from './outcome.js';
@@ -32,6 +34,11 @@ export class Watch {
   step(name: StepName, kind: StepKind): Step | undefined {
     const ledger = this.context.ledger();
     return ledger && new Step(ledger, name, kind);
+  }
+
+  /** Counts a call of a dependency, guarded or not. */
+  see(call: RemoteCall): EndCall | undefined {
+    return dependencyList.see(call, this.context.caller());
   }
 
   /** Wraps each of these methods that the target has, once. */

@@ -1,4 +1,5 @@
 import type { Channel } from 'node:diagnostics_channel';
+import type { Caller } from '../dependencies/remote-call.js';
 import type { Ledger } from '../ledger/ledger.js';
 import type { Sender } from '../transactions/transaction.js';
 import type { Watch } from './watch.js';
@@ -53,6 +54,7 @@ export interface Marker {
 export interface AsyncContext {
   ledger(): Ledger | undefined;
   sender(): Sender;
+  caller(): Caller;
   request(): WatchedRequest | undefined;
   marker(): Marker | undefined;
   /** Makes a callback run where this is called, and not wherever its connection was opened. */

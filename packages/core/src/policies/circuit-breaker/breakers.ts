@@ -34,6 +34,12 @@ export class Breakers implements PolicyState {
     return { circuits: this.registry.all().flatMap((breaker) => breaker.snapshot()) };
   }
 
+  /** In this process only. A circuit that was forced open stays so. */
+  reset(): void {
+    for (const breaker of this.registry.all())
+      if (!breaker.circuit(undefined).forced) breaker.follow(undefined, 'reset', 0);
+  }
+
   dispose(): void {
     for (const circuits of this.shared) circuits.stop();
     for (const breaker of this.registry.all()) breaker.shutdown();

@@ -34,17 +34,17 @@ export class FallbackInterceptor implements Interceptor {
   intercept(attempt: Attempt, next: Next): Pending {
     if (attempt.call.options?.isDurable) return next(attempt);
     if (attempt.request?.onlyDelivery) this.offerTo(attempt);
-    if (this.stale) return this.remembering(this.stale.of(attempt.work), attempt, next);
+    if (this.stale) return this.remembering(this.stale.of(attempt.call), attempt, next);
     return next(attempt).catch((error: unknown) => this.recover(attempt, error, undefined));
   }
 
   /** Tells the policies further in that they may refuse an event, if this answers. */
   private offerTo(attempt: Attempt): void {
-    const { call, work } = attempt;
+    const { call } = attempt;
     const outer = attempt.findNote<WouldAnswer>(WOULD_ANSWER);
     const hasAnswer = (substitute: Substitute, error: unknown): boolean =>
       !substitute.stale ||
-      substitute.answer(error, attempt, substitute.stale.of(work).keyOf(call)) !== undefined;
+      substitute.answer(error, attempt, substitute.stale.of(call).keyOf(call)) !== undefined;
     const wouldAnswer: WouldAnswer = (error) =>
       this.substitutes.some((each) => each.applies(error, call.classify(error)) && hasAnswer(each, error)) ||
       outer?.(error) === true;

@@ -2,7 +2,6 @@ import { LRUCache, now } from '../../../../platform/src/internal.js';
 import type { Call } from '../../call/call.js';
 import { copyKeepingClasses } from '../../call/copy.js';
 import { type KeyFunction, keyOf } from '../../call/key-of.js';
-import type { Work } from '../../call/work.js';
 
 export interface StaleSettings {
   readonly key: KeyFunction;
@@ -72,11 +71,13 @@ export class StaleResults {
 
 /** A store per owner: two instances of a transient provider may give different results for one key. */
 export class StaleStores {
-  private readonly stores = new WeakMap<object, StaleResults>();
+  private stores = new WeakMap<object, StaleResults>();
+  private resets = 0;
 
   constructor(private readonly settings: StaleSettings) {}
 
-  of({ owner }: Work): StaleResults {
+  of({ work: { owner }, operation: { runtime } }: Call): StaleResults {
+    if (this.resets !== runtime.resets) [this.stores, this.resets] = [new WeakMap(), runtime.resets];
     const keeper = owner?.keeper ?? this;
     if (!this.stores.has(keeper)) this.stores.set(keeper, new StaleResults(this.settings));
     return this.stores.get(keeper)!;

@@ -39,7 +39,7 @@ export function createSubstitute(
     return {
       applies,
       stale: stores,
-      answer: (_error, { call }, key) => (key === undefined ? undefined : stores.of(call.work).usable(key)),
+      answer: (_error, { call }, key) => (key === undefined ? undefined : stores.of(call).usable(key)),
     };
   }
   return {

@@ -14,7 +14,7 @@ export interface LimitSnapshot extends RateSettings {
 
 /** One rate limit: the fleet's while the store answers, and this process's own when it does not. */
 export class Limit {
-  private readonly local = new LocalLimit();
+  private local = new LocalLimit();
   private readonly queues = new Map<string, WaitQueue>();
 
   constructor(
@@ -43,6 +43,10 @@ export class Limit {
 
   configure(settings: RateSettings): void {
     this.settings = settings;
+  }
+
+  reset(): void {
+    this.local = new LocalLimit();
   }
 
   snapshot(): LimitSnapshot {

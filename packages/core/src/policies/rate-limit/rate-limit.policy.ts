@@ -34,6 +34,10 @@ export class Limits extends StateRegistry<RateSettings, Limit> implements Policy
     ]);
   }
 
+  reset(): void {
+    for (const limit of this.all()) limit.reset();
+  }
+
   snapshot(): RateLimitSnapshot {
     return { rateLimits: this.all().map((limit) => limit.snapshot()) };
   }

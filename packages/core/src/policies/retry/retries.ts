@@ -35,6 +35,10 @@ export class Retries implements PolicyState {
     };
   }
 
+  reset(): void {
+    for (const budget of this.budgets.all()) budget.reset();
+  }
+
   snapshot(): RetrySnapshot {
     return { retrying: this.retrying };
   }

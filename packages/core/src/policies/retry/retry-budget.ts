@@ -12,13 +12,17 @@ const SPAN_MS = 10_000;
 export class RetryBudget {
   /** Its calls that are waiting to retry, or retrying. */
   retrying = 0;
-  private readonly calls = new RollingCounter(SPAN_MS);
-  private readonly retries = new RollingCounter(SPAN_MS);
+  private calls = new RollingCounter(SPAN_MS);
+  private retries = new RollingCounter(SPAN_MS);
 
   constructor(public settings: BudgetSettings) {}
 
   configure(settings: BudgetSettings): void {
     this.settings = settings;
+  }
+
+  reset(): void {
+    [this.calls, this.retries] = [new RollingCounter(SPAN_MS), new RollingCounter(SPAN_MS)];
   }
 
   countCall(at: number): void {

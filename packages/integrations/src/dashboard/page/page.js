@@ -1,7 +1,7 @@
 import { card, toneOf } from './cards.js';
 import { byId, clock, element } from './elements.js';
 import { summaryOf } from './summary.js';
-import { auditItems, consumersTable, deadLettersTable, failuresTable } from './tables.js';
+import { auditItems, consumersTable, deadLettersTable, failuresTable, systemsTable } from './tables.js';
 
 const POLL_MS = 1_000;
 const HIDDEN_POLL_MS = 3_000;
@@ -72,6 +72,7 @@ function render(state, isSearch) {
     show('failures', failuresTable(state.failures, isSearch)),
     show('dead-letters', deadLettersTable(state.deadLetters, hasActions)),
     show('consumers', consumersTable(state.consumers)),
+    show('systems', systemsTable(state.systems)),
     show('audit', ...auditItems(state.audit)),
   ];
   byId('consumers').parentElement.hidden = !state.consumers;

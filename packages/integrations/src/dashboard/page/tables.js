@@ -1,4 +1,4 @@
-import { actionButton, clock, count, element, table } from './elements.js';
+import { actionButton, clock, count, duration, element, table } from './elements.js';
 
 const REASONS = {
   'in-doubt': 'Not retried, since it may have happened.',
@@ -71,6 +71,31 @@ export function deadLettersTable(
 export function consumersTable(consumers = []) {
   const cells = consumers.map(({ name, held, retried, dead }) => [name, ...[held, retried, dead].map(count)]);
   return table(['Event', 'Held now', 'Retries', 'Dead letters'], cells, 'None.');
+}
+
+export function systemsTable(systems) {
+  const cells = systems.map(
+    ({ kind, address, calls, errors, meanMs, guardedBy, unguardedCalls, unguardedAt, hasOwnTimeout }) => [
+      `${kind} ${address}`,
+      count(calls),
+      count(errors),
+      meanMs === undefined ? '–' : duration(meanMs),
+      guardedBy.map(({ operation }) => operation).join(', ') || '–',
+      unguardedCalls === 0
+        ? '–'
+        : element(
+            'div',
+            '',
+            element(
+              'span',
+              hasOwnTimeout ? 'badge idle' : 'badge warn',
+              hasOwnTimeout ? "driver's timeout" : 'no guard',
+            ),
+            ...unguardedAt.map((place) => element('p', 'muted', place)),
+          ),
+    ],
+  );
+  return table(['System', 'Calls', 'Errors', 'Mean', 'Guarded by', 'Other calls'], cells, 'None yet.');
 }
 
 export function auditItems({ checks, findings }) {

@@ -1,0 +1,8 @@
+/** Its cells stay text. */
+export function markdownTable(header: readonly string[], rows: readonly (readonly string[])[]): string {
+  const escape = (cell: string): string =>
+    cell.replaceAll(/[\\|<>[\]`*_&]/g, String.raw`\$&`).replaceAll(/\s+/g, ' ');
+  return [header, header.map(() => '---'), ...rows]
+    .map((row) => `| ${row.map(escape).join(' | ')} |`)
+    .join('\n');
+}

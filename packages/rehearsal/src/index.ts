@@ -1,0 +1,3 @@
+export { rehearse } from './rehearse.js';
+export type { RehearseOptions } from './rehearse.options.js';
+export type { RehearsalFinding, RehearsalReport, RehearsalRow } from './rehearsal-report.js';

@@ -1,0 +1,1 @@
+export default { test: { include: ['packages/rehearsal/src/*.vitest.mjs'] } };
