@@ -16,7 +16,6 @@ export { policySchema, policyShape } from './assembly/policy.options.js';
 export type { AppEvent } from './assembly/resilience-event.js';
 export { Attempt, attemptIn } from './call/attempt.js';
 export { Call } from './call/call.js';
-export { copyPlainData } from './call/copy.js';
 export { runningAttempt } from './call/current-call.js';
 export { DelayedCalls } from './call/delayed-calls.js';
 export { boundedKey } from './call/key-of.js';

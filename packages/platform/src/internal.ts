@@ -13,3 +13,4 @@ export { type Duration, formatDuration, toMilliseconds } from './time/duration.j
 export { Patience } from './time/patience.js';
 export { RollingCounter } from './time/rolling-counter.js';
 export { waitAtMost } from './time/wait-at-most.js';
+export { copyKeepingClasses, copyPlainData } from './values/copy.js';

@@ -92,7 +92,7 @@ describe('each fault is made, and a lost answer follows its work, for', () => {
         await once(session.request({ ':method': 'POST' }).end(), 'response');
       };
       return { write, count: () => arrived };
-    }, 'http'));
+    }, 'http2'));
 
   it("Nest's TCP client", () =>
     expectEachFault(async () => {

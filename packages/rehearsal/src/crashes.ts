@@ -6,7 +6,9 @@ const MAX_KEPT = 10;
 /** Takes the errors that would end the process, or fail the test runner. Returns the function that stops. */
 export function catchCrashes(crashes: unknown[]): () => void {
   const emitter: NodeJS.EventEmitter = nodeProcess;
-  const note = (error: unknown): void => void (crashes.length < MAX_KEPT && crashes.push(error));
+  const note = (error: unknown): void => {
+    if (crashes.length < MAX_KEPT) crashes.push(error);
+  };
   const others = EVENTS.map((event) => [event, emitter.rawListeners(event) as (() => void)[]] as const);
   for (const event of EVENTS) emitter.removeAllListeners(event).on(event, note);
   return () => {

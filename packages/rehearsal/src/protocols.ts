@@ -3,7 +3,8 @@
 /** By kind of dependency, what is in the bytes that carry a call's work, and not in the handshake before them. */
 export const CARRIES_WORK: Readonly<Record<string, RegExp>> = {
   http: /^[A-Z]+ \S+ HTTP\/1/,
-  // Its work is known by its HTTP/2 stream.
+  // The work of these two is known by its stream.
+  http2: /(?!)/,
   grpc: /(?!)/,
   // A simple query, or an Execute.
   postgres: /^Q|E\0\0\0\t/,

@@ -218,7 +218,11 @@ describe('a rehearsal', () => {
 
   it('takes a keyed or accepted repeat for no finding, and starts each run with a closed circuit', async () => {
     const [{ app, resilience }, { url }] = [await startContext({}), await startServer()];
-    const policy = { retry: { maxAttempts: 2 }, circuitBreaker: { consecutiveFailures: 2, openFor: '1h' } };
+    const policy = {
+      retry: { maxAttempts: 2 },
+      timeout: '1m',
+      circuitBreaker: { consecutiveFailures: 2, openFor: '1h' },
+    };
     const post = (headers) => () =>
       resilience.execute(policy, () => fetch(url, { method: 'POST', headers }), { idempotent: true });
     const reports = [

@@ -69,8 +69,7 @@ export class Run {
     timers.running = this.timers;
     let ending: Ending | undefined;
     try {
-      // A server that is down closed its connections before the call, and the client knows.
-      if (plan?.fault === 'down' && !plan.after) {
+      if (this.beginsEarly && !plan!.after) {
         this.beginFault();
         await this.until(() => false, QUIET_TICKS);
       }
@@ -100,6 +99,12 @@ export class Run {
       runtime.dependencies.observer = timers.running = undefined;
     }
     return this;
+  }
+
+  /** A server that is down closed its connections before the call. An HTTP/2 stream is seen too late to hold it. */
+  private get beginsEarly(): boolean {
+    const { plan } = this;
+    return plan?.fault === 'down' || (plan?.fault === 'hangs' && plan.step.call.remote.kind === 'http2');
   }
 
   private get isQuiet(): boolean {
@@ -132,7 +137,7 @@ export class Run {
     return (error) => {
       step.state = error === undefined || error === null ? 'done' : 'failed';
       this.quietTicks = 0;
-      if (plan?.fault === 'down' && step.id === plan.after?.id) this.beginFault();
+      if (this.beginsEarly && step.id === plan!.after?.id) this.beginFault();
     };
   }
 

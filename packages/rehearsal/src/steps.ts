@@ -26,7 +26,7 @@ export interface RehearsedStep {
 function generalised({ remote: { kind }, detail }: SeenCall): string {
   const text = typeof detail === 'string' ? detail.slice(0, MAX_DETAIL) : '';
   if (SQL.test(kind)) return text.replaceAll(/'[^']*'|\d+/g, '?');
-  return (kind === 'http' ? text.split('?')[0]! : text).replaceAll(/[^/:]+/g, (part) =>
+  return (kind.startsWith('http') ? text.split('?')[0]! : text).replaceAll(/[^/:]+/g, (part) =>
     /\d/.test(part) && !/^v\d$/.test(part) ? '…' : part,
   );
 }

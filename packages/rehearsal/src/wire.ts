@@ -152,29 +152,36 @@ export class Wire {
     args: unknown[],
     request: Method<ClientHttp2Session>,
   ): unknown {
-    const { active } = this;
     const fault = this.faultOn(session);
-    if (fault === 'answer lost') {
-      const stream = request.apply(session, args) as ClientHttp2Stream;
-      let isLost = false;
-      wrap(stream, 'emit', (self, event, emit) => {
-        if (event[0] === 'response' && this.active === active) isLost = this.loseAnswer(session);
-        return isLost && ['response', 'data', 'trailers', 'end'].includes(event[0] as string)
-          ? true
-          : emit.apply(self, event);
-      });
-      return stream;
-    }
-    if (!fault || session.connecting) return request.apply(session, args);
+    if (fault === 'hangs' || (fault === 'down' && !session.connecting))
+      return request.apply(this.silentSession(fault), args);
+    const stream = request.apply(session, args) as ClientHttp2Stream;
+    // Asked again, since the fault may have begun with this request.
+    if (this.faultOn(session) === 'answer lost') this.loseResponse(stream, session);
+    return stream;
+  }
 
+  private silentSession(fault: Fault): ClientHttp2Session {
     const nowhere = new Duplex({ read() {}, write: (_chunk, _encoding, done) => done() });
     const silent = connectHttp2('http://localhost', { createConnection: () => nowhere }).on(
       'error',
       () => undefined,
     );
     this.spoiled.add(silent);
-    active!.onBite();
+    this.active!.onBite();
     if (fault === 'down') setImmediate(() => silent.destroy(reset()));
-    return request.apply(silent, args);
+    return silent;
+  }
+
+  private loseResponse(stream: ClientHttp2Stream, session: ClientHttp2Session): void {
+    const { active } = this;
+    let isLost = false;
+    wrap(stream, 'emit', (self, args, emit) => {
+      if (args[0] === 'response' && this.active === active) isLost = this.loseAnswer(session);
+      return (
+        (isLost && ['response', 'data', 'trailers', 'end'].includes(args[0] as string)) ||
+        emit.apply(self, args)
+      );
+    });
   }
 }

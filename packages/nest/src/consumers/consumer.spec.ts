@@ -90,7 +90,7 @@ function itKeepsItsPromises(open) {
     await line.send({ id: 6 });
 
     const letters = await lettersOf(line, 6);
-    await until(() => handled.length > 0);
+    await until(() => handled.length > 0 && told.length >= 6);
     const facts = letters.map(({ headers }) =>
       ['x-request-id', 'x-breakwater-reason', 'x-breakwater-code'].map((name) => headers[name]).join(' '),
     );

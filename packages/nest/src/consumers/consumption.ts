@@ -1,6 +1,6 @@
 import { InfrastructureException } from '../../../core/src/index.js';
-import { type AppEvent, copyPlainData, runInScope, type Runtime } from '../../../core/src/internal.js';
-import { type Flag, now, startTimer } from '../../../platform/src/internal.js';
+import { type AppEvent, runInScope, type Runtime } from '../../../core/src/internal.js';
+import { copyPlainData, type Flag, now, startTimer } from '../../../platform/src/internal.js';
 import type { FailureReporter } from '../errors/failure-reporter.js';
 import { cleanMessageOf } from '../log/clean-message.js';
 import { RequestScope } from '../request/request-scope.js';

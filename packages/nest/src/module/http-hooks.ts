@@ -77,7 +77,7 @@ export class HttpHooks implements OnApplicationBootstrap {
         const exempt = (): unknown =>
           server.once('close', this.runtime.dependencies.exemptPort(Number(read(server.address(), 'port'))));
         const result = listen.apply(self, args);
-        return (server.listening ? exempt() : server.once('listening', exempt), result);
+        return (server.listening ? exempt() : server.prependOnceListener('listening', exempt), result);
       });
   }
 

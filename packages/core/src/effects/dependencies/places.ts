@@ -1,5 +1,6 @@
 import { relative } from 'node:path';
 import { fileURLToPath } from 'node:url';
+import { nodeGlobal } from '../../../../platform/src/internal.js';
 
 /** The app's frame is up to 25 deep in a client. */
 const FRAMES = 50;
@@ -31,12 +32,12 @@ function placeInApp(): string | undefined {
     stackTraceLimit: number;
     prepareStackTrace?: Format;
   };
+  // Under Jest, only the real `Error` knows the source maps.
+  const show = format ?? (nodeGlobal.Error as { prepareStackTrace?: Format }).prepareStackTrace;
   // The frame is chosen by its real file, since a library's source map may lead anywhere. It is shown by its own map.
   const prepareStackTrace: Format = (error, frames) => {
     const frame = frameInApp(frames);
-    return (
-      frame && (format ? format(error, [frame]) : `at ${frame.getFileName()}:${frame.getLineNumber()}:0`)
-    );
+    return frame && (show ? show(error, [frame]) : `at ${frame.getFileName()}:${frame.getLineNumber()}:0`);
   };
   try {
     // With frozen intrinsics this fails, and there is no place.

@@ -41,7 +41,9 @@ export class Tally {
   private readonly methods = new Map<string, boolean>();
   private readonly places = new Set<string>();
   private readonly finder = new Places();
-  private readonly countError: EndCall = (error) => void (error && (this.errors += 1));
+  private readonly countError: EndCall = (error) => {
+    if (error) this.errors += 1;
+  };
 
   constructor(
     readonly kind: string,

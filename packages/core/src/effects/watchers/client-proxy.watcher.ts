@@ -1,4 +1,4 @@
-import { namesOf, read } from '../../../../errors/src/internal.js';
+import { namesOf, read, readText } from '../../../../errors/src/internal.js';
 import { declaring } from '../../../../platform/src/internal.js';
 import { onlyOnce } from '../dependencies/http-call.js';
 import { addressOfUrl, type EndCall, type Remote, toHostAndPort } from '../dependencies/remote-call.js';
@@ -84,7 +84,7 @@ function watchProxy(prototype: unknown, watch: Watch): void {
 function remoteOf(client: object): Remote | undefined {
   const names = namesOf(client);
   const urlIn = (option: string): string =>
-    String([read(client, 'options', option) ?? 'localhost'].flat()[0]);
+    readText(client, 'options', option) ?? readText(client, 'options', option, 0) ?? 'localhost';
   if (names.includes('ClientTCP'))
     return { kind: 'nest-tcp', address: toHostAndPort(read(client, 'host'), read(client, 'port')) };
   if (names.includes('ClientNats')) return { kind: 'nats', address: addressOfUrl(urlIn('servers'), 4222) };

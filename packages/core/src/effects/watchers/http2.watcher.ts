@@ -62,5 +62,6 @@ function see({ socket }: ClientHttp2Session, headers: unknown, watch: Watch): En
   if (!address || isKnownSocket(socket) || readText(headers, 'content-type')?.startsWith('application/grpc'))
     return undefined;
   const [method = 'GET', path = '/'] = [readText(headers, ':method'), readText(headers, ':path')];
-  return watch.see(httpCall(address, method, path, () => String(Object.keys(headers ?? {}))));
+  const call = httpCall(address, method, path, () => String(Object.keys(headers ?? {})));
+  return watch.see({ ...call, remote: { ...call.remote, kind: 'http2' } });
 }

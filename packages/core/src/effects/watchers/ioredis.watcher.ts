@@ -73,6 +73,8 @@ class Commands {
   private readonly wasSent = new WeakMap<Command, boolean>();
   /** ioredis sends a command again whose answer was lost, and a refusal of that one proves nothing. */
   private readonly resent = new WeakSet<Command>();
+  /** Those that certainly left, so that one which comes by again is a second call. */
+  private readonly written = new WeakSet<Command>();
   /** By client, what waits in a MULTI for its EXEC. */
   private readonly queued = new WeakMap<Client, RedisCommand[]>();
 
@@ -84,7 +86,8 @@ class Commands {
       client.stream !== undefined && (client.status === 'ready' || client.status === 'connect');
     this.wasSent.set(command, earlier === true || isConnected);
     if (earlier) this.resent.add(command);
-    if (earlier !== false) this.see(client, command);
+    if (earlier === undefined || this.written.has(command)) this.see(client, command);
+    if (client.status === 'ready') this.written.add(command);
     if (earlier !== undefined) return;
 
     const ledger = this.watch.context.ledger();

@@ -1,6 +1,5 @@
-import { LRUCache, now } from '../../../../platform/src/internal.js';
+import { copyKeepingClasses, LRUCache, now } from '../../../../platform/src/internal.js';
 import type { Call } from '../../call/call.js';
-import { copyKeepingClasses } from '../../call/copy.js';
 import { type KeyFunction, keyOf } from '../../call/key-of.js';
 
 export interface StaleSettings {

@@ -1,6 +1,6 @@
 import { isClass, type Match, read, toMatch } from '../../../../errors/src/internal.js';
+import { copyPlainData } from '../../../../platform/src/internal.js';
 import type { Attempt } from '../../call/attempt.js';
-import { copyPlainData } from '../../call/copy.js';
 import { hazardOfRepeating } from '../../effects/ledger/proof.js';
 import { defer } from './defer.js';
 import { type ParsedFallback, staleSettings } from './fallback.options.js';
