@@ -3,6 +3,8 @@ import type { Config } from 'jest';
 const config: Config = {
   roots: ['<rootDir>/packages', '<rootDir>/apps', '<rootDir>/libs'],
   testMatch: ['**/*.spec.ts'],
+  // Most tests wait for a server or a timer. On two cores Jest would run one at a time.
+  maxWorkers: 3,
   // Only to catch a hang. The longest tests must fit on a slow, busy machine.
   testTimeout: 120_000,
   // Each suite leaves its modules in the heap. At 2 GB a collection stops the tests that use real sockets for 500 ms.
