@@ -1,12 +1,17 @@
 import { channel, subscribe, unsubscribe } from 'node:diagnostics_channel';
 import { isObject } from '../../../../errors/src/internal.js';
-import { type Around, type Method, type Stop, wrap } from '../../../../platform/src/internal.js';
+import { type Around, type Method, nodeGlobal, type Stop, wrap } from '../../../../platform/src/internal.js';
 import { dependencyList } from '../dependencies/dependency-list.js';
 import type { EndCall, RemoteCall } from '../dependencies/remote-call.js';
 import type { StepName } from '../ledger/hazard.js';
 import { Step, type StepKind } from '../ledger/step.js';
 import { type Outcome, whenSettled } from './outcome.js';
 import type { AsyncContext, Marker } from './watcher.js';
+
+const KEPT = Symbol.for('nestjs-breakwater.channels');
+
+/** When Node 20 collects a channel, it may forget a newer one of that name, whose client then goes unheard. */
+const keptChannels = ((nodeGlobal as { [KEPT]?: Set<object> })[KEPT] ??= new Set());
 
 /** What a watcher does about one traced operation. */
 export interface Following {
@@ -80,6 +85,7 @@ export class Watch {
 
   listen<Message>(name: string, listener: (message: Message) => void): void {
     const onMessage = (message: unknown): void => listener(message as Message);
+    keptChannels.add(channel(name));
     subscribe(name, onMessage);
     this.onStop(() => unsubscribe(name, onMessage));
   }
