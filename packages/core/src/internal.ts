@@ -1,6 +1,12 @@
 // What the other packages may use beside the public names. It is no entry, and changes freely.
 export { auditOperation } from './assembly/audit-operation.js';
-export { buildOperation, effectiveSettingsOf, isSwitchedOn, keepRevised, policyNameOf } from './assembly/build-operation.js';
+export {
+  buildOperation,
+  effectiveSettingsOf,
+  isSwitchedOn,
+  keepRevised,
+  policyNameOf,
+} from './assembly/build-operation.js';
 export { configureNamed } from './assembly/configure.js';
 export { createRuntime, snapshotOf } from './assembly/create-runtime.js';
 export { customPolicy } from './assembly/define-policy.js';
@@ -17,7 +23,15 @@ export { keyOfRequest } from './call/root-key.js';
 export { freeCaller } from './call/waiting.js';
 export type { CallOptions, Owner, Work } from './call/work.js';
 export { outsideCall } from './context/detached.js';
-export { currentScope, hasOpenTransaction, type Lease, type RequestContext, RootScope, runInScope, type Scope } from './context/scope.js';
+export {
+  currentScope,
+  hasOpenTransaction,
+  type Lease,
+  type RequestContext,
+  RootScope,
+  runInScope,
+  type Scope,
+} from './context/scope.js';
 export { deriveKey, type KeyHistory, type KeyUse } from './effects/keys/idempotency-keys.js';
 export { hashPayload } from './effects/keys/payload-hash.js';
 export { HttpRequest, wasDeclined } from './effects/ledger/http-request.js';

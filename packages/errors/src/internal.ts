@@ -13,6 +13,26 @@ export { recogniseControlFlow } from './protocols/control-flow.js';
 export { answerIn, carriesAnswer, frameworkStatusOf, isForGraphqlClient } from './protocols/http.js';
 export { KEY_IN_USE, mayMeanKeyInUse } from './protocols/idempotency.js';
 export { firstFound } from './verdict/table.js';
-export { callMethod, causeChain, causeOf, errorClassName, isAsyncIterable, isError, isObject, namesOf, read, readInteger, readText } from './verdict/thrown-value.js';
-export { type Category, DELIVERIES, type FullVerdict, type Input, isRetryable, toVerdict, worstDelivery } from './verdict/verdict.js';
+export {
+  callMethod,
+  causeChain,
+  causeOf,
+  errorClassName,
+  isAsyncIterable,
+  isError,
+  isObject,
+  namesOf,
+  read,
+  readInteger,
+  readText,
+} from './verdict/thrown-value.js';
+export {
+  type Category,
+  DELIVERIES,
+  type FullVerdict,
+  type Input,
+  isRetryable,
+  toVerdict,
+  worstDelivery,
+} from './verdict/verdict.js';
 export { BAD_COMMAND, INTERRUPTED } from './verdict/verdicts.js';

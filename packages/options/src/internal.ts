@@ -3,4 +3,24 @@ export { classifierList, firstOpinionOf } from './classifiers.js';
 export { nearestName } from './nearest-name.js';
 export { overlay, parseOptions, preprocess, refined, settingsObject, settingsWith } from './parse-options.js';
 export { requireVersion } from './require-version.js';
-export { boolean, callback, duration, errorMatcher, errorStatus, fraction, keyPrefix, limit, name, type Numeric, option, percentage, positiveDuration, toBoolean, toChoice, toNumber, toWholeNumber, wholeNumber, within } from './values.js';
+export {
+  boolean,
+  callback,
+  duration,
+  errorMatcher,
+  errorStatus,
+  fraction,
+  keyPrefix,
+  limit,
+  name,
+  type Numeric,
+  option,
+  percentage,
+  positiveDuration,
+  toBoolean,
+  toChoice,
+  toNumber,
+  toWholeNumber,
+  wholeNumber,
+  within,
+} from './values.js';

@@ -2,4 +2,15 @@
 export type { JobQueue, JobRequest } from './task/job-queue.js';
 export { type JobOutcome, JobRegistry } from './task/job-registry.js';
 export { invokeMethod } from './task/method-task.js';
-export { bugEnding, CALL_UNIT, type Ending, type Performer, stepOf, type Task, type TaskFailure, UNDO_PREFIX, type UnitEnding, WAITING } from './task/task.js';
+export {
+  bugEnding,
+  CALL_UNIT,
+  type Ending,
+  type Performer,
+  stepOf,
+  type Task,
+  type TaskFailure,
+  UNDO_PREFIX,
+  type UnitEnding,
+  WAITING,
+} from './task/task.js';
