@@ -30,7 +30,9 @@ export function fromManual(
   const exports: { wanted?: unknown } = {};
   const require = (id: string): object => ({ __esModule: true, ...(modules[id] as object) });
   // The test's own globals, since Jest gives each suite new ones.
-  const names = { ...nest, ...breakwater, Reflect, Error, Promise, ...given, exports, require };
+  const all = { ...nest, ...breakwater, Reflect, Error, Promise, ...given, exports, require };
+  // A CommonJS module has exports that no parameter can be named after, and Node 20 crashes on those.
+  const names = Object.fromEntries(Object.entries(all).filter(([name]) => /^(?!default$)\w+$/.test(name)));
   Reflect.apply(compileFunction(`{${outputText}\n}`, Object.keys(names)), undefined, Object.values(names));
   return exports.wanted;
 }
