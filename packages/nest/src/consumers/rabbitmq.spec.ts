@@ -30,7 +30,7 @@ describeWithRabbitmq('on RabbitMQ', () => {
 
     it.each([
       ['a bulkhead', () => [Bulkhead()], 30],
-      ['a rate limit', () => [RateLimit({ limit: 100, per: '200ms' })], 100],
+      ['a rate limit', () => [RateLimit({ limit: 100, per: '200ms' })], 400],
       [
         'a bulkhead under a total timeout',
         () => [Bulkhead({ maxConcurrent: 1 }), Timeout({ total: '3s' })],
