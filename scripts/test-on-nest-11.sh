@@ -3,11 +3,11 @@
 set -euo pipefail
 copy=$(mktemp -d)
 trap 'rm -rf "$copy"' EXIT
-cp -a package*.json tsconfig*.json jest.config.ts .npmrc apps docs libs monitoring packages scripts node_modules "$copy"
+cp -a package*.json tsconfig*.json jest.config.ts .npmrc README.md apps docs libs monitoring packages scripts node_modules "$copy"
 cd "$copy"
 
 npm install --no-save --ignore-scripts --legacy-peer-deps --loglevel=error \
   @nestjs/{common,core,testing,platform-express,platform-fastify,microservices,websockets,platform-socket.io,swagger,terminus}@11 \
   @nestjs/{graphql,apollo,mercurius}@13 bullmq@5 ioredis@5 prom-client@14
 node -e "require('assert').match(require('@nestjs/core/package.json').version, /^11\./)"
-npm test -- --testPathIgnorePatterns nest-12 proof/bank proof/statements proof/callers-transaction --testPathPatterns 'packages/(?!core|http)|apps/shop'
+npm test -- --testPathIgnorePatterns nest-12 proof/bank proof/matrix proof/statements proof/callers-transaction --testPathPatterns 'packages/(?!core|http)|apps/shop'

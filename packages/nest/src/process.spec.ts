@@ -1,4 +1,5 @@
 // What can only be seen from outside a real process.
+import { createRequire } from 'node:module';
 import { expect, it } from '@jest/globals';
 import { freePort } from '../../../libs/free-port/src/index.js';
 import { afterTest } from '../../../libs/test-kit/src/fixtures.js';
@@ -41,6 +42,12 @@ it('holds none of 300 keyed requests of 1 MB', async () => {
 });
 
 describeWithPostgres('the watchers', () => {
+  // Nest 11 loads its microservices whenever they are installed.
+  const LOADED_BY_NEST = createRequire(import.meta.url)(
+    '../../../node_modules/@nestjs/core/package.json',
+  ).version.startsWith('11.')
+    ? ['ClientProxy']
+    : [];
   const NODE = ['fetch', 'http', 'http2', 'net', 'child_process', 'dns', 'fs', 'zlib', 'crypto'];
 
   it.each([
@@ -56,7 +63,7 @@ describeWithPostgres('the watchers', () => {
       unwatched: { runs: 1, watchers: NODE },
       watched: {
         runs: 1,
-        watchers: [...NODE, 'pg'],
+        watchers: [...NODE, ...LOADED_BY_NEST, 'pg'],
       },
       fetched: 'refused',
       results: { promise: 1, callback: 2, options: 3, submitted: 4, error: '42601' },

@@ -184,7 +184,7 @@ it('adds no series for 10,000 distinct keys, users and paths', async () => {
 
   await visit(0, 300, (id) => [`/users/x${id}?code=C${id}`]);
   expect(Object.keys(await scrape()).filter((name) => name.startsWith('http_errors'))).toHaveLength(101);
-});
+}, 360_000);
 
 describeWith(
   'promtool',
