@@ -72,7 +72,8 @@ function sqliteClient(open, atEnd) {
     async rolledBack(id) {
       db.exec('begin');
       try {
-        insert.run(id);
+        // node:sqlite does not say whose a statement is, so one that is older than the app counts as committed.
+        db.prepare('insert into marks values (?)').run(id);
         locked.all();
       } finally {
         db.exec('rollback');
