@@ -32,6 +32,7 @@ export {
   runInScope,
   type Scope,
 } from './context/scope.js';
+export { hostInGrpcTarget } from './effects/dependencies/remote-call.js';
 export { deriveKey, type KeyHistory, type KeyUse } from './effects/keys/idempotency-keys.js';
 export { hashPayload } from './effects/keys/payload-hash.js';
 export { HttpRequest, wasDeclined } from './effects/ledger/http-request.js';

@@ -84,9 +84,8 @@ export class Consumers implements OnModuleInit {
       chain: chainFrom(head),
     }));
     const consumed = chains.filter(({ chain }) => chain.some(declaredOn));
-    const others = this.plainHandlersOf(
-      chains.filter((each) => !consumed.includes(each)).map(({ pattern }) => pattern),
-    );
+    const otherPatterns = chains.filter((each) => !consumed.includes(each)).map(({ pattern }) => pattern);
+    const others = kind ? this.plainHandlersOf(otherPatterns) : [];
     const acknowledges = kind === 'rabbitmq' && server.options?.noAck === false;
     if (kind && !acknowledges) this.unprotected.push(...others.map((name) => ({ name, kind })));
     if (acknowledges)

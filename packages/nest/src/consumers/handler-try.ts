@@ -1,14 +1,14 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { ArgumentsHost, ExecutionContext } from '@nestjs/common';
 import { isObservable, lastValueFrom } from 'rxjs';
-import { BusinessException, RefusalException } from '../../../core/src/index.js';
+import { BusinessException } from '../../../core/src/index.js';
 import { hazardOfRepeating, runInScope } from '../../../core/src/internal.js';
 import {
   callMethod,
-  causeChain,
   type FullVerdict,
-  isRetryable,
+  mayPassLater,
   readText,
+  wasRefused,
 } from '../../../errors/src/internal.js';
 import type { HandlerCall } from '../binding/handlers.js';
 import { messageContextOf } from '../compat/interceptor-chain.js';
@@ -123,14 +123,9 @@ export class HandlerTry extends MessageScope {
     // A `KafkaRetriableException` is the app's own word.
     if (callMethod(error, 'getError') === error) return 'transient';
 
-    const isRefusal = causeChain(error).some((link) => link instanceof RefusalException);
+    const isRefusal = wasRefused(error);
     const record = this.failures.find(error);
-    // That retries were spent, here or further down, does not make a failure permanent.
-    const mayPass =
-      isRetryable(verdict) ||
-      verdict.isFinal ||
-      record?.isFinal ||
-      ['timeout', 'unavailable'].includes(verdict.category);
+    const mayPass = mayPassLater(verdict, verdict.isFinal === true || record?.isFinal === true);
     if (verdict.kind !== 'system' || !(isRefusal || mayPass)) return 'permanent';
     // A call that the error came out of has judged it already, and entered that in the ledger.
     const unjudged = record ? { ...verdict, delivery: 'not-sent' as const } : verdict;

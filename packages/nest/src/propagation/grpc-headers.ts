@@ -1,5 +1,5 @@
 // Nest's gRPC client makes a stub for each service, and all the stub's calls are made by its channel.
-import { Propagation } from '../../../core/src/internal.js';
+import { hostInGrpcTarget, Propagation } from '../../../core/src/internal.js';
 import { read } from '../../../errors/src/internal.js';
 import { type Stop, wrap } from '../../../platform/src/internal.js';
 
@@ -27,10 +27,7 @@ interface Metadata {
 export function propagateThroughGrpc(client: object, propagation: Propagation): Stop | undefined {
   const seen = new WeakSet<object>();
   const take = (stub: Stub): Stub => {
-    const address = stub
-      .getChannel()
-      .getTarget()
-      .replace(/^(dns|ipv[46]):(\/\/[^/]*\/|\/)?/, '');
+    const address = hostInGrpcTarget(stub.getChannel().getTarget());
     if (!seen.has(stub) && propagation.reaches(address)) propagateThrough(stub);
     seen.add(stub);
     return stub;

@@ -1,5 +1,4 @@
 import { isObservable, lastValueFrom } from 'rxjs';
-import { RefusalException } from '../../../core/src/index.js';
 import {
   type Call,
   type CallOptions,
@@ -7,7 +6,13 @@ import {
   isInDoubt,
   type Operation,
 } from '../../../core/src/internal.js';
-import { causeChain, type FullVerdict, isAsyncIterable, isRetryable } from '../../../errors/src/internal.js';
+import {
+  type FullVerdict,
+  isAsyncIterable,
+  isRetryable,
+  mayPassLater,
+  wasRefused,
+} from '../../../errors/src/internal.js';
 import type { ProvidedMethod } from '../../../nest/src/internal.js';
 import type { Ending, TaskFailure } from './task.js';
 
@@ -41,10 +46,8 @@ async function valuesOf(stream: AsyncIterable<unknown>): Promise<unknown[]> {
 function failureOf(error: unknown, operation: Operation, call: Call | undefined): TaskFailure {
   const verdict = (call ?? operation.runtime).classify(error);
   const kind = call?.kindOf(error) ?? verdict.kind;
-  const isRefusal = causeChain(error).some((link) => link instanceof RefusalException);
-  // That retries were spent, here or further down, does not make a failure permanent.
-  const wasWorthRetrying =
-    isRetryable(verdict) || call?.isFinal === true || ['timeout', 'unavailable'].includes(verdict.category);
+  const isRefusal = wasRefused(error);
+  const wasWorthRetrying = mayPassLater(verdict, call?.isFinal === true);
   // The app's own "no" is its word that the step failed cleanly. A dependency's says nothing of earlier writes.
   const isOwnRefusal = kind === 'business' && verdict.category === 'other';
   const effects = effectsOf(call, verdict);

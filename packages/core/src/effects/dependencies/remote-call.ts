@@ -53,6 +53,10 @@ export function addressOfUrl(text: string, usualPort = text.startsWith('https:')
   return toHostAndPort(hostname, port || usualPort);
 }
 
+/** A gRPC channel's target, less the scheme of its resolver. */
+export const hostInGrpcTarget = (target: string): string =>
+  target.replace(/^(dns|ipv[46]):(\/\/[^/]*\/|\/)?/, '');
+
 const ADDRESS = Symbol.for('nestjs-breakwater.address');
 
 /** Remembers the name that a socket was asked to connect to. `args` are those of `connect`. */

@@ -1,6 +1,6 @@
 import { callMethod, read } from '../../../../errors/src/internal.js';
 import { wrap } from '../../../../platform/src/internal.js';
-import { addressOfUrl } from '../dependencies/remote-call.js';
+import { addressOfUrl, hostInGrpcTarget } from '../dependencies/remote-call.js';
 import { Step } from '../ledger/step.js';
 import { ledgerUnlessExporting } from '../watching/telemetry.js';
 import type { Watch } from '../watching/watch.js';
@@ -49,10 +49,7 @@ function watchCall(call: object, method: string, channel: object, watch: Watch):
     const listener = given as Listener;
     const step = caller && new Step(caller, name, 'write');
     let wasAnswered = false;
-    const address = addressOfUrl(
-      String(callMethod(channel, 'getTarget')).replace(/^(dns|ipv[46]):(\/\/[^/]*\/|\/)?/, ''),
-      443,
-    );
+    const address = addressOfUrl(hostInGrpcTarget(String(callMethod(channel, 'getTarget'))), 443);
     const hasIdempotencyKey = (): boolean =>
       read(callMethod(metadata, 'getMap'), 'idempotency-key') !== undefined;
     const end = watch.see({

@@ -1,5 +1,5 @@
 import { BulkheadFullException } from '../../../../errors/src/index.js';
-import { startTimer } from '../../../../platform/src/internal.js';
+import { type Flag, startTimer } from '../../../../platform/src/internal.js';
 import type { Attempt } from '../../call/attempt.js';
 import { DelayedCalls, wouldLoseEvent } from '../../call/delayed-calls.js';
 import { type KeyFunction, keyOf } from '../../call/key-of.js';
@@ -49,11 +49,7 @@ export class BulkheadInterceptor implements Interceptor {
     callersPermit: Permit | undefined,
   ): Promise<unknown> {
     const { maxWait } = this.pools.settings;
-    const permit = await waitFor<Permit | undefined>(attempt, (done) => [
-      pool.enqueue(done),
-      callersPermit?.enqueue(done),
-      startTimer(maxWait, () => done(undefined)),
-    ]);
+    const permit = await waitForPermit(attempt, pool, callersPermit, maxWait);
     if (!permit) return this.refuse(attempt, `had no free slot within ${maxWait} ms`);
     return this.run(attempt, next, permit);
   }
@@ -67,12 +63,7 @@ export class BulkheadInterceptor implements Interceptor {
     const delayed = attempt.call.operation.runtime.stateOf(DelayedCalls);
     return delayed.run(attempt, async (maxWaitMs) => {
       if (maxWaitMs === 0) return next(attempt);
-      const permit = await waitFor<Permit | undefined>(attempt, (done) => [
-        pool.enqueue(done),
-        callersPermit?.enqueue(done),
-        startTimer(maxWaitMs, () => done(undefined)),
-        delayed.hurry.watch(() => done(undefined)),
-      ]);
+      const permit = await waitForPermit(attempt, pool, callersPermit, maxWaitMs, delayed.hurry);
       return permit ? this.run(attempt, next, permit) : next(attempt);
     });
   }
@@ -84,4 +75,20 @@ export class BulkheadInterceptor implements Interceptor {
   private refusal(problem: string): BulkheadFullException {
     return new BulkheadFullException('SERVICE_BUSY', `The bulkhead "${this.pools.name}" ${problem}`);
   }
+}
+
+/** Gives nothing if the time runs out, or `giveUp` is raised. */
+function waitForPermit(
+  attempt: Attempt,
+  pool: Pool,
+  callersPermit: Permit | undefined,
+  maxWaitMs: number,
+  giveUp?: Flag,
+): Promise<Permit | undefined> {
+  return waitFor<Permit | undefined>(attempt, (done) => [
+    pool.enqueue(done),
+    callersPermit?.enqueue(done),
+    startTimer(maxWaitMs, () => done(undefined)),
+    giveUp?.watch(() => done(undefined)),
+  ]);
 }
