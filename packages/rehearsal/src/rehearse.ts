@@ -1,10 +1,9 @@
-import { once } from 'node:events';
-import { type AddressInfo, createServer } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { INestApplicationContext } from '@nestjs/common';
 import { ConfigurationError } from '../../core/src/index.js';
 import { Retries, Runtime } from '../../core/src/internal.js';
 import { now } from '../../platform/src/internal.js';
+import { holdClosedPort } from './closed-port.js';
 import { catchCrashes } from './crashes.js';
 import { findingsOf, notRehearsed, outcomeOf, rowOf } from './judge.js';
 import { CARRIES_WORK } from './protocols.js';
@@ -49,7 +48,8 @@ export async function rehearse(
     [address, address.replace(/:\d+$/, '')].some((name) => settings.hosts?.includes(name));
 
   isRehearsing = true;
-  const wire = new Wire(dependencies, await closedPort());
+  const closed = await holdClosedPort();
+  const wire = new Wire(dependencies, closed.port);
   const stopCatching = catchCrashes(crashes);
   retries.backoffScale = 0;
   try {
@@ -59,19 +59,12 @@ export async function rehearse(
     ).run();
   } finally {
     wire.stop();
+    closed.release();
     stopCatching();
     runtime.reset();
     retries.backoffScale = backoffScale;
     isRehearsing = false;
   }
-}
-
-async function closedPort(): Promise<number> {
-  const server = createServer().listen(0, '127.0.0.1');
-  await once(server, 'listening');
-  const { port } = server.address() as AddressInfo;
-  await once(server.close(), 'close');
-  return port;
 }
 
 class Rehearsal {
