@@ -1,8 +1,7 @@
-import { setImmediate as settle } from 'node:timers/promises';
-import { install } from '@sinonjs/fake-timers';
 import { UpstreamException } from 'nestjs-breakwater/core';
 import type { Incident } from './incidents.js';
 import { SUBJECTS } from './subjects.js';
+import { inVirtualTime } from './virtual-time.js';
 
 const BEFORE_MS = 10_000;
 const AFTER_MS = 60_000;
@@ -20,27 +19,11 @@ export interface Score {
 }
 
 /** Plays one incident against one subject, on a virtual clock and with seeded chance. */
-export async function play(
-  subject: string,
-  incident: Incident,
-  perSecond: number,
-  seed: number,
-): Promise<Score> {
-  const { random } = Math;
-  const clock = install({
-    toFake: ['setTimeout', 'clearTimeout', 'setInterval', 'clearInterval', 'Date', 'performance'],
-  });
-  Math.random = seeded(seed);
-  try {
+export function play(subject: string, incident: Incident, perSecond: number, seed: number): Promise<Score> {
+  return inVirtualTime(seed, async (runUntil) => {
     const endsAt = BEFORE_MS + incident.seconds * 1_000;
     const dependency = new Dependency(incident, perSecond, endsAt);
     const call = SUBJECTS[subject]!(() => dependency.send());
-    const runUntil = async (at: number): Promise<void> => {
-      let isDue = false;
-      setTimeout(() => (isDue = true), at - clock.now);
-      // oxlint-disable-next-line no-unmodified-loop-condition -- the timer sets it.
-      while (!isDue) await settle(clock.next());
-    };
 
     let [calls, good] = [0, 0];
     for (let at = 0; at < endsAt + AFTER_MS; at += 1_000 / perSecond) {
@@ -48,16 +31,13 @@ export async function play(
       const counts = Number(at >= BEFORE_MS);
       calls += counts;
       void call().then(
-        () => (good += clock.now - at <= GOOD_WITHIN_MS ? counts : 0),
+        () => (good += Date.now() - at <= GOOD_WITHIN_MS ? counts : 0),
         () => undefined,
       );
     }
-    await runUntil(clock.now + GOOD_WITHIN_MS);
+    await runUntil(Date.now() + GOOD_WITHIN_MS);
     return { good: (100 * good) / calls, load: (100 * dependency.requests) / (incident.seconds * perSecond) };
-  } finally {
-    Math.random = random;
-    clock.uninstall();
-  }
+  });
 }
 
 class Dependency {
@@ -95,10 +75,4 @@ class Dependency {
   private isIllAt(at: number): boolean {
     return at >= BEFORE_MS && at < this.endsAt;
   }
-}
-
-/** The minimal standard generator of Park and Miller. */
-function seeded(seed: number): () => number {
-  let state = seed * 7_919;
-  return () => (state = (state * 48_271) % 2_147_483_647) / 2_147_483_647;
 }

@@ -1,5 +1,5 @@
 import { BulkheadFullException } from '../../../../errors/src/index.js';
-import { type Flag, startTimer } from '../../../../platform/src/internal.js';
+import { type Flag, now, startTimer } from '../../../../platform/src/internal.js';
 import type { Attempt } from '../../call/attempt.js';
 import { DelayedCalls, wouldLoseEvent } from '../../call/delayed-calls.js';
 import { type KeyFunction, keyOf } from '../../call/key-of.js';
@@ -39,7 +39,7 @@ export class BulkheadInterceptor implements Interceptor {
   private run(attempt: Attempt, next: Next, permit: Permit): Pending {
     attempt.leaveNote(permit.pool, permit);
     attempt.observe(permit);
-    return next(attempt);
+    return permit.limit ? runMeasured(attempt, next, permit) : next(attempt);
   }
 
   private async queue(
@@ -74,6 +74,23 @@ export class BulkheadInterceptor implements Interceptor {
 
   private refusal(problem: string): BulkheadFullException {
     return new BulkheadFullException('SERVICE_BUSY', `The bulkhead "${this.pools.name}" ${problem}`);
+  }
+}
+
+/** Tells an adaptive limit how the attempt went. */
+async function runMeasured(attempt: Attempt, next: Next, { limit, pool }: Permit): Promise<unknown> {
+  const { call } = attempt;
+  const timeoutMs = Math.min(call.operation.timeLimitMs, attempt.deadline - now());
+  let timedOut = false;
+  try {
+    return await next(attempt);
+  } catch (error) {
+    timedOut = call.classify(error).category === 'timeout';
+    throw error;
+  } finally {
+    const hasRun = attempt.startedAt !== undefined;
+    limit!.noteEnd(hasRun ? { durationMs: attempt.elapsedMs, timeoutMs, timedOut } : undefined);
+    pool.semaphore.admitWaiters();
   }
 }
 

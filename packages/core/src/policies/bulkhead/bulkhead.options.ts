@@ -1,21 +1,29 @@
 import type * as z from 'zod/mini';
+import { ConfigurationError } from '../../../../errors/src/index.js';
 import {
   callback,
   name,
   type Numeric,
+  option,
   positiveDuration,
   settingsObject,
+  toWholeNumber,
   wholeNumber,
 } from '../../../../options/src/internal.js';
 import type { Duration } from '../../../../platform/src/internal.js';
 import type { KeyFunction } from '../../call/key-of.js';
+import type { LimitRange } from './adaptive-limit.js';
 
 /** How many calls may run at once, and how many may wait. */
 export interface BulkheadOptions {
   /** Shares the pool between methods, and reads `policies[name].bulkhead`. */
   readonly name?: string;
-  /** The calls that may run at once. Default 30. */
+  /** The calls that may run at once, or `'auto'` to find that from latency and timeouts. Default 30. */
   readonly maxConcurrent?: Numeric;
+  /** The lowest that `'auto'` goes. Default 1. */
+  readonly min?: Numeric;
+  /** The highest that `'auto'` goes, and where it starts. Default 1,000. */
+  readonly max?: Numeric;
   /** The calls that may wait for a slot, first in, first out. Default 0. */
   readonly maxQueue?: Numeric;
   /** How long one may wait. Default `'5s'`. */
@@ -25,7 +33,11 @@ export interface BulkheadOptions {
 }
 
 const shape = {
-  maxConcurrent: wholeNumber(1),
+  maxConcurrent: option('use a whole number, 1 or more, or "auto"', (input) =>
+    typeof input === 'string' && /^\s*auto\s*$/i.test(input) ? ('auto' as const) : toWholeNumber(input, 1),
+  ),
+  min: wholeNumber(1),
+  max: wholeNumber(1),
   maxQueue: wholeNumber(0),
   maxWait: positiveDuration,
   key: callback<KeyFunction>(),
@@ -38,14 +50,23 @@ export type ParsedBulkhead = z.output<typeof namedBulkheadSchema>;
 
 export interface PoolSettings {
   readonly maxConcurrent: number;
+  /** The range of an `'auto'` limit. */
+  readonly auto: LimitRange | undefined;
   readonly maxQueue: number;
   readonly maxWait: number;
 }
 
-export function poolSettings({
-  maxConcurrent = 30,
-  maxQueue = 0,
-  maxWait = 5_000,
-}: ParsedBulkhead): PoolSettings {
-  return { maxConcurrent, maxQueue, maxWait };
+export function poolSettings(options: ParsedBulkhead, place: string): PoolSettings {
+  const { maxConcurrent = 30, maxQueue = 0, maxWait = 5_000 } = options;
+  // A number may override an 'auto' further down, whose range then lies unused.
+  if (options.maxConcurrent === undefined && (options.min ?? options.max) !== undefined)
+    throw new ConfigurationError(
+      `${place}: min and max bound a limit that sizes itself; add maxConcurrent: 'auto'.`,
+    );
+  if (maxConcurrent !== 'auto') return { maxConcurrent, auto: undefined, maxQueue, maxWait };
+
+  const { min = 1, max = Math.max(min, 1_000) } = options;
+  if (min > max)
+    throw new ConfigurationError(`${place}: min is ${min}, which is above max, ${max}; lower it.`);
+  return { maxConcurrent: max, auto: { min, max }, maxQueue, maxWait };
 }

@@ -32,6 +32,10 @@ class Pools extends StateRegistry<PoolSettings, PoolGroup> implements PolicyStat
   snapshot(): BulkheadSnapshot {
     return { bulkheads: this.all().map((pool) => pool.snapshot()) };
   }
+
+  reset(): void {
+    for (const pool of this.all()) pool.resetLimits();
+  }
 }
 
 export const bulkheadPolicy: PolicyDefinition<ParsedBulkhead> = {
@@ -44,7 +48,7 @@ export const bulkheadPolicy: PolicyDefinition<ParsedBulkhead> = {
   build(context) {
     if (!context.isOn) return { audit: auditOf(undefined) };
     const resolved = context.resolve();
-    const settings = poolSettings(resolved.options);
+    const settings = poolSettings(resolved.options, resolved.place);
     const pools = context.runtime.stateOf(Pools).obtain(resolved, settings);
     const bulkhead = { ...settings, name: pools.name };
     const { key, maxQueue, maxWait } = resolved.options;
@@ -59,8 +63,9 @@ export const bulkheadPolicy: PolicyDefinition<ParsedBulkhead> = {
 };
 
 function auditOf(pool: EffectiveBulkhead['bulkhead']): StageAudit {
+  const limit = pool?.auto ? `${pool.auto.min} to ${pool.auto.max}` : pool?.maxConcurrent;
   return {
     title: 'Bulkhead',
-    summary: pool && `${pool.name}: ${pool.maxConcurrent} at once, ${pool.maxQueue} waiting`,
+    summary: pool && `${pool.name}: ${limit} at once, ${pool.maxQueue} waiting`,
   };
 }

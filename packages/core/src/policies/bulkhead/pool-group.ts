@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from 'node:util';
 import type { Warnings } from '../../events/warnings.js';
 import type { PoolSettings } from './bulkhead.options.js';
 import { Pool, type PoolOwner } from './pool.js';
@@ -5,6 +6,8 @@ import { Pool, type PoolOwner } from './pool.js';
 /** One bulkhead at one moment. With `key`, the counts are those of all its pools, and the settings of each. */
 export interface PoolSnapshot extends PoolSettings {
   readonly name: string;
+  /** Of an `'auto'` limit, its present value; with `key`, the lowest. */
+  readonly maxConcurrent: number;
   readonly running: number;
   readonly queued: number;
 }
@@ -13,7 +16,7 @@ const MAX_BUSY_KEYS = 10_000;
 
 /** The pools under one name: one, and one more for each key that has calls. */
 export class PoolGroup implements PoolOwner {
-  private readonly main = new Pool(this, undefined);
+  private readonly main: Pool;
   private readonly keyed = new Map<string, Pool>();
   private exhaustions = 0;
 
@@ -21,7 +24,9 @@ export class PoolGroup implements PoolOwner {
     readonly name: string,
     public settings: PoolSettings,
     private readonly warnings: Warnings,
-  ) {}
+  ) {
+    this.main = new Pool(this, undefined);
+  }
 
   get isExhausted(): boolean {
     return this.exhaustions > 0;
@@ -47,8 +52,14 @@ export class PoolGroup implements PoolOwner {
   }
 
   configure(settings: PoolSettings): void {
+    const hasNewRange = !isDeepStrictEqual(settings.auto, this.settings.auto);
     this.settings = settings;
+    if (hasNewRange) this.resetLimits();
     for (const pool of this.pools()) pool.semaphore.admitWaiters();
+  }
+
+  resetLimits(): void {
+    for (const pool of this.pools()) pool.resetLimit();
   }
 
   /** Returns the function that frees the slots again. Call it once. */
@@ -63,8 +74,12 @@ export class PoolGroup implements PoolOwner {
   snapshot(): PoolSnapshot {
     const sum = (count: 'running' | 'queued'): number =>
       this.pools().reduce((total, pool) => total + pool.semaphore[count], 0);
-    const running = this.isExhausted ? this.settings.maxConcurrent : sum('running');
-    return { name: this.name, running, queued: sum('queued'), ...this.settings };
+    const maxConcurrent = this.pools().reduce(
+      (lowest, { limit }) => Math.min(lowest, limit?.value ?? Infinity),
+      this.settings.maxConcurrent,
+    );
+    const running = this.isExhausted ? maxConcurrent : sum('running');
+    return { name: this.name, running, queued: sum('queued'), ...this.settings, maxConcurrent };
   }
 
   private pools(): Pool[] {

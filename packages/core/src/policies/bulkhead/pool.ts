@@ -1,5 +1,6 @@
 import { Queue, Semaphore } from '../../../../platform/src/internal.js';
 import type { AttemptObserver } from '../../call/attempt-observer.js';
+import { AdaptiveLimit } from './adaptive-limit.js';
 import type { PoolSettings } from './bulkhead.options.js';
 
 /** Is given a permit, and removes itself from each queue. */
@@ -27,6 +28,8 @@ export class Permit implements AttemptObserver {
   constructor(
     readonly pool: Pool,
     private source: Permit | Pool,
+    /** The adaptive limit that counts it, and must hear how its work went. */
+    readonly limit?: AdaptiveLimit,
   ) {}
 
   lend(): Permit | undefined {
@@ -64,28 +67,49 @@ export class Permit implements AttemptObserver {
 
 /** The slots of one bulkhead, or of one of its keys. It knows nothing of calls. */
 export class Pool {
-  readonly semaphore = new Semaphore(() => (this.owner.isExhausted ? 0 : this.owner.settings.maxConcurrent));
+  readonly semaphore = new Semaphore(() =>
+    this.owner.isExhausted || this.limit?.hasRoom === false ? 0 : this.owner.settings.maxConcurrent,
+  );
+  /** Work that was given up no longer counts here, but keeps its slot. */
+  limit: AdaptiveLimit | undefined;
 
   constructor(
     readonly owner: PoolOwner,
     readonly key: string | undefined,
-  ) {}
+  ) {
+    this.resetLimit();
+  }
 
   get canQueue(): boolean {
     return this.semaphore.queued < this.owner.settings.maxQueue;
   }
 
   tryAcquire(): Permit | undefined {
-    return this.semaphore.tryAcquire() ? new Permit(this, this) : undefined;
+    // An adaptive limit makes room as time passes, and the waiters come first.
+    if (this.limit) this.semaphore.admitWaiters();
+    if (this.semaphore.tryAcquire()) return this.issuePermit();
+    this.limit?.noteRefusal();
+    return undefined;
   }
 
   /** Returns the function that removes the waiter. */
   enqueue(waiter: Waiter): () => void {
-    return this.semaphore.enqueue(() => waiter(new Permit(this, this)));
+    return this.semaphore.enqueue(() => waiter(this.issuePermit()));
   }
 
   takeBack(): void {
     this.semaphore.release();
     if (this.semaphore.running + this.semaphore.queued === 0) this.owner.onIdle(this);
+  }
+
+  resetLimit(): void {
+    const { auto } = this.owner.settings;
+    this.limit = auto && new AdaptiveLimit(auto);
+    this.semaphore.admitWaiters();
+  }
+
+  private issuePermit(): Permit {
+    this.limit?.noteStart();
+    return new Permit(this, this, this.limit);
   }
 }
