@@ -10,12 +10,19 @@ import { dts } from 'rollup-plugin-dts';
 
 const COMPILED = 'build/package';
 const LOAD_PEER = 'load-peer.cjs';
+const PAGE_LIBRARIES = ['preact', 'htm'];
 
 // The dashboard's page becomes a module, so that it needs no file at run time and survives a bundler.
 async function embedDashboard() {
   const dashboard = 'packages/integrations/src/dashboard';
   const read = (type) => readFileSync(`${dashboard}/page/page.${type}`, 'utf8').replaceAll('\r', '');
-  const { output } = await (await rollup({ input: `${dashboard}/page/page.js` })).generate({ format: 'es' });
+  const resolveId = (id) =>
+    PAGE_LIBRARIES.includes(id) ? fileURLToPath(import.meta.resolve(id)) : undefined;
+  const script = await rollup({
+    input: `${dashboard}/page/page.js`,
+    plugins: [{ name: 'resolve', resolveId }],
+  });
+  const { output } = await script.generate({ format: 'es' });
   const page = { html: read('html'), css: read('css'), js: output[0].code.replaceAll('\r', '') };
   writeFileSync(`${dashboard}/page.generated.ts`, `export const PAGE = ${JSON.stringify(page)};\n`);
 }
@@ -89,5 +96,5 @@ for (const format of ['esm', 'cjs']) {
   for (const file of [LOAD_PEER, `${LOAD_PEER}.map`])
     cpSync(`${COMPILED}/platform/src/process/${file}`, `${dir}/${file}`);
 }
-cpSync('node_modules/zod/LICENSE', 'dist/zod.LICENSE');
+for (const name of ['zod', ...PAGE_LIBRARIES]) cpSync(`node_modules/${name}/LICENSE`, `dist/${name}.LICENSE`);
 writeFileSync('dist/cjs/package.json', '{ "type": "commonjs" }\n');

@@ -2,6 +2,7 @@
 import { cpus } from 'node:os';
 import { compareCalls } from './calls/compare-calls.js';
 import { compareEvents } from './events/compare-events.js';
+import { compareFleet } from './fleet/compare-fleet.js';
 import { compareImport } from './import-cost.js';
 import { compareKeys } from './keys/compare-keys.js';
 import { compareRehearsal } from './rehearsal/compare-rehearsal.js';
@@ -15,6 +16,7 @@ const PARTS = {
   keys: compareKeys,
   events: compareEvents,
   rehearsal: compareRehearsal,
+  fleet: compareFleet,
   import: compareImport,
 };
 const [chosen] = process.argv.slice(2);

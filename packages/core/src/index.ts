@@ -41,4 +41,5 @@ export type { RateOptions } from './policies/rate-limit/rate-limit.options.js';
 export type { Numeric } from '../../options/src/internal.js';
 export type { ResilienceListener } from './assembly/resilience-event.js';
 export type { WarningLogger } from './events/warnings.js';
+export type { MemberStore, MemberSync, StoredMember } from './fleet/member-store.js';
 export type { ClaimResult, RecordClaim, RecordId, RecordState, RecordStore } from './fleet/record-store.js';

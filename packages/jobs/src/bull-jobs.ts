@@ -1,6 +1,6 @@
 import { ConfigurationError } from '../../core/src/index.js';
 import { type Call, Deferrals, deriveKey, runInScope } from '../../core/src/internal.js';
-import type { DeadLetters, Jobs } from '../../nest/src/index.js';
+import type { DeadLetters, Jobs, JobState } from '../../nest/src/index.js';
 import type { AppServices, AttachedJobs, ProvidedMethod } from '../../nest/src/internal.js';
 import { requireVersion } from '../../options/src/internal.js';
 import { invokeMethod, JobRegistry } from '../../tools/src/internal.js';
@@ -65,6 +65,14 @@ class AttachedBullJobs implements AttachedJobs {
 
   countBacklog(): Promise<number> {
     return this.queue.countBacklog();
+  }
+
+  async jobState(ticket: string): Promise<JobState | undefined> {
+    return (await this.queue.status(ticket))?.state;
+  }
+
+  findTickets(start: string): Promise<string[]> {
+    return this.queue.findTickets(start);
   }
 
   startWorking(): Promise<void> {

@@ -31,8 +31,9 @@ export { STANDARD_ERRORS, type StandardCode } from './errors/standard-answers.js
 export { GlobalExceptionFilter } from './transports/global-exception.filter.js';
 export { validationExceptionFactory } from './validation/validation.pipe.js';
 
+export { FleetChannel, type FleetMember, type FleetView } from './fleet/fleet-channel.js';
 export { type DeadLetter, DeadLetters } from './queue/dead-letters.js';
-export type { Jobs } from './queue/jobs.js';
+export type { Jobs, JobState } from './queue/jobs.js';
 export type { AsyncMethodDecorator } from './decorators/declare.js';
 export type { PriorityLevel, SheddingOptions } from './routes/shedding.options.js';
 

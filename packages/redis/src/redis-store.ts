@@ -3,6 +3,7 @@ import { type CircuitNotice, ConfigurationError, type Store } from '../../core/s
 import { read } from '../../errors/src/internal.js';
 import { keyPrefix, parseOptions, requireVersion, settingsWith } from '../../options/src/internal.js';
 import type { RedisClient } from './redis-client.js';
+import { redisMembers } from './redis-members.js';
 import { redisRecords } from './redis-records.js';
 import { SCRIPTS } from './scripts.js';
 
@@ -19,7 +20,7 @@ type Command = (key: string, ...args: (string | number)[]) => Promise<unknown>;
 
 const optionsSchema = settingsWith({ prefix: keyPrefix }, {});
 
-/** Shares rate limits, idempotency records, and circuits marked `shared`, through Redis. The client stays yours to close. */
+/** Shares rate limits, idempotency records, each process's summary, and circuits marked `shared`, through Redis. The client stays yours to close. */
 export function redisStore(client: RedisClient, options: RedisStoreOptions): Store {
   const { prefix } = parseOptions(optionsSchema, options ?? {}, 'redisStore');
   if (typeof read(client, 'defineCommand') !== 'function') {
@@ -38,6 +39,7 @@ export function redisStore(client: RedisClient, options: RedisStoreOptions): Sto
   return {
     name: 'Redis',
     records: redisRecords(client, prefix),
+    members: redisMembers(client, prefix),
 
     async take({ id, rate: { algorithm, limit, per, burst }, key, cost, ahead }) {
       const digest = createHash('sha256').update(`${prefix}:${key}`).digest('base64url').slice(0, 22);

@@ -1,3 +1,4 @@
+import type { MemberStore } from './member-store.js';
 import type { RecordStore } from './record-store.js';
 
 /** How many calls may start in a span of time. `per` is in milliseconds. */
@@ -57,4 +58,6 @@ export interface Store {
   notices(breaker: string): Promise<CircuitNotice[]>;
   /** Only `@Idempotent` needs it. */
   readonly records?: RecordStore;
+  /** Without it, `fleet()` and the dashboard show one process. */
+  readonly members?: MemberStore;
 }

@@ -4,9 +4,9 @@ import {
   ApplicationException,
   currentRequestId,
   DeadLetters,
-  ResilienceService,
+  FleetChannel,
 } from '../../../nest/src/index.js';
-import { QueueView } from './queue-view.js';
+import { type Notice, TOPIC } from './local/recorder.js';
 
 /** What an operator can do from the page. */
 @Injectable()
@@ -14,22 +14,34 @@ export class DashboardActions {
   private readonly logger = new Logger('Breakwater');
 
   constructor(
-    @Inject(ResilienceService) private readonly resilience: ResilienceService,
+    @Inject(FleetChannel) private readonly channel: FleetChannel,
     @Inject(DeadLetters) private readonly letters: DeadLetters,
-    @Inject(QueueView) private readonly queue: QueueView,
   ) {}
 
-  async run(action: string, id: string, headers: IncomingHttpHeaders): Promise<void> {
+  /** Says whether it holds for every process. */
+  async run(action: string, id: string, headers: IncomingHttpHeaders): Promise<boolean> {
     if (!isFromOwnPage(headers)) throw new ForbiddenException("Only the dashboard's own page may act");
-    const isCircuit = this.resilience.snapshot().circuits.some(({ name }) => name === id);
+    let isForAll = true;
     if (action === 'replay' || action === 'discard') await this.letters[action](id);
-    else if (action === 'force' && isCircuit) this.resilience.breaker(id).forceOpen();
-    else if (action === 'reset' && isCircuit) this.resilience.breaker(id).reset();
+    else if ((action === 'force' || action === 'reset') && (await this.isCircuit(id)))
+      isForAll = await this.setCircuit(id, action);
     else throw new ApplicationException('NOT_FOUND', 'There is no such action or circuit', { status: 404 });
-    this.queue.expire();
     this.logger.warn(
       `An operator chose to ${action} ${JSON.stringify(id)} on the dashboard [request_id=${currentRequestId()}]`,
     );
+    return isForAll;
+  }
+
+  private async isCircuit(name: string): Promise<boolean> {
+    const { live } = await this.channel.read();
+    return live.some(({ snapshot }) => snapshot.circuits.some((circuit) => circuit.name === name));
+  }
+
+  private async setCircuit(name: string, change: 'force' | 'reset'): Promise<boolean> {
+    // First, so that no report has the forced circuit without its reason.
+    if (change === 'force')
+      await this.channel.send(TOPIC, { forced: { name, at: Date.now() } } satisfies Notice);
+    return this.channel.setCircuit(name, change);
   }
 }
 

@@ -21,6 +21,8 @@ import { PAGE } from './page.generated.js';
 import { ConfigurationError, Priority, ProgrammingException, RateLimit } from '../../../nest/src/index.js';
 import { DashboardActions } from './dashboard-actions.js';
 import { DashboardState } from './dashboard-state.js';
+import { Recorder } from './local/recorder.js';
+import { pageQueryOf, textOf } from './page-query.js';
 import { QueueView } from './queue-view.js';
 
 /** What `DashboardModule.register()` accepts. */
@@ -59,8 +61,6 @@ function send(reply: Reply, type: string, body: string): void {
   reply.send(body);
 }
 
-const textOf = (value: unknown): string => (typeof value === 'string' ? value.trim() : '');
-
 /** It may come from the environment, as text. */
 function isOn(actions: unknown = false): boolean {
   const word = String(actions).trim().toLowerCase();
@@ -70,7 +70,7 @@ function isOn(actions: unknown = false): boolean {
   );
 }
 
-/** One live page about this process. */
+/** One live page about every process on the app's `store`, or else about this one. */
 @Module({})
 export class DashboardModule {
   static register(options: DashboardOptions): DynamicModule {
@@ -101,11 +101,7 @@ export class DashboardModule {
 
       @Get('data')
       async data(@Res() reply: Reply, @Query() query: Record<string, unknown>): Promise<void> {
-        const view = await this.state.view({
-          search: textOf(query.search),
-          dependency: textOf(query.dependency),
-          page: /^\d{1,6}$/.test(textOf(query.page)) ? Number(query.page) : 0,
-        });
+        const view = await this.state.view(pageQueryOf(query));
         send(reply, 'application/json', JSON.stringify({ ...view, hasActions }));
       }
 
@@ -116,15 +112,16 @@ export class DashboardModule {
         @Headers() headers: IncomingHttpHeaders,
       ): Promise<void> {
         if (!hasActions) throw new NotFoundException();
-        await this.actions.run(textOf(query.action), typeof query.id === 'string' ? query.id : '', headers);
-        send(reply, 'application/json', '{}');
+        const id = typeof query.id === 'string' ? query.id : '';
+        const isForAll = await this.actions.run(textOf(query.action), id, headers);
+        send(reply, 'application/json', JSON.stringify({ isForAll }));
       }
     }
     return {
       module: DashboardModule,
       imports,
       controllers: [DashboardController],
-      providers: [DashboardState, DashboardActions, QueueView],
+      providers: [DashboardState, DashboardActions, QueueView, Recorder],
     };
   }
 }

@@ -4,11 +4,10 @@ import { CircuitBreaker, ResilienceService } from 'nestjs-breakwater';
 import { createFetch } from 'nestjs-breakwater/http';
 import { bullJobs } from 'nestjs-breakwater/jobs';
 import { Tool, ToolExecutor, ToolsModule } from 'nestjs-breakwater/tools';
-import { chromium } from 'playwright-core';
 import { DashboardModule } from './index.js';
+import { describeWithChromium, useBrowser } from '../../../../libs/test-kit/src/browser.js';
 import { afterTest, startServer, until } from '../../../../libs/test-kit/src/fixtures.js';
 import { ADAPTERS, startApp } from '../../../../libs/test-kit/src/nest-app.js';
-import { describeWith, findProgram } from '../../../../libs/test-kit/src/programs.js';
 import { describeWithRedis, startRedis } from '../../../../libs/test-kit/src/redis.js';
 
 const MARKUP = '<img src=x onerror=document.title=1><b>bold</b>';
@@ -98,15 +97,12 @@ describeWithRedis('with a queue', () => {
   });
 });
 
-describeWith('chromium', 'install it (Debian: apt-get install chromium)')('in Chromium', () => {
+describeWithChromium('in Chromium', () => {
+  const open = useBrowser();
+
   it('shows a circuit open and close, finds a request id, keeps markup as text, and asks nobody but the app', async () => {
     const { url, get, dependency } = await start('fastify', { setUp: (app) => app.setGlobalPrefix('api') });
-    const browser = await chromium.launch({
-      executablePath: findProgram('chromium'),
-      args: ['--disable-quic'],
-    });
-    afterTest(() => browser.close());
-    const [page, requests, complaints] = [await browser.newPage(), [], []];
+    const [{ page }, requests, complaints] = [await open('about:blank'), [], []];
     page
       .on('request', (request) => requests.push(request.url()))
       .on('pageerror', (error) => complaints.push(error))

@@ -1,23 +1,17 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { Inject, Injectable } from '@nestjs/common';
-import { LRUCache } from 'lru-cache/raw';
 import { type DeadLetter, DeadLetters, ResilienceService } from '../../../nest/src/index.js';
+import type { PageQuery } from './page-query.js';
+import { PatientCache } from './patient-cache.js';
 
 const PAGE_SIZE = 20;
-const FRESH_FOR_MS = 3_000;
-const PATIENCE_MS = 200;
-const MAX_VIEWS = 20;
+const SHORTEST_START = 4;
 
-interface View {
-  shown: object;
-  askedAt: number;
-}
-
-/** What the page shows of the queue. A slow queue holds up no other part of the page. */
+/** What the page shows of the queue. */
 @Injectable()
 export class QueueView {
-  /** By search and page, so that several operators do not undo each other's. */
-  private readonly views = new LRUCache<string, View>({ max: MAX_VIEWS });
+  private readonly views = new PatientCache<object>(900, { isAway: true });
+  /** A search reads thousands of jobs, so only the states of what it found are read each second. */
+  private readonly searches = new PatientCache<readonly string[] | undefined>(10_000, undefined);
   /** Asked once, since a snapshot walks every circuit and pool. */
   private hasQueue: boolean | undefined;
 
@@ -26,44 +20,55 @@ export class QueueView {
     @Inject(DeadLetters) private readonly deadLetters: DeadLetters,
   ) {}
 
-  async read(search: string, page: number): Promise<object | undefined> {
+  async read({ search, page, followed, revision }: PageQuery): Promise<object | undefined> {
     this.hasQueue ??= this.resilience.snapshot().hasQueue;
     if (!this.hasQueue) return undefined;
-    const key = `${page} ${search}`;
-    const view = this.views.get(key) ?? { shown: { problem: 'Asking the queue…' }, askedAt: -Infinity };
-    this.views.set(key, view);
-    if (performance.now() - view.askedAt > FRESH_FOR_MS)
-      await Promise.race([
-        this.refresh(view, search, page * PAGE_SIZE),
-        sleep(PATIENCE_MS, undefined, { ref: false }),
-      ]);
-    return view.shown;
+    const found = search ? await this.searches.read(search, () => this.search(search)) : undefined;
+    const tickets = search ? [...new Set([search, ...(found ?? [])])] : undefined;
+    const view = await this.views.read([tickets, page, followed, revision], () =>
+      this.look(tickets, page, followed),
+    );
+    return { ...view, isAsking: !view || (search !== '' && !found) };
   }
 
-  /** After an action, so that the page shows its effect at once. */
-  expire(): void {
-    for (const view of this.views.values()) view.askedAt = -Infinity;
+  private async search(text: string): Promise<string[]> {
+    const ofRequest = (requestId: string): Promise<DeadLetter[]> =>
+      this.deadLetters.list({ requestId, limit: PAGE_SIZE });
+    const [tickets, ...letters] = await Promise.all([
+      text.length < SHORTEST_START ? [] : this.resilience.findTickets(text),
+      ...[...new Set([text, text.toLowerCase()])].map(ofRequest),
+    ]);
+    return [...tickets, ...letters.flat().map(({ id }) => id)];
   }
 
-  private async refresh(view: View, search: string, offset: number): Promise<void> {
+  private async look(
+    found: readonly string[] | undefined,
+    page: number,
+    followed: readonly string[],
+  ): Promise<object> {
     const { deadLetters, resilience } = this;
-    view.askedAt = Infinity;
-    try {
-      const [count, backlog, letters] = await Promise.all([
-        deadLetters.count(),
-        resilience.countBacklog(),
-        search ? this.search(search) : deadLetters.list({ offset, limit: PAGE_SIZE }),
-      ]);
-      view.shown = { count, backlog, offset, rows: letters.map(rowOf) };
-    } catch {
-      view.shown = { isAway: true, problem: 'The queue is not answering.' };
-    }
-    view.askedAt = performance.now();
-  }
-
-  private async search(id: string): Promise<DeadLetter[]> {
-    const letter = await this.deadLetters.get(id);
-    return letter ? [letter] : this.deadLetters.list({ requestId: id, limit: PAGE_SIZE });
+    const stateOf = async (ticket: string): Promise<{ ticket: string; state: string | undefined }> => ({
+      ticket,
+      state: await resilience.jobState(ticket),
+    });
+    const [count, backlog, states] = await Promise.all([
+      deadLetters.count(),
+      resilience.countBacklog(),
+      Promise.all([...new Set([...followed, ...(found ?? [])])].map(stateOf)),
+    ]);
+    // The last page may have been emptied.
+    const offset = Math.min(page, Math.max(0, Math.ceil(count / PAGE_SIZE) - 1)) * PAGE_SIZE;
+    const letters = found
+      ? await Promise.all(found.map((ticket) => deadLetters.get(ticket)))
+      : await deadLetters.list({ offset, limit: PAGE_SIZE });
+    return {
+      count,
+      backlog,
+      offset,
+      page: offset / PAGE_SIZE,
+      rows: letters.filter((letter) => letter !== undefined).map(rowOf),
+      jobs: states.filter(({ ticket, state }) => followed.includes(ticket) || (state && state !== 'dead')),
+    };
   }
 }
 

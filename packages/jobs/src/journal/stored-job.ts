@@ -74,6 +74,8 @@ export const unbox = (args: StoredArgs): unknown[] => args.map(({ value }) => va
 /** BullMQ refuses an id with a colon, and one that is a number. */
 export const jobIdOf = (ticket: string): string => `t-${Buffer.from(ticket).toString('base64url')}`;
 
+export const ticketOf = (jobId: string): string => String(Buffer.from(jobId.slice('t-'.length), 'base64url'));
+
 /** As JSON, and whatever the order of fields. */
 export function isSameWork(first: StoredJob, second: StoredJob): boolean {
   const workOf = ({ kind, name, args }: StoredJob): string => stringify([kind, name, args]);

@@ -23,6 +23,7 @@ import type { JobsSettings } from '../options/jobs.options.js';
 import { OutboxRelay } from '../outbox/outbox-relay.js';
 import { OutboxTable } from '../outbox/outbox-table.js';
 import { JobWorker } from '../working/job-worker.js';
+import { findTickets } from './find-tickets.js';
 import { statusOf } from './job-status.js';
 
 const MAX_TICKET_LENGTH = 200;
@@ -99,6 +100,10 @@ export class BullJobQueue implements JobQueue {
       await this.bull.wake(job);
       return journal.isCancelled;
     });
+  }
+
+  findTickets(start: string): Promise<string[]> {
+    return this.deadline.ask(undefined, () => findTickets(this.bull, String(start)));
   }
 
   countBacklog(): Promise<number> {

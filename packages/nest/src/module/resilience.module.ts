@@ -17,6 +17,8 @@ import { BINDER } from '../binding/instance-binding.js';
 import { GlobalEnhancers } from '../compat/global-enhancers.js';
 import { Consumers } from '../consumers/consumers.js';
 import { FailureReporter } from '../errors/failure-reporter.js';
+import { FleetChannel } from '../fleet/fleet-channel.js';
+import { StoreChannel } from '../fleet/store-channel.js';
 import { IdempotentHandlers } from '../idempotency/idempotent-handlers.js';
 import { IdempotencyRecords, Records } from '../idempotency/records.js';
 import { LOG_CONTEXT } from '../log/log-context.js';
@@ -25,6 +27,7 @@ import { DeadLetters } from '../queue/dead-letters.js';
 import { JobsLifecycle } from '../queue/jobs-lifecycle.js';
 import { RouteGate } from '../routes/route-gate.js';
 import { GlobalExceptionFilter } from '../transports/global-exception.filter.js';
+import { appSnapshot } from './app-snapshot.js';
 import { HttpHooks } from './http-hooks.js';
 import { Installer } from './installer.js';
 import { ResilienceInterceptor } from './resilience.interceptor.js';
@@ -119,6 +122,16 @@ function moduleWith(settingsProvider: Provider): DynamicModule {
       },
       construct(IdempotentHandlers, [Runtime, IdempotencyRecords, FailureReporter, Binder, ModulesContainer]),
       construct(Consumers, [Runtime, FailureReporter, Binder, ModulesContainer]),
+      {
+        provide: FleetChannel,
+        inject: [Runtime, MODULE_SETTINGS, JobsLifecycle, Consumers],
+        useFactory: (
+          runtime: Runtime,
+          { store }: ModuleSettings,
+          jobs: JobsLifecycle,
+          consumers: Consumers,
+        ) => new StoreChannel(runtime, store, () => appSnapshot(runtime, jobs, consumers)),
+      },
       Propagator,
       ResilienceService,
       { provide: APP_INTERCEPTOR, useClass: ResilienceInterceptor },
@@ -129,6 +142,7 @@ function moduleWith(settingsProvider: Provider): DynamicModule {
       Consumers,
       DeadLetters,
       FailureReporter,
+      FleetChannel,
       IdempotencyRecords,
       IdempotentHandlers,
       JobsLifecycle,

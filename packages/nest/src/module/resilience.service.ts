@@ -23,7 +23,6 @@ import {
   Retries,
   runFunction,
   Runtime,
-  snapshotOf,
 } from '../../../core/src/internal.js';
 import { toVerdict } from '../../../errors/src/internal.js';
 import { fraction, nearestName, parseOptions } from '../../../options/src/internal.js';
@@ -35,7 +34,10 @@ import { FunctionOperations } from '../binding/function-operations.js';
 import { bind } from '../binding/instance-binding.js';
 import { requirePolicy } from '../binding/policy-names.js';
 import { Consumers } from '../consumers/consumers.js';
+import { FleetChannel, type FleetMember } from '../fleet/fleet-channel.js';
 import { JobsLifecycle } from '../queue/jobs-lifecycle.js';
+import type { JobState } from '../queue/jobs.js';
+import { appSnapshot } from './app-snapshot.js';
 import { eventStream } from './event-stream.js';
 
 /** What one `execute` call adds to its policy. */
@@ -60,6 +62,7 @@ export class ResilienceService implements OnModuleInit {
     @Inject(Auditor) private readonly auditor: Auditor,
     @Inject(JobsLifecycle) private readonly jobs: JobsLifecycle,
     @Inject(Consumers) private readonly consumers: Consumers,
+    @Inject(FleetChannel) private readonly channel: FleetChannel,
   ) {
     this.events$ = eventStream(runtime.events);
     this.operations = new FunctionOperations(runtime);
@@ -141,12 +144,12 @@ export class ResilienceService implements OnModuleInit {
 
   /** The present state of every breaker, bulkhead and rate limit. */
   snapshot(): ResilienceSnapshot {
-    const [{ queue }, consumers] = [this.jobs, this.consumers.snapshot()];
-    return {
-      ...snapshotOf(this.runtime, queue !== undefined),
-      ...(queue?.outbox && { outbox: queue.outbox }),
-      ...(consumers && { consumers }),
-    };
+    return appSnapshot(this.runtime, this.jobs, this.consumers);
+  }
+
+  /** Each live process on the app's `store`, this one first. With no store, or while it is down, only this one. */
+  async fleet(): Promise<readonly FleetMember[]> {
+    return (await this.channel.read()).live;
   }
 
   /** The systems that this process was seen to call, and where it calls them with no guard. */
@@ -157,6 +160,16 @@ export class ResilienceService implements OnModuleInit {
   /** How many jobs in the queue have not ended, in all processes together. With no queue it is 0. */
   async countBacklog(): Promise<number> {
     return (await this.jobs.queue?.countBacklog()) ?? 0;
+  }
+
+  /** Where the job with this ticket has got to, if the queue has it. */
+  async jobState(ticket: string): Promise<JobState | undefined> {
+    return this.jobs.queue?.jobState(ticket);
+  }
+
+  /** Up to 20 tickets that begin so, in any case of letters, of 10,000 jobs in each state. */
+  async findTickets(start: string): Promise<string[]> {
+    return (await this.jobs.queue?.findTickets(start)) ?? [];
   }
 
   /** Checks the running app against the resilience checklist, and lists each guarded method's effective settings. */

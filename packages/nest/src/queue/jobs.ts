@@ -11,6 +11,9 @@ export interface Jobs {
   attach(host: AppServices): AttachedJobs;
 }
 
+/** Where a job has got to. `'waiting'` is for the next try, or for a callback. */
+export type JobState = 'queued' | 'running' | 'waiting' | 'succeeded' | 'cancelled' | 'dead';
+
 /** What a queue needs of the app. */
 export interface AppServices {
   readonly runtime: Runtime;
@@ -30,6 +33,8 @@ export interface AttachedJobs {
   close(): Promise<void>;
   /** How many jobs have not ended. It may be asked at any time. */
   countBacklog(): Promise<number>;
+  jobState(ticket: string): Promise<JobState | undefined>;
+  findTickets(start: string): Promise<string[]>;
 }
 
 export const jobsOption = option(

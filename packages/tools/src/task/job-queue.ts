@@ -1,3 +1,4 @@
+import type { JobState } from '../../../nest/src/index.js';
 import type { KeyUse } from '../../../core/src/internal.js';
 import type { JobKind } from '../../../nest/src/internal.js';
 
@@ -22,8 +23,7 @@ export interface JobRequest {
 
 /** Where a queued call has got to. */
 export interface JobStatus<Result = unknown> {
-  /** `'waiting'` is for the next try, or for a callback. */
-  readonly state: 'queued' | 'running' | 'waiting' | 'succeeded' | 'cancelled' | 'dead';
+  readonly state: JobState;
   /** The latest value that the tool gave to `currentCall().progress`. */
   readonly progress?: unknown;
   /** For a plan that has not ended, the steps that have begun. */
