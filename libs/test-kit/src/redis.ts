@@ -1,6 +1,7 @@
 import { Redis, type RedisOptions } from 'ioredis';
+import { freePort } from '../../free-port/src/index.js';
 import { RedisServer } from '../../redis-server/src/index.js';
-import { afterTest } from './fixtures.js';
+import { afterTest, until } from './fixtures.js';
 import { describeWith } from './programs.js';
 
 export const describeWithRedis = describeWith(
@@ -12,6 +13,17 @@ export const describeWithRedis = describeWith(
 export async function startRedis(...flags: string[]): Promise<RedisServer> {
   const server = await RedisServer.start(...flags);
   afterTest(() => server.stop());
+  return server;
+}
+
+/** One node that holds every slot, and still refuses a script whose keys lie in several. Yours to stop. */
+export async function startClusterOfOne(): Promise<RedisServer> {
+  const flags = `--cluster-enabled yes --cluster-port ${await freePort()} --cluster-announce-ip 127.0.0.1`;
+  const server = await RedisServer.start(...flags.split(' '));
+  const admin = new Redis(server.url);
+  await admin.cluster('ADDSLOTSRANGE', 0, 16_383);
+  await until(async () => (await admin.cluster('INFO')).includes('cluster_state:ok'));
+  admin.disconnect();
   return server;
 }
 

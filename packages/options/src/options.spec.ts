@@ -80,7 +80,7 @@ it.each([
   ],
   [
     { bulkhead: { size: 3 } },
-    'bulkhead.size is not an option; the options are maxConcurrent, maxQueue, maxWait, key.',
+    'bulkhead.size is not an option; the options are maxConcurrent, min, max, maxQueue, maxWait, key.',
   ],
   [{ fallback: {} }, 'use exactly one of'],
   [{ fallback: 'method' }, 'use a function or { value }'],

@@ -166,9 +166,13 @@ describeWithRedis('a fleet', () => {
     const [{ passed, routes }, client] = [await startMember(redis), connect(redis)];
     await passed('ann@example.com', 1);
     await failureOf(routes.pay());
-    await until(() => client.exists('shop:v1:circuit:payments'));
+    await until(
+      async () => (await client.exists('shop:v1:circuit:payments', 'shop:f1:{fleet}:members')) === 2,
+    );
     const keys = (await client.keys('*')).filter((key) => !key.includes('probe')).toSorted();
     expect(keys).toEqual([
+      'shop:f1:{fleet}:members',
+      'shop:f1:{fleet}:reports',
       'shop:v1:circuit:payments',
       expect.stringMatching(/^shop:v1:sliding-window:Routes\.limited:[\w-]{22}$/),
     ]);

@@ -2,10 +2,9 @@
 import { afterAll, beforeAll, describe, expect, it } from '@jest/globals';
 import fc from 'fast-check';
 import { Cluster, Redis } from 'ioredis';
-import { freePort } from '../../../libs/free-port/src/index.js';
 import { RedisServer } from '../../../libs/redis-server/src/index.js';
 import { sleep, until } from '../../../libs/test-kit/src/fixtures.js';
-import { describeWithRedis } from '../../../libs/test-kit/src/redis.js';
+import { describeWithRedis, startClusterOfOne } from '../../../libs/test-kit/src/redis.js';
 import { MemoryRecords } from '../../nest/src/idempotency/memory-records.js';
 import { redisStore } from './index.js';
 
@@ -20,19 +19,9 @@ async function onRedis() {
 }
 
 async function onCluster() {
-  const server = await RedisServer.start(
-    '--cluster-enabled',
-    'yes',
-    '--cluster-port',
-    String(await freePort()),
-    '--cluster-announce-ip',
-    '127.0.0.1',
-  );
-  const admin = new Redis(server.url);
-  await admin.cluster('ADDSLOTSRANGE', 0, 16_383);
-  await until(async () => (await admin.cluster('INFO')).includes('cluster_state:ok'));
+  const server = await startClusterOfOne();
   const client = new Cluster([{ host: '127.0.0.1', port: server.port }]);
-  stops.push(() => (admin.disconnect(), client.disconnect(), server.stop()));
+  stops.push(() => (client.disconnect(), server.stop()));
   return redisStore(client, { prefix: 'shop' }).records;
 }
 

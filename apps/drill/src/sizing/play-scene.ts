@@ -18,7 +18,7 @@ export interface PhaseScore {
 /** Whether time and requests are simulated or real. */
 export interface Stage {
   readonly runUntil: RunUntil;
-  send(dependency: QueueingDependency, signal: AbortSignal): Promise<unknown>;
+  readonly send: (dependency: QueueingDependency, signal: AbortSignal) => Promise<unknown>;
 }
 
 /** Gives a score for each phase. Every limit meets the same arrivals. */

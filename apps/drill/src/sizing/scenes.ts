@@ -45,7 +45,7 @@ export const SCENES: readonly Scene[] = [
     phase('Then slower, with room to spare', {
       workers: 600,
       serviceMs: (luck) => 300 + 300 * luck,
-      knownLoss: 15,
+      knownLoss: 3,
     }),
   ),
   {

@@ -1,21 +1,15 @@
 import { Inject, Injectable } from '@nestjs/common';
-import { LRUCache } from 'lru-cache/raw';
 import { FleetChannel } from '../../../nest/src/index.js';
 import { cardsOf } from './fleet/cards.js';
 import { processesOf, sumOf } from './fleet/process.js';
 import { consumersOf, failuresOf, faultyAnswersOf, systemsOf } from './fleet/tables.js';
-import { keyOf, type Search } from './local/recent-failures.js';
-import { type Notice, Recorder, TOPIC } from './local/recorder.js';
+import { Recorder } from './local/recorder.js';
 import type { PageQuery } from './page-query.js';
 import { QueueView } from './queue-view.js';
-
-const ASK_AGAIN_AFTER_MS = 5_000;
 
 /** Collects what the page shows. */
 @Injectable()
 export class DashboardState {
-  private readonly asked = new LRUCache<string, true>({ max: 100, ttl: ASK_AGAIN_AFTER_MS });
-
   constructor(
     @Inject(Recorder) private readonly recorder: Recorder,
     @Inject(FleetChannel) private readonly channel: FleetChannel,
@@ -25,7 +19,7 @@ export class DashboardState {
   async view(query: PageQuery): Promise<object> {
     // A filter that was left on must not hide what is searched for.
     const search = { id: query.search.toLowerCase(), dependency: query.search ? '' : query.dependency };
-    this.ask(search);
+    if (search.id || search.dependency) this.recorder.searchFleet(search);
     const { checks, findings } = this.recorder.audit();
     const [fleet, deadLetters] = await Promise.all([this.channel.read(), this.queue.read(query)]);
     const [live, gone] = processesOf(fleet);
@@ -56,15 +50,5 @@ export class DashboardState {
       deadLetters,
       audit: { checks, findings },
     };
-  }
-
-  /** Each process searches its own memory, and puts what it finds in its next reports. */
-  private ask(search: Search): void {
-    if (!search.id && !search.dependency) return;
-    this.recorder.failures.search(search);
-    if (this.asked.has(keyOf(search))) return;
-    this.asked.set(keyOf(search), true);
-    // One that is too long to send is no id of any process.
-    this.channel.send(TOPIC, { search } satisfies Notice).catch(() => undefined);
   }
 }

@@ -60,7 +60,8 @@ describeWithChromium('in Chromium', () => {
       expect([await first.pay(), await second.pay()]).toEqual([200, 200]);
 
       await third.pay('last-words');
-      await sees('#failures tr', /last-words.*GET \/pay/);
+      const rowsAt = async ({ url }) => (await (await fetch(`${url}/breakwater/data`)).json()).failures.rows;
+      await until(async () => (await rowsAt(first)).length === 2);
       third.child.kill('SIGKILL');
       await sees('#summary', `${third.name} stopped reporting`);
       await sees('#processes', `${third.name} gone for`);

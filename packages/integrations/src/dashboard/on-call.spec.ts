@@ -204,7 +204,7 @@ describeWithChromium('in Chromium', () => {
     const { get, page } = await startShop();
     const traffic = setInterval(() => get('/host?name=up').catch(() => undefined), 30);
     afterTest(() => clearInterval(traffic));
-    await page.evaluate(() => Object.assign(window, { presses: 0, confirm: () => void window.presses++ }));
+    await page.evaluate(() => Object.assign(window, { presses: 0, confirm: () => !++window.presses }));
     await page.locator('.card', { hasText: 'hosts' }).getByRole('button').hover();
     for (let press = 0; press < 40; press++) {
       await page.mouse.down();

@@ -16,6 +16,7 @@ import {
   CircuitBreaker,
   Fallback,
   RateLimit,
+  ResilienceService,
   Resilient,
 } from 'nestjs-breakwater';
 import { createFetch } from 'nestjs-breakwater/http';
@@ -23,7 +24,7 @@ import { OpenTelemetryModule } from 'nestjs-breakwater/opentelemetry';
 import { PrometheusMetricsModule } from 'nestjs-breakwater/prometheus';
 import { Registry } from 'prom-client';
 import { Load } from '../../../../libs/load/src/index.js';
-import { afterTest, AMPLE_MS, startServer } from '../../../../libs/test-kit/src/fixtures.js';
+import { afterTest, AMPLE_MS, hang, startServer } from '../../../../libs/test-kit/src/fixtures.js';
 import { startApp } from '../../../../libs/test-kit/src/nest-app.js';
 import { describeWith } from '../../../../libs/test-kit/src/programs.js';
 
@@ -207,4 +208,15 @@ describeWith(
     for (const name of readFileSync('monitoring/alerts.yml', 'utf8').match(/breakwater_\w+/g))
       expect(text).toContain(`# TYPE ${name} `);
   });
+});
+
+it("gives the present value of an 'auto' limit as the bulkhead's capacity", async () => {
+  const { scrape, app } = await start();
+  const resilience = app.get(ResilienceService);
+  const policy = { name: 'sized', bulkhead: { maxConcurrent: 'auto', min: 2, max: 50 }, timeout: 20 };
+  const call = () => resilience.execute(policy, hang).catch(() => undefined);
+  await call();
+  expect(await scrape()).toMatchObject({ 'bulkhead_capacity{policy=sized}': 50 });
+  for (let count = 0; count < 30; count++) await call();
+  expect(await scrape()).toMatchObject({ 'bulkhead_capacity{policy=sized}': 2 });
 });

@@ -36,6 +36,13 @@ it('is this process alone with no store', async () => {
   ]);
 });
 
+it('leaves out a topic whose function throws', async () => {
+  const { resilience, app } = await startContext({});
+  app.get(FleetChannel).share('broken', () => JSON.parse('{'));
+  app.get(FleetChannel).share('release', () => 7);
+  expect((await resilience.fleet())[0].topics).toEqual({ release: 7 });
+});
+
 describeWithRedis('with a store', () => {
   it('gives each live process of its prefix, and forgets one that has closed', async () => {
     const redis = await startRedis();

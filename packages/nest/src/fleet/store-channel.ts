@@ -86,11 +86,10 @@ export class StoreChannel extends FleetChannel implements OnApplicationBootstrap
   }
 
   private report(): Report {
-    const topics = [...this.describers].map(([topic, describe]) => [topic, describe()] as const);
-    return reportOf(
-      { host: hostname(), pid: process.pid, topics: Object.fromEntries(topics) },
-      this.snapshot(),
-    );
+    const topics: Record<string, unknown> = {};
+    for (const [topic, describe] of this.describers)
+      this.runtime.events.shield(() => (topics[topic] = describe()));
+    return reportOf({ host: hostname(), pid: process.pid, topics }, this.snapshot());
   }
 
   /** A topic that nobody here listens to is passed over. */

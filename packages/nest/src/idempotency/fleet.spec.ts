@@ -65,7 +65,8 @@ describeWithRedis('with Redis', () => {
   it('takes two round trips, one for a replay, and none on another route', async () => {
     const { client, charge, post } = await startPayments(await startRedis(), () => 'done');
     const [sent, sendCommand] = [[], client.sendCommand.bind(client)];
-    client.sendCommand = (command) => (sent.push(command), sendCommand(command));
+    const isHeartbeat = ({ args }) => args.some((arg) => String(arg).includes('{fleet}'));
+    client.sendCommand = (command) => (isHeartbeat(command) || sent.push(command), sendCommand(command));
     const counts = [];
     for (const request of [charge, charge, () => post('/plain')])
       counts.push((await request(), await sleep(50), sent.splice(0).length));

@@ -4,6 +4,7 @@ import {
   advance,
   hang,
   quiet,
+  refused,
   sleep,
   useFakeClock,
   watch,
@@ -59,6 +60,19 @@ it('falls to a few times what a dependency can serve, keeps it busy, and is lift
   service.gapMs = 2;
   await load(3, call);
   expect([usage(policy).maxConcurrent, (await load(5, call)).refused]).toEqual([1_000, 0]);
+});
+
+it('does not take refused connections for the usual latency', async () => {
+  const [policy, service] = [auto(), dependency(2, 100)];
+  await load(3, () => policy.execute(service.serve));
+  await load(30, () => policy.execute(() => Promise.reject(refused())));
+  service.gapMs = 20;
+  let lowest = Infinity;
+  await load(
+    40,
+    () => ((lowest = Math.min(lowest, usage(policy).maxConcurrent)), policy.execute(service.serve)),
+  );
+  expect(lowest).toBeGreaterThanOrEqual(10);
 });
 
 it('finds a queue with no timeout to go by', async () => {

@@ -1,7 +1,7 @@
 import { now } from '../../../../platform/src/internal.js';
 import { Backlog } from './backlog.js';
 import { Baseline } from './baseline.js';
-import { Cuts } from './cuts.js';
+import { QueueTest } from './queue-test.js';
 import { Round, type Sample } from './round.js';
 
 export interface LimitRange {
@@ -14,6 +14,7 @@ const LONGEST_BURST_MS = 4_000;
 /** After a queue has made much work time out, only half as long a one is allowed for this time. */
 const CAUTION_MS = 30_000;
 const TARGET_DECAY = 0.8;
+const TEST_FACTOR = 2.5;
 
 /**
  * Finds the concurrency that a dependency can take. It stays at `max` until a queue forms, since a refusal before that
@@ -31,9 +32,11 @@ export class AdaptiveLimit {
   /** What ran when the queue was found, with room for chance. */
   private held = 0;
   private wasOverloaded = false;
+  /** The limit is raised for one round, to see whether the latency follows. */
+  private isTesting = false;
   private overloadedSince: number | undefined;
   private swampedAt = -Infinity;
-  private cuts = new Cuts();
+  private queueTest = new QueueTest();
   /** Set while work times out. An answer, or a pause, of this length shows that there is room. */
   private probeMs: number | undefined;
 
@@ -114,15 +117,23 @@ export class AdaptiveLimit {
     this.aimFor(Math.min(baseline.highestTarget(timeoutMs) * share, this.targetMs / TARGET_DECAY), round);
     if (isLifted) this.held = running + 3 * Math.sqrt(running);
     this.limit = Math.max(this.held, this.throughput * this.targetMs);
-    this.cuts = new Cuts();
+    this.queueTest = new QueueTest();
   }
 
   /** Calls are refused anyway, so a shorter queue costs no answer. */
   private tighten(round: Round): void {
-    if (this.cuts.haveFailed(round, this.value, this.range.min) && round.latencyMs > this.targetMs) {
+    if (this.queueTest.findsNoQueue(round, this.value, this.range.min) && round.latencyMs > this.targetMs) {
       this.baseline.adopt(round);
       return this.lift();
     }
+    // A sudden rise may be the dependency's own. A higher limit tells that sooner than cuts, and loses no answer.
+    const hasJumped = round.latencyMs > this.targetMs * 2 && round.latencyMs < round.timeoutMs / 3;
+    this.isTesting = hasJumped && !this.isTesting;
+    if (this.isTesting) {
+      this.limit = this.value * TEST_FACTOR;
+      return;
+    }
+
     const isLasting = now() - (this.overloadedSince ??= now()) > LONGEST_BURST_MS;
     this.aimFor(this.targetMs * (isLasting ? TARGET_DECAY : 1), round);
     if (round.hasLateTimeouts) this.targetMs = Math.min(this.targetMs, round.timeoutMs / 2);
@@ -139,6 +150,6 @@ export class AdaptiveLimit {
     this.limit = this.targetMs = Infinity;
     this.wasOverloaded = false;
     this.overloadedSince = this.probeMs = undefined;
-    this.cuts = new Cuts();
+    this.queueTest = new QueueTest();
   }
 }

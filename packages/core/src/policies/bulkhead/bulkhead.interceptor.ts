@@ -1,4 +1,5 @@
 import { BulkheadFullException } from '../../../../errors/src/index.js';
+import type { FullVerdict } from '../../../../errors/src/internal.js';
 import { type Flag, now, startTimer } from '../../../../platform/src/internal.js';
 import type { Attempt } from '../../call/attempt.js';
 import { DelayedCalls, wouldLoseEvent } from '../../call/delayed-calls.js';
@@ -81,14 +82,16 @@ export class BulkheadInterceptor implements Interceptor {
 async function runMeasured(attempt: Attempt, next: Next, { limit, pool }: Permit): Promise<unknown> {
   const { call } = attempt;
   const timeoutMs = Math.min(call.operation.timeLimitMs, attempt.deadline - now());
-  let timedOut = false;
+  let verdict: FullVerdict | undefined;
   try {
     return await next(attempt);
   } catch (error) {
-    timedOut = call.classify(error).category === 'timeout';
+    verdict = call.classify(error);
     throw error;
   } finally {
-    const hasRun = attempt.startedAt !== undefined;
+    const timedOut = verdict?.category === 'timeout';
+    // A refused connection would pass for a very quick answer.
+    const hasRun = attempt.startedAt !== undefined && (timedOut || verdict?.delivery !== 'not-sent');
     limit!.noteEnd(hasRun ? { durationMs: attempt.elapsedMs, timeoutMs, timedOut } : undefined);
     pool.semaphore.admitWaiters();
   }

@@ -92,7 +92,6 @@ export class RecentFailures {
   /** Has `read` give its rows for the next seconds. */
   search(search: Search): void {
     const key = keyOf(search);
-    if (key === keyOf(EVERY_FAULT)) return;
     const rows =
       this.searches.get(key)?.rows ??
       Object.entries(this.shelves)

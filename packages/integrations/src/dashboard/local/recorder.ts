@@ -1,4 +1,5 @@
 import { Inject, Injectable } from '@nestjs/common';
+import { LRUCache } from 'lru-cache/raw';
 import {
   type AuditReport,
   type Dependency,
@@ -10,7 +11,7 @@ import {
 import { cut } from './error-text.js';
 import { History, type Traffic } from './history.js';
 import { RecentCounts } from './recent-counts.js';
-import { type FoundFailures, RecentFailures, type Search } from './recent-failures.js';
+import { type FoundFailures, keyOf, RecentFailures, type Search } from './recent-failures.js';
 
 /** Has the version of `Recording` and `Notice` in it. */
 export const TOPIC = 'dashboard-1';
@@ -19,6 +20,7 @@ const MAX_DEPENDENCIES = 200;
 const MAX_SYSTEMS = 50;
 const MAX_NAMES_PER_SYSTEM = 10;
 const AUDIT_EVERY_MS = 3_000;
+const ASK_AGAIN_AFTER_MS = 5_000;
 const CARD_EVENTS = new Set<ResilienceEvent['type']>(['success', 'failure', 'retry', 'fallback', 'circuit']);
 
 /** What one process adds to its snapshot for the page. */
@@ -48,7 +50,9 @@ export interface Notice {
 /** Follows this process's events, and shares what the page needs with the fleet. */
 @Injectable()
 export class Recorder {
-  readonly failures = new RecentFailures();
+  private readonly failures = new RecentFailures();
+  /** By any process, so that polls that go round the fleet do not each ask again. */
+  private readonly asked = new LRUCache<string, true>({ max: 100, ttl: ASK_AGAIN_AFTER_MS });
   private readonly histories = new Map<string, History>();
   /** The card of each guarded method. */
   private readonly cards = new Map<string, string>();
@@ -61,7 +65,7 @@ export class Recorder {
 
   constructor(
     @Inject(ResilienceService) private readonly resilience: ResilienceService,
-    @Inject(FleetChannel) channel: FleetChannel,
+    @Inject(FleetChannel) private readonly channel: FleetChannel,
   ) {
     resilience.events$.subscribe((event) => this.note(event));
     channel.share(
@@ -85,6 +89,16 @@ export class Recorder {
     return this.latestAudit;
   }
 
+  /** Each process searches its own memory, and puts what it finds in its next reports. */
+  searchFleet(search: Search): void {
+    const isNew = !this.asked.has(keyOf(search));
+    this.failures.search(search);
+    if (!isNew) return;
+    this.asked.set(keyOf(search), true);
+    // One that is too long to send is no id of any process.
+    this.channel.send(TOPIC, { search } satisfies Notice).catch(() => undefined);
+  }
+
   private note(event: ResilienceEvent): void {
     if (event.type === 'failure') this.failures.note(event, this.cardOf(event));
     if (CARD_EVENTS.has(event.type)) this.historyOf(this.cardOf(event))?.note(event);
@@ -102,7 +116,10 @@ export class Recorder {
   }
 
   private hear({ search, forced }: Notice): void {
-    if (search) this.failures.search(search);
+    if (search) {
+      this.asked.set(keyOf(search), true);
+      this.failures.search(search);
+    }
     if (forced && this.histories.has(forced.name)) this.forcedAt.set(forced.name, forced.at);
   }
 
