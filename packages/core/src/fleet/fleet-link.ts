@@ -91,7 +91,7 @@ export class FleetLink {
     let wasSlow = false;
     while (!this.isClosed) {
       const askedAt = performance.now();
-      const answered = await this.store.take(PROBE).then(
+      const answered = await outsideCall(() => this.store.take(PROBE)).then(
         () => true,
         () => false,
       );

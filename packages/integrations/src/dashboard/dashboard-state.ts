@@ -23,7 +23,7 @@ export class DashboardState {
     const { checks, findings } = this.recorder.audit();
     const [fleet, deadLetters] = await Promise.all([this.channel.read(), this.queue.read(query)]);
     const [live, gone] = processesOf(fleet);
-    const dependencies = cardsOf(live);
+    const dependencies = await cardsOf(live);
     const failing = new Set(dependencies.flatMap(({ failingIn }) => failingIn));
     return {
       servedBy: live[0]!.name,

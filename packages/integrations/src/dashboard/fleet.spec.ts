@@ -16,6 +16,35 @@ async function startMember(redis, dependencyUrl) {
   return { child, url, pay, name: `:${child.pid}` };
 }
 
+describeWithRedis('in a fleet that is well', () => {
+  it("takes a quiet process's one error for chance, and three for a failure", async () => {
+    const fleet = await SimulatedFleet.start((await startRedis()).url, 2, 1);
+    afterTest(() => fleet.stop());
+    const traffic = setInterval(() => {
+      for (let count = 0; count < 10; count++) void fleet.resilience(1).execute('service-0', () => 1);
+    }, 20);
+    afterTest(() => clearInterval(traffic));
+    const fail = () =>
+      fleet
+        .resilience(0)
+        .execute('service-0', () => Promise.reject(outage()))
+        .catch(() => undefined);
+    const toneWhen = async (isReady) => {
+      let card;
+      await until(async () => {
+        [card] = (await (await fetch(`${await fleet.dashboardUrl()}/data`)).json()).dependencies;
+        return card?.traffic?.recent[0] > 100 && isReady(card.traffic.recent[1]);
+      });
+      return card.tone;
+    };
+    await toneWhen(() => true);
+    await fail();
+    expect(await toneWhen((errors) => errors === 1)).toBe('good');
+    await Promise.all([fail(), fail(), fail()]);
+    expect(await toneWhen((errors) => errors >= 3)).toBe('bad');
+  });
+});
+
 describeWithChromium('in Chromium', () => {
   const open = useBrowser();
 
@@ -70,7 +99,7 @@ describeWithChromium('in Chromium', () => {
       expect(await page.locator('#failures code').allTextContents()).toEqual(['last-words', 'last-words']);
 
       second.child.kill('SIGTERM');
-      await sees('#process', 'Only');
+      await sees('#process', 'One process');
       expect(await page.textContent('#processes')).not.toContain(second.name);
     });
 
@@ -105,7 +134,7 @@ describeWithChromium('in Chromium', () => {
 
       const { page, sees } = await open(await fleet.dashboardUrl());
       await sees('.card:first-child', /service-150.*In 1 of 50 processes/);
-      expect(await page.locator('.card').count()).toBe(24);
+      expect(await page.locator('.card').count()).toBe(12);
       await page.click('#show-all');
       await until(async () => (await page.locator('.card').count()) === 200);
       acceptDialogs(page);

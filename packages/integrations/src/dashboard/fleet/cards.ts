@@ -1,10 +1,16 @@
 // One card for each dependency, from all the processes that call it.
+import { setImmediate as letOthersRun } from 'node:timers/promises';
 import type { ResilienceSnapshot } from '../../../../nest/src/index.js';
 import type { Point, Traffic } from '../local/history.js';
 import type { Recording } from '../local/recorder.js';
 import { groupBy, type Process, sumOf } from './process.js';
 
 const MAX_CARDS = 500;
+const PARTS_PER_TURN = 500;
+const FAILING_SHARE = 0.05;
+/** Among many quiet processes, one nearly always has an error or two. */
+const ERRORS_TO_STAND_OUT = 3;
+const BY_NAME = new Intl.Collator('en', { numeric: true });
 const TONES = ['bad', 'warn', 'good'] as const;
 const WORST_FIRST = ['open', 'half-open', 'closed'] as const;
 
@@ -17,7 +23,6 @@ interface Part extends Readonly<Recording['dependencies'][number]> {
   readonly process: string;
   readonly circuits: readonly Circuit[];
   readonly bulkheads: readonly Pool[];
-  readonly tone: Tone;
 }
 
 export interface Card {
@@ -38,11 +43,26 @@ export interface Card {
   readonly pools: readonly object[];
 }
 
-/** The worst come first. */
-export function cardsOf(processes: readonly Process[]): Card[] {
-  return [...groupBy(processes.flatMap(partsOf), ({ name }) => name)]
-    .map(([name, parts]) => cardOf(name, parts))
-    .toSorted((a, b) => TONES.indexOf(a.tone) - TONES.indexOf(b.tone) || a.name.localeCompare(b.name))
+/** The worst come first. A large fleet takes long enough to hold up the app's requests, so it is done in turns. */
+export async function cardsOf(processes: readonly Process[]): Promise<Card[]> {
+  const [parts, cards]: [Part[], Card[]] = [[], []];
+  let done = 0;
+  const pauseAfter = async ({ length }: readonly Part[]): Promise<void> => {
+    if ((done += length) < PARTS_PER_TURN) return;
+    done = 0;
+    await letOthersRun();
+  };
+  for (const process of processes) {
+    const own = partsOf(process);
+    parts.push(...own);
+    await pauseAfter(own);
+  }
+  for (const [name, own] of groupBy(parts, (part) => part.name)) {
+    cards.push(cardOf(name, own));
+    await pauseAfter(own);
+  }
+  return cards
+    .toSorted((a, b) => TONES.indexOf(a.tone) - TONES.indexOf(b.tone) || BY_NAME.compare(a.name, b.name))
     .slice(0, MAX_CARDS);
 }
 
@@ -54,30 +74,37 @@ function partsOf({ name: process, snapshot, recording }: Process): Part[] {
     const { pools = [], traffic, forcedAt } = recorded.get(name) ?? {};
     const circuits = circuitsByName.get(name) ?? [];
     const bulkheads = [name, ...pools].flatMap((pool) => poolsByName.get(pool) ?? []);
-    return { name, process, traffic, forcedAt, circuits, bulkheads, tone: toneOf(circuits, traffic) };
+    return { name, process, traffic, forcedAt, circuits, bulkheads };
   });
 }
 
 /** By the process, since one that fails alone would hardly show in the fleet's share of errors. */
-function toneOf(circuits: readonly Circuit[], traffic: Traffic | undefined): Tone {
-  const [calls = 0, errors = 0] = traffic?.recent ?? [];
-  const [state, share] = [worstState(circuits), errors / Math.max(1, calls)];
+function toneOf({ circuits, traffic }: Part, fleet: Traffic | undefined): Tone {
+  const counts = errorShare(fleet) >= FAILING_SHARE || (traffic?.recent[1] ?? 0) >= ERRORS_TO_STAND_OUT;
+  const [state, share] = [worstState(circuits), counts ? errorShare(traffic) : 0];
   if (state === 'open' || share >= 0.5) return 'bad';
-  return state === 'half-open' || share >= 0.05 ? 'warn' : 'good';
+  return state === 'half-open' || share >= FAILING_SHARE ? 'warn' : 'good';
+}
+
+function errorShare(traffic: Traffic | undefined): number {
+  const [calls = 0, errors = 0] = traffic?.recent ?? [];
+  return errors / Math.max(1, calls);
 }
 
 const worstState = (circuits: readonly Circuit[]): Circuit['state'] | undefined =>
   WORST_FIRST.find((state) => circuits.some((circuit) => circuit.state === state));
 
 function cardOf(name: string, parts: readonly Part[]): Card {
-  const failing = parts.filter(({ tone }) => tone !== 'good');
+  const total = addTraffic(parts.flatMap(({ traffic }) => traffic ?? []));
+  const tones = parts.map((part) => toneOf(part, total));
+  const failing = parts.filter((_, index) => tones[index] !== 'good');
   const circuits = parts.flatMap((part) => part.circuits);
   const open = circuits.filter(({ state }) => state === 'open');
   const forced = parts.filter((part) => part.circuits.some((each) => each.forced && each.key === undefined));
   const probes = open.flatMap(({ nextProbeAt }) => nextProbeAt ?? []);
   return {
     name,
-    tone: TONES.find((tone) => parts.some((part) => part.tone === tone))!,
+    tone: TONES.find((tone) => tones.includes(tone))!,
     processes: parts.length,
     failingIn: failing.map(({ process }) => process),
     circuit: worstState(circuits),
@@ -88,7 +115,7 @@ function cardOf(name: string, parts: readonly Part[]): Card {
       (circuits.find(({ cause }) => cause !== undefined)?.cause as string | undefined) ??
       failing.find(({ traffic }) => traffic?.cause)?.traffic?.cause,
     nextProbeAt: probes.length > 0 ? Math.min(...probes) : undefined,
-    traffic: addTraffic(parts.flatMap(({ traffic }) => traffic ?? [])),
+    traffic: total,
     pools: [
       ...groupBy(
         parts.flatMap(({ bulkheads }) => bulkheads),

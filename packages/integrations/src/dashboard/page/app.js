@@ -6,7 +6,9 @@ import { html } from './html.js';
 import { Audit, Consumers, Processes, Systems } from './panels.js';
 
 function scopeOf({ processes, servedBy }) {
-  return processes.length > 1 ? counted(processes.length, 'process', 'processes') : `Only ${servedBy}`;
+  return processes.length > 1
+    ? counted(processes.length, 'process', 'processes')
+    : `One process, ${servedBy}`;
 }
 
 export function App({ summary: [tone, text], dataAt, isOffline, isPaused, ...parts }) {

@@ -2,7 +2,7 @@ import { clock, count, counted, duration, listed } from './format.js';
 import { html } from './html.js';
 
 const RECENT_SECONDS = 5;
-const CARDS_AT_FIRST = 24;
+const CARDS_AT_FIRST = 12;
 const CHART_HEIGHT = 30;
 const NO_CALLS = [0, 0, 0];
 const NO_TRAFFIC = { recent: NO_CALLS, points: [NO_CALLS, NO_CALLS], retries: 0, refused: 0, fallbacks: 0 };
