@@ -110,6 +110,20 @@ describe.each([
   });
 });
 
+it.each([
+  ['a hang', () => hang],
+  ['lasting overload', () => dependency(20, 100).serve],
+])('admits a whole batch that comes after %s and a pause', async (_name, illness) => {
+  const [policy, work] = [auto(), illness()];
+  await load(2, () => policy.execute(() => sleep(100)));
+  await load(25, () => policy.execute(work));
+  expect(usage(policy).maxConcurrent).toBeLessThan(30);
+  await advance(4_000);
+  const batch = Promise.all(Array.from({ length: 300 }, () => policy.execute(() => sleep(100))));
+  await advance(100);
+  expect(await batch).toHaveLength(300);
+});
+
 it('stays in its range, never runs more than max, and leaves no waiter or slot behind', async () => {
   const stretch = fc.record({
     gapMs: fc.nat(40),

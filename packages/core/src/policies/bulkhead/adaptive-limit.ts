@@ -13,6 +13,8 @@ export interface LimitRange {
 const LONGEST_BURST_MS = 4_000;
 /** After a queue has made much work time out, only half as long a one is allowed for this time. */
 const CAUTION_MS = 30_000;
+/** After so long with nothing running, no queue of ours is left, and what was found may no longer hold. */
+const STALE_AFTER_MS = 1_000;
 const TARGET_DECAY = 0.8;
 const TEST_FACTOR = 2.5;
 
@@ -26,6 +28,7 @@ export class AdaptiveLimit {
   private throughput = 0;
   private running = 0;
   private lastStartAt = 0;
+  private lastEndAt = 0;
   private round = new Round(now());
   private backlog = new Backlog();
   private readonly baseline = new Baseline();
@@ -43,6 +46,7 @@ export class AdaptiveLimit {
   constructor(private readonly range: LimitRange) {}
 
   get value(): number {
+    if (this.isStale) return this.range.max;
     return Math.min(this.range.max, Math.max(this.range.min, Math.ceil(this.limit)));
   }
 
@@ -55,7 +59,12 @@ export class AdaptiveLimit {
     return this.limit === Infinity;
   }
 
+  private get isStale(): boolean {
+    return !this.isLifted && this.running === 0 && now() - this.lastEndAt > STALE_AFTER_MS;
+  }
+
   noteStart(): void {
+    if (this.isStale) this.startAfresh();
     this.running += 1;
     this.lastStartAt = now();
   }
@@ -67,6 +76,7 @@ export class AdaptiveLimit {
   /** Work that never reached the dependency has no sample. */
   noteEnd(sample: Sample | undefined): void {
     this.running -= 1;
+    this.lastEndAt = now();
     if (!sample) return;
     if (!this.isLifted && !sample.timedOut) this.noteAnswer(sample);
     this.round.add(sample, now());
@@ -81,7 +91,10 @@ export class AdaptiveLimit {
       if (this.round.isSwamped) this.round = new Round(now(), this.running);
     }
     const isIdle = this.running < Math.min(this.value / 4, this.baseline.concurrencyAt(this.throughput));
-    if (!isIdle || !this.baseline.isMet(durationMs, timeoutMs)) return;
+    if (isIdle && this.baseline.isMet(durationMs, timeoutMs)) this.startAfresh();
+  }
+
+  private startAfresh(): void {
     this.lift();
     this.round = new Round(now());
   }

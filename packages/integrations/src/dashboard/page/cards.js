@@ -95,12 +95,12 @@ function Pool({ name, running, queued, maxConcurrent, isAuto }) {
 }
 
 /** Where an action on a circuit takes effect. */
-function reachOf({ processes, isCutOff, store }, { processes: callers }) {
+function reachOf({ isCutOff, store }, { processes: callers }) {
   if (isCutOff || store === 'down') return 'only in the process that gets this request, since Redis is away';
   if (store === undefined) return 'only in the process that gets this request';
-  return processes.length === 1
-    ? 'in the one running process'
-    : `in ${callers === 1 ? 'the one running process that has' : `all ${callers} running processes that have`} it`;
+  return callers === 1
+    ? 'in the one running process that has it'
+    : `in all ${callers} running processes that have it`;
 }
 
 function CircuitButtons({ card, state, act }) {
