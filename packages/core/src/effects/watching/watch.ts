@@ -1,4 +1,4 @@
-import { channel, subscribe, unsubscribe } from 'node:diagnostics_channel';
+import { type Channel, channel, subscribe, unsubscribe } from 'node:diagnostics_channel';
 import { isObject } from '../../../../errors/src/internal.js';
 import { type Around, type Method, nodeGlobal, type Stop, wrap } from '../../../../platform/src/internal.js';
 import { dependencyList } from '../dependencies/dependency-list.js';
@@ -12,6 +12,12 @@ const KEPT = Symbol.for('nestjs-breakwater.channels');
 
 /** When Node 20 collects a channel, it may forget a newer one of that name, whose client then goes unheard. */
 const keptChannels = ((nodeGlobal as { [KEPT]?: Set<object> })[KEPT] ??= new Set());
+
+function keptChannel(name: string): Channel {
+  const named = channel(name);
+  keptChannels.add(named);
+  return named;
+}
 
 /** What a watcher does about one traced operation. */
 export interface Following {
@@ -85,7 +91,7 @@ export class Watch {
 
   listen<Message>(name: string, listener: (message: Message) => void): void {
     const onMessage = (message: unknown): void => listener(message as Message);
-    keptChannels.add(channel(name));
+    keptChannel(name);
     subscribe(name, onMessage);
     this.onStop(() => unsubscribe(name, onMessage));
   }
@@ -107,7 +113,7 @@ export class Watch {
       followed.get(trace)?.end?.();
       followed.delete(trace);
     };
-    if (hides) this.onStop(this.context.hideTraced(channel(`tracing:${name}:start`), start));
+    if (hides) this.onStop(this.context.hideTraced(keptChannel(`tracing:${name}:start`), start));
     else this.listen(`tracing:${name}:start`, start);
     this.listen(`tracing:${name}:error`, end);
     this.listen(`tracing:${name}:asyncStart`, end);
