@@ -1,7 +1,6 @@
 // Each script is atomic, and uses Redis's clock. Its three keys share a hash tag.
 import type { MemberStore } from '../../core/src/index.js';
-import { read } from '../../errors/src/internal.js';
-import type { RedisClient } from './redis-client.js';
+import { defineScripts, type RedisClient, type ScriptArguments } from './redis-client.js';
 import { CLOCK } from './scripts.js';
 
 /** Change it whenever a key's name or type changes. */
@@ -53,15 +52,11 @@ return redis.call('PEXPIRE', messages, ${KEEP_MS})`,
 forget(ARGV[1])`,
 };
 
-type Command = (...args: (string | number)[]) => Promise<unknown>;
-
 export function redisMembers(client: RedisClient, prefix: string): MemberStore {
-  const commandName = (script: string): string => `breakwater:${FORMAT}:${script}`;
   const keys = ['members', 'reports', 'messages'].map((name) => `${prefix}:${FORMAT}:{fleet}:${name}`);
-  for (const [name, lua] of Object.entries(SCRIPTS))
-    client.defineCommand(commandName(name), { lua, numberOfKeys: keys.length });
-  const run = async (script: keyof typeof SCRIPTS, ...args: Parameters<Command>): Promise<unknown> =>
-    (read(client, commandName(script)) as Command).call(client, ...keys, ...args);
+  const runScript = defineScripts(client, FORMAT, SCRIPTS, keys.length);
+  const run = (script: keyof typeof SCRIPTS, ...args: ScriptArguments): Promise<unknown> =>
+    runScript(script, ...keys, ...args);
 
   return {
     async sync(id, report = '', since = '') {

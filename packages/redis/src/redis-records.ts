@@ -1,8 +1,7 @@
 // Each script is atomic, and uses Redis's clock. KEYS are a record and its user's index, which share a hash tag.
 import type { RecordId, RecordStore } from '../../core/src/index.js';
-import { read } from '../../errors/src/internal.js';
 import { type Informant, whyItForgets } from './durability.js';
-import type { RedisClient } from './redis-client.js';
+import { defineScripts, type RedisClient, type ScriptArguments } from './redis-client.js';
 import { CLOCK } from './scripts.js';
 
 /** Change it, and add a migration, whenever a key's name or content changes. */
@@ -59,20 +58,16 @@ return fingerprint and { isLeased and 'running' or 'unknown' } or {}`,
 return forget()`,
 };
 
-type Command = (...args: (string | number)[]) => Promise<unknown>;
-
 export function redisRecords(client: RedisClient, prefix: string): RecordStore {
-  const commandName = (script: string): string => `breakwater:${FORMAT}:${script}`;
-  for (const [name, lua] of Object.entries(SCRIPTS))
-    client.defineCommand(commandName(name), { lua, numberOfKeys: 2 });
+  const runScript = defineScripts(client, FORMAT, SCRIPTS, 2);
 
   async function run(
     script: keyof typeof SCRIPTS,
     { user, key }: RecordId,
-    ...args: Parameters<Command>
+    ...args: ScriptArguments
   ): Promise<unknown> {
     const index = `${prefix}:${FORMAT}:idempotency:{${user ?? key}}`;
-    return (read(client, commandName(script)) as Command).call(client, `${index}:${key}`, index, ...args);
+    return runScript(script, `${index}:${key}`, index, ...args);
   }
   const stateIn = <State>(reply: unknown): State => {
     const [state, answer] = reply as string[];

@@ -2,7 +2,7 @@ import { createHash, randomUUID } from 'node:crypto';
 import { type CircuitNotice, ConfigurationError, type Store } from '../../core/src/index.js';
 import { read } from '../../errors/src/internal.js';
 import { keyPrefix, parseOptions, requireVersion, settingsWith } from '../../options/src/internal.js';
-import type { RedisClient } from './redis-client.js';
+import { defineScripts, type RedisClient } from './redis-client.js';
 import { redisMembers } from './redis-members.js';
 import { redisRecords } from './redis-records.js';
 import { SCRIPTS } from './scripts.js';
@@ -16,8 +16,6 @@ export interface RedisStoreOptions {
 /** Change it, and add a migration, whenever a key's name or content changes. */
 const FORMAT = 'v1';
 
-type Command = (key: string, ...args: (string | number)[]) => Promise<unknown>;
-
 const optionsSchema = settingsWith({ prefix: keyPrefix }, {});
 
 /** Shares rate limits, idempotency records, each process's summary, and circuits marked `shared`, through Redis. The client stays yours to close. */
@@ -29,10 +27,7 @@ export function redisStore(client: RedisClient, options: RedisStoreOptions): Sto
     );
   }
   requireVersion('ioredis', '5.0.0', 'redisStore');
-  for (const [name, lua] of Object.entries(SCRIPTS))
-    client.defineCommand(commandName(name), { lua, numberOfKeys: 1 });
-  const run = async (script: keyof typeof SCRIPTS, ...args: Parameters<Command>): Promise<unknown> =>
-    (read(client, commandName(script)) as Command).apply(client, args);
+  const run = defineScripts(client, FORMAT, SCRIPTS, 1);
   const circuitKey = (breaker: string): string =>
     `${prefix}:${FORMAT}:circuit:${encodeURIComponent(breaker)}`;
 
@@ -74,8 +69,4 @@ export function redisStore(client: RedisClient, options: RedisStoreOptions): Sto
       }));
     },
   };
-}
-
-function commandName(script: string): string {
-  return `breakwater:${FORMAT}:${script}`;
 }

@@ -7,6 +7,7 @@ import {
   option,
   positiveDuration,
   settingsObject,
+  toChoice,
   toWholeNumber,
   wholeNumber,
 } from '../../../../options/src/internal.js';
@@ -33,8 +34,9 @@ export interface BulkheadOptions {
 }
 
 const shape = {
-  maxConcurrent: option('use a whole number, 1 or more, or "auto"', (input) =>
-    typeof input === 'string' && /^\s*auto\s*$/i.test(input) ? ('auto' as const) : toWholeNumber(input, 1),
+  maxConcurrent: option(
+    'use a whole number, 1 or more, or "auto"',
+    (input) => toChoice(input, ['auto'] as const) ?? toWholeNumber(input, 1),
   ),
   min: wholeNumber(1),
   max: wholeNumber(1),

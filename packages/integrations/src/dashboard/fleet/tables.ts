@@ -1,5 +1,5 @@
 // The page's tables, from all processes together.
-import { keyOf, type Search } from '../local/recent-failures.js';
+import { keyOf, rowsFor, type Search } from '../local/recent-failures.js';
 import { groupBy, type Process, sumOf } from './process.js';
 
 const MAX_FAILURES = 50;
@@ -11,11 +11,8 @@ const REPEATED_FROM = 3;
 export function failuresOf(live: readonly Process[], gone: readonly Process[], search: Search): object {
   const key = keyOf(search);
   const rows = [...live, ...gone].flatMap(({ id, name, recording }) => {
-    const found = recording?.failures.rows ?? {};
-    const latest = (found[keyOf({ id: '', dependency: '' })] ?? []).filter((row) =>
-      search.id ? row.requestId?.toLowerCase().includes(search.id) : row.dependency === search.dependency,
-    );
-    return (found[key] ?? latest).map((row) => ({ ...row, key: `${id} ${row.number}`, process: name }));
+    const found = recording ? rowsFor(search, recording.failures) : [];
+    return found.map((row) => ({ ...row, key: `${id} ${row.number}`, process: name }));
   });
   const recordings = live.flatMap(({ recording }) => recording ?? []);
   return {

@@ -48,6 +48,13 @@ function matches({ id, dependency }: Search, row: FailureRow, kind: Kind): boole
   return kind === 'faults' && (dependency === '' || row.dependency === dependency);
 }
 
+/** What a process found for a search or, if it has not answered that, the rows for it among its latest faults. */
+export function rowsFor(search: Search, { rows }: FoundFailures): readonly FailureRow[] {
+  return (
+    rows[keyOf(search)] ?? rows[keyOf(EVERY_FAULT)]?.filter((row) => matches(search, row, 'faults')) ?? []
+  );
+}
+
 /** The latest failures, without the errors themselves. Each kind has its own room, so that a flood of one hides no other. */
 export class RecentFailures {
   private readonly shelves: Record<Kind, Shelf> = {
