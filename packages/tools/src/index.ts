@@ -5,6 +5,7 @@ export type { InputSchema, ObjectSchema } from './tool/input-schema.js';
 export type { ModelError } from './tool/model-error.js';
 export { toModelError } from './tool/to-model-error.js';
 export type { ToolDescription } from './tool/tool-catalogue.js';
+export type { ToolOffer } from './tool/tool-offer.js';
 export { Tool } from './tool/tool.decorator.js';
 export { ToolExecutor } from './tool-executor.js';
 export type { ToolSettings } from './tool/tool.settings.js';

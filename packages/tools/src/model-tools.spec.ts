@@ -4,6 +4,7 @@ import { toStandardJsonSchema } from '@valibot/to-json-schema';
 import * as v from 'valibot';
 import { z } from 'zod';
 import { failureOf, refused, sleep, startServer } from '../../../libs/test-kit/src/fixtures.js';
+import { fromManual } from '../../../libs/test-kit/src/manual.js';
 import { startContext } from '../../../libs/test-kit/src/nest-app.js';
 import { ValidationException } from '../../core/src/index.js';
 import { toModelError, Tool, ToolExecutor, ToolsModule } from './index.js';
@@ -51,7 +52,7 @@ describe.each(Object.keys(SCHEMAS))('with %s', (library) => {
   });
 
   it('lists each tool with JSON Schema', async () => {
-    expect((await start(SCHEMAS[library])).tools.list()).toMatchObject([
+    expect((await start(SCHEMAS[library])).tools.offer(['weather', 'words']).list()).toMatchObject([
       {
         id: 'weather',
         description: 'The forecast',
@@ -68,7 +69,7 @@ it.each([
   [z.object({ at: z.date() }), 'Date cannot be represented'],
 ])('says why it cannot list a schema (%#)', async (schema, message) => {
   const { tools } = await start(schema);
-  expect(() => tools.list()).toThrow(message);
+  expect(() => tools.offer(['weather']).list()).toThrow(message);
 });
 
 it('tells a model the nearest name of a tool that it invented', async () => {
@@ -117,35 +118,87 @@ it.each([
   expect([(await tools.run({ steps }, { concurrency })).status, most]).toEqual(['succeeded', expected]);
 });
 
-it("lets a model correct its call in a tool loop on Anthropic's SDK", async () => {
-  const { tools } = await start(SCHEMAS.Zod);
-  const calls = [
-    ['wether', {}],
-    ['weather', { town: 'Oslo' }],
-    ['weather', { city: 'Oslo' }],
-  ];
-  const api = (await startServer()).always(() => ({
-    body: {
-      content: calls.splice(0, 1).map(([name, input]) => ({ type: 'tool_use', id: 'call', name, input })),
-    },
-  }));
-  const client = new Anthropic({ baseURL: api.url, apiKey: 'key', maxRetries: 0 });
-  const offered = tools
-    .list()
-    .map(({ id, description, inputSchema }) => ({ name: id, description, input_schema: inputSchema }));
-
-  const results = [];
-  for (;;) {
-    const {
-      content: [block],
-    } = await client.messages.create({ model: 'model', max_tokens: 9, tools: offered, messages: [] });
-    if (!block) break;
-    results.push(await tools.call(block.name, block.input).catch(toModelError));
+describe('an offer', () => {
+  async function startSupport(providers = []) {
+    const done = [];
+    class Orders {
+      @Tool('find_order', { input: z.object({ id: z.string() }), idempotent: true })
+      async find({ id }) {
+        return { id, state: 'shipped' };
+      }
+      @Tool('add_note') async note(note) {
+        done.push(['note', note]);
+      }
+      @Tool('refund') async refund(order) {
+        done.push(['refund', order]);
+      }
+    }
+    const { app } = await startContext({
+      imports: [ToolsModule.register()],
+      providers: [...providers, Orders],
+    });
+    return { app, tools: app.get(ToolExecutor), done };
   }
-  expect(results).toMatchObject([{ code: 'UNKNOWN_TOOL' }, { code: 'VALIDATION_ERROR' }, { city: 'Oslo' }]);
-  expect(JSON.parse(api.requests[0].body).tools[0]).toMatchObject({
-    name: 'weather',
-    input_schema: { required: ['city'] },
+
+  it("in the manual's loop lets a model correct its call, and keeps it from a tool that it was not offered", async () => {
+    const { tools, done } = await startSupport();
+    const calls = [
+      ['refund', { id: '7' }],
+      ['refnd', { id: '7' }],
+      ['find_ordr', {}],
+      ['find_order', { order: '7' }],
+      ['find_order', { id: '7' }],
+      ['add_note', { text: 'late' }],
+    ];
+    const api = (await startServer()).always(() => ({
+      body: {
+        content: calls.splice(0, 1).map(([name, input]) => ({ type: 'tool_use', id: 'call', name, input })),
+      },
+    }));
+    const runAgent = fromManual('llm.md', 'runAgent', {}, { tools, toModelError });
+    await runAgent(new Anthropic({ baseURL: api.url, apiKey: 'key', maxRetries: 0 }), []);
+
+    const last = JSON.parse(api.requests.at(-1).body);
+    expect(last.tools).toMatchObject([
+      { name: 'find_order', input_schema: { required: ['id'] } },
+      { name: 'add_note' },
+    ]);
+    const told = last.messages.filter(({ role }) => role === 'user').map(({ content }) => content[0].content);
+    expect(told.map((text) => JSON.parse(text))).toMatchObject([
+      { code: 'UNKNOWN_TOOL', message: 'There is no tool named "refund"' },
+      { code: 'UNKNOWN_TOOL', message: 'There is no tool named "refnd"' },
+      { code: 'UNKNOWN_TOOL', message: 'There is no tool named "find_ordr"; use "find_order"' },
+      { code: 'VALIDATION_ERROR' },
+      { id: '7', state: 'shipped' },
+      null,
+    ]);
+    expect(done).toEqual([['note', { text: 'late' }]]);
+  });
+
+  it('does not grow with the list that it was made from', async () => {
+    const { tools, done } = await startSupport();
+    const ids = ['add_note'];
+    const offer = tools.offer(ids);
+    ids.push('refund');
+    await expect(offer.call('refund')).rejects.toMatchObject({ code: 'UNKNOWN_TOOL' });
+    expect([offer.list().map(({ id }) => id), done]).toEqual([['add_note'], []]);
+  });
+
+  it('refuses ids that are wrong', async () => {
+    const { tools } = await startSupport();
+    expect(() => tools.offer(['add_not'])).toThrow('there is no tool named "add_not"; use "add_note"');
+    expect(() => tools.offer('add_note')).toThrow('give a list of ids');
+  });
+
+  it('can be made in a constructor, where a wrong id stops the start', async () => {
+    const offering = (ids) => ({
+      provide: 'offer',
+      inject: [ToolExecutor],
+      useFactory: (tools) => tools.offer(ids),
+    });
+    const { app } = await startSupport([offering(['find_order'])]);
+    expect(await app.get('offer').call('find_order', { id: '7' })).toEqual({ id: '7', state: 'shipped' });
+    await expect(startSupport([offering(['find_ordr'])])).rejects.toThrow('use "find_order"');
   });
 });
 
@@ -163,5 +216,5 @@ it.each([
     @Tool(id, { input }) async create() {}
   }
   const { app } = await startContext({ imports: [ToolsModule.register()], providers: [Tools] });
-  expect(() => app.get(ToolExecutor).list()).toThrow(new RegExp(`The tool "${id}": .*${fix}`));
+  expect(() => app.get(ToolExecutor).offer([id]).list()).toThrow(new RegExp(`The tool "${id}": .*${fix}`));
 });

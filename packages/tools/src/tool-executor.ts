@@ -9,14 +9,9 @@ import type { JobStatus, SqlQuery } from './task/job-queue.js';
 import { JobRegistry } from './task/job-registry.js';
 import type { InputOf, Plan, PlanResult, ResultOf, ToolSignatures, UntypedTools } from './task/plan.js';
 import type { Task } from './task/task.js';
-import { checkInput, jsonSchemaOf } from './tool/input-schema.js';
-import {
-  findTool,
-  lookUp,
-  ToolCatalogue,
-  type ToolDescription,
-  type ToolTask,
-} from './tool/tool-catalogue.js';
+import { checkInput } from './tool/input-schema.js';
+import { findTool, lookUp, ToolCatalogue, type ToolTask } from './tool/tool-catalogue.js';
+import { createOffer, pickTools, type ToolOffer } from './tool/tool-offer.js';
 
 /** What `submit` and `submitPlan` accept. */
 export interface SubmitOptions {
@@ -30,6 +25,8 @@ export interface SubmitOptions {
 export class ToolExecutor<Tools extends ToolSignatures<Tools> = UntypedTools> {
   private readonly catalogue: ToolCatalogue;
   private readonly registry: JobRegistry;
+  /** Ids that were offered in a constructor, to be checked once the tools are known. */
+  private readonly offeredBeforeStart: string[] = [];
 
   /** @internal */
   constructor(
@@ -44,17 +41,19 @@ export class ToolExecutor<Tools extends ToolSignatures<Tools> = UntypedTools> {
   onModuleInit(): void {
     const { runtime, reporter } = this;
     const tools = this.catalogue.load(this.binder.providedMethods(), reporter);
+    pickTools(tools, this.offeredBeforeStart.splice(0));
     for (const [name, makePlan] of this.catalogue.plans)
       this.registry.register('plan', name, planTarget(name, makePlan, tools, { runtime, reporter }));
   }
 
-  /** Every tool, with its input as JSON Schema, to hand to a model. */
-  list(): ToolDescription[] {
-    return [...this.tools.values()].map(({ name: id, description, input }) => ({
-      id: idForModel(id),
-      description,
-      inputSchema: jsonSchemaOf(input, `The tool "${id}"`),
-    }));
+  /** The tools that a model may see and call. Whatever it asks for, it reaches no other. */
+  offer(ids: readonly (keyof Tools & string)[]): ToolOffer {
+    if (!Array.isArray(ids))
+      throw new ConfigurationError("ToolExecutor.offer: give a list of ids, such as offer(['find_order']).");
+    const chosen: readonly string[] = [...ids];
+    if (this.catalogue.tools) pickTools(this.catalogue.tools, chosen);
+    else this.offeredBeforeStart.push(...chosen);
+    return createOffer(() => pickTools(this.tools, chosen));
   }
 
   /** Waits for the tool's result. A failure is a `ToolExecutionException`. */
@@ -192,14 +191,6 @@ export class ToolExecutor<Tools extends ToolSignatures<Tools> = UntypedTools> {
 async function checkGivenInputs(steps: readonly CheckedStep[]): Promise<void> {
   for (const { tool, input } of steps)
     if (tool.input && typeof input !== 'function') await checkInput(tool.input, input);
-}
-
-/** A provider refuses the whole request for one name that it does not like. */
-function idForModel(id: string): string {
-  if (/^[\w-]{1,64}$/.test(id)) return id;
-  throw new ConfigurationError(
-    `The tool "${id}": a model's provider takes only letters, digits, _ and -, 64 at most; rename it, as to "${id.replaceAll(/[^\w-]/g, '_').slice(0, 64)}".`,
-  );
 }
 
 function unknownTicket(): ApplicationException {
