@@ -13,6 +13,8 @@ export interface ResilienceSnapshot extends PolicySnapshots, FleetSnapshot {
         readonly held: number;
         readonly retried: number;
         readonly dead: number;
+        /** The cause, while the consumer receives no events. */
+        readonly stopped?: string;
       }[]
     | undefined;
   /** The committed jobs that are not yet in the queue, and the age of the oldest, as of two seconds ago at most. */

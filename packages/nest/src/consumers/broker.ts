@@ -25,13 +25,13 @@ export interface Delivery {
   /** It is a dead letter of another consumer's. */
   readonly isForOthers: boolean;
   acknowledge(): void;
-  /** For a consumer that is closing: leaves it to the next, unchanged. */
-  giveBack(): Promise<void>;
+  /** Leaves it unchanged to its next delivery, when it is lost or the consumer closes. An adapter may remember the headers. */
+  giveBack(headers: HeaderChanges): Promise<void>;
   /** The same with these headers, where no other consumer would see it again. Says whether it could. */
   handOver(headers: HeaderChanges): Promise<boolean>;
   /** Has it delivered again with these headers. `onClose` settles it, if they would be forgotten before then. */
   postpone(headers: HeaderChanges, waitMs: number, onClose: (() => Promise<void>) | undefined): Promise<void>;
-  /** Resolves once the broker has stored a copy among the dead letters. */
+  /** Resolves once the broker has stored a copy among the dead letters. Rejects, within a time limit, if it has not. */
   copyToDeadLetters(name: string | undefined, headers: HeaderChanges): Promise<void>;
 }
 

@@ -65,8 +65,12 @@ export class Consumers implements OnModuleInit {
 
   snapshot(): ResilienceSnapshot['consumers'] {
     if (this.servers.length === 0) return undefined;
-    return this.servers.flatMap(({ subscriptions }) =>
-      subscriptions.map(({ name, counts }) => ({ name, ...counts })),
+    return this.servers.flatMap(({ subscriptions, status: { cause } }) =>
+      subscriptions.map(({ name, counts }) => ({
+        name,
+        ...counts,
+        ...(cause !== undefined && { stopped: cause }),
+      })),
     );
   }
 

@@ -4,6 +4,7 @@ import { Flag, waitAtMost } from '../../../platform/src/internal.js';
 import { Brake } from './brake.js';
 import type { Broker, OnUnhandled, Server, ServerHandler } from './broker.js';
 import { CONSUMER, consumerSettings, type DeclaredConsumer } from './consumer.options.js';
+import { ConsumerStatus } from './consumer-status.js';
 import { Consumption, type Subscription } from './consumption.js';
 import type { EventHandler } from './handler-try.js';
 import { Kafka } from './kafka.js';
@@ -14,6 +15,7 @@ const DRAIN_MS = 25_000;
 /** One of Nest's servers that has a `@Consumer`. It takes over the events of each such pattern. */
 export class ConsumingServer {
   readonly subscriptions: Subscription[] = [];
+  readonly status: ConsumerStatus;
   private readonly stopping = new Flag();
   private readonly unsettled = new Set<Promise<void>>();
   private readonly broker: Broker;
@@ -25,6 +27,7 @@ export class ConsumingServer {
     first: string,
     private readonly services: Pick<Subscription, 'runtime' | 'reporter'>,
   ) {
+    this.status = new ConsumerStatus(`The consumer of ${first}`, services.reporter);
     this.broker = this.brokerOf(`@Consumer on ${first}`);
   }
 
@@ -67,7 +70,7 @@ export class ConsumingServer {
     let strays: Subscription | undefined;
     const onUnhandled: OnUnhandled = (delivery, error) => {
       strays ??= this.subscriptionOf('(unreadable)', this.subscriptions[0]!.handlers);
-      return this.track(new Consumption(strays, delivery, undefined).deadLetter('unreadable', error));
+      return this.track(new Consumption(strays, delivery, undefined).reject(error));
     };
     const kind = brokerKindOf(server);
     if (kind === 'kafka') return new Kafka(server, onUnhandled);

@@ -7,10 +7,10 @@ import { RequestScope } from '../request/request-scope.js';
 import type { Brake } from './brake.js';
 import type { Delivery } from './broker.js';
 import { type EventHandler, HandlerTry, type TryFailure } from './handler-try.js';
-import { type DeadReason, Progress } from './progress.js';
+import { type DeadLetter, type DeadReason, Progress } from './progress.js';
 
 const LONGEST_WAIT_MS = 300_000;
-const COPY_PAUSE_MS = 1_000;
+const STORE_AGAIN_MS = 2_500;
 const JITTER = 0.2;
 
 /** The handlers of one pattern on one server, and what has become of its events. */
@@ -42,6 +42,7 @@ export class Consumption {
   async run(data: unknown): Promise<void> {
     const { delivery, subscription } = this;
     if (delivery.isForOthers) return delivery.acknowledge();
+    if (this.progress.unstored) return this.storeDeadLetter(this.progress.unstored);
     // A handler may change its payload before it fails.
     const untouched = copyPlainData(data);
     let hasBegun = false;
@@ -56,34 +57,57 @@ export class Consumption {
       if (waitMs === undefined || (await this.postponeIfLong(waitMs))) return;
       await this.hold(waitMs);
     }
+    await delivery.giveBack(this.progress.headers);
   }
 
-  /** Copies the event to the dead letters, for as long as that takes, and only then acknowledges it. */
-  async deadLetter(reason: DeadReason, error: unknown, handler?: EventHandler): Promise<void> {
-    const { delivery, progress } = this;
-    const { name, handlers, brake, counts, stopping, reporter, runtime } = this.subscription;
-    const { code } = reporter.answerTo(error);
-    const target = [handler, ...handlers].find((each) => each?.settings)?.settings?.deadLetter;
-    for (;;) {
-      try {
-        await delivery.copyToDeadLetters(target, progress.deadHeaders(reason, code));
-        break;
-      } catch (fault) {
-        runtime.warnings.everyMinute(
-          `dead letter ${name}`,
-          () => `A dead letter of ${name} could not be stored, so the event waits: ${cleanMessageOf(fault)}`,
-        );
-        if (stopping.raised || delivery.isLost) return delivery.giveBack();
-        await this.hold(COPY_PAUSE_MS);
-      }
-    }
-    delivery.acknowledge();
+  /** Settles a message that reached no handler. */
+  reject(error: unknown): Promise<void> {
+    const { unstored } = this.progress;
+    return unstored ? this.storeDeadLetter(unstored) : this.deadLetter('unreadable', error);
+  }
+
+  private deadLetter(reason: DeadReason, error: unknown, handler?: EventHandler): Promise<void> {
+    const { brake, reporter } = this.subscription;
     brake.noteDead();
+    this.progress.unstored = { reason, code: reporter.answerTo(error).code, handler: handler?.name };
+    return this.storeDeadLetter(this.progress.unstored, { error });
+  }
+
+  /** Acknowledges the event only once its copy is stored. `unreported` is a failure that `onError` has yet to hear of. */
+  private async storeDeadLetter(letter: DeadLetter, unreported?: { error: unknown }): Promise<void> {
+    const { delivery, progress } = this;
+    const { name, stopping, runtime } = this.subscription;
+    do {
+      const refusal = await this.copyToDeadLetters(letter);
+      if (unreported) {
+        this.alert(unreported.error, `The event ${name}, now a dead letter (${letter.reason}),`);
+        if (refusal) this.alert(refusal, `Storing a dead letter of ${name}`);
+        unreported = undefined;
+      }
+      if (!refusal) return;
+      runtime.warnings.everyMinute(`dead letter ${name}`, () => refusal.message);
+      if (stopping.raised || delivery.isLost) break;
+      if (await this.postponeIfLong(STORE_AGAIN_MS)) return;
+      await this.hold(STORE_AGAIN_MS);
+    } while (!delivery.isLost && !stopping.raised);
+    if (!(await this.handOver())) await delivery.giveBack(progress.headers);
+  }
+
+  /** Returns the error, if the broker did not store the copy. */
+  private async copyToDeadLetters({ code, handler }: DeadLetter): Promise<Error | undefined> {
+    const { name, handlers, counts } = this.subscription;
+    const failed = handlers.find((each) => each.name === handler);
+    const target = [failed, ...handlers].find((each) => each?.settings)?.settings?.deadLetter;
+    try {
+      await this.delivery.copyToDeadLetters(target, this.progress.deadHeaders);
+    } catch (cause) {
+      const message = `A dead letter of ${name} could not be stored, so the event waits: ${cleanMessageOf(cause)}`;
+      return new InfrastructureException('DEAD_LETTER_NOT_STORED', message, { cause });
+    }
+    this.delivery.acknowledge();
     counts.dead += 1;
-    this.emit('dead', error, handler);
-    runInScope(new RequestScope(progress.requestId), () =>
-      reporter.alert(error, `The event ${name}, now a dead letter (${reason}),`),
-    );
+    this.emit('dead', () => code, handler);
+    return undefined;
   }
 
   /** Gives the wait before the next try, or nothing if the event is settled. */
@@ -114,7 +138,7 @@ export class Consumption {
     }
     if (failures.some(({ fate }) => fate === 'transient')) progress.failures += 1;
     counts.retried += 1;
-    this.emit('retried', failures[0]!.error, failures[0]!.handler);
+    this.emit('retried', () => reporter.answerTo(failures[0]!.error).code, failures[0]!.handler.name);
     return Math.min(
       Math.max(...failures.map((failure) => waitAfter(failure, progress.failures))),
       LONGEST_WAIT_MS,
@@ -124,7 +148,8 @@ export class Consumption {
   private async postponeIfLong(waitMs: number): Promise<boolean> {
     const { holdLimitMs, stopping } = this.subscription;
     if (stopping.raised || now() + waitMs - this.receivedAt <= holdLimitMs) return false;
-    const onClose = this.progress.done.size > 0 ? (): Promise<void> => this.leave() : undefined;
+    const onClose =
+      this.progress.done.size > 0 || this.progress.unstored ? (): Promise<void> => this.leave() : undefined;
     return this.delivery.postpone(this.progress.headers, waitMs, onClose).then(
       () => true,
       () => false,
@@ -148,8 +173,9 @@ export class Consumption {
   /** An event that some of its handlers have handled cannot go back as it came. */
   private async leave(): Promise<void> {
     const { delivery, progress } = this;
-    if (progress.done.size === 0) return delivery.giveBack();
-    if (await delivery.handOver(progress.headers).catch(() => false)) return;
+    if (progress.unstored) return this.storeDeadLetter(progress.unstored);
+    if (progress.done.size === 0) return delivery.giveBack(progress.headers);
+    if (await this.handOver()) return;
     await this.deadLetter(
       'shutdown',
       new InfrastructureException(
@@ -159,16 +185,21 @@ export class Consumption {
     );
   }
 
-  private emit(outcome: 'retried' | 'dead', error: unknown, handler: EventHandler | undefined): void {
-    const { name, runtime, reporter } = this.subscription;
+  private async handOver(): Promise<boolean> {
+    return !this.delivery.isLost && this.delivery.handOver(this.progress.headers).catch(() => false);
+  }
+
+  private alert(error: unknown, label: string): void {
+    runInScope(new RequestScope(this.progress.requestId), () =>
+      this.subscription.reporter.alert(error, label),
+    );
+  }
+
+  private emit(outcome: 'retried' | 'dead', codeOf: () => string, handler: string | undefined): void {
+    const { name, runtime } = this.subscription;
     if (!runtime.events.observed) return;
-    const source = { policy: name, operation: handler?.name ?? name, requestId: this.progress.requestId };
-    runtime.events.emit<AppEvent>({
-      type: 'consumer',
-      outcome,
-      code: reporter.answerTo(error).code,
-      ...source,
-    });
+    const source = { policy: name, operation: handler ?? name, requestId: this.progress.requestId };
+    runtime.events.emit<AppEvent>({ type: 'consumer', outcome, code: codeOf(), ...source });
   }
 }
 

@@ -6,7 +6,17 @@ import type { Delivery, HeaderChanges } from './broker.js';
 /** The headers are format 1. A message of another format is read as one that nobody has tried. */
 const FORMAT = '1';
 
-export type DeadReason = 'permanent' | 'in-doubt' | 'out-of-time' | 'unreadable' | 'shutdown';
+const DEAD_REASONS = ['permanent', 'in-doubt', 'out-of-time', 'unreadable', 'shutdown'] as const;
+
+export type DeadReason = (typeof DEAD_REASONS)[number];
+
+/** Why an event is to be a dead letter. */
+export interface DeadLetter {
+  readonly reason: DeadReason;
+  readonly code: string;
+  /** The name of the handler that failed, whose options say where the letter goes. */
+  readonly handler: string | undefined;
+}
 
 /** What has become of one event so far. It travels in the headers of each copy. */
 export class Progress {
@@ -15,6 +25,8 @@ export class Progress {
   readonly done: Set<string>;
   failures: number;
   firstFailedAt: number | undefined;
+  /** Set until the dead letter is stored. No handler runs again meanwhile. */
+  unstored: DeadLetter | undefined;
 
   constructor(
     private readonly delivery: Delivery,
@@ -28,6 +40,8 @@ export class Progress {
     this.done = new Set(own('done')?.split(','));
     this.failures = Math.max(0, Number(own('failures')) || 0);
     this.firstFailedAt = Number(own('since')) || undefined;
+    const reason = DEAD_REASONS.find((each) => each === own('unstored'));
+    this.unstored = reason && { reason, code: own('code') ?? 'INTERNAL_ERROR', handler: own('handler') };
   }
 
   get headers(): HeaderChanges {
@@ -39,12 +53,20 @@ export class Progress {
       'x-breakwater-done': [...this.done].join(',') || undefined,
       'x-breakwater-failures': String(this.failures),
       'x-breakwater-since': this.firstFailedAt?.toString(),
+      'x-breakwater-unstored': this.unstored?.reason,
+      'x-breakwater-code': this.unstored?.code,
+      'x-breakwater-handler': this.unstored?.handler,
     };
   }
 
   /** With no count and no time, so that a letter that is sent back is tried afresh. */
-  deadHeaders(reason: DeadReason, code: string): HeaderChanges {
-    const afresh = { 'x-breakwater-failures': undefined, 'x-breakwater-since': undefined };
-    return { ...this.headers, ...afresh, 'x-breakwater-reason': reason, 'x-breakwater-code': code };
+  get deadHeaders(): HeaderChanges {
+    return {
+      ...this.headers,
+      'x-breakwater-failures': undefined,
+      'x-breakwater-since': undefined,
+      'x-breakwater-unstored': undefined,
+      'x-breakwater-reason': this.unstored?.reason,
+    };
   }
 }
