@@ -1,9 +1,10 @@
 import { firstFound, table } from '../verdict/table.js';
 import { callMethod, isObject, namesOf, read, readInteger } from '../verdict/thrown-value.js';
-import type { FullVerdict } from '../verdict/verdict.js';
+import { type FullVerdict, isRetryable } from '../verdict/verdict.js';
 import {
   BAD_COMMAND,
   BROKEN,
+  BUG,
   CONFLICTED,
   CONNECT_TIMEOUT,
   CONTENDED,
@@ -15,6 +16,9 @@ import {
   UNREACHABLE,
   VIOLATION,
 } from '../verdict/verdicts.js';
+
+/** The write was made, and its write concern was not met. */
+const UNCONFIRMED: FullVerdict = { ...BROKEN, followsWork: true };
 
 const byServerCode = table<number>(
   // Duplicate key; a document that fails validation.
@@ -34,7 +38,7 @@ const byServerCode = table<number>(
   // Bad value, failed to parse, type mismatch, illegal operation, conflicting updates, unknown command, immutable field.
   [BAD_COMMAND, [2, 9, 14, 20, 40, 59, 66]],
   // A write concern that cannot be met, after the write.
-  [BROKEN, [79, 100]],
+  [UNCONFIRMED, [79, 100]],
 );
 
 const byClass = table<string>(
@@ -45,6 +49,8 @@ const byClass = table<string>(
   [INTERRUPTED, ['MongoNetworkError', 'PoolClearedOnNetworkError']],
   // Closing the client cuts off what was under way.
   [BROKEN, ['MongoTopologyClosedError', 'MongoServerClosedError', 'MongoClientClosedError']],
+  // A `catch` that aborts after a failed commit gets this, in place of the commit's own error.
+  [BUG, ['MongoTransactionError']],
   [MISUSE, ['MongoAPIError', 'MongoParseError']],
 );
 
@@ -61,6 +67,9 @@ export function recogniseMongodb(error: object): FullVerdict | undefined {
   if (wasNeverConnected && names.some((name) => name.endsWith('ServerSelectionError'))) return UNREACHABLE;
 
   const found = firstFound(names, byClass) ?? byServerCode(readInteger(error, 'code'));
+  // The write came first, whatever the code says.
+  if (names.includes('MongoWriteConcernError'))
+    return found && isRetryable(found) ? { ...found, delivery: 'unknown' } : UNCONFIRMED;
   // The driver's word that the transaction did not commit, and may be run again.
   if (hasLabel(error, 'TransientTransactionError')) {
     return { ...CONFLICTED, countsAgainstBreaker: found?.countsAgainstBreaker ?? false };

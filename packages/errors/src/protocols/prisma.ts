@@ -3,6 +3,7 @@ import { read, readText } from '../verdict/thrown-value.js';
 import type { FullVerdict } from '../verdict/verdict.js';
 import {
   BAD_COMMAND,
+  BUG,
   CONFLICTED,
   CONNECT_TIMEOUT,
   INTERRUPTED,
@@ -29,14 +30,24 @@ const byCode = table<string>(
   [MISSING_ROW, ['P2001', 'P2015', 'P2017', 'P2018', 'P2025']],
   [LOCKED_OUT, ['P1000', 'P1003', 'P1010']],
   [UNTRUSTED, ['P1011']],
-  [BAD_COMMAND, ['P1012', 'P1013', 'P1016', 'P1018', 'P2000', 'P2005', 'P2006', 'P2007', 'P2008', 'P2009', 'P2012',
-    'P2013', 'P2016', 'P2019', 'P2020', 'P2021', 'P2022', 'P2023', 'P2026', 'P2029', 'P2030', 'P2031', 'P2033']],
+  [BAD_COMMAND, ['P1012', 'P1013', 'P1016', 'P2000', 'P2006', 'P2007', 'P2008', 'P2009', 'P2012', 'P2013', 'P2019',
+    'P2021', 'P2022', 'P2026', 'P2029', 'P2030', 'P2031', 'P2033']],
+  [BUG, ['P1018']],
 );
+
+/** Prisma also throws these while it reads the result of a write that has committed. */
+const RESULT_CODES = new Set<unknown>(['P2005', 'P2016', 'P2020', 'P2023', 'P2032']);
+
+/** The write is done, so nobody may take it for undone. */
+const UNREADABLE_RESULT: FullVerdict = { ...BUG, followsWork: true };
 
 /** P2028 is any fault of an interactive transaction. */
 function classifyTransaction(message = ''): FullVerdict {
   if (message.includes('Unable to start a transaction in the given time')) return CONNECT_TIMEOUT;
-  return message.includes('expired transaction') ? TIMED_OUT : BAD_COMMAND;
+  if (message.includes('expired transaction')) return TIMED_OUT;
+  // After a COMMIT that fails, Prisma tries to roll back. That error replaces the one that said why.
+  if (message.includes('rollback cannot be executed on a committed transaction')) return INTERRUPTED;
+  return /that was rolled back|Invalid isolation level|is required/.test(message) ? BAD_COMMAND : BUG;
 }
 
 /** The kinds of a driver adapter's error that have no code of the database. */
@@ -89,6 +100,7 @@ export function recognisePrisma(error: object): FullVerdict | undefined {
   if (readText(error, 'clientVersion') === undefined) return undefined;
   const code = readText(error, 'code') ?? readText(error, 'errorCode');
   if (code === 'P2028') return classifyTransaction(readText(error, 'message'));
+  if (RESULT_CODES.has(code)) return classifyDriver(error) ? BAD_COMMAND : UNREADABLE_RESULT;
   const found = byCode(code) ?? classifyDriver(error);
   // The engine of version 6 also gives these for a connection that breaks under a query.
   const mayBeMidQuery =

@@ -1,4 +1,11 @@
-import { callMethod, classifyFully, isObject, read, readText } from '../../../../errors/src/internal.js';
+import {
+  callMethod,
+  classifyFully,
+  isObject,
+  namesOf,
+  read,
+  readText,
+} from '../../../../errors/src/internal.js';
 import { processWide } from '../../../../platform/src/internal.js';
 import { type EndCall, toHostAndPort } from '../dependencies/remote-call.js';
 import { Session } from '../transactions/session.js';
@@ -41,6 +48,9 @@ const sessions = processWide('mongodb-sessions', () => new WeakMap<object, Sessi
 const newSession = (): Session =>
   new Session((error) => (classifyFully(error).delivery === 'not-sent' ? 'none' : 'broken'));
 
+/** An error that proves nothing, for the ledger, in place of one that seems to. */
+const outcomeUnknown = (): Error => new Error('An earlier try may have been sent');
+
 function statementOf(operation: unknown, isInTransaction: boolean): Statement {
   const [firstKey] = Object.keys(read(operation, 'command') ?? {});
   const name = firstKey ?? readText(operation, 'commandName');
@@ -65,7 +75,7 @@ function watchOperations(exports: unknown, watch: Watch): void {
     if (!finish && !end) return execute.apply(self, args);
     return watch.run(self, args, execute, (error) => {
       end?.(error);
-      finish?.(error && mayFollowLostAnswer(operation, error) ? new Error('It was sent before') : error);
+      finish?.(error && mayFollowLostAnswer(operation, error) ? outcomeUnknown() : error);
     });
   });
 }
@@ -89,11 +99,23 @@ function see(client: unknown, operation: unknown, statement: Statement, watch: W
   });
 }
 
-/** The driver's own retry of a write can time out in the pool too. Version 6 does not count its tries. */
+/**
+ * The driver sends a write again when its answer is lost, and throws the second try's error: no primary, no connection
+ * or no login. A fault of the data proves more, since the server answers a repeat of a finished write with its result.
+ */
 function mayFollowLostAnswer(operation: unknown, error: unknown): boolean {
-  const mayHaveRetried =
-    read(operation, 'options', 'willRetryWrite') === true && read(operation, 'attemptsMade') !== 1;
-  return mayHaveRetried && classifyFully(error).delivery === 'not-sent';
+  if (read(operation, 'options', 'willRetryWrite') !== true) return false;
+  // Version 6 does not count its tries, and version 7 counts one only once it has found a server for it.
+  const wasTriedOnce =
+    read(operation, 'attemptsMade') === 1 && !namesOf(error).includes('MongoServerSelectionError');
+  return !wasTriedOnce && classifyFully(error).kind === 'system';
+}
+
+/** The driver sends a commit again too, so only the server's word that it has aborted the transaction counts. */
+function mayHaveCommitted(error: unknown): boolean {
+  return (
+    !namesOf(error).includes('MongoServerError') || classifyFully(error).category !== 'transaction-conflict'
+  );
 }
 
 function watchTransactions(exports: unknown, watch: Watch): void {
@@ -115,7 +137,9 @@ function watchTransactions(exports: unknown, watch: Watch): void {
       const isUnknown = statement === COMMIT && !session?.isInTransaction;
       const sent: Statement = isUnknown ? { ...COMMIT, kind: 'write' } : statement;
       const finish = (session ?? newSession()).send([sent], watch.context.sender());
-      return watch.run(own, args, end, (error) => finish?.(error));
+      return watch.run(own, args, end, (error) =>
+        finish?.(error && statement === COMMIT && mayHaveCommitted(error) ? outcomeUnknown() : error),
+      );
     });
 }
 
