@@ -38,6 +38,12 @@ groups:
         labels: { severity: critical }
         annotations: { summary: '{{ $labels.policy }} has a new dead letter.' }
 
+      - alert: BreakwaterConsumerStopped
+        expr: max by (job, policy) (breakwater_consumer_stopped) > 0
+        for: 2m
+        labels: { severity: critical }
+        annotations: { summary: 'The consumer of {{ $labels.policy }} receives no events.' }
+
       - alert: BreakwaterStoreDown
         expr: min by (job) (breakwater_store_up) == 0
         for: 2m

@@ -143,6 +143,12 @@ export const GAUGES: readonly GaugeMeasure[] = [
     read: ({ consumers = [] }) => sumByName(consumers, ({ held }) => held),
   },
   {
+    name: 'consumer_stopped',
+    help: 'Whether the consumer has stopped receiving events.',
+    labelNames: ['policy'],
+    read: ({ consumers = [] }) => sumByName(consumers, ({ stopped }) => Number(stopped !== undefined)),
+  },
+  {
     name: 'outbox_backlog',
     help: 'Committed jobs that are not yet in the queue.',
     labelNames: [],

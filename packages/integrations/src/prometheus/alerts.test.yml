@@ -12,13 +12,14 @@ tests:
       - { series: 'breakwater_rejections_total{job="shop",policy="pay",reason="shed"}', values: '0x9 9+9x10' }
       - { series: 'breakwater_http_errors_total{job="shop",kind="programming"}', values: '0x9 9+9x10' }
       - { series: 'breakwater_dead_letters_total{job="shop",policy="pay"}', values: '_x10 1x10' }
+      - { series: 'breakwater_consumer_stopped{job="shop",policy="paid"}', values: '0x9 1x10' }
       - { series: 'breakwater_store_up{job="shop"}', values: '1x9 0x10' }
     promql_expr_test:
       - { expr: 'count(ALERTS) or vector(0)', eval_time: 8m, exp_samples: [{ labels: '{}', value: 0 }] }
       - {
           expr: 'count(ALERTS{alertstate="firing"})',
           eval_time: 19m,
-          exp_samples: [{ labels: '{}', value: 7 }],
+          exp_samples: [{ labels: '{}', value: 8 }],
         }
 
   - name: an old dead letter is no news after a failed scrape

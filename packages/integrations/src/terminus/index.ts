@@ -1,1 +1,2 @@
 export { CircuitHealthIndicator } from './circuit.health.js';
+export { ConsumerHealthIndicator } from './consumer.health.js';

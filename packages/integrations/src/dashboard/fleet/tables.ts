@@ -37,6 +37,7 @@ export function consumersOf(processes: readonly Process[]): object[] {
     held: sumOf(each, ({ held }) => held),
     retried: sumOf(each, ({ retried }) => retried),
     dead: sumOf(each, ({ dead }) => dead),
+    stopped: each.find(({ stopped }) => stopped !== undefined)?.stopped,
   }));
 }
 

@@ -21,9 +21,15 @@ export function Processes({ processes, gone }) {
 
 export function Consumers({ consumers }) {
   if (consumers.length === 0) return null;
-  const rows = consumers.map(({ name, held, retried, dead }) => [
+  const rows = consumers.map(({ name, held, retried, dead, stopped }) => [
     name,
-    [name, ...[held, retried, dead].map(count)],
+    [
+      stopped
+        ? html`${name} <span class="badge bad">stopped</span>
+            <p class="muted">${stopped}</p>`
+        : name,
+      ...[held, retried, dead].map(count),
+    ],
   ]);
   return html`<section class="panel">
     <h2>Consumers</h2>

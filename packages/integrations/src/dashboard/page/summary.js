@@ -51,6 +51,7 @@ function notesOn(state) {
       'warn',
       `${counted(outbox.backlog, 'job')} in the outbox, the oldest for ${duration(outbox.oldestMs)}`,
     ],
+    ...consumers.map(({ name, stopped }) => stopped && ['bad', `the consumer of ${name} has stopped`]),
     ...consumers.map(({ name, held }) => held > 0 && ['warn', `${counted(held, 'event')} of ${name} held`]),
     state.isCutOff
       ? ['warn', 'Redis is away: this page shows one process only, and limits are local']
