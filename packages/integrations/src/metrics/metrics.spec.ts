@@ -194,7 +194,7 @@ describeWith(
   const promtool = (args, input) => execFileSync('promtool', args, { encoding: 'utf8', input });
 
   it('finds the alert rules quiet in health, and all firing in an outage', () => {
-    expect(promtool(['check', 'rules', 'monitoring/alerts.yml'])).toContain('SUCCESS: 7 rules');
+    expect(promtool(['check', 'rules', 'monitoring/alerts.yml'])).toContain('SUCCESS: 8 rules');
     expect(promtool(['test', 'rules', 'packages/integrations/src/prometheus/alerts.test.yml'])).toContain(
       'SUCCESS',
     );
