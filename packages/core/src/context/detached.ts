@@ -46,6 +46,12 @@ export function outsideCall<Result>(work: () => Result, whose: 'ours' | "the app
   return runInScope({ ...scopeOutsideCall(undefined), caller }, work);
 }
 
+/** Runs a listener or a logger, so that what it sends is not taken for the work of the code that it reports on. */
+export function asReporting(report: () => void): void {
+  if (currentLedger()) outsideCall(report, "the app's");
+  else report();
+}
+
 function scopeOutsideCall(ledger: Ledger | undefined): Scope {
   const scope = currentScope();
   if (!scope) return newScope();

@@ -1,4 +1,5 @@
 import type { FailureKind } from '../../../errors/src/index.js';
+import { asReporting } from '../context/detached.js';
 
 export interface EventDetails {
   readonly type: string;
@@ -50,7 +51,10 @@ export class EventBus {
   }
 
   emit<Details extends EventDetails>(event: Details & EventSource): void {
-    for (const listener of this.listeners) this.shield(() => listener(event as never));
+    if (!this.observed) return;
+    asReporting(() => {
+      for (const listener of this.listeners) this.shield(() => listener(event as never));
+    });
   }
 
   /** Runs a listener's code so that its faults go no further than the log. */

@@ -1,4 +1,5 @@
 import { LRUCache, now } from '../../../platform/src/internal.js';
+import { asReporting } from '../context/detached.js';
 import { currentRequestId } from '../context/scope.js';
 
 /** Where warnings go. */
@@ -35,6 +36,7 @@ export class Warnings {
 
     const repeats = last?.skipped ? ` This happened ${last.skipped} more times since the last warning.` : '';
     const requestId = currentRequestId();
-    this.logger.warn(`${message()}${repeats}${requestId ? ` [request_id=${requestId}]` : ''}`);
+    const line = `${message()}${repeats}${requestId ? ` [request_id=${requestId}]` : ''}`;
+    asReporting(() => this.logger.warn(line));
   }
 }

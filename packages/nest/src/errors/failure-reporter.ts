@@ -1,6 +1,12 @@
 import { ConsoleLogger, Logger } from '@nestjs/common';
 import { currentRequestId } from '../../../core/src/index.js';
-import { type AppEvent, runInScope, type Runtime, type Scope } from '../../../core/src/internal.js';
+import {
+  type AppEvent,
+  outsideCall,
+  runInScope,
+  type Runtime,
+  type Scope,
+} from '../../../core/src/internal.js';
 import {
   causeChain,
   classifyFully,
@@ -112,7 +118,12 @@ export class FailureReporter {
     return this.runtime ? this.runtime.classify(error) : classifyFully(error);
   }
 
+  /** What the logger and `onError` send is not the work of the call that failed. */
   private raise(label: string, report: ErrorReport): void {
+    outsideCall(() => this.logAndNotify(label, report), "the app's");
+  }
+
+  private logAndNotify(label: string, report: ErrorReport): void {
     attempt(() => {
       const { stack, ...entry } = logEntryOf(summaryOf(label, report), report);
       // Nest's own logger prints a separate stack well. nestjs-pino would take it for the message.
