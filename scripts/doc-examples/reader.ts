@@ -63,4 +63,5 @@ export declare const inventory: GuardedFetch;
 export declare const OperatorsOnlyGuard: Type<CanActivate>;
 export declare const OrderErrors: { ORDER_NOT_FOUND: DeclaredError };
 export declare const resilience: ResilienceService;
+export declare const SignatureGuard: Type<CanActivate>;
 export declare const tools: ToolExecutor;

@@ -10,7 +10,10 @@ export interface Informant {
 }
 
 /** Why this Redis may lose what it has accepted. It asks `INFO`, since managed services refuse `CONFIG`. */
-export async function whyItForgets(client: Informant): Promise<string | undefined> {
+export async function whyItForgets(
+  client: Informant,
+  { keysExpire = false } = {},
+): Promise<string | undefined> {
   let reports: string[] | undefined;
   await waitAtMost(
     ANSWER_WITHIN_MS,
@@ -20,7 +23,7 @@ export async function whyItForgets(client: Informant): Promise<string | undefine
     ),
   );
   if (!reports) throw new Error('Redis did not answer, so it is not known whether it keeps its writes');
-  return firstFound(reports, problemIn);
+  return firstFound(reports, (report) => problemIn(report, keysExpire));
 }
 
 async function reportsOf(client: Informant): Promise<string[]> {
@@ -29,12 +32,14 @@ async function reportsOf(client: Informant): Promise<string[]> {
   return client.nodes ? Promise.all(client.nodes('master').map((node) => node.info())) : [first];
 }
 
-function problemIn(report: string): string | undefined {
+function problemIn(report: string, keysExpire: boolean): string | undefined {
   const field = (name: string): string | undefined => new RegExp(`^${name}:(\\S*)`, 'm').exec(report)?.[1];
   const policy = field('maxmemory_policy');
+  // A `volatile-*` policy evicts only keys that expire. A managed server may have a limit and not report it.
+  const evictsAtLimit = policy?.startsWith('allkeys-') || (keysExpire && policy?.startsWith('volatile-'));
   // The last two are Dragonfly's cache mode and Upstash's eviction.
-  const evicts = policy?.startsWith('allkeys-')
-    ? Number(field('maxmemory')) > 0
+  const evicts = evictsAtLimit
+    ? field('maxmemory') !== '0'
     : /^(eviction|optimistic-volatile)$/.test(policy ?? '');
   if (evicts)
     return `Redis deletes keys when it is full, since its maxmemory-policy is ${policy}; set it to noeviction`;

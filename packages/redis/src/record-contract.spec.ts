@@ -29,6 +29,8 @@ let count = 0;
 const newClaim = (changes) => ({
   user: `u${++count}`,
   key: `k${count}`,
+  caller: 'ann',
+  content: 'c',
   fingerprint: 'f',
   holder: 'first',
   leaseMs: 60_000,
@@ -52,17 +54,35 @@ function contract(start) {
     expect(states.filter((state) => state !== 'running')).toEqual(['claimed']);
   });
 
-  it('shuts out a holder whose lease was found to have run out, and says so first only once', async () => {
-    const claim = newClaim({ leaseMs: 1 });
-    await store.claim(claim);
-    await sleep(10);
-    expect([await stateAfter(claim), await stateAfter(claim)]).toEqual(['abandoned', 'unknown']);
+  it('says once that a lease has run out, and still hears its holder', async () => {
+    const [answered, renewed, freed] = [1, 2, 3].map(() => newClaim({ leaseMs: 1 }));
+    for (const claim of [answered, renewed, freed]) {
+      await store.claim(claim);
+      await sleep(10);
+      expect([await stateAfter(claim), await stateAfter(claim)]).toEqual(['abandoned', 'unknown']);
+      expect(await store.end({ ...claim, holder: 'second' }, 'wrong')).toBe(false);
+      expect(await store.find(claim)).toEqual({ state: 'unknown' });
+    }
     expect([
-      await store.renew(claim),
-      await store.end(claim, 'late'),
-      await store.end(claim, undefined),
-    ]).toEqual([false, false, false]);
-    expect(await store.find(claim)).toEqual({ state: 'unknown' });
+      await store.end(answered, 'late'),
+      await store.renew({ ...renewed, leaseMs: 60_000 }),
+      await store.end(freed, undefined),
+    ]).toEqual([true, true, true]);
+    expect([await stateAfter(answered), await stateAfter(renewed), await stateAfter(freed)]).toEqual([
+      'done',
+      'running',
+      'claimed',
+    ]);
+  });
+
+  it('gives another caller nothing, in any state and for any content', async () => {
+    const [running, done, lapsed] = [newClaim(), newClaim(), newClaim({ leaseMs: 1 })];
+    for (const claim of [running, done, lapsed]) await store.claim(claim);
+    await store.end(done, 'answer');
+    await sleep(10);
+    for (const claim of [running, done, lapsed])
+      for (const content of ['c', 'other'])
+        expect(await stateAfter(claim, { caller: 'bob', content, mayTakeOver: true })).toBe('other-caller');
   });
 
   it('lets another take over where that is allowed, and then hears only that one', async () => {
@@ -116,22 +136,13 @@ function contract(start) {
     const run = async (steps) => {
       const base = newClaim();
       let record;
-      for (const [action, holder, fingerprint] of steps) {
-        const [claim, holds] = [
-          { ...base, holder, fingerprint },
-          record?.holder === holder && !record.answer,
-        ];
+      for (const [action, holder, content] of steps) {
+        const [claim, holds] = [{ ...base, holder, content }, record?.holder === holder && !record.answer];
         if (action === 'claim') {
           const known =
-            record?.fingerprint !== fingerprint
-              ? 'reused'
-              : record.answer
-                ? 'done'
-                : holds
-                  ? 'claimed'
-                  : 'running';
+            record?.content !== content ? 'reused' : record.answer ? 'done' : holds ? 'claimed' : 'running';
           expect((await store.claim(claim)).state).toBe(record ? known : 'claimed');
-          record ??= { holder, fingerprint };
+          record ??= { holder, content };
         } else if (action === 'renew') expect(await store.renew(claim)).toBe(holds);
         else if (action === 'save') {
           expect(await store.end(claim, holder)).toBe(record?.holder === holder);
@@ -152,6 +163,20 @@ function contract(start) {
 
 describe('in memory', () => {
   contract(async () => new MemoryRecords());
+
+  it.each([
+    ['large answers', 'a'.repeat(2 ** 18), 256],
+    ['small answers', 'a', 100_000],
+  ])('refuses only the caller who has filled their share with %s', async (_, answer, share) => {
+    const store = new MemoryRecords();
+    const keep = async (caller) => {
+      const claim = newClaim({ user: undefined, caller });
+      return (await store.claim(claim)).state === 'claimed' && store.end(claim, answer);
+    };
+    let kept = 0;
+    while (await keep('ann')) kept++;
+    expect([kept, await keep('bob')]).toEqual([share, true]);
+  });
 });
 describeWithRedis('on Redis', () => contract(onRedis));
 describeWithRedis('on a Redis cluster', () => contract(onCluster));

@@ -4,53 +4,67 @@ import { type Informant, whyItForgets } from './durability.js';
 import { defineScripts, type RedisClient, type ScriptArguments } from './redis-client.js';
 import { CLOCK } from './scripts.js';
 
-/** Change it, and add a migration, whenever a key's name or content changes. */
+/** The layout of the keys. Processes that differ in it would not see each other's records, and so run work twice. */
 const FORMAT = 'r1';
 
+/**
+ * The fields of a record. Version 2 adds `version`, `caller`, `content` and `claimant`, and keeps the meaning of
+ * the others, so that a process which knows only version 1 can share the records during a deploy.
+ */
+const VERSION = 2;
+
+// `holder` is deleted by the first claim that finds the lease run out. `claimant` stays, and may still answer.
 const READ = `${CLOCK}
 local record, index = KEYS[1], KEYS[2]
-local fingerprint, holder, leaseEnd, answer = unpack(redis.call('HMGET', record, 'fingerprint', 'holder', 'leaseEnd', 'answer'))
+local fingerprint, holder, leaseEnd, answer, version, caller, content, claimant = unpack(redis.call('HMGET', record,
+  'fingerprint', 'holder', 'leaseEnd', 'answer', 'version', 'caller', 'content', 'claimant'))
 local isLeased = holder and tonumber(leaseEnd) >= now
+local isMine = (holder or claimant) == ARGV[1]
 local function forget() redis.call('ZREM', index, record) return redis.call('DEL', record) end
 `;
 
+// A Redis that is full refuses a script only at its first write, and only if that write needs memory. So `claim`
+// begins with HSET, to be refused before any work, and `renew` and `end` with PEXPIRE, so that begun work is recorded.
 const SCRIPTS = {
-  // ARGV: holder, lease, keep, fingerprint, the bound or 0 for none, may take over.
+  // ARGV: holder, lease, keep, fingerprint, the bound or 0 for none, may take over, caller, content.
   claim: `${READ}
 local lease, keep, bound = tonumber(ARGV[2]), tonumber(ARGV[3]), tonumber(ARGV[5])
 if fingerprint then
-  if fingerprint ~= ARGV[4] then return { 'reused' } end
+  if version and caller ~= ARGV[7] then return { 'other-caller' } end
+  if version and content ~= ARGV[8] or not version and fingerprint ~= ARGV[4] then return { 'reused' } end
   if answer then return { 'done', answer } end
   -- The client sends a command again whose answer it has lost.
   if holder == ARGV[1] then return { 'claimed' } end
   if isLeased then return { 'running' } end
   if ARGV[6] ~= 'true' then return { redis.call('HDEL', record, 'holder') == 1 and 'abandoned' or 'unknown' } end
-elseif bound > 0 then
-  redis.call('ZREMRANGEBYSCORE', index, '-inf', now)
-  if redis.call('ZCARD', index) >= bound then return { 'full' } end
+elseif bound > 0 and redis.call('ZCOUNT', index, now, '+inf') >= bound then
+  return { 'full' }
 end
 local lifetime = math.max(keep, lease)
-redis.call('HSET', record, 'fingerprint', ARGV[4], 'holder', ARGV[1], 'leaseEnd', now + lease)
+redis.call('HSET', record, 'version', ${VERSION}, 'fingerprint', ARGV[4], 'caller', ARGV[7], 'content', ARGV[8],
+  'holder', ARGV[1], 'claimant', ARGV[1], 'leaseEnd', now + lease)
 redis.call('PEXPIRE', record, lifetime)
 if bound > 0 then
+  redis.call('ZREMRANGEBYSCORE', index, '-inf', now - 1)
   redis.call('ZADD', index, now + lifetime, record)
   redis.call('PEXPIRE', index, math.max(lifetime, redis.call('PTTL', index)))
 end
 return { 'claimed' }`,
   // ARGV: holder, lease, keep.
   renew: `${READ}
-if holder ~= ARGV[1] or answer then return 0 end
-redis.call('HSET', record, 'leaseEnd', now + ARGV[2])
+if not isMine or answer then return 0 end
 redis.call('PEXPIRE', record, math.max(tonumber(ARGV[2]), tonumber(ARGV[3])))
+redis.call('HSET', record, 'holder', ARGV[1], 'leaseEnd', now + ARGV[2])
 return 1`,
   // ARGV: holder, keep, and the answer if there is one.
   end: `${READ}
-if holder ~= ARGV[1] then return 0 end
+if not isMine then return 0 end
 if answer then return answer == ARGV[3] and 1 or 0 end
 if not ARGV[3] then return forget() end
+redis.call('PEXPIRE', record, ARGV[2])
 redis.call('HSET', record, 'answer', ARGV[3])
 redis.call('ZADD', index, 'XX', now + ARGV[2], record)
-return redis.call('PEXPIRE', record, ARGV[2])`,
+return 1`,
   find: `${READ}
 if answer then return { 'done', answer } end
 return fingerprint and { isLeased and 'running' or 'unknown' } or {}`,
@@ -75,12 +89,23 @@ export function redisRecords(client: RedisClient, prefix: string): RecordStore {
   };
 
   return {
-    whyItForgets: () => whyItForgets(client as RedisClient & Informant),
+    whyItForgets: () => whyItForgets(client as RedisClient & Informant, { keysExpire: true }),
     async claim(claim) {
-      const { holder, leaseMs, keepMs, fingerprint, user, maxPerUser, mayTakeOver } = claim;
+      const { holder, leaseMs, keepMs, fingerprint, caller, content, user, maxPerUser, mayTakeOver } = claim;
       const bound = user === undefined ? 0 : maxPerUser;
       return stateIn(
-        await run('claim', claim, holder, leaseMs, keepMs, fingerprint, bound, String(mayTakeOver)),
+        await run(
+          'claim',
+          claim,
+          holder,
+          leaseMs,
+          keepMs,
+          fingerprint,
+          bound,
+          String(mayTakeOver),
+          caller,
+          content,
+        ),
       );
     },
     renew: async (claim) => (await run('renew', claim, claim.holder, claim.leaseMs, claim.keepMs)) === 1,

@@ -16,7 +16,8 @@ export type AppEvent =
   | {
       /** A request with an idempotency key was answered without running its handler. */
       readonly type: 'idempotency';
-      readonly outcome: 'replayed' | 'in-use' | 'reused' | 'unknown' | 'not-replayable' | 'too-many';
+      readonly outcome:
+        'replayed' | 'in-use' | 'reused' | 'other-caller' | 'unknown' | 'not-replayable' | 'too-many';
     }
   | {
       /** An event of a `@Consumer` will be tried again, or has become a dead letter. `policy` is its pattern. */

@@ -123,9 +123,10 @@ export class RootScope implements Scope, Context {
     return (this.ledger ??= new Ledger(NO_CALL, undefined));
   }
 
-  /** The same, in a ledger that holds nothing of what came before, such as a guard's writes. */
-  followAfresh(): Ledger {
-    return (this.ledger = new Ledger(NO_CALL, this.ledger));
+  /** A scope for one part of the request, whose ledger holds nothing that is done before, after or beside it. */
+  branch(): Scope & { readonly ledger: Ledger } {
+    const { request, failures, context } = this;
+    return { request, attempt: undefined, ledger: new Ledger(NO_CALL, this.follow()), failures, context };
   }
 }
 

@@ -7,6 +7,11 @@ export interface RecordId {
 
 /** One request's bid to be the first with its key. Times are in milliseconds. */
 export interface RecordClaim extends RecordId {
+  /** A digest of who is calling. A claim by another caller gets `'other-caller'`, whatever the record's state. */
+  readonly caller: string;
+  /** A digest of what must be equal in a repeat. A claim with another gets `'reused'`. */
+  readonly content: string;
+  /** The digest that a record of version 1, which has neither of those, is compared by. */
   readonly fingerprint: string;
   /** Random, and needed for every later change of the record. */
   readonly holder: string;
@@ -22,14 +27,15 @@ export type RecordState =
   { readonly state: 'running' | 'unknown' } | { readonly state: 'done'; readonly answer: string };
 
 /** `'abandoned'` is the first `'unknown'` of a record. `'full'` means that there is no room for another. */
-export type ClaimResult = RecordState | { readonly state: 'claimed' | 'reused' | 'abandoned' | 'full' };
+export type ClaimResult =
+  RecordState | { readonly state: 'claimed' | 'reused' | 'other-caller' | 'abandoned' | 'full' };
 
 /** Where `@Idempotent` keeps its records. Each method is atomic. */
 export interface RecordStore {
   /** Why it may lose records, if it is known to. It rejects if it cannot tell. */
   whyItForgets(): Promise<string | undefined>;
   claim(claim: RecordClaim): Promise<ClaimResult>;
-  /** Says whether the record is still the holder's. It is not once another claim has found its lease run out. */
+  /** Says whether the record is still the holder's. It stays so after its lease has run out, until a claim takes it over. */
   renew(claim: RecordClaim): Promise<boolean>;
   /** Keeps the answer or, with none, deletes the record. It says the same, and changes only what is still the holder's. */
   end(claim: RecordClaim, answer: string | undefined): Promise<boolean>;

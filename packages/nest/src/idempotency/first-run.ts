@@ -2,12 +2,13 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { CallHandler } from '@nestjs/common';
 import { finalize, Observable, ReplaySubject } from 'rxjs';
 import { classify } from '../../../core/src/index.js';
-import { type Call, hazardOfRepeating } from '../../../core/src/internal.js';
-import { readInteger } from '../../../errors/src/internal.js';
+import { type Call, hazardOfRepeating, isInDoubt, runInScope } from '../../../core/src/internal.js';
+import { type FullVerdict, readInteger } from '../../../errors/src/internal.js';
 import type { HandlerCall } from '../binding/handlers.js';
 import type { FailureReporter } from '../errors/failure-reporter.js';
+import { handleIn } from '../request/handle-in.js';
 import type { RequestScope } from '../request/request-scope.js';
-import { isFailure } from './keyed-http-request.js';
+import { isFailure } from './http/keyed-http-request.js';
 import type { ChainEnding, KeyedRequest } from './keyed-request.js';
 import { NOT_REPLAYABLE, type StoredAnswer } from './stored-answer.js';
 
@@ -15,29 +16,38 @@ const LOOK_EVERY_MS = 50;
 const MAX_EARLY_VALUES = 1_000;
 const MOST_LOOKS = 1_200;
 
+interface RunSettings {
+  /** The key that the handler's outgoing keys are derived from. */
+  readonly idempotencyKey: string;
+  readonly comparesUpload: boolean;
+  /** The request is a webhook or an event, whose sender repeats it until it is handled. */
+  readonly isDelivery: boolean;
+}
+
 /** The run of a handler for the first request with a key, from outside all interceptors to the end of its work. */
 export class FirstRun {
   /** The pipes and the other interceptors have let it through. */
   hasReachedHandler = false;
-  readonly scope: RequestScope;
-  private readonly ledger: ReturnType<RequestScope['follow']>;
+  /** Holds the work of the interceptors, the pipes and the handler. Guards and filters run outside it. */
+  readonly scope: ReturnType<RequestScope['branch']>;
+  private readonly requestScope: RequestScope;
   private readonly answerTo: (ending: ChainEnding) => Promise<StoredAnswer>;
   /** The first values may come before Nest has subscribed. */
   private readonly client = new ReplaySubject<unknown>(MAX_EARLY_VALUES);
   private isLate = false;
+  private hasReturned = false;
   /** Gives whether the handler succeeded after an interceptor had given it up. */
   private work = Promise.resolve(false);
 
   constructor(
     request: KeyedRequest,
-    comparesUpload: boolean,
     private readonly call: HandlerCall,
-    private readonly idempotencyKey: string,
     private readonly reporter: FailureReporter,
+    private readonly settings: RunSettings,
   ) {
-    this.scope = request.scope;
-    this.ledger = request.scope.followAfresh();
-    this.answerTo = request.record(comparesUpload);
+    this.scope = request.scope.branch();
+    this.requestScope = request.scope;
+    this.answerTo = request.record(settings.comparesUpload);
   }
 
   /** Goes on whatever becomes of the client, unless it gives a stream. `onAnswer` gets the promise of what to keep. */
@@ -49,12 +59,12 @@ export class FirstRun {
     const values: unknown[] = [];
     let end!: (ending: ChainEnding) => void;
     onAnswer(new Promise<ChainEnding>((resolve) => (end = resolve)).then((ending) => this.decide(ending)));
-    const chain = next.handle().subscribe({
+    const chain = handleIn(this.scope, next).subscribe({
       next(value) {
         values[Math.min(values.length, 1)] = value;
         client.next(value);
       },
-      error: (error: unknown) => (end({ error }), client.error(error)),
+      error: (error: unknown) => (end({ error }), this.failClient(error)),
       complete: () => (end({ values, isWhole: true, isLate: this.isLate }), client.complete()),
     });
     const leave = (): void => {
@@ -74,7 +84,7 @@ export class FirstRun {
       const afterWork = (then: () => void): void =>
         call?.root.isRunning ? call.root.observe({ onEnd: then }) : then();
       const options = {
-        idempotencyKey: this.idempotencyKey,
+        idempotencyKey: this.settings.idempotencyKey,
         onLateResult: (value: unknown) => (late ??= { value }),
       };
 
@@ -82,10 +92,12 @@ export class FirstRun {
         .run(next, options, (made) => (call = made))
         .subscribe({
           next: (value) => {
+            this.hasReturned = true;
             hasGiven = !chain.closed;
             chain.next(value);
           },
           complete: () => {
+            this.hasReturned = true;
             const wasGivenUp = chain.closed && !hasGiven;
             afterWork(() => end(wasGivenUp));
             chain.complete();
@@ -93,11 +105,12 @@ export class FirstRun {
           error: (error: unknown) => {
             if (call?.root.isRunning) {
               this.isLate = true;
-              this.client.error(error);
+              this.failClient(error);
             }
             afterWork(() => {
               end(late !== undefined && chain.closed);
               if (!late || !this.isLate) return chain.error(error);
+              this.hasReturned = true;
               chain.next(late.value);
               chain.complete();
             });
@@ -110,6 +123,11 @@ export class FirstRun {
     });
   }
 
+  /** A message's filters run inside this call. */
+  private failClient(error: unknown): void {
+    runInScope(this.requestScope, () => this.client.error(error));
+  }
+
   /** What to keep, or nothing if the next request may run the handler again. */
   private async decide(ending: ChainEnding): Promise<StoredAnswer | undefined> {
     const [sent, wasGivenUp] = await Promise.all([this.answerTo(ending), this.work]);
@@ -120,13 +138,26 @@ export class FirstRun {
     const isValidation =
       !this.hasReachedHandler || (error && this.reporter.answerTo(error.error).code === 'VALIDATION_ERROR');
     const hasFailed =
-      isFailure(status) || (verdict !== undefined && (verdict.kind !== 'business' || isValidation));
+      isFailure(status) ||
+      (verdict !== undefined && (verdict.kind !== 'business' || isValidation)) ||
+      (this.settings.isDelivery && (verdict !== undefined || status >= 400));
 
     if (this.call.idempotent && (hasFailed || answer.kind === 'not-replayable')) return undefined;
     if (!hasFailed) return answer;
     // What it left running, such as the rest of a `Promise.all`, may yet write.
-    for (let looks = 0; looks < MOST_LOOKS && this.ledger.stepInFlight; looks++)
+    for (let looks = 0; looks < MOST_LOOKS && this.scope.ledger.stepInFlight; looks++)
       await sleep(LOOK_EVERY_MS, undefined, { ref: false });
-    return hazardOfRepeating(this.ledger, verdict ?? classify(undefined)) ? answer : undefined;
+    return this.didNothing(verdict, status) ? undefined : answer;
+  }
+
+  /** With no verdict, nothing was thrown: the handler set the status itself, or its answer could not be sent. */
+  private didNothing(verdict: FullVerdict | undefined, status: number): boolean {
+    const { ledger } = this.scope;
+    const { isDelivery } = this.settings;
+    if (!verdict && isDelivery && status !== 500) return !isInDoubt(ledger);
+    // A bug does not say how far the work had got, so the ledger alone decides.
+    const isBug = verdict?.kind === 'programming' || (isDelivery && verdict?.category === 'unrecognised');
+    if (isBug) return !this.hasReturned && !isInDoubt(ledger);
+    return !hazardOfRepeating(ledger, verdict ?? classify(undefined));
   }
 }

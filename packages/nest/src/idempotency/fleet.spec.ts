@@ -21,11 +21,11 @@ import { addErrorResponses } from '../../../integrations/src/swagger/index.js';
 import { redisStore } from '../../../redis/src/index.js';
 import { createPolicy, Idempotent } from '../index.js';
 
-async function startPayments(redis, behave, idempotency) {
+async function startPayments(redis, behave, idempotency, scope = false) {
   const alerts = [];
   @Controller()
   class Payments {
-    @Post('charges') @Idempotent({ scope: false }) charge() {
+    @Post('charges') @Idempotent({ scope }) charge() {
       return behave();
     }
     @Post('plain') plain() {}
@@ -73,7 +73,7 @@ describeWithRedis('with Redis', () => {
     expect(counts).toEqual([2, 1, 0]);
   });
 
-  it('renews its lease, and tells once of a request that lost it', async () => {
+  it('renews its lease, and tells once of a request that lost it, and then keeps its late answer', async () => {
     const [redis, slow] = [await startRedis(), gate()];
     const first = await startPayments(redis, () => slow.promise, { lease: 600 });
     const second = await startPayments(redis, () => 'again');
@@ -85,10 +85,8 @@ describeWithRedis('with Redis', () => {
     await until(async () => (await second.charge(key)).body.error.code === 'IDEMPOTENCY_OUTCOME_UNKNOWN');
     await first.client.connect();
     slow.open('done');
-    expect([(await charging).text, (await second.charge(key)).body.error.code]).toEqual([
-      'done',
-      'IDEMPOTENCY_OUTCOME_UNKNOWN',
-    ]);
+    expect((await charging).text).toBe('done');
+    await until(async () => (await second.charge(key)).text === 'done');
     expect([second.alerts.length, await second.client.keys('*idempotency*')]).toEqual([
       1,
       [expect.stringMatching(/^pay:r1:idempotency:\{[\w-]+\}:[\w-]+$/)],
@@ -118,6 +116,59 @@ describeWithRedis('with Redis', () => {
     );
     expect((await (await startPayments(redis, () => 1, { volatile: true })).charge()).status).toBe(201);
   });
+
+  const EVICTING = ['--maxmemory', '50mb', '--maxmemory-policy'];
+
+  it('does not start on a Redis that evicts keys with an expiry', async () => {
+    const redis = await startRedis(...EVICTING, 'noeviction');
+    const admin = connect(redis);
+    for (const policy of ['volatile-lru', 'volatile-lfu', 'volatile-ttl', 'volatile-random']) {
+      await admin.config('SET', 'maxmemory-policy', policy);
+      await expect(startPayments(redis, () => 1)).rejects.toThrow(`maxmemory-policy is ${policy}`);
+    }
+    await admin.config('SET', 'maxmemory', '0');
+    expect((await (await startPayments(redis, () => 1)).charge()).status).toBe(201);
+  });
+
+  it('begins no work on a Redis that evicts, if that was silent at the start', async () => {
+    let runs = 0;
+    const redis = await startRedis(...EVICTING, 'volatile-lru');
+    redis.freeze();
+    const { charge, client, alerts } = await startPayments(redis, () => ++runs);
+    redis.thaw();
+    expect([(await charge()).status, runs, alerts[0].error.message]).toEqual([
+      503,
+      0,
+      expect.stringContaining('volatile-lru'),
+    ]);
+    await client.config('SET', 'maxmemory-policy', 'noeviction');
+    expect((await charge()).text).toBe('1');
+  });
+
+  it.each([
+    ["a user's keys", () => 'ann'],
+    ['shared keys', false],
+  ])(
+    'when Redis is full, begins no work under %s, and keeps the answer of work that had begun',
+    async (_, scope) => {
+      let runs = 0;
+      const slow = gate();
+      const { charge, client } = await startPayments(
+        await startRedis(),
+        () => (runs++, slow.promise),
+        {},
+        scope,
+      );
+      const begun = charge('begun');
+      await until(() => runs === 1);
+      await client.config('SET', 'maxmemory', '1');
+      slow.open('done');
+      await begun;
+      expect([(await charge('new')).status, (await charge('begun')).text, runs]).toEqual([503, 'done', 1]);
+      const [record] = await client.keys('*:idempotency:{*}:*');
+      expect(Math.round((await client.pttl(record)) / 3_600_000)).toBe(24);
+    },
+  );
 
   it('shows the header and its statuses in Swagger', async () => {
     const { app } = await startPayments(await startRedis(), () => 1);
@@ -152,6 +203,9 @@ it('runs a message handler once, and replays its value, its RpcException and its
       if (id === 'broken') await fetch('http://127.0.0.1:2');
       return { paid: id };
     }
+    @MessagePattern('quote') @Idempotent({ key: ({ id }) => id, fingerprint: false }) quote({ name }) {
+      return { name };
+    }
     @MessagePattern('bare') @Idempotent() bare() {}
   }
   const transport = { transport: Transport.TCP, options: { host: '127.0.0.1', port } };
@@ -171,6 +225,10 @@ it('runs a message handler once, and replays its value, its RpcException and its
     [{ statusCode: 503 }, { statusCode: 503, headers: { 'x-should-retry': 'false' } }],
     3,
   ]);
+  const quotes = [];
+  for (const name of ['ann', 'bob', 'ann'])
+    quotes.push(await lastValueFrom(client.send('quote', { id: 'q', name }), { defaultValue: undefined }));
+  expect(quotes).toEqual([{ name: 'ann' }, undefined, { name: 'ann' }]);
   await failureOf(lastValueFrom(client.send('bare', {})));
   expect(JSON.stringify(logs.errors.at(-1))).toContain('no idempotency-key header');
 });

@@ -8,6 +8,8 @@ import { HandlerCall, handlersIn } from '../binding/handlers.js';
 import { isChainPatched } from '../compat/interceptor-chain.js';
 import { isMessageHandler, isRouteHandler } from '../compat/route-metadata.js';
 import type { FailureReporter } from '../errors/failure-reporter.js';
+import type { HttpExchange } from '../request/http-exchange.js';
+import { followUpload } from './http/request-body.js';
 import { IdempotentHandler } from './idempotent-handler.js';
 import { idempotentSchema } from './idempotent.options.js';
 import type { Records } from './records.js';
@@ -25,6 +27,8 @@ export class IdempotentHandlers implements OnModuleInit, OnApplicationBootstrap,
   /** The classes whose interceptors were put in order. */
   readonly arranged = new Set<unknown>();
   private all: IdempotentHandler[] | undefined;
+  /** Which HTTP requests may turn out to have a key. */
+  private keyedRequests: 'none' | 'with-header' | 'any' = 'none';
 
   constructor(
     private readonly runtime: Runtime,
@@ -41,7 +45,16 @@ export class IdempotentHandlers implements OnModuleInit, OnApplicationBootstrap,
     throw outOfOrder(String(key));
   }
 
+  /** Is given each HTTP request before any middleware, when its route is not yet known. */
+  receive({ incoming }: HttpExchange): void {
+    if (this.keyedRequests === 'none') return;
+    if (this.keyedRequests === 'any' || 'idempotency-key' in incoming.headers) followUpload(incoming);
+  }
+
   async onModuleInit(): Promise<void> {
+    const routes = this.handlers.filter(({ handler }) => isRouteHandler(handler.method));
+    if (routes.length > 0)
+      this.keyedRequests = routes.some(({ settings }) => settings.key) ? 'any' : 'with-header';
     const [first] = this.handlers;
     if (first) await this.records.check(`@Idempotent on ${first.handler.name}`);
   }

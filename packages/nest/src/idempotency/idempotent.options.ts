@@ -14,13 +14,13 @@ import {
 export interface IdempotentOptions {
   /** Answers 400 to a request with no key. Default `false`: it runs as usual. */
   readonly required?: boolean;
-  /** Whose keys these are, or `false` if all callers share them. Default: the id of `request.user`. */
+  /** Whose keys these are, or `false` if all callers share them. Default: the id of `request.user`, and the host name. */
   readonly scope?: ((...args: never[]) => string | number | undefined) | false;
-  /** Finds the key elsewhere than in the header, as in a webhook's event. Such keys are shared, unless `scope` is set. */
+  /** Finds the key elsewhere than in the header, as in a webhook's event. Such a key runs once among all callers, unless `scope` is set. */
   readonly key?: (...args: never[]) => string | number | undefined;
-  /** What must be equal in a repeat. Default: the method, the URL and the body. */
-  readonly fingerprint?: (...args: never[]) => unknown;
-  /** How long an answer is kept. Default `'1d'`. */
+  /** What must be equal in a repeat, or `false` to leave out the body. Default: the method, the URL and the body. */
+  readonly fingerprint?: ((...args: never[]) => unknown) | false;
+  /** How long an answer is kept. Default `'1d'`, and `'7d'` for an event or for a `key` with no user. */
   readonly keepFor?: Duration;
 }
 
@@ -36,17 +36,17 @@ export interface IdempotencyOptions {
 
 type Reader = (...args: readonly unknown[]) => unknown;
 
+const readerOrFalse = (advice: string) =>
+  option(`use a function, or false to ${advice}`, (input) => {
+    if (typeof input === 'function') return input as Reader;
+    return toBoolean(input) === false ? (false as const) : undefined;
+  });
+
 export const idempotentSchema = settingsObject({
   required: boolean,
-  scope: option('use a function, or false to share keys', (input) =>
-    typeof input === 'function'
-      ? (input as Reader)
-      : toBoolean(input) === false
-        ? (false as const)
-        : undefined,
-  ),
+  scope: readerOrFalse('share keys'),
   key: callback<Reader>(),
-  fingerprint: callback<Reader>(),
+  fingerprint: readerOrFalse('leave out the body'),
   keepFor: positiveDuration,
 });
 

@@ -13,6 +13,10 @@ export const IDEMPOTENCY_ERRORS = {
     message: 'The first request with this key has ended, and its answer was not kept',
   },
   IDEMPOTENCY_KEY_REUSED: { status: 422, message: 'This key was already used for another request' },
+  IDEMPOTENCY_OTHER_CALLER: {
+    status: 422,
+    message: 'This key was already used by another caller; do not send the same work under a new key',
+  },
   IDEMPOTENCY_TOO_MANY_KEYS: { status: 429, message: 'Too many idempotency keys are in use' },
 } as const;
 

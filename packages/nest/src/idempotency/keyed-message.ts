@@ -9,14 +9,15 @@ import { ReplayedFailure } from '../errors/replayed-failure.js';
 import { toPlainJson } from '../log/plain-json.js';
 import { messageKeyOf, patternOf } from '../request/message-headers.js';
 import type { RequestScope } from '../request/request-scope.js';
-import { userOf } from '../routes/caller-key.js';
 import { keyError } from './key-errors.js';
-import type { ChainEnding, KeyedRequest } from './keyed-request.js';
+import type { ChainEnding, KeyedRequest, RequestContent } from './keyed-request.js';
 import { NOT_REPLAYABLE, type StoredAnswer } from './stored-answer.js';
 
 export class KeyedMessage implements KeyedRequest {
   readonly args: readonly unknown[];
   readonly isEvent: boolean;
+  /** The message's context. The payload is only what the sender claims. */
+  readonly userHolder: unknown;
 
   constructor(
     readonly scope: RequestScope,
@@ -25,6 +26,7 @@ export class KeyedMessage implements KeyedRequest {
     private readonly reporter: FailureReporter,
   ) {
     this.args = host.getArgs();
+    this.userHolder = this.args[1];
     this.isEvent = !answersMessage(handler.method);
   }
 
@@ -37,13 +39,17 @@ export class KeyedMessage implements KeyedRequest {
     );
   }
 
-  /** Where a guard of a microservice leaves it. The payload is the sender's own word. */
-  user(): unknown {
-    return userOf(this.args[1]);
+  hostNames(): readonly string[] {
+    return [];
   }
 
-  content(): unknown {
-    return [patternOf(this.host), this.args[0]];
+  content(): RequestContent {
+    const [pattern, body] = [patternOf(this.host), this.args[0]];
+    return { target: [pattern], body, legacy: [pattern, body] };
+  }
+
+  async hasSameUpload(): Promise<boolean> {
+    return true;
   }
 
   record(): (ending: ChainEnding) => Promise<StoredAnswer> {

@@ -7,6 +7,15 @@ export type ChainEnding =
   | { readonly values: readonly unknown[]; readonly isWhole: boolean; readonly isLate: boolean }
   | { readonly error: unknown };
 
+/** The parts of a request that a repeat is compared by. */
+export interface RequestContent {
+  /** The method and URL, or the pattern. */
+  readonly target: readonly unknown[];
+  readonly body: unknown;
+  /** Both, in the form that a record of version 1 has the digest of. */
+  readonly legacy: unknown;
+}
+
 /** A request or a message to an `@Idempotent` handler. */
 export interface KeyedRequest {
   readonly scope: RequestScope;
@@ -14,10 +23,13 @@ export interface KeyedRequest {
   readonly args: readonly unknown[];
   /** Nobody is answered, so keys need no user. */
   readonly isEvent: boolean;
+  /** The object on which a guard leaves `user`. */
+  readonly userHolder: unknown;
   key(): string | undefined;
-  user(): unknown;
-  /** What must be equal in a repeat. */
-  content(): unknown;
+  hostNames(): readonly string[];
+  content(): RequestContent;
+  /** Compares what is known only once the whole body has been read. */
+  hasSameUpload(answer: StoredAnswer): Promise<boolean>;
   /** Starts to note the answer. The function that it returns gives what the client was sent, or would have been. */
   record(comparesUpload: boolean): (ending: ChainEnding) => Promise<StoredAnswer>;
   /** Gives the stored answer, or rejects with it. */

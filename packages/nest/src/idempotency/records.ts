@@ -19,6 +19,10 @@ import { decodeAnswer, encodeAnswer, NOT_REPLAYABLE, type StoredAnswer } from '.
 const ANSWER_WITHIN_MS = 2_000;
 const SAVE_TRIES = 30;
 const SAVE_PAUSE_MS = 1_000;
+const NOT_STARTED = { retryable: true, delivery: 'not-sent', retryAfter: 1_000 } as const;
+
+const adviceOn = (place: string, problem: string): string =>
+  `${place}: ${problem}. To accept that risk, as in development, set idempotency: { volatile: true }.`;
 
 /** What is known of one key. */
 export interface IdempotencyRecord {
@@ -40,6 +44,8 @@ export class Records extends IdempotencyRecords {
   private readonly store: RecordStore | undefined;
   /** The claims that have not ended, each with the promise of its end. */
   private readonly held = new Set<Promise<void>>();
+  /** Names a handler, for as long as the store has not been found to keep its records. */
+  private uncheckedPlace: string | undefined;
   private readonly patience = new Patience(ANSWER_WITHIN_MS);
 
   constructor(
@@ -55,13 +61,11 @@ export class Records extends IdempotencyRecords {
   async check(place: string): Promise<void> {
     const store = this.storeFor(place);
     if (this.settings.volatile) return;
-    const problem = await store
-      .whyItForgets()
-      .catch(({ message }: Error) => this.runtime.warnings.once('records', () => `${place}: ${message}.`));
-    if (!problem) return;
-    throw new ConfigurationError(
-      `${place}: ${problem}. To accept that risk, as in development, set idempotency: { volatile: true }.`,
-    );
+    const problem = await store.whyItForgets().catch(({ message }: Error) => {
+      this.uncheckedPlace = place;
+      this.runtime.warnings.once('records', () => `${place}: ${message}.`);
+    });
+    if (problem) throw new ConfigurationError(adviceOn(place, problem));
   }
 
   async find(name: KeyName): Promise<IdempotencyRecord | undefined> {
@@ -74,7 +78,10 @@ export class Records extends IdempotencyRecords {
     return this.ask((store) => store.remove(recordIdOf(name)));
   }
 
-  claimFor(name: KeyName, given: Pick<RecordClaim, 'fingerprint' | 'keepMs' | 'mayTakeOver'>): RecordClaim {
+  claimFor(
+    name: KeyName,
+    given: Pick<RecordClaim, 'fingerprint' | 'content' | 'caller' | 'keepMs' | 'mayTakeOver'>,
+  ): RecordClaim {
     const { lease = 15_000, maxPerUser = 100_000 } = this.settings;
     return { ...recordIdOf(name), ...given, holder: randomUUID(), leaseMs: Math.ceil(lease), maxPerUser };
   }
@@ -82,7 +89,9 @@ export class Records extends IdempotencyRecords {
   async claim(claim: RecordClaim): Promise<ClaimResult> {
     let wasAsked = false;
     try {
-      return await this.ask((store) => ((wasAsked = true), store.claim(claim)));
+      const found = await this.ask((store) => ((wasAsked = true), store.claim(claim)));
+      if (found.state === 'claimed' && this.uncheckedPlace) await this.checkLate(this.uncheckedPlace);
+      return found;
     } catch (error) {
       // It may yet arrive, and would then stand for work that never began.
       if (wasAsked) outsideCall(() => void this.store!.end(claim, undefined).catch(() => undefined));
@@ -112,6 +121,14 @@ export class Records extends IdempotencyRecords {
     if (this.held.size > 0) await waitAtMost(ANSWER_WITHIN_MS, Promise.all(this.held));
   }
 
+  /** The store was silent at the start, and has now answered. No work may begin if it forgets. */
+  private async checkLate(place: string): Promise<void> {
+    const problem = await outsideCall(() => this.store!.whyItForgets()).catch(() => undefined);
+    if (problem)
+      throw new InfrastructureException('SERVICE_UNAVAILABLE', adviceOn(place, problem), NOT_STARTED);
+    this.uncheckedPlace = undefined;
+  }
+
   private async save(claim: RecordClaim, answer: string | undefined): Promise<void> {
     for (let tries = 1; tries <= SAVE_TRIES; tries++) {
       const isSaved = await this.ask((store) => store.end(claim, answer)).catch(() => undefined);
@@ -136,13 +153,12 @@ export class Records extends IdempotencyRecords {
 
   private async ask<Answer>(question: (store: RecordStore) => Promise<Answer>): Promise<Answer> {
     const store = this.storeFor('IdempotencyRecords');
-    const options = { retryable: true, delivery: 'not-sent', retryAfter: 1_000 } as const;
     // Our own commands are no effect of the request.
     return this.patience.ask(
       () => outsideCall(() => question(store)),
       (problem, cause) =>
         new InfrastructureException('SERVICE_UNAVAILABLE', `The store of idempotency records ${problem}`, {
-          ...options,
+          ...NOT_STARTED,
           cause,
         }),
     );

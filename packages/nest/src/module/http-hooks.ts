@@ -10,6 +10,7 @@ import { type ExpressApp, isMounted } from '../compat/express-app.js';
 import { catchRouterFaults, type FastifyRouter } from '../compat/fastify-router.js';
 import { patchInterceptorChain } from '../compat/interceptor-chain.js';
 import { FailureReporter } from '../errors/failure-reporter.js';
+import { IdempotentHandlers } from '../idempotency/idempotent-handlers.js';
 import {
   exchangeOf,
   type FastifyReply,
@@ -47,6 +48,7 @@ export class HttpHooks implements OnApplicationBootstrap {
     @Inject(HttpAdapterHost) private readonly host: HttpAdapterHost,
     @Inject(FailureReporter) private readonly reporter: FailureReporter,
     @Inject(Runtime) private readonly runtime: Runtime,
+    @Inject(IdempotentHandlers) private readonly idempotentHandlers: IdempotentHandlers,
   ) {
     if (!host.init$)
       throw new ConfigurationError('ResilienceModule needs Nest 11.1.4 or later; upgrade @nestjs/core.');
@@ -89,6 +91,7 @@ export class HttpHooks implements OnApplicationBootstrap {
 
   private receive(exchange: HttpExchange): HttpExchange {
     if (this.propagation.isOn) this.propagation.receive(exchange, { headers: exchange.incoming.headers });
+    this.idempotentHandlers.receive(exchange);
     return exchange;
   }
 

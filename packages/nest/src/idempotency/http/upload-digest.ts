@@ -1,11 +1,20 @@
 import { createHash } from 'node:crypto';
 import type { IncomingMessage } from 'node:http';
+<<<<<<< Updated upstream
 import { wrap } from '../../../platform/src/internal.js';
 import type { HttpAnswer } from './stored-answer.js';
 
 type Upload = NonNullable<HttpAnswer['upload']>;
 
 /** The digest of a body that no parser has read, less the boundary between its parts, which is new each time. */
+=======
+import { wrap } from '../../../../platform/src/internal.js';
+import type { Upload } from '../stored-answer.js';
+
+const digests = new WeakMap<IncomingMessage, UploadDigest>();
+
+/** The digest of a body's bytes, less the boundary between its parts, which is new each time. */
+>>>>>>> Stashed changes
 export class UploadDigest {
   private readonly hash = createHash('sha256');
   private readonly boundary: string | undefined;
@@ -13,6 +22,7 @@ export class UploadDigest {
   private tail = '';
   private bytes = 0;
 
+<<<<<<< Updated upstream
   constructor(private readonly incoming: IncomingMessage) {
     this.boundary = /boundary="?([^";]+)/i.exec(incoming.headers['content-type'] ?? '')?.[1];
   }
@@ -37,6 +47,45 @@ export class UploadDigest {
     }
     this.incoming.resume();
     return this.finish().digest === other.digest;
+=======
+  private digest: string | undefined;
+
+  /** Listens in, without starting the flow. */
+  private constructor(private readonly incoming: IncomingMessage) {
+    this.boundary = /boundary="?([^";]+)/i.exec(incoming.headers['content-type'] ?? '')?.[1];
+    wrap(incoming, 'emit', (self, args, emit) => {
+      if (args[0] === 'data' && this.digest === undefined) this.add(args[1] as Buffer | string);
+      return emit.apply(self, args);
+    });
+  }
+
+  /** The request's digest, which begins now if need be. There is none if the start of the body was missed. */
+  static of(incoming: IncomingMessage): UploadDigest | undefined {
+    if (!digests.has(incoming) && !incoming.readableDidRead)
+      digests.set(incoming, new UploadDigest(incoming));
+    return digests.get(incoming);
+  }
+
+  /** Returns nothing until the whole body has been read. */
+  result(): Upload | undefined {
+    const { complete, readableEnded, readableLength } = this.incoming;
+    if (!readableEnded && !(complete && readableLength === 0)) return undefined;
+    if (this.digest === undefined) {
+      this.write(this.tail);
+      this.digest = this.hash.digest('base64url');
+    }
+    return { digest: this.digest, bytes: this.bytes };
+  }
+
+  /** Reads the rest of the body, but no more of it than the other had. */
+  async equals(other: Upload): Promise<boolean> {
+    if (!this.result()) {
+      for await (const _chunk of this.incoming.iterator({ destroyOnReturn: false }))
+        if (this.bytes > other.bytes) break;
+      this.incoming.resume();
+    }
+    return this.result()?.digest === other.digest;
+>>>>>>> Stashed changes
   }
 
   private add(chunk: Buffer | string): void {
@@ -53,9 +102,12 @@ export class UploadDigest {
     this.bytes += text.length;
     this.hash.update(text, 'latin1');
   }
+<<<<<<< Updated upstream
 
   private finish(): Upload {
     this.write(this.tail);
     return { digest: this.hash.digest('base64url'), bytes: this.bytes };
   }
+=======
+>>>>>>> Stashed changes
 }

@@ -2,19 +2,19 @@ import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { StreamableFile } from '@nestjs/common';
 import { NEVER, type Observable } from 'rxjs';
-import { isAsyncIterable, isObject, read } from '../../../errors/src/internal.js';
-import type { Handler } from '../binding/handlers.js';
-import { serializeAsAdapter } from '../compat/late-answer.js';
-import { answersByItself, rendersOrRedirects } from '../compat/route-metadata.js';
-import type { HttpExchange } from '../request/http-exchange.js';
-import { userOf } from '../routes/caller-key.js';
-import { sendAnswer } from '../transports/send-answer.js';
-import { keyIn } from './idempotency-key.js';
-import { keyError } from './key-errors.js';
-import type { ChainEnding, KeyedRequest } from './keyed-request.js';
+import { isAsyncIterable, isObject } from '../../../../errors/src/internal.js';
+import type { Handler } from '../../binding/handlers.js';
+import { serializeAsAdapter } from '../../compat/late-answer.js';
+import { answersByItself, rendersOrRedirects } from '../../compat/route-metadata.js';
+import type { HttpExchange } from '../../request/http-exchange.js';
+import { sendAnswer } from '../../transports/send-answer.js';
+import { keyIn } from '../idempotency-key.js';
+import { keyError } from '../key-errors.js';
+import type { ChainEnding, KeyedRequest, RequestContent } from '../keyed-request.js';
 import { describingHeadersIn, ResponseRecorder } from './response-recorder.js';
-import { type HttpAnswer, MAX_ANSWER_BYTES, NOT_REPLAYABLE, type StoredAnswer } from './stored-answer.js';
-import { UploadDigest } from './upload-digest.js';
+import { type HttpAnswer, MAX_ANSWER_BYTES, NOT_REPLAYABLE, type StoredAnswer } from '../stored-answer.js';
+import { hostNamesOf } from './host-names.js';
+import { RequestBody } from './request-body.js';
 
 /** After its client has left, how long an answer is waited for: Nest's, and that of a handler with `@Res()`. */
 const NESTS_ANSWER_MS = 1_000;
@@ -23,12 +23,16 @@ const OWN_ANSWER_MS = 60_000;
 export class KeyedHttpRequest implements KeyedRequest {
   readonly isEvent = false;
   readonly args: readonly unknown[];
+  readonly userHolder: unknown;
+  private readonly body: RequestBody;
 
   constructor(
     readonly scope: HttpExchange,
     private readonly handler: Handler,
   ) {
     this.args = [scope.frameworkRequest];
+    this.userHolder = scope.frameworkRequest;
+    this.body = new RequestBody(scope);
   }
 
   key(): string | undefined {
@@ -40,21 +44,25 @@ export class KeyedHttpRequest implements KeyedRequest {
     return keyIn(given === undefined ? [] : count > 1 ? ['', ''] : [given].flat());
   }
 
-  user(): unknown {
-    return userOf(this.scope.frameworkRequest);
+  hostNames(): readonly string[] {
+    return hostNamesOf(this.scope);
   }
 
-  content(): unknown {
-    const { incoming, path, frameworkRequest } = this.scope;
+  content(): RequestContent {
+    const { incoming, path } = this.scope;
     const query = new URLSearchParams((incoming.originalUrl ?? incoming.url ?? '').slice(path.length));
     query.sort();
-    return [incoming.method, path, query, this.hasUnreadBody ? undefined : read(frameworkRequest, 'body')];
+    const target = [incoming.method, path, query];
+    return { target, body: this.body.comparable, legacy: [...target, this.body.parsed] };
+  }
+
+  async hasSameUpload(answer: StoredAnswer): Promise<boolean> {
+    return answer.kind !== 'http' || this.body.matches(answer);
   }
 
   record(comparesUpload: boolean): (ending: ChainEnding) => Promise<StoredAnswer> {
-    const { incoming, outgoing, reply } = this.scope;
+    const { outgoing, reply } = this.scope;
     const recorder = new ResponseRecorder(this.scope);
-    const uploadOf = comparesUpload && this.hasUnreadBody ? new UploadDigest(incoming).follow() : undefined;
     const usual = {
       status: outgoing.statusCode,
       headers: describingHeadersIn((reply ?? outgoing).getHeaders()),
@@ -73,15 +81,13 @@ export class KeyedHttpRequest implements KeyedRequest {
       const answer = isLate
         ? this.unsentAnswer(ending, usual)
         : await Promise.race([recorder.ended, unsent()]);
-      return answer ? { ...answer, upload: uploadOf?.() } : NOT_REPLAYABLE;
+      return answer ? { ...answer, ...(comparesUpload && this.body.uploads()) } : NOT_REPLAYABLE;
     };
   }
 
   async replay(answer: StoredAnswer): Promise<Observable<unknown>> {
     if (answer.kind !== 'http') throw keyError('IDEMPOTENCY_NOT_REPLAYABLE');
-    const { status, headers, body, upload } = answer;
-    if (upload && !(this.hasUnreadBody && (await new UploadDigest(this.scope.incoming).equals(upload))))
-      throw keyError('IDEMPOTENCY_KEY_REUSED');
+    const { status, headers, body } = answer;
     sendAnswer(this.scope, {
       status,
       headers: {
@@ -93,11 +99,6 @@ export class KeyedHttpRequest implements KeyedRequest {
     });
     // Anything else would have Nest answer a second time.
     return NEVER;
-  }
-
-  private get hasUnreadBody(): boolean {
-    const { headers, readableDidRead } = this.scope.incoming;
-    return !readableDidRead && ('transfer-encoding' in headers || Number(headers['content-length']) > 0);
   }
 
   private get answersByItself(): boolean {
