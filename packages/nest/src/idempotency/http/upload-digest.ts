@@ -1,20 +1,11 @@
 import { createHash } from 'node:crypto';
 import type { IncomingMessage } from 'node:http';
-<<<<<<< Updated upstream
-import { wrap } from '../../../platform/src/internal.js';
-import type { HttpAnswer } from './stored-answer.js';
-
-type Upload = NonNullable<HttpAnswer['upload']>;
-
-/** The digest of a body that no parser has read, less the boundary between its parts, which is new each time. */
-=======
 import { wrap } from '../../../../platform/src/internal.js';
 import type { Upload } from '../stored-answer.js';
 
 const digests = new WeakMap<IncomingMessage, UploadDigest>();
 
 /** The digest of a body's bytes, less the boundary between its parts, which is new each time. */
->>>>>>> Stashed changes
 export class UploadDigest {
   private readonly hash = createHash('sha256');
   private readonly boundary: string | undefined;
@@ -22,32 +13,6 @@ export class UploadDigest {
   private tail = '';
   private bytes = 0;
 
-<<<<<<< Updated upstream
-  constructor(private readonly incoming: IncomingMessage) {
-    this.boundary = /boundary="?([^";]+)/i.exec(incoming.headers['content-type'] ?? '')?.[1];
-  }
-
-  /** Listens in, without starting the flow. The function that it returns gives the digest, if all was read. */
-  follow(): () => Upload | undefined {
-    const stop = wrap(this.incoming, 'emit', (self, args, emit) => {
-      if (args[0] === 'data') this.add(args[1] as Buffer | string);
-      return emit.apply(self, args);
-    });
-    return () => {
-      stop?.();
-      return this.incoming.complete && this.incoming.readableLength === 0 ? this.finish() : undefined;
-    };
-  }
-
-  /** Reads the body, but no more of it than the other had. */
-  async equals(other: Upload): Promise<boolean> {
-    for await (const chunk of this.incoming.iterator({ destroyOnReturn: false })) {
-      this.add(chunk as Buffer);
-      if (this.bytes > other.bytes) break;
-    }
-    this.incoming.resume();
-    return this.finish().digest === other.digest;
-=======
   private digest: string | undefined;
 
   /** Listens in, without starting the flow. */
@@ -85,7 +50,6 @@ export class UploadDigest {
       this.incoming.resume();
     }
     return this.result()?.digest === other.digest;
->>>>>>> Stashed changes
   }
 
   private add(chunk: Buffer | string): void {
@@ -102,12 +66,4 @@ export class UploadDigest {
     this.bytes += text.length;
     this.hash.update(text, 'latin1');
   }
-<<<<<<< Updated upstream
-
-  private finish(): Upload {
-    this.write(this.tail);
-    return { digest: this.hash.digest('base64url'), bytes: this.bytes };
-  }
-=======
->>>>>>> Stashed changes
 }
