@@ -5,6 +5,7 @@ import { compareEvents } from './events/compare-events.js';
 import { compareFleet } from './fleet/compare-fleet.js';
 import { compareImport } from './import-cost.js';
 import { compareKeys } from './keys/compare-keys.js';
+import { compareOutbox } from './outbox/compare-outbox.js';
 import { compareRehearsal } from './rehearsal/compare-rehearsal.js';
 import { compareRoutes } from './routes/compare-routes.js';
 import { compareWatching } from './watchers/compare-watching.js';
@@ -14,6 +15,7 @@ const PARTS = {
   routes: compareRoutes,
   watchers: compareWatching,
   keys: compareKeys,
+  outbox: compareOutbox,
   events: compareEvents,
   rehearsal: compareRehearsal,
   fleet: compareFleet,

@@ -5,16 +5,21 @@ import {
   ProgrammingException,
   type ResilienceSnapshot,
 } from '../../../core/src/index.js';
-import { runInScope } from '../../../core/src/internal.js';
 import { type AppServices, cleanMessageOf } from '../../../nest/src/internal.js';
-import { waitAtMost } from '../../../platform/src/internal.js';
+import { now, waitAtMost } from '../../../platform/src/internal.js';
+import { QueueDeadline } from '../bullmq/deadline.js';
 import type { StoredJob } from '../journal/stored-job.js';
 import type { OutboxJob, OutboxRow, OutboxTable } from './outbox-table.js';
+import { runInRootContext } from './root-context.js';
 
 const BATCH = 100;
 const POLL_MS = 200;
 const AFTER_FAILURE_MS = 1_000;
 const MEASURE_EVERY_MS = 2_000;
+const MEASURE_AT_LEAST_EVERY_MS = 15_000;
+/** Counting reads every row, so a long backlog is counted less often. */
+const PAUSE_PER_COUNTING_MS = 20;
+const START_WITHIN_MS = 5_000;
 const LAST_BATCH_MS = 3_000;
 
 /** Stores a job. With `isOwnTicket`, it says whether that ticket already stood for other work. */
@@ -25,37 +30,62 @@ export class OutboxRelay {
   backlog: ResilienceSnapshot['outbox'];
   private readonly stopping = new AbortController();
   private readonly loops: Promise<void>[] = [];
-  private isPrepared = false;
+  /** Its own, so that a silent database does not use up the waits that Redis is allowed. */
+  private readonly deadline = new QueueDeadline();
+  private preparing: Promise<void> | undefined;
 
   constructor(
     readonly table: OutboxTable,
     private readonly enqueue: Enqueue,
     private readonly app: AppServices,
-  ) {}
+  ) {
+    table.database.onSlow = (problem) => this.warn('outbox is slow', problem);
+  }
 
-  /** Rejects if the table is wrong. A database that is only down holds up no start. */
+  /** Rejects if the table or `query` is wrong. A database that is only down or silent does not stop the start. */
   async start(movesRows: boolean): Promise<void> {
-    await this.prepare().catch((error: unknown) => {
+    await waitAtMost(START_WITHIN_MS, this.prepare()).catch((error: unknown) => {
       if (error instanceof ConfigurationError) throw error;
     });
-    this.repeat(async () => ((this.backlog = await this.table.backlog()), MEASURE_EVERY_MS));
-    if (movesRows)
-      this.repeat(async () => ((await this.move(await this.table.oldest(BATCH))) === BATCH ? 0 : POLL_MS));
+    this.repeat(() => this.measure());
+    if (movesRows) this.repeat(() => this.moveBatch());
   }
 
   async stop(): Promise<void> {
     this.stopping.abort();
-    await waitAtMost(LAST_BATCH_MS, Promise.all(this.loops));
+    await waitAtMost(LAST_BATCH_MS, Promise.all(this.loops.splice(0)));
+    this.table.database.abortStatements();
   }
 
   /** For someone who asks about a ticket before its row has been moved. */
   async hurry(ticket: string): Promise<void> {
-    await this.move(await this.table.withTicket(ticket));
+    const ids = await this.queueAll(await this.deadline.ask(ticket, () => this.table.withTicket(ticket)));
+    // The answer is in Redis by now, and a row that stays does no harm.
+    await this.deadline
+      .ask(ticket, () => this.table.delete(ids))
+      .catch((error: unknown) => this.warn('outbox', error));
   }
 
-  private async prepare(): Promise<void> {
-    if (!this.isPrepared) await this.table.prepare();
-    this.isPrepared = true;
+  private prepare(): Promise<void> {
+    return (this.preparing ??= this.table.schema.prepare().then(
+      () => this.warnOfMissingIndexes(),
+      (error: unknown) => {
+        this.preparing = undefined;
+        throw error;
+      },
+    ));
+  }
+
+  private async warnOfMissingIndexes(): Promise<void> {
+    // The outbox works without them, so a catalogue that cannot be read stops nothing.
+    const statements = await this.table.schema.missingIndexes().catch(() => []);
+    if (statements.length === 0) return;
+    this.app.runtime.warnings.once(
+      'outbox indexes',
+      () =>
+        "The outbox's table lacks an index, so it slows down as its backlog grows. " +
+        `Run each statement by itself, outside a transaction; writes go on during the build: ${statements.join(' ')}`,
+    );
   }
 
   /** `step` gives the wait before the next. */
@@ -63,27 +93,48 @@ export class OutboxRelay {
     const { signal } = this.stopping;
     const loop = async (): Promise<void> => {
       while (!signal.aborted) {
-        const waitMs = await this.prepare()
-          .then(step)
-          .catch((error: unknown) => this.warn(error));
+        let waitMs = AFTER_FAILURE_MS;
+        try {
+          await this.table.database.pingAfterSilence();
+          await this.prepare();
+          waitMs = await step();
+        } catch (error) {
+          this.warn('outbox', error);
+        }
         await sleep(waitMs, undefined, { signal, ref: false }).catch(() => undefined);
       }
     };
-    this.loops.push(runInScope(undefined, loop));
+    this.loops.push(runInRootContext(loop));
   }
 
-  private warn(error: unknown): number {
+  private warn(topic: string, error: unknown): void {
+    // Rows may be piling up unseen, so an earlier count of none no longer holds.
+    if (this.backlog?.backlog === 0) this.backlog = undefined;
     this.app.runtime.warnings.everyMinute(
-      'outbox',
+      topic,
       () => `The outbox's jobs are waiting: ${cleanMessageOf(error)}.`,
     );
-    return AFTER_FAILURE_MS;
   }
 
-  private async move(rows: readonly OutboxRow[]): Promise<number> {
-    const moved = await Promise.all(rows.map(async (row) => ((await this.queue(row)) ? [row.id] : [])));
-    await this.table.delete(moved.flat());
-    return rows.length;
+  private async measure(): Promise<number> {
+    const startedAt = now();
+    this.backlog = await this.table.backlog();
+    const pauseMs = Math.min((now() - startedAt) * PAUSE_PER_COUNTING_MS, MEASURE_AT_LEAST_EVERY_MS);
+    // A former primary shows no new rows, so only a write tells that we are still connected to it.
+    await this.table.schema.checkWritable();
+    return Math.max(MEASURE_EVERY_MS, pauseMs);
+  }
+
+  private async moveBatch(): Promise<number> {
+    const rows = await this.table.oldest(BATCH);
+    await this.table.delete(await this.queueAll(rows));
+    return rows.length === BATCH ? 0 : POLL_MS;
+  }
+
+  /** Gives the ids of the rows whose jobs are stored. */
+  private async queueAll(rows: readonly OutboxRow[]): Promise<string[]> {
+    const ids = await Promise.all(rows.map(async (row) => ((await this.queue(row)) ? [row.id] : [])));
+    return ids.flat();
   }
 
   private async queue({ id, job: json }: OutboxRow): Promise<boolean> {

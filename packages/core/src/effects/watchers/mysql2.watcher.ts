@@ -1,4 +1,5 @@
 import { errorMonitor, type EventEmitter } from 'node:events';
+import type { Duplex } from 'node:stream';
 import { read, readInteger } from '../../../../errors/src/internal.js';
 import { declaring, type Method } from '../../../../platform/src/internal.js';
 import { toHostAndPort } from '../dependencies/remote-call.js';
@@ -7,11 +8,12 @@ import { markSocket } from '../watching/known-sockets.js';
 import { orOutcome, type Outcome } from '../watching/outcome.js';
 import { CONNECTING, SqlDriver } from '../watching/sql-driver.js';
 import type { Watch } from '../watching/watch.js';
-import type { Watcher } from '../watching/watcher.js';
+import type { ClosableConnection, Watcher } from '../watching/watcher.js';
 
 interface Connection extends EventEmitter {
-  readonly stream?: EventEmitter;
+  readonly stream?: Duplex;
   readonly config?: { readonly socketPath?: string; readonly host?: string; readonly port?: number };
+  destroy(): void;
 }
 
 /** One of mysql2's commands. It answers through `onResult` if it has one, and else through events. */
@@ -60,8 +62,11 @@ class Mysql {
   private isSending = false;
 
   constructor(private readonly watch: Watch) {
-    this.driver = new SqlDriver(watch, 'mysql', (connection, session) =>
-      (connection as Connection).stream?.once('close', () => session.closed()),
+    this.driver = new SqlDriver(
+      watch,
+      'mysql',
+      (connection, session) => (connection as Connection).stream?.once('close', () => session.closed()),
+      (connection) => closable(connection as Connection),
     );
   }
 
@@ -125,6 +130,11 @@ class Mysql {
     this.unanswered.set(connection, waiting);
     return waiting;
   }
+}
+
+/** mysql2's own `destroy` would leave a waiting statement without an answer for ever. */
+function closable(connection: Connection): ClosableConnection {
+  return { abort: (reason) => connection.stream?.destroy(reason), discard: () => connection.destroy() };
 }
 
 /** Older versions have it only on the result of a write. */

@@ -1,4 +1,5 @@
 import type { EventEmitter } from 'node:events';
+import type { Duplex } from 'node:stream';
 import { read } from '../../../../errors/src/internal.js';
 import { type Method, wrap } from '../../../../platform/src/internal.js';
 import { type Remote, toHostAndPort } from '../dependencies/remote-call.js';
@@ -7,13 +8,14 @@ import { markSocket } from '../watching/known-sockets.js';
 import { orOutcome, type Outcome, whenSettled } from '../watching/outcome.js';
 import { CLOSING, CONNECTING, SqlDriver } from '../watching/sql-driver.js';
 import type { Watch } from '../watching/watch.js';
-import type { Watcher } from '../watching/watcher.js';
+import type { ClosableConnection, Watcher } from '../watching/watcher.js';
 
 const REMOTE = Symbol('remote');
 
 interface Client extends EventEmitter {
   [REMOTE]?: Remote;
-  readonly connection?: EventEmitter & { readonly stream?: object };
+  readonly connection?: EventEmitter & { readonly stream?: Duplex };
+  end(callback: () => void): void;
 }
 
 interface QueryConfig {
@@ -38,6 +40,13 @@ export const pgWatcher: Watcher = {
         const [client, pg] = [read(exports, 'prototype'), watch.stateOf(Pg)];
         watch.wrap<Client>(client, 'query', (self, args, query) => pg.query(self, args, query));
         watch.wrapAsStep(client, 'connect', CONNECTING, 'connecting');
+        watch.wrap<Client>(client, '_connect', (self, args, connect) => {
+          const opened = watch.context
+            .marker()
+            ?.noteConnecting?.((reason) => self.connection?.stream?.destroy(reason));
+          if (opened) self.once('connect', opened).connection?.once('end', opened);
+          return connect.apply(self, args);
+        });
         watch.wrapAsStep(client, 'end', CLOSING, 'closing');
       },
     },
@@ -60,7 +69,12 @@ class Pg {
   readonly driver: SqlDriver;
 
   constructor(private readonly watch: Watch) {
-    this.driver = new SqlDriver(watch, 'postgres', (client, session) => follow(client as Client, session));
+    this.driver = new SqlDriver(
+      watch,
+      'postgres',
+      (client, session) => follow(client as Client, session),
+      (client) => closable(client as Client),
+    );
   }
 
   query(client: Client, args: unknown[], query: Method<Client>): unknown {
@@ -92,6 +106,17 @@ class Pg {
         : query.call(client, config, values, observed),
     );
   }
+}
+
+function closable(client: Client): ClosableConnection {
+  const close = (reason: unknown): void => {
+    // After `end`, a closed socket raises no 'error' event, which might have no listener.
+    client.end(() => undefined);
+    client.connection?.stream?.destroy();
+    // Knex would hand the client out until it hears of this.
+    if (client.listenerCount('error') > 0) client.emit('error', reason);
+  };
+  return { abort: close, discard: close };
 }
 
 function remoteOf(client: Client): Remote {

@@ -7,6 +7,7 @@ import type { Watcher } from '../watching/watcher.js';
 
 function watchWaits(prototype: unknown, method: string, watch: Watch): void {
   watch.wrap(prototype, method, (pool, args, acquire) => {
+    watch.context.marker()?.noteCheckOut?.();
     const result = acquire.apply(pool, args);
     const wait = watch.step(CONNECTION_WAIT, 'wait');
     const outcome: Outcome = (error) => wait?.finish(error);

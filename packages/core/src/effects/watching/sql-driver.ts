@@ -8,6 +8,7 @@ import { type Damage, type Finish, Session } from '../transactions/session.js';
 import { isWriting, READ, type Statement } from '../transactions/statement.js';
 import { orOutcome, type Outcome, whenSettled } from './outcome.js';
 import type { Watch } from './watch.js';
+import type { ClosableConnection } from './watcher.js';
 
 export const CONNECTION_WAIT = { seen: 'a wait for a connection' };
 export const CONNECTING = { seen: 'the opening of a connection' };
@@ -32,6 +33,12 @@ export const DAMAGE: Readonly<Record<Dialect, (error: unknown) => Damage>> = {
   sqlite: (error) => (classifyFully(error).kind === 'business' ? 'none' : 'broken'),
 };
 
+function both(first: Finish | undefined, second: Finish | undefined): Finish | undefined {
+  return first && second
+    ? (error, status) => (first(error, status), second(error, status))
+    : (first ?? second);
+}
+
 /** What the watchers of SQL drivers share: a session for each connection, and the wait for one. */
 export class SqlDriver {
   private readonly reader: SqlReader;
@@ -44,6 +51,7 @@ export class SqlDriver {
     private readonly dialect: Dialect,
     /** Is called once for each connection. */
     private readonly follow?: (connection: object, session: Session) => void,
+    private readonly closable?: (connection: object) => ClosableConnection,
   ) {
     this.reader = new SqlReader(dialect);
   }
@@ -62,7 +70,9 @@ export class SqlDriver {
     const [session, statements] = [this.sessionOf(connection), this.reader.read(text)];
     const end = remote && this.see(remote, session, statements, text);
     const finish = session.send(statements, this.watch.context.sender());
-    return end && finish ? (error, status) => (end(error), finish(error, status)) : (finish ?? end);
+    const tellMarker =
+      this.closable && this.watch.context.marker()?.noteStatement?.(String(text), this.closable(connection));
+    return both(both(end, finish), tellMarker);
   }
 
   private see(
@@ -79,6 +89,7 @@ export class SqlDriver {
   /** Follows a pool's wait for a connection, and gives that to the caller in the caller's own context. */
   checkOut(pool: object, args: unknown[], original: Method<object>): unknown {
     const { context } = this.watch;
+    context.marker()?.noteCheckOut?.();
     const wait = this.watch.step(CONNECTION_WAIT, 'wait');
     const sender = this.dialect === 'mysql' && context.sender();
     // A pool sends the statement from a callback of its own, where the stack has nothing of the app's.

@@ -48,6 +48,20 @@ export interface Marker {
   noteNotSent?(): void;
   /** The write is about to leave the process. */
   noteSending?(): void;
+  /** A pool is asked for a connection. */
+  noteCheckOut?(): void;
+  /** A connection with no time limit of its own is being opened. Returns what to call once it is open. */
+  noteConnecting?(abort: (reason: Error) => void): () => void;
+  /** A statement is sent. What it returns is told how that ended, before a pool has the connection back. */
+  noteStatement?(text: string, connection: ClosableConnection): ((error: unknown) => void) | undefined;
+}
+
+/** The two ways to close a driver's connection so that its pool does not hand it out again. */
+export interface ClosableConnection {
+  /** While a statement waits for its answer. That statement fails. */
+  abort(reason: Error): void;
+  /** When a statement has just failed. */
+  discard(error: unknown): void;
 }
 
 /** What a watcher can learn of the code that is running, and how it keeps a client's own work apart from that. */
