@@ -3,7 +3,7 @@ import type * as Cls from '@nestjs-cls/transactional';
 import type * as ClsTypeOrm from '@nestjs-cls/transactional-adapter-typeorm';
 import { sql as drizzleSql } from 'drizzle-orm';
 import { drizzle } from 'drizzle-orm/node-postgres';
-import knex from 'knex';
+import knex, { type Knex } from 'knex';
 import mysql from 'mysql2/promise';
 import pg from 'pg';
 import postgres from 'postgres';
@@ -141,16 +141,20 @@ const typeOrm =
     };
   };
 
+export function knexPool(server: SqlServer, port: number, max: number): Knex {
+  const client = server === 'postgres' ? 'pg' : 'mysql2';
+  return knex({
+    client,
+    connection: loginTo(server, port),
+    pool: { min: 0, max },
+    log: { warn: ignore, error: ignore },
+  });
+}
+
 const knexOn =
   (server: SqlServer): Connect =>
   (port, max) => {
-    const client = server === 'postgres' ? 'pg' : 'mysql2';
-    const db = knex({
-      client,
-      connection: loginTo(server, port),
-      pool: { min: 0, max },
-      log: { warn: ignore, error: ignore },
-    });
+    const db = knexPool(server, port, max);
     return {
       query: async (sql) => (await db.raw(sql)) as unknown,
       transaction: (work) =>
@@ -159,9 +163,14 @@ const knexOn =
     };
   };
 
+export function sequelizePool(server: SqlServer, port: number, max: number): Sequelize {
+  const { user: username, ...login } = loginTo(server, port);
+  const dialect = server === 'postgres' ? server : 'mysql';
+  return new Sequelize({ dialect, ...login, username, pool: { max }, logging: false });
+}
+
 const sequelize: Connect = (port, max) => {
-  const { user: username, ...login } = loginTo('postgres', port);
-  const db = new Sequelize({ dialect: 'postgres', ...login, username, pool: { max }, logging: false });
+  const db = sequelizePool('postgres', port, max);
   const type = QueryTypes.RAW;
   return {
     query: (sql) => db.query(sql, { type }),
