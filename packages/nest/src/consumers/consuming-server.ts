@@ -7,7 +7,7 @@ import { CONSUMER, consumerSettings, type DeclaredConsumer } from './consumer.op
 import { ConsumerStatus } from './consumer-status.js';
 import { Consumption, type Subscription } from './consumption.js';
 import type { EventHandler } from './handler-try.js';
-import { Kafka } from './kafka.js';
+import { Kafka } from './kafka/kafka.js';
 import { Rabbitmq, rabbitmqProblem } from './rabbitmq.js';
 
 const DRAIN_MS = 25_000;
@@ -73,7 +73,7 @@ export class ConsumingServer {
       return this.track(new Consumption(strays, delivery, undefined).reject(error));
     };
     const kind = brokerKindOf(server);
-    if (kind === 'kafka') return new Kafka(server, onUnhandled);
+    if (kind === 'kafka') return new Kafka(server, onUnhandled, this.status, this.stopping);
     const problem = kind
       ? rabbitmqProblem(server)
       : `${server.constructor.name} cannot deliver an event again; use RabbitMQ or Kafka and, if the app has several transports, name that one, as in @EventPattern(pattern, Transport.RMQ)`;

@@ -1,10 +1,10 @@
 import { afterAll, beforeAll, expect, it, jest } from '@jest/globals';
 import { Consumer, ResilienceService, Timeout } from 'nestjs-breakwater';
 import { createFetch } from 'nestjs-breakwater/http';
-import { describeWithKafka, startKafka } from '../../../../libs/test-kit/src/brokers.js';
-import { consuming, kafkaLine } from '../../../../libs/test-kit/src/event-brokers.js';
-import { afterTest, refused, sleep, startServer, until } from '../../../../libs/test-kit/src/fixtures.js';
-import { fromManual } from '../../../../libs/test-kit/src/manual.js';
+import { describeWithKafka, startKafka } from '../../../../../libs/test-kit/src/brokers.js';
+import { consuming, kafkaLine } from '../../../../../libs/test-kit/src/event-brokers.js';
+import { afterTest, refused, sleep, startServer, until } from '../../../../../libs/test-kit/src/fixtures.js';
+import { fromManual } from '../../../../../libs/test-kit/src/manual.js';
 
 describeWithKafka('on Kafka', () => {
   let broker;
