@@ -53,7 +53,7 @@ describeWithKafka('on Kafka', () => {
       ]),
       consuming(line, [[[Consumer()], otherGroup]], {}, { postfixId: '-other' }),
     ]);
-    afterTest(await fromManual('consumers.md', 'sendBackToTopic')(line.kafka, line.name));
+    afterTest(await fromManual('kafka.md', 'sendBackToTopic')(line.kafka, line.name));
     await until(() => ship.mock.calls.length > 0);
     await sleep(500);
     expect([mail, ship, otherGroup].map(({ mock }) => mock.calls.length)).toEqual([1, 1, 1]);
