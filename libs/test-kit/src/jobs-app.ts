@@ -1,3 +1,4 @@
+import { jest } from '@jest/globals';
 import {
   currentCall,
   type CurrentCall,
@@ -14,7 +15,7 @@ import {
   ToolsModule,
   type ToolsModuleOptions,
 } from 'nestjs-breakwater/tools';
-import { AMPLE_MS, until } from './fixtures.js';
+import { afterTest, AMPLE_MS, until } from './fixtures.js';
 import { type RecordingLogger, startContext } from './nest-app.js';
 
 export interface Run extends Pick<CurrentCall, 'idempotencyKey' | 'callbackToken'> {
@@ -81,12 +82,20 @@ export interface JobsApp {
   reach(ticket: string, states?: JobStatus['state'][]): Promise<JobStatus>;
 }
 
+/** Moves `Date.now`, which the queue goes by, until the test ends. Timers and Redis keep their pace. */
+export function shiftClock(ms: number): void {
+  if (!jest.isMockFunction(Date.now)) afterTest(() => jest.mocked(Date.now).mockRestore());
+  const offset = Date.now() + ms - new Date().getTime();
+  jest.spyOn(Date, 'now').mockImplementation(() => new Date().getTime() + offset);
+}
+
 /** An app on the queue in this Redis, which tries again after 20 ms. */
 export async function startJobsApp(
   connection: string,
   {
     plans,
     behave,
+    tools: settings,
     ...options
   }: Partial<BullJobsOptions & Pick<Payments, 'behave'>> & ToolsModuleOptions = {},
 ): Promise<JobsApp> {
@@ -94,7 +103,7 @@ export async function startJobsApp(
   const jobs = bullJobs({ connection, prefix: 'test', retry: { delay: 20 }, ...options });
   const { app, resilience, logs } = await startContext({
     resilience: { jobs, errors: { onError: (report) => alerts.push(report) } },
-    imports: [ToolsModule.register({ plans })],
+    imports: [ToolsModule.register({ plans, tools: settings })],
     providers: [
       behave ? { provide: Payments, useValue: Object.assign(new Payments(), { behave }) } : Payments,
     ],

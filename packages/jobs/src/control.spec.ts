@@ -67,6 +67,22 @@ describeWithRedis('cancel', () => {
     });
   });
 
+  it('shows in the status of a plan that still waits for a callback', async () => {
+    const { tools, payments, reach } = await start();
+    const { ticket } = await tools.submitPlan('chain', 2);
+    expect((await reach(ticket, ['waiting'])).isCancelling).toBeUndefined();
+    await tools.cancel(ticket);
+    expect(await reach(ticket, ['waiting'])).toMatchObject({
+      isCancelling: true,
+      waitingFor: { reason: 'callback' },
+    });
+    await tools.complete(payments.runs[0].callbackToken);
+    expect([await reach(ticket), payments.runs.length]).toEqual([
+      { state: 'cancelled', result: expect.anything() },
+      1,
+    ]);
+  });
+
   it("has one outcome in a race with a job's start or end", async () => {
     const { tools, payments, reach } = await start();
     const outcomes = new Set();
@@ -108,6 +124,24 @@ describeWithRedis('cancel', () => {
       outcomes.add([...told, (await reach(ticket)).state].join());
     }
     expect([...outcomes].toSorted()).toEqual(['false,true,succeeded', 'true,false,cancelled']);
+  });
+});
+
+describeWithRedis('an unknown option', () => {
+  it('is refused by name, and nothing is stored or run', async () => {
+    const { tools, payments } = await start();
+    for (const [place, call] of Object.entries({
+      submit: (options) => tools.submit('charge', 1, { ticket: 'a', ...options }),
+      submitPlan: (options) => tools.submitPlan('order', 1, { ticket: 'a', ...options }),
+      call: (options) => tools.call('charge', 1, options),
+      run: (options) => tools.run(plans.order(), options),
+    }))
+      await expect(call({ dealy: '1h' })).rejects.toThrow(`ToolExecutor.${place}: dealy is not an option`);
+    await expect(tools.submit('charge', 1, { tickett: 'a' })).rejects.toThrow('use ticket');
+    for (const options of ['a', null])
+      await expect(tools.submit('charge', 1, options)).rejects.toThrow('use an object of options');
+    await expect(tools.status('a')).rejects.toMatchObject({ code: 'UNKNOWN_TICKET' });
+    expect(payments.runs).toEqual([]);
   });
 });
 

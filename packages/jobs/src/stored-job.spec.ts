@@ -3,22 +3,25 @@ import { readFileSync } from 'node:fs';
 import { expect, it } from '@jest/globals';
 import { Queue, UnrecoverableError, Worker } from 'bullmq';
 import { until } from '../../../libs/test-kit/src/fixtures.js';
-import { startJobsApp } from '../../../libs/test-kit/src/jobs-app.js';
+import { shiftClock, startJobsApp } from '../../../libs/test-kit/src/jobs-app.js';
 import { describeWithRedis, startRedis } from '../../../libs/test-kit/src/redis.js';
 import { createFetch } from '../../http/src/index.js';
 import { toBoundedJson } from '../../nest/src/log/plain-json.js';
 import { checkStorable } from './journal/storable.js';
 
-const [FORMAT_1, FORMAT_2] = [1, 2].map((format) =>
-  JSON.parse(readFileSync(new URL(`fixtures/format-${format}.json`, import.meta.url), 'utf8')),
+const [FORMAT_1, FORMAT_2, RELEASE_0_3] = ['format-1', 'format-2', 'release-0.3.0'].map((name) =>
+  JSON.parse(readFileSync(new URL(`fixtures/${name}.json`, import.meta.url), 'utf8')),
 );
 const plans = {
   order: () => ({
     steps: { stock: { tool: 'sync', compensate: 'undo' }, pay: { tool: 'charge', needs: ['stock'] } },
   }),
+  film: () => ({
+    steps: { pay: { tool: 'charge', compensate: 'undo' }, render: { tool: 'render', needs: ['pay'] } },
+  }),
 };
 
-async function startWith({ id, data, log, returned, failed }, retryFor, behave) {
+async function startWith({ id, data, log, returned, failed }, retryFor, behave, deployed = plans) {
   const { url, port } = await startRedis();
   const options = { connection: { host: '127.0.0.1', port }, prefix: '{test}' };
   const queue = new Queue('breakwater', options);
@@ -34,7 +37,7 @@ async function startWith({ id, data, log, returned, failed }, retryFor, behave) 
     await worker.close();
   }
   await queue.close();
-  return startJobsApp(url, { plans, behave, retry: { delay: 20, for: retryFor } });
+  return startJobsApp(url, { plans: deployed, behave, retry: { delay: 20, for: retryFor } });
 }
 
 describeWithRedis('format 1', () => {
@@ -138,6 +141,71 @@ describeWithRedis('format 2', () => {
     const { reach, payments, tools } = await startWith({ ...FORMAT_1['queued call'], log: [CANCELLED] });
     await until(async () => !(await tools.cancel('a')));
     expect([await reach('a'), payments.runs]).toEqual([{ state: 'cancelled' }, []]);
+  });
+});
+
+describeWithRedis('what 0.3.0 stored', () => {
+  /** As in the app that made the fixtures, `sync` makes a nested call, whose key follows from its payload. */
+  async function behave({ tool }) {
+    if (tool === 'sync') await this.limited({ cents: 5, note: 'nested' });
+  }
+  const keysOf = (runs) => runs.map(({ tool, idempotencyKey }) => [tool, idempotencyKey]);
+
+  async function open(name, deployed) {
+    const stored = RELEASE_0_3[name];
+    shiftClock(stored.savedAt + 60_000 - Date.now());
+    return { stored, ticket: stored.data.ticket, ...(await startWith(stored, undefined, behave, deployed)) };
+  }
+
+  it.each([
+    ['call that waits for its next try', 2, [], undefined],
+    ['deferred call', 1, [], undefined],
+    ['plan that waits at its first step', 2, ['charge'], 'succeeded'],
+    ['plan that waits at its second step', 1, [], 'succeeded'],
+    ['plan that waits to undo', 1, [], 'failed'],
+  ])('goes on with the same keys: a %s', async (name, repeated, following, status) => {
+    const { stored, ticket, reach, payments } = await open(name);
+    const { state, result } = await reach(ticket);
+    expect([state, result?.status]).toEqual(['succeeded', status]);
+    expect(keysOf(payments.runs)).toEqual([
+      ...keysOf(stored.runs.slice(-repeated)),
+      ...following.map((tool) => [tool, expect.any(String)]),
+    ]);
+  });
+
+  it.each(['dead call', 'unresolved plan', 'plan that could not be undone'])(
+    'is the same dead letter, and is replayed with the same key: %s',
+    async (name) => {
+      const { stored, ticket, reach, payments, deadLetters, tools } = await open(name);
+      const asJson = JSON.stringify([await deadLetters.list(), await tools.status(ticket)]);
+      expect(JSON.parse(asJson)).toEqual([[stored.letter], stored.status]);
+      await deadLetters.replay(ticket);
+      expect([(await reach(ticket)).state, keysOf(payments.runs)]).toEqual([
+        'succeeded',
+        keysOf(stored.runs.slice(-1)),
+      ]);
+    },
+  );
+
+  it('has the same status when it has finished', async () => {
+    const { stored, ticket, tools } = await open('finished plan');
+    expect(await tools.status(ticket)).toEqual(stored.status);
+  });
+
+  it('takes its callback, and a step with no recorded tool matches any', async () => {
+    const film = () => ({ steps: { ...plans.film().steps, pay: { tool: 'sync' } } });
+    const { stored, ticket, reach, payments, tools } = await open('plan that awaits a callback', { film });
+    expect(await tools.complete(stored.runs.at(-1).callbackToken)).toBe(true);
+    expect([(await reach(ticket)).result.status, payments.runs]).toEqual(['succeeded', []]);
+  });
+
+  it('is not charged again under a new name for its step', async () => {
+    const film = () => ({
+      steps: { payment: { tool: 'charge' }, render: { tool: 'render', needs: ['payment'] } },
+    });
+    const { ticket, payments, tools } = await open('plan that awaits a callback', { film });
+    await until(async () => (await tools.status(ticket)).waitingFor?.reason === 'worker');
+    expect(payments.runs).toEqual([]);
   });
 });
 

@@ -4,9 +4,11 @@ import { attemptIn, currentScope, hasOpenTransaction, type Runtime, Step } from 
 import type { Binder, FailureReporter, JobKind } from '../../nest/src/internal.js';
 import { callback, parseOptions } from '../../options/src/internal.js';
 import { type CheckedStep, checkPlan } from './plan/check-plan.js';
-import { planTarget, runDirectly, type RunPlanOptions } from './plan/run-plan.js';
+import { planTarget } from './plan/queued-plan.js';
+import { runDirectly, type RunPlanOptions } from './plan/run-plan.js';
 import type { JobStatus, SqlQuery } from './task/job-queue.js';
 import { JobRegistry } from './task/job-registry.js';
+import { knownOptions } from './task/known-options.js';
 import type { InputOf, Plan, PlanResult, ResultOf, ToolSignatures, UntypedTools } from './task/plan.js';
 import type { Task } from './task/task.js';
 import { checkInput } from './tool/input-schema.js';
@@ -20,6 +22,10 @@ export interface SubmitOptions {
   /** Runs a statement in your transaction. The job then runs if and only if that commits. It needs `outbox` in `bullJobs`. */
   readonly transaction?: SqlQuery;
 }
+
+const checkCallOptions = knownOptions<{ readonly signal?: AbortSignal }>('signal');
+const checkRunOptions = knownOptions<RunPlanOptions>('signal', 'concurrency');
+const checkSubmitOptions = knownOptions<SubmitOptions>('ticket', 'transaction');
 
 /** Calls tools and runs plans, now or through the queue. Give it your tools' signatures to have their inputs and results typed. */
 export class ToolExecutor<Tools extends ToolSignatures<Tools> = UntypedTools> {
@@ -50,7 +56,7 @@ export class ToolExecutor<Tools extends ToolSignatures<Tools> = UntypedTools> {
   offer(ids: readonly (keyof Tools & string)[]): ToolOffer {
     if (!Array.isArray(ids))
       throw new ConfigurationError("ToolExecutor.offer: give a list of ids, such as offer(['find_order']).");
-    const chosen: readonly string[] = [...ids];
+    const chosen = Array.from<string>(ids);
     if (this.catalogue.tools) pickTools(this.catalogue.tools, chosen);
     else this.offeredBeforeStart.push(...chosen);
     return createOffer(() => pickTools(this.tools, chosen));
@@ -60,11 +66,12 @@ export class ToolExecutor<Tools extends ToolSignatures<Tools> = UntypedTools> {
   async call<Id extends keyof Tools & string>(
     id: Id,
     input?: InputOf<Tools[Id]>,
-    { signal }: { readonly signal?: AbortSignal } = {},
+    options?: { readonly signal?: AbortSignal },
   ): Promise<ResultOf<Tools[Id]>> {
+    checkCallOptions(options, 'ToolExecutor.call');
     const tool = findTool(this.tools, id);
     refuseCallback(tool);
-    const ending = await tool.invoke([input], { signal });
+    const ending = await tool.invoke([input], { signal: options?.signal });
     if (!ending.ok) throw ending.error;
     return ending.result as ResultOf<Tools[Id]>;
   }
@@ -74,6 +81,7 @@ export class ToolExecutor<Tools extends ToolSignatures<Tools> = UntypedTools> {
     plan: Plan<Tools, Steps>,
     options: RunPlanOptions = {},
   ): Promise<PlanResult<Tools, Steps>> {
+    checkRunOptions(options, 'ToolExecutor.run');
     const steps = checkPlan(plan, this.tools, 'ToolExecutor.run');
     for (const { tool, compensate } of steps) for (const task of [tool, compensate]) refuseCallback(task);
     await checkGivenInputs(steps);
@@ -137,7 +145,9 @@ export class ToolExecutor<Tools extends ToolSignatures<Tools> = UntypedTools> {
     input: unknown,
     options: SubmitOptions = {},
   ): Promise<{ ticket: string }> {
-    const queue = this.registry.queueFor(kind === 'plan' ? 'ToolExecutor.submitPlan' : 'ToolExecutor.submit');
+    const place = kind === 'plan' ? 'ToolExecutor.submitPlan' : 'ToolExecutor.submit';
+    checkSubmitOptions(options, place);
+    const queue = this.registry.queueFor(place);
     // In a guarded method this is a write, and a retry of that method must not queue it twice.
     const [attempt, ledger] = [attemptIn(currentScope()), currentScope()?.ledger];
     const request = {

@@ -64,6 +64,8 @@ export class Call implements LedgerOwner {
   attempts = 0;
   /** The worst delivery of the failed attempts, by `noteDelivery`. */
   delivery: Delivery = 'not-sent';
+  /** The same, without the latest failed attempt. */
+  earlierDelivery: Delivery = 'not-sent';
   /** The latest failure of the method, if it only passed on that of a nested call. */
   passedOn: { readonly error: unknown; readonly nested: FailureRecord } | undefined;
   failure: FailureRecord | undefined;
@@ -148,6 +150,7 @@ export class Call implements LedgerOwner {
   }
 
   noteDelivery(delivery: Delivery): void {
+    this.earlierDelivery = this.delivery;
     this.delivery = worstDelivery(this.delivery, delivery);
   }
 

@@ -5,7 +5,7 @@ import { name, parseOptions, settingsObject, wholeNumber } from '../../../option
 import type { BullConnection, BullJob } from '../bullmq/bull-connection.js';
 import type { QueueDeadline } from '../bullmq/deadline.js';
 import { unbox } from '../journal/stored-job.js';
-import { causeOfDeath } from './cause-of-death.js';
+import { causeOfDeath, replayEntry } from './cause-of-death.js';
 
 const pageSchema = settingsObject({ offset: wholeNumber(0), limit: wholeNumber(1), requestId: name });
 
@@ -55,8 +55,8 @@ export class BullDeadLetters extends DeadLetters {
   replay(id: string): Promise<void> {
     return this.withDead(id, async (job) => {
       const journal = await this.bull.journal(job);
-      if (journal.death && journal.isDead)
-        await journal.append({ type: 'replayed', death: journal.death.index });
+      const entry = replayEntry(journal);
+      if (entry) await journal.append(entry);
       // If it is no longer dead, another replay got there first.
       await job
         .retry('failed')

@@ -39,7 +39,8 @@ export async function acceptCallback(
     [...journal.units].find(
       ([, each]) => each.secret && timingSafeEqual(digest(each.secret), digest(secret)),
     ) ?? [];
-  const { isDead } = journal;
+  // A job that no worker could run is only paused, and needs its callbacks when it is replayed.
+  const isDead = journal.isDead && !journal.death?.unrunnable;
   if (unit === undefined || !state || state.ended || isDead || Date.now() > (state.callbackDueAt ?? Infinity))
     return false;
 

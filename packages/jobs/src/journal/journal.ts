@@ -1,26 +1,7 @@
 import type { KeyUse } from '../../../core/src/internal.js';
 import { CALL_UNIT, UNDO_PREFIX } from '../../../tools/src/internal.js';
-import { type Entry, entryIn, type StoredArgs, type StoredEnding } from './stored-job.js';
-
-type EntryOf<Type extends Entry['type']> = Extract<Entry, { type: Type }>;
-
-/** What the journal says of one unit. */
-export interface UnitState {
-  readonly since: number;
-  readonly args: StoredArgs | undefined;
-  readonly secret: string | undefined;
-  /** The run that began it and has not reported. Unless that is this one, its worker died. */
-  openRun?: string;
-  latestRun?: string;
-  /** The runs before the latest that never reported. */
-  lostRuns: number;
-  tries: number;
-  postponed?: EntryOf<'postponed'>;
-  /** An earlier try may have had its effect. */
-  wasInDoubt: boolean;
-  callbackDueAt?: number;
-  ended?: { readonly ending: StoredEnding; readonly by: string | undefined; readonly order: number };
-}
+import { type Entry, entryIn, type EntryOf } from './stored-job.js';
+import { clearDoubt, hasSucceeded, reopen, type UnitState, withEarlierDoubt } from './unit-state.js';
 
 /** A list that only grows. */
 export interface Log {
@@ -47,6 +28,8 @@ export class Journal {
   /** The store has fewer lines than were read from it, as after a failover. */
   hasShrunk = false;
   wasReplayed = false;
+  /** When a worker first had to leave the job for another, if none has run it since. */
+  unrunnableSince: number | undefined;
   /** The latest death, and whether it still stands. */
   death: (EntryOf<'died'> & { readonly index: number; isOver?: boolean }) | undefined;
   private isClosed = false;
@@ -57,6 +40,10 @@ export class Journal {
 
   get isDead(): boolean {
     return this.death !== undefined && !this.death.isOver;
+  }
+
+  get isUndoing(): boolean {
+    return [...this.units.keys()].some((unit) => unit.startsWith(UNDO_PREFIX));
   }
 
   /** How many workers have died in one unit that has not ended. Ask before this worker begins any. */
@@ -94,7 +81,8 @@ export class Journal {
     this.bytes += line.length;
     if (!entry) return;
     if (entry.type === 'died') this.death = { ...entry, index };
-    else if (entry.type === 'revived' && this.death) this.death.isOver = true;
+    else if (entry.type === 'unrunnable') this.unrunnableSince ??= entry.at;
+    else if (entry.type === 'revived') this.revive(entry);
     else if (entry.type === 'replayed') this.replay(entry);
     else if (entry.type === 'cancelled') this.cancel();
     else if (entry.type === 'closed') this.isClosed = true;
@@ -102,6 +90,14 @@ export class Journal {
     else if (entry.type === 'keyed') this.noteKey(entry);
     else if (entry.type === 'postponed' || entry.type === 'awaiting' || entry.type === 'ended')
       this.report(entry, index);
+  }
+
+  private revive({ at }: EntryOf<'revived'>): void {
+    if (this.death) this.death.isOver = true;
+    // The time in which no worker could run the job is not taken from its tries.
+    if (at !== undefined)
+      for (const state of this.units.values()) state.since += at - (this.unrunnableSince ?? at);
+    this.unrunnableSince = undefined;
   }
 
   private cancel(): void {
@@ -114,7 +110,8 @@ export class Journal {
     this.keyUses.get(unit)!.push({ target, key, change });
   }
 
-  private begin({ unit, run, at, args, secret, keysByPayload }: EntryOf<'began'>): void {
+  private begin({ unit, run, at, args, secret, keysByPayload, tool, idempotent }: EntryOf<'began'>): void {
+    this.unrunnableSince = undefined;
     if (this.isCancelled && !unit.startsWith(UNDO_PREFIX)) return;
     if (!keysByPayload) this.numberedUnits.add(unit);
     const state = this.units.get(unit) ?? {
@@ -126,7 +123,10 @@ export class Journal {
       wasInDoubt: false,
     };
     this.units.set(unit, state);
-    if (state.openRun !== undefined && state.latestRun !== run) {
+    state.tool ??= tool;
+    state.secret ??= secret;
+    if (state.openRun === undefined) state.idempotent = idempotent;
+    else if (state.latestRun !== run) {
       state.wasInDoubt = true;
       state.lostRuns += 1;
     }
@@ -144,8 +144,11 @@ export class Journal {
     if (isCallback) this.wakeUps += 1;
     this.units.set(entry.unit, state);
     state.openRun = undefined;
-    if (entry.type === 'ended') state.ended = { ending: entry.ending, by: entry.by, order };
-    else if (entry.type === 'awaiting') state.callbackDueAt = entry.until;
+    if (entry.type === 'ended') {
+      // A callback reports on the work itself, whichever try started that.
+      const ending = isCallback ? entry.ending : withEarlierDoubt(entry.ending, state);
+      state.ended = { ending, by: entry.by, order };
+    } else if (entry.type === 'awaiting') state.callbackDueAt = entry.until;
     else
       Object.assign(state, {
         postponed: entry,
@@ -154,21 +157,28 @@ export class Journal {
       });
   }
 
-  /** Forgets what did not succeed. Once undoing has begun, only the undoing is tried again. */
-  private replay({ death }: EntryOf<'replayed'>): void {
+  /** Forgets what did not succeed, but no doubt that nobody has checked. Once undoing has begun, only that is tried again. */
+  private replay({ death, unchecked }: EntryOf<'replayed'>): void {
     if (this.death?.index !== death || this.death.isOver) return;
     this.death.isOver = true;
     this.wasReplayed = true;
-    // A person has found that the work was not done, so a new payload is no second try.
-    this.keyUses.clear();
-    const isUndoing = [...this.units.keys()].some((unit) => unit.startsWith(UNDO_PREFIX));
+    this.unrunnableSince = undefined;
+    const { isUndoing } = this;
+    const uncheckedUnits = new Set(unchecked?.units);
     this.isCancelled &&= isUndoing;
     for (const [unit, state] of this.units) {
-      const { ended } = state;
-      const hasSucceeded = ended !== undefined && !('failure' in ended.ending);
-      if (hasSucceeded || (isUndoing && !unit.startsWith(UNDO_PREFIX))) continue;
-      this.units.delete(unit);
-      this.forgotten.set(unit, state);
+      if (hasSucceeded(state)) continue;
+      if (isUndoing && !unit.startsWith(UNDO_PREFIX)) {
+        if (unchecked && !uncheckedUnits.has(unit)) clearDoubt(state);
+      } else if (unchecked && uncheckedUnits.has(unit)) reopen(unit, state, unchecked.at);
+      else this.forget(unit, state);
     }
+  }
+
+  private forget(unit: string, state: UnitState): void {
+    this.units.delete(unit);
+    // A person has found that the work was not done, so a new payload is no second try.
+    this.keyUses.delete(unit);
+    this.forgotten.set(unit, state);
   }
 }

@@ -5,7 +5,7 @@ import type { KeyUse } from '../../../core/src/internal.js';
 import { readText } from '../../../errors/src/internal.js';
 import type { JobKind, StoredFailure } from '../../../nest/src/internal.js';
 
-/** That of a job's data. Its journal may hold lines of format 2. */
+/** That of a job's data. Its journal may hold lines of formats 2 and 3. */
 export const FORMAT = 1;
 
 /** Each argument is boxed, because JSON turns `undefined` in a list into `null`. */
@@ -36,6 +36,9 @@ export type StoredEnding =
 /** Why a transient failure was not tried again. */
 export type GaveUp = 'out-of-time' | 'max-tries';
 
+/** Why no worker could run a job: none knows its name or format, or its plan no longer fits its journal. */
+export type UnrunnableReason = 'not-runnable' | 'plan-changed';
+
 /** A line of the job's log, which is its journal. Times are milliseconds since 1970. */
 export type Entry =
   | {
@@ -47,12 +50,17 @@ export type Entry =
       readonly secret?: string;
       /** Missing if the run numbered its idempotency keys. */
       readonly keysByPayload?: true;
+      /** What the code said of the unit when it ran. Both are missing before format 3. */
+      readonly tool?: string;
+      readonly idempotent?: boolean;
     }
   | { readonly type: 'cancelled' }
   // A plan has ended, and can no longer be cancelled.
   | { readonly type: 'closed' }
-  // A worker that was taken for dead has reported, so the latest death does not stand.
-  | { readonly type: 'revived' }
+  // A worker could not run the job, and left it for another.
+  | { readonly type: 'unrunnable'; readonly at: number }
+  // The job goes on and forgets nothing: a worker that was taken for dead has reported or, with `at`, it may be runnable again.
+  | { readonly type: 'revived'; readonly at?: number }
   | ({ readonly type: 'keyed'; readonly of: string } & KeyUse)
   | {
       readonly type: 'postponed';
@@ -60,13 +68,28 @@ export type Entry =
       readonly until: number;
       readonly failure: StoredFailure;
       readonly isInDoubt: boolean;
-      /** A shutdown cut the try short, so it does not count. */
+      /** A shutdown cut the try short, or one of our policies refused it, so it does not count. */
       readonly isInterrupted?: true | undefined;
     }
   | { readonly type: 'awaiting'; readonly unit: string; readonly until: number }
   | { readonly type: 'ended'; readonly unit: string; readonly ending: StoredEnding; readonly by?: string }
-  | { readonly type: 'died'; readonly at: number; readonly failure: StoredFailure; readonly result?: unknown }
-  | { readonly type: 'replayed'; readonly death: number };
+  | {
+      readonly type: 'died';
+      readonly at: number;
+      readonly failure: StoredFailure;
+      readonly result?: unknown;
+      /** The unit of a plan that a person must look at. */
+      readonly unit?: string | undefined;
+      readonly unrunnable?: UnrunnableReason | undefined;
+    }
+  | {
+      readonly type: 'replayed';
+      readonly death: number;
+      /** The units in doubt that the dead letter did not name, so that nobody has checked them. Missing before format 3. */
+      readonly unchecked?: { readonly units: readonly string[]; readonly at: number };
+    };
+
+export type EntryOf<Type extends Entry['type']> = Extract<Entry, { type: Type }>;
 
 export const box = (args: readonly unknown[]): StoredArgs => args.map((value) => ({ value }));
 export const unbox = (args: StoredArgs): unknown[] => args.map(({ value }) => value);

@@ -125,7 +125,7 @@ export function jobsSettings(options: unknown): JobsSettings {
     keepFinishedFor: given.keepFinishedFor ?? DAY_MS,
     maxBytes: given.maxBytes ?? 262_144,
     lockDuration: Math.ceil(given.lockDuration ?? 30_000),
-    // An attempt's default timeout, and a moment to note how it ended.
+    // Enough for a call of 30 s, and a moment to note how it ended.
     drainFor: given.drainFor ?? 35_000,
     volatile: given.volatile ?? false,
     outbox: given.outbox,

@@ -39,6 +39,7 @@ export async function statusOf(bull: BullConnection, ticket: string): Promise<Jo
   if (isCleanlyCancelled(journal)) return { state: 'cancelled' };
   return overlay<JobStatus>({
     state: STATES[state] ?? 'queued',
+    isCancelling: journal.isCancelled || undefined,
     progress,
     steps: job.data.kind === 'plan' ? stepsOf(journal) : undefined,
     waitingFor: state === 'delayed' ? waitOf(journal) : undefined,
@@ -72,7 +73,8 @@ function stepsOf({ units }: Journal): JobStatus['steps'] {
 }
 
 /** The wait that ends first. */
-function waitOf({ units }: Journal): JobStatus['waitingFor'] {
+function waitOf({ units, unrunnableSince }: Journal): JobStatus['waitingFor'] {
+  if (unrunnableSince !== undefined) return { reason: 'worker' };
   const waits = [...units].flatMap(([unit, { ended, callbackDueAt, postponed }]) => {
     const until = ended ? undefined : (callbackDueAt ?? postponed?.until);
     if (until === undefined) return [];

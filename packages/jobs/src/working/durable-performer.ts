@@ -6,6 +6,7 @@ import {
   CALL_UNIT,
   type Ending,
   type Performer,
+  stepOf,
   type Task,
   type TaskFailure,
   UNDO_PREFIX,
@@ -13,17 +14,21 @@ import {
   WAITING,
 } from '../../../tools/src/internal.js';
 import { callbackToken, newSecret, storeResult } from '../journal/callback.js';
-import { inDoubt, workerLost } from './in-doubt.js';
+import { inDoubt, latestFailure, neverEnded } from './in-doubt.js';
 import { cancellation, type JobLease } from './job-lease.js';
-import type { Journal, UnitState } from '../journal/journal.js';
+import type { Journal } from '../journal/journal.js';
 import { keyHistoryOf } from '../journal/key-history.js';
-import { isOutOfTime, nextTryAt, reasonToGiveUp } from './tries.js';
+import { isOutOfTime, mayGoOn, nextCheckAt, nextTryAt, reasonToGiveUp } from './tries.js';
 import { checkStorable } from '../journal/storable.js';
-import { reviveFailure, storeFailure } from '../journal/stored-failure.js';
-import { box, type GaveUp, type StoredEnding, type StoredJob, unbox } from '../journal/stored-job.js';
+import { argsOf, reviveEnding } from '../journal/revive.js';
+import { storeFailure } from '../journal/stored-failure.js';
+import { box, type GaveUp, type StoredEnding, type StoredJob } from '../journal/stored-job.js';
+import type { UnitState } from '../journal/unit-state.js';
 import type { WorkerContext } from './worker-context.js';
 
 type Outcome = UnitEnding | typeof WAITING;
+
+const QUIET_WAIT_MS = 60_000;
 
 /** What the job's run gives to the units that it runs. */
 export interface RunServices {
@@ -53,6 +58,10 @@ export class DurablePerformer implements Performer {
     return this.journal.isCancelled;
   }
 
+  get isUndoing(): boolean {
+    return this.journal.isUndoing;
+  }
+
   get hasHeardFromLostWorker(): boolean {
     return [...this.presumedLost].some(({ openRun }) => openRun === undefined);
   }
@@ -60,15 +69,11 @@ export class DurablePerformer implements Performer {
   recall(unit: string, task: Task): UnitEnding | undefined {
     const state = this.journal.units.get(unit);
     if (state?.ended) return this.endingOf(unit, state, state.ended.ending, state.ended.order);
-    if (
-      !state?.openRun ||
-      state.openRun === this.run ||
-      (task.idempotent && !isOutOfTime(state, Date.now(), this.worker.settings.retry))
-    )
+    if (!state || state.openRun === this.run || mayGoOn(task, state, this.worker.settings.retry))
       return undefined;
     // Not written down: if that worker was only slow, its own report will still count.
-    this.presumedLost.add(state);
-    return this.endingOf(unit, state, this.toStored(inDoubt(workerLost(task))), this.journal.length);
+    if (state.openRun) this.presumedLost.add(state);
+    return this.endingOf(unit, state, this.toStored(latestFailure(task, state)), this.journal.length);
   }
 
   async perform(unit: string, task: Task, makeArgs: () => readonly unknown[]): Promise<Outcome> {
@@ -78,6 +83,12 @@ export class DurablePerformer implements Performer {
       return this.waitUntil(earlier.postponed.until);
     if (this.worker.isStopping || this.services.lease.loss()) return this.waitUntil(Date.now());
 
+    // A compensation shares its step's key, since it must not overtake that step's effect.
+    const runKey = `${this.job.idempotencyKey} ${stepOf(unit)}`;
+    const busySince = this.worker.runningCalls.runningSince(runKey);
+    if (busySince !== undefined && !isOutOfTime({ since: busySince }, Date.now(), this.worker.settings.retry))
+      return this.awaitEarlierRun(task, busySince);
+
     const badInput = await this.begin(unit, task, earlier ? undefined : makeArgs);
     const state = this.journal.units.get(unit);
     // A cancellation was noted first, so the journal did not take this run's beginning.
@@ -85,17 +96,9 @@ export class DurablePerformer implements Performer {
     if (badInput) return this.end(unit, task, badInput);
     const claimedByAnother = this.recall(unit, task);
     if (claimedByAnother) return claimedByAnother;
+    if (busySince !== undefined) return this.end(unit, task, inDoubt(neverEnded(task)), 'out-of-time');
 
-    const ending = await task.invoke(this.argsOf(state), {
-      signal: this.services.lease.signalFor(unit),
-      onProgress: this.services.onProgress,
-      onLateResult: (result) => void this.reportLate(unit, task, result).catch(this.worker.onError),
-      isDurable: true,
-      idempotencyKey:
-        this.job.kind === 'plan' ? deriveKey(this.job.idempotencyKey, unit) : this.job.idempotencyKey,
-      keyHistory: keyHistoryOf(this.job, this.journal, unit),
-      callbackToken: state.secret && callbackToken(this.job.ticket, state.secret),
-    });
+    const ending = await this.worker.runningCalls.track(runKey, () => this.invoke(unit, task, state));
     if (!ending.ok) return this.fail(unit, task, state, ending);
     if (task.callbackWithinMs === undefined) return this.end(unit, task, ending);
 
@@ -115,9 +118,20 @@ export class DurablePerformer implements Performer {
         isInDoubt: false,
       });
     }
-    if (state.openRun || !state.postponed) return this.end(unit, task, inDoubt(workerLost(task)));
-    const { failure } = state.postponed;
-    return this.end(unit, task, { ...inDoubt(reviveFailure(failure)), isInDoubt: state.wasInDoubt });
+    return this.end(unit, task, latestFailure(task, state));
+  }
+
+  private invoke(unit: string, task: Task, state: UnitState): Promise<Ending> {
+    return task.invoke(argsOf(this.job, state), {
+      signal: this.services.lease.signalFor(unit),
+      onProgress: this.services.onProgress,
+      onLateResult: (result) => void this.reportLate(unit, task, result).catch(this.worker.onError),
+      isDurable: true,
+      idempotencyKey:
+        this.job.kind === 'plan' ? deriveKey(this.job.idempotencyKey, unit) : this.job.idempotencyKey,
+      keyHistory: keyHistoryOf(this.job, this.journal, unit),
+      callbackToken: state.secret && callbackToken(this.job.ticket, state.secret),
+    });
   }
 
   /** A step's input is made once and kept, so that every try, and its undoing, gets the same. */
@@ -139,15 +153,17 @@ export class DurablePerformer implements Performer {
     } catch (error) {
       [args, badInput] = [[], bugEnding(error)];
     }
-    const secret = makeArgs && task.callbackWithinMs !== undefined ? newSecret() : undefined;
+    const needsSecret = task.callbackWithinMs !== undefined && !this.journal.units.get(unit)?.secret;
     await this.journal.append({
       type: 'began',
       unit,
       run: this.run,
       at: Date.now(),
       args: args && box(args),
-      secret,
+      secret: needsSecret ? newSecret() : undefined,
       keysByPayload: true,
+      tool: task.name,
+      idempotent: task.idempotent,
     });
     return badInput;
   }
@@ -161,11 +177,9 @@ export class DurablePerformer implements Performer {
 
     const until = isInterrupted ? Date.now() : nextTryAt(state, failure, retry);
     const isWorthAnother = failure.mayRepeat && (failure.isTransient || isInterrupted);
-    const gaveUp = isWorthAnother && !isInterrupted ? reasonToGiveUp(task, state, until, retry) : undefined;
-    if (!isWorthAnother || gaveUp) {
-      const isInDoubt = failure.isInDoubt || (state.wasInDoubt && failure.kind !== 'business');
-      return this.end(unit, task, { ...failure, isInDoubt }, gaveUp);
-    }
+    const gaveUp =
+      isWorthAnother && !isInterrupted ? reasonToGiveUp(task, state, failure, until, retry) : undefined;
+    if (!isWorthAnother || gaveUp) return this.end(unit, task, failure, gaveUp);
     const stored = storeFailure(failure.error, this.worker.host, failure);
     await this.journal.append({
       type: 'postponed',
@@ -173,7 +187,7 @@ export class DurablePerformer implements Performer {
       until,
       failure: stored,
       isInDoubt: failure.isInDoubt,
-      isInterrupted,
+      isInterrupted: isInterrupted || failure.isRefused || undefined,
     });
     return this.recall(unit, task) ?? this.waitUntil(until);
   }
@@ -183,6 +197,19 @@ export class DurablePerformer implements Performer {
     if (this.services.lease.interruption !== 'lost' || task.callbackWithinMs !== undefined) return;
     await this.journal.append({ type: 'ended', unit, ending: this.toStored({ ok: true, result }) });
     await this.services.revive();
+  }
+
+  private awaitEarlierRun({ name }: Task, since: number): typeof WAITING {
+    const { host, settings } = this.worker;
+    if (Date.now() - since > QUIET_WAIT_MS) {
+      host.runtime.warnings.everyMinute(
+        'earlier run',
+        () =>
+          `A job waits to run ${name}, since a call of it that was given up is still running. ` +
+          'Pass currentCall().signal to its clients, so that it stops.',
+      );
+    }
+    return this.waitUntil(nextCheckAt(since, settings.retry));
   }
 
   private async awaitCallback(unit: string, task: Task, dueAt: number): Promise<Outcome> {
@@ -211,34 +238,8 @@ export class DurablePerformer implements Performer {
     return { failure: storeFailure(ending.error, this.worker.host, ending), isInDoubt: ending.isInDoubt };
   }
 
-  /** Always from the stored form, so that later steps see the same whether or not the worker was restarted. */
   private endingOf(unit: string, state: UnitState, stored: StoredEnding, order: number): UnitEnding {
-    const args = this.argsOf(state);
-    if (!('failure' in stored))
-      return {
-        ok: true,
-        result: structuredClone(stored.result),
-        isResultDropped: stored.isResultDropped,
-        args,
-        order,
-      };
-    const { failure, isInDoubt } = stored;
-    const error = reviveFailure(failure, this.liveErrors.get(unit));
-    return {
-      ok: false,
-      error,
-      kind: failure.kind,
-      delivery: failure.delivery,
-      isTransient: false,
-      mayRepeat: false,
-      isInDoubt,
-      args,
-      order,
-    };
-  }
-
-  private argsOf(state: UnitState): unknown[] {
-    return unbox(JSON.parse(JSON.stringify(state.args ?? this.job.args)) as StoredJob['args']);
+    return { ...reviveEnding(stored, this.liveErrors.get(unit)), args: argsOf(this.job, state), order };
   }
 
   private waitUntil(at: number): typeof WAITING {

@@ -1,5 +1,7 @@
-import { SystemException } from '../../../core/src/index.js';
+import { SystemException, TimeoutException } from '../../../core/src/index.js';
 import type { Task, TaskFailure } from '../../../tools/src/internal.js';
+import { reviveFailure } from '../journal/stored-failure.js';
+import type { UnitState } from '../journal/unit-state.js';
 
 export const inDoubt = (error: unknown): TaskFailure => ({
   ok: false,
@@ -11,7 +13,20 @@ export const inDoubt = (error: unknown): TaskFailure => ({
   isInDoubt: true,
 });
 
-export function workerLost({ name }: Task): SystemException {
+export function neverEnded({ name }: Task): TimeoutException {
+  return new TimeoutException(
+    'TIMEOUT',
+    `${name} could not start, since an earlier run of its work never ended`,
+  );
+}
+
+/** How a unit ends if it is not tried again. */
+export function latestFailure(task: Task, { openRun, postponed, wasInDoubt }: UnitState): TaskFailure {
+  if (!openRun && postponed) return { ...inDoubt(reviveFailure(postponed.failure)), isInDoubt: wasInDoubt };
+  return { ...inDoubt(workerLost(task)), isInDoubt: openRun !== undefined || wasInDoubt };
+}
+
+function workerLost({ name }: Task): SystemException {
   return new SystemException(
     'WORKER_LOST',
     `The worker died while it ran ${name}, which may have been done`,

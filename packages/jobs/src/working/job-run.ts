@@ -2,14 +2,17 @@ import { DelayedError, UnrecoverableError } from 'bullmq';
 import { ProgrammingException, SystemException } from '../../../core/src/index.js';
 import type { AppEvent } from '../../../core/src/internal.js';
 import { cleanText } from '../../../nest/src/internal.js';
-import { JobRegistry, WAITING } from '../../../tools/src/internal.js';
+import { WAITING } from '../../../tools/src/internal.js';
 import type { BullJob } from '../bullmq/bull-connection.js';
+import { interruptedResult } from '../dead-letters/interrupted-result.js';
 import type { Journal } from '../journal/journal.js';
 import { storeFailure } from '../journal/stored-failure.js';
-import { FORMAT, type StoredJob, ticketReused, unbox } from '../journal/stored-job.js';
+import { type EntryOf, type StoredJob, ticketReused } from '../journal/stored-job.js';
 import { DurablePerformer } from './durable-performer.js';
 import type { JobLease } from './job-lease.js';
+import { loadJob, type Unrunnable } from './load-job.js';
 import { Progress } from './progress.js';
+import { nextCheckAt } from './tries.js';
 import type { WorkerContext } from './worker-context.js';
 
 /** One death may be any deploy's doing. After this many, a job runs alone. */
@@ -57,11 +60,9 @@ export class JobRun {
   private async advance(journal: Journal): Promise<BullJob['returnvalue'] | typeof WAITING> {
     const { job, lease, worker } = this;
     const { data } = job;
-    const target =
-      data?.format === FORMAT
-        ? worker.host.runtime.stateOf(JobRegistry).find(data.kind, data.name)
-        : undefined;
-    if (!target) return this.leaveToAnother(journal);
+    const loaded = loadJob(data, journal, worker);
+    if ('problem' in loaded) return this.leaveToAnother(journal, loaded);
+    if (journal.unrunnableSince !== undefined) await journal.append({ type: 'revived', at: Date.now() });
     if (data.outbox) {
       const keepMs = Math.ceil(worker.settings.keepFinishedFor) + DAY_MS;
       if (!(await worker.bull.isFirstCopy(data.outbox, keepMs))) return { isCancelled: true };
@@ -79,40 +80,45 @@ export class JobRun {
     lease.onBeat = () =>
       void journal.catchUp().then(() => journal.isCancelled && lease.cancel(), worker.onError);
     const ending = await worker.isolation.run(journal.workerDeaths >= DEATHS_OF_A_SUSPECT, () =>
-      target(unbox(data.args), performer),
+      loaded.run(performer),
     );
     await progress.stored;
     if (lease.loss()) return WAITING;
     if (ending === WAITING) return this.waitUntil(performer.wakeAt);
 
     const { death, ...outcome } = ending;
-    if (death) return this.makeDeadLetter(journal, death.error, ending.result, performer);
+    if (death)
+      return this.makeDeadLetter(
+        journal,
+        death.error,
+        { result: ending.result, unit: death.unit },
+        performer,
+      );
     if (data.kind !== 'plan') return outcome;
     // Whichever of this and a cancellation is noted first decides.
     await journal.append({ type: 'closed' });
     return journal.isCancelled && !ending.isCancelled ? WAITING : outcome;
   }
 
-  /** During a deploy, a newer worker may know what this one does not. */
-  private async leaveToAnother(journal: Journal): Promise<BullJob['returnvalue'] | typeof WAITING> {
-    const { data, timestamp } = this.job;
-    const { retry } = this.worker.settings;
+  /** During a deploy, a worker with other code may be able to run what this one cannot. */
+  private async leaveToAnother(
+    journal: Journal,
+    { reason, problem, waitMs, unit }: Unrunnable,
+  ): Promise<BullJob['returnvalue'] | typeof WAITING> {
+    const { host, settings } = this.worker;
     if (journal.isCancelled && journal.units.size === 0) return { isCancelled: true };
-    const problem =
-      data?.format === FORMAT
-        ? `This app has no ${data.kind} named ${data.name}`
-        : `This release cannot read a job of format ${data?.format}`;
-    const ageMs = Date.now() - timestamp;
-    if (ageMs >= retry.for)
-      return this.makeDeadLetter(
-        journal,
-        new ProgrammingException(`${problem}; deploy one that can run it, then replay it.`),
-      );
-    this.worker.host.runtime.warnings.everyMinute(
-      'unknown job',
+    const since = journal.unrunnableSince ?? Date.now();
+    if (journal.unrunnableSince === undefined) await journal.append({ type: 'unrunnable', at: since });
+    if (Date.now() >= since + waitMs) {
+      const error = new ProgrammingException(`${problem}; deploy code that can run it, then replay it.`);
+      const result = this.job.data?.kind === 'plan' ? interruptedResult(journal) : undefined;
+      return this.makeDeadLetter(journal, error, { result, unit, unrunnable: reason });
+    }
+    host.runtime.warnings.everyMinute(
+      reason,
       () => `${cleanText(problem)}, so the job is left for a worker that can run it.`,
     );
-    return this.waitUntil(Math.ceil(Date.now() + Math.max(retry.delay, ageMs / 10)));
+    return this.waitUntil(Math.min(nextCheckAt(since, settings.retry), since + waitMs));
   }
 
   private waitUntil(at: number): typeof WAITING {
@@ -123,7 +129,7 @@ export class JobRun {
   private async makeDeadLetter(
     journal: Journal,
     error: unknown,
-    result?: unknown,
+    details?: Pick<EntryOf<'died'>, 'result' | 'unit' | 'unrunnable'>,
     performer?: DurablePerformer,
   ): Promise<typeof WAITING> {
     const { host } = this.worker;
@@ -133,7 +139,7 @@ export class JobRun {
       host,
       journal.units.size === 0 ? { kind: 'programming', delivery: 'not-sent' } : undefined,
     );
-    await journal.append({ type: 'died', at: Date.now(), failure, result });
+    await journal.append({ type: 'died', at: Date.now(), failure, ...details });
     if (performer?.hasHeardFromLostWorker) {
       await journal.append({ type: 'revived' });
       return WAITING;

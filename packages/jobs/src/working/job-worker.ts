@@ -8,6 +8,7 @@ import type { JobsSettings } from '../options/jobs.options.js';
 import { Isolation } from './isolation.js';
 import { JobLease } from './job-lease.js';
 import { JobRun } from './job-run.js';
+import { RunningCalls } from './running-calls.js';
 import type { WorkerContext } from './worker-context.js';
 
 /** How long aborted jobs get to note how they ended. */
@@ -18,6 +19,7 @@ const CLEAN_EVERY_MS = 60_000;
 export class JobWorker implements WorkerContext {
   isStopping = false;
   readonly isolation = new Isolation();
+  readonly runningCalls = new RunningCalls();
   private readonly worker: Worker<StoredJob, BullJob['returnvalue']>;
   private readonly cleaner: NodeJS.Timeout;
   private readonly leases = new Set<JobLease>();

@@ -2,6 +2,7 @@ import type { AppServices } from '../../../nest/src/internal.js';
 import type { BullConnection } from '../bullmq/bull-connection.js';
 import type { Isolation } from './isolation.js';
 import type { JobsSettings } from '../options/jobs.options.js';
+import type { RunningCalls } from './running-calls.js';
 
 /** What all the jobs of one worker share. */
 export interface WorkerContext {
@@ -9,6 +10,7 @@ export interface WorkerContext {
   readonly host: AppServices;
   readonly settings: JobsSettings;
   readonly isolation: Isolation;
+  readonly runningCalls: RunningCalls;
   readonly isStopping: boolean;
   readonly onError: (error: unknown) => void;
 }

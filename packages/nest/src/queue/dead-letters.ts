@@ -30,11 +30,18 @@ export interface DeadLetter {
   readonly error: StoredFailure;
   /** For a plan, the step that needs a person. */
   readonly step: string | undefined;
-  /** Ask the other system before you replay it. */
+  /** Ask the other system before you replay it. If no worker could run a plan, it is true of any step that has not been undone. */
   readonly mayHaveHappened: boolean;
   /** Why it was not tried again. */
   readonly reason:
-    'in-doubt' | 'permanent' | 'out-of-time' | 'max-tries' | 'not-undone' | 'worker-deaths' | 'not-runnable';
+    | 'in-doubt'
+    | 'permanent'
+    | 'out-of-time'
+    | 'max-tries'
+    | 'not-undone'
+    | 'worker-deaths'
+    | 'not-runnable'
+    | 'plan-changed';
   /** For a plan, what became of each step. */
   readonly result?: unknown;
   readonly requestId: string | undefined;
@@ -53,7 +60,7 @@ export abstract class DeadLetters {
   /** The dead letter with this ticket, if there is one. */
   abstract get(id: string): Promise<DeadLetter | undefined>;
   abstract count(): Promise<number>;
-  /** Queues it again, with the same idempotency key. A plan keeps the steps that it finished. */
+  /** Queues it again, with the same idempotency key. A plan keeps the steps that it finished, and the doubt about any step but `step`. */
   abstract replay(id: string): Promise<void>;
   /** Deletes it for good. */
   abstract discard(id: string): Promise<void>;

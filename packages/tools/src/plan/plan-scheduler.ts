@@ -1,10 +1,17 @@
 import { detached, ProgrammingException } from '../../../core/src/index.js';
 import { Semaphore } from '../../../platform/src/internal.js';
 import type { PlanResult, StepResult } from '../task/plan.js';
-import { type Performer, type Task, UNDO_PREFIX, type UnitEnding, WAITING } from '../task/task.js';
+import {
+  type Performer,
+  STEP_PREFIX,
+  type Task,
+  UNDO_PREFIX,
+  type UnitEnding,
+  WAITING,
+} from '../task/task.js';
 import type { CheckedStep } from './check-plan.js';
 
-/** Told of each change that happens in this run, and not of what an earlier run recorded. */
+/** Told of each change that happens in this run, and not of what an earlier run recorded. `ending` is that of a call that was made. */
 export type StepListener = (
   step: CheckedStep,
   status: StepResult['status'] | 'running',
@@ -13,7 +20,7 @@ export type StepListener = (
 
 const DEFAULT_CONCURRENCY = 50;
 
-const unitOf = (step: CheckedStep): string => `step:${step.name}`;
+const unitOf = (step: CheckedStep): string => STEP_PREFIX + step.name;
 
 function refuseDropped({ name }: CheckedStep): never {
   throw new ProgrammingException(
@@ -29,7 +36,7 @@ export class PlanScheduler {
   private readonly results = Object.create(null) as Record<string, unknown>;
   private readonly unmetNeeds: Map<CheckedStep, number>;
   private readonly semaphore: Semaphore;
-  private hasFailed = false;
+  private hasFailed: boolean;
   private isUnresolved = false;
 
   constructor(
@@ -41,6 +48,7 @@ export class PlanScheduler {
   ) {
     this.semaphore = new Semaphore(() => concurrency);
     this.unmetNeeds = new Map(steps.map((step) => [step, step.needs.length]));
+    this.hasFailed = performer.isUndoing;
   }
 
   async runPlan(): Promise<PlanResult | typeof WAITING> {
@@ -107,15 +115,28 @@ export class PlanScheduler {
       this.outcomes.set(step, { status: 'succeeded', result: ending.result });
     } else {
       const isUnknown = ending.isInDoubt && !step.tool.idempotent;
-      this.outcomes.set(step, { status: isUnknown ? 'unknown' : 'failed', error: ending.error });
+      this.outcomes.set(step, {
+        status: isUnknown ? 'unknown' : 'failed',
+        error: ending.error,
+        ...(ending.isInDoubt && !isUnknown && { mayHaveHappened: true }),
+      });
       this.hasFailed ||= !step.optional;
       this.isUnresolved ||= isUnknown && !step.optional;
     }
-    for (const dependant of step.dependants)
-      this.unmetNeeds.set(dependant, this.unmetNeeds.get(dependant)! - 1);
-    return step.dependants.filter(
-      (dependant) => this.unmetNeeds.get(dependant) === 0 && !this.endings.has(dependant),
-    );
+    return this.unmetNeeds.get(step) === 0 ? this.releaseDependants(step) : [];
+  }
+
+  /** A deploy may add a need to a step that has ended. The steps after that one then wait for the new need too. */
+  private releaseDependants(step: CheckedStep): CheckedStep[] {
+    const [released, ready]: [CheckedStep[], CheckedStep[]] = [[step], []];
+    for (const { dependants } of released) {
+      for (const dependant of dependants) {
+        const unmet = this.unmetNeeds.get(dependant)! - 1;
+        this.unmetNeeds.set(dependant, unmet);
+        if (unmet === 0) (this.endings.has(dependant) ? released : ready).push(dependant);
+      }
+    }
+    return ready;
   }
 
   /** A step that awaits its callback is still running, and is waited for. */
@@ -125,7 +146,7 @@ export class PlanScheduler {
       if (ending === WAITING) return WAITING;
       if (!ending) continue;
       this.end(step, ending);
-      this.onStep(step, this.outcomes.get(step)!.status, ending);
+      this.onStep(step, this.outcomes.get(step)!.status);
     }
     return undefined;
   }

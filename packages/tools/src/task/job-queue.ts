@@ -24,6 +24,8 @@ export interface JobRequest {
 /** Where a queued call has got to. */
 export interface JobStatus<Result = unknown> {
   readonly state: JobState;
+  /** `cancel` was called, and the job is still stopping, waiting for a callback or being undone. */
+  readonly isCancelling?: true | undefined;
   /** The latest value that the tool gave to `currentCall().progress`. */
   readonly progress?: unknown;
   /** For a plan that has not ended, the steps that have begun. */

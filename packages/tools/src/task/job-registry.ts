@@ -9,11 +9,23 @@ export interface JobOutcome {
   readonly isCancelled?: true | undefined;
 }
 
-export type JobEnding =
-  (JobOutcome & { readonly death?: { readonly error: unknown } | undefined }) | typeof WAITING;
+/** Why a job needs a person. For a plan, `unit` is the step or the compensation to look at. */
+export interface Death {
+  readonly error: unknown;
+  readonly unit?: string;
+}
 
-/** What a stored job names: it runs the job's units through the performer. */
-export type JobTarget = (args: readonly unknown[], performer: Performer) => Promise<JobEnding>;
+export type JobEnding = (JobOutcome & { readonly death?: Death | undefined }) | typeof WAITING;
+
+/** One job, as this process's code defines it. */
+export interface LoadedJob {
+  /** By unit, the name of the task that runs it. */
+  readonly tasks: ReadonlyMap<string, string>;
+  run(performer: Performer): Promise<JobEnding>;
+}
+
+/** What a stored job names. Throws if this process's code cannot make a job of these arguments. */
+export type JobTarget = (args: readonly unknown[]) => LoadedJob;
 
 /** An app's queue, and all that a job in it may name. */
 export class JobRegistry {
@@ -36,20 +48,23 @@ export class JobRegistry {
   }
 
   registerTask(kind: JobKind, task: Task): void {
-    this.register(kind, task.name, async (args, performer) => {
-      const ending =
-        performer.recall(CALL_UNIT, task) ??
-        (await (performer.isCancelled
-          ? performer.abandon(CALL_UNIT, task)
-          : performer.perform(CALL_UNIT, task, () => args)));
-      if (ending === WAITING) return ending;
-      if (ending?.ok) return { result: ending.result, isResultDropped: ending.isResultDropped };
-      const needsPerson = ending && (!performer.isCancelled || (ending.isInDoubt && !task.idempotent));
-      return needsPerson ? { death: { error: ending.error } } : { isCancelled: true };
-    });
+    const tasks = new Map([[CALL_UNIT, task.name]]);
+    this.register(kind, task.name, (args) => ({ tasks, run: (performer) => runTask(task, args, performer) }));
   }
 
   find(kind: JobKind, name: string): JobTarget | undefined {
     return this.targets.get(`${kind} ${name}`);
   }
+}
+
+async function runTask(task: Task, args: readonly unknown[], performer: Performer): Promise<JobEnding> {
+  const ending =
+    performer.recall(CALL_UNIT, task) ??
+    (await (performer.isCancelled
+      ? performer.abandon(CALL_UNIT, task)
+      : performer.perform(CALL_UNIT, task, () => args)));
+  if (ending === WAITING) return ending;
+  if (ending?.ok) return { result: ending.result, isResultDropped: ending.isResultDropped };
+  const needsPerson = ending && (!performer.isCancelled || (ending.isInDoubt && !task.idempotent));
+  return needsPerson ? { death: { error: ending.error } } : { isCancelled: true };
 }

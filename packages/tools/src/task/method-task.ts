@@ -3,7 +3,7 @@ import {
   type Call,
   type CallOptions,
   hazardOfRepeating,
-  isInDoubt,
+  isInDoubt as isLedgerInDoubt,
   type Operation,
 } from '../../../core/src/internal.js';
 import {
@@ -51,6 +51,8 @@ function failureOf(error: unknown, operation: Operation, call: Call | undefined)
   // The app's own "no" is its word that the step failed cleanly. A dependency's says nothing of earlier writes.
   const isOwnRefusal = kind === 'business' && verdict.category === 'other';
   const effects = effectsOf(call, verdict);
+  // That word covers only the attempt that gave it.
+  const isInDoubt = effects.isInDoubt && (!isOwnRefusal || call?.earlierDelivery === 'unknown');
   return {
     ok: false,
     error,
@@ -58,8 +60,10 @@ function failureOf(error: unknown, operation: Operation, call: Call | undefined)
     delivery: effects.delivery,
     isTransient: kind === 'system' && (isRefusal || wasWorthRetrying),
     mayRepeat: operation.idempotent || effects.isSafe,
-    isInDoubt: effects.isInDoubt && !isOwnRefusal,
+    isInDoubt,
     retryAfterMs: isRefusal ? undefined : verdict.retryAfterMs,
+    isRefused: isRefusal && !isInDoubt,
+    stillRunning: call?.root.isRunning ? new Promise((onEnd) => call.root.observe({ onEnd })) : undefined,
   };
 }
 
@@ -75,5 +79,5 @@ function effectsOf(
   }
   const { ledger } = call.root;
   const isSafe = call.attempts === 0 || !hazardOfRepeating(ledger, verdict);
-  return { delivery: isSafe ? call.delivery : 'unknown', isInDoubt: isInDoubt(ledger), isSafe };
+  return { delivery: isSafe ? call.delivery : 'unknown', isInDoubt: isLedgerInDoubt(ledger), isSafe };
 }

@@ -49,6 +49,8 @@ export interface StepResult<Result = unknown> {
   /** Its own failure or, if it had none, that of its compensation. */
   readonly error?: unknown;
   readonly compensationError?: unknown;
+  /** Set on an idempotent step that failed, although one of its tries may have had its effect. */
+  readonly mayHaveHappened?: true;
 }
 
 /** What became of a plan. */

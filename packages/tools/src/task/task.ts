@@ -15,6 +15,10 @@ export interface TaskFailure {
   readonly isInDoubt: boolean;
   /** The wait that the dependency asked for. */
   readonly retryAfterMs?: number;
+  /** One of our own policies turned it away before it could have any effect. */
+  readonly isRefused?: boolean;
+  /** Set if the method was given up and runs on. Resolves when the method has really ended. */
+  readonly stillRunning?: Promise<void> | undefined;
 }
 
 export type Ending =
@@ -42,6 +46,8 @@ export const WAITING = 'waiting';
 export interface Performer {
   /** Someone has called `cancel` on its job. */
   readonly isCancelled: boolean;
+  /** An earlier run has started a compensation, so the plan has failed whatever its steps now say. */
+  readonly isUndoing: boolean;
   /** How the unit ended in an earlier run, if it did. */
   recall(unit: string, task: Task): UnitEnding | undefined;
   perform(unit: string, task: Task, makeArgs: () => readonly unknown[]): Promise<UnitEnding | typeof WAITING>;
@@ -51,6 +57,7 @@ export interface Performer {
 
 /** The one unit of a job that is no plan. */
 export const CALL_UNIT = 'call';
+export const STEP_PREFIX = 'step:';
 export const UNDO_PREFIX = 'undo:';
 
 export const stepOf = (unit: string): string | undefined =>

@@ -4,7 +4,7 @@ import type { Reminder } from '../../call/attempt-observer.js';
 import type { Attempt } from '../../call/attempt.js';
 import type { Pending } from '../../call/outcome.js';
 import type { Interceptor, Next } from '../../operation/interceptor.js';
-import type { TimeLimits } from './timeout.options.js';
+import { DEFAULT_QUEUED_TIMEOUT_MS, type TimeLimits } from './timeout.options.js';
 
 export interface TimeoutEvent {
   readonly type: 'timeout';
@@ -19,10 +19,12 @@ const HOW_TO_CHANGE =
 export class AttemptTimeoutInterceptor implements Interceptor {
   private readonly warning: Reminder;
   private readonly expiry: Reminder;
+  private readonly queuedExpiry: Reminder;
 
   constructor(private readonly limits: TimeLimits) {
     this.warning = { afterMs: limits.attempt, onDue: (attempt) => this.warn(attempt) };
-    this.expiry = { afterMs: limits.attempt, onDue: (attempt) => this.expire(attempt) };
+    this.expiry = this.expiryAfter(limits.attempt);
+    this.queuedExpiry = limits.isDefault ? this.expiryAfter(DEFAULT_QUEUED_TIMEOUT_MS) : this.expiry;
   }
 
   intercept(attempt: Attempt, next: Next): Pending {
@@ -30,9 +32,14 @@ export class AttemptTimeoutInterceptor implements Interceptor {
     const limited = attempt.fork();
     // Cut off, a cron job or a queue's processor would run on, and be started again beside itself.
     const onlyWarns = this.limits.needsClient && !call.hasClient && !call.options?.isDurable;
-    if (!onlyWarns) limited.limit(this.limits.attempt);
-    limited.remindIfSlow(onlyWarns ? this.warning : this.expiry);
+    const expiry = call.options?.isDurable ? this.queuedExpiry : this.expiry;
+    if (!onlyWarns) limited.limit(expiry.afterMs);
+    limited.remindIfSlow(onlyWarns ? this.warning : expiry);
     return next(limited);
+  }
+
+  private expiryAfter(timeoutMs: number): Reminder {
+    return { afterMs: timeoutMs, onDue: (attempt) => this.expire(attempt, timeoutMs) };
   }
 
   private warn({ call: { operation }, deadline }: Attempt): void {
@@ -45,8 +52,8 @@ export class AttemptTimeoutInterceptor implements Interceptor {
     );
   }
 
-  private expire(attempt: Attempt): void {
-    const { label, attempt: timeoutMs, isDefault } = this.limits;
+  private expire(attempt: Attempt, timeoutMs: number): void {
+    const { label, isDefault } = this.limits;
     const message = `${attempt.call.operation.name} did not finish within ${timeoutMs} ms${isDefault ? HOW_TO_CHANGE : ''}`;
     attempt.call.emit<TimeoutEvent>({ type: 'timeout', scope: 'attempt', timeoutMs }, label);
     attempt.abort({ reason: new TimeoutException('TIMEOUT', message), cause: 'timeout', isInherited: false });

@@ -6,7 +6,7 @@ import type { Duration } from '../../../../platform/src/internal.js';
 export interface TimeoutOptions {
   /** Reads `policies[name].timeout`. */
   readonly name?: string;
-  /** The limit for one run of the method. Default `'30s'`. */
+  /** The limit for one run of the method. Default `'30s'`, or `'15m'` for a queued call. */
   readonly attempt?: Duration | false;
   /** The limit for all attempts, waits and queues together. Default: none. */
   readonly total?: Duration | false;
@@ -17,6 +17,8 @@ export interface TimeoutOptions {
 }
 
 export const DEFAULT_ATTEMPT_TIMEOUT_MS = 30_000;
+/** No client waits for a queued call, and slow work is what queues are for. */
+export const DEFAULT_QUEUED_TIMEOUT_MS = 900_000;
 
 function toLongForm(input: unknown): unknown {
   if (toBoolean(input) === false) return { attempt: false, total: false, idle: false, stream: false };
