@@ -5,7 +5,7 @@ import { Cluster, Redis } from 'ioredis';
 import { RedisServer } from '../../../libs/redis-server/src/index.js';
 import { sleep, until } from '../../../libs/test-kit/src/fixtures.js';
 import { describeWithRedis, startClusterOfOne } from '../../../libs/test-kit/src/redis.js';
-import { MemoryRecords } from '../../nest/src/idempotency/memory-records.js';
+import { MemoryRecords } from '../../nest/src/idempotency/storage/memory-records.js';
 import { redisStore } from './index.js';
 
 const stops = [];

@@ -12,7 +12,7 @@ import { afterTest, gate, until } from '../../../../libs/test-kit/src/fixtures.j
 import { ADAPTERS, startApp } from '../../../../libs/test-kit/src/nest-app.js';
 import { Idempotent } from '../index.js';
 import { fingerprintOf } from './fingerprint.js';
-import { MemoryRecords } from './memory-records.js';
+import { MemoryRecords } from './storage/memory-records.js';
 
 const FIRST = [201, 'receipt 1'];
 const SECOND = [201, 'receipt 2'];

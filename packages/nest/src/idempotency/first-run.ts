@@ -8,9 +8,9 @@ import type { HandlerCall } from '../binding/handlers.js';
 import type { FailureReporter } from '../errors/failure-reporter.js';
 import { handleIn } from '../request/handle-in.js';
 import type { RequestScope } from '../request/request-scope.js';
-import { isFailure } from './http/keyed-http-request.js';
+import { isFailure } from './keyed-http-request.js';
 import type { ChainEnding, KeyedRequest } from './keyed-request.js';
-import { NOT_REPLAYABLE, type StoredAnswer } from './stored-answer.js';
+import { NOT_REPLAYABLE, type StoredAnswer } from './storage/stored-answer.js';
 
 const LOOK_EVERY_MS = 50;
 const MAX_EARLY_VALUES = 1_000;

@@ -14,7 +14,7 @@ import type { IdempotentSettings } from './idempotent.options.js';
 import { keyError } from './key-errors.js';
 import type { KeyedRequest } from './keyed-request.js';
 import type { Records } from './records.js';
-import { type AnswerOrigin, decodeAnswer, type StoredAnswer, withoutBody } from './stored-answer.js';
+import { type AnswerOrigin, decodeAnswer, type StoredAnswer, withoutBody } from './storage/stored-answer.js';
 
 const DAY_MS = 86_400_000;
 /** Senders of webhooks go on repeating for days. */

@@ -14,7 +14,7 @@ import { HttpExchange } from '../request/http-exchange.js';
 import type { RequestScope } from '../request/request-scope.js';
 import type { FirstRun } from './first-run.js';
 import { IdempotentHandlers } from './idempotent-handlers.js';
-import { KeyedHttpRequest } from './http/keyed-http-request.js';
+import { KeyedHttpRequest } from './keyed-http-request.js';
 import { KeyedMessage } from './keyed-message.js';
 
 /** By the request's scope. The handler's wrapper finds it there too. */

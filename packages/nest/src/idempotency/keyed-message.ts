@@ -11,7 +11,7 @@ import { messageKeyOf, patternOf } from '../request/message-headers.js';
 import type { RequestScope } from '../request/request-scope.js';
 import { keyError } from './key-errors.js';
 import type { ChainEnding, KeyedRequest, RequestContent } from './keyed-request.js';
-import { NOT_REPLAYABLE, type StoredAnswer } from './stored-answer.js';
+import { NOT_REPLAYABLE, type StoredAnswer } from './storage/stored-answer.js';
 
 export class KeyedMessage implements KeyedRequest {
   readonly args: readonly unknown[];

@@ -1,6 +1,6 @@
 import type { Observable } from 'rxjs';
 import type { RequestScope } from '../request/request-scope.js';
-import type { StoredAnswer } from './stored-answer.js';
+import type { StoredAnswer } from './storage/stored-answer.js';
 
 /** How the chain of interceptors ended. `isLate` means that its client was given a failure before that. */
 export type ChainEnding =

@@ -13,8 +13,8 @@ import { readInteger } from '../../../errors/src/internal.js';
 import { now, Patience, waitAtMost } from '../../../platform/src/internal.js';
 import { type KeyName, recordIdOf } from './idempotency-key.js';
 import type { IdempotencySettings } from './idempotent.options.js';
-import { MemoryRecords } from './memory-records.js';
-import { decodeAnswer, encodeAnswer, NOT_REPLAYABLE, type StoredAnswer } from './stored-answer.js';
+import { MemoryRecords } from './storage/memory-records.js';
+import { decodeAnswer, encodeAnswer, NOT_REPLAYABLE, type StoredAnswer } from './storage/stored-answer.js';
 
 const ANSWER_WITHIN_MS = 2_000;
 const SAVE_TRIES = 30;

@@ -1,7 +1,7 @@
 import type { IncomingMessage } from 'node:http';
 import { read } from '../../../../errors/src/internal.js';
 import type { HttpExchange } from '../../request/http-exchange.js';
-import type { Uploads } from '../stored-answer.js';
+import type { Uploads } from '../storage/stored-answer.js';
 import { UploadDigest } from './upload-digest.js';
 
 /** Types whose parsers leave all of the content in `request.body`. */

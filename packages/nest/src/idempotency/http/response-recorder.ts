@@ -2,7 +2,7 @@ import type { OutgoingHttpHeaders } from 'node:http';
 import { brotliDecompressSync, unzipSync } from 'node:zlib';
 import { wrap } from '../../../../platform/src/internal.js';
 import type { HttpExchange } from '../../request/http-exchange.js';
-import { type HttpAnswer, MAX_ANSWER_BYTES } from '../stored-answer.js';
+import { type HttpAnswer, MAX_ANSWER_BYTES } from '../storage/stored-answer.js';
 
 /** They describe the answer. Any other, such as a cookie, belongs to the one exchange. */
 const DESCRIBING =

@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import type { IncomingMessage } from 'node:http';
 import { wrap } from '../../../../platform/src/internal.js';
-import type { Upload } from '../stored-answer.js';
+import type { Upload } from '../storage/stored-answer.js';
 
 const digests = new WeakMap<IncomingMessage, UploadDigest>();
 

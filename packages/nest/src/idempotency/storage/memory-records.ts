@@ -4,8 +4,8 @@ import type {
   RecordId,
   RecordState,
   RecordStore,
-} from '../../../core/src/index.js';
-import { now } from '../../../platform/src/internal.js';
+} from '../../../../core/src/index.js';
+import { now } from '../../../../platform/src/internal.js';
 
 const MAX_RECORDS = 200_000;
 const MAX_CHARACTERS = 128 * 2 ** 20;

@@ -2,19 +2,24 @@ import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { StreamableFile } from '@nestjs/common';
 import { NEVER, type Observable } from 'rxjs';
-import { isAsyncIterable, isObject } from '../../../../errors/src/internal.js';
-import type { Handler } from '../../binding/handlers.js';
-import { serializeAsAdapter } from '../../compat/late-answer.js';
-import { answersByItself, rendersOrRedirects } from '../../compat/route-metadata.js';
-import type { HttpExchange } from '../../request/http-exchange.js';
-import { sendAnswer } from '../../transports/send-answer.js';
-import { keyIn } from '../idempotency-key.js';
-import { keyError } from '../key-errors.js';
-import type { ChainEnding, KeyedRequest, RequestContent } from '../keyed-request.js';
-import { describingHeadersIn, ResponseRecorder } from './response-recorder.js';
-import { type HttpAnswer, MAX_ANSWER_BYTES, NOT_REPLAYABLE, type StoredAnswer } from '../stored-answer.js';
-import { hostNamesOf } from './host-names.js';
-import { RequestBody } from './request-body.js';
+import { isAsyncIterable, isObject } from '../../../errors/src/internal.js';
+import type { Handler } from '../binding/handlers.js';
+import { serializeAsAdapter } from '../compat/late-answer.js';
+import { answersByItself, rendersOrRedirects } from '../compat/route-metadata.js';
+import type { HttpExchange } from '../request/http-exchange.js';
+import { sendAnswer } from '../transports/send-answer.js';
+import { keyIn } from './idempotency-key.js';
+import { keyError } from './key-errors.js';
+import type { ChainEnding, KeyedRequest, RequestContent } from './keyed-request.js';
+import { describingHeadersIn, ResponseRecorder } from './http/response-recorder.js';
+import {
+  type HttpAnswer,
+  MAX_ANSWER_BYTES,
+  NOT_REPLAYABLE,
+  type StoredAnswer,
+} from './storage/stored-answer.js';
+import { hostNamesOf } from './http/host-names.js';
+import { RequestBody } from './http/request-body.js';
 
 /** After its client has left, how long an answer is waited for: Nest's, and that of a handler with `@Res()`. */
 const NESTS_ANSWER_MS = 1_000;

@@ -1,5 +1,5 @@
 // What a record holds, as JSON. An older process ignores a field that it does not know, and replays no other format.
-import { read, readInteger } from '../../../errors/src/internal.js';
+import { read, readInteger } from '../../../../errors/src/internal.js';
 
 const FORMAT = 1;
 
