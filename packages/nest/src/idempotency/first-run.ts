@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { CallHandler } from '@nestjs/common';
-import { finalize, Observable, ReplaySubject } from 'rxjs';
-import { classify } from '../../../core/src/index.js';
+import { concatWith, defer, EMPTY, finalize, Observable, ReplaySubject, throwError } from 'rxjs';
+import { BusinessException, classify } from '../../../core/src/index.js';
 import { type Call, hazardOfRepeating, isInDoubt, runInScope } from '../../../core/src/internal.js';
 import { type FullVerdict, readInteger } from '../../../errors/src/internal.js';
 import type { HandlerCall } from '../binding/handlers.js';
@@ -15,6 +15,13 @@ import { NOT_REPLAYABLE, type StoredAnswer } from './storage/stored-answer.js';
 const LOOK_EVERY_MS = 50;
 const MAX_EARLY_VALUES = 1_000;
 const MOST_LOOKS = 1_200;
+
+/** Ends the call of a handler that set an error status. A call that succeeds is assumed to have done something. */
+class ErrorStatusSet extends BusinessException {
+  constructor() {
+    super('ERROR_STATUS_SET', 'The handler answered with an error status');
+  }
+}
 
 interface RunSettings {
   /** The key that the handler's outgoing keys are derived from. */
@@ -30,23 +37,22 @@ export class FirstRun {
   hasReachedHandler = false;
   /** Holds the work of the interceptors, the pipes and the handler. Guards and filters run outside it. */
   readonly scope: ReturnType<RequestScope['branch']>;
-  private readonly requestScope: RequestScope;
   private readonly answerTo: (ending: ChainEnding) => Promise<StoredAnswer>;
   /** The first values may come before Nest has subscribed. */
   private readonly client = new ReplaySubject<unknown>(MAX_EARLY_VALUES);
   private isLate = false;
+  /** The handler gave a result, and set no error status. */
   private hasReturned = false;
   /** Gives whether the handler succeeded after an interceptor had given it up. */
   private work = Promise.resolve(false);
 
   constructor(
-    request: KeyedRequest,
+    private readonly request: KeyedRequest,
     private readonly call: HandlerCall,
     private readonly reporter: FailureReporter,
     private readonly settings: RunSettings,
   ) {
     this.scope = request.scope.branch();
-    this.requestScope = request.scope;
     this.answerTo = request.record(settings.comparesUpload);
   }
 
@@ -88,21 +94,24 @@ export class FirstRun {
         onLateResult: (value: unknown) => (late ??= { value }),
       };
 
+      const complete = (hasReturned: boolean): void => {
+        this.hasReturned = hasReturned;
+        const wasGivenUp = chain.closed && !hasGiven;
+        afterWork(() => end(wasGivenUp));
+        chain.complete();
+      };
+
       const handler = this.call
-        .run(next, options, (made) => (call = made))
+        .run(this.failingAtErrorStatus(next), options, (made) => (call = made))
         .subscribe({
           next: (value) => {
             this.hasReturned = true;
             hasGiven = !chain.closed;
             chain.next(value);
           },
-          complete: () => {
-            this.hasReturned = true;
-            const wasGivenUp = chain.closed && !hasGiven;
-            afterWork(() => end(wasGivenUp));
-            chain.complete();
-          },
+          complete: () => complete(true),
           error: (error: unknown) => {
+            if (error instanceof ErrorStatusSet) return complete(false);
             if (call?.root.isRunning) {
               this.isLate = true;
               this.failClient(error);
@@ -123,9 +132,17 @@ export class FirstRun {
     });
   }
 
+  private failingAtErrorStatus(next: CallHandler): CallHandler {
+    if (!this.settings.isDelivery) return next;
+    const ending = defer(() =>
+      this.request.hasErrorStatus ? throwError(() => new ErrorStatusSet()) : EMPTY,
+    );
+    return { handle: () => next.handle().pipe(concatWith(ending)) };
+  }
+
   /** A message's filters run inside this call. */
   private failClient(error: unknown): void {
-    runInScope(this.requestScope, () => this.client.error(error));
+    runInScope(this.request.scope, () => this.client.error(error));
   }
 
   /** What to keep, or nothing if the next request may run the handler again. */
@@ -147,17 +164,16 @@ export class FirstRun {
     // What it left running, such as the rest of a `Promise.all`, may yet write.
     for (let looks = 0; looks < MOST_LOOKS && this.scope.ledger.stepInFlight; looks++)
       await sleep(LOOK_EVERY_MS, undefined, { ref: false });
-    return this.didNothing(verdict, status) ? undefined : answer;
+    return this.didNothing(verdict) ? undefined : answer;
   }
 
-  /** With no verdict, nothing was thrown: the handler set the status itself, or its answer could not be sent. */
-  private didNothing(verdict: FullVerdict | undefined, status: number): boolean {
+  private didNothing(verdict: FullVerdict | undefined): boolean {
     const { ledger } = this.scope;
-    const { isDelivery } = this.settings;
-    if (!verdict && isDelivery && status !== 500) return !isInDoubt(ledger);
-    // A bug does not say how far the work had got, so the ledger alone decides.
-    const isBug = verdict?.kind === 'programming' || (isDelivery && verdict?.category === 'unrecognised');
-    if (isBug) return !this.hasReturned && !isInDoubt(ledger);
+    // A bug does not say how far the work had got, nor does a bare status or an unknown error, so the ledger decides.
+    const goesByLedger =
+      verdict?.kind === 'programming' ||
+      (this.settings.isDelivery && (!verdict || verdict.category === 'unrecognised'));
+    if (goesByLedger) return !this.hasReturned && !isInDoubt(ledger);
     return !hazardOfRepeating(ledger, verdict ?? classify(undefined));
   }
 }

@@ -40,6 +40,10 @@ export class KeyedHttpRequest implements KeyedRequest {
     this.body = new RequestBody(scope);
   }
 
+  get hasErrorStatus(): boolean {
+    return this.scope.outgoing.statusCode >= 400;
+  }
+
   key(): string | undefined {
     const { headers, rawHeaders } = this.scope.incoming;
     const given = headers['idempotency-key'];

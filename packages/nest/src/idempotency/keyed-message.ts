@@ -16,6 +16,7 @@ import { NOT_REPLAYABLE, type StoredAnswer } from './storage/stored-answer.js';
 export class KeyedMessage implements KeyedRequest {
   readonly args: readonly unknown[];
   readonly isEvent: boolean;
+  readonly hasErrorStatus = false;
   /** The message's context. The payload is only what the sender claims. */
   readonly userHolder: unknown;
 

@@ -25,6 +25,8 @@ export interface KeyedRequest {
   readonly isEvent: boolean;
   /** The object on which a guard leaves `user`. */
   readonly userHolder: unknown;
+  /** The handler has set an error status on its response, without throwing. */
+  readonly hasErrorStatus: boolean;
   key(): string | undefined;
   hostNames(): readonly string[];
   content(): RequestContent;

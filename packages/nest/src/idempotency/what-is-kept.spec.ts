@@ -61,6 +61,11 @@ describe.each(ADAPTERS)('on %s', (adapter) => {
     @Post('hook') @Idempotent({ key: ({ body }) => body.id }) hook(@Res({ passthrough: true }) response) {
       return run(response);
     }
+    @Post('guarded-hook') @Idempotent({ key: ({ body }) => body.id }) @Retry() async guardedHook(
+      @Res({ passthrough: true }) response,
+    ) {
+      return run(response);
+    }
     @Post('mapped')
     @Idempotent(options)
     @UseInterceptors({ intercept: (_, next) => next.handle().pipe(map(bug)) })
@@ -99,6 +104,23 @@ describe.each(ADAPTERS)('on %s', (adapter) => {
       (response) => look().then(() => void response.status(409)),
       409,
     ],
+    ['frees', "a webhook's own 400, before any I/O", '/hook', (response) => void response.status(400), 400],
+    ['frees', "a webhook's own 500", '/hook', (response) => void response.status(500), 500],
+    [
+      'keeps',
+      "a webhook's own status after a wait that we cannot see",
+      '/hook',
+      (response) => unseenWait().then(() => void response.status(400)),
+      400,
+    ],
+    [
+      'frees',
+      "a guarded webhook's own status",
+      '/guarded-hook',
+      (response) => look().then(() => void response.status(404)),
+      404,
+    ],
+    ['frees', "a guarded webhook's 404", '/guarded-hook', notFound, 404],
     ['frees', "a webhook's unknown error", '/hook', () => Promise.reject(new Error('no')), 500],
     ['keeps', "a webhook's 404 after a write", '/hook', () => charge().then(notFound), 404],
     [

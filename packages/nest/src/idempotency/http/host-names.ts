@@ -1,4 +1,4 @@
-import { isIP } from 'node:net';
+import { isIPv4 } from 'node:net';
 import { readText } from '../../../../errors/src/internal.js';
 import type { HttpExchange } from '../../request/http-exchange.js';
 
@@ -16,5 +16,5 @@ export function hostNamesOf({ frameworkRequest, incoming }: HttpExchange): strin
 
 /** An address or `localhost` says which process was reached, and not which site. */
 function isHostName(name: string): boolean {
-  return name !== '' && name !== 'localhost' && !name.startsWith('[') && isIP(name) === 0;
+  return name !== '' && name !== 'localhost' && !name.includes(':') && !isIPv4(name);
 }
