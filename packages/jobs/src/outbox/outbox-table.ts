@@ -89,8 +89,11 @@ export class OutboxTable {
   }
 
   private select(condition: string, values: string[], limit: number): Promise<OutboxRow[]> {
+    // With stale statistics PostgreSQL expects fewer rows than the limit, and sorts them all. A limit that it cannot
+    // see makes it read the index in order.
+    const count = this.options.dialect === 'postgres' ? `(select ${limit})` : limit;
     return this.database.rows(
-      `select id, job from ${this.table} where ${condition} and format = ${ROW_FORMAT} order by created_at limit ${limit}`,
+      `select id, job from ${this.table} where ${condition} and format = ${ROW_FORMAT} order by created_at limit ${count}`,
       values,
     );
   }
