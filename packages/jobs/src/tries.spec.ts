@@ -106,16 +106,20 @@ describeWithRedis('a call that was given up and runs on', () => {
     expect([(await reach('a')).state, trail()]).toEqual(['succeeded', ['sync', 'sync']]);
   });
 
-  it('holds back the replay of its dead letter', async () => {
-    const { reach, held, afterSomeRuns, trail, deadLetters } = await startSlow(
+  it('may yet do its work, so a replay before its end is a dead letter again', async () => {
+    const { reach, held, trail, deadLetters } = await startSlow(
       (tools) => tools.submit('charge', 1, { ticket: 'a' }),
       { tools: { charge: { timeout: 50 } } },
     );
     await reach('a', ['dead']);
     await deadLetters.replay('a');
-    await afterSomeRuns();
-    expect(trail()).toEqual(['charge']);
+    await reach('a');
+    expect([await deadLetters.get('a'), trail()]).toMatchObject([
+      { reason: 'in-doubt', error: { message: expect.stringContaining('has not ended') } },
+      ['charge'],
+    ]);
     held.fail(refused());
+    await deadLetters.replay('a');
     expect([(await reach('a')).state, trail()]).toEqual(['succeeded', ['charge', 'charge']]);
   });
 

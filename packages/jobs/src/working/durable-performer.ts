@@ -6,7 +6,6 @@ import {
   CALL_UNIT,
   type Ending,
   type Performer,
-  stepOf,
   type Task,
   type TaskFailure,
   UNDO_PREFIX,
@@ -14,7 +13,7 @@ import {
   WAITING,
 } from '../../../tools/src/internal.js';
 import { callbackToken, newSecret, storeResult } from '../journal/callback.js';
-import { inDoubt, latestFailure, neverEnded } from './in-doubt.js';
+import { inDoubt, latestFailure, stillRunning } from './in-doubt.js';
 import { cancellation, type JobLease } from './job-lease.js';
 import type { Journal } from '../journal/journal.js';
 import { keyHistoryOf } from '../journal/key-history.js';
@@ -83,11 +82,11 @@ export class DurablePerformer implements Performer {
       return this.waitUntil(earlier.postponed.until);
     if (this.worker.isStopping || this.services.lease.loss()) return this.waitUntil(Date.now());
 
-    // A compensation shares its step's key, since it must not overtake that step's effect.
-    const runKey = `${this.job.idempotencyKey} ${stepOf(unit)}`;
-    const busySince = this.worker.runningCalls.runningSince(runKey);
-    if (busySince !== undefined && !isOutOfTime({ since: busySince }, Date.now(), this.worker.settings.retry))
-      return this.awaitEarlierRun(task, busySince);
+    const running = this.worker.runningCalls.blocking(this.job, unit);
+    const isOverdue = running && isOutOfTime(running, Date.now(), this.worker.settings.retry);
+    // A replay came before the first run's end, so whoever checked could not know whether that run does the work.
+    const isReplayedTooEarly = running?.unit === unit && !task.idempotent;
+    if (running && !isOverdue && !isReplayedTooEarly) return this.awaitEarlierRun(task, running.since);
 
     const badInput = await this.begin(unit, task, earlier ? undefined : makeArgs);
     const state = this.journal.units.get(unit);
@@ -96,9 +95,10 @@ export class DurablePerformer implements Performer {
     if (badInput) return this.end(unit, task, badInput);
     const claimedByAnother = this.recall(unit, task);
     if (claimedByAnother) return claimedByAnother;
-    if (busySince !== undefined) return this.end(unit, task, inDoubt(neverEnded(task)), 'out-of-time');
+    if (running)
+      return this.end(unit, task, inDoubt(stillRunning(task)), isOverdue ? 'out-of-time' : undefined);
 
-    const ending = await this.worker.runningCalls.track(runKey, () => this.invoke(unit, task, state));
+    const ending = await this.worker.runningCalls.track(this.job, unit, () => this.invoke(unit, task, state));
     if (!ending.ok) return this.fail(unit, task, state, ending);
     if (task.callbackWithinMs === undefined) return this.end(unit, task, ending);
 

@@ -13,10 +13,10 @@ export const inDoubt = (error: unknown): TaskFailure => ({
   isInDoubt: true,
 });
 
-export function neverEnded({ name }: Task): TimeoutException {
+export function stillRunning({ name }: Task): TimeoutException {
   return new TimeoutException(
     'TIMEOUT',
-    `${name} could not start, since an earlier run of its work never ended`,
+    `${name} could not start, since an earlier run of its work has not ended`,
   );
 }
 
