@@ -1,4 +1,6 @@
+import { execFile } from 'node:child_process';
 import { rmSync, writeFileSync } from 'node:fs';
+import { promisify } from 'node:util';
 import { freePort } from '../../free-port/src/index.js';
 import { serverHome } from '../../server-home/src/index.js';
 import { kill, launch, type RunningServer, untilListening } from '../../server-process/src/index.js';
@@ -8,6 +10,10 @@ export interface Rabbitmq extends RunningServer {
   /** Ends the server at once, and keeps its data. */
   kill(): Promise<void>;
   restart(): Promise<void>;
+  /** Runs `rabbitmqctl` on this server. */
+  control(...args: string[]): Promise<unknown>;
+  /** While the alarm is on, the server stops reading from each connection that publishes. */
+  setMemoryAlarm(isOn: boolean): Promise<unknown>;
 }
 
 /** A new RabbitMQ on loopback, with its own folders and its own Erlang port mapper. */
@@ -36,7 +42,11 @@ export async function startRabbitmq(): Promise<Rabbitmq> {
   await untilListening(mapperPort, mapper);
   let server = launch('rabbitmq-server', [], { ...options, env });
   await untilListening(port, server);
+  const control = (...args: string[]): Promise<unknown> =>
+    promisify(execFile)('rabbitmqctl', args, { ...options, env });
   return {
+    control,
+    setMemoryAlarm: (isOn) => control('set_vm_memory_high_watermark', isOn ? '0' : '0.4'),
     port,
     url: `amqp://127.0.0.1:${port}`,
     kill: () => kill(server),

@@ -27,13 +27,14 @@ const asText = (headers: object = {}): Record<string, string> =>
 
 export async function rabbitmqLine(
   url: string,
+  queueOptions: amqp.Options.AssertQueue = { durable: true },
 ): Promise<EventLine & { readonly channel: amqp.ConfirmChannel }> {
   const name = `orders-${randomUUID()}`;
   const connection = await amqp.connect(url);
   connection.on('error', () => undefined);
   afterTest(() => connection.close().catch(() => undefined));
   const channel = await connection.createConfirmChannel();
-  await channel.assertQueue(name, { durable: true });
+  await channel.assertQueue(name, queueOptions);
   const letters: Letter[] = [];
   const sendRaw = (body: string, headers?: object): Promise<unknown> => {
     channel.sendToQueue(name, Buffer.from(body), { headers, messageId: randomUUID() });
@@ -49,7 +50,7 @@ export async function rabbitmqLine(
       options: {
         urls: [url],
         queue: name,
-        queueOptions: { durable: true },
+        queueOptions,
         noAck: false,
         prefetchCount: 20,
         ...options,
@@ -98,7 +99,6 @@ export async function kafkaLine(port: number): Promise<EventLine & { readonly ka
       options: {
         client: { brokers },
         consumer: { groupId: name, ...group },
-        subscribe: { fromBeginning: true },
         ...options,
       },
     }),

@@ -1,8 +1,12 @@
+import type { FullVerdict } from '../../../errors/src/internal.js';
 import { now } from '../../../platform/src/internal.js';
+import type { DeadReason } from './progress.js';
 
 const FREE_RUN = 10;
 const FIRST_GAP_MS = 100;
 const LONGEST_GAP_MS = 5_000;
+/** A dependency has judged the event's own data, as with a 404 or a duplicate key. */
+const ABOUT_THE_EVENT = new Set(['upstream', 'constraint', 'invalid-input', 'missing-row']);
 
 /** Slows a consumer whose events all become dead letters, so that one bad deploy does not empty the queue. */
 export class Brake {
@@ -18,8 +22,11 @@ export class Brake {
     return 0;
   }
 
-  noteDead(): void {
-    this.run += 1;
+  /** An event that was refused for its own content shows that the handler works. */
+  noteDead(reason: DeadReason, { kind, category }: FullVerdict): void {
+    if (reason === 'unreadable') return;
+    if (reason === 'permanent' && (kind === 'business' || ABOUT_THE_EVENT.has(category))) this.noteHandled();
+    else this.run += 1;
   }
 
   noteHandled(): void {

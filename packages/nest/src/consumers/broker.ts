@@ -1,3 +1,6 @@
+import { BusinessException } from '../../../core/src/index.js';
+import type { DeadReason } from './progress.js';
+
 export type HeaderChanges = Readonly<Record<string, string | undefined>>;
 
 /** A handler as Nest gives it to a server. It runs the guards, interceptors, pipes and filters too. */
@@ -24,6 +27,16 @@ export interface Delivery {
   readonly isLost: boolean;
   /** It is a dead letter of another consumer's. */
   readonly isForOthers: boolean;
+  /** This process has had the message before. Resolves when that delivery has ended, and `header` has its progress. */
+  readonly earlierDelivery?: Promise<void> | undefined;
+  /** An earlier delivery left nothing to do. */
+  readonly wasSettled?: boolean;
+  /** What is left of the wait for which it was postponed. */
+  readonly remainingWaitMs?: number;
+  /** So many events of its pattern wait that it should be postponed before its first try. */
+  readonly isBehindWaitingEvents?: boolean;
+  /** Returns false if it must be postponed instead, however short the wait. */
+  claimPlaceToWait?(headers: HeaderChanges): boolean;
   acknowledge(): void;
   /** Leaves it unchanged to its next delivery, when it is lost or the consumer closes. An adapter may remember the headers. */
   giveBack(headers: HeaderChanges): Promise<void>;
@@ -40,12 +53,17 @@ export interface Broker {
   /** How long a message may wait in this process before it is postponed. */
   readonly holdLimitMs: number;
   deliveryOf(context: unknown, pattern: unknown): Delivery;
+  /** Wraps a handler that cannot settle its events, where the broker needs that done. */
+  settling?(handler: ServerHandler): ServerHandler;
   /** Called once no message is being handled, before the server closes. */
   close?(): Promise<void>;
 }
 
-/** Settles a message that reached no handler. */
-export type OnUnhandled = (delivery: Delivery, error: unknown) => Promise<void>;
+/** Makes a dead letter of a message that reached no consumer. The reason is `unreadable` by default. */
+export type OnUnhandled = (delivery: Delivery, error: unknown, reason?: DeadReason) => Promise<void>;
+
+export const noHandlerError = (): Error =>
+  new BusinessException('NO_HANDLER', 'No handler has the pattern of this event', { status: 404 });
 
 export function withHeaders(own: object | undefined, changes: HeaderChanges): Record<string, unknown> {
   return Object.fromEntries(

@@ -123,6 +123,15 @@ function itKeepsItsPromises(open) {
     expect([reasons.toSorted(), api.calls]).toEqual([['in-doubt', 'out-of-time'], 1]);
   });
 
+  it.each([undefined, null])('does not repeat a write before a rejection with %s', async (reason) => {
+    const [line, api] = [await open(), await startServer()];
+    const handle = () => fetch(api.url, { method: 'POST' }).then(() => Promise.reject(reason));
+    await consuming(line, [[[Consumer(QUICK)], handle]]);
+    await line.send({});
+    const [{ headers }] = await lettersOf(line, 1);
+    expect([headers['x-breakwater-reason'], api.calls]).toEqual(['in-doubt', 1]);
+  });
+
   it('runs again only the handler that failed, with the same payload and request id', async () => {
     const [line, runs, ids] = [await open(), [], new Set()];
     const note = (name, failures) => (order) => {

@@ -2,16 +2,17 @@ import type { OnModuleInit } from '@nestjs/common';
 import type { ModulesContainer } from '@nestjs/core';
 import { ConfigurationError, type ResilienceSnapshot } from '../../../core/src/index.js';
 import { DelayedCalls, type Runtime } from '../../../core/src/internal.js';
-import { firstFound, isObject } from '../../../errors/src/internal.js';
+import { firstFound } from '../../../errors/src/internal.js';
 import { wrap } from '../../../platform/src/internal.js';
 import type { Binder } from '../binding/binder.js';
 import { type Handler, HandlerCall, handlersIn } from '../binding/handlers.js';
-import { answersMessage, handlerExtrasOf, isMessageHandler, patternsOf } from '../compat/route-metadata.js';
+import { answersMessage, handlerExtrasOf, isMessageHandler } from '../compat/route-metadata.js';
 import type { FailureReporter } from '../errors/failure-reporter.js';
 import { acknowledgingChannels } from '../transports/enter-message.js';
 import type { Server, ServerHandler } from './broker.js';
 import { CONSUMER, consumerSettings, type DeclaredConsumer } from './consumer.options.js';
 import { brokerKindOf, ConsumingServer, declaredOn } from './consuming-server.js';
+import { maySettleByHand, plainHandlersOf } from './plain-handlers.js';
 
 /** Meets each of the app's transport servers as it starts to listen, and drains its events before it closes. */
 export class Consumers implements OnModuleInit {
@@ -88,10 +89,13 @@ export class Consumers implements OnModuleInit {
       chain: chainFrom(head),
     }));
     const consumed = chains.filter(({ chain }) => chain.some(declaredOn));
-    const otherPatterns = chains.filter((each) => !consumed.includes(each)).map(({ pattern }) => pattern);
-    const others = kind ? this.plainHandlersOf(otherPatterns) : [];
+    const plainHandlers = plainHandlersOf(this.modules, server);
+    const others = chains
+      .filter((each) => kind && !consumed.includes(each))
+      .map(({ pattern }) => ({ pattern, handlers: plainHandlers(pattern) }))
+      .filter(({ handlers }) => handlers.length > 0);
     const acknowledges = kind === 'rabbitmq' && server.options?.noAck === false;
-    if (kind && !acknowledges) this.unprotected.push(...others.map((name) => ({ name, kind })));
+    if (kind && !acknowledges) this.unprotected.push(...namesIn(others).map((name) => ({ name, kind })));
     if (acknowledges)
       wrap(
         server,
@@ -110,29 +114,24 @@ export class Consumers implements OnModuleInit {
     this.servers.push(consuming);
     // `close()` on a microservice closes its server before any hook runs.
     wrap(server, 'close', (self, args, close) => consuming.drain().then(() => close.apply(self, args)));
-    if (acknowledges && others.length > 0)
-      runtime.warnings.once(
-        `unconsumed ${others.join()}`,
-        () =>
-          `These handlers share a queue with a @Consumer, and have none: ${others.join(', ')}. Add it, or acknowledge their events by hand; otherwise those fill the prefetch, and stop the queue.`,
-      );
-  }
+    if (!acknowledges) return;
 
-  private plainHandlersOf(patterns: readonly unknown[]): string[] {
-    return (
-      handlersIn(this.modules)
-        .filter(({ method }) => isMessageHandler(method) && !answersMessage(method) && !declaredFor(method))
-        // Nest keeps a pattern that is an object as text of its own making.
-        .filter(({ method }) =>
-          patternsOf(method).some((pattern) => isObject(pattern) || patterns.includes(pattern)),
-        )
-        .map(({ name }) => name)
-    );
+    const byHand = others.filter(({ handlers }) => handlers.some(maySettleByHand));
+    for (const each of others) if (!byHand.includes(each)) consuming.settleFor(each.pattern);
+    if (byHand.length > 0)
+      runtime.warnings.once(
+        `unconsumed ${namesIn(byHand).join()}`,
+        () =>
+          `These handlers share a queue with a @Consumer, and have none: ${namesIn(byHand).join(', ')}. Add it, or acknowledge their events by hand; otherwise those fill the prefetch, and stop the queue.`,
+      );
   }
 }
 
 const declaredFor = (method: object): DeclaredConsumer | undefined =>
   handlerExtrasOf(method)[CONSUMER] as DeclaredConsumer | undefined;
+
+const namesIn = (patterns: readonly { handlers: readonly Handler[] }[]): string[] =>
+  [...new Set(patterns.flatMap(({ handlers }) => handlers))].map(({ name }) => name);
 
 const chainFrom = (head: ServerHandler | undefined): ServerHandler[] =>
   head ? [head, ...chainFrom(head.next)] : [];

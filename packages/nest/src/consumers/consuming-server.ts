@@ -2,13 +2,13 @@ import { ConfigurationError } from '../../../core/src/index.js';
 import { namesOf } from '../../../errors/src/internal.js';
 import { Flag, waitAtMost } from '../../../platform/src/internal.js';
 import { Brake } from './brake.js';
-import type { Broker, OnUnhandled, Server, ServerHandler } from './broker.js';
+import type { Broker, Delivery, OnUnhandled, Server, ServerHandler } from './broker.js';
 import { CONSUMER, consumerSettings, type DeclaredConsumer } from './consumer.options.js';
 import { ConsumerStatus } from './consumer-status.js';
 import { Consumption, type Subscription } from './consumption.js';
 import type { EventHandler } from './handler-try.js';
 import { Kafka } from './kafka/kafka.js';
-import { Rabbitmq, rabbitmqProblem } from './rabbitmq.js';
+import { Rabbitmq, rabbitmqProblem } from './rabbitmq/rabbitmq.js';
 
 const DRAIN_MS = 25_000;
 
@@ -53,24 +53,37 @@ export class ConsumingServer {
 
     const subscription = this.subscriptionOf(String(pattern), handlers);
     const consume = (data: unknown, context: unknown): Promise<void> =>
-      this.track(new Consumption(subscription, this.broker.deliveryOf(context, pattern), context).run(data));
+      this.consume(subscription, this.broker.deliveryOf(context, pattern), context, (event) =>
+        event.run(data),
+      );
     const extras = Object.assign({}, ...chain.map((run) => run.extras)) as ServerHandler['extras'];
     this.server.getHandlers().set(pattern, Object.assign(consume, { isEventHandler: true, extras }));
+  }
+
+  /** Settles the events of a pattern whose handlers have no `@Consumer`, and no means to do it. */
+  settleFor(pattern: unknown): void {
+    const handlers = this.server.getHandlers();
+    if (this.broker.settling) handlers.set(pattern, this.broker.settling(handlers.get(pattern)!));
   }
 
   /** Lets the running handlers end. Events that wait, or arrive from now on, go back. */
   drain(): Promise<void> {
     this.stopping.raise();
-    const settled = Promise.allSettled(this.unsettled).then(() => this.broker.close?.());
-    return (this.drained ??= waitAtMost(DRAIN_MS, settled));
+    return (this.drained ??= waitAtMost(DRAIN_MS, this.closeWhenSettled()));
+  }
+
+  private async closeWhenSettled(): Promise<void> {
+    do await Promise.allSettled(this.unsettled);
+    while (this.unsettled.size > 0);
+    await this.broker.close?.();
   }
 
   private brokerOf(place: string): Broker {
     const { server } = this;
     let strays: Subscription | undefined;
-    const onUnhandled: OnUnhandled = (delivery, error) => {
+    const onUnhandled: OnUnhandled = (delivery, error, reason) => {
       strays ??= this.subscriptionOf('(unreadable)', this.subscriptions[0]!.handlers);
-      return this.track(new Consumption(strays, delivery, undefined).reject(error));
+      return this.consume(strays, delivery, undefined, (event) => event.reject(error, reason));
     };
     const kind = brokerKindOf(server);
     if (kind === 'kafka') return new Kafka(server, onUnhandled, this.status, this.stopping);
@@ -78,13 +91,7 @@ export class ConsumingServer {
       ? rabbitmqProblem(server)
       : `${server.constructor.name} cannot deliver an event again; use RabbitMQ or Kafka and, if the app has several transports, name that one, as in @EventPattern(pattern, Transport.RMQ)`;
     if (problem) throw new ConfigurationError(`${place}: ${problem}.`);
-    return new Rabbitmq(server, onUnhandled, () =>
-      this.services.runtime.warnings.once(
-        'stray ack',
-        () =>
-          'A handler settled an event that @Consumer acknowledges itself. That was ignored; remove the call.',
-      ),
-    );
+    return new Rabbitmq(server, onUnhandled, this.status, this.services.runtime.warnings);
   }
 
   private subscriptionOf(name: string, handlers: readonly EventHandler[]): Subscription {
@@ -105,8 +112,18 @@ export class ConsumingServer {
     return subscription;
   }
 
-  /** The broker's prefetch, or the number of partitions, bounds these. */
-  private track(consumption: Promise<void>): Promise<void> {
+  /** The broker's prefetch, or the number of partitions, bounds how many of these run. */
+  private consume(
+    subscription: Subscription,
+    delivery: Delivery,
+    context: unknown,
+    settle: (event: Consumption) => Promise<void>,
+  ): Promise<void> {
+    const start = (): Promise<void> =>
+      delivery.isForOthers || delivery.wasSettled
+        ? Promise.resolve(delivery.acknowledge())
+        : settle(new Consumption(subscription, delivery, context));
+    const consumption = delivery.earlierDelivery?.then(start) ?? start();
     const forget = (): boolean => this.unsettled.delete(consumption);
     this.unsettled.add(consumption);
     consumption.then(forget, forget);

@@ -30,6 +30,7 @@ export interface Subscription {
 export class Consumption {
   private readonly progress: Progress;
   private readonly receivedAt = now();
+  private hasBegun = false;
 
   constructor(
     private readonly subscription: Subscription,
@@ -40,35 +41,46 @@ export class Consumption {
   }
 
   async run(data: unknown): Promise<void> {
-    const { delivery, subscription } = this;
-    if (delivery.isForOthers) return delivery.acknowledge();
-    if (this.progress.unstored) return this.storeDeadLetter(this.progress.unstored);
-    // A handler may change its payload before it fails.
-    const untouched = copyPlainData(data);
-    let hasBegun = false;
-    while (!delivery.isLost) {
-      if (subscription.stopping.raised) return this.leave();
-      let waitMs: number | undefined =
-        hasBegun || this.progress.firstFailedAt ? 0 : subscription.brake.waitMs();
-      if (waitMs === 0) {
-        waitMs = await this.tryHandlers(hasBegun ? copyPlainData(untouched) : data);
-        hasBegun = true;
-      }
-      if (waitMs === undefined || (await this.postponeIfLong(waitMs))) return;
-      await this.hold(waitMs);
+    const { delivery, progress } = this;
+    if (progress.unstored) return this.storeDeadLetter(progress.unstored);
+    if (delivery.isBehindWaitingEvents && !progress.firstFailedAt && (await this.postpone(0))) return;
+    try {
+      await this.tryUntilSettled(data);
+    } catch (error) {
+      // Such as a payload that is nested too deeply to copy.
+      await this.reject(error, this.hasBegun ? 'in-doubt' : 'unreadable');
     }
-    await delivery.giveBack(this.progress.headers);
   }
 
-  /** Settles a message that reached no handler. */
-  reject(error: unknown): Promise<void> {
+  /** Makes a dead letter of a message that no consumer can handle. */
+  reject(error: unknown, reason: DeadReason = 'unreadable'): Promise<void> {
     const { unstored } = this.progress;
-    return unstored ? this.storeDeadLetter(unstored) : this.deadLetter('unreadable', error);
+    return unstored ? this.storeDeadLetter(unstored) : this.deadLetter(reason, error);
+  }
+
+  private async tryUntilSettled(data: unknown): Promise<void> {
+    const { delivery, progress } = this;
+    const { stopping, brake } = this.subscription;
+    // A handler may change its payload before it fails.
+    const untouched = copyPlainData(data);
+    const remainingMs = Math.min(delivery.remainingWaitMs ?? 0, LONGEST_WAIT_MS);
+    if (remainingMs > 0 && (await this.wait(remainingMs)) === 'postponed') return;
+    while (!delivery.isLost) {
+      if (stopping.raised) return this.leave();
+      let waitMs: number | undefined = this.hasBegun || progress.firstFailedAt ? 0 : brake.waitMs();
+      if (waitMs === 0) {
+        const payload = this.hasBegun ? copyPlainData(untouched) : data;
+        this.hasBegun = true;
+        waitMs = await this.tryHandlers(payload);
+      }
+      if (waitMs === undefined || (await this.wait(waitMs)) === 'postponed') return;
+    }
+    await delivery.giveBack(progress.headers);
   }
 
   private deadLetter(reason: DeadReason, error: unknown, handler?: EventHandler): Promise<void> {
     const { brake, reporter } = this.subscription;
-    brake.noteDead();
+    brake.noteDead(reason, reporter.classifyError(error));
     this.progress.unstored = { reason, code: reporter.answerTo(error).code, handler: handler?.name };
     return this.storeDeadLetter(this.progress.unstored, { error });
   }
@@ -87,8 +99,7 @@ export class Consumption {
       if (!refusal) return;
       runtime.warnings.everyMinute(`dead letter ${name}`, () => refusal.message);
       if (stopping.raised || delivery.isLost) break;
-      if (await this.postponeIfLong(STORE_AGAIN_MS)) return;
-      await this.hold(STORE_AGAIN_MS);
+      if ((await this.wait(STORE_AGAIN_MS)) === 'postponed') return;
     } while (!delivery.isLost && !stopping.raised);
     if (!(await this.handOver())) await delivery.giveBack(progress.headers);
   }
@@ -145,15 +156,30 @@ export class Consumption {
     );
   }
 
-  private async postponeIfLong(waitMs: number): Promise<boolean> {
-    const { holdLimitMs, stopping } = this.subscription;
-    if (stopping.raised || now() + waitMs - this.receivedAt <= holdLimitMs) return false;
+  /** Spends a wait in this process, unless it is too long or would hold up other events. */
+  private async wait(ms: number): Promise<'postponed' | 'held'> {
+    const { delivery, progress } = this;
+    const isShort = now() + ms - this.receivedAt <= this.subscription.holdLimitMs;
+    const mayHold = isShort && delivery.claimPlaceToWait?.(progress.headers) !== false;
+    if (!mayHold && (await this.postpone(ms))) return 'postponed';
+    await this.hold(ms);
+    return 'held';
+  }
+
+  /** Returns false if the event is still this delivery's to settle. */
+  private async postpone(waitMs: number): Promise<boolean> {
+    const { delivery, progress } = this;
+    const { counts, stopping } = this.subscription;
+    if (stopping.raised || delivery.isLost) return false;
     const onClose =
-      this.progress.done.size > 0 || this.progress.unstored ? (): Promise<void> => this.leave() : undefined;
-    return this.delivery.postpone(this.progress.headers, waitMs, onClose).then(
+      progress.done.size > 0 || progress.unstored ? (): Promise<void> => this.leave() : undefined;
+    counts.held += 1;
+    const isPostponed = await delivery.postpone(progress.headers, waitMs, onClose).then(
       () => true,
       () => false,
     );
+    counts.held -= 1;
+    return isPostponed;
   }
 
   private hold(ms: number): Promise<void> {

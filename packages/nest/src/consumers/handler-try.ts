@@ -6,6 +6,7 @@ import { hazardOfRepeating, runInScope } from '../../../core/src/internal.js';
 import {
   callMethod,
   type FullVerdict,
+  isObject,
   mayPassLater,
   readText,
   wasRefused,
@@ -121,7 +122,10 @@ export class HandlerTry extends MessageScope {
       return 'in-doubt';
     if (code === 'IDEMPOTENCY_KEY_IN_USE') return 'refused';
     // A `KafkaRetriableException` is the app's own word.
-    if (callMethod(error, 'getError') === error) return 'transient';
+    if (isObject(error) && callMethod(error, 'getError') === error) return 'transient';
+    // A rejection with no reason does not say how far the handler came.
+    if (error === undefined || error === null)
+      return this.mayHaveActed({ ...verdict, delivery: 'not-sent' }) ? 'in-doubt' : 'permanent';
 
     const isRefusal = wasRefused(error);
     const record = this.failures.find(error);
@@ -129,9 +133,14 @@ export class HandlerTry extends MessageScope {
     if (verdict.kind !== 'system' || !(isRefusal || mayPass)) return 'permanent';
     // A call that the error came out of has judged it already, and entered that in the ledger.
     const unjudged = record ? { ...verdict, delivery: 'not-sent' as const } : verdict;
-    if (this.hasPassedGuards && !this.isIdempotent && hazardOfRepeating(this.follow(), unjudged))
-      return 'in-doubt';
+    if (this.mayHaveActed(unjudged)) return 'in-doubt';
     return isRefusal ? 'refused' : 'transient';
+  }
+
+  private mayHaveActed(verdict: FullVerdict): boolean {
+    return (
+      this.hasPassedGuards && !this.isIdempotent && hazardOfRepeating(this.follow(), verdict) !== undefined
+    );
   }
 }
 

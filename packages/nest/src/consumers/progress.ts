@@ -6,6 +6,8 @@ import type { Delivery, HeaderChanges } from './broker.js';
 /** The headers are format 1. A message of another format is read as one that nobody has tried. */
 const FORMAT = '1';
 
+export const UNSTORED_HEADER = 'x-breakwater-unstored';
+
 const DEAD_REASONS = ['permanent', 'in-doubt', 'out-of-time', 'unreadable', 'shutdown'] as const;
 
 export type DeadReason = (typeof DEAD_REASONS)[number];
@@ -48,12 +50,12 @@ export class Progress {
     return {
       [REQUEST_ID_HEADER]: this.requestId,
       // On Kafka a copy has a new offset, and must still lead to the same outgoing keys.
-      'idempotency-key': messageKeyOf(this.context) ?? this.delivery.header('idempotency-key'),
+      'idempotency-key': this.delivery.header('idempotency-key') || messageKeyOf(this.context),
       'x-breakwater-format': FORMAT,
       'x-breakwater-done': [...this.done].join(',') || undefined,
       'x-breakwater-failures': String(this.failures),
       'x-breakwater-since': this.firstFailedAt?.toString(),
-      'x-breakwater-unstored': this.unstored?.reason,
+      [UNSTORED_HEADER]: this.unstored?.reason,
       'x-breakwater-code': this.unstored?.code,
       'x-breakwater-handler': this.unstored?.handler,
     };
@@ -65,7 +67,7 @@ export class Progress {
       ...this.headers,
       'x-breakwater-failures': undefined,
       'x-breakwater-since': undefined,
-      'x-breakwater-unstored': undefined,
+      [UNSTORED_HEADER]: undefined,
       'x-breakwater-reason': this.unstored?.reason,
     };
   }

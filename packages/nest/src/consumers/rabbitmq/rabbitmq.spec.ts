@@ -12,11 +12,11 @@ import {
   Retry,
   Timeout,
 } from 'nestjs-breakwater';
-import { describeWithRabbitmq, startRabbitmq } from '../../../../libs/test-kit/src/brokers.js';
-import { consuming, controllerFor, rabbitmqLine } from '../../../../libs/test-kit/src/event-brokers.js';
-import { afterTest, outage, refused, sleep, until } from '../../../../libs/test-kit/src/fixtures.js';
-import { fromManual } from '../../../../libs/test-kit/src/manual.js';
-import { startApp, startContext, startMicroservice } from '../../../../libs/test-kit/src/nest-app.js';
+import { describeWithRabbitmq, startRabbitmq } from '../../../../../libs/test-kit/src/brokers.js';
+import { consuming, controllerFor, rabbitmqLine } from '../../../../../libs/test-kit/src/event-brokers.js';
+import { afterTest, outage, refused, sleep, until } from '../../../../../libs/test-kit/src/fixtures.js';
+import { fromManual } from '../../../../../libs/test-kit/src/manual.js';
+import { startApp, startContext, startMicroservice } from '../../../../../libs/test-kit/src/nest-app.js';
 
 describeWithRabbitmq('on RabbitMQ', () => {
   let broker;

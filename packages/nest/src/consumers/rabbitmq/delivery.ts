@@ -1,0 +1,153 @@
+import { now } from '../../../../platform/src/internal.js';
+import { type Delivery, type HeaderChanges, headerText, withHeaders } from '../broker.js';
+import { UNSTORED_HEADER } from '../progress.js';
+import type { Message } from './amqp.js';
+import type { Inbox } from './inbox.js';
+import type { Destination, Publisher } from './publisher.js';
+import { COPY_HEADER, DELIVERY_COUNT_HEADER, type Redeliveries } from './redeliveries.js';
+import type { WaitingQueues } from './waiting-queues.js';
+
+const EXCHANGE_HEADER = 'x-breakwater-exchange';
+const ROUTING_KEY_HEADER = 'x-breakwater-routing-key';
+const DUE_HEADER = 'x-breakwater-due';
+/** A connection that brought a message so recently is taken to be alive. */
+const RECENT_MS = 5;
+
+/** What the deliveries of one server share. */
+export interface QueueServices {
+  readonly queue: string;
+  readonly publisher: Publisher;
+  readonly redeliveries: Redeliveries;
+  readonly waitingQueues: WaitingQueues;
+}
+
+/** A copy is sent straight to its queue. This gives it back the exchange and routing key of its original. */
+export function restoreRoute({ fields, properties: { headers } }: Message): void {
+  const routingKey = headerText(headers?.[ROUTING_KEY_HEADER]);
+  if (routingKey === undefined || fields.exchange !== '') return;
+  fields.exchange = headerText(headers?.[EXCHANGE_HEADER]) ?? '';
+  fields.routingKey = routingKey;
+}
+
+export class RabbitmqDelivery implements Delivery {
+  readonly isForOthers = false;
+  wasSettled = false;
+  readonly earlierDelivery: Promise<void> | undefined;
+  private readonly receivedAt = now();
+  private carried: HeaderChanges = {};
+  /** The waiting queue under whose name it is counted, once it has begun to wait. */
+  private waitsAs: string | undefined;
+
+  /** `patternQueue` is the name of its pattern's waiting queue. */
+  constructor(
+    private readonly message: Message,
+    private readonly inbox: Inbox,
+    private readonly patternQueue: string,
+    private readonly services: QueueServices,
+  ) {
+    inbox.add(message);
+    if (this.isLost) return;
+    this.earlierDelivery = services.redeliveries.earlierOutcomeOf(message)?.then((outcome) => {
+      if (outcome === 'settled') this.wasSettled = true;
+      else this.carried = outcome;
+    });
+  }
+
+  get isLost(): boolean {
+    return this.inbox.channel.isClosed;
+  }
+
+  get remainingWaitMs(): number {
+    return this.message.fields.redelivered ? 0 : Number(this.header(DUE_HEADER)) - Date.now() || 0;
+  }
+
+  get isBehindWaitingEvents(): boolean {
+    return !this.inbox.isWaitingQueue && this.services.waitingQueues.isBackedUp(this.patternQueue);
+  }
+
+  header(name: string): string | undefined {
+    return name in this.carried ? this.carried[name] : headerText(this.message.properties.headers?.[name]);
+  }
+
+  claimPlaceToWait(headers: HeaderChanges): boolean {
+    const { inbox } = this;
+    const { waitingQueues } = this.services;
+    if (this.nearsDeliveryLimit) return false;
+    if (this.waitsAs !== undefined) return true;
+    const queue = this.waitingQueueFor(headers);
+    const canMove = !inbox.isWaitingQueue && waitingQueues.consumed.has(queue);
+    if (canMove && inbox.waiting >= waitingQueues.limit) return false;
+    inbox.waiting += 1;
+    waitingQueues.count((this.waitsAs = queue), 1);
+    return true;
+  }
+
+  acknowledge(): void {
+    this.releasePlace();
+    this.inbox.acknowledge(this.message, now() - this.receivedAt > RECENT_MS);
+  }
+
+  async giveBack(headers: HeaderChanges): Promise<void> {
+    const { inbox, message } = this;
+    if (!this.isLost) await inbox.channel.stopReceiving(message);
+    if (!this.isLost && this.nearsDeliveryLimit && (await this.handOver(headers).catch(() => false))) return;
+    this.releasePlace();
+    inbox.end(message, headers);
+    inbox.channel.requeue(message);
+  }
+
+  async handOver(headers: HeaderChanges): Promise<boolean> {
+    await this.inbox.channel.stopReceiving(this.message);
+    await this.postpone(headers, 0);
+    return true;
+  }
+
+  /** A copy takes its place, since a message that is given back cannot carry what was done. */
+  async postpone(headers: HeaderChanges, waitMs: number): Promise<void> {
+    const { waitingQueues, redeliveries } = this.services;
+    const queue = this.waitingQueueFor(headers);
+    const destination = waitingQueues.consumed.has(queue)
+      ? { queue, options: waitingQueues.options }
+      : { queue: this.services.queue };
+    const due = waitMs > 0 ? String(Date.now() + waitMs) : undefined;
+    await redeliveries.replaceWithCopy((copyId) =>
+      this.copyTo(destination, { ...headers, [DUE_HEADER]: due, [COPY_HEADER]: copyId }),
+    );
+    this.acknowledge();
+  }
+
+  copyToDeadLetters(name: string | undefined, headers: HeaderChanges): Promise<void> {
+    const destination = { queue: name ?? `${this.services.queue}.dead`, options: { durable: true } };
+    return this.copyTo(destination, { ...headers, [DUE_HEADER]: undefined, [COPY_HEADER]: undefined });
+  }
+
+  /** A quorum queue drops a message that has come back too often. The count of a copy starts again. */
+  private get nearsDeliveryLimit(): boolean {
+    return Number(this.message.properties.headers?.[DELIVERY_COUNT_HEADER]) > 0;
+  }
+
+  private waitingQueueFor(headers: HeaderChanges): string {
+    return headers[UNSTORED_HEADER] ? this.services.waitingQueues.forDeadLetters : this.patternQueue;
+  }
+
+  private releasePlace(): void {
+    if (this.waitsAs === undefined) return;
+    this.inbox.waiting -= 1;
+    this.services.waitingQueues.count(this.waitsAs, -1);
+    this.waitsAs = undefined;
+  }
+
+  /** A copy must not expire, be routed to further queues, or claim to come from the sender's account. */
+  private copyTo(destination: Destination, changes: HeaderChanges): Promise<void> {
+    const { content, fields, properties } = this.message;
+    const headers = withHeaders(properties.headers, {
+      ...changes,
+      [EXCHANGE_HEADER]: fields.exchange,
+      [ROUTING_KEY_HEADER]: fields.routingKey,
+      [DELIVERY_COUNT_HEADER]: undefined,
+      CC: undefined,
+    });
+    const copy = { ...properties, headers, persistent: true, expiration: undefined, userId: undefined };
+    return this.services.publisher.publish(destination, content, copy);
+  }
+}

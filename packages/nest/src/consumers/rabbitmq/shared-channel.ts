@@ -1,0 +1,97 @@
+import { wrap } from '../../../../platform/src/internal.js';
+import { type Channel, ignore, type Message, type RabbitmqServer } from './amqp.js';
+
+/** A channel whose messages are settled partly by us and partly by the app. Settling one twice would close it. */
+export class SharedChannel {
+  isClosed = false;
+  /** The messages that we have not taken and the app has not settled. The prefetch bounds them. */
+  private readonly open = new Set<Message>();
+  /** The app may not settle these. Where the value is true, it is told so. */
+  private readonly taken = new WeakMap<Message, boolean>();
+  private isSettling = false;
+  private cancelled: Promise<unknown> | undefined;
+  private roundTrip: Promise<unknown> | undefined;
+  private nextRoundTrip: Promise<unknown> | undefined;
+
+  constructor(
+    readonly channel: Channel,
+    private readonly prefetch: Pick<RabbitmqServer['options'], 'prefetchCount' | 'isGlobalPrefetchCount'>,
+    onStrayAck: () => void,
+  ) {
+    channel.on('close', () => (this.isClosed = true));
+    for (const method of ['ack', 'nack', 'reject'])
+      wrap(channel, method, (self, args, settle) => {
+        if (this.isSettling) return settle.apply(self, args);
+        const [message, allUpTo, ...rest] = args as [Message, unknown];
+        // Settling many at once would include our events, which may yet fail.
+        if (allUpTo && method !== 'reject') {
+          for (const each of this.open)
+            if (each.fields.deliveryTag <= message.fields.deliveryTag && this.open.delete(each))
+              settle.call(self, each, false, ...rest);
+          return undefined;
+        }
+        if (this.taken.has(message)) return this.taken.get(message) ? onStrayAck() : undefined;
+        this.open.delete(message);
+        return settle.apply(self, args);
+      });
+    wrap(channel, 'ackAll', () => this.open.forEach((each) => channel.ack(each)));
+    wrap(channel, 'nackAll', (_self, [requeue]) =>
+      this.open.forEach((each) => channel.nack(each, false, requeue !== false)),
+    );
+  }
+
+  receive(message: Message): void {
+    this.open.add(message);
+  }
+
+  isOpen(message: Message): boolean {
+    return this.open.has(message);
+  }
+
+  take(message: Message): void {
+    this.open.delete(message);
+    this.taken.set(message, true);
+  }
+
+  /** For a handler without `@Consumer` that has ended. A later acknowledgement of its own is harmless. */
+  acknowledgeIfOpen(message: Message): void {
+    if (!this.open.delete(message)) return;
+    this.taken.set(message, false);
+    this.acknowledge(message);
+  }
+
+  acknowledge(message: Message): void {
+    this.settle(() => this.channel.ack(message));
+  }
+
+  requeue(message: Message): void {
+    this.settle(() => this.channel.nack(message, false, true));
+  }
+
+  /** Or what is given back would come straight here again. */
+  stopReceiving({ fields }: Message): Promise<unknown> {
+    return (this.cancelled ??= this.channel.cancel(fields.consumerTag).catch(ignore));
+  }
+
+  /** Resolves when the broker has answered a request sent after this call, or the channel has closed. */
+  ping(): Promise<unknown> {
+    if (this.roundTrip) return (this.nextRoundTrip ??= this.roundTrip.then(() => this.ping()));
+    const { prefetchCount, isGlobalPrefetchCount = false } = this.prefetch;
+    this.nextRoundTrip = undefined;
+    // Setting the prefetch to what it is changes nothing, and needs no permission.
+    return (this.roundTrip = Promise.resolve()
+      .then(() => this.channel.prefetch(prefetchCount, isGlobalPrefetchCount))
+      .catch(ignore)
+      .then(() => (this.roundTrip = undefined)));
+  }
+
+  private settle(how: () => void): void {
+    this.isSettling = true;
+    try {
+      how();
+    } catch {
+      // The channel has closed, so the message is back in its queue.
+    }
+    this.isSettling = false;
+  }
+}
