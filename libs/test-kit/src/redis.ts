@@ -29,7 +29,7 @@ export async function startClusterOfOne(): Promise<RedisServer> {
 
 /** A client with ioredis's defaults, closed when the test ends. */
 export function connect(
-  server: RedisServer,
+  server: Pick<RedisServer, 'url'>,
   options: Pick<RedisOptions, 'lazyConnect' | 'keyPrefix'> = {},
 ): Redis {
   const client = new Redis(server.url, options).on('error', () => undefined);

@@ -1,23 +1,38 @@
-import { read } from '../../errors/src/internal.js';
+import type { Cluster, Redis } from 'ioredis';
+import type { ScriptArguments } from './connection/script-runner.js';
+import { StoreConnection } from './connection/store-connection.js';
+
+export type { ScriptArguments };
 
 /** An ioredis `Redis` or `Cluster`. */
 export interface RedisClient {
   defineCommand(name: string, definition: { lua: string; numberOfKeys: number }): void;
 }
 
-/** A script's keys, and then its other arguments. */
-export type ScriptArguments = (string | number)[];
+/** All the stores on one client share one connection, so that they add one set of listeners to it. */
+const connections = new WeakMap<RedisClient, StoreConnection>();
 
-/** Gives the client these scripts, under names that have their format. Returns the function that runs one. */
+/**
+ * Returns the function that runs one of these scripts, under a name that has its format. A script is sent again if
+ * its connection closes before the answer comes, so list in `unrepeatable` those that would then count twice.
+ */
 export function defineScripts<Name extends string>(
   client: RedisClient,
   format: string,
   scripts: Readonly<Record<Name, string>>,
   numberOfKeys: number,
+  unrepeatable: readonly NoInfer<Name>[] = [],
 ): (script: Name, ...args: ScriptArguments) => Promise<unknown> {
-  const commandName = (script: string): string => `breakwater:${format}:${script}`;
-  for (const [name, lua] of Object.entries<string>(scripts))
-    client.defineCommand(commandName(name), { lua, numberOfKeys });
-  return async (script, ...args) =>
-    (read(client, commandName(script)) as (...args: ScriptArguments) => unknown).apply(client, args);
+  const connection = connections.get(client) ?? new StoreConnection(client as Redis | Cluster);
+  connections.set(client, connection);
+  return (script, ...args) =>
+    connection.run(
+      {
+        name: `breakwater:${format}:${script}`,
+        lua: scripts[script],
+        numberOfKeys,
+        isRepeatable: !unrepeatable.includes(script),
+      },
+      args,
+    );
 }

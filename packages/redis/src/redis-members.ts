@@ -54,7 +54,7 @@ forget(ARGV[1])`,
 
 export function redisMembers(client: RedisClient, prefix: string): MemberStore {
   const keys = ['members', 'reports', 'messages'].map((name) => `${prefix}:${FORMAT}:{fleet}:${name}`);
-  const runScript = defineScripts(client, FORMAT, SCRIPTS, keys.length);
+  const runScript = defineScripts(client, FORMAT, SCRIPTS, keys.length, ['send']);
   const run = (script: keyof typeof SCRIPTS, ...args: ScriptArguments): Promise<unknown> =>
     runScript(script, ...keys, ...args);
 

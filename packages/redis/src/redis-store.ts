@@ -27,7 +27,11 @@ export function redisStore(client: RedisClient, options: RedisStoreOptions): Sto
     );
   }
   requireVersion('ioredis', '5.0.0', 'redisStore');
-  const run = defineScripts(client, FORMAT, SCRIPTS, 1);
+  const run = defineScripts(client, FORMAT, SCRIPTS, 1, [
+    'sliding-window',
+    'token-bucket',
+    'token-bucket:give-back',
+  ]);
   const circuitKey = (breaker: string): string =>
     `${prefix}:${FORMAT}:circuit:${encodeURIComponent(breaker)}`;
 

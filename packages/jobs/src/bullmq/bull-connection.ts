@@ -3,7 +3,8 @@ import { type Job, Queue } from 'bullmq';
 // By default, since a version that lacks the named export must get as far as the message that says so.
 import ioredis, { type Cluster, type Redis, type RedisOptions } from 'ioredis';
 import { callMethod, read } from '../../../errors/src/internal.js';
-import { LRUCache } from '../../../platform/src/internal.js';
+import { LRUCache, waitAtMost } from '../../../platform/src/internal.js';
+import { OwnConnection, SilentConnectionError } from '../../../redis/src/internal.js';
 import type { JobOutcome } from '../../../tools/src/internal.js';
 import { Journal } from '../journal/journal.js';
 import { jobIdOf, type StoredJob } from '../journal/stored-job.js';
@@ -18,24 +19,32 @@ const CACHED_JOURNAL_BYTES = 32 * 2 ** 20;
 const LEAST_JOURNAL_BYTES = 32 * 2 ** 10;
 const REVIVAL_TRIES = 20;
 const REVIVAL_PAUSE_MS = 100;
+const CLOSE_WITHIN_MS = 3_000;
 
-/** A worker must outwait any outage, or it could not note what it has done. */
-const PATIENT = {
-  maxRetriesPerRequest: null,
-  enableOfflineQueue: true,
-  commandTimeout: undefined,
-  lazyConnect: false,
-  autoResendUnfulfilledCommands: true,
-};
+/** One script, so that a failover cannot come between the write and the read. ARGV: the copy, how long to keep it. */
+const FIRST_COPY = `
+redis.call('SET', KEYS[1], ARGV[1], 'NX')
+redis.call('PEXPIRE', KEYS[1], ARGV[2])
+return redis.call('GET', KEYS[1])`;
 
-function connect(connection: JobsSettings['connection']): Redis | Cluster {
-  if (typeof connection === 'string') return new ioredis.Redis(connection, PATIENT);
-  if ('isCluster' in connection && connection.isCluster) return (connection as Cluster).duplicate();
-  if ('duplicate' in connection) return (connection as Redis).duplicate(PATIENT);
-  const { url, ...options } = connection as Omit<RedisOptions, 'replyMapping'> & { readonly url?: string };
-  return url
-    ? new ioredis.Redis(url, { ...options, ...PATIENT })
-    : new ioredis.Redis({ ...options, ...PATIENT });
+/** A client that has these settings. It is only copied, and one that is made here never connects. */
+function clientWith(connection: JobsSettings['connection']): Redis | Cluster {
+  if (typeof connection === 'string') return clientWith({ url: connection });
+  if ('duplicate' in connection) return connection as Redis | Cluster;
+  const { url, ...given } = connection as Omit<RedisOptions, 'replyMapping'> & { readonly url?: string };
+  const options = { ...given, lazyConnect: true };
+  return url ? new ioredis.Redis(url, options) : new ioredis.Redis(options);
+}
+
+/** Sends a command again on the connection that replaces a silent one. Only for commands that may run twice. */
+async function despiteSilence<Answer>(command: () => Promise<Answer>): Promise<Answer> {
+  for (;;) {
+    try {
+      return await command();
+    } catch (error) {
+      if (!(error instanceof SilentConnectionError)) throw error;
+    }
+  }
 }
 
 /** BullMQ 5 drops its listeners as it closes, and a connection that was still starting would then crash the process. */
@@ -50,6 +59,7 @@ export class BullConnection {
   readonly client: Redis | Cluster;
   readonly queue: Queue<BullJob>;
   readonly prefix: string;
+  private readonly connection: OwnConnection;
   /** A plan is woken once per callback, and would otherwise read all its steps each time. */
   private readonly journals = new LRUCache<string, Journal>({
     maxSize: CACHED_JOURNAL_BYTES,
@@ -57,8 +67,8 @@ export class BullConnection {
   });
 
   constructor({ connection, prefix }: JobsSettings, onError: (error: unknown) => void) {
-    this.client = connect(connection);
-    this.client.on('error', onError);
+    this.connection = new OwnConnection(clientWith(connection), onError);
+    this.client = this.connection.client;
     // BullMQ's scripts make keys of their own, which the client's prefix would miss.
     this.prefix = (this.client.options.keyPrefix ?? '') + prefix;
     this.client.options.keyPrefix = '';
@@ -78,9 +88,10 @@ export class BullConnection {
     let journal = this.journals.get(key);
     await journal?.catchUp();
     if (!journal || journal.hasShrunk) {
+      // A worker that gave up on a write would leave finished work in doubt. The journal allows for a repeated line.
       journal = await Journal.read({
-        append: (line) => this.queue.addJobLog(id!, line),
-        readFrom: (index) => this.queue.getJobLogs(id!, index),
+        append: (line) => despiteSilence(() => this.queue.addJobLog(id!, line)),
+        readFrom: (index) => despiteSilence(() => this.queue.getJobLogs(id!, index)),
       });
     }
     // Taken out first, so that its size is counted anew.
@@ -103,21 +114,17 @@ export class BullConnection {
   /** A relay that stalled may queue a row again after its job has been removed, when its ticket no longer stops that. */
   async isFirstCopy({ row, copy }: NonNullable<StoredJob['outbox']>, keepMs: number): Promise<boolean> {
     const key = `${this.prefix}:${QUEUE_NAME}:outbox:${row}`;
-    const [, first] = await Promise.all([
-      this.client.set(key, copy, 'NX'),
-      this.client.get(key),
-      this.client.pexpire(key, keepMs),
-    ]);
-    return first === copy;
+    return (await this.client.eval(FIRST_COPY, 1, key, copy, keepMs)) === copy;
   }
 
   /** A job that is not waiting any more needs no waking. */
   async wake(job: BullJob): Promise<void> {
-    await job.promote().catch(() => undefined);
+    await despiteSilence(() => job.promote()).catch(() => undefined);
   }
 
   async close(): Promise<void> {
-    await closeQuietly(this.queue, this.queue.close());
-    this.client.disconnect();
+    await waitAtMost(CLOSE_WITHIN_MS, closeQuietly(this.queue, this.queue.close())).finally(() =>
+      this.connection.close(),
+    );
   }
 }

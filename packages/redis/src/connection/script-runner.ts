@@ -1,0 +1,72 @@
+import type { Cluster, Redis } from 'ioredis';
+import { read } from '../../../errors/src/internal.js';
+
+/** A script's keys, and then its other arguments. */
+export type ScriptArguments = (string | number)[];
+
+export interface Script {
+  readonly name: string;
+  readonly lua: string;
+  readonly numberOfKeys: number;
+  /** Whether it may be sent again when its connection closed before the answer came. */
+  readonly isRepeatable: boolean;
+}
+
+const CHECK_PERMIT = `if table.remove(ARGV) ~= '1' then return redis.error_reply('WITHDRAWN The connection was lost, so the command was not run again') end
+`;
+
+/**
+ * The last argument of each script. It lets us withdraw commands that ioredis holds and would send after it has
+ * reconnected: ioredis keeps a buffer by reference, so such a command carries what the buffer says by then.
+ */
+class Permit {
+  argument = Buffer.from('1');
+
+  /** Withdraws the commands given so far. Later ones are permitted. */
+  withdraw(): void {
+    this.argument.write('0');
+    this.argument = Buffer.from('1');
+  }
+}
+
+/** Runs scripts on one client, and decides which of them the client may send again. */
+export class ScriptRunner {
+  private readonly permits = { repeatable: new Permit(), once: new Permit() };
+  /** The reply to each script that has none yet, with the function that rejects its caller. */
+  private readonly unanswered = new Map<Promise<unknown>, (error: unknown) => void>();
+
+  constructor(private readonly client: Redis | Cluster) {
+    for (const event of ['close', '-node']) client.on(event, () => this.permits.once.withdraw());
+  }
+
+  get isWaiting(): boolean {
+    return this.unanswered.size > 0;
+  }
+
+  run({ name, lua, numberOfKeys, isRepeatable }: Script, args: ScriptArguments): Promise<unknown> {
+    const { client, permits } = this;
+    return new Promise((resolve, reject) => {
+      if (!(name in client)) client.defineCommand(name, { lua: CHECK_PERMIT + lua, numberOfKeys });
+      const command = read(client, name) as (...args: unknown[]) => Promise<unknown>;
+      const reply = command.call(
+        client,
+        ...args,
+        (isRepeatable ? permits.repeatable : permits.once).argument,
+      );
+      this.unanswered.set(reply, reject);
+      void reply.then(resolve, reject).then(() => this.unanswered.delete(reply));
+    });
+  }
+
+  /** Resolves when the scripts that are waiting now have their replies. */
+  async drain(): Promise<void> {
+    await Promise.allSettled(this.unanswered.keys());
+  }
+
+  /** Fails the scripts that are waiting. If the client sent them later, they could overwrite what has happened since. */
+  abandon(error: Error): void {
+    for (const permit of Object.values(this.permits)) permit.withdraw();
+    for (const reject of this.unanswered.values()) reject(error);
+    this.unanswered.clear();
+  }
+}
