@@ -15,7 +15,7 @@ import { name, overlay, parseOptions } from '../../../options/src/internal.js';
 import { ToolCatalogue, type ToolSpec } from './tool-catalogue.js';
 import { type ParsedTool, parseToolSettings, type ToolSettings } from './tool.settings.js';
 
-/** Lets `ToolExecutor` call this method by `id`, with one input. With no settings it has a 30 s timeout and no retry. */
+/** Lets `ToolExecutor` call this method by `id`, with one input. With no settings it has no retry, and a timeout of 30 s, or 15 minutes if queued. */
 export function Tool(id: string, settings: ToolSettings = {}): AsyncMethodDecorator {
   return declare('Tool', id, (spec, runtime) => {
     const toolId = parseOptions(name, id, `@Tool on ${spec.operation}`);

@@ -9,11 +9,22 @@ const REASONS = {
   'not-undone': 'The plan failed, and this step could not be undone.',
   'worker-deaths': 'Its workers kept dying.',
   'not-runnable': 'No worker could run it.',
+  'plan-changed': 'A deploy changed the plan, so no worker could run it.',
 };
+/** A replay of these goes on where the job stopped, and repeats nothing. */
+const NEEDS_OTHER_CODE = new Set(['not-runnable', 'plan-changed']);
 const HEADINGS = ['Died', 'Ticket', 'Job', 'Work', 'Error'];
 
-function Buttons({ id, mayHaveHappened, act }) {
-  const risk = mayHaveHappened ? ' It may have happened, and would then happen twice.' : '';
+function adviceOn({ reason, mayHaveHappened }) {
+  if (NEEDS_OTHER_CODE.has(reason)) return 'Deploy code that can run it, then replay it.';
+  return mayHaveHappened
+    ? 'Ask the other system. Discard it if the work was done, and replay it if not.'
+    : 'Mend the cause, then replay it.';
+}
+
+function Buttons({ id, reason, mayHaveHappened, act }) {
+  const mayRepeat = mayHaveHappened && !NEEDS_OTHER_CODE.has(reason);
+  const risk = mayRepeat ? ' It may have happened, and would then happen twice.' : '';
   return html`<div class="actions">
     <button onClick=${() => act('replay', id, `Run ${id} again?${risk}`)}>Replay</button>
     <button onClick=${() => act('discard', id, `Delete ${id} for good?`)}>Discard</button>
@@ -22,9 +33,6 @@ function Buttons({ id, mayHaveHappened, act }) {
 
 function cellsOf(letter, act) {
   const { diedAt, id, name, step, requestId, mayHaveHappened, reason, code, message } = letter;
-  const advice = mayHaveHappened
-    ? 'Ask the other system. Discard it if the work was done, and replay it if not.'
-    : 'Mend the cause, then replay it.';
   return [
     new Date(diedAt).toLocaleString('en-GB'),
     html`<${Id} id=${id} />
@@ -34,7 +42,7 @@ function cellsOf(letter, act) {
       ? html`<span class="badge warn">may have happened</span>`
       : html`<span class="badge idle">not done</span>`,
     html`${code}: ${message}
-      <p class="muted">${REASONS[reason]} ${advice}</p>
+      <p class="muted">${REASONS[reason]} ${adviceOn(letter)}</p>
       ${act && html`<${Buttons} ...${letter} act=${act} />`}`,
   ];
 }
