@@ -30,7 +30,7 @@ const step = fc.record({
 });
 const plan = fc.record({
   steps: fc.array(step, { minLength: 2, maxLength: MAX_STEPS }),
-  change: fc.constantFrom('none', 'rename', 'remove', 'add', 'retool'),
+  change: weighted({ rename: 4, remove: 2, add: 2, retool: 2, none: 1 }),
   at: fc.nat(1),
 });
 
