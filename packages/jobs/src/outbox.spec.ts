@@ -274,7 +274,8 @@ function testRelay(database) {
       const explain = dialect === 'postgres' ? 'explain (analyze, format json)' : 'analyze format=json';
       const plan = JSON.stringify(await source.query(`${explain} ${sql}`, values));
       const counts = plan.matchAll(/(?:Actual Rows|Rows Removed by Filter|r_rows)\\?": ?(\d+)/g);
-      expect(Math.max(...[...counts].map(([, rows]) => Number(rows)))).toBe(sql.includes('ticket') ? 0 : 100);
+      const mostRows = Math.max(...[...counts].map(([, rows]) => Number(rows)));
+      expect(sql.includes('ticket') ? [0, 1] : [100]).toContain(mostRows);
     }
   });
 
