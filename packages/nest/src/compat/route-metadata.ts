@@ -95,3 +95,14 @@ export function answersByItself(method: MethodPlace): boolean {
       parameter.startsWith(`${RouteParamtypes.NEXT}:`),
   );
 }
+
+/** Whether a message's handler receives more than its payload, such as the context. */
+export function takesMoreThanPayload({ host, key }: MethodPlace): boolean {
+  const decorated = Object.keys(
+    (Reflect.getMetadata(ROUTE_ARGS_METADATA, host.constructor, key) as object) ?? {},
+  );
+  // `@Payload()` has the number of `@Body()`.
+  if (decorated.length > 0) return decorated.some((each) => !each.startsWith(`${RouteParamtypes.BODY}:`));
+  const declared: unknown = Reflect.getMetadata('design:paramtypes', host, key) ?? Reflect.get(host, key);
+  return (declared as { length: number }).length > 1;
+}

@@ -1,6 +1,6 @@
 import type { FullVerdict } from '../../../errors/src/internal.js';
 import { now } from '../../../platform/src/internal.js';
-import type { DeadReason } from './progress.js';
+import type { DeadReason } from './broker/progress.js';
 
 const FREE_RUN = 10;
 const FIRST_GAP_MS = 100;

@@ -28,9 +28,6 @@ export interface ConsumerSettings {
   readonly deadLetter: string | undefined;
 }
 
-/** Its key in a handler's extras, which Nest hands to the server. */
-export const CONSUMER = 'nestjs-breakwater.consumer';
-
 export interface DeclaredConsumer {
   /** `Class.method`. */
   readonly name: string;

@@ -9,8 +9,8 @@ import { type Handler, HandlerCall, handlersIn } from '../binding/handlers.js';
 import { answersMessage, handlerExtrasOf, isMessageHandler } from '../compat/route-metadata.js';
 import type { FailureReporter } from '../errors/failure-reporter.js';
 import { acknowledgingChannels } from '../transports/enter-message.js';
-import type { Server, ServerHandler } from './broker.js';
-import { CONSUMER, consumerSettings, type DeclaredConsumer } from './consumer.options.js';
+import { CONSUMER, type Server, type ServerHandler } from './broker/broker.js';
+import { consumerSettings, type DeclaredConsumer } from './consumer.options.js';
 import { brokerKindOf, ConsumingServer, declaredOn } from './consuming-server.js';
 import { maySettleByHand, plainHandlersOf } from './plain-handlers.js';
 

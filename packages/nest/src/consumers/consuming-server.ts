@@ -2,9 +2,16 @@ import { ConfigurationError } from '../../../core/src/index.js';
 import { namesOf } from '../../../errors/src/internal.js';
 import { Flag, waitAtMost } from '../../../platform/src/internal.js';
 import { Brake } from './brake.js';
-import type { Broker, Delivery, OnUnhandled, Server, ServerHandler } from './broker.js';
-import { CONSUMER, consumerSettings, type DeclaredConsumer } from './consumer.options.js';
-import { ConsumerStatus } from './consumer-status.js';
+import {
+  type Broker,
+  CONSUMER,
+  type Delivery,
+  type OnUnhandled,
+  type Server,
+  type ServerHandler,
+} from './broker/broker.js';
+import { consumerSettings, type DeclaredConsumer } from './consumer.options.js';
+import { ConsumerStatus } from './broker/consumer-status.js';
 import { Consumption, type Subscription } from './consumption.js';
 import type { EventHandler } from './handler-try.js';
 import { Kafka } from './kafka/kafka.js';

@@ -5,9 +5,9 @@ import type { FailureReporter } from '../errors/failure-reporter.js';
 import { cleanMessageOf } from '../log/clean-message.js';
 import { RequestScope } from '../request/request-scope.js';
 import type { Brake } from './brake.js';
-import type { Delivery } from './broker.js';
+import type { Delivery } from './broker/broker.js';
 import { type EventHandler, HandlerTry, type TryFailure } from './handler-try.js';
-import { type DeadLetter, type DeadReason, Progress } from './progress.js';
+import { type DeadLetter, type DeadReason, Progress } from './broker/progress.js';
 
 const LONGEST_WAIT_MS = 300_000;
 const STORE_AGAIN_MS = 2_500;

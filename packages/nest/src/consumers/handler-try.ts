@@ -17,7 +17,7 @@ import type { FailureReporter } from '../errors/failure-reporter.js';
 import { ReplayedFailure } from '../errors/replayed-failure.js';
 import { IDEMPOTENT } from '../idempotency/idempotent-handlers.js';
 import { type Handle, MessageScope } from '../request/message-scope.js';
-import type { ServerHandler } from './broker.js';
+import type { ServerHandler } from './broker/broker.js';
 import type { ConsumerSettings } from './consumer.options.js';
 
 const LOOK_EVERY_MS = 50;

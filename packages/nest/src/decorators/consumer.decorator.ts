@@ -1,7 +1,8 @@
 import { UseInterceptors } from '@nestjs/common';
 import { addHandlerExtras } from '../compat/route-metadata.js';
 import { ConsumerInterceptor } from '../consumers/consumer.interceptor.js';
-import { CONSUMER, type ConsumerOptions, type DeclaredConsumer } from '../consumers/consumer.options.js';
+import { CONSUMER } from '../consumers/broker/broker.js';
+import type { ConsumerOptions, DeclaredConsumer } from '../consumers/consumer.options.js';
 
 /** On an `@EventPattern` handler of RabbitMQ or Kafka: acknowledges its events, tries again when that is safe, and keeps dead letters. */
 export function Consumer(options: ConsumerOptions = {}): MethodDecorator {

@@ -1,5 +1,5 @@
 import { Flag, now, startTimer, waitAtMost } from '../../../../platform/src/internal.js';
-import type { HeaderChanges } from '../broker.js';
+import type { HeaderChanges } from '../broker/broker.js';
 import { type BatchPayload, type KafkaConsumer, type Message, type TopicOffsets } from './kafkajs.js';
 import type { PartitionProgress } from './partition-progress.js';
 import type { Partition } from './partitions.js';

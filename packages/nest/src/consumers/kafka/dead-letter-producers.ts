@@ -1,6 +1,6 @@
 import { read } from '../../../../errors/src/internal.js';
 import { waitAtMost } from '../../../../platform/src/internal.js';
-import type { Server } from '../broker.js';
+import type { Server } from '../broker/broker.js';
 import type { Client, Producer } from './kafkajs.js';
 
 const STORE_LIMIT_MS = 30_000;

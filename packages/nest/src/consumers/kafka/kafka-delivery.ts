@@ -1,5 +1,5 @@
 import type { Flag } from '../../../../platform/src/internal.js';
-import { type Delivery, type HeaderChanges, headerText, withHeaders } from '../broker.js';
+import { type Delivery, type HeaderChanges, headerText, withHeaders } from '../broker/broker.js';
 import type { BatchRun, Outcome } from './batch-run.js';
 import type { DeadLetterProducers } from './dead-letter-producers.js';
 import type { Message } from './kafkajs.js';

@@ -1,9 +1,8 @@
 import { BusinessException } from '../../../../core/src/index.js';
 import { callMethod, read, readText } from '../../../../errors/src/internal.js';
 import { type Flag, waitAtMost, wrap } from '../../../../platform/src/internal.js';
-import type { Broker, Delivery, OnUnhandled, Server } from '../broker.js';
-import { CONSUMER } from '../consumer.options.js';
-import type { ConsumerStatus } from '../consumer-status.js';
+import { type Broker, CONSUMER, type Delivery, type OnUnhandled, type Server } from '../broker/broker.js';
+import type { ConsumerStatus } from '../broker/consumer-status.js';
 import { type BatchHost, BatchRun, type Outcome } from './batch-run.js';
 import { dropConnectionsTo, onNextCluster } from './cluster.js';
 import { DeadLetterProducers } from './dead-letter-producers.js';

@@ -1,6 +1,6 @@
 import { isObject } from '../../../../errors/src/internal.js';
 import { REQUEST_ID_HEADER } from '../../request/request-scope.js';
-import type { HeaderChanges } from '../broker.js';
+import type { HeaderChanges } from '../broker/broker.js';
 import type { Message } from './kafkajs.js';
 
 const METADATA_FORMAT = 1;

@@ -1,4 +1,4 @@
-import type { Server } from '../broker.js';
+import type { Server } from '../broker/broker.js';
 
 // The parts of amqplib, amqp-connection-manager and Nest's `ServerRMQ` that are used.
 

@@ -1,6 +1,6 @@
 import { now } from '../../../../platform/src/internal.js';
-import { type Delivery, type HeaderChanges, headerText, withHeaders } from '../broker.js';
-import { UNSTORED_HEADER } from '../progress.js';
+import { type Delivery, type HeaderChanges, headerText, withHeaders } from '../broker/broker.js';
+import { UNSTORED_HEADER } from '../broker/progress.js';
 import type { Message } from './amqp.js';
 import type { Inbox } from './inbox.js';
 import type { Destination, Publisher } from './publisher.js';

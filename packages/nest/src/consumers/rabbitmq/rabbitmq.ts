@@ -5,15 +5,15 @@ import { callMethod, read } from '../../../../errors/src/internal.js';
 import { wrap } from '../../../../platform/src/internal.js';
 import {
   type Broker,
+  CONSUMER,
   type Delivery,
   noHandlerError,
   type OnUnhandled,
   type Server,
   type ServerHandler,
-} from '../broker.js';
-import type { ConsumerStatus } from '../consumer-status.js';
-import { CONSUMER } from '../consumer.options.js';
-import { UNSTORED_HEADER } from '../progress.js';
+} from '../broker/broker.js';
+import type { ConsumerStatus } from '../broker/consumer-status.js';
+import { UNSTORED_HEADER } from '../broker/progress.js';
 import type { Channel, Message, RabbitmqServer } from './amqp.js';
 import { type QueueServices, RabbitmqDelivery, restoreRoute } from './delivery.js';
 import { Inbox } from './inbox.js';

@@ -1,6 +1,6 @@
 import { createHash, randomUUID } from 'node:crypto';
 import { LRUCache } from '../../../../platform/src/internal.js';
-import type { HeaderChanges } from '../broker.js';
+import type { HeaderChanges } from '../broker/broker.js';
 import type { Message } from './amqp.js';
 
 const MAX_REMEMBERED = 10_000;

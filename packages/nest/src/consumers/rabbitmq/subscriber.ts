@@ -1,7 +1,7 @@
 import { InfrastructureException } from '../../../../core/src/index.js';
 import { wrap } from '../../../../platform/src/internal.js';
 import { cleanMessageOf } from '../../log/clean-message.js';
-import type { ConsumerStatus } from '../consumer-status.js';
+import type { ConsumerStatus } from '../broker/consumer-status.js';
 import {
   type Channel,
   dropConnection,

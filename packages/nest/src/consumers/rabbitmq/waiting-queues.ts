@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import { CONSUMER } from '../consumer.options.js';
+import { CONSUMER } from '../broker/broker.js';
 import type { QueueOptions, RabbitmqServer } from './amqp.js';
 
 const MAX_NAME_BYTES = 255;

@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
-import { messageKeyOf } from '../request/message-headers.js';
-import { isSaneRequestId, REQUEST_ID_HEADER } from '../request/request-scope.js';
+import { messageKeyOf } from '../../request/message-headers.js';
+import { isSaneRequestId, REQUEST_ID_HEADER } from '../../request/request-scope.js';
 import type { Delivery, HeaderChanges } from './broker.js';
 
 /** The headers are format 1. A message of another format is read as one that nobody has tried. */

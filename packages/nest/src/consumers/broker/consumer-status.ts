@@ -1,5 +1,5 @@
-import type { FailureReporter } from '../errors/failure-reporter.js';
-import { cleanMessageOf } from '../log/clean-message.js';
+import type { FailureReporter } from '../../errors/failure-reporter.js';
+import { cleanMessageOf } from '../../log/clean-message.js';
 
 /** Whether a server still receives events. Its broker's adapter reports each change. */
 export class ConsumerStatus {

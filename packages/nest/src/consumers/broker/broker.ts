@@ -1,5 +1,8 @@
-import { BusinessException } from '../../../core/src/index.js';
+import { BusinessException } from '../../../../core/src/index.js';
 import type { DeadReason } from './progress.js';
+
+/** The key of `@Consumer` in a handler's extras, which Nest hands to the server. */
+export const CONSUMER = 'nestjs-breakwater.consumer';
 
 export type HeaderChanges = Readonly<Record<string, string | undefined>>;
 
