@@ -23,6 +23,7 @@ export class JobWorker implements WorkerContext {
   private readonly worker: Worker<StoredJob, BullJob['returnvalue']>;
   private readonly cleaner: NodeJS.Timeout;
   private readonly leases = new Set<JobLease>();
+  private drained: Promise<void> | undefined;
 
   constructor(
     readonly bull: BullConnection,
@@ -55,8 +56,13 @@ export class JobWorker implements WorkerContext {
     this.cleaner = setInterval(clean, Math.min(keepFinishedFor, CLEAN_EVERY_MS)).unref();
   }
 
+  /** An app that is closed twice drains only once. */
+  stop(): Promise<void> {
+    return (this.drained ??= this.drain());
+  }
+
   /** Lets running calls finish, unless Redis is not there to hear of it. Then it aborts the rest. */
-  async stop(): Promise<void> {
+  private async drain(): Promise<void> {
     this.isStopping = true;
     clearInterval(this.cleaner);
     const closed = closeQuietly(this.worker, this.worker.close(this.bull.client.status !== 'ready'));
