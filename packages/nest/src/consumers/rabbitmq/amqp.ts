@@ -66,6 +66,7 @@ export interface RabbitmqServer extends Server {
   readonly options: {
     readonly queue: string;
     readonly prefetchCount: number;
+    readonly consumerTag?: string;
     readonly isGlobalPrefetchCount?: boolean;
     readonly queueOptions?: QueueOptions;
     readonly socketOptions?: { readonly connectionOptions?: object };

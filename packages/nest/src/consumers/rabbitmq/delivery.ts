@@ -5,6 +5,7 @@ import type { Message } from './amqp.js';
 import type { Inbox } from './inbox.js';
 import type { Destination, Publisher } from './publisher.js';
 import { COPY_HEADER, DELIVERY_COUNT_HEADER, type Redeliveries } from './redeliveries.js';
+import type { Subscriber } from './subscriber.js';
 import type { WaitingQueues } from './waiting-queues.js';
 
 const EXCHANGE_HEADER = 'x-breakwater-exchange';
@@ -19,6 +20,7 @@ export interface QueueServices {
   readonly publisher: Publisher;
   readonly redeliveries: Redeliveries;
   readonly waitingQueues: WaitingQueues;
+  readonly subscriber: Subscriber;
 }
 
 /** A copy is sent straight to its queue. This gives it back the exchange and routing key of its original. */
@@ -89,6 +91,7 @@ export class RabbitmqDelivery implements Delivery {
 
   async giveBack(headers: HeaderChanges): Promise<void> {
     const { inbox, message } = this;
+    // Or it would come straight here again.
     if (!this.isLost) await inbox.channel.stopReceiving(message);
     if (!this.isLost && this.nearsDeliveryLimit && (await this.handOver(headers).catch(() => false))) return;
     this.releasePlace();
@@ -110,9 +113,15 @@ export class RabbitmqDelivery implements Delivery {
       ? { queue, options: waitingQueues.options }
       : { queue: this.services.queue };
     const due = waitMs > 0 ? String(Date.now() + waitMs) : undefined;
-    await redeliveries.replaceWithCopy((copyId) =>
-      this.copyTo(destination, { ...headers, [DUE_HEADER]: due, [COPY_HEADER]: copyId }),
-    );
+    try {
+      await redeliveries.replaceWithCopy((copyId) =>
+        this.copyTo(destination, { ...headers, [DUE_HEADER]: due, [COPY_HEADER]: copyId }),
+      );
+    } catch (error) {
+      if (waitMs > 0 && waitingQueues.consumed.has(queue) && this.inbox.noteStuck(this.message))
+        void this.renewPrefetch();
+      throw error;
+    }
     this.acknowledge();
   }
 
@@ -124,6 +133,14 @@ export class RabbitmqDelivery implements Delivery {
   /** A quorum queue drops a message that has come back too often. The count of a copy starts again. */
   private get nearsDeliveryLimit(): boolean {
     return Number(this.message.properties.headers?.[DELIVERY_COUNT_HEADER]) > 0;
+  }
+
+  /** A new subscription has a whole prefetch. An alarm may end only if the queue goes on being consumed. */
+  private async renewPrefetch(): Promise<void> {
+    const { channel } = this.inbox;
+    if (!this.services.subscriber.canRenew) return;
+    await channel.stopReceiving(this.message);
+    await this.services.subscriber.subscribeAgain(channel.channel);
   }
 
   private waitingQueueFor(headers: HeaderChanges): string {

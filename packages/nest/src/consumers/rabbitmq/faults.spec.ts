@@ -190,20 +190,26 @@ describeWithRabbitmq('on RabbitMQ', () => {
       expect((await line.deadLetters())[0].headers).toMatchObject({ 'x-breakwater-reason': 'permanent' });
     });
 
-    it('during a memory alarm, behind a poison event that is then stored once', async () => {
-      const [line, runs] = [await open(), []];
-      await emit(line, 'order', range(200));
+    it('during a memory alarm, behind more poison events than the prefetch, which are stored once', async () => {
+      const cases = await Promise.all(
+        [undefined, QUORUM].map(async (queue) => ({ line: await open(queue), runs: [] })),
+      );
+      for (const { line } of cases) await emit(line, 'order', range(200));
       await broker.setMemoryAlarm(true);
-      const handle = (id) => (runs.push(id), id === 30 ? null.field : sleep(2));
       try {
-        const { told } = await start(line, [controllerFor('order', [[Consumer()], handle])]);
-        await until(() => runs.length >= 200 && told.includes('DEAD_LETTER_NOT_STORED'));
+        for (const { line, runs } of cases) {
+          const handle = (id) => (runs.push(id), id % 4 ? sleep(2) : Promise.reject(new NotFoundException()));
+          const { told } = await start(line, [controllerFor('order', [[Consumer()], handle])]);
+          await until(() => runs.length >= 200 && told.includes('DEAD_LETTER_NOT_STORED'));
+        }
       } finally {
         await broker.setMemoryAlarm(false);
       }
-      await until(async () => (await line.deadLetters()).length > 0);
-      await sleep(100);
-      expect([sorted(runs), (await line.deadLetters()).length]).toEqual([range(200), 1]);
+      for (const { line, runs } of cases) {
+        await until(async () => (await line.deadLetters()).length >= 50);
+        await sleep(100);
+        expect([sorted(runs), (await line.deadLetters()).length]).toEqual([range(200), 50]);
+      }
     });
   });
 
@@ -288,7 +294,7 @@ describeWithRabbitmq('on RabbitMQ', () => {
     for (let deploys = 0; deploys < 10; deploys++) {
       const { proxy, urls } = await throughProxy();
       const app = await start(line, controllers, { urls });
-      await until(() => consumersOf(app)[0].retried >= 2);
+      await until(() => consumersOf(app)[0].retried >= 4);
       // The later ones end as a killed process does.
       if (deploys >= 5) proxy.stop();
       await until(() => deploys < 5 || consumersOf(app)[0].stopped);

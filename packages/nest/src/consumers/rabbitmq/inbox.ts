@@ -2,12 +2,17 @@ import type { Message } from './amqp.js';
 import type { Outcome, Redeliveries } from './redeliveries.js';
 import type { SharedChannel } from './shared-channel.js';
 
+/** In prefetches, the most events that may wait because the broker accepts no copies. */
+const MAX_STUCK_PREFETCHES = 10;
+
 /** The events that one channel has brought. If it closes, their outcomes are kept for their next deliveries. */
 export class Inbox {
   /** How many of them have failed and wait. */
   waiting = 0;
   /** Each holds the function that passes on its outcome, once the channel has closed. */
   private readonly unsettled = new Map<Message, ((outcome: Outcome) => void) | undefined>();
+  /** They wait here because they could not be moved. */
+  private readonly stuck = new Set<Message>();
   /** Their acknowledgements are on hold until the broker is known to listen. */
   private readonly handled = new Set<Message>();
   /** The latest messages with an id to be acknowledged. Only a prefetch's worth can still be on their way. */
@@ -36,6 +41,17 @@ export class Inbox {
   end(message: Message, outcome: Outcome): void {
     this.unsettled.get(message)?.(outcome);
     this.unsettled.delete(message);
+    this.stuck.delete(message);
+  }
+
+  /** Notes an event that could not be moved. Returns true if such events now take half of a subscription's prefetch. */
+  noteStuck(message: Message): boolean {
+    const { stuck, prefetchCount } = this;
+    if (stuck.add(message).size >= prefetchCount * MAX_STUCK_PREFETCHES) return false;
+    if (this.isWaitingQueue || this.channel.isClosed || this.channel.hasStoppedReceiving(message))
+      return false;
+    const alike = [...stuck].filter(({ fields }) => fields.consumerTag === message.fields.consumerTag);
+    return alike.length >= prefetchCount / 2;
   }
 
   /**

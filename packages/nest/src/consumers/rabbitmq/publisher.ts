@@ -101,10 +101,14 @@ export class Publisher {
     return manager.connection!;
   }
 
-  /** Nest makes it from the server's addresses and credentials. Only the handshake gains a time limit. */
+  /** Nest makes it from the server's addresses and credentials. The handshake gains a time limit. */
   private async createManager(): Promise<ConnectionManager> {
     const { options } = this.server;
-    const connectionOptions = { timeout: this.timeoutMs, ...options.socketOptions?.connectionOptions };
+    const connectionOptions = {
+      timeout: this.timeoutMs,
+      noDelay: true,
+      ...options.socketOptions?.connectionOptions,
+    };
     const value = { ...options, socketOptions: { ...options.socketOptions, connectionOptions } };
     const manager = await (
       Object.create(this.server, { options: { value } }) as RabbitmqServer

@@ -39,7 +39,6 @@ export class Rabbitmq implements Broker {
   readonly holdLimitMs = 600_000;
   private readonly server: RabbitmqServer;
   private readonly services: QueueServices;
-  private readonly subscriber: Subscriber;
   private readonly inboxes = new WeakMap<Channel, Inbox>();
   private readonly openInboxes = new Set<Inbox>();
 
@@ -51,16 +50,15 @@ export class Rabbitmq implements Broker {
   ) {
     this.server = server as RabbitmqServer;
     const waitingQueues = new WaitingQueues(this.server);
-    const { queue } = this.server.options;
     this.services = {
-      queue,
+      queue: this.server.options.queue,
       waitingQueues,
       publisher: new Publisher(this.server),
       redeliveries: new Redeliveries(),
+      subscriber: new Subscriber(this.server, waitingQueues, status, (text) =>
+        warnings.once(text, () => text),
+      ),
     };
-    this.subscriber = new Subscriber(this.server, waitingQueues, status, (text) =>
-      warnings.once(text, () => text),
-    );
     this.catchUnhandledMessages();
     // Nest leaves this to the handler, which had no need to do it before a consumer turned `noAck` off.
     wrap(server, 'sendMessage', (self, args, sendReply) => {
@@ -91,7 +89,7 @@ export class Rabbitmq implements Broker {
   }
 
   async close(): Promise<void> {
-    this.subscriber.isClosing = true;
+    this.services.subscriber.isClosing = true;
     for (const inbox of this.openInboxes) inbox.flush();
     await this.services.publisher.close();
   }
@@ -101,7 +99,7 @@ export class Rabbitmq implements Broker {
     const { server, onUnhandled } = this;
     wrap(server, 'handleMessage', (self, args, handleMessage) => {
       const [message, channel] = args as [Message | null, Channel];
-      if (!message) return this.subscriber.onCancelled(channel);
+      if (!message) return this.services.subscriber.onCancelled(channel);
       const shared = this.inboxOf(channel).channel;
       shared.receive(message);
       restoreRoute(message);
@@ -149,7 +147,7 @@ export class Rabbitmq implements Broker {
     const known = this.inboxes.get(channel);
     if (known) return known;
     const { waitingQueues, redeliveries } = this.services;
-    const isWaitingQueue = this.subscriber.isForWaitingQueue(channel);
+    const isWaitingQueue = this.services.subscriber.isForWaitingQueue(channel);
     const prefetch = isWaitingQueue ? { prefetchCount: waitingQueues.limit } : this.server.options;
     const shared = new SharedChannel(channel, prefetch, () =>
       this.warnings.once(

@@ -9,7 +9,7 @@ export class SharedChannel {
   /** The app may not settle these. Where the value is true, it is told so. */
   private readonly taken = new WeakMap<Message, boolean>();
   private isSettling = false;
-  private cancelled: Promise<unknown> | undefined;
+  private readonly cancelled = new Map<string, Promise<unknown>>();
   private roundTrip: Promise<unknown> | undefined;
   private nextRoundTrip: Promise<unknown> | undefined;
 
@@ -68,9 +68,15 @@ export class SharedChannel {
     this.settle(() => this.channel.nack(message, false, true));
   }
 
-  /** Or what is given back would come straight here again. */
-  stopReceiving({ fields }: Message): Promise<unknown> {
-    return (this.cancelled ??= this.channel.cancel(fields.consumerTag).catch(ignore));
+  /** Ends the subscription that brought this message. Its other messages stay ours to settle. */
+  stopReceiving({ fields: { consumerTag } }: Message): Promise<unknown> {
+    if (!this.cancelled.has(consumerTag))
+      this.cancelled.set(consumerTag, this.channel.cancel(consumerTag).catch(ignore));
+    return this.cancelled.get(consumerTag)!;
+  }
+
+  hasStoppedReceiving({ fields }: Message): boolean {
+    return this.cancelled.has(fields.consumerTag);
   }
 
   /** Resolves when the broker has answered a request sent after this call, or the channel has closed. */

@@ -32,6 +32,11 @@ export class Subscriber {
     );
   }
 
+  /** Under a fixed tag, a new subscription could not be told from the old one. */
+  get canRenew(): boolean {
+    return !this.server.options.consumerTag;
+  }
+
   isForWaitingQueue(channel: Channel): boolean {
     return this.waitingChannels.has(channel);
   }
@@ -40,7 +45,11 @@ export class Subscriber {
   async onCancelled(channel: Channel): Promise<void> {
     if (this.isClosing) return;
     this.stopped('RabbitMQ cancelled the subscription, as it does when a queue is deleted');
-    await this.server.setupChannel(channel, ignore);
+    await this.subscribeAgain(channel);
+  }
+
+  async subscribeAgain(channel: Channel): Promise<void> {
+    if (!this.isClosing) await this.server.setupChannel(channel, ignore);
   }
 
   private async subscribe(channel: Channel, setUp: () => unknown): Promise<void> {
