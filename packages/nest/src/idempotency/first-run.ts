@@ -161,6 +161,8 @@ export class FirstRun {
 
     if (this.call.idempotent && (hasFailed || answer.kind === 'not-replayable')) return undefined;
     if (!hasFailed) return answer;
+    // The part of a file that a parser has written is no work, and the client must be able to send it whole.
+    if (!this.hasReachedHandler && this.request.isCutOff) return undefined;
     // What it left running, such as the rest of a `Promise.all`, may yet write.
     for (let looks = 0; looks < MOST_LOOKS && this.scope.ledger.stepInFlight; looks++)
       await sleep(LOOK_EVERY_MS, undefined, { ref: false });
@@ -172,6 +174,7 @@ export class FirstRun {
     // A bug does not say how far the work had got, nor does a bare status or an unknown error, so the ledger decides.
     const goesByLedger =
       verdict?.kind === 'programming' ||
+      (!this.hasReachedHandler && verdict?.category === 'unrecognised') ||
       (this.settings.isDelivery && (!verdict || verdict.category === 'unrecognised'));
     if (goesByLedger) return !this.hasReturned && !isInDoubt(ledger);
     return !hazardOfRepeating(ledger, verdict ?? classify(undefined));

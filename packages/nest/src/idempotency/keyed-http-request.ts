@@ -44,6 +44,11 @@ export class KeyedHttpRequest implements KeyedRequest {
     return this.scope.outgoing.statusCode >= 400;
   }
 
+  get isCutOff(): boolean {
+    const { complete, destroyed, socket } = this.scope.incoming;
+    return !complete && (destroyed || socket.destroyed);
+  }
+
   key(): string | undefined {
     const { headers, rawHeaders } = this.scope.incoming;
     const given = headers['idempotency-key'];

@@ -17,6 +17,7 @@ export class KeyedMessage implements KeyedRequest {
   readonly args: readonly unknown[];
   readonly isEvent: boolean;
   readonly hasErrorStatus = false;
+  readonly isCutOff = false;
   /** The message's context. The payload is only what the sender claims. */
   readonly userHolder: unknown;
 

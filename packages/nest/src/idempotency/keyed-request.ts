@@ -27,6 +27,8 @@ export interface KeyedRequest {
   readonly userHolder: unknown;
   /** The handler has set an error status on its response, without throwing. */
   readonly hasErrorStatus: boolean;
+  /** The connection was lost before the whole body had arrived. */
+  readonly isCutOff: boolean;
   key(): string | undefined;
   hostNames(): readonly string[];
   content(): RequestContent;

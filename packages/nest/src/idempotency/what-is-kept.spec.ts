@@ -1,17 +1,22 @@
 // Which failures free a key, and how long an answer lasts.
+import { mkdtempSync, rmSync } from 'node:fs';
+import { request } from 'node:http';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
 import { afterAll, beforeAll, beforeEach, describe, expect, it } from '@jest/globals';
 import { Catch, Controller, NotFoundException, Post, Res, UseFilters, UseInterceptors } from '@nestjs/common';
+import { FileInterceptor } from '@nestjs/platform-express';
 import { map } from 'rxjs';
 import { freePort } from '../../../../libs/free-port/src/index.js';
 import { describeWithRabbitmq, startRabbitmq } from '../../../../libs/test-kit/src/brokers.js';
 import { consuming, rabbitmqLine } from '../../../../libs/test-kit/src/event-brokers.js';
-import { startServer, unseenWait, until } from '../../../../libs/test-kit/src/fixtures.js';
+import { afterTest, startServer, unseenWait, until } from '../../../../libs/test-kit/src/fixtures.js';
 import { fromManual } from '../../../../libs/test-kit/src/manual.js';
 import { ADAPTERS, startApp } from '../../../../libs/test-kit/src/nest-app.js';
 import { describeWithPostgres, startPostgres } from '../../../../libs/test-kit/src/postgres.js';
 import { connect, describeWithRedis, startRedis } from '../../../../libs/test-kit/src/redis.js';
 import { redisStore } from '../../../redis/src/index.js';
-import { Consumer, Idempotent, ResilienceService, Retry } from '../index.js';
+import { Consumer, IdempotencyRecords, Idempotent, ResilienceService, Retry } from '../index.js';
 
 const VOLATILE = { idempotency: { volatile: true } };
 const DAY_MS = 86_400_000;
@@ -157,6 +162,37 @@ describe.each(ADAPTERS)('on %s', (adapter) => {
     await until(() => chat.calls === 1);
     expect([(await settled(get, path)).text, runs]).toEqual(['done', 2]);
   });
+});
+
+it.each(['memory', 'disk'])('frees the key of an upload to %s that is cut off', async (storage) => {
+  let runs = 0;
+  const dest = mkdtempSync(join(tmpdir(), 'uploads-'));
+  afterTest(() => rmSync(dest, { recursive: true }));
+  @Controller()
+  class Files {
+    @Post('files')
+    @Idempotent({ scope: false })
+    @UseInterceptors(FileInterceptor('file', storage === 'disk' ? { dest } : {}))
+    add() {
+      return ++runs;
+    }
+  }
+  const { app, url, get } = await startApp('express', { controllers: [Files], resilience: VOLATILE });
+  const state = async () =>
+    (await app.get(IdempotencyRecords).find({ operation: 'Files.add', key: 'k' }))?.state;
+  const headers = { 'idempotency-key': 'k', 'content-type': 'multipart/form-data; boundary=cut-here' };
+  const half = `--cut-here\r\nContent-Disposition: form-data; name="file"; filename="a"\r\n\r\n${'a'.repeat(100_000)}`;
+  const first = request(`${url}/files`, { method: 'POST', headers }).on('error', () => undefined);
+  first.write(half);
+  await until(async () => (await state()) === 'running');
+  first.destroy();
+  await until(async () => (await state()) !== 'running');
+  const { status, text } = await get('/files', {
+    method: 'POST',
+    headers,
+    body: `${half}\r\n--cut-here--\r\n`,
+  });
+  expect([status, text]).toEqual([201, '1']);
 });
 
 describeWithPostgres('with PostgreSQL', () => {
