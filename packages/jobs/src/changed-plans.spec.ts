@@ -14,6 +14,7 @@ const AWAITS_CALLBACK = { sync: { callback: { within: '30d' } } };
 const CHANGES = [
   ['renames a step', () => ({ payment: pay, wait: { ...wait, needs: ['payment'] }, ship })],
   ['removes a step', () => ({ wait: { tool: 'sync' }, ship })],
+  ["removes a step's compensation", () => ({ pay: { tool: 'charge' }, wait, ship })],
   ['gives a step another tool', () => ({ pay: { tool: 'sync' }, wait, ship })],
 ];
 
@@ -146,6 +147,14 @@ describeWithRedis('a deploy', () => {
     await deploy(() => ({ ...ORIGINAL, pay: { ...pay, compensate } }));
     await leftForAnother();
     expect(trail).toEqual(['charge']);
+  });
+
+  it('that replaces a compensation which has not begun undoes the step with the new one', async () => {
+    failures.sync = refused;
+    await runUntilWaiting(ORIGINAL, 'wait');
+    await web.tools.cancel('a');
+    await deploy(() => ({ ...ORIGINAL, pay: { ...pay, compensate: 'limited' } }));
+    expect([(await web.reach('a')).state, trail]).toEqual(['cancelled', ['charge', 'limited']]);
   });
 
   it('that makes the failed step optional does not resume a plan that is being undone', async () => {

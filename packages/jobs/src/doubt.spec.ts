@@ -97,6 +97,20 @@ describeWithRedis('a try that may have happened', () => {
     ]);
   });
 
+  it('makes a cancelled plan a dead letter, if the step has no compensation', async () => {
+    const { reach, trail, deadLetters, tools } = await submit(
+      { stock: { tool: 'sync', compensate: 'undo' }, pay: { tool: 'sync', needs: ['stock'] } },
+      { pay: [outage] },
+      { retry: { delay: '1m' } },
+    );
+    await reach('a', ['waiting']);
+    await tools.cancel('a');
+    await reach('a');
+    expect(await deadLetters.get('a')).toMatchObject({ step: 'pay', mayHaveHappened: true });
+    await deadLetters.replay('a');
+    expect([(await reach('a')).state, trail()]).toEqual(['cancelled', ['stock', 'pay', 'undo stock']]);
+  });
+
   it('is not repeated by the replay of another step, if it is optional', async () => {
     const { reach, trail, deadLetters } = await submit(
       { mail: { tool: 'charge', optional: true }, pay: { tool: 'charge', needs: ['mail'] } },

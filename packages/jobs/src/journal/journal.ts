@@ -110,7 +110,8 @@ export class Journal {
     this.keyUses.get(unit)!.push({ target, key, change });
   }
 
-  private begin({ unit, run, at, args, secret, keysByPayload, tool, idempotent }: EntryOf<'began'>): void {
+  private begin(entry: EntryOf<'began'>): void {
+    const { unit, run, at, args, secret, keysByPayload, tool, compensate, idempotent } = entry;
     this.unrunnableSince = undefined;
     if (this.isCancelled && !unit.startsWith(UNDO_PREFIX)) return;
     if (!keysByPayload) this.numberedUnits.add(unit);
@@ -124,6 +125,7 @@ export class Journal {
     };
     this.units.set(unit, state);
     state.tool ??= tool;
+    state.compensate ??= compensate;
     state.secret ??= secret;
     if (state.openRun === undefined) state.idempotent = idempotent;
     else if (state.latestRun !== run) {

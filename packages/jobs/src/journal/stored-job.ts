@@ -50,8 +50,9 @@ export type Entry =
       readonly secret?: string;
       /** Missing if the run numbered its idempotency keys. */
       readonly keysByPayload?: true;
-      /** What the code said of the unit when it ran. Both are missing before format 3. */
+      /** What the code said of the unit when it ran. These are missing before format 3. */
       readonly tool?: string;
+      readonly compensate?: string | undefined;
       readonly idempotent?: boolean;
     }
   | { readonly type: 'cancelled' }

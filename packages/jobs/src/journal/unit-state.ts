@@ -8,6 +8,8 @@ export interface UnitState {
   secret: string | undefined;
   /** Unknown if only a release that did not record it has run the unit. */
   tool?: string | undefined;
+  /** The tool that was to undo the step when it began. */
+  compensate?: string | undefined;
   /** Whether the code of its latest try was idempotent, if that was recorded. */
   idempotent?: boolean | undefined;
   /** The run that began it and has not reported. Unless that is this one, its worker died. */

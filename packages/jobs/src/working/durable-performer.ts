@@ -163,6 +163,7 @@ export class DurablePerformer implements Performer {
       secret: needsSecret ? newSecret() : undefined,
       keysByPayload: true,
       tool: task.name,
+      compensate: task.compensate,
       idempotent: task.idempotent,
     });
     return badInput;

@@ -2,6 +2,7 @@ import { cleanMessageOf } from '../../../nest/src/internal.js';
 import { JobRegistry, type LoadedJob, stepOf, UNDO_PREFIX } from '../../../tools/src/internal.js';
 import type { Journal } from '../journal/journal.js';
 import { FORMAT, type StoredJob, unbox, type UnrunnableReason } from '../journal/stored-job.js';
+import type { UnitState } from '../journal/unit-state.js';
 import type { WorkerContext } from './worker-context.js';
 
 /** Longer than a rolling deploy takes to start a worker with the other code. */
@@ -45,13 +46,20 @@ export function loadJob(
     // The code that submitted the plan could make its steps of this input.
     return changed(`this app cannot make its steps from the stored input (${cleanMessageOf(error)})`);
   }
-  for (const [unit, { tool }] of journal.units) {
-    const current = job.tasks.get(unit);
-    if (current !== undefined && current === (tool ?? current)) continue;
-    const subject = `${unit.startsWith(UNDO_PREFIX) ? 'the compensation of ' : ''}step "${stepOf(unit)}"`;
-    return current === undefined
-      ? changed(`${subject} has begun, and this app does not have it`, unit)
-      : changed(`${subject} began with the tool "${tool}", and this app has "${current}"`, unit);
+  for (const [unit, state] of journal.units) {
+    const change = changeOf(unit, state, job);
+    if (change) return changed(change, unit);
   }
   return job;
+}
+
+function changeOf(unit: string, { tool, compensate }: UnitState, { tasks }: LoadedJob): string | undefined {
+  const [step, current] = [stepOf(unit), tasks.get(unit)];
+  const subject = `${unit.startsWith(UNDO_PREFIX) ? 'the compensation of ' : ''}step "${step}"`;
+  if (current === undefined) return `${subject} has begun, and this app does not have it`;
+  if (tool !== undefined && tool !== current)
+    return `${subject} began with the tool "${tool}", and this app has "${current}"`;
+  if (compensate !== undefined && !tasks.has(`${UNDO_PREFIX}${step}`))
+    return `${subject} began with the compensation "${compensate}", and this app has none`;
+  return undefined;
 }

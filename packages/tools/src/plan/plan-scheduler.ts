@@ -91,6 +91,7 @@ export class PlanScheduler {
     // Announced only if it really starts, and not each time that a waiting step is looked at.
     const tool: Task = {
       ...step.tool,
+      compensate: step.compensate?.name,
       invoke: (args, options) => {
         this.onStep(step, 'running');
         return step.tool.invoke(args, options);

@@ -38,9 +38,7 @@ async function runQueued(
   if (result === WAITING) return result;
 
   const hasFailed = result.status === 'failed';
-  const death =
-    looseEndsOf(steps, result)[0] ??
-    (hasFailed ? doubtLeftBy(steps, result, performer.isCancelled) : undefined);
+  const death = looseEndsOf(steps, result)[0] ?? (hasFailed ? doubtLeftBy(steps, result) : undefined);
   if (!death) reportLostSteps(result, host.reporter);
   return {
     result: withPublicErrors(result, host.reporter),
@@ -56,15 +54,11 @@ function needsAlert({ kind, isInDoubt }: TaskFailure, { optional, compensate }: 
 }
 
 /** Finds a step of a failed plan that may have happened, and was not undone. */
-function doubtLeftBy(
-  steps: readonly CheckedStep[],
-  result: PlanResult,
-  isCancelled: boolean,
-): Death | undefined {
+function doubtLeftBy(steps: readonly CheckedStep[], result: PlanResult): Death | undefined {
   const step = steps.find(({ name, optional, compensate }) => {
     const { status, mayHaveHappened } = result.steps[name]!;
     if (optional) return status === 'unknown' && compensate !== undefined;
-    return status === 'failed' && mayHaveHappened && !isCancelled;
+    return status === 'failed' && mayHaveHappened;
   });
   return step && { unit: STEP_PREFIX + step.name, error: result.steps[step.name]!.error };
 }

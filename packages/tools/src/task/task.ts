@@ -32,6 +32,8 @@ export interface Task {
   readonly callbackWithinMs?: number;
   /** The most rounds that a queue gives it. */
   readonly maxTries?: number | undefined;
+  /** For a step of a plan, the tool that undoes it. */
+  readonly compensate?: string | undefined;
   /** It never rejects. */
   invoke(args: readonly unknown[], options: CallOptions): Promise<Ending>;
 }
