@@ -118,6 +118,8 @@ export class Consumers implements OnModuleInit {
 
     const byHand = others.filter(({ handlers }) => handlers.some(maySettleByHand));
     for (const each of others) if (!byHand.includes(each)) consuming.settleFor(each.pattern);
+    // A `@MessagePattern` also receives what a client emits, and that has no reply to settle it.
+    for (const { pattern, chain } of chains) if (!chain[0]!.isEventHandler) consuming.settleFor(pattern);
     if (byHand.length > 0)
       runtime.warnings.once(
         `unconsumed ${namesIn(byHand).join()}`,

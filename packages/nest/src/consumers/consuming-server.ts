@@ -67,7 +67,7 @@ export class ConsumingServer {
     this.server.getHandlers().set(pattern, Object.assign(consume, { isEventHandler: true, extras }));
   }
 
-  /** Settles the events of a pattern whose handlers have no `@Consumer`, and no means to do it. */
+  /** Settles the events of a pattern whose handlers have no `@Consumer`, and do not do it themselves. */
   settleFor(pattern: unknown): void {
     const handlers = this.server.getHandlers();
     if (this.broker.settling) handlers.set(pattern, this.broker.settling(handlers.get(pattern)!));

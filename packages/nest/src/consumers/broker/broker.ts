@@ -56,7 +56,7 @@ export interface Broker {
   /** How long a message may wait in this process before it is postponed. */
   readonly holdLimitMs: number;
   deliveryOf(context: unknown, pattern: unknown): Delivery;
-  /** Wraps a handler that cannot settle its events, where the broker needs that done. */
+  /** Wraps a handler that does not settle its events, where the broker needs that done. */
   settling?(handler: ServerHandler): ServerHandler;
   /** Called once no message is being handled, before the server closes. */
   close?(): Promise<void>;

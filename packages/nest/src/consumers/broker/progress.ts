@@ -4,7 +4,8 @@ import { isSaneRequestId, REQUEST_ID_HEADER } from '../../request/request-scope.
 import type { Delivery, HeaderChanges } from './broker.js';
 
 /** The headers are format 1. A message of another format is read as one that nobody has tried. */
-const FORMAT = '1';
+export const FORMAT = '1';
+export const FORMAT_HEADER = 'x-breakwater-format';
 
 export const UNSTORED_HEADER = 'x-breakwater-unstored';
 
@@ -34,7 +35,7 @@ export class Progress {
     private readonly delivery: Delivery,
     private readonly context: unknown,
   ) {
-    const isOurs = delivery.header('x-breakwater-format') === FORMAT;
+    const isOurs = delivery.header(FORMAT_HEADER) === FORMAT;
     const own = (name: string): string | undefined =>
       isOurs ? delivery.header(`x-breakwater-${name}`) : undefined;
     const offeredId = delivery.header(REQUEST_ID_HEADER);
@@ -51,7 +52,7 @@ export class Progress {
       [REQUEST_ID_HEADER]: this.requestId,
       // On Kafka a copy has a new offset, and must still lead to the same outgoing keys.
       'idempotency-key': this.delivery.header('idempotency-key') || messageKeyOf(this.context),
-      'x-breakwater-format': FORMAT,
+      [FORMAT_HEADER]: FORMAT,
       'x-breakwater-done': [...this.done].join(',') || undefined,
       'x-breakwater-failures': String(this.failures),
       'x-breakwater-since': this.firstFailedAt?.toString(),

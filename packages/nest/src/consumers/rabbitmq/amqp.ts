@@ -7,12 +7,12 @@ export interface Message {
   readonly fields: {
     readonly consumerTag: string;
     readonly deliveryTag: number;
-    readonly redelivered: boolean;
+    redelivered: boolean;
     exchange: string;
     routingKey: string;
   };
   readonly properties: {
-    readonly headers?: Readonly<Record<string, unknown>>;
+    readonly headers?: Record<string, unknown>;
     readonly messageId?: string;
     readonly replyTo?: string;
   };

@@ -1,15 +1,14 @@
 import { now } from '../../../../platform/src/internal.js';
-import { type Delivery, type HeaderChanges, headerText, withHeaders } from '../broker/broker.js';
-import { UNSTORED_HEADER } from '../broker/progress.js';
+import { type Delivery, type HeaderChanges, headerText } from '../broker/broker.js';
+import { FORMAT_HEADER, UNSTORED_HEADER } from '../broker/progress.js';
 import type { Message } from './amqp.js';
+import { hasRoomForHeaders, isCopyFor, propertiesOfCopy, withHeadersThatFit } from './copy.js';
 import type { Inbox } from './inbox.js';
 import type { Destination, Publisher } from './publisher.js';
 import { COPY_HEADER, DELIVERY_COUNT_HEADER, type Redeliveries } from './redeliveries.js';
 import type { Subscriber } from './subscriber.js';
 import type { WaitingQueues } from './waiting-queues.js';
 
-const EXCHANGE_HEADER = 'x-breakwater-exchange';
-const ROUTING_KEY_HEADER = 'x-breakwater-routing-key';
 const DUE_HEADER = 'x-breakwater-due';
 /** A connection that brought a message so recently is taken to be alive. */
 const RECENT_MS = 5;
@@ -21,14 +20,6 @@ export interface QueueServices {
   readonly redeliveries: Redeliveries;
   readonly waitingQueues: WaitingQueues;
   readonly subscriber: Subscriber;
-}
-
-/** A copy is sent straight to its queue. This gives it back the exchange and routing key of its original. */
-export function restoreRoute({ fields, properties: { headers } }: Message): void {
-  const routingKey = headerText(headers?.[ROUTING_KEY_HEADER]);
-  if (routingKey === undefined || fields.exchange !== '') return;
-  fields.exchange = headerText(headers?.[EXCHANGE_HEADER]) ?? '';
-  fields.routingKey = routingKey;
 }
 
 export class RabbitmqDelivery implements Delivery {
@@ -47,6 +38,11 @@ export class RabbitmqDelivery implements Delivery {
     private readonly patternQueue: string,
     private readonly services: QueueServices,
   ) {
+    const { headers } = message.properties;
+    if (isCopyFor(services.queue, message))
+      this.carried = { [FORMAT_HEADER]: headerText(headers![FORMAT_HEADER]) };
+    // A handler may pass the headers on to a new event. Without this one, the others mean nothing there.
+    delete headers?.[FORMAT_HEADER];
     inbox.add(message);
     if (this.isLost) return;
     this.earlierDelivery = services.redeliveries.earlierOutcomeOf(message)?.then((outcome) => {
@@ -60,7 +56,9 @@ export class RabbitmqDelivery implements Delivery {
   }
 
   get remainingWaitMs(): number {
-    return this.message.fields.redelivered ? 0 : Number(this.header(DUE_HEADER)) - Date.now() || 0;
+    return this.message.fields.redelivered || !this.header(FORMAT_HEADER)
+      ? 0
+      : Number(this.header(DUE_HEADER)) - Date.now() || 0;
   }
 
   get isBehindWaitingEvents(): boolean {
@@ -115,7 +113,11 @@ export class RabbitmqDelivery implements Delivery {
     const due = waitMs > 0 ? String(Date.now() + waitMs) : undefined;
     try {
       await redeliveries.replaceWithCopy((copyId) =>
-        this.copyTo(destination, { ...headers, [DUE_HEADER]: due, [COPY_HEADER]: copyId }),
+        this.copyTo(
+          destination,
+          { ...headers, [DUE_HEADER]: due, [COPY_HEADER]: copyId },
+          headers[UNSTORED_HEADER] !== undefined,
+        ),
       );
     } catch (error) {
       if (waitMs > 0 && waitingQueues.consumed.has(queue) && this.inbox.noteStuck(this.message))
@@ -127,7 +129,7 @@ export class RabbitmqDelivery implements Delivery {
 
   copyToDeadLetters(name: string | undefined, headers: HeaderChanges): Promise<void> {
     const destination = { queue: name ?? `${this.services.queue}.dead`, options: { durable: true } };
-    return this.copyTo(destination, { ...headers, [DUE_HEADER]: undefined, [COPY_HEADER]: undefined });
+    return this.copyTo(destination, { ...headers, [DUE_HEADER]: undefined, [COPY_HEADER]: undefined }, true);
   }
 
   /** A quorum queue drops a message that has come back too often. The count of a copy starts again. */
@@ -154,17 +156,16 @@ export class RabbitmqDelivery implements Delivery {
     this.waitsAs = undefined;
   }
 
-  /** A copy must not expire, be routed to further queues, or claim to come from the sender's account. */
-  private copyTo(destination: Destination, changes: HeaderChanges): Promise<void> {
-    const { content, fields, properties } = this.message;
-    const headers = withHeaders(properties.headers, {
-      ...changes,
-      [EXCHANGE_HEADER]: fields.exchange,
-      [ROUTING_KEY_HEADER]: fields.routingKey,
-      [DELIVERY_COUNT_HEADER]: undefined,
-      CC: undefined,
-    });
-    const copy = { ...properties, headers, persistent: true, expiration: undefined, userId: undefined };
-    return this.services.publisher.publish(destination, content, copy);
+  private async copyTo(
+    destination: Destination,
+    changes: HeaderChanges,
+    isDeadLetter: boolean,
+  ): Promise<void> {
+    const { queue, publisher } = this.services;
+    const whole = propertiesOfCopy(queue, this.message, changes);
+    // A handler that runs again needs every header.
+    if (!isDeadLetter && !hasRoomForHeaders(whole))
+      throw new Error('The headers of the event leave no room for ours');
+    await publisher.publish(destination, this.message.content, withHeadersThatFit(whole));
   }
 }

@@ -104,6 +104,28 @@ describeWithRabbitmq('on RabbitMQ', () => {
       expect(await ready(line, line.name)).toBe(1);
     });
 
+    it('settles events that reach a @MessagePattern, and delivers again what it gives back after its reply', async () => {
+      const [line, seen] = [await open(), []];
+      @Controller()
+      class Requests {
+        @MessagePattern('ask') ask(@Payload() id, @Ctx() context) {
+          const message = context.getMessage();
+          const isFirst = !message.fields.redelivered;
+          if (id === 'late')
+            setTimeout(() => isFirst && context.getChannelRef().nack(message, false, true), 50);
+          return seen.push(id);
+        }
+      }
+      const app = await start(line, [idle(), Requests], { prefetchCount: 4 });
+      await emit(line, 'ask', range(10));
+      line.channel.sendToQueue(line.name, Buffer.from('{"pattern":"ask","id":"1","data":"late"}'), {
+        replyTo: 'nobody',
+      });
+      await until(() => seen.length >= 12);
+      await app.close();
+      expect([seen, await ready(line, line.name)]).toEqual([[...range(10), 'late', 'late'], 0]);
+    });
+
     it("does not let a handler's bulk acknowledgement take a waiting event", async () => {
       const [line, acked] = [await open(), jest.fn()];
       const ackAllUpTo = (_data, context) => acked(context.getChannelRef().ack(context.getMessage(), true));
@@ -326,26 +348,6 @@ describeWithRabbitmq('on RabbitMQ', () => {
     await line.sendRaw(body, headers);
     await until(() => routes.length === 2);
     expect(routes[1]).toEqual([line.name, 'order.paid']);
-  });
-
-  it('takes back a dead letter as 0.3.0 stored it', async () => {
-    const [line, mail, ship] = [await open(), jest.fn(), jest.fn()];
-    await consuming(line, [
-      [[Consumer()], mail],
-      [[Consumer()], ship],
-    ]);
-    await line.send(
-      {},
-      {
-        'x-request-id': 'r-1',
-        'x-breakwater-format': '1',
-        'x-breakwater-done': 'Events.on0',
-        'x-breakwater-reason': 'in-doubt',
-        'x-breakwater-code': 'DOWN',
-      },
-    );
-    await until(() => ship.mock.calls.length > 0);
-    expect(mail).not.toHaveBeenCalled();
   });
 
   it.each([[{}], [{ noAssert: true }]])(

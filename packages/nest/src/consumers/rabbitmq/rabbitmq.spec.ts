@@ -155,6 +155,57 @@ describeWithRabbitmq('on RabbitMQ', () => {
       expect([mail.mock.calls.length, await line.deadLetters()]).toEqual([1, []]);
     });
 
+    it('takes back a dead letter as 0.3.0 stored it', async () => {
+      const [line, mail, ship] = [await open(), jest.fn(), jest.fn()];
+      await consuming(line, [
+        [[Consumer()], mail],
+        [[Consumer()], ship],
+      ]);
+      await line.send(
+        {},
+        {
+          'x-request-id': 'r-1',
+          'x-breakwater-format': '1',
+          'x-breakwater-done': 'Events.on0',
+          'x-breakwater-reason': 'in-doubt',
+          'x-breakwater-code': 'DOWN',
+        },
+      );
+      await until(() => ship.mock.calls.length > 0);
+      expect(mail).not.toHaveBeenCalled();
+    });
+
+    it('applies no progress to an event that a handler passes on, or that reaches another queue', async () => {
+      const [line, other, runs] = [await open(), await open(), []];
+      const relay = ({ id }, context) =>
+        id === 1 && line.send({ id: 2 }, context.getMessage().properties.headers);
+      const note = [[Consumer()], ({ id }) => runs.push(id)];
+      await consuming(line, [note, [[Consumer()], relay]]);
+      await consuming(other, [note]);
+      const headers = {
+        'x-breakwater-format': '1',
+        'x-breakwater-done': 'Events.on0',
+        'x-breakwater-queue': line.name,
+      };
+      await line.send({ id: 1 }, headers);
+      await other.send({ id: 3 }, headers);
+      await until(() => runs.length >= 2);
+      expect(new Set(runs)).toEqual(new Set([2, 3]));
+    });
+
+    it('stores a dead letter whose headers leave no room for ours', async () => {
+      const line = await open();
+      await consuming(line, [[[Consumer()], () => null.field]]);
+      await line.send({}, { large: 'x'.repeat(65_450), small: 'kept' });
+      await until(async () => (await line.deadLetters()).length > 0);
+      const [{ headers }] = await line.deadLetters();
+      expect([headers.large, headers.small, headers['x-breakwater-dropped']]).toEqual([
+        undefined,
+        'kept',
+        '1',
+      ]);
+    });
+
     it("keeps dead letters in an operator's own queue, and takes them back as the manual shows", async () => {
       const [line, mail] = [await open(), jest.fn()];
       const ship = jest.fn().mockRejectedValueOnce(outage());

@@ -3,6 +3,7 @@ import { BusinessException } from '../../../../core/src/index.js';
 import type { Runtime } from '../../../../core/src/internal.js';
 import { callMethod, read } from '../../../../errors/src/internal.js';
 import { wrap } from '../../../../platform/src/internal.js';
+import { cleanMessageOf } from '../../log/clean-message.js';
 import {
   type Broker,
   CONSUMER,
@@ -13,9 +14,10 @@ import {
   type ServerHandler,
 } from '../broker/broker.js';
 import type { ConsumerStatus } from '../broker/consumer-status.js';
-import { UNSTORED_HEADER } from '../broker/progress.js';
+import { FORMAT, FORMAT_HEADER, UNSTORED_HEADER } from '../broker/progress.js';
 import type { Channel, Message, RabbitmqServer } from './amqp.js';
-import { type QueueServices, RabbitmqDelivery, restoreRoute } from './delivery.js';
+import { isCopyFor, propertiesOfCopy, REQUEUED_HEADER, restoreFields } from './copy.js';
+import { type QueueServices, RabbitmqDelivery } from './delivery.js';
 import { Inbox } from './inbox.js';
 import { Publisher } from './publisher.js';
 import { Redeliveries } from './redeliveries.js';
@@ -40,6 +42,8 @@ export class Rabbitmq implements Broker {
   private readonly server: RabbitmqServer;
   private readonly services: QueueServices;
   private readonly inboxes = new WeakMap<Channel, Inbox>();
+  /** The messages that await no reply. A `@MessagePattern` can receive such a one too. */
+  private readonly events = new WeakSet<Message>();
   private readonly openInboxes = new Set<Inbox>();
 
   constructor(
@@ -77,6 +81,7 @@ export class Rabbitmq implements Broker {
   settling(handler: ServerHandler): ServerHandler {
     const run = async (data: unknown, context: unknown): Promise<unknown> => {
       const result = await handler(data, context);
+      if (!this.events.has(messageOf(context))) return result;
       let failure: { error: unknown } | undefined;
       // An interceptor may settle the event as the stream ends, so it goes first.
       const settle = (): void => queueMicrotask(() => this.settlePlainEvent(context, failure));
@@ -102,7 +107,7 @@ export class Rabbitmq implements Broker {
       if (!message) return this.services.subscriber.onCancelled(channel);
       const shared = this.inboxOf(channel).channel;
       shared.receive(message);
-      restoreRoute(message);
+      restoreFields(this.services.queue, message);
       return (handleMessage.apply(self, args) as Promise<unknown>).catch((error: unknown) => {
         if (!shared.isOpen(message)) throw error;
         return onUnhandled(this.take(message, channel), error);
@@ -111,7 +116,10 @@ export class Rabbitmq implements Broker {
     wrap(server, 'handleEvent', (self, args, handleEvent) => {
       const [pattern, , context] = args;
       const handler = server.getHandlerByPattern(pattern);
-      const isDeadLetter = messageOf(context).properties.headers?.[UNSTORED_HEADER] !== undefined;
+      const message = messageOf(context);
+      const isDeadLetter =
+        isCopyFor(this.services.queue, message) && UNSTORED_HEADER in message.properties.headers!;
+      this.events.add(message);
       if (handler && (!isDeadLetter || handler.extras?.[CONSUMER])) return handleEvent.apply(self, args);
       throw noHandlerError();
     });
@@ -137,6 +145,23 @@ export class Rabbitmq implements Broker {
     else shared.acknowledgeIfOpen(message);
   }
 
+  /** The message was acknowledged with its reply, so only a copy can come again. */
+  private requeueLate(message: Message): void {
+    const { queue, publisher } = this.services;
+    const properties = propertiesOfCopy(queue, message, {
+      [FORMAT_HEADER]: FORMAT,
+      [REQUEUED_HEADER]: 'true',
+    });
+    publisher
+      .publish({ queue }, message.content, properties)
+      .catch((error: unknown) =>
+        this.warnings.everyMinute(
+          'late nack',
+          () => `A message that was given back after its reply is lost: ${cleanMessageOf(error)}`,
+        ),
+      );
+  }
+
   private take(message: Message, channel: Channel, pattern?: unknown): Delivery {
     const { waitingQueues } = this.services;
     const queue = pattern === undefined ? waitingQueues.forDeadLetters : waitingQueues.forPattern(pattern);
@@ -149,13 +174,19 @@ export class Rabbitmq implements Broker {
     const { waitingQueues, redeliveries } = this.services;
     const isWaitingQueue = this.services.subscriber.isForWaitingQueue(channel);
     const prefetch = isWaitingQueue ? { prefetchCount: waitingQueues.limit } : this.server.options;
-    const shared = new SharedChannel(channel, prefetch, () =>
-      this.warnings.once(
-        'stray ack',
-        () =>
+    const warn = (text: string): void => this.warnings.once(text, () => text);
+    const shared = new SharedChannel(channel, prefetch, {
+      onStrayAck: () =>
+        warn(
           'A handler settled an event that @Consumer acknowledges itself. That was ignored; remove the call.',
-      ),
-    );
+        ),
+      onLateNack: (message, requeue) =>
+        requeue
+          ? this.requeueLate(message)
+          : warn(
+              'A handler rejected a message that was acknowledged when the handler ended. That was ignored; reject it before returning.',
+            ),
+    });
     const inbox = new Inbox(shared, isWaitingQueue, prefetch.prefetchCount, redeliveries);
     this.inboxes.set(channel, inbox);
     this.openInboxes.add(inbox);

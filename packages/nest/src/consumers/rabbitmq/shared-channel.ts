@@ -1,13 +1,20 @@
 import { wrap } from '../../../../platform/src/internal.js';
 import { type Channel, ignore, type Message, type RabbitmqServer } from './amqp.js';
 
+interface Listeners {
+  /** The app tried to settle an event of a consumer's. */
+  readonly onStrayAck: () => void;
+  /** The app refused a message that we had acknowledged for it. */
+  readonly onLateNack: (message: Message, requeue: boolean) => void;
+}
+
 /** A channel whose messages are settled partly by us and partly by the app. Settling one twice would close it. */
 export class SharedChannel {
   isClosed = false;
   /** The messages that we have not taken and the app has not settled. The prefetch bounds them. */
   private readonly open = new Set<Message>();
-  /** The app may not settle these. Where the value is true, it is told so. */
-  private readonly taken = new WeakMap<Message, boolean>();
+  /** The app cannot settle these. `'closed'` is for one that it has tried to settle since. */
+  private readonly taken = new WeakMap<Message, 'consumer' | 'acknowledged' | 'closed'>();
   private isSettling = false;
   private readonly cancelled = new Map<string, Promise<unknown>>();
   private roundTrip: Promise<unknown> | undefined;
@@ -16,7 +23,7 @@ export class SharedChannel {
   constructor(
     readonly channel: Channel,
     private readonly prefetch: Pick<RabbitmqServer['options'], 'prefetchCount' | 'isGlobalPrefetchCount'>,
-    onStrayAck: () => void,
+    { onStrayAck, onLateNack }: Listeners,
   ) {
     channel.on('close', () => (this.isClosed = true));
     for (const method of ['ack', 'nack', 'reject'])
@@ -30,9 +37,14 @@ export class SharedChannel {
               settle.call(self, each, false, ...rest);
           return undefined;
         }
-        if (this.taken.has(message)) return this.taken.get(message) ? onStrayAck() : undefined;
         this.open.delete(message);
-        return settle.apply(self, args);
+        const state = this.taken.get(message);
+        if (!state) return settle.apply(self, args);
+        if (state === 'consumer') return onStrayAck();
+        this.taken.set(message, 'closed');
+        if (state === 'acknowledged' && method !== 'ack')
+          onLateNack(message, args[method === 'nack' ? 2 : 1] !== false);
+        return undefined;
       });
     wrap(channel, 'ackAll', () => this.open.forEach((each) => channel.ack(each)));
     wrap(channel, 'nackAll', (_self, [requeue]) =>
@@ -50,13 +62,13 @@ export class SharedChannel {
 
   take(message: Message): void {
     this.open.delete(message);
-    this.taken.set(message, true);
+    this.taken.set(message, 'consumer');
   }
 
   /** For a handler without `@Consumer` that has ended. A later acknowledgement of its own is harmless. */
   acknowledgeIfOpen(message: Message): void {
     if (!this.open.delete(message)) return;
-    this.taken.set(message, false);
+    this.taken.set(message, 'acknowledged');
     this.acknowledge(message);
   }
 
