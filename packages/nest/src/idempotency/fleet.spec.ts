@@ -103,6 +103,18 @@ describeWithRedis('with Redis', () => {
     expect([status, runs, (await charge()).text]).toEqual([503, 0, '1']);
   });
 
+  it('leaves a key free that was refused while Redis was a replica', async () => {
+    let runs = 0;
+    const redis = await startRedis();
+    const [{ charge }, admin] = [await startPayments(redis, () => ++runs), connect(redis)];
+    await admin.replicaof('127.0.0.1', await freePort());
+    expect([(await charge()).status, runs]).toEqual([503, 0]);
+    // The replica answers the first withdrawal, since that finds no record to delete.
+    await sleep(1_200);
+    await admin.replicaof('NO', 'ONE');
+    await until(async () => (await charge()).text === '1');
+  });
+
   it('gives the answer though it cannot be saved', async () => {
     const redis = await startRedis();
     const { charge } = await startPayments(redis, () => redis.kill().then(() => 'done'));

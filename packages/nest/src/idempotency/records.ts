@@ -19,6 +19,7 @@ import { decodeAnswer, encodeAnswer, NOT_REPLAYABLE, type StoredAnswer } from '.
 const ANSWER_WITHIN_MS = 2_000;
 const SAVE_TRIES = 30;
 const SAVE_PAUSE_MS = 1_000;
+const MAX_WITHDRAWALS = 1_000;
 const NOT_STARTED = { retryable: true, delivery: 'not-sent', retryAfter: 1_000 } as const;
 
 const adviceOn = (place: string, problem: string): string =>
@@ -46,6 +47,7 @@ export class Records extends IdempotencyRecords {
   private readonly held = new Set<Promise<void>>();
   /** Names a handler, for as long as the store has not been found to keep its records. */
   private uncheckedPlace: string | undefined;
+  private withdrawals = 0;
   private readonly patience = new Patience(ANSWER_WITHIN_MS);
 
   constructor(
@@ -87,14 +89,13 @@ export class Records extends IdempotencyRecords {
   }
 
   async claim(claim: RecordClaim): Promise<ClaimResult> {
-    let wasAsked = false;
+    let sent: Promise<ClaimResult> | undefined;
     try {
-      const found = await this.ask((store) => ((wasAsked = true), store.claim(claim)));
+      const found = await this.ask((store) => (sent = store.claim(claim)));
       if (found.state === 'claimed' && this.uncheckedPlace) await this.checkLate(this.uncheckedPlace);
       return found;
     } catch (error) {
-      // It may yet arrive, and would then stand for work that never began.
-      if (wasAsked) outsideCall(() => void this.store!.end(claim, undefined).catch(() => undefined));
+      if (sent) this.withdraw(claim, sent);
       throw error;
     }
   }
@@ -129,13 +130,29 @@ export class Records extends IdempotencyRecords {
     this.uncheckedPlace = undefined;
   }
 
-  private async save(claim: RecordClaim, answer: string | undefined): Promise<void> {
+  /** A claim that was given up may still take effect, and would then stand for work that never began. */
+  private withdraw(claim: RecordClaim, sent: Promise<unknown>): void {
+    // On a connection that keeps its order, this frees the key before a repeat can find it taken.
+    outsideCall(() => void this.store!.end(claim, undefined).catch(() => undefined));
+    if (this.withdrawals >= MAX_WITHDRAWALS) return;
+    // In a failover the claim is sent again, and so may arrive after that.
+    this.withdrawals += 1;
+    const end = (): Promise<boolean> => this.end(claim, undefined);
+    void sent.then(end, end).finally(() => (this.withdrawals -= 1));
+  }
+
+  /** Tries until the store answers. Returns false if it never did, or if the record is not the claim's. */
+  private async end(claim: RecordClaim, answer: string | undefined): Promise<boolean> {
     for (let tries = 1; tries <= SAVE_TRIES; tries++) {
-      const isSaved = await this.ask((store) => store.end(claim, answer)).catch(() => undefined);
-      if (isSaved) return;
-      if (isSaved === false) break;
+      const hasEnded = await this.ask((store) => store.end(claim, answer)).catch(() => undefined);
+      if (hasEnded !== undefined) return hasEnded;
       await sleep(SAVE_PAUSE_MS, undefined, { ref: false });
     }
+    return false;
+  }
+
+  private async save(claim: RecordClaim, answer: string | undefined): Promise<void> {
+    if (await this.end(claim, answer)) return;
     this.runtime.warnings.everyMinute(
       'unsaved answer',
       () =>
