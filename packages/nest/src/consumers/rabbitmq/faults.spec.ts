@@ -122,8 +122,11 @@ describeWithRabbitmq('on RabbitMQ', () => {
         replyTo: 'nobody',
       });
       await until(() => seen.length >= 12);
+      // Nest 11 throws if it closes before the broker has confirmed a reply. This event follows that confirmation.
+      await emit(line, 'ask', ['last']);
+      await until(() => seen.includes('last'));
       await app.close();
-      expect([seen, await ready(line, line.name)]).toEqual([[...range(10), 'late', 'late'], 0]);
+      expect([seen, await ready(line, line.name)]).toEqual([[...range(10), 'late', 'late', 'last'], 0]);
     });
 
     it("does not let a handler's bulk acknowledgement take a waiting event", async () => {
