@@ -1,4 +1,3 @@
-import { createInterface } from 'node:readline';
 import { freePort } from '../../free-port/src/index.js';
 import { describeWith } from './programs.js';
 import { kill, launch, type RunningServer, untilListening } from '../../server-process/src/index.js';
@@ -17,20 +16,8 @@ export const describeWithMqtt = describeWith(
   'install Mosquitto (Debian: apt-get install mosquitto)',
 );
 
+export { startKafka } from '../../kafka-server/src/index.js';
 export { startRabbitmq } from '../../rabbitmq-server/src/index.js';
-
-/** librdkafka's mock cluster, which speaks Kafka's protocol and has consumer groups. */
-export async function startKafka(): Promise<RunningServer> {
-  const args = ['-b', 'mock', '-X', 'test.mock.num.brokers=1', '-C', '-t', 'keep-running'];
-  const server = launch('kcat', args, {}, 'pipe');
-  for await (const line of createInterface(server.stderr!)) {
-    const [, port] = /replaced with 127\.0\.0\.1:(\d+)/.exec(line) ?? [];
-    if (!port) continue;
-    server.stderr!.resume();
-    return { port: Number(port), stop: () => kill(server) };
-  }
-  throw new Error('kcat did not start a mock cluster');
-}
 
 async function startOnFreePort(program: string, argsFor: (port: string) => string[]): Promise<RunningServer> {
   const port = await freePort();

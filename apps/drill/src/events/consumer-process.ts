@@ -1,10 +1,13 @@
-// Handles orders from RabbitMQ: it asks a dependency, and then writes a row.
+// Handles orders from RabbitMQ or Kafka: it asks a dependency, and then writes a row. A note needs no dependency.
 import { Controller, Module } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import {
   Ctx,
   EventPattern,
   type IncomingEvent,
+  type KafkaOptions,
+  MessagePattern,
+  type MicroserviceOptions,
   Payload,
   type RmqContext,
   type RmqOptions,
@@ -16,15 +19,18 @@ import { CircuitBreaker, Consumer, DomainException, Idempotent, ResilienceModule
 import { createFetch } from 'nestjs-breakwater/http';
 import { redisStore } from 'nestjs-breakwater/redis';
 import pg from 'pg';
+import { socketsThrough } from '../../../../libs/test-kit/src/kafka-proxy.js';
 
-export type Way = 'consumer' | 'requeue';
+/** `@Consumer` on either broker, or a handler that requeues by hand on RabbitMQ. */
+export type Way = 'rabbitmq' | 'kafka' | 'requeue';
 
 export interface Order {
   readonly id?: number;
   readonly isPoison?: boolean;
 }
 
-const [way, brokerUrl, redisUrl, databasePort, dependencyUrl] = process.argv.slice(2) as [
+// The address is RabbitMQ's URL, or the port of a proxy before Kafka.
+const [way, address, redisUrl, databasePort, dependencyUrl] = process.argv.slice(2) as [
   Way,
   string,
   string,
@@ -40,10 +46,13 @@ const pool = new pg.Pool({
 });
 const dependency = createFetch({ baseUrl: dependencyUrl });
 
+const record = (id: number | undefined): Promise<unknown> =>
+  pool.query('insert into handled values ($1, $2)', [way, id]);
+
 async function handle({ id, isPoison }: Order): Promise<void> {
   if (isPoison) throw new DomainException('POISON', 'This order can never be handled');
   await (await dependency('/')).text();
-  await pool.query('insert into handled values ($1, $2)', [way, id]);
+  await record(id);
 }
 
 @Controller()
@@ -54,6 +63,18 @@ class WithConsumer {
   @CircuitBreaker()
   async on(@Payload() order: Order): Promise<void> {
     await handle(order);
+  }
+
+  @EventPattern('note')
+  @Consumer()
+  @Idempotent()
+  async onNote(@Payload() note: Order): Promise<void> {
+    await record(note.id);
+  }
+
+  @MessagePattern('echo')
+  echo(@Payload() text: string): string {
+    return text;
   }
 }
 
@@ -71,27 +92,47 @@ class WithRequeue {
 
 @Module({
   imports: [
-    ResilienceModule.forRoot({ store: redisStore(redis, { prefix: 'drill' }), idempotency: { lease: '2s' } }),
+    ResilienceModule.forRoot({ store: redisStore(redis, { prefix: way }), idempotency: { lease: '2s' } }),
   ],
-  controllers: [way === 'consumer' ? WithConsumer : WithRequeue],
+  controllers: [way === 'requeue' ? WithRequeue : WithConsumer],
   providers: [{ provide: 'pool', useValue: { onModuleDestroy: () => pool.end() } }],
 })
 class App {}
 
-const counting = { deserialize: (packet: IncomingEvent) => (void redis.incr(`deliveries:${way}`), packet) };
-const app = await NestFactory.createMicroservice<RmqOptions>(App, {
-  logger: false,
+function counted(packet: IncomingEvent): IncomingEvent {
+  if (packet.pattern === 'order') void redis.incr(`deliveries:${way}`);
+  return packet;
+}
+
+const onRabbitmq: RmqOptions = {
   transport: Transport.RMQ,
   options: {
-    urls: [brokerUrl],
+    urls: [address],
     queue: way,
     noAssert: true,
     noAck: false,
     prefetchCount: 10,
-    deserializer: counting,
+    deserializer: { deserialize: counted },
     socketOptions: { reconnectTimeInSeconds: 1 },
   },
+};
+
+// Apart from the proxy and the count, every option is Nest's default.
+const onKafka: KafkaOptions = {
+  transport: Transport.KAFKA,
+  options: {
+    client: { brokers: [`127.0.0.1:${address}`], socketFactory: socketsThrough(Number(address)) },
+    deserializer: {
+      deserialize: ({ topic, value }: { topic: string; value: unknown }) =>
+        counted({ pattern: topic, data: value }),
+    },
+  },
+};
+
+process.on('disconnect', () => process.exit());
+const app = await NestFactory.createMicroservice<MicroserviceOptions>(App, {
+  logger: false,
+  ...(way === 'kafka' ? onKafka : onRabbitmq),
 });
 await app.enableShutdownHooks().listen();
-process.on('disconnect', () => process.exit());
 process.send?.('ready');
