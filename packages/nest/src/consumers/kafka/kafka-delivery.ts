@@ -5,6 +5,8 @@ import type { DeadLetterProducers } from './dead-letter-producers.js';
 import type { Message } from './kafkajs.js';
 
 const GROUP_HEADER = 'x-breakwater-group';
+const TOPIC_HEADER = 'x-breakwater-topic';
+const DEAD_SUFFIX = '.dead';
 
 export interface DeliveryServices {
   readonly groupId: string | undefined;
@@ -25,17 +27,19 @@ export class KafkaDelivery implements Delivery {
     private readonly services: DeliveryServices,
   ) {}
 
-  take(isMatchedByPattern: boolean): this {
+  take(pattern?: unknown): this {
     const group = this.header(GROUP_HEADER);
-    const isStrayLetter = isMatchedByPattern && this.topic.endsWith('.dead');
-    this.isForOthers = group !== undefined && (group !== this.services.groupId || isStrayLetter);
+    this.isForOthers =
+      (group !== undefined && group !== this.services.groupId) || this.isStrayLetter(pattern);
     this.outcome = 'given-back';
     this.run.supervise();
     return this;
   }
 
+  /** A dead letter's headers count only back on its own topic. To a reader of any other it is a new event. */
   header(name: string): string | undefined {
-    return this.run.progress.headersOf(this.message)[name] ?? headerText(this.message.headers?.[name]);
+    const isForeign = name.startsWith('x-breakwater-') && this.originalTopic !== this.topic;
+    return this.run.progress.headersOf(this.message)[name] ?? (isForeign ? undefined : this.ownHeader(name));
   }
 
   acknowledge(): void {
@@ -62,8 +66,28 @@ export class KafkaDelivery implements Delivery {
   copyToDeadLetters(name: string | undefined, changes: HeaderChanges): Promise<void> {
     const { key, value, headers } = this.message;
     const { groupId, deadLetters } = this.services;
-    const copy = { key, value, headers: withHeaders(headers, { ...changes, [GROUP_HEADER]: groupId }) };
-    return deadLetters.store(name ?? `${this.topic}.dead`, copy);
+    const copy = {
+      key,
+      value,
+      headers: withHeaders(headers, { ...changes, [GROUP_HEADER]: groupId, [TOPIC_HEADER]: this.topic }),
+    };
+    return deadLetters.store(name ?? this.topic + DEAD_SUFFIX, copy);
+  }
+
+  /** A regular expression that matches a topic may match its dead letters too, and would get each event twice. */
+  private isStrayLetter(pattern: unknown): boolean {
+    const isLetter =
+      this.ownHeader(GROUP_HEADER) !== undefined && this.topic === this.originalTopic + DEAD_SUFFIX;
+    return isLetter && pattern instanceof RegExp && this.originalTopic.search(pattern) >= 0;
+  }
+
+  private ownHeader(name: string): string | undefined {
+    return headerText(this.message.headers?.[name]);
+  }
+
+  /** A letter that 0.3.0 stored does not name its topic. */
+  private get originalTopic(): string {
+    return this.ownHeader(TOPIC_HEADER) ?? this.topic.replace(/\.dead$/, '');
   }
 
   private get topic(): string {

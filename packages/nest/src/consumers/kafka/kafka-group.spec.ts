@@ -6,16 +6,11 @@ import { describeWithKafka, startKafka } from '../../../../../libs/test-kit/src/
 import { CuttingProxy } from '../../../../../libs/test-kit/src/cutting-proxy.js';
 import { consuming, controllerFor, kafkaLine } from '../../../../../libs/test-kit/src/event-brokers.js';
 import { afterTest, gate, refused, sleep, until } from '../../../../../libs/test-kit/src/fixtures.js';
-import {
-  KAFKA_ERRORS,
-  RefusingKafkaProxy,
-  socketsThrough,
-} from '../../../../../libs/test-kit/src/kafka-proxy.js';
+import { KAFKA_ERRORS, KafkaProxy, socketsThrough } from '../../../../../libs/test-kit/src/kafka-proxy.js';
 import { startMicroservice } from '../../../../../libs/test-kit/src/nest-app.js';
 
 /** The mock cluster gives each topic four. */
 const PARTITIONS = [0, 1, 2, 3];
-const DEFAULTS = { subscribe: undefined };
 const LONG_WAIT = { retry: { delay: '1m' } };
 
 const snapshotOf = ({ service }) => service.get(ResilienceService).snapshot().consumers[0];
@@ -32,34 +27,34 @@ describeWithKafka('a consumer group on Kafka', () => {
     const producer = line.kafka.producer();
     await producer.connect();
     afterTest(() => producer.disconnect());
-    const sendTo = (partition, events, topic = line.name) =>
+    const sendTo = (partition, events, topic = line.name, headers = {}) =>
       producer.send({
         topic,
-        messages: events.map((event) => ({ partition, value: JSON.stringify(event) })),
+        messages: events.map((event) => ({ partition, headers, value: JSON.stringify(event) })),
       });
     return { ...line, sendTo };
   }
 
+  async function startProxy() {
+    const proxy = await KafkaProxy.start(broker.port);
+    afterTest(() => proxy.stop());
+    return proxy;
+  }
+
   const through = (proxy, client = {}) => ({
-    ...DEFAULTS,
     client: { brokers: [`127.0.0.1:${broker.port}`], socketFactory: socketsThrough(proxy.port), ...client },
   });
 
   it('loses nothing at the restart of a new group, and still begins at the end of the topic', async () => {
     const [line, handled] = [await open(), []];
     await line.sendTo(0, [{ id: 'before the group' }]);
-    const first = await consuming(
-      line,
-      [[[Consumer(LONG_WAIT)], () => Promise.reject(refused())]],
-      {},
-      DEFAULTS,
-    );
+    const first = await consuming(line, [[[Consumer(LONG_WAIT)], () => Promise.reject(refused())]]);
     await line.sendTo(0, [{ id: 1 }, { id: 2 }, { id: 3 }]);
     await until(() => snapshotOf(first).retried > 0);
     await first.close();
     await line.sendTo(1, [{ id: 4 }]);
 
-    await consuming(line, [[[Consumer()], ({ id }) => handled.push(id)]], {}, DEFAULTS);
+    await consuming(line, [[[Consumer()], ({ id }) => handled.push(id)]]);
     await until(() => handled.length >= 4);
     expect(handled.toSorted()).toEqual([1, 2, 3, 4]);
   });
@@ -74,10 +69,11 @@ describeWithKafka('a consumer group on Kafka', () => {
         ({ id }) => (isDown ? Promise.reject(refused()) : shipped.push({ id, process })),
       ],
     ];
-    const first = await consuming(line, handlersOf('first'), {}, DEFAULTS);
+    const options = through(await startProxy());
+    const first = await consuming(line, handlersOf('first'), {}, options);
     for (const id of PARTITIONS) await line.sendTo(id, [{ id }]);
     await until(() => mailed.length >= 4 && snapshotOf(first).retried >= 8);
-    const second = await consuming(line, handlersOf('second'), {}, DEFAULTS);
+    const second = await consuming(line, handlersOf('second'), {}, options);
     await until(() => snapshotOf(second).retried > 0);
     isDown = false;
 
@@ -93,7 +89,7 @@ describeWithKafka('a consumer group on Kafka', () => {
       if (id === 1) await slow.promise;
       seen.push(`ended ${id}`);
     };
-    const app = await consuming(line, [[[Consumer()], handle]], {}, DEFAULTS);
+    const app = await consuming(line, [[[Consumer()], handle]]);
     const consumer = kafkajsConsumerOf(app);
     let [endedAt, joinSentAt] = [Infinity, 0];
     consumer.on(consumer.events.REBALANCING, () =>
@@ -157,7 +153,7 @@ describeWithKafka('a consumer group on Kafka', () => {
 
   it('says that it has stopped when a batch is in a compression that kafkajs lacks', async () => {
     const [line, told] = [await open(), []];
-    const app = await consuming(line, [[[Consumer()], () => undefined]], tellingOf(told), DEFAULTS);
+    const app = await consuming(line, [[[Consumer()], () => undefined]], tellingOf(told));
     const health = new ConsumerHealthIndicator(app.service.get(ResilienceService));
     expect(health.check().consumers.status).toBe('up');
     execFileSync('kcat', ['-b', `127.0.0.1:${broker.port}`, '-P', '-z', 'snappy', '-t', line.name], {
@@ -171,8 +167,7 @@ describeWithKafka('a consumer group on Kafka', () => {
 
   it('goes on with one partition while the others hang, wait, or cannot store a dead letter', async () => {
     const [line, told, runs, hanging] = [await open(), [], [], gate()];
-    const proxy = await RefusingKafkaProxy.start(broker.port);
-    afterTest(() => proxy.stop());
+    const proxy = await startProxy();
     proxy.refuse = () => KAFKA_ERRORS.notAuthorized;
     const handle = async ({ id }) => {
       runs.push(id);
@@ -207,6 +202,28 @@ describeWithKafka('a consumer group on Kafka', () => {
       ['after hangs', 'after poison'],
       undefined,
     ]);
+  });
+
+  it("gives a dead letter to other groups' readers of any topic but its own", async () => {
+    const [line, seen] = [await open(), []];
+    const [dead, next] = [`${line.name}.dead`, `${line.name}-next`];
+    const note = (reader) => [[Consumer()], ({ id }) => seen.push(`${reader} ${id}`)];
+    const passOn = (order, context) => line.sendTo(0, [order], next, context.getMessage().headers);
+    await Promise.all([
+      consuming(line, [note('first'), [[Consumer()], ({ id }) => id === 1 && null.field]]),
+      startMicroservice(line.transport({ postfixId: '-alerts' }), {
+        controllers: [
+          controllerFor(dead, note('alerts'), [[Consumer()], passOn]),
+          controllerFor(next, note('next')),
+        ],
+      }),
+    ]);
+    await line.sendTo(0, [{ id: 1 }]);
+    // A letter of 0.3.0 does not name its topic.
+    const old = { 'x-breakwater-format': '1', 'x-breakwater-group': 'billing' };
+    await line.sendTo(0, [{ id: 2 }], dead, old);
+    await until(() => seen.includes('next 1') && seen.includes('alerts 2'));
+    expect(seen.toSorted()).toEqual(['alerts 1', 'alerts 2', 'first 1', 'next 1']);
   });
 
   it('replaces connections that have gone silent, and handles each event once', async () => {

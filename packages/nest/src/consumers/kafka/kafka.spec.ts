@@ -51,7 +51,12 @@ describeWithKafka('on Kafka', () => {
         [[Consumer()], mail],
         [[Consumer()], ship],
       ]),
-      consuming(line, [[[Consumer()], otherGroup]], {}, { postfixId: '-other' }),
+      consuming(
+        line,
+        [[[Consumer()], otherGroup]],
+        {},
+        { postfixId: '-other', subscribe: { fromBeginning: true } },
+      ),
     ]);
     afterTest(await fromManual('kafka.md', 'sendBackToTopic')(line.kafka, line.name));
     await until(() => ship.mock.calls.length > 0);

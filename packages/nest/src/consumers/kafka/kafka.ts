@@ -1,7 +1,13 @@
-import { BusinessException } from '../../../../core/src/index.js';
 import { callMethod, read, readText } from '../../../../errors/src/internal.js';
 import { type Flag, waitAtMost, wrap } from '../../../../platform/src/internal.js';
-import { type Broker, CONSUMER, type Delivery, type OnUnhandled, type Server } from '../broker/broker.js';
+import {
+  type Broker,
+  CONSUMER,
+  type Delivery,
+  type OnUnhandled,
+  type Server,
+  noHandlerError,
+} from '../broker/broker.js';
 import type { ConsumerStatus } from '../broker/consumer-status.js';
 import { type BatchHost, BatchRun, type Outcome } from './batch-run.js';
 import { dropConnectionsTo, onNextCluster } from './cluster.js';
@@ -57,7 +63,7 @@ export class Kafka implements Broker {
   }
 
   deliveryOf(context: unknown, pattern: unknown): Delivery {
-    return this.deliveries.get(heartbeatOf(context))!.take(pattern instanceof RegExp);
+    return this.deliveries.get(heartbeatOf(context))!.take(pattern);
   }
 
   close(): Promise<void> {
@@ -160,7 +166,7 @@ export class Kafka implements Broker {
       if (hasConsumer && reason) throw reason as Error;
     } catch (error) {
       if (!hasConsumer) throw error;
-      await this.onUnhandled(delivery.take(false), error);
+      await this.onUnhandled(delivery.take(), error);
     }
     return delivery.outcome;
   }
@@ -178,11 +184,7 @@ export class Kafka implements Broker {
     });
     wrap(server, 'handleEvent', (self, args, handleEvent) => {
       const [pattern, , context] = args;
-      if (!server.getHandlerByPattern(pattern))
-        skipped.set(
-          heartbeatOf(context),
-          new BusinessException('NO_HANDLER', 'No handler has the pattern of this event', { status: 404 }),
-        );
+      if (!server.getHandlerByPattern(pattern)) skipped.set(heartbeatOf(context), noHandlerError());
       return handleEvent.apply(self, args);
     });
   }
