@@ -1,14 +1,14 @@
 import { Kafka, type KafkaMessage, logLevel, Partitioners } from 'kafkajs';
 import { FlakyServer } from '../../../../libs/flaky-server/src/index.js';
 import { startKafka } from '../../../../libs/kafka-server/src/index.js';
-import { CuttingProxy } from '../../../../libs/test-kit/src/cutting-proxy.js';
+import { KafkaProxy } from '../../../../libs/test-kit/src/kafka-proxy.js';
 import type { Order } from './consumer-process.js';
 import { type BrokerClient, type Collected, EventsDrill, type Result, type Stores } from './events-drill.js';
 
 /** On default options, each change of members takes the mock cluster 30 s, so one process is replaced at a time. */
 export async function drillKafka(stores: Stores): Promise<Result> {
   const [broker, dependency] = await Promise.all([startKafka(), FlakyServer.start()]);
-  const proxy = await CuttingProxy.start(broker.port);
+  const proxy = await KafkaProxy.start(broker.port);
   const client = new KafkaClient(broker.port);
   const address = String(proxy.port);
   const drill = new EventsDrill(stores, { way: 'kafka', ordersPerPhase: 100, client, dependency, address });
