@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { Kafka, type KafkaMessage, logLevel, Partitioners } from 'kafkajs';
 import { FlakyServer } from '../../../../libs/flaky-server/src/index.js';
 import { startKafka } from '../../../../libs/kafka-server/src/index.js';
@@ -20,7 +21,12 @@ export async function drillKafka(stores: Stores): Promise<Result> {
     await drill.outage(() => consumers.replace('SIGTERM'));
     await drill.phase(async () => proxy.dropConnections());
     drill.noteFirstCrash();
-    await drill.phase(() => consumers.replace('SIGKILL'));
+    await drill.phase(async () => {
+      consumers.members.shift()!.child.kill('SIGKILL');
+      // Or the mock's rebalance could end before the dead member's session does, and a second one would follow.
+      await sleep(2_000);
+      await consumers.add();
+    });
     return await drill.result();
   } finally {
     consumers.stop();
