@@ -33,6 +33,8 @@ export interface Callee {
   /** The policy's name, or else the operation's. */
   readonly policy: string;
   readonly idempotent: boolean;
+  /** The user said so, where `idempotent` may be our guess. */
+  readonly declaredIdempotent: boolean;
   readonly describeArgs: DescribeArgs | undefined;
   /** What a caller's ledger says of a call that did something out of sight. */
   readonly unseenWork: Hazard;

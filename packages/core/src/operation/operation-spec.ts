@@ -12,6 +12,8 @@ export interface OperationSpec {
   /** Applies every policy configured under this name, and is the name of any that has none. */
   readonly policy?: string | undefined;
   readonly idempotent?: boolean | undefined;
+  /** Nobody said that it is idempotent: it only handles a GET or HEAD. */
+  readonly isIdempotenceGuessed?: boolean;
   /** It is known to be an `async *` method, or to return an Observable. */
   readonly isStream?: boolean;
   readonly describeArgs?: DescribeArgs | undefined;

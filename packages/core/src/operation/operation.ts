@@ -28,6 +28,7 @@ export class Operation implements Callee {
   readonly name: string;
   readonly policy: string;
   readonly idempotent: boolean;
+  readonly declaredIdempotent: boolean;
   readonly describeArgs: DescribeArgs | undefined;
   readonly unseenWork: Hazard;
   readonly asStep: StepName;
@@ -48,6 +49,7 @@ export class Operation implements Callee {
     this.name = spec.operation;
     this.policy = policy;
     this.idempotent = spec.idempotent === true;
+    this.declaredIdempotent = this.idempotent && !spec.isIdempotenceGuessed;
     this.isSilent = spec.isSilent === true;
     this.describeArgs = describeArgs;
     this.asStep = { seen: `a call of ${this.name}` };
