@@ -48,6 +48,8 @@ export class Ledger {
   waits: Waits | undefined;
   /** A watcher saw the method do something. */
   hasShownWork = false;
+  /** The method began a write, also in a transaction, or sent what may be one. It stays set whatever became of that. */
+  hasBegunWrite = false;
   failedStep: FailedStep | undefined;
   /** A write in a transaction that is not the attempt's own, and so not the attempt's to undo. */
   guestWrite: Hazard | undefined;
@@ -98,6 +100,7 @@ export class Ledger {
 
   /** While the method runs it is held back, since the failure may yet be the app's word for it. */
   noteSend(send: Hazard): void {
+    this.noteWriteBegun();
     this.outermost.latestWrite = ++writes.count;
     if (this.waits) this.waits.noteSend(send);
     else this.note(send);
@@ -115,6 +118,11 @@ export class Ledger {
       ledger.hasShownWork = true;
   }
 
+  noteWriteBegun(): void {
+    for (let ledger: Ledger | undefined = this; ledger && !ledger.hasBegunWrite; ledger = ledger.parent)
+      ledger.hasBegunWrite = true;
+  }
+
   /** The first failure is kept, since those after it, such as a ROLLBACK's, follow from it. */
   noteFailedStep(step: FailedStep): void {
     for (let ledger: Ledger | undefined = this; ledger && !ledger.failedStep; ledger = ledger.parent)
@@ -122,6 +130,7 @@ export class Ledger {
   }
 
   begin(step: StepName, isWrite: boolean): void {
+    if (isWrite) this.noteWriteBegun();
     this.countUp(isWrite ? 'writesInFlight' : 'othersInFlight', step);
   }
 
