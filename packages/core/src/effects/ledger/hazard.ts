@@ -12,6 +12,8 @@ export interface Hazard extends StepName {
   readonly reason: (typeof REASONS)[keyof typeof REASONS];
   /** The work may have been done, so that a plan must not take the step for failed. */
   readonly isInDoubt: boolean;
+  /** Nothing was seen: a nested call only may have written. */
+  readonly isPresumed?: boolean;
   /** For a gap: the watched steps on either side of it. */
   readonly after?: StepName | undefined;
   readonly before?: StepName | undefined;

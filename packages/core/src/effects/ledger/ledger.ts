@@ -54,6 +54,8 @@ export class Ledger {
   /** A write in a transaction that is not the attempt's own, and so not the attempt's to undo. */
   guestWrite: Hazard | undefined;
   joined: Set<JoinedTransaction> | undefined;
+  /** Set on an outermost ledger. Each is told of a ledger under it that begins or notes what may be a write. */
+  declare writeListeners: Set<(writer: Ledger) => void> | undefined;
   private hazards: Partial<Record<Hazard['kind'], Hazard>> | undefined;
   private writesInFlight: InFlight | undefined;
   private othersInFlight: InFlight | undefined;
@@ -82,6 +84,12 @@ export class Ledger {
     return this.writeInFlight ?? (this.othersInFlight?.count ? this.othersInFlight.latest : undefined);
   }
 
+  /** A watcher saw a write that took effect, may have, or is under way. */
+  get hasSeenWrite(): boolean {
+    const write = this.find('write');
+    return (write !== undefined && !write.isPresumed) || this.writeInFlight !== undefined;
+  }
+
   /** The first hazard of this kind. */
   find(kind: Hazard['kind']): Hazard | undefined {
     return this.hazards?.[kind];
@@ -89,10 +97,12 @@ export class Ledger {
 
   /** A write reaches every caller. A mere suspicion stops at a method that is said to be idempotent. */
   note(hazard: Hazard): void {
+    if (hazard.kind === 'write' || hazard.kind === 'send' || hazard.kind === 'gap') this.announceWrite();
     if (hazard.kind === 'write' || hazard.kind === 'send') this.outermost.latestWrite = ++writes.count;
     for (let ledger: Ledger | undefined = this; ledger; ledger = ledger.parent) {
       const known = ledger.find(hazard.kind);
-      if (known && (known.isInDoubt || !hazard.isInDoubt)) return;
+      const saysMore = (hazard.isInDoubt && !known?.isInDoubt) || (known?.isPresumed && !hazard.isPresumed);
+      if (known && !saysMore) return;
       (ledger.hazards ??= {})[hazard.kind] = hazard;
       if (hazard.kind !== 'write' && ledger.owner.idempotent && ledger.parent?.owner !== ledger.owner) return;
     }
@@ -100,6 +110,7 @@ export class Ledger {
 
   /** While the method runs it is held back, since the failure may yet be the app's word for it. */
   noteSend(send: Hazard): void {
+    this.announceWrite();
     this.noteWriteBegun();
     this.outermost.latestWrite = ++writes.count;
     if (this.waits) this.waits.noteSend(send);
@@ -130,6 +141,7 @@ export class Ledger {
   }
 
   begin(step: StepName, isWrite: boolean): void {
+    if (isWrite) this.announceWrite();
     if (isWrite) this.noteWriteBegun();
     this.countUp(isWrite ? 'writesInFlight' : 'othersInFlight', step);
   }
@@ -161,6 +173,10 @@ export class Ledger {
       this.parent?.countUp(lane, this[lane].latest);
       former?.countDown(lane);
     }
+  }
+
+  private announceWrite(): void {
+    this.outermost.writeListeners?.forEach((listener) => listener(this));
   }
 
   private countUp(lane: Lane, step: StepName): void {

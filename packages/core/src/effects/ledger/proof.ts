@@ -74,7 +74,8 @@ export function deliveryOf(ledger: Ledger, { delivery }: Verdict): Delivery {
 /** To its callers, a method that is not idempotent has written, unless all that it did was seen. */
 export function noteSuccess(ledger: Ledger, unseenWork: Hazard): void {
   const unseen = endWaits(ledger);
-  if (!ledger.owner.idempotent && (unseen.length > 0 || !ledger.hasShownWork)) ledger.note(unseenWork);
+  if (!ledger.owner.idempotent && (unseen.length > 0 || !ledger.hasShownWork))
+    ledger.note({ ...unseenWork, isPresumed: true });
   else for (const hazard of unseen) ledger.note(hazard);
 }
 
