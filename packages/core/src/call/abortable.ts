@@ -1,3 +1,5 @@
+import { getEventListeners } from 'node:events';
+
 /** Why an attempt was given up. */
 export interface Abort {
   readonly reason: unknown;
@@ -40,6 +42,15 @@ export abstract class Abortable {
   offAbort(listener: AbortListener): void {
     if (this.abortListener === listener) this.abortListener = undefined;
     else this.moreAbortListeners?.delete(listener);
+  }
+
+  /** Fires the signal if something listens to it, and gives later code a new one. Returns whether it fired. */
+  protected interruptSignal(reason: unknown): boolean {
+    const { controller } = this;
+    if (!controller || getEventListeners(controller.signal, 'abort').length === 0) return false;
+    this.controller = undefined;
+    controller.abort(reason);
+    return true;
   }
 
   protected announceAbort(firesSignal: boolean): void {

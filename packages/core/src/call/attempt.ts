@@ -158,6 +158,13 @@ export class Attempt extends Abortable implements Scope, Context {
     for (const attempt of reached.toReversed()) attempt.stop();
   }
 
+  /** Ends the waits that listen to the method's signal, and lets the method go on. Returns whether there were any. */
+  interrupt(reason: unknown): boolean {
+    if (this.aborted || !this.isRunning) return false;
+    const inForks = (this.forks ?? []).map((fork) => fork.interrupt(reason));
+    return this.interruptSignal(reason) || inForks.includes(true);
+  }
+
   /** Keeps the attempt from ending until `release`. The method holds it while it runs. */
   hold(): void {
     if (this.holds++ === 0) this.outer?.hold();

@@ -72,6 +72,8 @@ export class Call implements LedgerOwner {
   passedOn: { readonly error: unknown; readonly nested: FailureRecord } | undefined;
   failure: FailureRecord | undefined;
   isOver = false;
+  /** Hears that the method has returned or thrown, before that becomes the run's outcome. */
+  onMethodEnd: ((hasFailed: boolean) => void) | undefined;
 
   /** Nothing has waited yet, so the time is still `startedAt`. */
   private isStarting = true;

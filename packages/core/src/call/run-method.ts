@@ -70,6 +70,7 @@ class MethodRun {
 
   succeed(value: unknown): void {
     const { attempt } = this;
+    if (!this.hasOutcome) attempt.call.onMethodEnd?.(false);
     if (
       attempt.aborted &&
       !this.hasOutcome &&
@@ -89,6 +90,7 @@ class MethodRun {
 
   fail(thrown: unknown): void {
     const { attempt } = this;
+    if (!this.hasOutcome) attempt.call.onMethodEnd?.(true);
     const error = attempt.aborted ? attempt.aborted.reason : thrown;
     const isOutcome = this.noteFailure(error);
     attempt.release();

@@ -65,6 +65,9 @@ function scopeOutsideCall(ledger: Ledger | undefined): Scope {
     get isAwaited() {
       return request.isAwaited;
     },
+    get hungUp() {
+      return request.hungUp;
+    },
   };
   return { request: withoutHangUp, attempt: undefined, ledger, failures, context: {} };
 }

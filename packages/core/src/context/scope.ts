@@ -15,6 +15,8 @@ export interface Lease {
 /** The moment at which the request's own caller gives up. */
 export interface Deadline {
   readonly hasPassed: boolean;
+  /** It has stopped a call of the request, or interrupted one. */
+  hasStoppedWork: boolean;
   /** `Infinity` once it may no longer stop anything. */
   readonly leftMs: number;
   /** Calls `stop` when it passes, if it may still stop work then. Returns the function that ends the watch. */
@@ -37,6 +39,8 @@ export interface KeySource {
 export interface RequestContext extends WatchedRequest {
   /** A client is waiting for its answer at this moment. */
   readonly isAwaited?: boolean;
+  /** The client left before its answer was whole. */
+  readonly hungUp?: boolean | undefined;
   /** Raised when a client that only wanted to read has hung up. */
   readonly abandoned?: Flag;
   readonly lease?: Lease | undefined;

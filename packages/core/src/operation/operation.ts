@@ -1,4 +1,3 @@
-import { TimeoutException } from '../../../errors/src/index.js';
 import { type DescribeArgs, firstFound, isAsyncIterable } from '../../../errors/src/internal.js';
 import { followSignal } from '../../../platform/src/internal.js';
 import type { Abort } from '../call/abortable.js';
@@ -7,10 +6,11 @@ import { Call, type Callee } from '../call/call.js';
 import { type Pending, toPromise } from '../call/outcome.js';
 import { reportFailure } from '../call/report-failure.js';
 import type { CallOptions, Failure, Work } from '../call/work.js';
-import { currentScope, type Deadline, newScope, runInScope } from '../context/scope.js';
+import { currentScope, newScope, runInScope } from '../context/scope.js';
 import { type Hazard, type StepName, writeHazard } from '../effects/ledger/hazard.js';
 import { NO_CONTEXT } from '../effects/transactions/transaction.js';
 import type { CallEvent } from '../events/event-bus.js';
+import { stopAtDeadline } from '../propagation/stop-at-deadline.js';
 import type { Runtime } from '../runtime/runtime.js';
 import { chainOf, type Next } from './interceptor.js';
 import type { OperationSpec } from './operation-spec.js';
@@ -134,23 +134,6 @@ function end(call: Call, failure: Failure | undefined, unfollow: (() => void) | 
     call.emit<CallEvent>({ type: 'success', attempts: call.attempts, elapsedMs: call.elapsedMs });
   unfollow?.();
   call.finish();
-}
-
-/** The outermost call stops those below it. One in its caller's transaction may be the rollback. */
-function stopAtDeadline(call: Call, deadline: Deadline): (() => void) | undefined {
-  if (call.caller || call.outlivesCaller || call.callersTransactions.isOpen) return undefined;
-  return deadline.watch(() => {
-    const message = `${call.operation.name} was stopped, since the request's caller has given up`;
-    const delivery = call.root.isRunning ? 'unknown' : call.delivery;
-    // A service in between would otherwise try again, for a caller who has left.
-    call.markFinal();
-    // No fault of the dependency's, so no breaker counts it.
-    call.root.abort({
-      reason: new TimeoutException('TIMEOUT', message, { delivery }),
-      cause: 'policy',
-      isInherited: false,
-    });
-  });
 }
 
 /** Aborts the attempt with the signal. Returns the function that stops following it. */

@@ -13,6 +13,7 @@ export function hasWritten({ outermost }: Ledger): boolean {
 
 /** It stops work only while the request has written nothing, so that nothing is left half done. */
 export class CallersDeadline implements Deadline {
+  hasStoppedWork = false;
   private readonly cancelled = new Flag();
 
   constructor(
