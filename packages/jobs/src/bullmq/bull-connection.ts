@@ -67,7 +67,7 @@ export class BullConnection {
   });
 
   constructor({ connection, prefix }: JobsSettings, onError: (error: unknown) => void) {
-    this.connection = new OwnConnection(clientWith(connection), onError);
+    this.connection = new OwnConnection(clientWith(connection), { refusedCommand: 'resend', onError });
     this.client = this.connection.client;
     // BullMQ's scripts make keys of their own, which the client's prefix would miss.
     this.prefix = (this.client.options.keyPrefix ?? '') + prefix;

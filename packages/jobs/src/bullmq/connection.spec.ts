@@ -72,8 +72,12 @@ describeWithRedis('a queue whose primary becomes a replica', () => {
     );
     expect(logs.warnings.join()).toContain('READONLY');
 
+    // The job still waits to be sent, so the replica must not be asked, and report it as unknown.
+    const status = tools.status(ticket);
+    const { accepted } = failover.proxy;
+    await until(() => failover.proxy.accepted > accepted);
     failover.moveName();
-    await until(async () => (await tools.status(ticket).catch(() => undefined))?.state === 'queued');
+    expect((await status).state).toBe('queued');
   });
 });
 

@@ -1,14 +1,7 @@
-import type { Cluster, Redis, RedisOptions } from 'ioredis';
-import { now } from '../../../platform/src/internal.js';
-import { isReadOnlyError } from './read-only.js';
+import type { Cluster, Redis } from 'ioredis';
+import { read } from '../../../errors/src/internal.js';
+import { keepOnPrimary, type ReplicaHandling } from './read-only.js';
 import { MAX_SILENCE_MS, SilenceWatch, SilentConnectionError } from './silence-watch.js';
-
-/** What `reconnectOnError` returns to have ioredis reconnect and send the refused command again. */
-const RECONNECT_AND_RESEND = 2;
-/** The name may lead to the old primary for a while yet. */
-const READ_ONLY_RECONNECT_EVERY_MS = 1_000;
-const RECONNECT_STEP_MS = 50;
-const MAX_RECONNECT_DELAY_MS = 2_000;
 
 /** Commands wait through an outage, so that finished work can still be recorded. Each caller has its own limit. */
 const OUTWAITS_OUTAGES = {
@@ -18,6 +11,16 @@ const OUTWAITS_OUTAGES = {
   lazyConnect: false,
   autoResendUnfulfilledCommands: true,
 };
+
+function copyOf(original: Redis | Cluster): Redis | Cluster {
+  if ('nodes' in original) return original.duplicate();
+  const { options, condition } = original;
+  return original.duplicate({
+    ...OUTWAITS_OUTAGES,
+    db: condition?.select ?? options.db,
+    sentinelCommandTimeout: options.sentinelCommandTimeout ?? MAX_SILENCE_MS,
+  });
+}
 
 /**
  * A client of our own, with the settings of another. It replaces a connection that has gone silent or leads to a
@@ -32,13 +35,10 @@ export class OwnConnection {
   );
 
   constructor(
-    original: Redis | Cluster,
-    private readonly onError: (error: unknown) => void,
+    private readonly original: Redis | Cluster,
+    private readonly handling: ReplicaHandling,
   ) {
-    // A cluster's replica redirects to its primary, and ioredis follows that by itself.
-    this.client = this.adopt(
-      'nodes' in original ? original.duplicate() : original.duplicate(this.optionsFrom(original)),
-    );
+    this.client = this.adopt(copyOf(original));
     this.watch.start();
   }
 
@@ -49,41 +49,22 @@ export class OwnConnection {
 
   private adopt(client: Redis | Cluster): Redis | Cluster {
     this.clients.push(client);
-    client.on('error', this.onError);
+    client.on('error', this.handling.onError);
+    // A cluster's replica redirects to its primary, and ioredis follows that by itself.
+    if (!('nodes' in client)) keepOnPrimary(client, (this.original as Redis).options, this.handling);
     const duplicate = client.duplicate.bind(client) as (...args: unknown[]) => Redis | Cluster;
-    return Object.assign(client, { duplicate: (...args: unknown[]) => this.adopt(duplicate(...args)) });
-  }
-
-  private optionsFrom({ options, condition }: Redis): Omit<RedisOptions, 'replyMapping'> {
-    let wasRefused = false;
-    let lastRefusalAt = -Infinity;
-    return {
-      ...OUTWAITS_OUTAGES,
-      db: condition?.select ?? options.db,
-      sentinelCommandTimeout: options.sentinelCommandTimeout ?? MAX_SILENCE_MS,
-      reconnectOnError: (error) => {
-        if (!isReadOnlyError(error)) return options.reconnectOnError?.(error) ?? false;
-        wasRefused = true;
-        this.onError(error);
-        return RECONNECT_AND_RESEND;
+    return Object.assign(client, {
+      duplicate: (...args: unknown[]) => {
+        const copy = duplicate(...args);
+        // ioredis makes a copy that must not reconnect, to hand over a connection during maintenance.
+        return read(copy.options, 'retryStrategy') === null ? copy : this.adopt(copy);
       },
-      // The original's strategy may give up, but then a connection that we dropped would never be replaced.
-      retryStrategy: (attempt) => {
-        const given = options.retryStrategy?.(attempt);
-        const delay =
-          typeof given === 'number' ? given : Math.min(attempt * RECONNECT_STEP_MS, MAX_RECONNECT_DELAY_MS);
-        if (!wasRefused) return delay;
-        const isRefusedAgain = now() - lastRefusalAt < 2 * READ_ONLY_RECONNECT_EVERY_MS;
-        wasRefused = false;
-        lastRefusalAt = now();
-        return isRefusedAgain ? Math.max(delay, READ_ONLY_RECONNECT_EVERY_MS) : delay;
-      },
-    };
+    });
   }
 
   private replaceSilent(node: Redis): void {
     const error = new SilentConnectionError();
-    this.onError(error);
+    this.handling.onError(error);
     if (node.status === 'ready') failUnanswered(node, error);
     node.stream?.destroy();
   }

@@ -88,6 +88,25 @@ describeWithRedis('a store whose primary becomes a replica', () => {
     },
   );
 
+  it.each([
+    ['asks for the role', {}],
+    ['does not ask for the role', { enableReadyCheck: false }],
+  ])(
+    'leaves a key free whose request failed before the name moved, with a client that %s',
+    async (_, options) => {
+      const failover = await startFailover();
+      const { pay, isUp } = await startPayments('fastify', connect(failover, options));
+      await failover.promote();
+      expect(await pay('a')).toBe(503);
+      const { accepted } = failover.proxy;
+      await until(() => failover.proxy.accepted > accepted + 1);
+      failover.moveName();
+
+      await until(async () => (await pay('b')) === 1 && isUp());
+      expect(await pay('a')).toBe(2);
+    },
+  );
+
   it('fails a script that waits for a primary when the client is closed', async () => {
     const failover = await startFailover();
     const client = connect(failover);

@@ -1,12 +1,14 @@
 import type { Cluster, Redis } from 'ioredis';
 import { runInScope } from '../../../core/src/internal.js';
-import { waitAtMost } from '../../../platform/src/internal.js';
+import { now, waitAtMost } from '../../../platform/src/internal.js';
 import { OwnConnection } from './own-connection.js';
 import { isReadOnlyError } from './read-only.js';
 import { type Script, type ScriptArguments, ScriptRunner } from './script-runner.js';
 import { SilenceWatch, SilentConnectionError } from './silence-watch.js';
 
 const LAST_ANSWERS_MS = 1_000;
+/** Later than this, the caller may have given up and sent the script that undoes this one, which must come second. */
+const RESEND_WITHIN_MS = 500;
 
 /**
  * Runs the store's scripts on the app's client. To reconnect that client would cut or repeat the app's own commands.
@@ -30,20 +32,25 @@ export class StoreConnection {
   }
 
   async run(script: Script, args: ScriptArguments): Promise<unknown> {
-    if (this.fallback) return this.fallback.scripts.run(script, args);
-    this.watch.start();
+    const sentAt = now();
+    if (!this.fallback) this.watch.start();
     try {
-      return await this.onAppClient.run(script, args);
+      return await (this.fallback?.scripts ?? this.onAppClient).run(script, args);
     } catch (error) {
       if (!isReadOnlyError(error)) throw error;
-      return this.openFallback().run(script, args);
+      const fallback = this.openFallback();
+      if (now() - sentAt > RESEND_WITHIN_MS) throw error;
+      return fallback.run(script, args);
     }
   }
 
   private openFallback(): ScriptRunner {
     // The connection outlives the request that needed it. Its failures reach the caller of each script.
     this.fallback ??= runInScope(undefined, () => {
-      const connection = new OwnConnection(this.appClient, () => undefined);
+      const connection = new OwnConnection(this.appClient, {
+        refusedCommand: 'fail',
+        onError: () => undefined,
+      });
       return { connection, scripts: new ScriptRunner(connection.client) };
     });
     return this.fallback.scripts;
