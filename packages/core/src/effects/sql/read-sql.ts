@@ -23,6 +23,8 @@ const PROCEDURES = words('call do execute');
 const BEYOND_THE_SESSION = words('global persist persist_only password default statement');
 const BEFORE_TABLE = words('into from update');
 const SESSION_LOCK = /^(pg_(try_)?advisory_(un)?lock|get_lock|release_(all_)?lock|dblink)/;
+/** CockroachDB commits when a savepoint whose name begins so is released. */
+const COCKROACH_RESTART = /^"?cockroach_restart/;
 const NAME = /^["a-z_\u0080-\uffff]/;
 
 const LONGEST_READ = 1_000_000;
@@ -64,6 +66,8 @@ export class SqlReader {
     if (verb === 'rollback' || verb === 'abort') return [ROLLBACK, ...chained];
     if (verb === 'commit' || (verb === 'end' && !isMysql) || (verb === 'prepare' && second === 'transaction'))
       return [COMMIT, ...chained];
+    if (verb === 'release' && this.dialect === 'postgres' && COCKROACH_RESTART.test(tokens.at(-1)!))
+      return [{ ...COMMIT, kind: 'early-commit' }];
     if (verb === 'lock' && !isMysql) return [READ];
     return verb === 'set' && isMysql ? autocommitIn(tokens) : undefined;
   }

@@ -12,6 +12,8 @@ export type Damage = 'none' | 'broken' | 'undone';
 export interface ServerStatus {
   readonly isInTransaction: boolean;
   readonly isAutocommitOff?: boolean;
+  /** MySQL warns at a ROLLBACK that could not undo a write, as to a MyISAM table. */
+  readonly hasWarnings?: boolean;
 }
 
 /** Told how a statement ended: with no error, or with the driver's. */
@@ -55,7 +57,7 @@ export class Session {
       if (isFinished) return;
       isFinished = true;
       this.unfinished -= 1;
-      for (const finish of finishes) finish(error);
+      for (const finish of finishes) finish(error, status);
       if (status) this.heed(status, sender);
       else if (setsAutocommit) this.heed({ isInTransaction: false }, sender);
     };
@@ -104,7 +106,8 @@ export class Session {
 
   private sendOne(statement: Statement, sender: Sender, isAlone: boolean): Finish {
     const { kind } = statement;
-    if (kind === 'commit' || kind === 'rollback') return this.sendEnd(statement, sender.ledger, isAlone);
+    if (kind === 'commit' || kind === 'early-commit' || kind === 'rollback')
+      return this.sendEnd(statement, sender.ledger, isAlone);
     if (kind === 'begin') return this.sendBegin(statement, sender, isAlone);
 
     const { transaction } = this;
@@ -115,6 +118,7 @@ export class Session {
       ledger && new Step(ledger, statement, isLasting || (isWrite && !transaction) ? 'write' : 'read');
     if (kind !== 'set-autocommit') transaction?.open();
     if (ledger) transaction?.beginStatement(ledger);
+    if (isWrite) ledger?.noteWriteBegun();
     // Noted now, since a COMMIT may be queued right behind it.
     if (isWrite && transaction) transaction.firstWrite ??= statement;
 
@@ -151,17 +155,20 @@ export class Session {
   }
 
   private sendEnd(statement: Statement, ledger: Ledger | undefined, isAlone: boolean): Finish {
-    const transaction = this.detach(ledger);
-    const commits = statement.kind === 'commit' && transaction?.isUndone === false;
+    const staysOpen = statement.kind === 'early-commit';
+    const transaction = staysOpen ? this.transaction : this.detach(ledger);
+    const commits = statement.kind !== 'rollback' && transaction?.isUndone === false;
     const write = commits ? transaction.firstWrite : undefined;
     const step = ledger && new Step(ledger, { ...write, ...statement }, write ? 'write' : 'read');
     this.prepareManualTransaction();
-    return (error) => {
+    return (error, status) => {
       const isCommitted = commits && (!error || !isAlone || mayHaveRun(error));
       const mayHaveWritten = isCommitted && write !== undefined;
       if (error) step?.failed({ mayHaveWritten, isInTransaction: true });
       if (mayHaveWritten) step?.wrote();
+      if (statement.kind === 'rollback' && status?.hasWarnings) transaction?.keepWrites();
       if (isCommitted) transaction.commit();
+      else if (staysOpen && transaction) this.fail(transaction, error);
       else transaction?.undo();
       step?.end();
     };

@@ -11,6 +11,8 @@ export interface Statement extends StepName {
     | 'may-commit'
     | 'begin'
     | 'commit'
+    /** It commits, and the transaction stays open until a COMMIT or ROLLBACK that changes nothing. */
+    | 'early-commit'
     | 'rollback'
     | 'rollback-to-savepoint'
     | 'set-autocommit';

@@ -23,6 +23,7 @@ export const NO_CONTEXT = shared.noContext;
 export const transactionsBegun = (): number => shared.begun;
 
 const OPEN: StepName = { seen: 'a transaction' };
+const KEPT_WRITE: StepName = { seen: 'a write to a table that has no transactions' };
 
 /** One database transaction. To the attempts that began it, its writes are undone until it commits. */
 export class Transaction implements JoinedTransaction {
@@ -122,6 +123,11 @@ export class Transaction implements JoinedTransaction {
     this.isCommitted = true;
     if (this.firstWrite) this.beginner?.note(hazardOf('write', { ...this.firstWrite, seen: 'a COMMIT' }));
     this.close();
+  }
+
+  /** A rollback has left some of its writes in place. */
+  keepWrites(): void {
+    this.beginner?.note(hazardOf('write', KEPT_WRITE));
   }
 
   undo(): void {

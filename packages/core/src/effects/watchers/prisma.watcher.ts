@@ -1,13 +1,15 @@
+import { InfrastructureException } from '../../../../errors/src/index.js';
 import { classifyFully, isObject, read, readText } from '../../../../errors/src/internal.js';
 import type { Method } from '../../../../platform/src/internal.js';
 import { mayHaveRun } from '../ledger/step.js';
 import { SqlReader } from '../sql/read-sql.js';
+import { ImplicitTransaction } from '../transactions/implicit-transaction.js';
 import { type Damage, Session } from '../transactions/session.js';
-import { BEGIN, COMMIT, READ, ROLLBACK, type Statement } from '../transactions/statement.js';
+import { BEGIN, COMMIT, isWriting, READ, ROLLBACK, type Statement } from '../transactions/statement.js';
 import { orOutcome, type Outcome, whenSettled } from '../watching/outcome.js';
 import { CLOSING, CONNECTING, CONNECTION_WAIT } from '../watching/sql-driver.js';
 import type { Watch } from '../watching/watch.js';
-import type { Watcher } from '../watching/watcher.js';
+import type { Marker, Watcher } from '../watching/watcher.js';
 
 const MAJORS = [6, 7] as const;
 const READS = /^(find(Unique|First)(OrThrow)?|findMany|findRaw|count|aggregate|groupBy)$/;
@@ -71,6 +73,17 @@ function damageOf(error: unknown): Damage {
   return category === 'missing-row' || delivery === 'not-sent' ? 'none' : 'broken';
 }
 
+/** An error that proves that nothing was written, for the ledger, in place of one that does not. */
+const notCommitted = (): Error =>
+  new InfrastructureException('NOT_COMMITTED', 'No COMMIT was sent', { delivery: 'rejected' });
+
+/** The requests of one `$transaction([…])`. */
+interface Batch {
+  readonly implicit: ImplicitTransaction;
+  readonly outcomes: Outcome[];
+  readonly errors: unknown[];
+}
+
 class Prisma {
   private readonly readers = {
     postgres: new SqlReader('postgres'),
@@ -80,7 +93,7 @@ class Prisma {
   /** By id, until its COMMIT or ROLLBACK. */
   private readonly transactions = new Map<unknown, Interactive>();
   /** By the lock that the requests of one `$transaction([…])` share. */
-  private readonly batches = new WeakMap<object, { outcomes: Outcome[]; errors: unknown[] }>();
+  private readonly batches = new WeakMap<object, Batch>();
 
   constructor(private readonly watch: Watch) {}
 
@@ -88,21 +101,35 @@ class Prisma {
     const [params] = args;
     const isInteractive = read(params, 'transaction', 'kind') === 'itx';
     const open = isInteractive ? this.transactions.get(read(params, 'transaction', 'id')) : undefined;
-    const statements = this.statementsOf(params, readText(handler, 'client', '_activeProvider'));
+    const provider = readText(handler, 'client', '_activeProvider');
+    const statements = this.statementsOf(params, provider);
     // A raw BEGIN on a pooled connection begins nothing that can be followed.
     const work = statements.map((each) =>
       isControl(each) ? { ...each, kind: 'may-commit' as const } : each,
     );
     const finish = (open?.session ?? new Session(damageOf)).send(work, this.watch.context.sender());
-    const outcome: Outcome = (error) => finish?.(error);
-    const batch = read(params, 'transaction', 'kind') === 'batch' && read(params, 'transaction', 'lock');
-    return this.hidden(handler, args, request, isObject(batch) ? this.inBatch(batch, outcome) : outcome);
+    const batch = this.batchOf(params, provider);
+    // Prisma begins a transaction by itself for a batch, and for a write of several statements.
+    const implicit =
+      finish && !isInteractive && !this.watch.context.marker() && (batch || work.some(isWriting))
+        ? (batch?.implicit ?? new ImplicitTransaction(this.readerFor(provider)))
+        : undefined;
+    const outcome: Outcome = (error) => finish?.(error && implicit?.isUncommitted ? notCommitted() : error);
+    return this.hidden(handler, args, request, batch ? this.inBatch(batch, outcome) : outcome, implicit);
+  }
+
+  private batchOf(params: unknown, provider: string | undefined): Batch | undefined {
+    const lock = read(params, 'transaction', 'kind') === 'batch' && read(params, 'transaction', 'lock');
+    if (!isObject(lock)) return undefined;
+    if (!this.batches.has(lock)) {
+      const implicit = new ImplicitTransaction(this.readerFor(provider));
+      this.batches.set(lock, { implicit, outcomes: [], errors: [] });
+    }
+    return this.batches.get(lock);
   }
 
   /** The requests before the one that failed are given their results, though all are rolled back. */
-  private inBatch(lock: object, outcome: Outcome): Outcome {
-    const batch = this.batches.get(lock) ?? { outcomes: [], errors: [] };
-    this.batches.set(lock, batch);
+  private inBatch(batch: Batch, outcome: Outcome): Outcome {
     batch.outcomes.push(outcome);
     return (error) => {
       if (batch.errors.push(error) < batch.outcomes.length) return;
@@ -137,23 +164,33 @@ class Prisma {
     });
   }
 
-  private hidden(self: object, args: unknown[], method: Method<object>, outcome: Outcome): unknown {
-    const call = (): unknown => this.watch.context.hide(() => method.apply(self, args));
+  private hidden(
+    self: object,
+    args: unknown[],
+    method: Method<object>,
+    outcome: Outcome,
+    marker?: Marker,
+  ): unknown {
+    const call = (): unknown => this.watch.context.hide(() => method.apply(self, args), marker);
     return whenSettled(orOutcome(outcome, call), outcome);
+  }
+
+  private readerFor(provider: string | undefined): SqlReader {
+    return this.readers[provider === 'mysql' || provider === 'sqlite' ? provider : 'postgres'];
   }
 
   private statementsOf(params: unknown, provider: string | undefined): readonly Statement[] {
     const action = readText(params, 'action') ?? '';
     if (READS.test(action)) return [READ];
-    const dialect = provider === 'mysql' || provider === 'sqlite' ? provider : 'postgres';
     const isSql = /^(query|execute)Raw$/.test(action) && provider !== 'sqlserver';
-    if (isSql && isObject(params)) return this.readers[dialect].read(read(params, 'args', 'query'));
+    if (isSql && isObject(params)) return this.readerFor(provider).read(read(params, 'args', 'query'));
     const seen = /^\w{1,30}$/.test(action) ? `a Prisma ${action}` : 'a Prisma request';
     return [{ kind: 'write', seen, target: readText(params, 'modelName') }];
   }
 }
 
-const isControl = ({ kind }: Statement): boolean => /^(begin|commit|rollback|set-autocommit)$/.test(kind);
+const isControl = ({ kind }: Statement): boolean =>
+  /^(begin|(early-)?commit|rollback|set-autocommit)$/.test(kind);
 
 const savepoint = (action: unknown): Statement =>
   action === 'rollback' ? { ...ROLLBACK, kind: 'rollback-to-savepoint' } : READ;
