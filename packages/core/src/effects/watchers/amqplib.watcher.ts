@@ -24,11 +24,18 @@ export const amqplibWatcher: Watcher = {
   files: [
     { ...AMQPLIB, path: /^lib\/connection\.js$/, watch: watchConnection },
     { ...AMQPLIB, path: /^lib\/channel\.js$/, watch: watchChannel },
+  ],
+};
+
+/** The manager queues messages while it is offline, and publishes them all in the context of the first. */
+export const amqpConnectionManagerWatcher: Watcher = {
+  name: 'amqp-connection-manager',
+  files: [
     {
-      // It queues messages, and publishes them all in the context of the first.
       package: 'amqp-connection-manager',
       majors: [4, 5],
-      path: /^dist\/(cjs\/)?ChannelWrapper\.js$/,
+      path: /^dist\/((cjs|esm)\/)?ChannelWrapper\.js$/,
+      mayBeEsm: true,
       watch: (exports, watch) =>
         watch.wrapAsStep(read(exports, 'default', 'prototype'), ['publish', 'sendToQueue'], MESSAGE, 'write'),
     },

@@ -1,4 +1,4 @@
-import { read } from '../../../../errors/src/internal.js';
+import { classifyFully, read } from '../../../../errors/src/internal.js';
 import { addressOfSocket, toHostAndPort } from '../dependencies/remote-call.js';
 import { markSocket } from '../watching/known-sockets.js';
 import { orOutcome, type Outcome, whenSettled } from '../watching/outcome.js';
@@ -97,7 +97,7 @@ class Commands {
     onOutcome(command, (error, result) => {
       if (endsMulti) this.endMulti(client, error, result === null || /^discard$/i.test(command.name));
       if (!step) return;
-      if (error && !this.wasSent.get(command)) step.finish(error, false);
+      if (error && !this.wasSent.get(command) && !mayStayQueued(error)) step.finish(error, false);
       else if (error && this.resent.has(command)) step.finish(error, step.kind === 'write');
       else if (step.kind === 'write' && isQueued(result)) this.enqueue(client, step);
       else step.answered(error);
@@ -130,6 +130,9 @@ class Commands {
     this.queued.delete(client);
   }
 }
+
+/** A timeout rejects a command and leaves it in the offline queue, which is sent when the client is back. */
+const mayStayQueued = (error: unknown): boolean => classifyFully(error).category === 'timeout';
 
 function isQueued(result: unknown): boolean {
   return (typeof result === 'string' || read(result, 'length') === 6) && String(result) === 'QUEUED';
