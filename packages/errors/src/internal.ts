@@ -13,6 +13,7 @@ export { HEADER } from './protocols/bad-data.js';
 export { recogniseControlFlow } from './protocols/control-flow.js';
 export { answerIn, carriesAnswer, frameworkStatusOf, isForGraphqlClient } from './protocols/http.js';
 export { KEY_IN_USE, mayMeanKeyInUse } from './protocols/idempotency.js';
+export { isRefusedStream } from './protocols/socket.js';
 export { firstFound } from './verdict/table.js';
 export {
   callMethod,

@@ -1,5 +1,5 @@
 import { TimeoutException } from '../../core/src/index.js';
-import { isObject } from '../../errors/src/internal.js';
+import { isObject, isRefusedStream } from '../../errors/src/internal.js';
 import { followSignal, startTimer } from '../../platform/src/internal.js';
 import { type Hop, observingDispatcher } from './observe-dispatch.js';
 import type { Propagated } from './propagate.js';
@@ -20,7 +20,7 @@ const NO_TIMER = (): void => undefined;
 export class Transfer {
   private readonly controller = new AbortController();
   private readonly endListeners: (() => void)[] = [];
-  private progress: 'unseen' | 'connecting' | 'connected' = 'unseen';
+  private progress: 'unseen' | 'connecting' | 'connected' | 'refused' = 'unseen';
   /** The wait for the headers, and each hop whose body has not ended. */
   private unfinished = 1;
   private hasBegun = false;
@@ -28,7 +28,7 @@ export class Transfer {
   constructor(private readonly plan: TransferPlan) {}
 
   get mayHaveArrived(): boolean {
-    return this.hasBegun && this.progress !== 'connecting';
+    return this.hasBegun && this.progress !== 'connecting' && this.progress !== 'refused';
   }
 
   onEnd(listener: () => void): void {
@@ -63,7 +63,8 @@ export class Transfer {
   }
 
   private beginHop(): Hop {
-    if (this.progress === 'unseen') this.progress = 'connecting';
+    const isFirst = this.progress === 'unseen';
+    if (isFirst) this.progress = 'connecting';
     this.unfinished += 1;
     let ended = false;
     let cancel = this.limit('connect', this.plan.limits.connect);
@@ -71,6 +72,7 @@ export class Transfer {
       if (ended) return;
       ended = true;
       cancel();
+      if (isFirst && isRefusedStream(error)) this.progress = 'refused';
       this.noteMethod(error);
       this.finishOne();
     };

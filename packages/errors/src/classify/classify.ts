@@ -10,13 +10,14 @@ import { recogniseControlFlow } from '../protocols/control-flow.js';
 import { recogniseGrpc } from '../protocols/grpc.js';
 import { httpMethodOf, recogniseHttp } from '../protocols/http.js';
 import { recogniseKeyConflict } from '../protocols/idempotency.js';
+import { recogniseInsideSuccess } from '../protocols/inside-success.js';
 import { recogniseLanguage } from '../protocols/language.js';
 import { recogniseLock } from '../protocols/lock.js';
 import { recogniseMcp } from '../protocols/mcp.js';
 import { recogniseMongodb } from '../protocols/mongodb.js';
 import { recogniseMysql } from '../protocols/mysql.js';
 import { recogniseOrm } from '../protocols/orm.js';
-import { recognisePgbouncer } from '../protocols/pgbouncer.js';
+import { recognisePooler } from '../protocols/poolers.js';
 import { recognisePostgres } from '../protocols/postgres.js';
 import { recognisePrisma } from '../protocols/prisma.js';
 import { recogniseRedis } from '../protocols/redis.js';
@@ -28,6 +29,7 @@ import { recogniseSqlServer } from '../protocols/sql-server.js';
 import { recogniseSqlite } from '../protocols/sqlite.js';
 import { recogniseToken } from '../protocols/token.js';
 import { recogniseValidation } from '../protocols/validation.js';
+import { recogniseWebhook } from '../protocols/webhook.js';
 import { firstFound, type Recogniser } from '../verdict/table.js';
 import { causeOf, isObject, namesOf, read, readInteger, readText } from '../verdict/thrown-value.js';
 import { type FullVerdict, isRetryable, toVerdict, type Verdict, worstDelivery } from '../verdict/verdict.js';
@@ -38,13 +40,14 @@ import { recogniseThrownByApp } from './thrown-by-app.js';
 /** These know more than the error that they wrap. */
 const BEFORE_CAUSE: readonly Recogniser[] = [
   recogniseToken,
+  recogniseWebhook,
   recogniseSlack,
   recogniseSdkAnswer,
   recogniseHttp,
   recogniseBadData,
   recognisePrisma,
   recogniseOrm,
-  recognisePgbouncer,
+  recognisePooler,
   recognisePostgres,
   recogniseMysql,
   recogniseRedis,
@@ -61,6 +64,7 @@ const BEFORE_CAUSE: readonly Recogniser[] = [
   recogniseMcp,
   recogniseValidation,
   recogniseRemoteAnswer,
+  recogniseInsideSuccess,
 ];
 /** Wrappers copy these codes and names, so the wrapped error knows more. */
 const AFTER_CAUSE: readonly Recogniser[] = [recogniseSocket, recogniseSdkFailure, recogniseLanguage];

@@ -48,7 +48,7 @@ function asSystem(cause: FullVerdict | undefined): FullVerdict | undefined {
 function classifySystem(error: object, classifyCause: ClassifyCause): FullVerdict {
   if (error instanceof RefusalException) return REFUSED;
   const upstreamStatus = readInteger(error, 'upstreamStatus');
-  if (upstreamStatus !== undefined) return classifyAnswer(upstreamStatus, read(error, 'headers'));
+  if (upstreamStatus !== undefined) return classifyAnswer(upstreamStatus, read(error, 'headers'), error);
 
   const cause = asSystem(classifyCause());
   // A timeout that wraps the abort it caused is still a timeout.

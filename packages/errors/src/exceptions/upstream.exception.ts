@@ -49,7 +49,7 @@ export class UpstreamException extends SystemException {
     { method, body }: Pick<UpstreamExceptionOptions, 'method' | 'body'> = {},
   ): UpstreamException {
     const { status: upstreamStatus, headers, url } = response;
-    const { category, retryAfterMs: retryAfter } = classifyAnswer(upstreamStatus, headers);
+    const { category, retryAfterMs: retryAfter } = classifyAnswer(upstreamStatus, headers, { body });
     const [code, status] =
       category === 'unavailable' ? ['SERVICE_UNAVAILABLE', 503] : ['UPSTREAM_ERROR', 502];
     const target = url && URL.canParse(url) ? new URL(url).origin : 'The service';

@@ -59,7 +59,7 @@ export function recogniseHttp(error: object): FullVerdict | undefined {
   const ownStatus = frameworkStatusOf(error);
   if (ownStatus !== undefined) return ownStatus < 500 ? BUSINESS : undefined;
   const answer = answerIn(error);
-  return answer && classifyAnswer(answer.status, answer.headers);
+  return answer && classifyAnswer(answer.status, answer.headers, error);
 }
 
 export function httpMethodOf(error: object): string | undefined {

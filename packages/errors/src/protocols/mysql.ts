@@ -27,6 +27,8 @@ export const byMysqlNumber = table<number>(
   [CONTENDED, [1205, 3058, 3572]],
   // Too many connections, threads or transactions; no memory; a node that is not ready.
   [TURNED_AWAY, [1040, 1203, 1135, 1226, 1637, 1037, 1041, 1047, 3032]],
+  // RDS Proxy had no connection free in time.
+  [TURNED_AWAY, [9501]],
   // Read-only, as in a failover.
   [TURNED_AWAY, [1290, 1836]],
   // Shutdown, a killed or idle connection, network errors.

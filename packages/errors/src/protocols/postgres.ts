@@ -1,4 +1,4 @@
-import { table } from '../verdict/table.js';
+import { byPattern, table } from '../verdict/table.js';
 import { readDriverMessage, readText } from '../verdict/thrown-value.js';
 import type { FullVerdict } from '../verdict/verdict.js';
 import {
@@ -64,16 +64,30 @@ const byClientCode = table<string>(
   [MISUSE, ['CONNECTION_ENDED', 'UNDEFINED_VALUE', 'NOT_TAGGED_CALL', 'MAX_PARAMETERS_EXCEEDED']],
 );
 
+/** A statement that met a change of the schema, or another server connection behind a pooler. It did nothing. */
+const STALE_STATES = new Set(['0A000', '26000', '42P05', 'XX000']);
+const byStaleMessage = byPattern([
+  CONTENDED,
+  [
+    /^cached plan must not change result type/,
+    /^(unnamed prepared statement|prepared statement ".*") (does not exist|already exists)/,
+    /^(tuple concurrently (updated|deleted)|could not open relation with OID)/,
+  ],
+]);
+
 export function classifySqlState(state: string | undefined, message = ''): FullVerdict | undefined {
   if (state?.length !== 5) return undefined;
   // A cancel and a statement timeout have one code.
   if (state === '57014' && message.includes('due to user request'))
     return { ...CANCELLED, delivery: 'rejected' };
-  return byState(state) ?? byState(state.slice(0, 2));
+  const stale = STALE_STATES.has(state) ? byStaleMessage(message) : undefined;
+  return stale ?? byState(state) ?? byState(state.slice(0, 2));
 }
 
 export function recognisePostgres(error: object): FullVerdict | undefined {
   const message = readDriverMessage(error);
+  // The server may translate its messages, but not the names of its routines.
+  if (readText(error, 'code') === '0A000' && readText(error, 'routine') === 'RevalidateCachedQuery') return CONTENDED;
   return readText(error, 'severity')
     ? classifySqlState(readText(error, 'code'), message)
     : (byMessage(message) ?? byClientCode(readText(error, 'errno') ?? readText(error, 'code')));

@@ -16,6 +16,7 @@ import {
   VIOLATION,
 } from '../verdict/verdicts.js';
 import { byMysqlNumber } from './mysql.js';
+import { classifyPoolerMessage, recognisePooler } from './poolers.js';
 import { classifySqlState } from './postgres.js';
 
 // prettier-ignore
@@ -81,6 +82,7 @@ function classifyAdapter(adapterError: unknown): FullVerdict | undefined {
   const cause = read(adapterError, 'cause');
   return (
     byAdapterKind(readText(cause, 'kind')) ??
+    recognisePooler(cause) ??
     classifyDatabaseCode(readText(cause, 'originalCode'), readText(cause, 'originalMessage'))
   );
 }
@@ -94,6 +96,12 @@ function classifyDriver(error: object): FullVerdict | undefined {
   );
 }
 
+/** The engine of version 6 gives only the words of a login that failed. */
+function classifyLogin(error: object): FullVerdict | undefined {
+  if (readText(error, 'name') !== 'PrismaClientInitializationError') return undefined;
+  return classifyPoolerMessage(/(?:FATAL|ERROR): (.*)/.exec(readText(error, 'message') ?? '')?.[1]);
+}
+
 export function recognisePrisma(error: object): FullVerdict | undefined {
   // At COMMIT, Prisma 7 throws its adapter's error bare.
   if (readText(error, 'name') === 'DriverAdapterError') return classifyAdapter(error);
@@ -101,7 +109,7 @@ export function recognisePrisma(error: object): FullVerdict | undefined {
   const code = readText(error, 'code') ?? readText(error, 'errorCode');
   if (code === 'P2028') return classifyTransaction(readText(error, 'message'));
   if (RESULT_CODES.has(code)) return classifyDriver(error) ? BAD_COMMAND : UNREADABLE_RESULT;
-  const found = byCode(code) ?? classifyDriver(error);
+  const found = byCode(code) ?? classifyDriver(error) ?? classifyLogin(error);
   // The engine of version 6 also gives these for a connection that breaks under a query.
   const mayBeMidQuery =
     /^P10(01|02|11)$/.test(code ?? '') &&

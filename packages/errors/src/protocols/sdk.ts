@@ -1,11 +1,11 @@
 // Where an SDK's own code says more than the HTTP status does.
+import { classifyAnswer } from '../verdict/http-answer.js';
 import { firstFound, table } from '../verdict/table.js';
 import { namesOf, read, readText } from '../verdict/thrown-value.js';
-import type { FullVerdict } from '../verdict/verdict.js';
+import { type FullVerdict, withRetryAfter } from '../verdict/verdict.js';
 import {
   CANCELLED,
   CONFLICTED,
-  DECLINED,
   INTERRUPTED,
   LOCKED_OUT,
   THROTTLED,
@@ -16,7 +16,7 @@ import { answerIn } from './http.js';
 
 /** AWS sends most of these with status 400. */
 // prettier-ignore
-const byAwsName = table<string>(
+export const byAwsName = table<string>(
   [THROTTLED, ['BandwidthLimitExceeded', 'EC2ThrottledException', 'LimitExceededException', 'PriorRequestNotComplete',
     'ProvisionedThroughputExceededException', 'RequestLimitExceeded', 'RequestThrottled', 'RequestThrottledException',
     'SlowDown', 'ThrottledException', 'Throttling', 'ThrottlingException', 'TooManyRequestsException']],
@@ -26,17 +26,9 @@ const byAwsName = table<string>(
 );
 
 /** openai's and Stripe's `code`, and Google's `reason`. */
-const byApiCode = table<string>(
+export const byApiCode = table<string>(
   [{ ...LOCKED_OUT, category: 'upstream' }, ['insufficient_quota', 'billing_hard_limit_reached']],
   [THROTTLED, ['rate_limit', 'rateLimitExceeded', 'userRateLimitExceeded']],
-);
-
-/** The `type` of an error that comes inside a stream, after the status 200. Work has begun by then. */
-// prettier-ignore
-const byStreamedType = table<string>(
-  [INTERRUPTED, ['overloaded_error', 'api_error', 'server_error', 'rate_limit_error', 'rate_limit_exceeded']],
-  [TIMED_OUT, ['timeout_error']],
-  [{ ...DECLINED, delivery: 'unknown' }, ['invalid_request_error', 'request_too_large']],
 );
 
 /** Why DynamoDB cancelled a transaction, for reasons that a later try may not meet. */
@@ -56,7 +48,7 @@ function classifyCancellation(error: object): FullVerdict | undefined {
 }
 
 /** The `ai` SDK keeps the provider's own error under `data`. */
-function apiCodesOf(error: object): (string | undefined)[] {
+export function apiCodesOf(error: object): (string | undefined)[] {
   return [error, read(error, 'error', 'error'), read(error, 'data', 'error')].flatMap((each) => [
     readText(each, 'code'),
     readText(each, 'type'),
@@ -74,18 +66,18 @@ const byClass = table<string>(
 );
 
 export function recogniseSdkAnswer(error: object): FullVerdict | undefined {
-  const status = answerIn(error)?.status;
+  const answer = answerIn(error);
+  const status = answer?.status;
   const names = namesOf(error);
-  if (status === undefined && names.includes('APIError'))
-    return firstFound(apiCodesOf(error), byStreamedType);
   // It retries by itself, and keeps only the last error.
   if (names.includes('ElasticsearchClientError') && names.some((name) => /Connections?Error$/.test(name)))
     return INTERRUPTED;
   // A 5xx keeps its unknown delivery, whatever it calls itself.
   if (status === undefined || status >= 500) return undefined;
-  return read(error, '$metadata')
+  const found = read(error, '$metadata')
     ? (byAwsName(readText(error, 'name')) ?? classifyCancellation(error))
     : firstFound([...apiCodesOf(error), googleReasonOf(error)], byApiCode);
+  return found === THROTTLED ? withRetryAfter(found, classifyAnswer(429, answer?.headers, error).retryAfterMs) : found;
 }
 
 export function recogniseSdkFailure(error: object): FullVerdict | undefined {

@@ -45,8 +45,14 @@ const byCode = table<string>(
 const BEFORE_SENDING = new Set<unknown>(['connect', 'getaddrinfo', 'lookup', 'secureConnect']);
 const TLS_CUT_SHORT = 'Client network socket disconnected before secure TLS connection was established';
 
+/** HTTP/2 promises that a server which refuses a stream has done nothing with it. */
+export function isRefusedStream(error: unknown): boolean {
+  return readText(error, 'message') === 'Stream closed with error code NGHTTP2_REFUSED_STREAM';
+}
+
 /** Codes of the operating system, TLS, node:http and undici. */
 export function recogniseSocket(error: object): FullVerdict | undefined {
+  if (isRefusedStream(error)) return UNREACHABLE;
   const code = readText(error, 'code');
   const message = readText(error, 'message');
   // axios gives its own timeout the code of an aborted connection.

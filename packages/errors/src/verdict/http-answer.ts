@@ -1,3 +1,4 @@
+import { waitInBody } from './body-wait.js';
 import { header, resetMs, retryAfterMs } from './headers.js';
 import { table } from './table.js';
 import { type FullVerdict, withRetryAfter } from './verdict.js';
@@ -14,9 +15,9 @@ const byStatus = table<number>(
   [INTERRUPTED, [520, 521, 522, 523, 524, 529]],
 );
 
-/** What a dependency's HTTP answer says, by its status and headers. */
-export function classifyAnswer(status: number, headers: unknown): FullVerdict {
-  const waitMs = retryAfterMs(headers) ?? (status === 403 || status === 429 ? resetMs(headers) : undefined);
+/** What a dependency's HTTP answer says, by its status and headers, and by its body if the client's error has that. */
+export function classifyAnswer(status: number, headers: unknown, error?: unknown): FullVerdict {
+  const waitMs = retryAfterMs(headers) ?? (status === 403 || status === 429 ? resetMs(headers) : undefined) ?? (status === 429 || status === 503 ? waitInBody(error) : undefined);
   // GitHub and others answer 403 to a caller that is too quick.
   const isThrottled = status === 403 && waitMs !== undefined;
   const base = isThrottled

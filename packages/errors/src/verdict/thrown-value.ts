@@ -70,7 +70,7 @@ export function namesOf(value: unknown): string[] {
   return names.filter((name) => name !== undefined);
 }
 
-/** `cause`, and its forerunners in TypeORM, Sequelize, Stripe, node-redis, GraphQL, the ai SDK, and Nest's RpcException and RabbitMQ client. */
+/** `cause`, and its forerunners in TypeORM, Sequelize, Stripe, node-redis, GraphQL, the ai SDK, Neon, and Nest's RpcException and RabbitMQ client. */
 const CAUSE_KEYS = [
   'cause',
   'driverError',
@@ -78,6 +78,7 @@ const CAUSE_KEYS = [
   'detail',
   'originalError',
   'lastError',
+  'sourceError',
   'error',
   'err',
 ] as const;

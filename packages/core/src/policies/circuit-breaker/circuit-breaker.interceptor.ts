@@ -5,6 +5,7 @@ import type { Call } from '../../call/call.js';
 import { wouldLoseEvent } from '../../call/delayed-calls.js';
 import { type KeyFunction, keyOf } from '../../call/key-of.js';
 import type { Pending } from '../../call/outcome.js';
+import { isAbortReason } from '../../effects/watchers/abort.watcher.js';
 import type { Interceptor, Next } from '../../operation/interceptor.js';
 import { midwayFailureOf } from '../../streams/stream.js';
 import type { Breaker } from './breaker.js';
@@ -114,6 +115,8 @@ function outcomeOf({ call, aborted, startedAt, elapsedMs }: Attempt, error: unkn
   if (aborted) return category === 'timeout' && elapsedMs + 1 >= FAIR_CHANCE_MS ? 'failure' : 'uncounted';
   // The dependency was told the caller's deadline, and has stopped at it.
   if (category === 'timeout' && call.request?.deadline?.hasPassed) return 'uncounted';
+  // The method was given its caller's own signal, and that caller has left.
+  if (category !== 'timeout' && isAbortReason(error, call)) return 'uncounted';
   if (countsAgainstBreaker) return 'failure';
   return kind === 'business' ? 'success' : 'uncounted';
 }
