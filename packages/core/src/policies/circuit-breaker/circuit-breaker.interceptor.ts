@@ -6,22 +6,18 @@ import { wouldLoseEvent } from '../../call/delayed-calls.js';
 import { type KeyFunction, keyOf } from '../../call/key-of.js';
 import type { Pending } from '../../call/outcome.js';
 import { isAbortReason } from '../../effects/watchers/abort.watcher.js';
+import { listenForOverdue } from '../../call/overdue.js';
 import type { Interceptor, Next } from '../../operation/interceptor.js';
 import { midwayFailureOf } from '../../streams/stream.js';
 import type { Breaker } from './breaker.js';
 import type { Circuit } from './circuit.js';
 import { longestOpenTime } from './open-time.js';
-import type { Admission, Outcome } from './phases.js';
+import type { Outcome } from './phases.js';
+import { Visit } from './visit.js';
 
 /** An attempt that a deadline cut off sooner than this says little about the dependency. */
 const FAIR_CHANCE_MS = 1_000;
 const LONGEST_PROBE_MS = 30_000;
-
-/** What a call that a circuit admitted leaves for its nested calls under the same circuit. */
-interface Visit {
-  readonly admission: Admission;
-  hasCountedNested: boolean;
-}
 
 /** Refuses calls while the circuit is open, and tells it how the others went. */
 export class CircuitBreakerInterceptor implements Interceptor {
@@ -54,27 +50,21 @@ export class CircuitBreakerInterceptor implements Interceptor {
         : call.refuse(circuit.name, 'circuit-open', refusal);
     }
 
-    const visit: Visit = { admission, hasCountedNested: false };
+    const visit = new Visit(circuit, admission, attempt, callers);
     attempt.leaveNote(circuit, visit);
-    const record = (outcome: Outcome, error?: unknown, answeredAt?: number): void => {
-      if (callers && outcome === 'uncounted' && !visit.hasCountedNested) return;
-      if (callers) callers.hasCountedNested = true;
-      const at = now();
-      const durationMs = (answeredAt ?? at) - (attempt.startedAt ?? answeredAt ?? at);
-      circuit.record(admission, { outcome, error, durationMs, at, operation: call.operation.name });
-    };
+    listenForOverdue(attempt, visit);
     return next(attempt).then(
       (value) => {
         // A probe succeeds at its first value, or a long stream would keep every other call out.
-        if (call.work.isStream && circuit.state === 'closed') recordAtEnd(attempt, record);
-        else record(visit.hasCountedNested ? 'uncounted' : 'success');
+        if (call.work.isStream && circuit.state === 'closed') recordAtEnd(attempt, visit);
+        else visit.record(visit.hasCountedNested ? 'uncounted' : 'success');
         return value;
       },
       (error: unknown) => {
         const isCountedElsewhere = attempt.aborted
           ? callers !== undefined && attempt.aborted.isInherited
           : visit.hasCountedNested && call.passedOn !== undefined;
-        record(isCountedElsewhere ? 'uncounted' : outcomeOf(attempt, error), error);
+        visit.record(isCountedElsewhere ? 'uncounted' : outcomeOf(attempt, error), error);
         throw error;
       },
     );
@@ -88,14 +78,11 @@ export class CircuitBreakerInterceptor implements Interceptor {
 }
 
 /** A stream is slow or not by its first value, and has failed or not by its end. */
-function recordAtEnd(
-  attempt: Attempt,
-  record: (outcome: Outcome, error: unknown, answeredAt: number) => void,
-): void {
+function recordAtEnd(attempt: Attempt, visit: Visit): void {
   const answeredAt = now();
   const onEnd = (): void => {
     const failure = midwayFailureOf(attempt);
-    record(failure ? outcomeOf(attempt, failure.error) : 'success', failure?.error, answeredAt);
+    visit.record(failure ? outcomeOf(attempt, failure.error) : 'success', failure?.error, answeredAt);
   };
   if (attempt.isRunning) attempt.observe({ onEnd });
   else onEnd();
