@@ -38,6 +38,7 @@ export { hashPayload } from './effects/keys/payload-hash.js';
 export { HttpRequest, wasDeclined } from './effects/ledger/http-request.js';
 export { hazardOfRepeating, isInDoubt, mayHaveWritten } from './effects/ledger/proof.js';
 export { Step } from './effects/ledger/step.js';
+export { isAbortReason } from './effects/watchers/abort.watcher.js';
 export { EventBus } from './events/event-bus.js';
 export type { ExtraPolicy, OperationSpec } from './operation/operation-spec.js';
 export { Operation } from './operation/operation.js';

@@ -20,7 +20,9 @@ const byStreamedType = table<string>(
 /** Gateways such as OpenRouter give the status that they would have sent as the `code`. */
 function statusCodeOf(error: object): number | undefined {
   const code = read(error, 'code') ?? read(error, 'error', 'error', 'code');
-  return (typeof code === 'number' || typeof code === 'string') && /^[45]\d\d$/.test(String(code)) ? Number(code) : undefined;
+  return (typeof code === 'number' || typeof code === 'string') && /^[45]\d\d$/.test(String(code))
+    ? Number(code)
+    : undefined;
 }
 
 function classifyModelError(error: object): FullVerdict | undefined {
@@ -34,20 +36,24 @@ function classifyModelError(error: object): FullVerdict | undefined {
 
 /** The `ai` SDK hands on a provider's error as data. Other data has such codes too, so only an outage is read from it. */
 function classifyErrorData(error: object): FullVerdict | undefined {
-  if (isError(error) || readText(error, 'message') === undefined || statusCodeOf(error) === 500) return undefined;
+  if (isError(error) || readText(error, 'message') === undefined || statusCodeOf(error) === 500)
+    return undefined;
   const found = classifyModelError(error);
   return found && isRetryable(found) ? found : undefined;
 }
 
 /** An event stream of the AWS SDK, such as Bedrock's. */
 function classifyAwsEvent(error: object): FullVerdict | undefined {
-  return byAwsName(readText(error, 'name')) ?? (readText(error, '$fault') === 'server' ? INTERRUPTED : undefined);
+  return (
+    byAwsName(readText(error, 'name')) ?? (readText(error, '$fault') === 'server' ? INTERRUPTED : undefined)
+  );
 }
 
 /** How GitHub's and Shopify's GraphQL APIs ask for fewer calls. */
 function classifyGraphql(error: object): FullVerdict | undefined {
   const first = read(error, 'response', 'errors', 0);
-  const isThrottled = readText(first, 'type') === 'RATE_LIMITED' || readText(first, 'extensions', 'code') === 'THROTTLED';
+  const isThrottled =
+    readText(first, 'type') === 'RATE_LIMITED' || readText(first, 'extensions', 'code') === 'THROTTLED';
   return isThrottled ? THROTTLED : undefined;
 }
 
@@ -59,5 +65,8 @@ function classifyBySource(error: object): FullVerdict | undefined {
 
 export function recogniseInsideSuccess(error: object): FullVerdict | undefined {
   const found = answerIn(error) ? undefined : classifyBySource(error);
-  return found && withRetryAfter({ ...found, delivery: 'unknown' }, isRetryable(found) ? waitInBody(error) : undefined);
+  return (
+    found &&
+    withRetryAfter({ ...found, delivery: 'unknown' }, isRetryable(found) ? waitInBody(error) : undefined)
+  );
 }

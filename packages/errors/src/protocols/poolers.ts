@@ -16,12 +16,18 @@ import {
 const PGBOUNCER_STATE = '08P01';
 const byPgbouncerMessage = byPattern(
   [CONNECT_TIMEOUT, [/^(query_wait_timeout|client_login_timeout)/]],
-  [UNREACHABLE, [/^(pgbouncer cannot connect to server|server login has been failing|server DNS lookup failed)/]],
+  [
+    UNREACHABLE,
+    [/^(pgbouncer cannot connect to server|server login has been failing|server DNS lookup failed)/],
+  ],
   [TURNED_AWAY, [/^no more connections allowed/, /^database .* is disabled/]],
   [TIMED_OUT, [/^(query_timeout|query timeout|idle transaction timeout|transaction timeout)/]],
   [
     LOCKED_OUT,
-    [/^(no such (database|user)|bouncer config error|SSL required|unsupported startup parameter)/, /authentication failed/],
+    [
+      /^(no such (database|user)|bouncer config error|SSL required|unsupported startup parameter)/,
+      /authentication failed/,
+    ],
   ],
 );
 
@@ -62,7 +68,10 @@ function messageEndOf(error: unknown): string | undefined {
 function classifyNeonAnswer(error: unknown): FullVerdict | undefined {
   const message = readText(error, 'message') ?? '';
   const status = Number(/^Server error \(HTTP status (\d{3})\)/.exec(message)?.[1]);
-  return byProxyMessage(message) ?? (status === 429 || status >= 500 ? classifyAnswer(status, undefined) : undefined);
+  return (
+    byProxyMessage(message) ??
+    (status === 429 || status >= 500 ? classifyAnswer(status, undefined) : undefined)
+  );
 }
 
 /** For a client that keeps the message of a failed login, and drops its code. */

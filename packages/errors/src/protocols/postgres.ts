@@ -87,7 +87,8 @@ export function classifySqlState(state: string | undefined, message = ''): FullV
 export function recognisePostgres(error: object): FullVerdict | undefined {
   const message = readDriverMessage(error);
   // The server may translate its messages, but not the names of its routines.
-  if (readText(error, 'code') === '0A000' && readText(error, 'routine') === 'RevalidateCachedQuery') return CONTENDED;
+  if (readText(error, 'code') === '0A000' && readText(error, 'routine') === 'RevalidateCachedQuery')
+    return CONTENDED;
   return readText(error, 'severity')
     ? classifySqlState(readText(error, 'code'), message)
     : (byMessage(message) ?? byClientCode(readText(error, 'errno') ?? readText(error, 'code')));

@@ -77,7 +77,9 @@ export function recogniseSdkAnswer(error: object): FullVerdict | undefined {
   const found = read(error, '$metadata')
     ? (byAwsName(readText(error, 'name')) ?? classifyCancellation(error))
     : firstFound([...apiCodesOf(error), googleReasonOf(error)], byApiCode);
-  return found === THROTTLED ? withRetryAfter(found, classifyAnswer(429, answer?.headers, error).retryAfterMs) : found;
+  return found === THROTTLED
+    ? withRetryAfter(found, classifyAnswer(429, answer?.headers, error).retryAfterMs)
+    : found;
 }
 
 export function recogniseSdkFailure(error: object): FullVerdict | undefined {

@@ -25,7 +25,8 @@ const FIELDS = new Map([
   ['retry_after_ms', 1],
 ]);
 const AMOUNT = /^(\d{1,9}(?:\.\d+)?)s?$/;
-const SENTENCE = /\b(?:try again|retry) (?:in|after) (?:((?:[\d.]{1,16}(?:ms|s|m|h)){1,3})|(\d{1,9}) seconds?)\b/i;
+const SENTENCE =
+  /\b(?:try again|retry) (?:in|after) (?:((?:[\d.]{1,16}(?:ms|s|m|h)){1,3})|(\d{1,9}) seconds?)\b/i;
 
 type Field = readonly [name: string, value: unknown];
 

@@ -17,7 +17,10 @@ const byStatus = table<number>(
 
 /** What a dependency's HTTP answer says, by its status and headers, and by its body if the client's error has that. */
 export function classifyAnswer(status: number, headers: unknown, error?: unknown): FullVerdict {
-  const waitMs = retryAfterMs(headers) ?? (status === 403 || status === 429 ? resetMs(headers) : undefined) ?? (status === 429 || status === 503 ? waitInBody(error) : undefined);
+  const waitMs =
+    retryAfterMs(headers) ??
+    (status === 403 || status === 429 ? resetMs(headers) : undefined) ??
+    (status === 429 || status === 503 ? waitInBody(error) : undefined);
   // GitHub and others answer 403 to a caller that is too quick.
   const isThrottled = status === 403 && waitMs !== undefined;
   const base = isThrottled

@@ -16,7 +16,8 @@ export function table<Code>(...rows: readonly (readonly [FullVerdict, readonly C
 
 /** Builds a lookup from rows of a verdict and the messages that have it. The first match wins. */
 export function byPattern(...rows: readonly (readonly [FullVerdict, readonly RegExp[]])[]): Table<string> {
-  return (message = '') => rows.find(([, patterns]) => patterns.some((pattern) => pattern.test(message)))?.[0];
+  return (message = '') =>
+    rows.find(([, patterns]) => patterns.some((pattern) => pattern.test(message)))?.[0];
 }
 
 /** The first thing that `find` makes of the items. */
