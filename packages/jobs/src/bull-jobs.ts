@@ -26,7 +26,7 @@ class AttachedBullJobs implements AttachedJobs {
   ) {
     this.registry = host.runtime.stateOf(JobRegistry);
     this.registry.connect = () => this.queue;
-    host.runtime.stateOf(Deferrals).store = (call) => this.defer(call);
+    host.runtime.stateOf(Deferrals).store = (call, args) => this.defer(call, args);
   }
 
   get deadLetters(): DeadLetters {
@@ -92,7 +92,7 @@ class AttachedBullJobs implements AttachedJobs {
     return (this.opened ??= runInScope(undefined, () => new BullJobQueue(this.host, this.settings)));
   }
 
-  private async defer({ operation: { name }, keys, work }: Call): Promise<void> {
+  private async defer({ operation: { name }, keys }: Call, args: readonly unknown[]): Promise<void> {
     if (!this.registry.find('method', name)) {
       throw new ConfigurationError(
         `@Fallback on ${name}: no worker could find this method; defer needs a singleton provider that exists when the app starts.`,
@@ -105,7 +105,7 @@ class AttachedBullJobs implements AttachedJobs {
       ticket,
       kind: 'method',
       name,
-      args: work.args,
+      args,
       idempotencyKey,
       keyUses: keys.uses,
       isDeferred: true,

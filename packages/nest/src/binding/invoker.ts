@@ -12,6 +12,7 @@ import {
 import { isAsyncIterable, read } from '../../../errors/src/internal.js';
 import type { Binding } from './binding.js';
 import type { GuardedMethod, Method } from './guarded-method.js';
+import { LazyQueryCall } from './lazy-query.js';
 import { guardObservable } from './observable-work.js';
 
 /** Calls a guarded method, and returns what its signature promises. */
@@ -72,6 +73,7 @@ class PromiseWork implements Work {
 function promiseInvoker(
   method: GuardedMethod,
   body: Method,
+  mayBeLazy = false,
 ): (...args: Parameters<Invoker>) => Promise<unknown> {
   return (binding, self, args) => {
     let operation: Operation;
@@ -80,7 +82,8 @@ function promiseInvoker(
     } catch (error) {
       return Promise.reject(error);
     }
-    return operation.execute(new PromiseWork(body, self, args, binding));
+    const work = new PromiseWork(body, self, args, binding);
+    return mayBeLazy ? new LazyQueryCall(operation, work).start() : operation.execute(work);
   };
 }
 
@@ -96,11 +99,12 @@ function undeclaredInvoker(method: GuardedMethod): Invoker {
         "declare the return type as Observable<T>, and import it with `import { Observable } from 'rxjs'`, not `import type`.",
     );
   };
-  const invoke = promiseInvoker(method, function (this: unknown, ...args) {
+  function body(this: unknown, ...args: unknown[]): unknown {
     const result = method.body.apply(this, args);
     seen = isObservable(result) ? 'observable' : isAsyncIterable(result) ? 'generator' : 'promise';
     return seen === 'observable' ? refuse() : result;
-  });
+  }
+  const invoke = promiseInvoker(method, body, true);
 
   return (binding, self, args) => {
     const outcome = invoke(binding, self, args);

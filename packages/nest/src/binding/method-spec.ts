@@ -33,12 +33,15 @@ export function specOf(method: GuardedMethod, subject: object, runtime: Runtime)
     Object.values(options).flat(),
     (each) => read(each, 'idempotent') as boolean | undefined,
   );
+  const declared = saidIdempotent ?? resilient?.idempotent;
+  const isIdempotenceGuessed = declared === undefined && isReadRoute(method);
   const spec: OperationSpec = {
     operation,
     options,
     policy: resilient?.name,
     isStream: isStreamMethod(method),
-    idempotent: saidIdempotent ?? resilient?.idempotent ?? (isReadRoute(method) || undefined),
+    idempotent: isIdempotenceGuessed || declared,
+    isIdempotenceGuessed,
     placeOf(policy) {
       const own = POLICIES.find(({ name }) => name === policy)?.decorator?.name;
       return `@${resilient && !options[policy]?.length ? 'Resilient' : own} on ${operation}`;

@@ -2,10 +2,12 @@ import { constants } from 'node:fs';
 import { types } from 'node:util';
 import { read } from '../../../../errors/src/internal.js';
 import { type Around, wrap } from '../../../../platform/src/internal.js';
+import { hazardOf } from '../ledger/hazard.js';
 import { Step } from '../ledger/step.js';
 import { nodeBinding } from '../watching/node-binding.js';
 import { ledgerUnlessExporting } from '../watching/telemetry.js';
 import type { Watcher } from '../watching/watcher.js';
+import { isLogging } from './log-files.js';
 
 const FILE_READ = { seen: 'the reading of a file' };
 const READS = [
@@ -20,10 +22,23 @@ const READS = [
   'realpath',
   'close',
 ];
+/** What changes a file without `open`, with the place of that file's path among the arguments. */
+const CHANGES = {
+  writeFileUtf8: 0,
+  unlink: 0,
+  rmSync: 0,
+  rename: 1,
+  copyFile: 1,
+  link: 1,
+  symlink: 1,
+  cpSyncOverrideFile: 1,
+  cpSyncCopyDir: 1,
+};
+const MAX_PATH_SHOWN = 100;
 const { O_WRONLY, O_RDWR, O_CREAT, O_TRUNC } = constants;
 const CHANGES_FILE = O_WRONLY | O_RDWR | O_CREAT | O_TRUNC;
 
-/** Explains the wait for a file that is read. Whatever changes a file stays a gap. */
+/** Explains the wait for a file that is read, and takes a file that is opened to write, moved or deleted for a write. */
 export const fsWatcher: Watcher = {
   name: 'fs',
   start(watch) {
@@ -46,10 +61,24 @@ export const fsWatcher: Watcher = {
         );
       return result;
     };
+    const changing =
+      (pathIndex: number): Around<object> =>
+      (self, args, original) => {
+        const ledger = ledgerUnlessExporting(watch.context);
+        // A descriptor was opened earlier, as standard output and a logger's file are.
+        const path = ledger && typeof args[pathIndex] !== 'number' ? String(args[pathIndex]) : undefined;
+        if (path !== undefined && !isLogging(path))
+          ledger?.note(
+            hazardOf('write', { seen: 'a change to a file', target: path.slice(-MAX_PATH_SHOWN) }),
+          );
+        return original.apply(self, args);
+      };
+    const openingToWrite = changing(0);
+    for (const [name, pathIndex] of Object.entries(CHANGES)) watch.wrap(binding, name, changing(pathIndex));
     watch.wrap(binding, READS, reading);
     watch.wrap(read(binding, 'FileHandle', 'prototype'), 'close', reading);
     watch.wrap(binding, ['open', 'openFileHandle'], (self, args, open) =>
-      Number(args[1]) & CHANGES_FILE ? open.apply(self, args) : reading(self, args, open),
+      (Number(args[1]) & CHANGES_FILE ? openingToWrite : reading)(self, args, open),
     );
   },
 };

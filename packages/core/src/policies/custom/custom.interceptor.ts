@@ -2,6 +2,7 @@ import { ProgrammingException, type Verdict } from '../../../../errors/src/index
 import { toVerdict } from '../../../../errors/src/internal.js';
 import type { Attempt } from '../../call/attempt.js';
 import { untilAborted } from '../../call/waiting.js';
+import { changeSince, snapshotArguments } from '../../effects/arguments/changes.js';
 import { hazardOfRepeating } from '../../effects/ledger/proof.js';
 import { hasSpentStream } from '../../effects/ledger/spent-stream.js';
 import type { Interceptor, Next } from '../../operation/interceptor.js';
@@ -73,13 +74,18 @@ async function runFork(attempt: Attempt, next: Next, signal: AbortSignal | undef
   }
 }
 
-function policyCallOf({ call, ledger, signal }: Attempt): PolicyCall {
+function policyCallOf(attempt: Attempt): PolicyCall {
+  const { call, ledger, signal } = attempt;
+  const snapshot = snapshotArguments(call);
   return {
     self: call.work.self,
     args: call.work.args,
     signal,
     idempotent: call.idempotent,
     classify: (error) => toVerdict(call.classify(error)),
-    mayRepeat: (error) => !hazardOfRepeating(ledger, call.classify(error)) && !hasSpentStream(call.work.args),
+    mayRepeat: (error) =>
+      !hazardOfRepeating(ledger, call.classify(error)) &&
+      !hasSpentStream(call.work.args) &&
+      !changeSince(snapshot, attempt),
   };
 }

@@ -26,13 +26,16 @@ interface Provenance {
 /** Answers a failed call from the first substitute that applies and does not fail itself. */
 export class FallbackInterceptor implements Interceptor {
   private readonly stale: StaleStores | undefined;
+  private readonly prepare: Substitute['prepare'];
 
   constructor(private readonly substitutes: readonly Substitute[]) {
     this.stale = firstFound(substitutes, ({ stale }) => stale);
+    this.prepare = firstFound(substitutes, ({ prepare }) => prepare);
   }
 
   intercept(attempt: Attempt, next: Next): Pending {
     if (attempt.call.options?.isDurable) return next(attempt);
+    this.prepare?.(attempt.call);
     if (attempt.request?.onlyDelivery) this.offerTo(attempt);
     if (this.stale) return this.remembering(this.stale.of(attempt.call), attempt, next);
     return next(attempt).catch((error: unknown) => this.recover(attempt, error, undefined));

@@ -1,8 +1,9 @@
 import { isClass, type Match, read, toMatch } from '../../../../errors/src/internal.js';
 import { copyPlainData } from '../../../../platform/src/internal.js';
 import type { Attempt } from '../../call/attempt.js';
+import type { Call } from '../../call/call.js';
 import { hazardOfRepeating } from '../../effects/ledger/proof.js';
-import { defer } from './defer.js';
+import { defer, prepareToDefer } from './defer.js';
 import { type ParsedFallback, staleSettings } from './fallback.options.js';
 import { type Found, StaleStores } from './stale-results.js';
 
@@ -11,6 +12,8 @@ export interface Substitute {
   readonly applies: Match;
   /** Where it keeps results, if it answers from earlier ones. */
   readonly stale?: StaleStores;
+  /** Runs before the method, if the answer needs something that the method may change. */
+  readonly prepare?: (call: Call) => void;
   /** `undefined` if it has nothing for this call. The value may be a promise. */
   answer(error: unknown, attempt: Attempt, staleKey: string | undefined): Found | undefined;
 }
@@ -27,6 +30,7 @@ export function createSubstitute(
   if (defers) {
     return {
       applies,
+      prepare: prepareToDefer,
       // A job would run whether or not the caller's transaction commits.
       answer: (error, { call, ledger }) =>
         call.callersTransactions.isOpen || hazardOfRepeating(ledger, call.classify(error))

@@ -1,8 +1,10 @@
 import { type FullVerdict, isRetryable, nestStatusOf } from '../../../../errors/src/internal.js';
 import { now } from '../../../../platform/src/internal.js';
 import type { Attempt } from '../../call/attempt.js';
-import type { Halt } from '../../call/call.js';
+import type { Call, Halt } from '../../call/call.js';
 import { isBareServerError } from '../../call/trace-failure.js';
+import type { ArgumentsSnapshot, Change } from '../../effects/arguments/arguments-snapshot.js';
+import { changeSince, snapshotArguments } from '../../effects/arguments/changes.js';
 import type { Hazard } from '../../effects/ledger/hazard.js';
 import { hazardOfRepeating, hazardToTransaction, settledHazard } from '../../effects/ledger/proof.js';
 import { hasSpentStream } from '../../effects/ledger/spent-stream.js';
@@ -20,9 +22,11 @@ export interface FailedAttempt {
   readonly error: unknown;
   /** Starts at 1. */
   readonly number: number;
+  /** The arguments as they were before the first try. */
+  readonly snapshot: ArgumentsSnapshot | undefined;
 }
 
-type Obstacle = Hazard | { readonly reason: WithheldReason; readonly kind?: undefined };
+type Obstacle = Hazard | Change | { readonly reason: WithheldReason; readonly kind?: undefined };
 
 /** A caller that knows more, such as that the whole is idempotent, may still retry after these. */
 const OPEN_TO_CALLERS = new Set<WithheldReason>([
@@ -32,6 +36,7 @@ const OPEN_TO_CALLERS = new Set<WithheldReason>([
   'unseen-wait',
   'in-transaction',
   'stream-read',
+  'arguments-changed',
 ]);
 
 /** Whether a failure is tried again, and when. */
@@ -44,6 +49,11 @@ export class RetryRules {
     /** The options as the user wrote them, to be quoted in a warning. */
     private readonly written: object,
   ) {}
+
+  /** Taken before the first try, and only if there can be a second. */
+  snapshotOf(call: Call): ArgumentsSnapshot | undefined {
+    return this.settings.maxAttempts > 1 ? snapshotArguments(call) : undefined;
+  }
 
   /** The wait before the next attempt, or `undefined` if there is to be none. */
   delayAfter(failed: FailedAttempt): number | undefined {
@@ -72,10 +82,10 @@ export class RetryRules {
 
   /** Asked when the backoff ends, since what the failed attempt left running may have gone on. */
   isStillAllowed(failed: FailedAttempt, halt: Halt | undefined): boolean {
-    const { attempt, error } = failed;
+    const { attempt, error, snapshot } = failed;
     const obstacle = halt
       ? obstacleOf(halt)
-      : hazardOfRepeating(attempt.ledger, attempt.call.classify(error));
+      : (hazardOfRepeating(attempt.ledger, attempt.call.classify(error)) ?? changeSince(snapshot, attempt));
     if (obstacle) this.withhold(failed, obstacle);
     return !obstacle;
   }
@@ -92,13 +102,13 @@ export class RetryRules {
 
   /** The budget comes last, because asking spends it. */
   private obstacleTo(
-    { attempt, number }: FailedAttempt,
+    { attempt, number, snapshot }: FailedAttempt,
     verdict: FullVerdict,
     delayMs: number,
   ): Obstacle | undefined {
     const { call } = attempt;
     if (call.isFinal) return { reason: 'already-retried' };
-    const hazard = settledHazard(attempt.ledger, verdict);
+    const hazard = settledHazard(attempt.ledger, verdict) ?? changeSince(snapshot, attempt);
     if (hazard) return hazard;
     const halt = haltsOf(call).find(({ flag }) => flag.raised);
     if (halt) return obstacleOf(halt);

@@ -10,6 +10,7 @@ export type WithheldReason =
   | 'shutdown'
   | 'hang-up'
   | 'stream-read'
+  | 'arguments-changed'
   | 'already-retried'
   | 'budget'
   | 'capacity';

@@ -11,14 +11,18 @@ export class RetryInterceptor implements Interceptor {
 
   intercept(attempt: Attempt, next: Next): Pending {
     this.rules.budget.countCall(attempt.call.startedAt);
-    return next(attempt.fork()).catch((error: unknown) => this.retry(attempt, next, error));
+    const snapshot = this.rules.snapshotOf(attempt.call);
+    return next(attempt.fork()).catch((error: unknown) =>
+      this.retry({ attempt, error, number: 1, snapshot }, next),
+    );
   }
 
-  private async retry(attempt: Attempt, next: Next, firstFailure: unknown): Promise<unknown> {
+  private async retry(first: FailedAttempt, next: Next): Promise<unknown> {
     const { rules } = this;
-    let failed: FailedAttempt = { attempt, error: firstFailure, number: 1 };
+    const { attempt } = first;
+    let failed = first;
     let delayMs = rules.delayAfter(failed);
-    if (delayMs === undefined) throw firstFailure;
+    if (delayMs === undefined) throw first.error;
 
     const release = rules.retries.acquire(rules.budget);
     try {
@@ -28,7 +32,7 @@ export class RetryInterceptor implements Interceptor {
           return await next(again);
         } catch (error) {
           if (hidesTheRealFailure(again, error)) throw giveUp(failed);
-          failed = { attempt, error, number: failed.number + 1 };
+          failed = { ...failed, error, number: failed.number + 1 };
         }
         delayMs = rules.delayAfter(failed);
       }

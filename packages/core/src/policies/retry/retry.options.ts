@@ -45,7 +45,7 @@ export interface RetryOptions {
   readonly maxDelay?: Duration;
   /** Spreads each wait by this share, both ways. Default 0.5. */
   readonly jitter?: Numeric;
-  /** Your word that running the method twice does no harm. Default: only for a GET or HEAD handler. */
+  /** Your word that running the method twice does no harm. Default: only for a GET or HEAD handler that is not seen to write. */
   readonly idempotent?: boolean;
   /** Gives the call's idempotency key from its arguments. Default: a random one, or one that follows from its caller's. */
   readonly idempotencyKey?: (...args: never[]) => string;

@@ -1,12 +1,13 @@
 import { errorClassName, isClass, isObject, nestStatusOf } from '../../../../errors/src/internal.js';
 import type { Call } from '../../call/call.js';
+import type { Change } from '../../effects/arguments/arguments-snapshot.js';
 import type { Hazard, StepName } from '../../effects/ledger/hazard.js';
 import type { FailedStep } from '../../effects/ledger/ledger.js';
 import { FUNCTION_CALL } from '../../effects/sql/read-sql.js';
 
 interface Withholding {
   /** With none, the error was not recognised. */
-  readonly hazard: Hazard | undefined;
+  readonly hazard: Hazard | Change | undefined;
   readonly failedStep: FailedStep | undefined;
   readonly error: unknown;
   /** The options as the user wrote them. */
@@ -29,7 +30,14 @@ export function warnOfWithheldRetry({ operation }: Call, withholding: Withholdin
 
 const DETACH = 'wrap it in detached(() => …)';
 
-const EXPLANATIONS: Record<Hazard['kind'], (hazard: Hazard, withholding: Withholding) => string> = {
+type Explanation = (cause: Omit<Hazard, 'kind' | 'reason' | 'isInDoubt'>, withholding: Withholding) => string;
+
+const EXPLANATIONS: Record<(Hazard | Change)['kind'], Explanation> = {
+  argument: (argument, withholding) =>
+    `${nameOf(argument)} had been changed, so a second run would not get what the first did. Change a copy of it instead. Or: ${narrowerRetry(withholding)}`,
+  unchecked: (argument, withholding) =>
+    `${nameOf(argument)} is too large to check for changes. Pass it in smaller parts. ${ifIdempotent(withholding)}`,
+  output: (output, withholding) => `it had written to ${nameOf(output)}. ${narrowerRetry(withholding)}`,
   write(write, withholding) {
     const { failedStep } = withholding;
     if (write.seen === FUNCTION_CALL.seen)

@@ -1,0 +1,136 @@
+import { ProgrammingException } from '../../../core/src/index.js';
+import type { Attempt, Call, Operation, Work } from '../../../core/src/internal.js';
+import { read } from '../../../errors/src/internal.js';
+import { nodeProcess } from '../../../platform/src/internal.js';
+
+const PRISMA_TAG = 'PrismaPromise';
+const NOT_RUN = Symbol('not run');
+
+interface PrismaQuery {
+  requestTransaction(batch: unknown): unknown;
+}
+
+const isPrismaQuery = (value: unknown): value is PrismaQuery =>
+  read(value, Symbol.toStringTag) === PRISMA_TAG;
+
+/** Prisma's and Drizzle's, which run when they are awaited and can be handed to a batch instead. */
+const isLazyQuery = (value: unknown): boolean =>
+  isPrismaQuery(value) ||
+  (typeof read(value, '_prepare') === 'function' && read(value, 'then') !== undefined);
+
+/** Ends a call whose query nobody has asked for. It reaches no caller. */
+class QueryNotAwaited extends Error {
+  override readonly name = 'AbortError';
+}
+
+/** `await` calls the `then` of a promise only if that is of another class. */
+class LazyPromise<Value> extends Promise<Value> {
+  static override readonly [Symbol.species] = Promise;
+}
+
+/**
+ * A call of a method that may return a lazy query. The query runs under the policies when the caller awaits it,
+ * and as a part of the caller's batch when it is handed to one. Until then it does not run.
+ */
+export class LazyQueryCall implements Work {
+  readonly self: unknown;
+  readonly args: Work['args'];
+  readonly owner: Work['owner'];
+  private hasRun = false;
+  private isAwaited = false;
+  /** Built by the method, and not started. */
+  private query: unknown;
+
+  constructor(
+    private readonly operation: Operation,
+    private readonly work: Work,
+  ) {
+    this.self = work.self;
+    this.args = work.args;
+    this.owner = work.owner;
+  }
+
+  start(): Promise<unknown> {
+    const call = this.operation.createCall(this);
+    const outcome = this.operation.run(call);
+    // A method that waits for its turn has yet to show what it returns.
+    if (this.query || !this.hasRun) return this.lazily(call, outcome);
+    this.isAwaited = true;
+    return outcome;
+  }
+
+  run(attempt: Attempt): unknown {
+    this.hasRun = true;
+    const result = this.takeQuery() ?? this.work.run(attempt);
+    if (this.isAwaited || !isLazyQuery(result)) return result;
+    this.query = result;
+    return this.startIfAwaited(attempt.call);
+  }
+
+  adopt(substitute: unknown): unknown {
+    return this.work.adopt ? this.work.adopt(substitute) : substitute;
+  }
+
+  /** The call does not wait for a caller who may never come, since it holds a permit and a timer. */
+  private async startIfAwaited(call: Call): Promise<unknown> {
+    await Promise.resolve();
+    if (!this.isAwaited) await new Promise((resolve) => nodeProcess.nextTick(resolve));
+    if (this.isAwaited && this.query) return this.takeQuery();
+    const error = new QueryNotAwaited('The query was not awaited');
+    call.overrule(error, { kind: 'cancelled', category: 'control-flow', delivery: 'not-sent' });
+    throw error;
+  }
+
+  private lazily(call: Call, outcome: Promise<unknown>): Promise<unknown> {
+    const first = outcome.catch((error: unknown) => {
+      if (error instanceof QueryNotAwaited) return NOT_RUN;
+      throw error;
+    });
+    let result: Promise<unknown> | undefined;
+    const then: Promise<unknown>['then'] = (onValue, onError) => {
+      this.isAwaited = true;
+      result ??= Promise.prototype.then.call(first, (value: unknown) =>
+        value === NOT_RUN ? this.operation.execute(this) : value,
+      );
+      return result.then(onValue, onError);
+    };
+    return Object.defineProperties(first, {
+      constructor: { value: LazyPromise },
+      // oxlint-disable-next-line unicorn/no-thenable -- It tells when the caller awaits.
+      then: { value: then, writable: true, configurable: true },
+      [Symbol.toStringTag]: { value: PRISMA_TAG },
+      requestTransaction: {
+        value: (batch: unknown) => {
+          // From here the batch reports any failure.
+          void Promise.prototype.then.call(first, undefined, () => undefined);
+          return this.joinBatch(call, batch);
+        },
+      },
+    });
+  }
+
+  /** No policy may repeat or replace one part of a batch. A throw here leaves the whole batch unsent. */
+  private joinBatch(call: Call, batch: unknown): unknown {
+    if (!this.hasRun && !call.failure && !call.isOver) {
+      call.root.abort({
+        reason: new QueryNotAwaited('A batch took the query'),
+        cause: 'signal',
+        isInherited: false,
+      });
+      this.hasRun = true;
+      this.query = this.work.run(call.root);
+    }
+    const query = this.takeQuery();
+    if (isPrismaQuery(query)) return query.requestTransaction(batch);
+    throw new ProgrammingException(
+      `${this.operation.name} has no query to give to $transaction([…]): it returned none, was refused, or was awaited before.`,
+      { cause: call.failure?.error },
+    );
+  }
+
+  private takeQuery(): unknown {
+    const { query } = this;
+    this.query = undefined;
+    return query;
+  }
+}
