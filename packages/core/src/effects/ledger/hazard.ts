@@ -17,6 +17,8 @@ export interface Hazard extends StepName {
   /** For a gap: the watched steps on either side of it. */
   readonly after?: StepName | undefined;
   readonly before?: StepName | undefined;
+  /** The branch of a `Promise.all`, or of its kin, that had the gap or that the failed method left running. */
+  readonly branch?: StepName | undefined;
 }
 
 /** The reason that an event gives for each kind of hazard. */
@@ -35,10 +37,15 @@ export function hazardOf(kind: Hazard['kind'], { seen, target }: StepName, isInD
 
 export const writeHazard = (seen: string): Hazard => hazardOf('write', { seen });
 
-export const gapHazard = (after: StepName | undefined, before: StepName | undefined): Hazard => ({
+export const gapHazard = (
+  after: StepName | undefined,
+  before: StepName | undefined,
+  branch?: StepName,
+): Hazard => ({
   ...hazardOf('gap', { seen: 'a wait that we cannot see' }),
   after,
   before,
+  branch,
 });
 
 export const failureHazard = (isInDoubt: boolean): Hazard =>

@@ -21,23 +21,14 @@ it.each([
   ]).toEqual([isWrite, false, false]);
 });
 
-it('takes the hazards, the shown work and the failed step of a run that was made for it', () => {
+it('takes the hazards and the failed step of a run that was made for it', () => {
   const [caller, run, failed] = [ledgerIn(), new Ledger(NO_CALL, undefined), { ...STEP }];
   caller.absorb(run);
-  expect([caller.find('write'), caller.hasShownWork, caller.failedStep]).toEqual([
-    undefined,
-    false,
-    undefined,
-  ]);
+  expect([caller.find('write'), caller.failedStep]).toEqual([undefined, undefined]);
   run.note(hazardOf('write', STEP));
-  run.noteShownWork();
   run.noteFailedStep(failed);
   caller.absorb(run);
-  expect([caller.find('write')?.kind, caller.hasShownWork, caller.failedStep]).toEqual([
-    'write',
-    true,
-    failed,
-  ]);
+  expect([caller.find('write')?.kind, caller.failedStep]).toEqual(['write', failed]);
 });
 
 it('passes a suspicion up to the root of an idempotent call, and no further', () => {

@@ -1,4 +1,5 @@
 import { processWide } from '../../../../platform/src/internal.js';
+import type { Branches } from './branches.js';
 import type { Hazard, StepName } from './hazard.js';
 import type { Waits } from './waits.js';
 
@@ -29,6 +30,9 @@ interface InFlight {
   latest: StepName;
 }
 
+const latestOf = (inFlight: InFlight | undefined): StepName | undefined =>
+  inFlight?.count ? inFlight.latest : undefined;
+
 const writes = processWide('writes', () => ({ count: 0 }));
 
 /** A moment, for `Ledger.hasWrittenSince`. */
@@ -37,7 +41,8 @@ export const writesSoFar = (): number => writes.count;
 /** The owner of a ledger that only collects what happens below it. */
 export const NO_CALL: LedgerOwner = { idempotent: false, isOver: false };
 
-type Lane = 'writesInFlight' | 'othersInFlight';
+const LANES = ['writesInFlight', 'othersInFlight', 'branchesInFlight'] as const;
+type Lane = (typeof LANES)[number];
 
 /**
  * The record of what one attempt did, which `proof.ts` reads. An entry also reaches the ledgers that enclose it,
@@ -46,10 +51,10 @@ type Lane = 'writesInFlight' | 'othersInFlight';
 export class Ledger {
   /** Set while the method runs, on the attempt that runs it. */
   waits: Waits | undefined;
-  /** A watcher saw the method do something. */
-  hasShownWork = false;
   /** The method began a write, also in a transaction, or sent what may be one. It stays set whatever became of that. */
   hasBegunWrite = false;
+  /** Set once the method has called `Promise.all` or one of its kin. */
+  branches: Branches | undefined;
   failedStep: FailedStep | undefined;
   /** A write in a transaction that is not the attempt's own, and so not the attempt's to undo. */
   guestWrite: Hazard | undefined;
@@ -59,6 +64,7 @@ export class Ledger {
   private hazards: Partial<Record<Hazard['kind'], Hazard>> | undefined;
   private writesInFlight: InFlight | undefined;
   private othersInFlight: InFlight | undefined;
+  private branchesInFlight: InFlight | undefined;
   private latestWrite = 0;
   /** That of the request, shared run or outermost call that all this is part of, detached work included. */
   readonly outermost: Ledger;
@@ -77,11 +83,11 @@ export class Ledger {
   }
 
   get writeInFlight(): StepName | undefined {
-    return this.writesInFlight?.count ? this.writesInFlight.latest : undefined;
+    return latestOf(this.writesInFlight);
   }
 
   get stepInFlight(): StepName | undefined {
-    return this.writeInFlight ?? (this.othersInFlight?.count ? this.othersInFlight.latest : undefined);
+    return this.writeInFlight ?? latestOf(this.othersInFlight) ?? latestOf(this.branchesInFlight);
   }
 
   /** A watcher saw a write that took effect, may have, or is under way. */
@@ -103,6 +109,8 @@ export class Ledger {
       const known = ledger.find(hazard.kind);
       const saysMore = (hazard.isInDoubt && !known?.isInDoubt) || (known?.isPresumed && !hazard.isPresumed);
       if (known && !saysMore) return;
+      const leftRunning = ledger.waits ? undefined : ledger.branches?.firstPending;
+      if (leftRunning && hazard.kind === 'write') hazard = { branch: leftRunning, ...hazard };
       (ledger.hazards ??= {})[hazard.kind] = hazard;
       if (hazard.kind !== 'write' && ledger.owner.idempotent && ledger.parent?.owner !== ledger.owner) return;
     }
@@ -118,15 +126,9 @@ export class Ledger {
   }
 
   /** Takes what was done for it elsewhere as its own doing. */
-  absorb({ hazards = {}, hasShownWork, failedStep }: Ledger): void {
+  absorb({ hazards = {}, failedStep }: Ledger): void {
     for (const hazard of Object.values(hazards)) this.note(hazard);
-    if (hasShownWork) this.noteShownWork();
     if (failedStep) this.noteFailedStep(failedStep);
-  }
-
-  noteShownWork(): void {
-    for (let ledger: Ledger | undefined = this; ledger && !ledger.hasShownWork; ledger = ledger.parent)
-      ledger.hasShownWork = true;
   }
 
   noteWriteBegun(): void {
@@ -141,13 +143,23 @@ export class Ledger {
   }
 
   begin(step: StepName, isWrite: boolean): void {
-    if (isWrite) this.announceWrite();
-    if (isWrite) this.noteWriteBegun();
+    if (isWrite) {
+      this.announceWrite();
+      this.noteWriteBegun();
+    }
     this.countUp(isWrite ? 'writesInFlight' : 'othersInFlight', step);
   }
 
   end(isWrite: boolean): void {
     this.countDown(isWrite ? 'writesInFlight' : 'othersInFlight');
+  }
+
+  beginBranches(branches: Branches): void {
+    this.countUp('branchesInFlight', branches);
+  }
+
+  endBranches(): void {
+    this.countDown('branchesInFlight');
   }
 
   join(transaction: JoinedTransaction): void {
@@ -168,7 +180,7 @@ export class Ledger {
     const former = this.parent;
     while (this.parent?.owner.isOver) this.parent = this.parent.parent;
     if (this.parent === former) return;
-    for (const lane of ['writesInFlight', 'othersInFlight'] as const) {
+    for (const lane of LANES) {
       if (!this[lane]?.count) continue;
       this.parent?.countUp(lane, this[lane].latest);
       former?.countDown(lane);

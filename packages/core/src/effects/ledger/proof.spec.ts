@@ -56,7 +56,7 @@ describe('condition 1', () => {
     const request = new HttpRequest(ledger, method);
     request.answered(status);
     request.unanswered(true);
-    expect([stateOf(ledger), stateOf(caller), caller.hasShownWork]).toEqual([expected, expected, true]);
+    expect([stateOf(ledger), stateOf(caller)]).toEqual([expected, expected]);
   });
 
   it.each([
@@ -93,10 +93,7 @@ describe('condition 1', () => {
     const ledger = run();
     const begun = step(ledger, kind);
     expect([kindOf(ledger.root), settledHazard(ledger, UNREACHABLE)]).toEqual([expected, undefined]);
-    expect([isInDoubt(ledger), ledger.hasShownWork]).toEqual([
-      !!expected,
-      kind === 'read' || kind === 'write',
-    ]);
+    expect(isInDoubt(ledger)).toBe(!!expected);
     begun.end();
     begun.end();
     expect(stateOf(ledger.root)).toEqual(CLEAN);
@@ -226,7 +223,8 @@ describe('condition 4', () => {
 
 describe('a nested call', () => {
   it.each([
-    [{}, 'write'],
+    [{}, undefined],
+    [{ waits: true }, 'write'],
     [{ isShown: true }, undefined],
     [{ isShown: true, waits: true }, 'write'],
     [{ idempotent: true, waits: true }, undefined],

@@ -74,8 +74,7 @@ export function deliveryOf(ledger: Ledger, { delivery }: Verdict): Delivery {
 /** To its callers, a method that is not idempotent has written, unless all that it did was seen. */
 export function noteSuccess(ledger: Ledger, unseenWork: Hazard): void {
   const unseen = endWaits(ledger);
-  if (!ledger.owner.idempotent && (unseen.length > 0 || !ledger.hasShownWork))
-    ledger.note({ ...unseenWork, isPresumed: true });
+  if (!ledger.owner.idempotent && unseen.length > 0) ledger.note({ ...unseenWork, isPresumed: true });
   else for (const hazard of unseen) ledger.note(hazard);
 }
 
@@ -91,7 +90,7 @@ export function noteFailure(ledger: Ledger, error: unknown, verdict: FullVerdict
 }
 
 /** The app's own exception speaks for the wait that ended in it, and for what was sent in that wait. */
-function isAppsWord(error: unknown, { delivery }: Verdict): boolean {
+export function isAppsWord(error: unknown, { delivery }: Verdict): boolean {
   if (!(error instanceof SystemException) || delivery === 'unknown') return false;
   return error.retryable === true || error.delivery !== undefined;
 }
@@ -99,6 +98,8 @@ function isAppsWord(error: unknown, { delivery }: Verdict): boolean {
 function endWaits(ledger: Ledger): readonly Hazard[] {
   const { waits } = ledger;
   ledger.waits = undefined;
-  waits?.enter();
-  return waits?.takeUnseen(undefined) ?? [];
+  if (!waits) return [];
+  waits.endMethod();
+  if (!ledger.branches?.firstPending) waits.stop();
+  return waits.takeUnseen(undefined);
 }

@@ -1,19 +1,21 @@
 import { classifyFully } from '../../../../errors/src/internal.js';
-import { hazardOf, type StepName } from './hazard.js';
+import { gapHazard, hazardOf, type StepName } from './hazard.js';
 import type { FailedStep, Ledger } from './ledger.js';
-import type { Waits } from './waits.js';
+import { EXPLAINED_TURN, type Turn, type Waits } from './waits.js';
 
 /** Every kind of step explains a wait. They differ in what else they mean. */
 // prettier-ignore
 const KINDS = {
-  read:       { showsWork: true,  isInFlight: true,  endsUnseenWait: true },
-  write:      { showsWork: true,  isInFlight: true,  endsUnseenWait: true },
-  /** A pool, a hash, a file or a nested call. Whoever waits for it may write next. */
-  wait:       { showsWork: false, isInFlight: true,  endsUnseenWait: true },
-  detached:   { showsWork: false, isInFlight: false, endsUnseenWait: true },
-  /** These two may be part of an unwatched client's one call. */
-  connecting: { showsWork: false, isInFlight: true,  endsUnseenWait: false },
-  closing:    { showsWork: false, isInFlight: false, endsUnseenWait: false },
+  read:       { isWork: true,  isWrite: false, isInFlight: true,  endsUnseenWait: true },
+  write:      { isWork: true,  isWrite: true,  isInFlight: true,  endsUnseenWait: true },
+  /** The write of an unwatched client, which may begin steps of its own at any time. */
+  effect:     { isWork: true,  isWrite: true,  isInFlight: true,  endsUnseenWait: true },
+  /** A pool, a hash, a file, a cursor's rows or a nested call. Whoever waits for it may write next. */
+  wait:       { isWork: false, isWrite: false, isInFlight: true,  endsUnseenWait: true },
+  detached:   { isWork: false, isWrite: false, isInFlight: false, endsUnseenWait: true },
+  /** These two may be part of an unwatched client's one call, and a pool may begin them from a timer. */
+  connecting: { isWork: false, isWrite: false, isInFlight: true,  endsUnseenWait: false },
+  closing:    { isWork: false, isWrite: false, isInFlight: false, endsUnseenWait: false },
 } as const;
 
 export type StepKind = keyof typeof KINDS;
@@ -23,6 +25,9 @@ export const mayHaveRun = (error: unknown): boolean => classifyFully(error).deli
 /** One watched thing that a method does or waits for, from its start to its end. */
 export class Step {
   private readonly waits: Waits | undefined;
+  private beganIn: Turn = EXPLAINED_TURN;
+  /** For a step that opens or closes a connection: its first turn, which it does not explain by ending at once. */
+  private connectedIn: Turn | undefined;
   private hasEnded = false;
 
   constructor(
@@ -30,16 +35,19 @@ export class Step {
     private readonly name: StepName,
     readonly kind: StepKind,
   ) {
-    const { showsWork, isInFlight, endsUnseenWait } = KINDS[kind];
-    const waits = (this.waits = ledger.waits);
-    waits?.enter();
-    if (waits && endsUnseenWait) for (const hazard of waits.takeUnseen(name)) ledger.note(hazard);
-    if (showsWork) ledger.noteShownWork();
-    if (isInFlight) ledger.begin(name, kind === 'write');
+    const { isInFlight, isWrite } = KINDS[kind];
+    this.waits = ledger.waits ?? ledger.branches?.waitsWhilePending;
+    if (this.waits) this.enter(this.waits);
+    if (isInFlight) ledger.begin(name, isWrite);
+  }
+
+  /** The step has given some of its data, or was told to stop, so the method may go on before it ends. */
+  noteProgress(): void {
+    if (!this.hasEnded) this.waits?.explainTurn(this.beganIn);
   }
 
   /** Ends it with no error, or with its client's. A write counts unless the error shows that it did nothing. */
-  finish(error?: unknown, mayHaveWritten = this.kind === 'write' && (!error || mayHaveRun(error))): void {
+  finish(error?: unknown, mayHaveWritten = KINDS[this.kind].isWrite && (!error || mayHaveRun(error))): void {
     if (this.hasEnded) return;
     if (mayHaveWritten) this.wrote();
     if (error) this.failed({ mayHaveWritten });
@@ -60,7 +68,21 @@ export class Step {
   end(): void {
     if (this.hasEnded) return;
     this.hasEnded = true;
-    if (KINDS[this.kind].isInFlight) this.ledger.end(this.kind === 'write');
-    this.waits?.leave();
+    if (KINDS[this.kind].isInFlight) this.ledger.end(KINDS[this.kind].isWrite);
+    if (!this.waits) return;
+    if (this.kind === 'effect') this.waits.openEffects -= 1;
+    this.waits.leave(this.connectedIn === this.waits.currentTurn() ? this.connectedIn : this.beganIn);
+  }
+
+  private enter(waits: Waits): void {
+    const { ledger, name, kind } = this;
+    const turn = waits.enter();
+    if (!KINDS[kind].endsUnseenWait) return void (this.connectedIn = turn);
+    for (const hazard of waits.takeUnseen(name)) ledger.note(hazard);
+    const isInsideEffect = waits.openEffects > 0;
+    if (kind === 'effect') waits.openEffects += 1;
+    if (turn.isExplained || isInsideEffect) return;
+    this.beganIn = turn;
+    if (KINDS[kind].isWork) turn.onUnexplained ??= () => ledger.note(gapHazard(undefined, name));
   }
 }

@@ -13,7 +13,7 @@ const resolved = Promise.resolve();
  */
 export class Yields {
   private count = 0;
-  /** The marks that were made since the last yield, and not yet asked about. With none, the chain can stop. */
+  /** The marks that were made since the last yield, and not yet released. With none, the chain can stop. */
   private openMarks = 0;
   private roundsLeft = 0;
 
@@ -24,11 +24,14 @@ export class Yields {
     return this.count;
   }
 
-  /** Ask once for each mark. */
+  /** The answer holds only for a mark that has not been released. */
   hasYieldedSince(mark: number): boolean {
-    if (mark !== this.count) return true;
-    this.openMarks -= 1;
-    return false;
+    return mark !== this.count;
+  }
+
+  /** Call it once for each mark. */
+  release(mark: number): void {
+    if (mark === this.count) this.openMarks -= 1;
   }
 
   private readonly afterMicrotasks = (): void => {

@@ -1,3 +1,4 @@
+import type { Readable } from 'node:stream';
 import {
   callMethod,
   classifyFully,
@@ -6,11 +7,12 @@ import {
   read,
   readText,
 } from '../../../../errors/src/internal.js';
-import { processWide } from '../../../../platform/src/internal.js';
+import { processWide, wrap } from '../../../../platform/src/internal.js';
 import { type EndCall, toHostAndPort } from '../dependencies/remote-call.js';
 import { Session } from '../transactions/session.js';
 import { BEGIN, COMMIT, ROLLBACK, type Statement } from '../transactions/statement.js';
 import { type Outcome, whenSettled } from '../watching/outcome.js';
+import { cursorSender, RowWaits } from '../watching/row-waits.js';
 import { CLOSING, CONNECTING } from '../watching/sql-driver.js';
 import type { Watch } from '../watching/watch.js';
 import type { Watcher } from '../watching/watcher.js';
@@ -30,6 +32,7 @@ export const mongodbWatcher: Watcher = {
   files: [
     { ...MONGODB, path: /^lib\/operations\/execute_operation\.js$/, watch: watchOperations },
     { ...MONGODB, path: /^lib\/sessions\.js$/, watch: watchTransactions },
+    { ...MONGODB, path: /^lib\/cursor\/abstract_cursor\.js$/, watch: watchStreams },
     {
       ...MONGODB,
       path: /^lib\/mongo_client\.js$/,
@@ -70,13 +73,39 @@ function watchOperations(exports: unknown, watch: Watch): void {
     const own = read(operation, 'session');
     const session = isObject(own) && callMethod(own, 'inTransaction') ? sessions.get(own) : undefined;
     const statement = statementOf(operation, session?.isInTransaction === true);
-    const finish = (session ?? newSession()).send([statement], watch.context.sender());
+    const sender = watch.context.sender();
+    const isAhead = watch.stateOf(Streams).isReadingAhead;
+    const finish = (session ?? newSession()).send([statement], isAhead ? cursorSender(sender) : sender);
     const end = see(args[0], operation, statement, watch);
     if (!finish && !end) return execute.apply(self, args);
     return watch.run(self, args, execute, (error) => {
       end?.(error);
       finish?.(error && mayFollowLostAnswer(operation, error) ? outcomeUnknown() : error);
     });
+  });
+}
+
+class Streams {
+  isReadingAhead = false;
+}
+
+/** A cursor fetches only when it is asked for a document, but its stream fetches while the method does other work. */
+function watchStreams(exports: unknown, watch: Watch): void {
+  const streams = watch.stateOf(Streams);
+  watch.wrap(read(exports, 'AbstractCursor', 'prototype'), 'stream', (cursor, args, toStream) => {
+    const stream = toStream.apply(cursor, args) as Readable;
+    const rows = RowWaits.ofMethod(watch.context);
+    if (!rows) return stream;
+    rows.followStream(stream);
+    wrap(cursor, 'getMore', (self, given, getMore) => {
+      streams.isReadingAhead = true;
+      try {
+        return getMore.apply(self, given);
+      } finally {
+        streams.isReadingAhead = false;
+      }
+    });
+    return stream;
   });
 }
 
@@ -146,7 +175,8 @@ function watchTransactions(exports: unknown, watch: Watch): void {
 /** Mongoose holds an operation back until it is connected. */
 function watchBuffering(exports: unknown, watch: Watch): void {
   watch.wrap(read(exports, 'prototype'), '_waitForConnect', (connection, args, wait) => {
-    const result = wait.apply(connection, args);
+    // Hidden, since it races a timer that it then clears, which would stay in flight as a branch.
+    const result = watch.context.hide(() => wait.apply(connection, args));
     const step = watch.step(CONNECTING, 'connecting');
     const outcome: Outcome = (error) => step?.finish(error);
     return step ? whenSettled(result, outcome) : result;

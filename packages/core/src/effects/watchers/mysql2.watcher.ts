@@ -1,11 +1,12 @@
 import { errorMonitor, type EventEmitter } from 'node:events';
-import type { Duplex } from 'node:stream';
+import type { Duplex, Readable } from 'node:stream';
 import { read, readInteger } from '../../../../errors/src/internal.js';
 import { declaring, type Method } from '../../../../platform/src/internal.js';
 import { toHostAndPort } from '../dependencies/remote-call.js';
 import type { ServerStatus } from '../transactions/session.js';
 import { markSocket } from '../watching/known-sockets.js';
 import { orOutcome, type Outcome } from '../watching/outcome.js';
+import { RowWaits } from '../watching/row-waits.js';
 import { CONNECTING, SqlDriver } from '../watching/sql-driver.js';
 import type { Watch } from '../watching/watch.js';
 import type { ClosableConnection, Watcher } from '../watching/watcher.js';
@@ -37,10 +38,27 @@ export const mysql2Watcher: Watcher = {
         const [connection, mysql] = [declaring(read(exports, 'prototype'), 'query'), watch.stateOf(Mysql)];
         watch.wrap<Connection>(connection, ['query', 'execute'], (...call) => mysql.sendStatement(...call));
         watch.wrap<Connection>(connection, 'addCommand', (...call) => mysql.addCommand(...call));
+        watch.wrap<Connection>(connection, 'pause', (self, args, pause) => {
+          mysql.rowsOn(self)?.forEach((rows) => rows.end());
+          return pause.apply(self, args);
+        });
+        watch.wrap<Connection>(connection, 'resume', (self, args, resume) => {
+          mysql.rowsOn(self)?.forEach((rows) => rows.begin());
+          return resume.apply(self, args);
+        });
         watch.wrap<Connection>(connection, 'write', (self, args, write) => {
           markSocket(self.stream);
           return write.apply(self, args);
         });
+      },
+    },
+    {
+      ...MYSQL2,
+      path: /^lib\/commands\/(query|execute)\.js$/,
+      watch(exports, watch) {
+        watch.wrap<Command>(read(exports, 'prototype'), 'stream', (command, args, stream) =>
+          watch.stateOf(Mysql).followStream(command, stream.apply(command, args) as Readable),
+        );
       },
     },
     {
@@ -59,6 +77,11 @@ class Mysql {
   readonly driver: SqlDriver;
   /** By connection, what waits for a command that has no callback to tell of a lost connection. */
   private readonly unanswered = new WeakMap<object, Set<Outcome>>();
+  /** By connection, the statements whose rows the app takes as events. It pauses the connection to work on one. */
+  private readonly emitting = new WeakMap<object, Set<RowWaits>>();
+  /** For a statement that is read as a stream. A pool's is one before it has a connection. */
+  private readonly streamed = new WeakSet<Command>();
+  private readonly stopsOfEvents = new WeakMap<Command, () => void>();
   private isSending = false;
 
   constructor(private readonly watch: Watch) {
@@ -80,12 +103,12 @@ class Mysql {
       address: toHostAndPort(socketPath ?? host, port),
       hasOwnTimeout: Number(read(first, 'timeout')) > 0,
     };
-    const finish = this.driver.send(connection, text, remote);
+    const at = args.findLastIndex((each) => typeof each === 'function');
+    const callback = given ? given.onResult : (args[at] as Outcome | undefined);
+    const finish = this.driver.send(connection, text, remote, !callback);
     const outcome: Outcome | undefined =
       finish && ((error, result) => finish(error, error ? undefined : statusOf(connection, result)));
 
-    const at = args.findLastIndex((each) => typeof each === 'function');
-    const callback = given ? given.onResult : (args[at] as Outcome | undefined);
     if (callback && given) given.onResult = this.watch.context.bind(callback, outcome);
     else if (callback) args[at] = this.watch.context.bind(callback, outcome);
     const wasSending = this.isSending;
@@ -93,6 +116,7 @@ class Mysql {
     try {
       const command = orOutcome(outcome, () => send.apply(connection, args)) as Command | undefined;
       if (!callback && outcome) this.followEvents(connection, command, outcome);
+      if (!callback && command) this.followRows(connection, command);
       return command;
     } finally {
       this.isSending = wasSending;
@@ -112,6 +136,32 @@ class Mysql {
       : undefined;
     if (step) this.followEvents(connection, command, (error) => step.finish(error));
     return add.apply(connection, args);
+  }
+
+  rowsOn(connection: Connection): Set<RowWaits> | undefined {
+    return this.emitting.get(connection);
+  }
+
+  followStream(command: Command, stream: Readable): Readable {
+    this.streamed.add(command);
+    this.stopsOfEvents.get(command)?.();
+    RowWaits.ofMethod(this.watch.context)?.followStream(stream);
+    return stream;
+  }
+
+  private followRows(connection: Connection, command: Command): void {
+    const rows = RowWaits.ofMethod(this.watch.context);
+    if (!rows || this.streamed.has(command)) return;
+    const emitting = this.emitting.get(connection) ?? new Set();
+    const stop = (): void => {
+      emitting.delete(rows);
+      rows.close();
+    };
+    this.emitting.set(connection, emitting.add(rows));
+    this.stopsOfEvents.set(command, stop);
+    this.followEvents(connection, command, stop);
+    rows.followEvents(command);
+    rows.begin();
   }
 
   private followEvents(connection: Connection, command: Command | undefined, outcome: Outcome): void {

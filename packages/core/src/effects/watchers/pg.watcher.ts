@@ -1,11 +1,12 @@
 import type { EventEmitter } from 'node:events';
-import type { Duplex } from 'node:stream';
+import type { Duplex, Readable } from 'node:stream';
 import { read } from '../../../../errors/src/internal.js';
 import { type Method, wrap } from '../../../../platform/src/internal.js';
 import { type Remote, toHostAndPort } from '../dependencies/remote-call.js';
 import type { Finish, ServerStatus, Session } from '../transactions/session.js';
 import { markSocket } from '../watching/known-sockets.js';
 import { orOutcome, type Outcome, whenSettled } from '../watching/outcome.js';
+import { RowWaits } from '../watching/row-waits.js';
 import { CLOSING, CONNECTING, SqlDriver } from '../watching/sql-driver.js';
 import type { Watch } from '../watching/watch.js';
 import type { ClosableConnection, Watcher } from '../watching/watcher.js';
@@ -81,15 +82,17 @@ class Pg {
     const config = args[0] as string | QueryConfig | undefined;
     if (config == null) return query.apply(client, args);
     markSocket(client.connection?.stream);
+    const isSubmittable = typeof config !== 'string' && typeof config.submit === 'function';
     const finish = this.driver.send(
       client,
       typeof config === 'string' ? config : (config.text ?? config.cursor?.text),
       (client[REMOTE] ??= remoteOf(client)),
+      isSubmittable,
     );
     const outcome: Outcome | undefined = finish && ((error) => finish(error));
-    if (typeof config !== 'string' && typeof config.submit === 'function') {
-      if (finish) watchSubmittable(config, finish);
-      return orOutcome(outcome, () => query.apply(client, args));
+    if (isSubmittable) {
+      const rows = RowWaits.ofMethod(this.watch.context);
+      return orOutcome(finish && watchSubmittable(config, finish, rows), () => query.apply(client, args));
     }
 
     const callback = typeof args[1] === 'function' ? args[1] : (args[2] ?? (config as QueryConfig).callback);
@@ -133,12 +136,31 @@ function follow(client: Client, session: Session): void {
   );
 }
 
-/** A query object, such as a cursor, which the client feeds through these methods. */
-function watchSubmittable(submittable: object, finish: Finish): void {
-  wrap(submittable, 'handleError', (self, args, handle) => (finish(args[0]), handle.apply(self, args)));
-  wrap(
-    submittable,
-    'handleReadyForQuery',
-    (self, args, handle) => (finish(undefined), handle.apply(self, args)),
-  );
+/** A query object, such as a cursor, which the client feeds through these methods. Returns what ends it. */
+function watchSubmittable(submittable: object, finish: Finish, rows: RowWaits | undefined): Outcome {
+  const endRows = rows && followRows(submittable, rows);
+  const outcome: Outcome = (error) => {
+    finish(error);
+    endRows?.();
+  };
+  for (const name of ['handleError', 'handleReadyForQuery'])
+    wrap(submittable, name, (self, args, handle) => {
+      outcome(name === 'handleError' ? args[0] : undefined);
+      return rows ? rows.inMethod(() => handle.apply(self, args)) : handle.apply(self, args);
+    });
+  return outcome;
+}
+
+/** A stream and a cursor are asked for their rows. Any other query is waited for until the returned function is called. */
+function followRows(submittable: object, rows: RowWaits): (() => void) | undefined {
+  const has = (method: string): boolean => typeof read(submittable, method) === 'function';
+  const isStream = has('read') && has('pipe');
+  if (isStream) rows.followStream(submittable as Readable);
+  else rows.followEvents(submittable);
+  if (!has('read')) {
+    rows.begin();
+    return () => rows.close();
+  }
+  if (!isStream) rows.followCalls(submittable, ['read', 'close']);
+  return undefined;
 }

@@ -8,6 +8,8 @@ import { SqlReader } from '../sql/read-sql.js';
 import { Session } from '../transactions/session.js';
 import { isWriting, READ } from '../transactions/statement.js';
 import { markSocket } from '../watching/known-sockets.js';
+import { PostgresJsCursors } from '../watching/postgres-js-cursors.js';
+import { cursorSender } from '../watching/row-waits.js';
 import { CONNECTION_WAIT, DAMAGE } from '../watching/sql-driver.js';
 import type { Following, Watch } from '../watching/watch.js';
 import type { Marker, Watcher } from '../watching/watcher.js';
@@ -57,12 +59,18 @@ class PostgresJs {
   /** By attempt, its transactions that wait for a connection. */
   private readonly waits = new WeakMap<Ledger, Map<Trace, Step>>();
 
-  constructor(private readonly watch: Watch) {}
+  private readonly cursors: PostgresJsCursors;
+
+  constructor(private readonly watch: Watch) {
+    this.cursors = new PostgresJsCursors(watch);
+  }
 
   sendStatement(trace: Trace): Following {
-    const sender = this.watch.context.sender();
+    const method = this.watch.context.sender();
+    const rows = this.cursors.starting;
+    const sender = rows ? cursorSender(method) : method;
     const inFlight = sender.ledger && new Step(sender.ledger, READ, 'read');
-    if (sender.ledger) this.endWaits(sender.ledger, ({ connection }) => connection !== null);
+    if (method.ledger) this.endWaits(method.ledger, ({ connection }) => connection !== null);
     const see = this.seeAtEnd(trace);
     const end = (): void => {
       see();
@@ -72,6 +80,7 @@ class PostgresJs {
       if (session.isInTransaction) this.sessions.set(trace.connection, session);
       else this.sessions.delete(trace.connection);
       inFlight?.end();
+      rows?.close();
     };
 
     return { end, marker: claimingWhile(() => !trace.error && trace.firstByte === null) };

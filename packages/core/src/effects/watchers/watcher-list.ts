@@ -23,6 +23,7 @@ import { pgWatcher } from './pg.watcher.js';
 import { knexWatcher, sequelizeWatcher } from './pool.watcher.js';
 import { postgresJsWatcher } from './postgres-js.watcher.js';
 import { prismaWatcher } from './prisma.watcher.js';
+import { promiseWatcher } from './promise.watcher.js';
 import { undiciWatcher } from './undici.watcher.js';
 import { zlibWatcher } from './zlib.watcher.js';
 
@@ -37,6 +38,7 @@ const NODE = [
   fsWatcher,
   zlibWatcher,
   cryptoWatcher,
+  promiseWatcher,
 ];
 
 const CLIENTS = [

@@ -7,6 +7,7 @@ import type { Dialect } from '../sql/tokenize.js';
 import { type Damage, type Finish, Session } from '../transactions/session.js';
 import { isWriting, READ, type Statement } from '../transactions/statement.js';
 import { orOutcome, type Outcome, whenSettled } from './outcome.js';
+import { cursorSender } from './row-waits.js';
 import type { Watch } from './watch.js';
 import type { ClosableConnection } from './watcher.js';
 
@@ -65,11 +66,12 @@ export class SqlDriver {
     return session;
   }
 
-  /** `remote` is missing for a database in this process. */
-  send(connection: object, text: unknown, remote?: Remote): Finish | undefined {
+  /** `remote` is missing for a database in this process. A cursor's waits are left to `RowWaits`. */
+  send(connection: object, text: unknown, remote?: Remote, isCursor = false): Finish | undefined {
     const [session, statements] = [this.sessionOf(connection), this.reader.read(text)];
     const end = remote && this.see(remote, session, statements, text);
-    const finish = session.send(statements, this.watch.context.sender());
+    const sender = this.watch.context.sender();
+    const finish = session.send(statements, isCursor ? cursorSender(sender) : sender);
     const tellMarker =
       this.closable && this.watch.context.marker()?.noteStatement?.(String(text), this.closable(connection));
     return both(both(end, finish), tellMarker);
