@@ -167,8 +167,10 @@ class Mysql {
   private followEvents(connection: Connection, command: Command | undefined, outcome: Outcome): void {
     if (!command) return outcome(new Error('The connection is closed'));
     const waiting = this.unanswered.get(connection) ?? this.followLoss(connection);
-    const end: Outcome = (error) => waiting.delete(end) && outcome(error);
+    let result: unknown;
+    const end: Outcome = (error) => waiting.delete(end) && outcome(error, result);
     waiting.add(end);
+    command.on('result', (each) => (result = each));
     command.once(errorMonitor, end).prependOnceListener('end', () => end(undefined));
   }
 
@@ -192,5 +194,9 @@ function statusOf(connection: Connection, result: unknown): ServerStatus | undef
   const header = read(result, 'constructor', 'name') === 'ResultSetHeader' ? result : connection;
   const flags = readInteger(header, 'serverStatus');
   if (flags === undefined) return undefined;
-  return { isInTransaction: (flags & IN_TRANSACTION) !== 0, isAutocommitOff: (flags & AUTOCOMMIT) === 0 };
+  return {
+    isInTransaction: (flags & IN_TRANSACTION) !== 0,
+    isAutocommitOff: (flags & AUTOCOMMIT) === 0,
+    hasWarnings: Number(read(Array.isArray(result) ? result.at(-1) : result, 'warningStatus')) > 0,
+  };
 }

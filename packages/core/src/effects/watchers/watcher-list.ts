@@ -1,5 +1,6 @@
 import type { Watcher } from '../watching/watcher.js';
-import { amqplibWatcher } from './amqplib.watcher.js';
+import { abortWatcher } from './abort.watcher.js';
+import { amqpConnectionManagerWatcher, amqplibWatcher } from './amqplib.watcher.js';
 import { betterSqlite3Watcher } from './better-sqlite3.watcher.js';
 import { childProcessWatcher } from './child-process.watcher.js';
 import { clientProxyWatcher } from './client-proxy.watcher.js';
@@ -24,6 +25,8 @@ import { knexWatcher, sequelizeWatcher } from './pool.watcher.js';
 import { postgresJsWatcher } from './postgres-js.watcher.js';
 import { prismaWatcher } from './prisma.watcher.js';
 import { promiseWatcher } from './promise.watcher.js';
+import { mqttWatcher, natsWatcher } from './publish.watcher.js';
+import { sentryWatcher } from './sentry.watcher.js';
 import { undiciWatcher } from './undici.watcher.js';
 import { zlibWatcher } from './zlib.watcher.js';
 
@@ -38,6 +41,7 @@ const NODE = [
   fsWatcher,
   zlibWatcher,
   cryptoWatcher,
+  abortWatcher,
   promiseWatcher,
 ];
 
@@ -56,11 +60,15 @@ const CLIENTS = [
   mongodbWatcher,
   nodemailerWatcher,
   amqplibWatcher,
+  amqpConnectionManagerWatcher,
+  mqttWatcher,
+  natsWatcher,
   kafkajsWatcher,
   knexWatcher,
   sequelizeWatcher,
   bcryptWatcher,
   argon2Watcher,
+  sentryWatcher,
 ];
 
 export function watchersFor(watchesClients: boolean): Record<string, readonly Watcher[]> {
