@@ -46,17 +46,17 @@ const EXPLANATIONS: Record<(Hazard | Change)['kind'], Explanation> = {
       return `the step that failed is a write, and may have been done: ${nameOf(write)}. ${ifIdempotent(withholding)}`;
     // Neither a commit nor a write in the caller's transaction can be taken out by itself.
     const canDetach = write.seen !== 'a COMMIT' && !failedStep?.mayHaveWritten;
-    return `it had begun a write: ${nameOf(write)}. ${narrowerRetry(withholding)}${canDetach ? ` Or, if that write does no harm twice, ${DETACH}.` : ''}`;
+    const leftRunning = write.branch ? `, while ${nameOf(write.branch)} was still running` : '';
+    return `it had begun a write: ${nameOf(write)}${leftRunning}. ${narrowerRetry(withholding)}${canDetach ? ` Or, if that write does no harm twice, ${DETACH}.` : ''}`;
   },
   'in-flight': (step) =>
     `${nameOf(step)} that it began had not ended. Await all that it starts, as Promise.allSettled does, or give each step its own @Retry().`,
   send: (send, withholding) =>
     `it had ${send.seen.startsWith('data') ? 'sent' : 'started'} ${nameOf(send)}. ${forUnwatched(withholding)}`,
-  gap({ after, before }, withholding) {
-    const place = [
-      after && `after ${nameOf(after)}`,
-      before ? `before ${nameOf(before)}` : 'just before it failed',
-    ];
+  gap({ after, before, branch }, withholding) {
+    const place = branch
+      ? [`in ${nameOf(branch)}`]
+      : [after && `after ${nameOf(after)}`, before ? `before ${nameOf(before)}` : 'just before it failed'];
     return `of a wait that we cannot see, ${place.filter(Boolean).join(' and ')}, which may have been a write. ${forUnwatched(withholding)}`;
   },
   failure: (_failure, withholding) => `the work may have been done. ${ifIdempotent(withholding)}`,
