@@ -7,6 +7,8 @@ export interface Abort {
   readonly cause: 'timeout' | 'signal' | 'policy';
   /** It began in an enclosing call. */
   readonly isInherited: boolean;
+  /** It came by a signal of the app's own, so its reason is no error of ours. */
+  readonly isFromApp?: boolean;
 }
 
 type AbortListener = (reason: unknown) => void;
@@ -51,6 +53,10 @@ export abstract class Abortable {
     this.controller = undefined;
     controller.abort(reason);
     return true;
+  }
+
+  protected dropAbortListeners(): void {
+    this.abortListener = this.moreAbortListeners = undefined;
   }
 
   protected announceAbort(firesSignal: boolean): void {

@@ -1,4 +1,4 @@
-import { FailureLog } from '../../../errors/src/internal.js';
+import { FailureLog, read } from '../../../errors/src/internal.js';
 import { isClockFaked, now, startTimer } from '../../../platform/src/internal.js';
 import type { RequestContext, Scope } from '../context/scope.js';
 import { Ledger } from '../effects/ledger/ledger.js';
@@ -143,6 +143,7 @@ export class Attempt extends Abortable implements Scope, Context {
   /** It has its outcome, so its own time limit is over. */
   settle(): void {
     this.stopTimer?.();
+    this.stopTimer = undefined;
     if (!this.aborted) this.expiresAt = Infinity;
   }
 
@@ -150,6 +151,7 @@ export class Attempt extends Abortable implements Scope, Context {
   abort(abort: Abort): void {
     if (this.aborted) return;
     this.aborted = abort;
+    if (!abort.isInherited && !abort.isFromApp) this.call.noteOwnError(abort.reason);
     const [pending, reached]: [Attempt[], Attempt[]] = [[this], []];
     for (let attempt = pending.pop(); attempt; attempt = pending.pop()) {
       reached.push(attempt);
@@ -161,6 +163,7 @@ export class Attempt extends Abortable implements Scope, Context {
   /** Ends the waits that listen to the method's signal, and lets the method go on. Returns whether there were any. */
   interrupt(reason: unknown): boolean {
     if (this.aborted || !this.isRunning) return false;
+    this.call.noteOwnError(reason);
     const inForks = (this.forks ?? []).map((fork) => fork.interrupt(reason));
     return this.interruptSignal(reason) || inForks.includes(true);
   }
@@ -177,6 +180,7 @@ export class Attempt extends Abortable implements Scope, Context {
     // What the method left running is on its own from here.
     if (nested) for (const root of nested) root.parent = undefined;
     if (observers) for (const observer of observers) observer.onEnd();
+    if (this.call.isOver) this.forgetCaller();
     this.outer?.release();
   }
 
@@ -198,6 +202,19 @@ export class Attempt extends Abortable implements Scope, Context {
   dismiss(inner: Attempt): void {
     if (inner.call !== this.call) this.nested?.delete(inner);
     else this.forks = this.forks?.filter((fork) => fork !== inner);
+  }
+
+  /** Once the call is over, drops whatever leads back to the code that made it, here and in its forks. */
+  forgetCaller(): void {
+    if (this.aborted || !this.isRunning) this.dropAbortListeners();
+    if (!this.isRunning) {
+      this.work = this.call.work;
+      this.notes = undefined;
+    }
+    // Until its stack is read, an error holds the functions and timers that it was made in, with their async context.
+    read(this.aborted?.reason, 'stack');
+    read(this.failure?.error, 'stack');
+    for (const fork of this.forks ?? []) fork.forgetCaller();
   }
 
   /** Leaves something for the code below, such as a permit that a nested call may borrow. */

@@ -12,13 +12,18 @@ import { rootKey } from './root-key.js';
 export class CallKeys {
   /** Shared with its callers, whose repeats make this call anew. */
   private readonly all: IdempotencyKeys;
+  /** The outermost call that shares them. */
+  private readonly outermost: Call;
   private key: IdempotencyKey | undefined;
   private takeBackRevealed: (() => void) | undefined;
   private hasSentOwn = false;
 
   constructor(private readonly call: Call) {
     const { caller, options } = call;
-    this.all = caller ? caller.call.keys.all : new IdempotencyKeys(options?.keyHistory);
+    // Once the outermost call is over nothing can repeat this one, which then begins afresh.
+    const shared = caller?.call.keys.outermost.isOver === false ? caller.call.keys : undefined;
+    this.outermost = shared?.outermost ?? call;
+    this.all = shared?.all ?? new IdempotencyKeys(options?.keyHistory);
   }
 
   get own(): IdempotencyKey {
@@ -77,10 +82,11 @@ export class CallKeys {
   private keyFromCaller(): IdempotencyKey {
     const { operation, work } = this.call;
     const caller = this.call.caller!;
-    return caller.call.keys.issue(caller, {
+    const key = caller.call.keys.issue(caller, {
       target: operation.name,
       payload: work.args,
       advice: `give ${operation.name} a key of your own with @Retry({ idempotencyKey: (...args) => string })`,
     });
+    return this.outermost === this.call ? new IdempotencyKey(key.value) : key;
   }
 }

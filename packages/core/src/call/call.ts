@@ -8,7 +8,7 @@ import {
   worstDelivery,
 } from '../../../errors/src/internal.js';
 import { type Flag, now } from '../../../platform/src/internal.js';
-import { contextOf, currentScope, type RequestContext, type Scope } from '../context/scope.js';
+import { contextOf, currentScope, kindOf, type RequestContext, type Scope, type ScopeKind } from '../context/scope.js';
 import type { Hazard, StepName } from '../effects/ledger/hazard.js';
 import type { LedgerOwner } from '../effects/ledger/ledger.js';
 import { Step } from '../effects/ledger/step.js';
@@ -17,7 +17,7 @@ import type { EventDetails } from '../events/event-bus.js';
 import type { Runtime } from '../runtime/runtime.js';
 import { Attempt, attemptIn } from './attempt.js';
 import { CallKeys } from './call-keys.js';
-import type { CallOptions, Work } from './work.js';
+import { type CallOptions, spentWork, type Work } from './work.js';
 
 /** A condition under which further attempts are pointless, such as an open circuit. */
 export interface Halt {
@@ -53,13 +53,15 @@ export class Call implements LedgerOwner {
   /** A client was waiting for an answer when it began. */
   readonly hasClient: boolean;
   readonly root: Attempt;
-  /** Its entry in the caller's ledger. */
-  readonly step: Step | undefined;
+  /** Its entry in the caller's ledger, until it is over. */
+  step: Step | undefined;
   readonly callersTransactions: CallersTransactions;
   /** Neither its caller's abort nor its caller's deadline binds it. */
   outlivesCaller: boolean;
   /** The scope that the call was made in. It is let go when the call is over. */
   origin: Scope | undefined;
+  /** Set unless it began at the app's start or in a script. */
+  scopeKind: ScopeKind | undefined;
   /** The attempt whose code made this call, which may have ended since. */
   caller: Attempt | undefined;
   /** How many times the method has run. */
@@ -85,13 +87,14 @@ export class Call implements LedgerOwner {
 
   constructor(
     readonly operation: Callee,
-    readonly work: Work,
+    public work: Work,
     readonly options: CallOptions | undefined,
   ) {
     const scope = (this.origin = currentScope());
     const caller = (this.caller = attemptIn(scope));
     const parent = caller?.isRunning ? caller : undefined;
     this.request = scope?.request;
+    this.scopeKind = kindOf(scope);
     this.hasClient = parent?.call.hasClient === true || this.request?.isAwaited === true;
     this.root = new Attempt(this, parent, scope?.ledger);
     this.step = scope?.ledger && new Step(scope.ledger, operation.asStep, 'wait');
@@ -104,8 +107,10 @@ export class Call implements LedgerOwner {
     operation.runtime.watching.catchUp();
   }
 
+  /** A write that was seen overrides our guess, and never the user's word. */
   get idempotent(): boolean {
-    return this.operation.idempotent;
+    const { declaredIdempotent, idempotent } = this.operation;
+    return declaredIdempotent || (idempotent && !this.root.ledger.hasSeenWrite);
   }
 
   get keys(): CallKeys {
@@ -187,7 +192,17 @@ export class Call implements LedgerOwner {
   /** Turns an attempt away before the method runs. */
   refuse(policy: string, reason: string, create: () => RefusalException): Promise<never> {
     this.emit({ type: 'rejected', reason }, policy);
-    return Promise.reject(withoutStack(create));
+    const refusal = withoutStack(create);
+    this.noteOwnError(refusal);
+    return Promise.reject(refusal);
+  }
+
+  /** The method would not have had this error without us, so it must not end a running app. */
+  noteOwnError(error: unknown): void {
+    const { scopeKind, operation, request } = this;
+    if (!scopeKind) return;
+    const source = { operation: operation.name, requestId: request?.id, scopeKind };
+    operation.runtime.unawaitedFailures.expect(error, source);
   }
 
   emit<Details extends EventDetails>(details: Details, policy = this.operation.policy): void {
@@ -200,10 +215,21 @@ export class Call implements LedgerOwner {
     this.isOver = true;
     this.origin = undefined;
     if (this.failure && this.delivery !== 'unknown') this.callKeys?.takeBack();
-    this.step?.end();
-    if (!this.caller) return;
-    this.root.parent?.dismiss(this.root);
-    this.root.ledger.skipFinishedCallers();
-    if (this.caller.call.isOver) this.caller = undefined;
+    if (this.step) this.leaveCaller(this.step);
+  }
+
+  /** A timer that the method has set keeps this call, so a link to its caller would keep every earlier run. */
+  private leaveCaller(step: Step): void {
+    const { root, caller } = this;
+    step.end();
+    this.step = undefined;
+    root.parent?.dismiss(root);
+    if (caller) root.ledger.skipFinishedCallers();
+    // That of a shared run, which led to the call that began it.
+    root.ledger.outermost.skipFinishedCallers();
+    if (caller?.call.isOver) this.caller = undefined;
+    // A stream's work holds its reader, whose context is the caller's.
+    if (this.work.isStream) this.work = spentWork(this.work);
+    root.forgetCaller();
   }
 }

@@ -32,6 +32,11 @@ export interface Work {
   discard?(attempt: Attempt): void;
 }
 
+/** What is still read of work that is over, such as the arguments that an idempotency key follows from. */
+export function spentWork({ self, args, owner }: Work): Work {
+  return { self, args, owner, run: () => undefined };
+}
+
 /** What the code that starts a call may say about it. */
 export interface CallOptions {
   readonly signal?: AbortSignal | undefined;

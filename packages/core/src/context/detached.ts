@@ -1,11 +1,14 @@
 import { types } from 'node:util';
 import { read } from '../../../errors/src/internal.js';
 import { LIBRARY } from '../effects/dependencies/remote-call.js';
-import { Ledger, NO_CALL } from '../effects/ledger/ledger.js';
+import { Ledger, type LedgerOwner } from '../effects/ledger/ledger.js';
 import { Step } from '../effects/ledger/step.js';
-import { callerIn, currentLedger, currentScope, newScope, runInScope, type Scope } from './scope.js';
+import { callerIn, currentLedger, currentScope, kindOf, newScope, type RequestContext, runInScope, type Scope } from './scope.js';
 
 const DETACHED = { seen: 'a detached step' };
+/** Nothing reads the ledger of detached work, so a call that is over need not keep it. */
+const UNREAD: LedgerOwner = { idempotent: false, isOver: true };
+const DETACHED_REQUEST = Symbol.for('nestjs-breakwater.detached-request');
 
 /** What `detached` gives: a query builder is run, and becomes a promise. */
 export type Detached<Result> =
@@ -22,7 +25,7 @@ export type Detached<Result> =
 export function detached<Result>(work: () => Result): Detached<Result> {
   const ledger = currentLedger();
   // Its writes are no hazard to the call, but the request may want to read them.
-  const apart = ledger && new Ledger(NO_CALL, undefined, ledger.outermost);
+  const apart = ledger && new Ledger(UNREAD, undefined, ledger.outermost);
   return runInScope(scopeOutsideCall(apart), (): unknown => {
     const returned = work();
     if (typeof read(returned, 'then') !== 'function') return returned;
@@ -56,7 +59,14 @@ function scopeOutsideCall(ledger: Ledger | undefined): Scope {
   const scope = currentScope();
   if (!scope) return newScope();
   const { request, failures } = scope;
-  const withoutHangUp = request && {
+  // One that was wrapped again each time would grow with every run of a method that reschedules itself.
+  const outside = request && (DETACHED_REQUEST in request ? request : withoutHangUp(request));
+  return { request: outside, attempt: undefined, ledger, failures, context: {}, kind: kindOf(scope) };
+}
+
+function withoutHangUp(request: RequestContext): RequestContext & { readonly [DETACHED_REQUEST]: true } {
+  return {
+    [DETACHED_REQUEST]: true,
     id: request.id,
     lease: request.lease,
     reach: request.reach,
@@ -69,5 +79,4 @@ function scopeOutsideCall(ledger: Ledger | undefined): Scope {
       return request.hungUp;
     },
   };
-  return { request: withoutHangUp, attempt: undefined, ledger, failures, context: {} };
 }

@@ -51,7 +51,12 @@ export interface RequestContext extends WatchedRequest {
   readonly onlyDelivery?: Promise<void> | undefined;
   /** Calls the listener if the client leaves an answer that is being streamed to it. Returns what stops listening. */
   onReaderLeft?(listener: () => void): () => void;
+  /** The ledger of what its code does from now on. */
+  follow?(): Ledger;
 }
+
+/** What began the code: the handler of a request, message, job or scheduled run, or the report of an unawaited call. */
+export type ScopeKind = 'handler' | 'alert';
 
 /** Where in the app the running code is. */
 export interface Scope {
@@ -63,6 +68,8 @@ export interface Scope {
   /** Where guarded calls that start here note their failures. */
   readonly failures: FailureLog;
   readonly context: Context;
+  /** `kindOf` reads it. */
+  readonly kind?: ScopeKind | undefined;
   readonly marker?: Marker | undefined;
   /** Set where a client's own code runs, which belongs to no attempt. */
   readonly caller?: Caller | undefined;
@@ -91,23 +98,42 @@ export function currentLedger(): Ledger | undefined {
   return currentScope()?.ledger;
 }
 
+/** Gives nothing for the app's start, or for a script. */
+export function kindOf(scope: Scope | undefined): ScopeKind | undefined {
+  if (!scope) return undefined;
+  return scope.kind ?? (scope.attempt as MethodRun | undefined)?.call.scopeKind ?? (scope.request && 'handler');
+}
+
 /** The context that a transaction which begins here belongs to. */
 export function contextOf(scope: Scope | undefined): Context {
   return scope?.context ?? NO_CONTEXT;
 }
 
-const following = processWide('following', () => ({ isOn: false }));
+const following = processWide('following', () => ({ apps: 0 }));
 
-/** For a policy that must know what a request has written outside guarded calls. It holds for the whole process. */
-export function followRequests(): void {
-  following.isOn = true;
+/**
+ * The state of an app whose policies must know what a request has written outside guarded calls. Until that app
+ * closes, each request of the process has a ledger from its start, so no decision may rest on whether it has one.
+ */
+export class RequestFollowing {
+  private isDisposed = false;
+
+  constructor() {
+    following.apps += 1;
+  }
+
+  dispose(): void {
+    if (!this.isDisposed) following.apps -= 1;
+    this.isDisposed = true;
+  }
 }
 
 /** The outermost scope of a request, a message, a job, or one run of a cron job. */
 export class RootScope implements Scope, Context {
   readonly attempt = undefined;
+  readonly kind: ScopeKind = 'handler';
   transactions: Context['transactions'];
-  ledger = following.isOn ? new Ledger(NO_CALL, undefined) : undefined;
+  ledger = following.apps > 0 ? new Ledger(NO_CALL, undefined) : undefined;
   private log: FailureLog | undefined;
 
   get request(): RequestContext | undefined {
@@ -155,7 +181,10 @@ export function newScope(request?: RequestContext, marker?: Marker, caller?: Cal
 /** What is read here of an attempt, which is defined further up. */
 interface MethodRun {
   readonly isRunning: boolean;
-  readonly call: { readonly operation: { readonly name: string; readonly isSilent: boolean } };
+  readonly call: {
+    readonly operation: { readonly name: string; readonly isSilent: boolean };
+    readonly scopeKind: ScopeKind | undefined;
+  };
 }
 
 export function callerIn(scope: Scope | undefined): Caller {

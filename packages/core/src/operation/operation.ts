@@ -6,7 +6,7 @@ import { Call, type Callee } from '../call/call.js';
 import { type Pending, toPromise } from '../call/outcome.js';
 import { reportFailure } from '../call/report-failure.js';
 import type { CallOptions, Failure, Work } from '../call/work.js';
-import { currentScope, newScope, runInScope } from '../context/scope.js';
+import { currentScope, kindOf, newScope, runInScope } from '../context/scope.js';
 import { type Hazard, type StepName, writeHazard } from '../effects/ledger/hazard.js';
 import { NO_CONTEXT } from '../effects/transactions/transaction.js';
 import type { CallEvent } from '../events/event-bus.js';
@@ -78,7 +78,7 @@ export class Operation implements Callee {
       context: NO_CONTEXT,
     };
     const nextCall: NextCall = { operation: this, options, onCall, isTaken: false };
-    return runInScope({ request, attempt, ledger, failures, context, nextCall }, invoke);
+    return runInScope({ request, attempt, ledger, failures, context, kind: kindOf(currentScope()), nextCall }, invoke);
   }
 
   createCall(work: Work, options?: CallOptions): Call {
@@ -138,7 +138,9 @@ function end(call: Call, failure: Failure | undefined, unfollow: (() => void) | 
 
 /** Aborts the attempt with the signal. Returns the function that stops following it. */
 export function abortOn(signal: AbortSignal, attempt: Attempt, cause: Abort['cause']): () => void {
-  const abort = (): void => attempt.abort({ reason: signal.reason, cause, isInherited: false });
+  // A job's signal is the worker's.
+  const isFromApp = cause !== 'signal' || !attempt.call.options?.isDurable;
+  const abort = (): void => attempt.abort({ reason: signal.reason, cause, isInherited: false, isFromApp });
   if (signal.aborted) abort();
   return followSignal(signal, abort);
 }

@@ -8,6 +8,7 @@ import { watchersFor } from '../effects/watchers/watcher-list.js';
 import { Watching } from '../effects/watching/watching.js';
 import { EventBus } from '../events/event-bus.js';
 import { type WarningLogger, Warnings } from '../events/warnings.js';
+import { UnawaitedFailures } from './unawaited-failures.js';
 
 /** What a policy keeps for a whole app. */
 export interface PolicyState {
@@ -37,6 +38,7 @@ export class Runtime<Settings = object> {
   readonly defaults: NamedSettings;
   readonly policies: Map<string, NamedSettings>;
   readonly warnings: Warnings;
+  readonly unawaitedFailures: UnawaitedFailures;
   /** Raised as the app closes, which ends the waits of calls that have no client. */
   readonly closing = new Flag();
   readonly events = new EventBus((fault) =>
@@ -62,6 +64,7 @@ export class Runtime<Settings = object> {
     this.defaults = settings.defaults ?? {};
     this.policies = new Map(Object.entries(settings.policies ?? {}));
     this.warnings = new Warnings(logger);
+    this.unawaitedFailures = new UnawaitedFailures(this.warnings);
     this.watching = new Watching(watchersFor(settings.watch !== false), asyncContext);
     this.classifier =
       settings.classifiers &&

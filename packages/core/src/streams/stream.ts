@@ -5,6 +5,7 @@ import type { Attempt } from '../call/attempt.js';
 import type { Call } from '../call/call.js';
 import type { Failure, Owner, Work } from '../call/work.js';
 import type { Operation } from '../operation/operation.js';
+import { whenReaderLeaves } from './reader-left.js';
 
 /** Hears how a stream's values flow, from its first value on. */
 export interface Pace {
@@ -66,8 +67,7 @@ export abstract class StreamWork implements Work {
   /** Settles when the policies have chosen a first value. */
   open(operation: Operation, call: Call): Promise<unknown> {
     // A handler that writes a stream to its response is not told when the client leaves, and would read it all.
-    if (call.idempotent)
-      this.stopFollowingReader = call.request?.onReaderLeft?.(() => call.root.abort(consumerLeft()));
+    if (call.idempotent) this.stopFollowingReader = whenReaderLeaves(call, () => call.root.abort(consumerLeft()));
     const outcome = operation.run(call);
     outcome.catch(() => this.stopFollowingReader?.());
     return outcome;

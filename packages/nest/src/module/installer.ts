@@ -48,6 +48,7 @@ export class Installer
     this.removals = [
       enhanceGateways(modules, 'interceptor', new ResilienceInterceptor()),
       ...separateBackgroundRuns(modules),
+      runtime.unawaitedFailures.reportTo((error, label) => reporter.alert(error, label)),
     ];
     this.hasFilter = errors?.filter !== false;
     if (this.hasFilter) {

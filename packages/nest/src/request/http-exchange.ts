@@ -1,5 +1,4 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import { mayHaveWritten } from '../../../core/src/internal.js';
 import { read } from '../../../errors/src/internal.js';
 import { Flag, wrap } from '../../../platform/src/internal.js';
 import { isSaneRequestId, REQUEST_ID_HEADER, RequestScope, type Sent } from './request-scope.js';
@@ -103,16 +102,14 @@ export class HttpExchange extends RequestScope {
     return flag;
   }
 
-  /** A handler that writes elsewhere too may be halfway through that, and is left to go on. */
+  /** Before the headers are sent, only a write shows that the stream is for this response. */
   onReaderLeft(listener: () => void): () => void {
     const { outgoing } = this;
-    const ledger = this.follow();
-    const tell = (): void => (mayHaveWritten(ledger) ? undefined : listener());
     let stopWatchingWrites: (() => void) | undefined;
     const onClose = (): void => {
       if (outgoing.writableEnded) return;
-      if (outgoing.headersSent) return tell();
-      stopWatchingWrites = wrap(outgoing, 'write', (self, args, write) => (tell(), write.apply(self, args)));
+      if (outgoing.headersSent) return listener();
+      stopWatchingWrites = wrap(outgoing, 'write', (self, args, write) => (listener(), write.apply(self, args)));
     };
     if (this.hungUp) onClose();
     else (this.leavingListeners ??= listenersOfClose(outgoing)).add(onClose);

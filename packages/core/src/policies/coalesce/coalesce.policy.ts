@@ -1,5 +1,5 @@
 import { ConfigurationError } from '../../../../errors/src/index.js';
-import { followRequests } from '../../context/scope.js';
+import { RequestFollowing } from '../../context/scope.js';
 import type { PolicyDefinition } from '../../operation/policy-definition.js';
 import { streamRefusal } from '../../streams/stream.js';
 import { CoalesceInterceptor } from './coalesce.interceptor.js';
@@ -31,7 +31,7 @@ export const coalescePolicy: PolicyDefinition<ParsedCoalesce> = {
           "included, as in { key: (id) => `${tenantId()}:${id}` }. If all callers may share it, use { key: () => 'all' }.",
       );
     }
-    followRequests();
+    context.runtime.stateOf(RequestFollowing);
     return {
       interceptors: [new CoalesceInterceptor(label, options.key)],
       names: [label],

@@ -23,20 +23,23 @@ export class SharedRun implements Lease, LedgerOwner {
   readonly idempotent = false;
   readonly call: Call;
   isOver = false;
+  /** Let go at the end, since what the method leaves running keeps this run. */
+  private starter: Attempt | undefined;
   private readonly beganAt = writesSoFar();
   private readonly ledger: Ledger;
   private readonly callers = new Set<Caller>();
 
   constructor(
-    private readonly starter: Attempt,
-    private readonly onOver: () => void,
+    starter: Attempt,
+    private onOver: (() => void) | undefined,
   ) {
+    this.starter = starter;
     const { call: first, work } = starter;
     const request = first.request && { id: first.request.id, isAwaited: first.hasClient, lease: this };
     // It has its starter's arguments and async context, and so may turn out to be in that one's transaction.
     const ledger = (this.ledger = new Ledger(this, starter.ledger, 'itself'));
     this.call = runInScope(
-      { ...newScope(request), ledger },
+      { ...newScope(request), ledger, kind: first.scopeKind },
       () => new Call(first.operation, work, undefined),
     );
   }
@@ -64,6 +67,7 @@ export class SharedRun implements Lease, LedgerOwner {
     return new Promise((resolve, reject) => {
       const caller: Caller = { attempt, within: runOf(attempt), resolve, reject };
       this.callers.add(caller);
+      this.call.scopeKind ??= attempt.call.scopeKind;
       attempt.onAbort((reason) => {
         if (!this.callers.has(caller)) return;
         caller.stopWaiting = freeCaller(attempt, () => {
@@ -94,12 +98,12 @@ export class SharedRun implements Lease, LedgerOwner {
   /** Cut off after its write, as when it has spent a token, it would lose what that gave. */
   private abandon({ aborted }: Attempt): void {
     if (this.ledger.writeInFlight || this.ledger.hasWrittenSince(this.beganAt)) return;
-    this.onOver();
+    this.onOver?.();
     this.call.root.abort({ ...aborted!, isInherited: false });
   }
 
   private end(tell: (caller: Caller, isFirst: boolean) => void): void {
-    if (!this.call.root.aborted) this.onOver();
+    if (!this.call.root.aborted) this.onOver?.();
     this.isOver = true;
     this.call.finish();
     const [first] = this.callers;
@@ -109,6 +113,7 @@ export class SharedRun implements Lease, LedgerOwner {
       else tell(caller, caller === first);
     }
     this.callers.clear();
+    this.starter = this.onOver = undefined;
   }
 }
 

@@ -40,5 +40,5 @@ export class HedgeInterceptor implements Interceptor {
 /** One that is still waiting for a slot is not slow, and a stream in the arguments cannot be read twice. */
 function isWorthHedging({ aborted, isRunning, call, ledger }: Attempt): boolean {
   const isInTransaction = call.callersTransactions.isOpen || ledger.joined !== undefined;
-  return !aborted && isRunning && !isInTransaction && !hasSpentStream(call.work.args);
+  return !aborted && isRunning && call.idempotent && !isInTransaction && !hasSpentStream(call.work.args);
 }

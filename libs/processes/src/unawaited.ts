@@ -1,0 +1,109 @@
+// Leaves calls unawaited that our policies end, tells what was reported, and then leaves a rejection of another kind.
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Controller, Get, Inject, Module } from '@nestjs/common';
+import { NestFactory } from '@nestjs/core';
+import {
+  Bulkhead,
+  CircuitBreaker,
+  createPolicy,
+  detached,
+  RateLimit,
+  ResilienceModule,
+  SystemException,
+  Timeout,
+  TimeoutException,
+} from 'nestjs-breakwater';
+import { NEVER, Observable } from 'rxjs';
+
+const [handlers, ending] = process.argv.slice(2);
+const EXPECTED_ALERTS = 9;
+const seen = { alerts: [] as string[], logged: 0, warnings: 0 };
+const hang = (): Promise<never> => new Promise(() => undefined);
+const ignore = (): void => undefined;
+
+if (handlers === 'handlers')
+  for (const event of ['unhandledRejection', 'uncaughtException'])
+    process.on(event, () => void process.send!(event));
+
+class Mailer {
+  @Timeout(5) async slow(): Promise<void> {
+    await hang();
+  }
+
+  @Timeout(5) slowStream(): Observable<never> {
+    return NEVER;
+  }
+
+  @CircuitBreaker({ consecutiveFailures: 1 }) async broken(): Promise<void> {
+    throw new SystemException('DOWN', 'down', { retryable: true });
+  }
+
+  @Bulkhead({ maxConcurrent: 1, maxQueue: 0 }) async narrow(): Promise<void> {
+    await sleep(5);
+  }
+
+  @RateLimit({ limit: 1, per: '1h' }) async limited(): Promise<void> {}
+
+  @Timeout('1m') async throwsItself(): Promise<void> {
+    throw new TimeoutException('TIMEOUT', "the app's own");
+  }
+}
+
+@Controller()
+class Orders {
+  constructor(@Inject(Mailer) private readonly mailer: Mailer) {}
+
+  @Get('ours') async ours(): Promise<void> {
+    const { mailer } = this;
+    await Promise.all([mailer.broken().catch(ignore), mailer.limited()]);
+    void mailer.broken();
+    void mailer.limited();
+    void Promise.all([mailer.narrow(), mailer.narrow()]);
+    void mailer.slow();
+    void mailer.slow().catch((cause: unknown) => Promise.reject(new Error('No mail', { cause })));
+    void detached(() => mailer.slow());
+    void createPolicy({ timeout: 5 }).execute(hang);
+    mailer.slowStream().subscribe();
+    const awaitedLate = mailer.slow();
+    await sleep(50);
+    await awaitedLate.catch(ignore);
+  }
+
+  @Get('other') other(): void {
+    void this.mailer.throwsItself();
+  }
+}
+
+const resilience = ResilienceModule.forRoot({
+  errors: {
+    onError({ code, requestId }) {
+      seen.alerts.push(`${code} ${requestId}`);
+      // This refusal must not lead back here.
+      void app.get(Mailer).broken();
+    },
+  },
+});
+
+@Module({ imports: [resilience], controllers: [Orders], providers: [Mailer] })
+class AppModule {}
+
+const logger = {
+  log: ignore,
+  error: () => void (seen.logged += 1),
+  warn: (line: string) => void (line.includes('nobody awaited') && (seen.warnings += 1)),
+};
+const app = await NestFactory.create(AppModule, { logger });
+await app.listen(0, '127.0.0.1');
+const get = async (path: string): Promise<number> =>
+  (await fetch(`${await app.getUrl()}/${path}`, { headers: { 'x-request-id': 'order-1' } })).status;
+
+const status = await get('ours');
+while (seen.alerts.length < EXPECTED_ALERTS) await sleep(5);
+const report = { status, alerts: seen.alerts.toSorted(), logged: seen.logged, warnings: seen.warnings };
+await new Promise((resolve) => process.send!(report, resolve));
+
+if (ending === 'in a request') await get('other');
+if (ending === 'in a script') void app.get(Mailer).broken();
+await sleep(20);
+await app.close();
+process.send!('closed');

@@ -1,0 +1,95 @@
+import { setImmediate } from 'node:timers';
+import { causeChain, errorClassName, firstFound, isObject } from '../../../errors/src/internal.js';
+import { nodeProcess, processWide, wrap } from '../../../platform/src/internal.js';
+import { newScope, runInScope, type ScopeKind } from '../context/scope.js';
+import type { Warnings } from '../events/warnings.js';
+
+type Report = (error: unknown, label: string) => void;
+
+/** The call that a timeout, refusal or abort of ours ended. The call itself is not kept. */
+export interface FailureSource {
+  readonly operation: string;
+  readonly requestId: string | undefined;
+  readonly scopeKind: ScopeKind;
+}
+
+const shared = processWide('unawaited-failures', () => ({
+  /** How to report each error that one of our policies made. */
+  reports: new WeakMap<object, (error: unknown) => void>(),
+  /** The errors and promises that were reported. */
+  reported: new WeakSet<object>(),
+  runningApps: new Map<object, Report>(),
+  emit: undefined as unknown,
+  restores: [] as ((() => void) | undefined)[],
+}));
+
+/**
+ * Keeps our own timeouts and refusals from ending the process when nobody awaits the call. A listener for
+ * `unhandledRejection` would change what Node does with every other rejection, so `process.emit` is wrapped.
+ */
+export class UnawaitedFailures {
+  constructor(private readonly warnings: Warnings) {}
+
+  /** Sends them to an app's log and `onError`. Returns the function to call when the app closes. */
+  reportTo(report: Report): () => void {
+    shared.runningApps.set(this, report);
+    return () => {
+      shared.runningApps.delete(this);
+      // Node has not yet told of the calls that were refused as the app closed.
+      if (shared.emit) setImmediate(restoreEmit).unref();
+    };
+  }
+
+  /** Marks an error as ours, in case nobody handles it. */
+  expect(ownError: unknown, source: FailureSource): void {
+    if (!isObject(ownError)) return;
+    shared.reports.set(ownError, this.report.bind(this, source));
+    interceptEmit();
+  }
+
+  private report({ operation, requestId, scopeKind }: FailureSource, error: unknown): void {
+    const label = `${operation}, which nobody awaited,`;
+    // A policy from `createPolicy` belongs to no app.
+    const report = shared.runningApps.get(this) ?? [...shared.runningApps.values()].at(-1);
+    const request = requestId === undefined ? undefined : { id: requestId };
+    runInScope({ ...newScope(request), kind: 'alert' }, () => {
+      // An `onError` whose own call is refused would otherwise be called without end.
+      if (report && scopeKind !== 'alert') report(error, label);
+      else this.warnings.everyMinute(label, () => `${label} failed with ${errorClassName(error)}.`);
+    });
+  }
+}
+
+/** Wraps again if another tool has replaced `emit`, since that tool may have taken the original before we did. */
+function interceptEmit(): void {
+  if (Reflect.get(nodeProcess, 'emit') === shared.emit) return;
+  shared.restores.push(
+    wrap(nodeProcess, 'emit', (self, args, emit) => takeEvent(args) || emit.apply(self, args)),
+  );
+  shared.emit = Reflect.get(nodeProcess, 'emit');
+}
+
+function restoreEmit(): void {
+  if (shared.runningApps.size > 0) return;
+  for (const restore of shared.restores.splice(0).toReversed()) restore?.();
+  shared.emit = undefined;
+}
+
+/** Returns true if the event is about one of our errors, so that neither Node nor the app's handlers act on it. */
+function takeEvent([event, subject, promise]: unknown[]): boolean {
+  if (!isObject(subject)) return false;
+  if (event === 'rejectionHandled') return shared.reported.has(subject);
+  // Strict mode raises a rejection as an exception first, and rxjs throws what a subscriber does not handle.
+  if (event !== 'unhandledRejection' && event !== 'uncaughtException' && event !== 'uncaughtExceptionMonitor')
+    return false;
+  const report = firstFound(causeChain(subject), (link) =>
+    isObject(link) ? shared.reports.get(link) : undefined,
+  );
+  if (!report) return false;
+  if (isObject(promise)) shared.reported.add(promise);
+  if (!shared.reported.has(subject)) {
+    shared.reported.add(subject);
+    report(subject);
+  }
+  return true;
+}
