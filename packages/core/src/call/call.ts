@@ -8,7 +8,14 @@ import {
   worstDelivery,
 } from '../../../errors/src/internal.js';
 import { type Flag, now } from '../../../platform/src/internal.js';
-import { contextOf, currentScope, kindOf, type RequestContext, type Scope, type ScopeKind } from '../context/scope.js';
+import {
+  contextOf,
+  currentScope,
+  kindOf,
+  type RequestContext,
+  type Scope,
+  type ScopeKind,
+} from '../context/scope.js';
 import type { Hazard, StepName } from '../effects/ledger/hazard.js';
 import type { LedgerOwner } from '../effects/ledger/ledger.js';
 import { Step } from '../effects/ledger/step.js';

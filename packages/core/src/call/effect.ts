@@ -15,7 +15,7 @@ export async function effect<Result>(work: () => Result | PromiseLike<Result>): 
   if (!scope?.ledger) return work();
   const { request, ledger, failures, context } = scope;
   const attempt = attemptIn(scope);
-  const step = new Step(ledger, EFFECT, 'write');
+  const step = new Step(ledger, EFFECT, 'effect');
   const marker: Marker = { accountsFor: () => true };
   try {
     const result = await runInScope({ request, attempt, ledger, failures, context, marker }, async () =>

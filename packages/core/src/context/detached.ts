@@ -1,9 +1,19 @@
 import { types } from 'node:util';
 import { read } from '../../../errors/src/internal.js';
 import { LIBRARY } from '../effects/dependencies/remote-call.js';
+import { markDetached } from '../effects/ledger/branches.js';
 import { Ledger, type LedgerOwner } from '../effects/ledger/ledger.js';
 import { Step } from '../effects/ledger/step.js';
-import { callerIn, currentLedger, currentScope, kindOf, newScope, type RequestContext, runInScope, type Scope } from './scope.js';
+import {
+  callerIn,
+  currentLedger,
+  currentScope,
+  kindOf,
+  newScope,
+  type RequestContext,
+  runInScope,
+  type Scope,
+} from './scope.js';
 
 const DETACHED = { seen: 'a detached step' };
 /** Nothing reads the ledger of detached work, so a call that is over need not keep it. */
@@ -37,9 +47,9 @@ export function detached<Result>(work: () => Result): Detached<Result> {
     const end = (): void => wait.end();
     // A new promise keeps an unhandled rejection visible, but lacks a client's own methods, such as `json()`.
     const isPlain = result.constructor.name === 'Promise' && Object.getOwnPropertyNames(result).length === 0;
-    if (isPlain) return result.finally(end);
+    if (isPlain) return markDetached(result.finally(end));
     result.then(end, end);
-    return result;
+    return markDetached(result);
   }) as Detached<Result>;
 }
 

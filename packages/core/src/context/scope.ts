@@ -101,7 +101,9 @@ export function currentLedger(): Ledger | undefined {
 /** Gives nothing for the app's start, or for a script. */
 export function kindOf(scope: Scope | undefined): ScopeKind | undefined {
   if (!scope) return undefined;
-  return scope.kind ?? (scope.attempt as MethodRun | undefined)?.call.scopeKind ?? (scope.request && 'handler');
+  return (
+    scope.kind ?? (scope.attempt as MethodRun | undefined)?.call.scopeKind ?? (scope.request && 'handler')
+  );
 }
 
 /** The context that a transaction which begins here belongs to. */

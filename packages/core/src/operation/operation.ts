@@ -78,7 +78,10 @@ export class Operation implements Callee {
       context: NO_CONTEXT,
     };
     const nextCall: NextCall = { operation: this, options, onCall, isTaken: false };
-    return runInScope({ request, attempt, ledger, failures, context, kind: kindOf(currentScope()), nextCall }, invoke);
+    return runInScope(
+      { request, attempt, ledger, failures, context, kind: kindOf(currentScope()), nextCall },
+      invoke,
+    );
   }
 
   createCall(work: Work, options?: CallOptions): Call {

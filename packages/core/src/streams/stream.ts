@@ -67,7 +67,8 @@ export abstract class StreamWork implements Work {
   /** Settles when the policies have chosen a first value. */
   open(operation: Operation, call: Call): Promise<unknown> {
     // A handler that writes a stream to its response is not told when the client leaves, and would read it all.
-    if (call.idempotent) this.stopFollowingReader = whenReaderLeaves(call, () => call.root.abort(consumerLeft()));
+    if (call.idempotent)
+      this.stopFollowingReader = whenReaderLeaves(call, () => call.root.abort(consumerLeft()));
     const outcome = operation.run(call);
     outcome.catch(() => this.stopFollowingReader?.());
     return outcome;

@@ -2,6 +2,7 @@ import { ConsoleLogger, Logger } from '@nestjs/common';
 import { currentRequestId } from '../../../core/src/index.js';
 import {
   type AppEvent,
+  isAbortReason,
   outsideCall,
   runInScope,
   type Runtime,
@@ -144,7 +145,9 @@ function summaryOf(label: string, report: ErrorReport): string {
 
 function isCausedByHangUp(error: unknown, { kind }: FullVerdict): boolean {
   return (
-    kind === 'cancelled' || causeChain(error).some((link) => CUT_OFF.test(readText(link, 'message') ?? ''))
+    kind === 'cancelled' ||
+    isAbortReason(error) ||
+    causeChain(error).some((link) => CUT_OFF.test(readText(link, 'message') ?? ''))
   );
 }
 

@@ -54,7 +54,11 @@ describe.each([
         }
       }
     }
-    const app = await startApp(adapter, { controllers: [Chat], providers: [Model, ...providers], resilience });
+    const app = await startApp(adapter, {
+      controllers: [Chat],
+      providers: [Model, ...providers],
+      resilience,
+    });
     await (await fetch(app.url, { method: 'POST' })).body.cancel();
     return model.ending;
   }

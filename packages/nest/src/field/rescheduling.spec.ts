@@ -43,7 +43,10 @@ const later = (next) => setTimeout(next, 2);
 const BODIES = {
   'sets a timer': async (next) => sleep(1).then(() => void later(next)),
   'sets a detached timer': async (next) => sleep(1).then(() => void detached(() => later(next))),
-  'starts it before it ends': async (next) => sleep(1).then(next).then(() => sleep(0)),
+  'starts it before it ends': async (next) =>
+    sleep(1)
+      .then(next)
+      .then(() => sleep(0)),
   'reads its key and signal': async (next) => {
     const { idempotencyKey, signal } = currentCall();
     await sleep(1);
@@ -106,7 +109,10 @@ describe('a method that starts its own next run keeps no earlier one', () => {
   });
 
   it('when each run times out', async () => {
-    const slow = (next) => new Promise((end) => currentCall().signal.addEventListener('abort', () => setImmediate(end))).then(() => void later(next));
+    const slow = (next) =>
+      new Promise((end) => currentCall().signal.addEventListener('abort', () => setImmediate(end))).then(
+        () => void later(next),
+      );
     const limited = () => [Timeout(2), ...POLICIES.bulkhead()];
     expect(await leaksOf(asMethod(limited), { slow })).toEqual([]);
   });

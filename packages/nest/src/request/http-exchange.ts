@@ -109,7 +109,11 @@ export class HttpExchange extends RequestScope {
     const onClose = (): void => {
       if (outgoing.writableEnded) return;
       if (outgoing.headersSent) return listener();
-      stopWatchingWrites = wrap(outgoing, 'write', (self, args, write) => (listener(), write.apply(self, args)));
+      stopWatchingWrites = wrap(
+        outgoing,
+        'write',
+        (self, args, write) => (listener(), write.apply(self, args)),
+      );
     };
     if (this.hungUp) onClose();
     else (this.leavingListeners ??= listenersOfClose(outgoing)).add(onClose);
