@@ -55,5 +55,8 @@ export const SUBJECTS: Readonly<Record<string, (send: Send) => Send | Promise<Se
   breakwater: (send) => withBreakwater(send, []),
   'with a timeout': (send) => withBreakwater(send, [Timeout('2s') as MethodDecorator]),
   'and a bulkhead': (send) =>
-    withBreakwater(send, [Timeout('2s'), Bulkhead({ name: 'dependency' })] as MethodDecorator[]),
+    withBreakwater(send, [
+      Timeout('2s'),
+      Bulkhead({ name: 'dependency', maxConcurrent: 30 }),
+    ] as MethodDecorator[]),
 };

@@ -7,16 +7,23 @@ import { type KeyFunction, keyOf } from '../../call/key-of.js';
 import type { Pending } from '../../call/outcome.js';
 import { waitFor } from '../../call/waiting.js';
 import type { Interceptor, Next } from '../../operation/interceptor.js';
+import { callersPermitIn, nestedWaiters } from './nested-waiters.js';
 import type { PoolGroup } from './pool-group.js';
 import type { Permit, Pool } from './pool.js';
+
+/** What decides, beside the pool's settings, whether one method's calls wait for a slot. */
+interface WaitingRules {
+  /** The user has said how calls may wait, which then holds for events, and in spite of a fallback. */
+  readonly isQueueChosen: boolean;
+  readonly hasFallback: boolean;
+}
 
 /** Caps the attempts that run at once. A permit is released when the method really ends. */
 export class BulkheadInterceptor implements Interceptor {
   constructor(
     private readonly pools: PoolGroup,
     private readonly key: KeyFunction | undefined,
-    /** The user has said how calls may wait, which then holds for events too. */
-    private readonly isQueueChosen: boolean,
+    private readonly rules: WaitingRules,
   ) {}
 
   intercept(attempt: Attempt, next: Next): Pending {
@@ -28,12 +35,20 @@ export class BulkheadInterceptor implements Interceptor {
     }
 
     // A caller that waits for its nested call would otherwise starve it.
-    const callersPermit = attempt.call.root.parent?.findNote<Permit>(pool);
+    const callersPermit = callersPermitIn(pool, attempt);
     const permit = callersPermit?.lend() ?? pool.tryAcquire();
-    if (permit) return this.run(attempt, next, permit);
-    if (!this.isQueueChosen && wouldLoseEvent(attempt, () => this.refusal('is full')))
+    return permit ? this.run(attempt, next, permit) : this.whenFull(attempt, next, pool, callersPermit);
+  }
+
+  private whenFull(attempt: Attempt, next: Next, pool: Pool, callersPermit: Permit | undefined): Pending {
+    if (attempt.isOptional) return this.refuse(attempt, 'is full');
+    const { isQueueChosen, hasFallback } = this.rules;
+    const { isDefault } = this.pools.settings;
+    const prefersFallback = isDefault && hasFallback && !isQueueChosen;
+    if (isDefault && !prefersFallback && cannotWait(attempt, pool)) return next(attempt);
+    if (!isQueueChosen && wouldLoseEvent(attempt, () => this.refusal('is full')))
       return this.delay(attempt, next, pool, callersPermit);
-    if (!pool.canQueue || attempt.isOptional) return this.refuse(attempt, 'is full');
+    if (prefersFallback || !pool.canQueue) return this.refuse(attempt, 'is full');
     return this.queue(attempt, next, pool, callersPermit);
   }
 
@@ -97,6 +112,11 @@ async function runMeasured(attempt: Attempt, next: Next, { limit, pool }: Permit
   }
 }
 
+/** Its callers hold a connection, locks or a slot, which the calls that it would wait for may need. */
+function cannotWait(attempt: Attempt, pool: Pool): boolean {
+  return attempt.call.callersTransactions.isOpen || nestedWaiters.wouldDeadlock(attempt, pool);
+}
+
 /** Gives nothing if the time runs out, or `giveUp` is raised. */
 function waitForPermit(
   attempt: Attempt,
@@ -108,6 +128,7 @@ function waitForPermit(
   return waitFor<Permit | undefined>(attempt, (done) => [
     pool.enqueue(done),
     callersPermit?.enqueue(done),
+    nestedWaiters.add(attempt, pool),
     startTimer(maxWaitMs, () => done(undefined)),
     giveUp?.watch(() => done(undefined)),
   ]);

@@ -25,9 +25,9 @@ export interface BulkheadOptions {
   readonly min?: Numeric;
   /** The highest that `'auto'` goes, and where it starts. Default 1,000. */
   readonly max?: Numeric;
-  /** The calls that may wait for a slot, first in, first out. Default 0. */
+  /** The calls that may wait for a slot, first in, first out. Default 1,000, or 0 if `maxConcurrent` is set. */
   readonly maxQueue?: Numeric;
-  /** How long one may wait. Default `'5s'`. */
+  /** How long one may wait. Default `'30s'`, or `'5s'` if `maxConcurrent` or `maxQueue` is set. */
   readonly maxWait?: Duration;
   /** Gives a pool of this size per tenant, from the method's arguments. Default: one pool. */
   readonly key?: (...args: never[]) => string;
@@ -58,17 +58,27 @@ export interface PoolSettings {
   readonly maxWait: number;
 }
 
-export function poolSettings(options: ParsedBulkhead, place: string): PoolSettings {
-  const { maxConcurrent = 30, maxQueue = 0, maxWait = 5_000 } = options;
+export interface PoolConfig extends PoolSettings {
+  /** The user chose neither the limit nor the queue, so calls wait where they would be refused. */
+  readonly isDefault: boolean;
+}
+
+export function poolConfig(options: ParsedBulkhead, place: string): PoolConfig {
+  const isDefault = (options.maxConcurrent ?? options.maxQueue) === undefined;
+  const {
+    maxConcurrent = 30,
+    maxQueue = isDefault ? 1_000 : 0,
+    maxWait = isDefault ? 30_000 : 5_000,
+  } = options;
   // A number may override an 'auto' further down, whose range then lies unused.
   if (options.maxConcurrent === undefined && (options.min ?? options.max) !== undefined)
     throw new ConfigurationError(
       `${place}: min and max bound a limit that sizes itself; add maxConcurrent: 'auto'.`,
     );
-  if (maxConcurrent !== 'auto') return { maxConcurrent, auto: undefined, maxQueue, maxWait };
+  if (maxConcurrent !== 'auto') return { maxConcurrent, auto: undefined, maxQueue, maxWait, isDefault };
 
   const { min = 1, max = Math.max(min, 1_000) } = options;
   if (min > max)
     throw new ConfigurationError(`${place}: min is ${min}, which is above max, ${max}; lower it.`);
-  return { maxConcurrent: max, auto: { min, max }, maxQueue, maxWait };
+  return { maxConcurrent: max, auto: { min, max }, maxQueue, maxWait, isDefault };
 }

@@ -6,8 +6,9 @@ import {
   bulkheadSchema,
   namedBulkheadSchema,
   type ParsedBulkhead,
+  type PoolConfig,
+  poolConfig,
   type PoolSettings,
-  poolSettings,
 } from './bulkhead.options.js';
 import { PoolGroup, type PoolSnapshot } from './pool-group.js';
 
@@ -24,7 +25,7 @@ export interface BulkheadEvent {
   readonly reason: 'bulkhead-full';
 }
 
-class Pools extends StateRegistry<PoolSettings, PoolGroup> implements PolicyState {
+class Pools extends StateRegistry<PoolConfig, PoolGroup> implements PolicyState {
   constructor({ warnings }: Runtime) {
     super('bulkhead', (name, settings) => new PoolGroup(name, settings, warnings));
   }
@@ -48,12 +49,16 @@ export const bulkheadPolicy: PolicyDefinition<ParsedBulkhead> = {
   build(context) {
     if (!context.isOn) return { audit: auditOf(undefined) };
     const resolved = context.resolve();
-    const settings = poolSettings(resolved.options, resolved.place);
-    const pools = context.runtime.stateOf(Pools).obtain(resolved, settings);
-    const bulkhead = { ...settings, name: pools.name };
+    const config = poolConfig(resolved.options, resolved.place);
+    const pools = context.runtime.stateOf(Pools).obtain(resolved, config);
     const { key, maxQueue, maxWait } = resolved.options;
+    const hasFallback = Boolean(context.spec.options.fallback?.length);
+    const isQueueChosen = (maxQueue ?? maxWait) !== undefined;
+    const { isDefault, ...settings } = config;
+    const neverWaits = isDefault && hasFallback && !isQueueChosen;
+    const bulkhead = { ...settings, ...(neverWaits && { maxQueue: 0 }), name: pools.name };
     return {
-      interceptors: [new BulkheadInterceptor(pools, key, (maxQueue ?? maxWait) !== undefined)],
+      interceptors: [new BulkheadInterceptor(pools, key, { isQueueChosen, hasFallback })],
       names: [pools.name],
       settings: { bulkhead } satisfies EffectiveBulkhead,
       audit: auditOf(bulkhead),

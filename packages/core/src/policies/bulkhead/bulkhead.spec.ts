@@ -19,8 +19,8 @@ const bulkhead = (options, others = {}) =>
   createPolicy({ bulkhead: options, idempotent: true, logger: quiet, ...others });
 const usage = (policy) => policy.snapshot().bulkheads[0];
 
-it('runs 30 at once by default, and refuses the next', async () => {
-  const policy = bulkhead({});
+it('refuses the call beyond a limit that was chosen', async () => {
+  const policy = bulkhead({ maxConcurrent: 30 });
   for (let count = 0; count < 30; count++) watch(policy.execute(hang));
   expect(await failureOf(policy.execute(hang))).toBeInstanceOf(BulkheadFullException);
   expect(usage(policy)).toMatchObject({ running: 30, queued: 0 });

@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Warnings } from '../../events/warnings.js';
-import type { PoolSettings } from './bulkhead.options.js';
+import type { PoolConfig, PoolSettings } from './bulkhead.options.js';
 import { Pool, type PoolOwner } from './pool.js';
 
 /** One bulkhead at one moment. With `key`, the counts are those of all its pools, and the settings of each. */
@@ -22,7 +22,7 @@ export class PoolGroup implements PoolOwner {
 
   constructor(
     readonly name: string,
-    public settings: PoolSettings,
+    public settings: PoolConfig,
     private readonly warnings: Warnings,
   ) {
     this.main = new Pool(this, undefined);
@@ -51,7 +51,7 @@ export class PoolGroup implements PoolOwner {
     );
   }
 
-  configure(settings: PoolSettings): void {
+  configure(settings: PoolConfig): void {
     const hasNewRange = !isDeepStrictEqual(settings.auto, this.settings.auto);
     this.settings = settings;
     if (hasNewRange) this.resetLimits();
@@ -79,7 +79,8 @@ export class PoolGroup implements PoolOwner {
       this.settings.maxConcurrent,
     );
     const running = this.isExhausted ? maxConcurrent : sum('running');
-    return { name: this.name, running, queued: sum('queued'), ...this.settings, maxConcurrent };
+    const { auto, maxQueue, maxWait } = this.settings;
+    return { name: this.name, running, queued: sum('queued'), maxConcurrent, auto, maxQueue, maxWait };
   }
 
   private pools(): Pool[] {

@@ -3,8 +3,9 @@ import { formatDuration } from '../../../../platform/src/internal.js';
 import type { Reminder } from '../../call/attempt-observer.js';
 import type { Attempt } from '../../call/attempt.js';
 import type { Pending } from '../../call/outcome.js';
+import { reportOverdue } from '../../call/overdue.js';
 import type { Interceptor, Next } from '../../operation/interceptor.js';
-import { DEFAULT_QUEUED_TIMEOUT_MS, type TimeLimits } from './timeout.options.js';
+import { DEFAULT_QUEUED_TIMEOUT_MS, DEFAULT_WRITING_TIMEOUT_MS, type TimeLimits } from './timeout.options.js';
 
 export interface TimeoutEvent {
   readonly type: 'timeout';
@@ -23,8 +24,11 @@ export class AttemptTimeoutInterceptor implements Interceptor {
 
   constructor(private readonly limits: TimeLimits) {
     this.warning = { afterMs: limits.attempt, onDue: (attempt) => this.warn(attempt) };
-    this.expiry = this.expiryAfter(limits.attempt);
-    this.queuedExpiry = limits.isDefault ? this.expiryAfter(DEFAULT_QUEUED_TIMEOUT_MS) : this.expiry;
+    const { attempt: afterMs, isDefault } = limits;
+    this.expiry = isDefault
+      ? { afterMs, onDue: (attempt) => this.onDefaultDue(attempt) }
+      : this.expiryAfter(afterMs);
+    this.queuedExpiry = isDefault ? this.expiryAfter(DEFAULT_QUEUED_TIMEOUT_MS) : this.expiry;
   }
 
   intercept(attempt: Attempt, next: Next): Pending {
@@ -42,6 +46,41 @@ export class AttemptTimeoutInterceptor implements Interceptor {
     return { afterMs: timeoutMs, onDue: (attempt) => this.expire(attempt, timeoutMs) };
   }
 
+  /** The user did not choose this limit, so it must not part a write from what its caller does next. */
+  private onDefaultDue(attempt: Attempt): void {
+    const { call, ledger } = attempt;
+    if (this.liftIfAnswered(attempt)) return;
+    const hasBegunWrite = ledger.hasBegunWrite || ledger.hasSeenWrite;
+    if (hasBegunWrite && !call.operation.declaredIdempotent && !this.limits.hasFallback) this.extend(attempt);
+    else this.expire(attempt, this.limits.attempt);
+  }
+
+  /** Work that goes on after the response is background work. A client that hung up lifts nothing. */
+  private liftIfAnswered(attempt: Attempt): boolean {
+    const { request } = attempt;
+    if (!this.limits.needsClient || !request || request.isAwaited || request.hungUp) return false;
+    attempt.limit(Infinity);
+    this.warn(attempt);
+    return true;
+  }
+
+  private extend(attempt: Attempt): void {
+    const { name, runtime } = attempt.call.operation;
+    const timeoutMs = this.limits.attempt;
+    const extraMs = DEFAULT_WRITING_TIMEOUT_MS - timeoutMs;
+    attempt.limit(extraMs);
+    attempt.remind(extraMs, () => {
+      if (!this.liftIfAnswered(attempt)) this.expire(attempt, DEFAULT_WRITING_TIMEOUT_MS);
+    });
+    runtime.warnings.everyMinute(
+      `overdue ${name}`,
+      () =>
+        `${name} has run for ${formatDuration(timeoutMs)}. It has begun a write, so it is cut off only after ` +
+        `${formatDuration(DEFAULT_WRITING_TIMEOUT_MS)}; set a limit of your own with @Timeout('2m').`,
+    );
+    reportOverdue(attempt, this.timeoutOf(attempt, timeoutMs));
+  }
+
   private warn({ call: { operation }, deadline }: Attempt): void {
     if (deadline < Infinity) return;
     operation.runtime.warnings.once(
@@ -53,10 +92,16 @@ export class AttemptTimeoutInterceptor implements Interceptor {
   }
 
   private expire(attempt: Attempt, timeoutMs: number): void {
-    const { label, isDefault } = this.limits;
-    const message = `${attempt.call.operation.name} did not finish within ${timeoutMs} ms${isDefault ? HOW_TO_CHANGE : ''}`;
-    attempt.call.emit<TimeoutEvent>({ type: 'timeout', scope: 'attempt', timeoutMs }, label);
-    attempt.abort({ reason: new TimeoutException('TIMEOUT', message), cause: 'timeout', isInherited: false });
+    attempt.call.emit<TimeoutEvent>({ type: 'timeout', scope: 'attempt', timeoutMs }, this.limits.label);
+    attempt.abort({ reason: this.timeoutOf(attempt, timeoutMs), cause: 'timeout', isInherited: false });
+  }
+
+  private timeoutOf({ call }: Attempt, timeoutMs: number): TimeoutException {
+    const advice = this.limits.isDefault ? HOW_TO_CHANGE : '';
+    return new TimeoutException(
+      'TIMEOUT',
+      `${call.operation.name} did not finish within ${timeoutMs} ms${advice}`,
+    );
   }
 }
 

@@ -6,7 +6,7 @@ import type { Duration } from '../../../../platform/src/internal.js';
 export interface TimeoutOptions {
   /** Reads `policies[name].timeout`. */
   readonly name?: string;
-  /** The limit for one run of the method. Default `'30s'`, or `'15m'` for a queued call. */
+  /** The limit for one run of the method. Default `'30s'`; `'5m'` once it has begun a write; `'15m'` if queued. */
   readonly attempt?: Duration | false;
   /** The limit for all attempts, waits and queues together. Default: none. */
   readonly total?: Duration | false;
@@ -17,6 +17,8 @@ export interface TimeoutOptions {
 }
 
 export const DEFAULT_ATTEMPT_TIMEOUT_MS = 30_000;
+/** The default limit for a method that would leave a write half done. */
+export const DEFAULT_WRITING_TIMEOUT_MS = 300_000;
 /** No client waits for a queued call, and slow work is what queues are for. */
 export const DEFAULT_QUEUED_TIMEOUT_MS = 900_000;
 
@@ -40,6 +42,7 @@ export interface TimeLimits {
   readonly idle: number;
   readonly stream: number;
   readonly isDefault: boolean;
+  readonly hasFallback: boolean;
   /** Nobody asked for the attempt's limit, so it holds only for a call that a client is waiting for. */
   readonly needsClient: boolean;
 }

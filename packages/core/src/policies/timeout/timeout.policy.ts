@@ -60,7 +60,8 @@ function timeLimitsOf(context: BuildContext<ParsedTimeout>): TimeLimits {
   const name = written[0]?.name ?? spec.policy ?? borrowedName;
   const { label, options } = context.resolve({ ...written[0], name });
   const callsOut = callingOut.length > 0;
-  if (!callsOut && !isOn) return { label, ...NO_LIMITS, isDefault: false, needsClient: false };
+  const hasFallback = Boolean(spec.options.fallback?.length);
+  if (!callsOut && !isOn) return { label, ...NO_LIMITS, isDefault: false, hasFallback, needsClient: false };
 
   const isDefault = options.attempt === undefined && (callsOut || options.total === undefined);
   const attempt = isDefault ? DEFAULT_ATTEMPT_TIMEOUT_MS : (options.attempt ?? Infinity);
@@ -72,6 +73,7 @@ function timeLimitsOf(context: BuildContext<ParsedTimeout>): TimeLimits {
     idle: options.idle ?? Infinity,
     stream: options.stream ?? Infinity,
     isDefault,
+    hasFallback,
     needsClient: isDefault && !isAskedFor,
   };
 }
