@@ -1,7 +1,7 @@
 import { errorMonitor } from 'node:events';
 import { type ClientHttp2Session, type ClientHttp2Stream, connect } from 'node:http2';
 import { Duplex } from 'node:stream';
-import { read, readText } from '../../../../errors/src/internal.js';
+import { isRefusedStream, read, readText } from '../../../../errors/src/internal.js';
 import { processWide } from '../../../../platform/src/internal.js';
 import { errorForStatus, httpCall, onlyOnce } from '../dependencies/http-call.js';
 import { addressOfSocket, type EndCall } from '../dependencies/remote-call.js';
@@ -43,7 +43,7 @@ export const http2Watcher: Watcher = {
         readText(headers, ':authority'),
       );
       let wasSent = !stream.pending;
-      const end = (): void => step.unanswered(wasSent);
+      const end = (error?: unknown): void => step.unanswered(wasSent && !isRefusedStream(error));
       return stream
         .once('ready', () => (wasSent = true))
         .once('response', (answer) => {
