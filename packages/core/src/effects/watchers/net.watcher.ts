@@ -2,6 +2,7 @@ import { errorMonitor } from 'node:events';
 import { ClientRequest } from 'node:http';
 import { Socket } from 'node:net';
 import { namesOf, read } from '../../../../errors/src/internal.js';
+import { noteResponseWrite } from '../arguments/changes.js';
 import { dependencyList } from '../dependencies/dependency-list.js';
 import { addressOfSocket, noteAddress } from '../dependencies/remote-call.js';
 import { hazardOf } from '../ledger/hazard.js';
@@ -54,7 +55,9 @@ class Sockets {
     if (context.marker()?.accountsFor?.(socket)) return;
     if (!('_httpMessage' in socket) && isData(data)) this.see(socket);
     const ledger = ledgerUnlessExporting(context);
-    if (!ledger || !isData(data) || this.isAccountedFor(socket)) return;
+    if (!ledger || !isData(data)) return;
+    if (socket === context.request()?.socket) noteResponseWrite(ledger);
+    if (this.isAccountedFor(socket)) return;
     if (opensTunnel(data)) return this.noteTunnel(socket);
     const send = { seen: 'data on a connection that no watcher knows', target: addressOf(socket) };
     const mayBeSink =
