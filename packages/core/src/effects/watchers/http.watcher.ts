@@ -58,6 +58,12 @@ export const httpWatcher: Watcher = {
       return onSocket.apply(request, args);
     });
 
+    // A client that times out rejects at once, and its request closes in a later turn.
+    watch.wrap<ClientRequest>(ClientRequest.prototype, 'destroy', (request, args, destroy) => {
+      sendings.get(request)?.step?.noteProgress();
+      return destroy.apply(request, args);
+    });
+
     // An upload that stays open may be fed by an attempt that did not begin it.
     watch.wrap<ClientRequest>(ClientRequest.prototype, 'write', (request, args, write) => {
       const isAnothers = sendings.get(request)?.ledger !== context.ledger() && sendings.has(request);

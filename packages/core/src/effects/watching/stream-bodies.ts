@@ -1,5 +1,6 @@
 import { errorMonitor } from 'node:events';
 import type { Readable } from 'node:stream';
+import { wrap } from '../../../../platform/src/internal.js';
 import { BodyRead } from '../ledger/http-request.js';
 import type { Ledger } from '../ledger/ledger.js';
 
@@ -18,6 +19,7 @@ export function watchBody(body: Readable, ledger: Ledger): void {
     step?.finish(error);
     step = undefined;
   };
+  wrap(body, 'push', (self, args, push) => (step?.noteProgress(), push.apply(self, args)));
   body
     .on('newListener', (event) => event === 'readable' && begin())
     .on('resume', () => isBeingRead(body) && begin())
