@@ -170,7 +170,7 @@ class Mysql {
     let result: unknown;
     const end: Outcome = (error) => waiting.delete(end) && outcome(error, result);
     waiting.add(end);
-    command.on('result', (each) => (result = each));
+    command.on('result', (each: unknown) => (result = each));
     command.once(errorMonitor, end).prependOnceListener('end', () => end(undefined));
   }
 
