@@ -77,7 +77,7 @@ async function startSlowServer() {
   };
 }
 
-const pass = (ms) => void jest.advanceTimersByTime(ms);
+const pass = (ms) => jest.advanceTimersByTime(ms);
 const times = (count, call) => Promise.all(Array.from({ length: count }, (_, index) => call(index)));
 
 describe('a bulkhead with no number', () => {
@@ -141,8 +141,9 @@ describeWithPostgres('with orders in PostgreSQL', () => {
   afterAll(() => postgres.stop());
   beforeEach(() => postgres.pool.query('drop table if exists orders; create table orders (id serial)'));
 
-  const save = async (client = postgres.pool) =>
-    void (await client.query('insert into orders default values'));
+  const save = async (client = postgres.pool) => {
+    await client.query('insert into orders default values');
+  };
   const orders = async () => (await postgres.pool.query('select id from orders')).rowCount;
   async function inTransaction(work) {
     const client = await postgres.pool.connect();
