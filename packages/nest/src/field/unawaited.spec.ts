@@ -5,7 +5,7 @@ import { expect, it } from '@jest/globals';
 import { afterTest } from '../../../../libs/test-kit/src/fixtures.js';
 
 const SCRIPT = new URL('../../../../build/libs/processes/src/unawaited.js', import.meta.url);
-const CODES = ['CIRCUIT_OPEN', 'INTERNAL_ERROR', 'RATE_LIMITED', 'SERVICE_BUSY', ...Array(5).fill('TIMEOUT')];
+const CODES = ['CIRCUIT_OPEN', 'SERVICE_BUSY', 'SERVICE_BUSY', ...Array(6).fill('TIMEOUT')];
 const REPORT = { status: 200, alerts: CODES.map((code) => `${code} order-1`), logged: 9, warnings: 1 };
 
 async function run(mode, handlers, ending) {
