@@ -39,13 +39,37 @@ function gitUrl() {
   return `git+${pathToFileURL(repository).href}`;
 }
 
-function checkIn(app, source) {
+const { dependencies, peerDependencies } = JSON.parse(readFileSync('package.json', 'utf8'));
+const OLDEST_DEPENDENCIES = Object.entries(dependencies).map(([name, range]) => `${name}@${range.slice(1)}`);
+
+/** Beside the oldest version that each range allows, which the package must then use. */
+function installWithOldestDependencies(directory, source) {
+  run(directory, 'npm', 'install', '--loglevel=error', '--save-exact', ...OLDEST_DEPENDENCIES, source);
+  if (existsSync(join(directory, 'node_modules/nestjs-breakwater/node_modules')))
+    throw new Error('The package was given newer dependencies than the oldest.');
+}
+
+const installWithNewestDependencies = (directory, source) =>
+  run(directory, 'npm', 'install', '--loglevel=error', source);
+
+const INSTALL = { oldest: installWithOldestDependencies, newest: installWithNewestDependencies };
+
+/** As npm does under `min-release-age=7`, which its older versions lack. */
+function checkReleaseAge(tarball) {
+  const directory = mkdtempSync(join(scratch, 'release-age'));
+  const weekAgo = new Date(Date.now() - 7 * 86_400_000).toISOString();
+  writeFileSync(join(directory, 'package.json'), '{}');
+  run(directory, 'npm', 'install', '--loglevel=error', `--before=${weekAgo}`, tarball);
+  console.log('It installs with no dependency that is less than a week old.');
+}
+
+function checkIn(app, source, age) {
   const directory = mkdtempSync(join(scratch, app));
   const [, example] = /```ts\n(.*?)```/s.exec(readFileSync('docs/tutorial.md', 'utf8'));
   cpSync(`scripts/consumers/${app}`, directory, { recursive: true });
   cpSync('scripts/consumers/exercise.ts', join(directory, 'src/exercise.ts'));
   writeFileSync(join(directory, 'src/app.module.ts'), example);
-  run(directory, 'npm', 'install', '--loglevel=error', source);
+  INSTALL[age](directory, source);
   run(directory, 'npm', 'test');
   console.log(
     `The tutorial's app works in ${app}, installed from ${source.startsWith('git+') ? 'git' : 'the tarball'}.`,
@@ -65,23 +89,24 @@ const PEERS = {
     'rxjs@7.2.0',
     ...['common', 'core', 'platform-express'].map((name) => `@nestjs/${name}@11.1.4`),
   ],
-  newest: [
-    ...Object.keys(JSON.parse(readFileSync('package.json', 'utf8')).peerDependencies),
-    '@nestjs/platform-express',
-  ],
+  newest: [...Object.keys(peerDependencies), '@nestjs/platform-express'],
 };
 
 /** Installs into an app that already has every optional peer, and starts it with every entry that uses one. */
 function checkBeside(age, tarball) {
   const directory = mkdtempSync(join(scratch, age));
   writeFileSync(join(directory, 'package.json'), '{}');
-  cpSync('scripts/consumers/every-peer.mjs', join(directory, 'main.mjs'));
+  for (const file of ['every-peer.mjs', 'every-dependency.mjs', 'redis.mjs'])
+    cpSync(`scripts/consumers/${file}`, join(directory, file));
   run(directory, 'npm', 'install', '--loglevel=error', '--save-exact', ...PEERS[age]);
-  run(directory, 'npm', 'install', '--loglevel=error', tarball);
+  INSTALL[age](directory, tarball);
   const nodes = age === 'oldest' ? (process.env.OLD_NODES ?? 'node').split(' ') : ['node'];
   for (const node of nodes) {
-    run(directory, node, 'main.mjs');
-    console.log(`It runs beside the ${age} of each peer, on Node ${run('.', node, '--version').trim()}.`);
+    run(directory, node, 'every-peer.mjs');
+    run(directory, node, 'every-dependency.mjs');
+    console.log(
+      `It runs beside the ${age} of each peer and dependency, on Node ${run('.', node, '--version').trim()}.`,
+    );
   }
   if (age === 'oldest') checkTooOld(directory);
 }
@@ -96,7 +121,7 @@ function checkTooOld(directory) {
     },
   ]) {
     run(directory, 'npm', 'install', '--loglevel=error', '--legacy-peer-deps', '--save-exact', ...peers);
-    const { stdout, stderr } = spawnSync('node', ['main.mjs'], { cwd: directory, encoding: 'utf8' });
+    const { stdout, stderr } = spawnSync('node', ['every-peer.mjs'], { cwd: directory, encoding: 'utf8' });
     if (!(stdout + stderr).includes(message))
       throw new Error(`Expected "${message}", and got:\n${stdout}${stderr}`);
   }
@@ -106,9 +131,13 @@ try {
   const tarball = packTarball();
   show('npx', 'publint', '--strict', tarball);
   show('npx', 'attw', '--format', 'ascii', tarball);
+  checkReleaseAge(tarball);
   for (const age of Object.keys(PEERS)) checkBeside(age, tarball);
-  for (const source of [tarball, gitUrl()]) {
-    for (const app of ['nest-12-esm', 'nest-11-commonjs']) checkIn(app, source);
+  for (const [source, age] of [
+    [tarball, 'oldest'],
+    [gitUrl(), 'newest'],
+  ]) {
+    for (const app of ['nest-12-esm', 'nest-11-commonjs']) checkIn(app, source, age);
   }
 } finally {
   rmSync(scratch, { recursive: true, force: true });

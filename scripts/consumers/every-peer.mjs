@@ -1,13 +1,10 @@
 // Starts an app with every entry that needs an optional peer, on whatever versions are installed.
 import 'reflect-metadata';
 import assert from 'node:assert';
-import { spawn } from 'node:child_process';
-import { resolve } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Module } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import { DocumentBuilder, SwaggerModule } from '@nestjs/swagger';
-import Redis from 'ioredis';
 import { ResilienceModule, ResilienceService } from 'nestjs-breakwater';
 import { bullJobs } from 'nestjs-breakwater/jobs';
 import { OpenTelemetryModule } from 'nestjs-breakwater/opentelemetry';
@@ -16,14 +13,9 @@ import { redisStore } from 'nestjs-breakwater/redis';
 import { addErrorResponses } from 'nestjs-breakwater/swagger';
 import { Tool, ToolExecutor, ToolsModule } from 'nestjs-breakwater/tools';
 import client from 'prom-client';
+import { startRedis } from './redis.mjs';
 
-const path = resolve(`redis-${process.pid}.sock`);
-const server = spawn('redis-server', ['--port', '0', '--unixsocket', path, '--appendonly', 'yes'], {
-  stdio: 'ignore',
-});
-process.on('exit', () => server.kill('SIGKILL'));
-const redis = new Redis(path).on('error', () => undefined);
-await redis.ping();
+const { path, redis, stop } = await startRedis();
 
 class Tools {
   async double(number) {
@@ -67,5 +59,4 @@ assert.match(await client.register.metrics(), /policy="one"/);
 const document = addErrorResponses(SwaggerModule.createDocument(app, new DocumentBuilder().build()));
 assert.ok(document.components.schemas.ErrorEnvelope);
 await app.close();
-redis.disconnect();
-server.unref();
+stop();
