@@ -20,6 +20,7 @@ export {
   causeChain,
   causeOf,
   errorClassName,
+  hiddenAbortReasonOf,
   isAsyncIterable,
   isError,
   isObject,

@@ -31,7 +31,14 @@ import { recogniseToken } from '../protocols/token.js';
 import { recogniseValidation } from '../protocols/validation.js';
 import { recogniseWebhook } from '../protocols/webhook.js';
 import { firstFound, type Recogniser } from '../verdict/table.js';
-import { causeOf, isObject, namesOf, read, readInteger, readText } from '../verdict/thrown-value.js';
+import {
+  causeOf,
+  hiddenAbortReasonOf,
+  isObject,
+  namesOf,
+  read,
+  readInteger,
+} from '../verdict/thrown-value.js';
 import { type FullVerdict, isRetryable, toVerdict, type Verdict, worstDelivery } from '../verdict/verdict.js';
 import { UNRECOGNISED } from '../verdict/verdicts.js';
 import { type Classifier, withOpinion } from './classifier.js';
@@ -99,9 +106,8 @@ class Examination {
   }
 
   private classifyWrapped(error: object): FullVerdict | undefined {
-    // axios says "canceled" whatever the signal's reason, even a timeout.
-    if (readText(error, 'code') === 'ERR_CANCELED')
-      return this.classify(read(error, 'config', 'signal', 'reason'));
+    const reason = hiddenAbortReasonOf(error);
+    if (reason !== undefined) return this.classify(reason);
     return this.classifyMembers(read(error, 'errors')) ?? this.classify(causeOf(error));
   }
 

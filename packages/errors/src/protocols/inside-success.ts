@@ -2,7 +2,7 @@
 import { waitInBody } from '../verdict/body-wait.js';
 import { classifyAnswer } from '../verdict/http-answer.js';
 import { firstFound, table } from '../verdict/table.js';
-import { isError, namesOf, read, readText } from '../verdict/thrown-value.js';
+import { namesOf, read, readText } from '../verdict/thrown-value.js';
 import { type FullVerdict, isRetryable, withRetryAfter } from '../verdict/verdict.js';
 import { DECLINED, INTERRUPTED, THROTTLED, TIMED_OUT } from '../verdict/verdicts.js';
 import { answerIn } from './http.js';
@@ -36,7 +36,11 @@ function classifyModelError(error: object): FullVerdict | undefined {
 
 /** The `ai` SDK hands on a provider's error as data. Other data has such codes too, so only an outage is read from it. */
 function classifyErrorData(error: object): FullVerdict | undefined {
-  if (isError(error) || readText(error, 'message') === undefined || statusCodeOf(error) === 500)
+  if (
+    namesOf(error).includes('Error') ||
+    readText(error, 'message') === undefined ||
+    statusCodeOf(error) === 500
+  )
     return undefined;
   const found = classifyModelError(error);
   return found && isRetryable(found) ? found : undefined;

@@ -90,6 +90,11 @@ export function causeOf(value: unknown): unknown {
   );
 }
 
+/** axios says "canceled" whatever its signal's reason, even a timeout. */
+export function hiddenAbortReasonOf(error: unknown): unknown {
+  return readText(error, 'code') === 'ERR_CANCELED' ? read(error, 'config', 'signal', 'reason') : undefined;
+}
+
 /** The error, then each one that it wraps. */
 export function causeChain(error: unknown): unknown[] {
   const chain = [error];

@@ -1,4 +1,4 @@
-import { causeChain, isObject } from '../../../../errors/src/internal.js';
+import { causeChain, hiddenAbortReasonOf, isObject } from '../../../../errors/src/internal.js';
 import { LRUCache, nodeGlobal, processWide, wrap } from '../../../../platform/src/internal.js';
 import type { LedgerOwner } from '../ledger/ledger.js';
 import type { Watcher } from '../watching/watcher.js';
@@ -42,7 +42,8 @@ export const abortWatcher: Watcher = {
 /** The error, or one of its causes, is the reason of a signal. With a call, one that its own method aborted is left out. */
 export function isAbortReason(error: unknown, outside?: LedgerOwner): boolean {
   return causeChain(error).some((link) => {
-    const aborters = isObject(link) ? reasons.objects.get(link) : reasons.primitives.get(keyOf(link));
+    const reason = hiddenAbortReasonOf(link) ?? link;
+    const aborters = isObject(reason) ? reasons.objects.get(reason) : reasons.primitives.get(keyOf(reason));
     return aborters !== undefined && !(outside && aborters.has(outside));
   });
 }
