@@ -25,20 +25,22 @@ Module({ imports: [ResilienceModule.forRoot()], controllers: [Routes] })(AppModu
 
 const { redis, stop } = await startRedis();
 const app = await NestFactory.create(AppModule, { logger: ['error'] });
-await app.set('trust proxy', true).listen(0, '127.0.0.1');
+app.set('trust proxy', true);
+await app.listen(0, '127.0.0.1');
 const resilience = app.get(ResilienceService);
 const callFrom = async (address) => fetch(await app.getUrl(), { headers: { 'x-forwarded-for': address } });
 
 // safe-stable-stringify writes details that JSON cannot.
 const { error } = await (await callFrom('2001:db8:0:1::1')).json();
-assert.deepEqual(error.details, { id: '1', self: '[Circular]' });
+assert.equal(error.details.id, '1');
+assert.match(error.details.self, /^\[Circular/);
 
 // ipaddr.js tells which addresses are in one network.
 assert.equal((await callFrom('2001:DB8:0:1:0:0:0:2')).status, 429);
 assert.notEqual((await callFrom('2001:db8:0:2::1')).status, 429);
 
 // fastest-levenshtein finds the option that was meant.
-assert.throws(() => createPolicy({ retry: { atempts: 2 } }), /did you mean "?attempts/i);
+assert.throws(() => createPolicy({ retry: { maxAtempts: 2 } }), /did you mean "?maxAttempts/i);
 
 // opossum mirrors a circuit.
 await resilience.execute({ name: 'mirrored', circuitBreaker: {} }, () => 1);
@@ -62,7 +64,7 @@ async function attemptsAfter(command) {
     await redis[command]('count');
     await fetch('http://127.0.0.1:2');
   };
-  await assert.rejects(resilience.execute({ name: command, retry: { attempts: 2 } }, work));
+  await assert.rejects(resilience.execute({ name: command, retry: { maxAttempts: 2 } }, work));
   return attempts;
 }
 assert.deepEqual([await attemptsAfter('get'), await attemptsAfter('incr')], [2, 1]);

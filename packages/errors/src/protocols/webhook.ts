@@ -38,8 +38,14 @@ function classifyStripe(error: object, message: string): FullVerdict | undefined
     : undefined;
 }
 
+/** Bolt and Paddle split the signature without checking that there is one. */
+const SPLITS_NO_SIGNATURE =
+  /^TypeError: .*\(reading 'split'\)\n.*(@slack.bolt.*verify-request|@paddle.*webhooks-validator)/;
+
 export function recogniseWebhook(error: object): FullVerdict | undefined {
   const message = readText(error, 'message') ?? '';
+  if (message.endsWith("'split')") && SPLITS_NO_SIGNATURE.test(readText(error, 'stack') ?? ''))
+    return BAD_SIGNATURE;
   if (!namesOf(error).some((name) => CLASSES.has(name))) return byMessage(message);
   return classifyStripe(error, message) ?? BAD_SIGNATURE;
 }

@@ -32,7 +32,7 @@ export class Visit implements OverdueListener {
 
   /** One slow write is one failure, however many of the calls around it are overdue with it. */
   onOverdue(error: unknown): void {
-    let outermost: Visit = this;
+    let outermost = this.callers ?? this;
     while (outermost.callers) outermost = outermost.callers;
     this.record(outermost.isOverdue ? 'uncounted' : 'failure', error);
     this.isOverdue = outermost.isOverdue = true;
