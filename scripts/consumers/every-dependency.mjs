@@ -40,7 +40,7 @@ assert.equal((await callFrom('2001:DB8:0:1:0:0:0:2')).status, 429);
 assert.notEqual((await callFrom('2001:db8:0:2::1')).status, 429);
 
 // fastest-levenshtein finds the option that was meant.
-assert.throws(() => createPolicy({ retry: { maxAtempts: 2 } }), /did you mean "?maxAttempts/i);
+assert.throws(() => createPolicy({ retry: { maxAtempts: 2 } }), /use maxAttempts/);
 
 // opossum mirrors a circuit.
 await resilience.execute({ name: 'mirrored', circuitBreaker: {} }, () => 1);
