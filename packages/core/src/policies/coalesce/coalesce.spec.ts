@@ -102,7 +102,7 @@ it('counts a shared write as the write of each caller, which then does not retry
   const [inner, outer, write] = [
     shared(),
     createPolicy({ retry: { delay: 1 }, logger: quiet }),
-    jest.fn(async () => 1),
+    jest.fn(() => sleep(1)),
   ];
   watch(outer.execute(() => inner.execute(write, { args: ['a'] }).then(() => Promise.reject(refused()))));
   await advance(1_000);
