@@ -123,11 +123,13 @@ describeWithRedis('Redis', () => {
   });
 
   async function offlineNodeRedis(options) {
-    const server = await startRedis();
+    // With a file to load, the server would at first refuse the queued commands.
+    const server = await startRedis('--appendonly', 'no');
     const client = createClient({ url: server.url, ...options }).on('error', ignore);
     await client.connect();
     afterTest(() => client.destroy());
-    await Promise.all([event(client, 'error'), server.kill()]);
+    await server.kill();
+    await until(async () => (await event(client, 'error')).code === 'ECONNREFUSED');
     return { client, total: () => server.restart().then(() => untilAnswered(() => client.get('total'))) };
   }
 

@@ -3,7 +3,7 @@ import { classifyFully, isObject, read, readText } from '../../../../errors/src/
 import type { Method } from '../../../../platform/src/internal.js';
 import { mayHaveRun } from '../ledger/step.js';
 import { SqlReader } from '../sql/read-sql.js';
-import { ImplicitTransaction } from '../transactions/implicit-transaction.js';
+import { ImplicitTransaction } from '../sql/implicit-transaction.js';
 import { type Damage, Session } from '../transactions/session.js';
 import { BEGIN, COMMIT, isWriting, READ, ROLLBACK, type Statement } from '../transactions/statement.js';
 import { orOutcome, type Outcome, whenSettled } from '../watching/outcome.js';

@@ -1,11 +1,10 @@
-import type { SqlReader } from '../sql/read-sql.js';
-import type { Marker } from '../watching/watcher.js';
+import type { SqlReader } from './read-sql.js';
 
 /**
  * Follows what an ORM's driver sends for one call, for which the ORM may begin a transaction by itself.
  * The statements of another call that get mixed in can only add doubt.
  */
-export class ImplicitTransaction implements Marker {
+export class ImplicitTransaction {
   private state: 'unseen' | 'open' | 'rolled-back' | 'in-doubt' = 'unseen';
 
   constructor(private readonly reader: SqlReader) {}
