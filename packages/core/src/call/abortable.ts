@@ -15,12 +15,17 @@ type AbortListener = (reason: unknown) => void;
 
 /** How an attempt tells of its abort: to the policies that wait in it, and by the method's signal. */
 export abstract class Abortable {
-  aborted: Abort | undefined;
+  declare aborted: Abort | undefined;
 
   /** Nearly always there is one at most, which needs no list. */
-  private abortListener: AbortListener | undefined;
-  private moreAbortListeners: Set<AbortListener> | undefined;
-  private controller: AbortController | undefined;
+  declare private abortListener: AbortListener | undefined;
+  declare private moreAbortListeners: Set<AbortListener> | undefined;
+  declare private controller: AbortController | undefined;
+
+  /** Assigned here, because class fields in this base class made a whole call about 15% slower on Node 20. */
+  constructor() {
+    this.aborted = this.abortListener = this.moreAbortListeners = this.controller = undefined;
+  }
 
   /** Made on first use: a signal costs more than the rest of a call. */
   get signal(): AbortSignal {
