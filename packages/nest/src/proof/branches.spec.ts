@@ -7,6 +7,8 @@ import axios from 'axios';
 import DataLoader from 'dataloader';
 import pLimit from 'p-limit';
 import PQueue from 'p-queue';
+import undici from 'undici';
+import { freePort } from '../../../../libs/free-port/src/index.js';
 import { describeWithDatabase } from '../../../../libs/test-kit/src/databases.js';
 import { afterTest, failureOf, gate, hang, refused } from '../../../../libs/test-kit/src/fixtures.js';
 import { pgPool, SQL_CLIENTS } from '../../../../libs/test-kit/src/sql-clients.js';
@@ -212,6 +214,15 @@ it.each([
 ])('retries %s', async (_, work) => {
   const [{ runsOf, warnings }, upstream] = [retrying(), await startUpstream()];
   expect([await runsOf(() => work(upstream)), warnings]).toEqual([2, []]);
+});
+
+it.each([
+  ['fetch', fetch],
+  ['undici', undici.request],
+])("takes no Promise.all of %s's own pool for the method's", async (_, send) => {
+  const [{ runsOf }, url] = [retrying(), `http://127.0.0.1:${await freePort()}`];
+  const runs = await Promise.all(Array.from({ length: 10 }, () => runsOf(() => send(url))));
+  expect(runs).toEqual(Array(10).fill(2));
 });
 
 describe.each(Object.keys(KIN))('in a guarded method, Promise.%s', (name) => {

@@ -13,7 +13,7 @@ const KINDS = {
   /** A pool, a hash, a file, a cursor's rows or a nested call. Whoever waits for it may write next. */
   wait:       { isWork: false, isWrite: false, isInFlight: true,  endsUnseenWait: true },
   detached:   { isWork: false, isWrite: false, isInFlight: false, endsUnseenWait: true },
-  /** These two may be part of an unwatched client's one call, and a pool may begin them from a timer. */
+  /** These two may be part of an unwatched client's one call. */
   connecting: { isWork: false, isWrite: false, isInFlight: true,  endsUnseenWait: false },
   closing:    { isWork: false, isWrite: false, isInFlight: false, endsUnseenWait: false },
 } as const;
@@ -26,8 +26,6 @@ export const mayHaveRun = (error: unknown): boolean => classifyFully(error).deli
 export class Step {
   private readonly waits: Waits | undefined;
   private beganIn: Turn = EXPLAINED_TURN;
-  /** For a step that opens or closes a connection: its first turn, which it does not explain by ending at once. */
-  private connectedIn: Turn | undefined;
   private hasEnded = false;
 
   constructor(
@@ -71,18 +69,19 @@ export class Step {
     if (KINDS[this.kind].isInFlight) this.ledger.end(KINDS[this.kind].isWrite);
     if (!this.waits) return;
     if (this.kind === 'effect') this.waits.openEffects -= 1;
-    this.waits.leave(this.connectedIn === this.waits.currentTurn() ? this.connectedIn : this.beganIn);
+    // A connection may be opened from a timer, so its step explains any turn but its first.
+    const isTrusted = !KINDS[this.kind].endsUnseenWait && this.beganIn !== this.waits.currentTurn();
+    this.waits.leave(isTrusted ? EXPLAINED_TURN : this.beganIn);
   }
 
   private enter(waits: Waits): void {
     const { ledger, name, kind } = this;
     const turn = waits.enter();
-    if (!KINDS[kind].endsUnseenWait) return void (this.connectedIn = turn);
+    if (waits.openEffects === 0) this.beganIn = turn;
+    if (!KINDS[kind].endsUnseenWait) return;
     for (const hazard of waits.takeUnseen(name)) ledger.note(hazard);
-    const isInsideEffect = waits.openEffects > 0;
     if (kind === 'effect') waits.openEffects += 1;
-    if (turn.isExplained || isInsideEffect) return;
-    this.beganIn = turn;
-    if (KINDS[kind].isWork) turn.onUnexplained ??= () => ledger.note(gapHazard(undefined, name));
+    if (KINDS[kind].isWork && !this.beganIn.isExplained)
+      turn.onUnexplained ??= () => ledger.note(gapHazard(undefined, name));
   }
 }

@@ -3,6 +3,7 @@ import { Branches, isDetached, type Rejection } from '../ledger/branches.js';
 import type { StepName } from '../ledger/hazard.js';
 import { promiseClasses } from '../watching/promise-classes.js';
 import { ledgerUnlessExporting } from '../watching/telemetry.js';
+import type { Watch } from '../watching/watch.js';
 import type { Watcher } from '../watching/watcher.js';
 
 const COMBINATORS = ['all', 'allSettled', 'any', 'race'] as const;
@@ -17,6 +18,7 @@ export const promiseWatcher: Watcher = {
   name: 'Promise',
   start(watch) {
     const { context } = watch;
+    const isUndiciCleaningUp = followUndiciFailures(watch);
     for (const Native of promiseClasses())
       for (const name of COMBINATORS)
         watch.wrap(Native, name, (self, args, combine) => {
@@ -24,11 +26,25 @@ export const promiseWatcher: Watcher = {
           // Under a marker, as in `effect`, one step answers for all that the code does.
           if (!ledger?.waits || ledger.owner.idempotent || self !== Native || context.marker())
             return combine.apply(self, args);
+          // In such a turn it is a client's own upkeep, or it follows an unseen wait that the next step will show.
+          if (isUndiciCleaningUp() || !ledger.waits.currentTurn().isExplained)
+            return combine.apply(self, args);
           const combination = new Combination(name, (ledger.branches ??= new Branches(ledger, ledger.waits)));
           return combine.apply(standInFor(Native, combination), args);
         });
   },
 };
+
+/** Right after a failure undici may close its pool, with a `Promise.all` over the connections of other callers. */
+function followUndiciFailures(watch: Watch): () => boolean {
+  let isCleaningUp = false;
+  for (const channel of ['undici:client:connectError', 'undici:request:error'])
+    watch.listen(channel, () => {
+      isCleaningUp = true;
+      void Promise.resolve().then(() => (isCleaningUp = false));
+    });
+  return () => isCleaningUp;
+}
 
 /**
  * The native combinator still does all the work. It makes its result with this class, and hands each input to its
