@@ -100,6 +100,8 @@ describeWithRedis('a queue whose connections go silent', () => {
     proxy.silence();
     app.finish();
     await passSilence(app);
+    // The worker's other connection may have had its last answer a tick later.
+    await passSeconds(3);
 
     expect(await app.reach(app.ticket)).toMatchObject({ state: 'succeeded', result: 'paid' });
     await expectNewJobToRun(app);
@@ -163,5 +165,14 @@ describeWithRedis('a queue whose answers are lost', () => {
     proxy.cut('after', pattern);
     await expectNewJobToRun(app);
     expect([app.payments.runs.length, proxy.accepted > 2]).toEqual([1, true]);
+  });
+});
+
+describeWithRedis('a queue on a cluster whose first handshake fails', () => {
+  it('finishes jobs once it has reconnected', async () => {
+    const { proxy, nodes, options } = await startProxiedCluster();
+    // One for the queue's connection, and one for the connection on which the worker waits.
+    for (let cuts = 0; cuts < 2; cuts++) proxy.cut('before', /cluster\s+\$4\s+info/i);
+    await expectNewJobToRun(await startJobsApp(new Cluster(nodes, { ...options, lazyConnect: true })));
   });
 });

@@ -13,7 +13,8 @@ const OUTWAITS_OUTAGES = {
 };
 
 function copyOf(original: Redis | Cluster): Redis | Cluster {
-  if ('nodes' in original) return original.duplicate();
+  // BullMQ would wait on a lazy client's first `connect()` alone, which never succeeds if that one attempt fails.
+  if ('nodes' in original) return original.duplicate([], { lazyConnect: false });
   const { options, condition } = original;
   return original.duplicate({
     ...OUTWAITS_OUTAGES,
