@@ -132,7 +132,6 @@ describeWithRedis('a sample app', () => {
         'repeated: COMMIT, answer lost',
         'repeated: POST /charges, answer lost',
         'crashes: mail, down',
-        'crashes: mail, hangs',
         'crashes: mail, answer lost',
       ]);
     });
