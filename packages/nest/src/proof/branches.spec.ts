@@ -103,6 +103,11 @@ describeWithDatabase('postgres', (database) => {
       ]);
     });
 
+    it('sees the unseen wait of a branch that fails after it, when the method has already failed', async () => {
+      const fail = () => Promise.reject(refused());
+      expect(await retrying().runsOf(() => KIN[name]([fail(), sleep(20).then(fail)]))).toBe(1);
+    });
+
     it('retries branches that only read, also in a row and through queues of their own', async () => {
       const [{ runsOf, warnings }, { down }, { select }] = [retrying(), await startUpstream(), connect()];
       const work = () => {
@@ -187,7 +192,7 @@ it.each([
         get,
         failureOf(get)
           .then(() => sleep(20))
-          .then(() => Promise.reject(new Error('late'))),
+          .then(() => Promise.reject(new Error('Timed out'))),
       ]),
   ],
   ['a detached branch that never ends', ({ down }) => Promise.all([down(), detached(hang)])],

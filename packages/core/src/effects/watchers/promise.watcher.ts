@@ -1,4 +1,4 @@
-import { callMethod, isObject } from '../../../../errors/src/internal.js';
+import { callMethod, isObject, readText } from '../../../../errors/src/internal.js';
 import { Branches, isDetached, type Rejection } from '../ledger/branches.js';
 import type { StepName } from '../ledger/hazard.js';
 import { promiseClasses } from '../watching/promise-classes.js';
@@ -58,6 +58,11 @@ function standInFor(Native: PromiseConstructor, combination: Combination): objec
   return StandIn;
 }
 
+function readsAsTimeout(error: unknown): boolean {
+  const words = [error, readText(error, 'name'), readText(error, 'message')];
+  return words.some((each) => typeof each === 'string' && /timed?[ _-]?out/i.test(each));
+}
+
 /** One call of a combinator. */
 class Combination {
   resolveResult: Settle | undefined;
@@ -98,7 +103,7 @@ class Combination {
     const { branches, racers, isDecided } = this;
     this.isDecided = true;
     // This is how the timer of a hand-made timeout ends.
-    if (racers && isDecided && rejection) return branches.forget(branch);
+    if (racers && isDecided && rejection && readsAsTimeout(rejection.error)) return branches.forget(branch);
     const isSeen = branches.settle(branch, rejection);
     // If a timer has won, the losers are the real work.
     if (racers && !isDecided && isSeen) branches.forgetLater(racers);
