@@ -5,6 +5,7 @@ interface Cut {
   readonly pattern: RegExp;
   /** `'before'` the server has the message, or `'after'` it has acted on it. */
   readonly when: 'before' | 'after';
+  readonly repeats?: boolean;
 }
 
 /** A TCP proxy on loopback that drops a connection at a chosen message, or lets connections go silent. */
@@ -32,6 +33,11 @@ export class CuttingProxy {
   /** Drops the next connection that sends a matching message. */
   cut(when: Cut['when'], pattern: RegExp): void {
     this.cuts.add({ when, pattern });
+  }
+
+  /** Drops every connection that sends a matching message. */
+  cutEvery(when: Cut['when'], pattern: RegExp): void {
+    this.cuts.add({ when, pattern, repeats: true });
   }
 
   forgetCuts(): void {
@@ -91,7 +97,7 @@ export class CuttingProxy {
     client.on('data', (message) => {
       if (isSilent()) return;
       const cut = [...this.cuts].find(({ pattern }) => pattern.test(message.toString('latin1')));
-      if (cut) this.cuts.delete(cut);
+      if (cut && !cut.repeats) this.cuts.delete(cut);
       dropsAnswer ||= cut?.when === 'after';
       if (cut?.when === 'before') client.destroy();
       else server.write(message);
