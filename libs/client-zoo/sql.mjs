@@ -104,6 +104,7 @@ export const sqlClients = {
       atEnd(() => db.close());
       clients[driver.name] = {
         transaction: db.transaction,
+        read: () => db.query('select 1'),
         write: (id) => db.query(mark(id)),
         arrived: () => database.marks(),
         refused: () => gone.query(mark('never')),

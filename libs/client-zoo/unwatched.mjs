@@ -1,11 +1,12 @@
 import { execFile, execFileSync } from 'node:child_process';
 import { once } from 'node:events';
-import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
-import { appendFile } from 'node:fs/promises';
+import { appendFileSync, createWriteStream, mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { appendFile, open as openFile } from 'node:fs/promises';
 import { connect, createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
+import { finished } from 'node:stream/promises';
 import { promisify } from 'node:util';
 import mqttClient from 'mqtt';
 import { effect } from 'nestjs-breakwater';
@@ -35,6 +36,9 @@ export const unwatchedClients = {
     'a socket in effect()',
     'mqtt',
     'a file',
+    'a file, synchronously',
+    'a file handle',
+    'a file stream',
     'a child process',
     'a synchronous child process',
   ],
@@ -71,7 +75,19 @@ export const unwatchedClients = {
         refused: () => effect(() => new Promise(setImmediate).then(() => sendOnNewSocket(deadPort, 'never'))),
       },
       mqtt: { write: (id) => client.publishAsync('marks', id, { qos: 1 }), arrived: () => published },
-      'a file': { write: (id) => appendFile(file, `${id}\n`), arrived: inFile, isSeenOnlyIfAwaited: true },
+      'a file': { write: (id) => appendFile(file, `${id}\n`), arrived: inFile },
+      'a file, synchronously': { write: async (id) => appendFileSync(file, `${id}\n`), arrived: inFile },
+      'a file handle': {
+        async write(id) {
+          const handle = await openFile(file, 'a');
+          await handle.write(`${id}\n`).finally(() => handle.close());
+        },
+        arrived: inFile,
+      },
+      'a file stream': {
+        write: (id) => finished(createWriteStream(file, { flags: 'a' }).end(`${id}\n`)),
+        arrived: inFile,
+      },
       'a child process': { write: (id) => promisify(execFile)(...echo(id)), arrived: inFile },
       'a synchronous child process': { write: async (id) => execFileSync(...echo(id)), arrived: inFile },
     };

@@ -1,15 +1,22 @@
 // Every client in libs/client-zoo against every later failure, with its writes counted at the server.
-import { appendFileSync, readFileSync, rmSync } from 'node:fs';
+import { rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { PassThrough } from 'node:stream';
 import { afterAll, beforeAll, describe, expect, it } from '@jest/globals';
+import { Controller, Param, Post, Res } from '@nestjs/common';
 import { Test } from '@nestjs/testing';
 import { context } from '@opentelemetry/api';
 import { AsyncLocalStorageContextManager } from '@opentelemetry/context-async-hooks';
 import { OTLPTraceExporter } from '@opentelemetry/exporter-trace-otlp-http';
 import { BasicTracerProvider, BatchSpanProcessor } from '@opentelemetry/sdk-trace-base';
+import DataLoader from 'dataloader';
+import pLimit from 'p-limit';
 import PQueue from 'p-queue';
 import pino from 'pino';
+import { ARGUMENT_CHANGES, ARGUMENTS } from '../../../../libs/client-zoo/arguments.mjs';
+import { CURSORS } from '../../../../libs/client-zoo/cursors.mjs';
+import { OFFLINE_QUEUES } from '../../../../libs/client-zoo/offline-queues.mjs';
 import { GROUPS, ONLY_WRITE } from '../../../../libs/client-zoo/index.mjs';
 import { lockedDatabase } from '../../../../libs/client-zoo/sql.mjs';
 import { FlakyServer } from '../../../../libs/flaky-server/src/index.js';
@@ -21,25 +28,26 @@ import {
   describeWithRabbitmq,
   startMqtt,
 } from '../../../../libs/test-kit/src/brokers.js';
-import { afterTest, refused, until } from '../../../../libs/test-kit/src/fixtures.js';
+import { afterTest, refused, sleep, until } from '../../../../libs/test-kit/src/fixtures.js';
 import { describeWithMariadb } from '../../../../libs/test-kit/src/mariadb.js';
 import { describeWithMongodb } from '../../../../libs/test-kit/src/mongodb.js';
-import { RecordingLogger } from '../../../../libs/test-kit/src/nest-app.js';
+import { ADAPTERS, RecordingLogger, startApp } from '../../../../libs/test-kit/src/nest-app.js';
 import { describeWithPostgres, startPostgres } from '../../../../libs/test-kit/src/postgres.js';
 import { describeWithRedis } from '../../../../libs/test-kit/src/redis.js';
 import { currentCall, ResilienceModule, ResilienceService, Retry } from '../index.js';
 
 const NAMES = GROUPS.flatMap(({ names }) => names);
 const CAN_DO_NOTHING = NAMES.filter((name) => !ONLY_WRITE.test(name));
+const harmlessWaysOf = (client) => ['refused', 'failedRead', 'rolledBack'].filter((way) => client[way]);
 const TRIALS = 200;
 const CROWD = 20;
 
 class Guards {
-  @Retry({ delay: 2, budget: false }) async retry(work) {
-    return work();
+  @Retry({ delay: 2, budget: false }) async retry(work, ...args) {
+    return work(...args);
   }
-  @Retry({ delay: 0, budget: false, maxAttempts: 2 }) async retryAtOnce(work) {
-    return work();
+  @Retry({ delay: 0, budget: false, maxAttempts: 2 }) async retryAtOnce(work, ...args) {
+    return work(...args);
   }
 }
 
@@ -48,6 +56,40 @@ const ORDERS = {
   'side by side': (write, fail) => Promise.all([write(), fail()]),
   'not awaited': (write, fail) => (void write(), fail()),
 };
+
+/** The rest of `Promise.all`'s kin. Each fails in the end, whichever branch is first. */
+const KIN = {
+  'in Promise.allSettled': async (write, fail) => {
+    const [, failed] = await Promise.allSettled([write(), fail()]);
+    throw failed.reason;
+  },
+  'in Promise.race': (write, fail) => Promise.race([write().then(fail), fail()]),
+  'in Promise.any': (write, fail) => Promise.any([write(), fail()]).then(fail),
+};
+
+/** Each gives a function that starts a write later, when another branch may have failed already. */
+const DELAYS = {
+  'a pause': () => (write) => sleep(20).then(write),
+  'a busy p-limit': () => busy(pLimit(CROWD)),
+  'a busy p-queue': () => {
+    const queue = new PQueue({ concurrency: CROWD });
+    return busy((write) => queue.add(write));
+  },
+  'a DataLoader': () => {
+    const batchScheduleFn = (dispatch) => sleep(20).then(dispatch);
+    const loader = new DataLoader((writes) => Promise.all(writes.map((write) => write())), {
+      batchScheduleFn,
+    });
+    return (write) => loader.load(write);
+  },
+};
+
+function busy(enqueue) {
+  for (let task = 0; task < CROWD; task++) void enqueue(() => sleep(20));
+  return enqueue;
+}
+
+const delayed = (client, delay) => ({ ...client, write: (id) => delay(() => client.write(id)) });
 
 /** Runs the jobs with so many at a time. */
 async function inCrowds(size, jobs) {
@@ -73,13 +115,14 @@ const describeWithServers = (title, tests) =>
 
 describeWithServers('the proof rule', () => {
   const [cleanUps, withheld] = [[], []];
-  let clients, guards, resilience, failures, collector, observe;
+  let clients, guards, resilience, failures, collector, observe, postgresPort;
   let ids = 0;
 
   beforeAll(async () => {
     const atEnd = (cleanUp) => cleanUps.push(cleanUp);
     const [server, mqtt] = [await startPostgres(), await startMqtt()];
     atEnd(() => Promise.all([server.stop(), mqtt.stop()]));
+    postgresPort = server.port;
     const shared = {
       deadPort: await freePort(),
       mqtt,
@@ -153,7 +196,11 @@ describeWithServers('the proof rule', () => {
 
   const cellsOf = (orders) =>
     orders.flatMap((order) =>
-      Object.entries(failures).map(([failure, fail]) => [`${order}, ${failure}`, ORDERS[order], fail]),
+      Object.entries(failures).map(([failure, fail]) => [
+        `${order}, ${failure}`,
+        ORDERS[order] ?? KIN[order],
+        fail,
+      ]),
     );
 
   describe.each([
@@ -161,9 +208,8 @@ describeWithServers('the proof rule', () => {
     ['under load', CROWD, 4],
   ])('%s', (_, crowd, rounds) => {
     it.each(NAMES)('a write through %s arrives once, whatever fails after it', async (name) => {
-      const client = clients[name];
-      const cells = cellsOf(client.isSeenOnlyIfAwaited ? ['in sequence'] : Object.keys(ORDERS));
-      expect(await repeatedIn(client, Array(rounds).fill(cells).flat(), crowd)).toEqual([]);
+      const cells = cellsOf(Object.keys(ORDERS));
+      expect(await repeatedIn(clients[name], Array(rounds).fill(cells).flat(), crowd)).toEqual([]);
     });
 
     it.each(CAN_DO_NOTHING)(
@@ -171,7 +217,7 @@ describeWithServers('the proof rule', () => {
       async (name) => {
         const client = clients[name];
         afterTest(() => client.afterwards?.());
-        const [ways, missed] = [['refused', 'failedRead', 'rolledBack'].filter((way) => client[way]), []];
+        const [ways, missed] = [harmlessWaysOf(client), []];
         expect(ways).not.toEqual([]);
         for (const way of ways) {
           const trial = () =>
@@ -195,6 +241,118 @@ describeWithServers('the proof rule', () => {
       },
     );
   });
+
+  describe('a write in another branch arrives once', () => {
+    it.each(NAMES)('through %s, behind a pause or a busy p-limit', async (name) => {
+      const cells = cellsOf(['side by side']).filter(([label]) => label.includes('GET'));
+      const repeatedBehind = (delay) => repeatedIn(delayed(clients[name], DELAYS[delay]()), cells, CROWD);
+      expect(await Promise.all(['a pause', 'a busy p-limit'].map(repeatedBehind))).toEqual([[], []]);
+    });
+
+    it.each(Object.keys(DELAYS))('behind %s, under Promise.all and each of its kin', async (delay) => {
+      for (const name of ['pg on postgres', 'fetch'])
+        for (const order of ['side by side', ...Object.keys(KIN)])
+          expect(await repeatedIn(delayed(clients[name], DELAYS[delay]()), cellsOf([order]), CROWD)).toEqual(
+            [],
+          );
+    });
+  });
+
+  it.each(Object.keys(CURSORS))('a write for a row of %s arrives once', async (cursor) => {
+    const forEachRow = CURSORS[cursor](postgresPort, afterTest);
+    const cells = Object.entries(failures).map(([failure, fail]) => [
+      failure,
+      (write) => forEachRow((row) => (row === 1 ? write() : fail())),
+    ]);
+    for (const name of ['fetch', 'pg on postgres', 'a file', 'mqtt'])
+      expect([name, await repeatedIn(clients[name], cells, CROWD)]).toEqual([name, []]);
+  });
+
+  it.each(Object.keys(OFFLINE_QUEUES))(
+    'a command in the offline queue of %s arrives once at most',
+    async (name) => {
+      const client = await OFFLINE_QUEUES[name](afterTest);
+      const calls = Object.entries(ORDERS).flatMap(([order, run]) =>
+        Object.entries(failures).map(([failure, fail]) => {
+          const write = () => client.write(`${order}, ${failure}`);
+          return guards.retry(() =>
+            run(order === 'not awaited' ? () => write().catch(() => undefined) : write, fail),
+          );
+        }),
+      );
+      expect((await Promise.allSettled(calls)).filter(({ status }) => status !== 'rejected')).toEqual([]);
+      const arrived = await client.arrivedOnceOnline();
+      expect(arrived).toHaveLength(client.dropsWhatTimedOut ? 0 : calls.length);
+      expect(arrived).toEqual([...new Set(arrived)]);
+    },
+  );
+
+  it.each(Object.keys(ARGUMENT_CHANGES))('a method runs once if it %s', async (name) => {
+    const [make, change] = ARGUMENT_CHANGES[name];
+    const repeated = [];
+    for (const [failure, fail] of Object.entries(failures)) {
+      let runs = 0;
+      await expect(guards.retry((data) => (runs++, change(data), fail()), make())).rejects.toBeDefined();
+      if (runs !== 1) repeated.push(failure);
+    }
+    expect(repeated).toEqual([]);
+  });
+
+  it('a write to a given stream arrives once', async () => {
+    for (const [failure, fail] of Object.entries(failures)) {
+      const [bare, inObject] = [new PassThrough(), new PassThrough()];
+      await expect(guards.retry((out) => (out.write('page'), fail()), bare)).rejects.toBeDefined();
+      await expect(
+        guards.retry(({ out }) => (out.write('page'), fail()), { out: inObject }),
+      ).rejects.toBeDefined();
+      expect([failure, String(bare.read()), String(inObject.read())]).toEqual([failure, 'page', 'page']);
+    }
+  });
+
+  it.each(ADAPTERS)('a write to the response arrives once on %s', async (adapter) => {
+    @Controller()
+    class Pages {
+      @Post(':how/:failure') async send(@Param() { how, failure }, @Res() reply) {
+        const response = reply.raw ?? reply;
+        const writePage = () => (response.write('page'), failures[failure]());
+        const given = how === 'given' ? [reply] : [];
+        await guards.retry(writePage, ...given).catch(() => response.end());
+      }
+    }
+    const app = await startApp(adapter, { controllers: [Pages] });
+    for (const how of ['given', 'captured'])
+      for (const failure of Object.keys(failures))
+        expect([how, failure, (await app.post(`/${how}/${failure}`)).text]).toEqual([how, failure, 'page']);
+  });
+
+  it.each(CAN_DO_NOTHING)(
+    'what does nothing through %s is retried under Promise.all, and whatever data it is given',
+    async (name) => {
+      const client = clients[name];
+      afterTest(() => client.afterwards?.());
+      const read = () => clients['pg on postgres'].read();
+      const shapes = [
+        ['beside a read', 'a DTO', (fail) => Promise.all([read(), fail()])],
+        ['beside two reads in a row', 'an entity', (fail) => Promise.all([fail(), read().then(read)])],
+        ['beside itself', '2,000 rows', (fail) => Promise.all([fail(), fail()])],
+      ];
+      const missed = [];
+      for (const way of harmlessWaysOf(client))
+        for (const [shape, data, run] of shapes) {
+          const label = `${way}, ${shape}, with ${data}`;
+          const work = async () => {
+            if (currentCall().attempt > 1) return;
+            await run(() => client[way]('undone'));
+            missed.push(`${label} did not fail`);
+          };
+          withheld.length = 0;
+          await guards
+            .retryAtOnce(work, ARGUMENTS[data])
+            .catch(() => missed.push(`${label}: ${withheld.at(-1)}`));
+        }
+      expect(missed).toEqual([]);
+    },
+  );
 
   it('had OpenTelemetry exporting all the while', () => {
     expect(collector.calls).toBeGreaterThan(TRIALS);
@@ -263,12 +421,8 @@ describeWithServers('the proof rule', () => {
     const lock = ['repeated', ORDERS['not awaited'], () => failures['a lock']()];
 
     it('what a method changes in its own process without waiting for it', async () => {
-      const file = join(tmpdir(), `breakwater-${process.pid}.marks`);
-      afterTest(() => rmSync(file));
-      const client = {
-        write: async (id) => appendFileSync(file, `${id}\n`),
-        arrived: () => readFileSync(file, 'utf8').split('\n'),
-      };
+      const marks = [];
+      const client = { write: async (id) => marks.push(id), arrived: () => marks };
       expect(await repeatedIn(client, [lock], 1)).toEqual(['repeated']);
     });
 
