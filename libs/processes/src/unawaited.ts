@@ -2,6 +2,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Controller, Get, Inject, Module } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
+import { ScheduleModule, Timeout as RunAfter } from '@nestjs/schedule';
 import {
   Bulkhead,
   CircuitBreaker,
@@ -16,7 +17,7 @@ import {
 import { NEVER, Observable } from 'rxjs';
 
 const [handlers, ending] = process.argv.slice(2);
-const EXPECTED_ALERTS = 9;
+const EXPECTED_ALERTS = 10;
 const seen = { alerts: [] as string[], logged: 0, warnings: 0 };
 const hang = (): Promise<never> => new Promise(() => undefined);
 const ignore = (): void => undefined;
@@ -43,6 +44,10 @@ class Mailer {
   }
 
   @RateLimit({ limit: 1, per: '1h' }) async limited(): Promise<void> {}
+
+  @RunAfter(1) scheduled(): void {
+    void detached(() => this.slow());
+  }
 
   @Timeout('1m') async throwsItself(): Promise<void> {
     throw new TimeoutException('TIMEOUT', "the app's own");
@@ -79,12 +84,12 @@ const resilience = ResilienceModule.forRoot({
     onError({ code, requestId }) {
       seen.alerts.push(`${code} ${requestId}`);
       // This refusal must not lead back here.
-      void app.get(Mailer).broken();
+      if (requestId) void app.get(Mailer).broken();
     },
   },
 });
 
-@Module({ imports: [resilience], controllers: [Orders], providers: [Mailer] })
+@Module({ imports: [resilience, ScheduleModule.forRoot()], controllers: [Orders], providers: [Mailer] })
 class AppModule {}
 
 const logger = {

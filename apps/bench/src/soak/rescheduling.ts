@@ -19,8 +19,8 @@ import { liveHeap, startApp } from './harness.js';
 
 const WARM_UP_RUNS = 3_000;
 const RUNS = 12_000;
-/** A run that is kept takes some thousands. */
-const ALLOWED_BYTES_PER_RUN = 50;
+/** A run that is kept takes some thousands. Compiled code accounts for a few dozen. */
+const ALLOWED_BYTES_PER_RUN = 100;
 
 type Next = () => void;
 

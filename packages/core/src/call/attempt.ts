@@ -136,7 +136,7 @@ export class Attempt extends Abortable implements Scope, Context {
       const [due, { reminder }] = [attempt, attempt];
       due.reminder = undefined;
       if (reminder && !due.aborted)
-        due.remind(Math.ceil(reminder.afterMs - due.elapsedMs), () => reminder.onDue(due));
+        due.remind(Math.max(0, Math.ceil(reminder.afterMs - due.elapsedMs)), () => reminder.onDue(due));
     }
   }
 

@@ -6,7 +6,9 @@ import { afterTest } from '../../../../libs/test-kit/src/fixtures.js';
 
 const SCRIPT = new URL('../../../../build/libs/processes/src/unawaited.js', import.meta.url);
 const CODES = ['CIRCUIT_OPEN', 'SERVICE_BUSY', 'SERVICE_BUSY', ...Array(6).fill('TIMEOUT')];
-const REPORT = { status: 200, alerts: CODES.map((code) => `${code} order-1`), logged: 9, warnings: 1 };
+/** The last is that of a scheduled run, which has no request id. */
+const ALERTS = [...CODES.map((code) => `${code} order-1`), 'TIMEOUT undefined'];
+const REPORT = { status: 200, alerts: ALERTS, logged: 10, warnings: 1 };
 
 async function run(mode, handlers, ending) {
   const child = fork(SCRIPT, [handlers, ending], {
