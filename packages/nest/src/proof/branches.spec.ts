@@ -7,6 +7,7 @@ import axios from 'axios';
 import DataLoader from 'dataloader';
 import pLimit from 'p-limit';
 import PQueue from 'p-queue';
+import Stripe from 'stripe';
 import undici from 'undici';
 import { freePort } from '../../../../libs/free-port/src/index.js';
 import { describeWithDatabase } from '../../../../libs/test-kit/src/databases.js';
@@ -184,16 +185,13 @@ describeWithDatabase('postgres', (database) => {
 });
 
 it.each([
-  ['a race with a timer that is cleared', ({ down }) => Promise.race([down(), hang()])],
+  ['a race with a detached timer', ({ down }) => Promise.race([down(), detached(hang)])],
   [
-    'a race with a timer that rejects later',
-    ({ down }, get = down()) =>
-      Promise.race([
-        get,
-        failureOf(get)
-          .then(() => sleep(20))
-          .then(() => Promise.reject(new Error('Timed out'))),
-      ]),
+    "a client's own race with a timer",
+    ({ url, down }) =>
+      Stripe.createFetchHttpClient()
+        .constructor.makeFetchWithRaceTimeout(fetch)(url, {}, 60_000)
+        .then(({ requestTimeout }) => (requestTimeout.release(), down())),
   ],
   ['a detached branch that never ends', ({ down }) => Promise.all([down(), detached(hang)])],
   [
@@ -219,6 +217,12 @@ it.each([
 ])('retries %s', async (_, work) => {
   const [{ runsOf, warnings }, upstream] = [retrying(), await startUpstream()];
   expect([await runsOf(() => work(upstream)), warnings]).toEqual([2, []]);
+});
+
+it('does not retry while the loser of a race may yet write', async () => {
+  const [{ runsOf, warnings }, { down }] = [retrying(), await startUpstream()];
+  expect(await runsOf(() => Promise.race([down(), hang()]))).toBe(1);
+  expect(warnings).toEqual([expect.stringContaining('a branch of Promise.race (input[1])')]);
 });
 
 it.each([

@@ -1,12 +1,9 @@
 import { classifyFully } from '../../../../errors/src/internal.js';
-import { processWide, startTimer } from '../../../../platform/src/internal.js';
+import { processWide } from '../../../../platform/src/internal.js';
 import { gapHazard, type StepName } from './hazard.js';
 import type { Ledger } from './ledger.js';
 import { isAppsWord } from './proof.js';
 import type { Waits } from './waits.js';
-
-/** The loser of a race is usually a timer, which may never fire. This is just under a retry's wait for work in flight. */
-const RACE_LOSER_WAIT_MS = 1_900;
 
 const detachedPromises = processWide('detached-promises', () => new WeakSet<object>());
 
@@ -19,7 +16,7 @@ export function markDetached<Result extends object>(promise: Result): Result {
 export const isDetached = (input: unknown): boolean => detachedPromises.has(input as object);
 
 /** How a branch rejected. */
-export interface Rejection {
+interface Rejection {
   readonly error: unknown;
 }
 
@@ -57,26 +54,12 @@ export class Branches implements StepName {
     this.pending.add(branch);
   }
 
-  /** Returns false if the branch had waited for something that we cannot see. */
-  settle(branch: StepName, rejection?: Rejection): boolean {
-    if (!this.pending.has(branch)) return true;
+  settle(branch: StepName, rejection?: Rejection): void {
     const { isExplained, followsGap } = this.waits.currentTurn();
-    const isSeen = isExplained && !followsGap;
-    if (!isSeen) this.noteGap(branch, rejection);
-    this.forget(branch);
-    return isSeen;
-  }
-
-  forget(branch: StepName): void {
+    if (!isExplained || followsGap) this.noteGap(branch, rejection);
     if (!this.pending.delete(branch) || this.pending.size > 0) return;
     this.ledger.endBranches();
     if (!this.ledger.waits) this.waits.stop();
-  }
-
-  /** The method no longer waits for these, and they get a moment to show what they do. */
-  forgetLater(losers: readonly StepName[]): void {
-    if (!losers.some((branch) => this.pending.has(branch))) return;
-    startTimer(RACE_LOSER_WAIT_MS, () => losers.forEach((branch) => this.forget(branch)), false);
   }
 
   /** The app's own exception can speak for a wait that ended in a failure, but not for one that ended well. */

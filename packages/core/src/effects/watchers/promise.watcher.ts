@@ -1,6 +1,5 @@
-import { callMethod, isObject, readText } from '../../../../errors/src/internal.js';
-import { Branches, isDetached, type Rejection } from '../ledger/branches.js';
-import type { StepName } from '../ledger/hazard.js';
+import { callMethod, isObject } from '../../../../errors/src/internal.js';
+import { Branches, isDetached } from '../ledger/branches.js';
 import { promiseClasses } from '../watching/promise-classes.js';
 import { ledgerUnlessExporting } from '../watching/telemetry.js';
 import type { Watch } from '../watching/watch.js';
@@ -29,11 +28,20 @@ export const promiseWatcher: Watcher = {
           // In such a turn it is a client's own upkeep, or it follows an unseen wait that the next step will show.
           if (isUndiciCleaningUp() || !ledger.waits.currentTurn().isExplained)
             return combine.apply(self, args);
-          const combination = new Combination(name, (ledger.branches ??= new Branches(ledger, ledger.waits)));
-          return combine.apply(standInFor(Native, combination), args);
+          if (name === 'race' && isLibrarysRace(Native)) return combine.apply(self, args);
+          const branches = (ledger.branches ??= new Branches(ledger, ledger.waits));
+          return combine.apply(standInFor(Native, `a branch of Promise.${name}`, branches), args);
         });
   },
 };
+
+/** A client races its work against a timer or a signal, which may never settle and does nothing of the method's. */
+function isLibrarysRace(Native: PromiseConstructor): boolean {
+  const holder: { stack?: unknown } = {};
+  Error.captureStackTrace(holder, Reflect.get(Native, 'race'));
+  const [, caller = ''] = String(holder.stack).split('\n', 2);
+  return /node_modules|node:internal/.test(caller);
+}
 
 /** Right after a failure undici may close its pool, with a `Promise.all` over the connections of other callers. */
 function followUndiciFailures(watch: Watch): () => boolean {
@@ -50,62 +58,27 @@ function followUndiciFailures(watch: Watch): () => boolean {
  * The native combinator still does all the work. It makes its result with this class, and hands each input to its
  * `resolve`, so iterating, errors and the adoption of a thenable are as they would be without us.
  */
-function standInFor(Native: PromiseConstructor, combination: Combination): object {
+function standInFor(Native: PromiseConstructor, seen: string, branches: Branches): object {
+  let resolveResult: Settle | undefined;
+  let inputs = 0;
   function StandIn(executor: (resolve: Settle, reject: Settle) => void): Promise<unknown> {
-    return new Native((resolve, reject) => executor((combination.resolveResult = resolve), reject));
+    return new Native((resolve, reject) => executor((resolveResult = resolve), reject));
   }
-  StandIn.resolve = (input: unknown) => combination.follow(input, Native.resolve(input));
-  return StandIn;
-}
-
-function readsAsTimeout(error: unknown): boolean {
-  const words = [error, readText(error, 'name'), readText(error, 'message')];
-  return words.some((each) => typeof each === 'string' && /timed?[ _-]?out/i.test(each));
-}
-
-/** One call of a combinator. */
-class Combination {
-  resolveResult: Settle | undefined;
-  private inputs = 0;
-  private readonly seen: string;
-  private readonly racers: StepName[] | undefined;
-  private isDecided = false;
-
-  constructor(
-    name: (typeof COMBINATORS)[number],
-    private readonly branches: Branches,
-  ) {
-    this.seen = `a branch of Promise.${name}`;
-    this.racers = name === 'race' ? [] : undefined;
-  }
-
-  /** Returns what the combinator is to wait for. */
-  follow(input: unknown, promise: Promise<unknown>): object {
-    const branch = { seen: this.seen, target: `input[${this.inputs++}]` };
-    const isFollowed = isObject(input) && !isDetached(input);
-    if (!isFollowed && !this.racers) return promise;
+  StandIn.resolve = (input: unknown): object => {
+    const [promise, position] = [Native.resolve(input), inputs++];
+    if (!isObject(input) || isDetached(input)) return promise;
+    const branch = { seen, target: `input[${position}]` };
     const then = (resolve: Settle, reject: Settle): void => {
       const next = promise.then(
-        (value) => (this.settle(branch), resolve(value), NEVER),
-        (error: unknown) => (this.settle(branch, { error }), reject(error), NEVER),
+        (value) => (branches.settle(branch), resolve(value), NEVER),
+        (error: unknown) => (branches.settle(branch, { error }), reject(error), NEVER),
       );
       // This never runs. V8 follows it to the combinator's callers, when it makes an async stack trace.
-      callMethod(next, 'then', this.resolveResult);
-      if (!isFollowed) return;
-      this.branches.add(branch);
-      this.racers?.push(branch);
+      callMethod(next, 'then', resolveResult);
+      branches.add(branch);
     };
     // oxlint-disable-next-line unicorn/no-thenable
     return { then };
-  }
-
-  private settle(branch: StepName, rejection?: Rejection): void {
-    const { branches, racers, isDecided } = this;
-    this.isDecided = true;
-    // This is how the timer of a hand-made timeout ends.
-    if (racers && isDecided && rejection && readsAsTimeout(rejection.error)) return branches.forget(branch);
-    const isSeen = branches.settle(branch, rejection);
-    // If a timer has won, the losers are the real work.
-    if (racers && !isDecided && isSeen) branches.forgetLater(racers);
-  }
+  };
+  return StandIn;
 }
