@@ -73,7 +73,8 @@ function classesFor({ name, hasFaults, stepCount, program: { caller, steps } }) 
 
   async function callService(copy) {
     // A method that nobody awaits handles its own errors, or the plain app would end too.
-    const body = caller.startsWith('does not await') ? [{ kind: 'try', steps }] : steps;
+    // So does one in a crowd, so that only a refusal can fail the crowd.
+    const body = /does not await|crowd/.test(caller) ? [{ kind: 'try', steps }] : steps;
     await reportFailure('failed', app.get(Service).run(body, orderFor(stepCount), scopeOf(copy)));
   }
 
