@@ -17,7 +17,7 @@ import {
 import { NEVER, Observable } from 'rxjs';
 
 const [handlers, ending] = process.argv.slice(2);
-const EXPECTED_ALERTS = 10;
+const EXPECTED_ALERTS = 11;
 const seen = { alerts: [] as string[], logged: 0, warnings: 0 };
 const hang = (): Promise<never> => new Promise(() => undefined);
 const ignore = (): void => undefined;
@@ -66,6 +66,7 @@ class Orders {
     void Promise.all([mailer.narrow(), mailer.narrow()]);
     void mailer.slow();
     void mailer.slow().catch((cause: unknown) => Promise.reject(new Error('No mail', { cause })));
+    void Promise.any([mailer.slow(), mailer.slow()]);
     void detached(() => mailer.slow());
     void createPolicy({ timeout: 5 }).execute(hang);
     mailer.slowStream().subscribe();
@@ -95,7 +96,7 @@ class AppModule {}
 const logger = {
   log: ignore,
   error: () => void (seen.logged += 1),
-  warn: (line: string) => void (line.includes('nobody awaited') && (seen.warnings += 1)),
+  warn: (line: string) => void (seen.warnings += Number(line.includes('nobody awaited'))),
 };
 const app = await NestFactory.create(AppModule, { logger });
 await app.listen(0, '127.0.0.1');

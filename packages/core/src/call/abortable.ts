@@ -64,7 +64,7 @@ export abstract class Abortable {
     this.abortListener = this.moreAbortListeners = undefined;
   }
 
-  protected announceAbort(firesSignal: boolean): void {
+  announceAbort(firesSignal: boolean): void {
     const { reason } = this.aborted!;
     this.abortListener?.(reason);
     for (const listener of this.moreAbortListeners ?? []) listener(reason);

@@ -6,6 +6,7 @@ import type { Context, Transaction } from '../effects/transactions/transaction.j
 import { type Abort, Abortable } from './abortable.js';
 import type { AttemptObserver, Reminder } from './attempt-observer.js';
 import type { Call } from './call.js';
+import { spreadAbort } from './spread-abort.js';
 import type { Work } from './work.js';
 
 interface Note {
@@ -37,11 +38,11 @@ export class Attempt extends Abortable implements Scope, Context {
   private stopTimer: (() => void) | undefined;
   private reminder: Reminder | undefined;
   private holds = 0;
-  private hasCutOffNested = false;
-  private observers: AttemptObserver[] | undefined;
-  private forks: Attempt[] | undefined;
+  hasCutOffNested = false;
+  observers: AttemptObserver[] | undefined;
+  forks: Attempt[] | undefined;
   /** The roots of the unfinished guarded calls that the method made. */
-  private nested: Set<Attempt> | undefined;
+  nested: Set<Attempt> | undefined;
   private notes: Note | undefined;
   private log: FailureLog | undefined;
 
@@ -152,12 +153,7 @@ export class Attempt extends Abortable implements Scope, Context {
     if (this.aborted) return;
     this.aborted = abort;
     if (!abort.isInherited && !abort.isFromApp) this.call.noteOwnError(abort.reason);
-    const [pending, reached]: [Attempt[], Attempt[]] = [[this], []];
-    for (let attempt = pending.pop(); attempt; attempt = pending.pop()) {
-      reached.push(attempt);
-      attempt.passAbortTo(pending);
-    }
-    for (const attempt of reached.toReversed()) attempt.stop();
+    spreadAbort(this);
   }
 
   /** Ends the waits that listen to the method's signal, and lets the method go on. Returns whether there were any. */
@@ -238,34 +234,5 @@ export class Attempt extends Abortable implements Scope, Context {
       if (found !== undefined) return found;
     }
     return undefined;
-  }
-
-  private passAbortTo(pending: Attempt[]): void {
-    const abort = this.aborted!;
-    const pass = (inner: Attempt, given: Abort): void => {
-      if (inner.aborted) return;
-      inner.aborted = given;
-      pending.push(inner);
-    };
-    this.settle();
-    for (const root of this.nested ?? []) {
-      if (root.call.outlivesCaller || (!root.isRunning && root.call.callersTransactions.isOpen)) continue;
-      this.hasCutOffNested = true;
-      pass(root, { ...abort, isInherited: true });
-    }
-    for (const fork of this.forks ?? []) pass(fork, abort);
-  }
-
-  private stop(): void {
-    const { isInherited } = this.aborted!;
-    const { call, parent } = this;
-    // To run its caller again would multiply the runs that it has made.
-    if (isInherited && !this.outer && (call.isFinal || call.attempts > 1)) parent?.call.markFinal();
-    // What a method has returned, such as an unread body, may still depend on its signal.
-    const hasReturned = this.number > 0 && !this.isRunning;
-    this.announceAbort(!hasReturned);
-    if (this.number === 0 || !this.isRunning) return;
-    for (let attempt: Attempt | undefined = this; attempt; attempt = attempt.outer)
-      for (const observer of attempt.observers ?? []) observer.onAbandon?.();
   }
 }

@@ -1,5 +1,5 @@
 import { setImmediate } from 'node:timers';
-import { causeChain, errorClassName, firstFound, isObject } from '../../../errors/src/internal.js';
+import { causeChain, errorClassName, firstFound, isObject, read } from '../../../errors/src/internal.js';
 import { nodeProcess, processWide, wrap } from '../../../platform/src/internal.js';
 import { newScope, runInScope, type ScopeKind } from '../context/scope.js';
 import type { Warnings } from '../events/warnings.js';
@@ -75,6 +75,14 @@ function restoreEmit(): void {
   shared.emit = undefined;
 }
 
+/** The error and its causes, with the errors that `Promise.any` has gathered in any of them. */
+function errorsIn(error: unknown): unknown[] {
+  return causeChain(error).flatMap((link) => {
+    const gathered = read(link, 'errors');
+    return [link, ...(Array.isArray(gathered) ? gathered.flatMap((each) => causeChain(each)) : [])];
+  });
+}
+
 /** Returns true if the event is about one of our errors, so that neither Node nor the app's handlers act on it. */
 function takeEvent([event, subject, promise]: unknown[]): boolean {
   if (!isObject(subject)) return false;
@@ -82,8 +90,8 @@ function takeEvent([event, subject, promise]: unknown[]): boolean {
   // Strict mode raises a rejection as an exception first, and rxjs throws what a subscriber does not handle.
   if (event !== 'unhandledRejection' && event !== 'uncaughtException' && event !== 'uncaughtExceptionMonitor')
     return false;
-  const report = firstFound(causeChain(subject), (link) =>
-    isObject(link) ? shared.reports.get(link) : undefined,
+  const report = firstFound(errorsIn(subject), (each) =>
+    isObject(each) ? shared.reports.get(each) : undefined,
   );
   if (!report) return false;
   if (isObject(promise)) shared.reported.add(promise);

@@ -39,7 +39,7 @@ const POLICIES = {
   hedge: () => [Hedge({ after: '1m', idempotent: true })],
 };
 
-const later = (next) => setTimeout(next, 2);
+const later = (next) => setTimeout(() => next(), 2);
 const BODIES = {
   'sets a timer': async (next) => sleep(1).then(() => void later(next)),
   'sets a detached timer': async (next) => sleep(1).then(() => void detached(() => later(next))),
@@ -63,7 +63,7 @@ const BODIES = {
 async function runAll(run, start = (first) => first()) {
   const [payloads, last] = [[], gate()];
   const next = () => {
-    if (payloads.length === RUNS) return void last.open(setTimeout(() => undefined, 60_000));
+    if (payloads.length === RUNS) return last.open(setTimeout(() => undefined, 60_000));
     const payload = { number: payloads.length };
     payloads.push(new WeakRef(payload));
     void run(payload, next).catch(() => undefined);
@@ -82,7 +82,7 @@ async function guarded(type, decorators) {
 }
 
 /** The bodies that keep too many runs, with how many. */
-async function leaksOf(run, bodies = BODIES, start = undefined) {
+async function leaksOf(run, bodies = BODIES, start?) {
   const runs = [];
   for (const [name, body] of Object.entries(bodies)) runs.push([name, await runAll(await run(body), start)]);
   await sleep(20);
@@ -133,7 +133,8 @@ describe('a method that starts its own next run keeps no earlier one', () => {
         streamPolicies(),
       );
       return async (payload, next) => {
-        for await (const value of poller.run(payload, next)) void value;
+        const stream = poller.run(payload, next);
+        while (!(await stream.next()).done);
       };
     };
     expect(await leaksOf(run)).toEqual([]);

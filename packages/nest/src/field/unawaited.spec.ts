@@ -5,10 +5,10 @@ import { expect, it } from '@jest/globals';
 import { afterTest } from '../../../../libs/test-kit/src/fixtures.js';
 
 const SCRIPT = new URL('../../../../build/libs/processes/src/unawaited.js', import.meta.url);
-const CODES = ['CIRCUIT_OPEN', 'SERVICE_BUSY', 'SERVICE_BUSY', ...Array(6).fill('TIMEOUT')];
+const CODES = ['CIRCUIT_OPEN', 'SERVICE_BUSY', 'SERVICE_BUSY', ...Array(7).fill('TIMEOUT')];
 /** The last is that of a scheduled run, which has no request id. */
 const ALERTS = [...CODES.map((code) => `${code} order-1`), 'TIMEOUT undefined'];
-const REPORT = { status: 200, alerts: ALERTS, logged: 10, warnings: 1 };
+const REPORT = { status: 200, alerts: ALERTS, logged: 11, warnings: 1 };
 
 async function run(mode, handlers, ending) {
   const child = fork(SCRIPT, [handlers, ending], {
