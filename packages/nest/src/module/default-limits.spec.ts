@@ -182,7 +182,7 @@ describeWithPostgres('with orders in PostgreSQL', () => {
         expect([(await response).status, await orders()]).toEqual([201, 1]);
         expect(failures()).toContainEqual([1, 1]);
         expect(logs.warnings).toEqual([
-          expect.stringMatching(/Client.run has run for 30 s. It has begun a write/),
+          expect.stringMatching(/Client.run has run for 30 s. It or its caller has begun a write/),
         ]);
       },
     );
@@ -203,6 +203,21 @@ describeWithPostgres('with orders in PostgreSQL', () => {
       const work = () => inTransaction((client) => save(client).then(api.read));
       const { call } = await serving([Retry()], (run, nested) => run(() => nested(work)).then(() => save()));
       const response = call();
+      await api.arrived;
+      pass(31_000);
+      api.answer();
+      expect([(await response).status, await orders()]).toEqual([201, 2]);
+    });
+
+    it('lets a nested read of 31 s end between two writes of its caller', async () => {
+      const api = await startSlowServer();
+      const handle = (run, nested) =>
+        run(async () => {
+          await save();
+          await nested(api.read);
+          await save();
+        });
+      const response = (await serving([Retry()], handle)).call();
       await api.arrived;
       pass(31_000);
       api.answer();

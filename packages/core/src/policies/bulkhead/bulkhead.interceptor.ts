@@ -1,6 +1,6 @@
 import { BulkheadFullException } from '../../../../errors/src/index.js';
 import type { FullVerdict } from '../../../../errors/src/internal.js';
-import { type Flag, now, startTimer } from '../../../../platform/src/internal.js';
+import { now, startTimer } from '../../../../platform/src/internal.js';
 import type { Attempt } from '../../call/attempt.js';
 import { DelayedCalls, wouldLoseEvent } from '../../call/delayed-calls.js';
 import { type KeyFunction, keyOf } from '../../call/key-of.js';
@@ -10,6 +10,9 @@ import type { Interceptor, Next } from '../../operation/interceptor.js';
 import { callersPermitIn, nestedWaiters } from './nested-waiters.js';
 import type { PoolGroup } from './pool-group.js';
 import type { Permit, Pool } from './pool.js';
+
+/** How long a call may wait in a default queue that keeps moving. */
+const LONGEST_DEFAULT_WAIT_MS = 300_000;
 
 /** What decides, beside the pool's settings, whether one method's calls wait for a slot. */
 interface WaitingRules {
@@ -64,9 +67,22 @@ export class BulkheadInterceptor implements Interceptor {
     pool: Pool,
     callersPermit: Permit | undefined,
   ): Promise<unknown> {
-    const { maxWait } = this.pools.settings;
-    const permit = await waitForPermit(attempt, pool, callersPermit, maxWait);
-    if (!permit) return this.refuse(attempt, `had no free slot within ${maxWait} ms`);
+    const { maxWait, isDefault } = this.pools.settings;
+    const longestMs = isDefault && !this.rules.isQueueChosen ? LONGEST_DEFAULT_WAIT_MS : maxWait;
+    let waitedMs = 0;
+    const permit = await waitForPermit(attempt, pool, callersPermit, (giveUp) => {
+      const waitOnce = (): (() => void) => {
+        const { served } = pool;
+        return startTimer(maxWait, () => {
+          waitedMs += maxWait;
+          if (pool.served === served || waitedMs >= longestMs) giveUp();
+          else stopTimer = waitOnce();
+        });
+      };
+      let stopTimer = waitOnce();
+      return [() => stopTimer()];
+    });
+    if (!permit) return this.refuse(attempt, `had no free slot within ${waitedMs} ms`);
     return this.run(attempt, next, permit);
   }
 
@@ -79,7 +95,10 @@ export class BulkheadInterceptor implements Interceptor {
     const delayed = attempt.call.operation.runtime.stateOf(DelayedCalls);
     return delayed.run(attempt, async (maxWaitMs) => {
       if (maxWaitMs === 0) return next(attempt);
-      const permit = await waitForPermit(attempt, pool, callersPermit, maxWaitMs, delayed.hurry);
+      const permit = await waitForPermit(attempt, pool, callersPermit, (giveUp) => [
+        startTimer(maxWaitMs, giveUp),
+        delayed.hurry.watch(giveUp),
+      ]);
       return permit ? this.run(attempt, next, permit) : next(attempt);
     });
   }
@@ -117,19 +136,17 @@ function cannotWait(attempt: Attempt, pool: Pool): boolean {
   return attempt.call.callersTransactions.isOpen || nestedWaiters.wouldDeadlock(attempt, pool);
 }
 
-/** Gives nothing if the time runs out, or `giveUp` is raised. */
+/** Gives nothing if `limitWait` gives up first. That function returns what to stop afterwards. */
 function waitForPermit(
   attempt: Attempt,
   pool: Pool,
   callersPermit: Permit | undefined,
-  maxWaitMs: number,
-  giveUp?: Flag,
+  limitWait: (giveUp: () => void) => readonly (() => void)[],
 ): Promise<Permit | undefined> {
   return waitFor<Permit | undefined>(attempt, (done) => [
     pool.enqueue(done),
     callersPermit?.enqueue(done),
     nestedWaiters.add(attempt, pool),
-    startTimer(maxWaitMs, () => done(undefined)),
-    giveUp?.watch(() => done(undefined)),
+    ...limitWait(() => done(undefined)),
   ]);
 }

@@ -79,3 +79,18 @@ it("keeps an inner pool's limit under an outer pool", async () => {
   await advance(1_000);
   expect([countOf(calls, 'resolved'), most]).toEqual([50, 30]);
 });
+
+it.each([
+  ['all of 100 calls of 16 s', {}, 100, 100],
+  ['those that get a turn within 5 minutes', {}, 1_000, 570],
+  ['those that get a turn within a maxWait that was chosen', { maxWait: '30s' }, 100, 60],
+])('while the queue moves, runs %s', async (_, bulkhead, count, done) => {
+  const policy = guard({ bulkhead });
+  const calls = times(count, () => policy.execute(() => sleep(16_000)));
+  await advance(320_000);
+  expect([countOf(calls, 'resolved'), countOf(calls, 'rejected'), jest.getTimerCount()]).toEqual([
+    done,
+    count - done,
+    0,
+  ]);
+});

@@ -42,7 +42,8 @@ export class Permit implements AttemptObserver {
 
   takeBack(): void {
     this.borrower = undefined;
-    this.borrowers?.first?.(this.lend()!);
+    const waiter = this.borrowers?.first;
+    if (waiter) this.pool.serve(waiter, this.lend()!);
   }
 
   /** A borrower takes its place, or a method that keeps starting itself would leave a chain of spent permits. */
@@ -72,6 +73,8 @@ export class Pool {
   );
   /** Work that was given up no longer counts here, but keeps its slot. */
   limit: AdaptiveLimit | undefined;
+  /** How many waiters have had their turn, which shows whether the queue moves. */
+  served = 0;
 
   constructor(
     readonly owner: PoolOwner,
@@ -94,7 +97,12 @@ export class Pool {
 
   /** Returns the function that removes the waiter. */
   enqueue(waiter: Waiter): () => void {
-    return this.semaphore.enqueue(() => waiter(this.issuePermit()));
+    return this.semaphore.enqueue(() => this.serve(waiter, this.issuePermit()));
+  }
+
+  serve(waiter: Waiter, permit: Permit): void {
+    this.served += 1;
+    waiter(permit);
   }
 
   takeBack(): void {

@@ -48,10 +48,8 @@ export class AttemptTimeoutInterceptor implements Interceptor {
 
   /** The user did not choose this limit, so it must not part a write from what its caller does next. */
   private onDefaultDue(attempt: Attempt): void {
-    const { call, ledger } = attempt;
     if (this.liftIfAnswered(attempt)) return;
-    const hasBegunWrite = ledger.hasBegunWrite || ledger.hasSeenWrite;
-    if (hasBegunWrite && !call.operation.declaredIdempotent && !this.limits.hasFallback) this.extend(attempt);
+    if (!this.limits.hasFallback && isAmidWrites(attempt)) this.extend(attempt);
     else this.expire(attempt, this.limits.attempt);
   }
 
@@ -75,7 +73,7 @@ export class AttemptTimeoutInterceptor implements Interceptor {
     runtime.warnings.everyMinute(
       `overdue ${name}`,
       () =>
-        `${name} has run for ${formatDuration(timeoutMs)}. It has begun a write, so it is cut off only after ` +
+        `${name} has run for ${formatDuration(timeoutMs)}. It or its caller has begun a write, so it is cut off only after ` +
         `${formatDuration(DEFAULT_WRITING_TIMEOUT_MS)}; set a limit of your own with @Timeout('2m').`,
     );
     reportOverdue(attempt, this.timeoutOf(attempt, timeoutMs));
@@ -103,6 +101,13 @@ export class AttemptTimeoutInterceptor implements Interceptor {
       `${call.operation.name} did not finish within ${timeoutMs} ms${advice}`,
     );
   }
+}
+
+/** The method, or a guarded caller that would fail with it, has begun a write and cannot be run again. */
+function isAmidWrites(attempt: Attempt): boolean {
+  const hasBegunWrite = ({ call, ledger }: Attempt): boolean =>
+    !call.operation.declaredIdempotent && (ledger.hasBegunWrite || ledger.hasSeenWrite);
+  return attempt.find((each) => hasBegunWrite(each) || undefined) === true;
 }
 
 /** Fails a call whose attempts, waits and queues take too long together. */
