@@ -6,6 +6,8 @@ import type { Waits } from './waits.js';
 /** The guarded call, request or shared run that a ledger belongs to. */
 export interface LedgerOwner {
   readonly idempotent: boolean;
+  /** Has the user's word, where `idempotent` may be our guess. */
+  readonly operation?: { readonly declaredIdempotent: boolean };
   readonly isOver: boolean;
 }
 

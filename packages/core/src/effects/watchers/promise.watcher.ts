@@ -12,7 +12,7 @@ type Settle = (outcome: unknown) => void;
 // oxlint-disable-next-line unicorn/no-thenable
 const NEVER = { then: (): void => undefined };
 
-/** Follows the inputs of `Promise.all` and its kin, but only while a method that is not idempotent runs. */
+/** Follows the inputs of `Promise.all` and its kin, but only while a method that is not declared idempotent runs. */
 export const promiseWatcher: Watcher = {
   name: 'Promise',
   start(watch) {
@@ -23,7 +23,12 @@ export const promiseWatcher: Watcher = {
         watch.wrap(Native, name, (self, args, combine) => {
           const ledger = ledgerUnlessExporting(context);
           // Under a marker, as in `effect`, one step answers for all that the code does.
-          if (!ledger?.waits || ledger.owner.idempotent || self !== Native || context.marker())
+          if (
+            !ledger?.waits ||
+            ledger.owner.operation?.declaredIdempotent ||
+            self !== Native ||
+            context.marker()
+          )
             return combine.apply(self, args);
           // In such a turn it is a client's own upkeep, or it follows an unseen wait that the next step will show.
           if (isUndiciCleaningUp() || !ledger.waits.currentTurn().isExplained)
