@@ -13,10 +13,15 @@ interface PrismaQuery {
 const isPrismaQuery = (value: unknown): value is PrismaQuery =>
   read(value, Symbol.toStringTag) === PRISMA_TAG;
 
-/** Prisma's and Drizzle's, which run when they are awaited and can be handed to a batch instead. */
+/** A method that only the query builders of Drizzle, Knex or Mongoose have beside `then`. */
+const BUILDER_METHODS = ['_prepare', 'toSQL', 'exec'];
+
+/** It runs when it is awaited, and until then can be refined or handed to a batch. */
 const isLazyQuery = (value: unknown): boolean =>
   isPrismaQuery(value) ||
-  (typeof read(value, '_prepare') === 'function' && read(value, 'then') !== undefined);
+  (!(value instanceof Promise) &&
+    read(value, 'then') !== undefined &&
+    BUILDER_METHODS.some((name) => typeof read(value, name) === 'function'));
 
 /** Ends a call whose query nobody has asked for. It reaches no caller. */
 class QueryNotAwaited extends Error {
@@ -40,6 +45,8 @@ export class LazyQueryCall implements Work {
   private isAwaited = false;
   /** Built by the method, and not started. */
   private query: unknown;
+  /** The caller has called one of its methods. A retry would build it anew without that, so no policy runs it. */
+  private refined: unknown;
 
   constructor(
     private readonly operation: Operation,
@@ -89,11 +96,13 @@ export class LazyQueryCall implements Work {
     let result: Promise<unknown> | undefined;
     const then: Promise<unknown>['then'] = (onValue, onError) => {
       this.isAwaited = true;
+      if (this.refined) result ??= Promise.resolve(this.refined);
       result ??= Promise.prototype.then.call(first, (value: unknown) =>
         value === NOT_RUN ? this.operation.execute(this) : value,
       );
       return result.then(onValue, onError);
     };
+    if (this.query) Object.setPrototypeOf(first, this.membersOf(this.query));
     return Object.defineProperties(first, {
       constructor: { value: LazyPromise },
       // oxlint-disable-next-line unicorn/no-thenable -- It tells when the caller awaits.
@@ -107,6 +116,20 @@ export class LazyQueryCall implements Work {
         },
       },
     });
+  }
+
+  /** A prototype that adds the query's own members, such as `where`, to those of a promise. */
+  private membersOf(query: unknown): object {
+    const get = (promise: object, key: string | symbol): unknown => {
+      if (typeof key === 'symbol' || key in promise) return read(promise, key);
+      const member = read(query, key);
+      if (typeof member !== 'function') return member;
+      return (...args: unknown[]): unknown => {
+        this.refined ??= this.takeQuery();
+        return Reflect.apply(member, query, args);
+      };
+    };
+    return new Proxy(Object.create(Promise.prototype) as object, { get });
   }
 
   /** No policy may repeat or replace one part of a batch. A throw here leaves the whole batch unsent. */

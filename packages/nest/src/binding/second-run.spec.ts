@@ -1,17 +1,19 @@
 // What a bare @Retry() must not run again, and lazy queries, on a real PostgreSQL and real responses.
+import { once } from 'node:events';
 import { afterAll, beforeAll, beforeEach, describe, expect, it } from '@jest/globals';
 import { Body, Controller, Get, Inject, Post, Req, Res } from '@nestjs/common';
 import { drizzle } from 'drizzle-orm/node-postgres';
 import { pgTable, text } from 'drizzle-orm/pg-core';
+import knex from 'knex';
 import pg from 'pg';
 import { DataSource, EntitySchema } from 'typeorm';
 import { freePort } from '../../../../libs/free-port/src/index.js';
 import { CuttingProxy } from '../../../../libs/test-kit/src/cutting-proxy.js';
-import { afterTest, failureOf, unseenWait, until } from '../../../../libs/test-kit/src/fixtures.js';
+import { afterTest, failureOf, sleep, unseenWait, until } from '../../../../libs/test-kit/src/fixtures.js';
 import { ADAPTERS, startApp, startContext } from '../../../../libs/test-kit/src/nest-app.js';
 import { describeWithPostgres, startPostgres } from '../../../../libs/test-kit/src/postgres.js';
 import { prismaOn } from '../../../../libs/test-kit/src/prisma.js';
-import { Bulkhead, CircuitBreaker, Fallback, Retry, Timeout } from '../index.js';
+import { Bulkhead, CircuitBreaker, currentCall, Fallback, Retry, Timeout } from '../index.js';
 
 const resilience = { defaults: { retry: { delay: 1 } } };
 const refusedGet = async () => fetch(`http://127.0.0.1:${await closedPort}`);
@@ -150,6 +152,13 @@ describeWithPostgres('on PostgreSQL', () => {
     it.each([
       ['that inserts runs once', {}, insert, 1, 1],
       ['that inserts after an unseen call runs once', {}, (other) => other.wait().then(insert), 1, 1],
+      [
+        'that inserts in a late branch runs once',
+        {},
+        () => Promise.all([refusedGet(), sleep(200).then(insert)]),
+        1,
+        1,
+      ],
       ['that inserts and is declared idempotent is retried', { idempotent: true }, insert, 3, 3],
       ['that only waits for something unseen is retried', {}, unseenWait, 3, 0],
       ['that only makes an unseen call is retried', {}, (other) => other.wait(), 3, 0],
@@ -172,6 +181,29 @@ describeWithPostgres('on PostgreSQL', () => {
       await (await startApp('express', { controllers: [Links], providers: [Other], resilience })).get('/');
       expect([count, (await notes()).length]).toEqual([runs, rows]);
     });
+  });
+
+  it.each([
+    [
+      'goes on to insert runs once',
+      () => sleep(300).then(() => server.pool.query("insert into notes values ('late')")),
+      1,
+      ['late'],
+    ],
+    ['never ends runs once', () => new Promise(() => undefined), 1, []],
+    ['stops at its signal is retried', () => once(currentCall().signal, 'abort'), 3, []],
+  ])('a GET handler that is cut off and %s', async (_, step, runs, rows) => {
+    let count = 0;
+    @Controller()
+    class Links {
+      @Get() @Retry() @Timeout({ attempt: 50, total: '20s' }) async confirm() {
+        count += 1;
+        await step();
+      }
+    }
+    await (await startApp('express', { controllers: [Links], resilience })).get('/');
+    await until(async () => (await notes()).length >= rows.length);
+    expect([count, await notes()]).toEqual([runs, rows]);
   });
 
   describe('a lazy query', () => {
@@ -247,6 +279,27 @@ describeWithPostgres('on PostgreSQL', () => {
       expect(await subject.count()).toBe(0);
       await subject.addBoth();
       expect([subject.runs, await marks()]).toEqual([2, ['a', 'b']]);
+    });
+
+    it('of Knex can be refined, and never runs without its filter', async () => {
+      const db = knex({
+        client: 'pg',
+        connection: { host: '127.0.0.1', port: server.port, user: 'test', database: 'postgres' },
+      });
+      afterTest(() => db.destroy());
+      class Marks {
+        @Retry() remove() {
+          return db('marks').del();
+        }
+      }
+      const subject = (await startContext({ providers: [Marks], resilience })).app.get(Marks);
+      await server.pool.query("insert into marks values ('a'), ('b'), ('c')");
+      void subject.remove();
+      await subject.remove().where({ name: 'a' });
+      const query = subject.remove();
+      void query.where({ name: 'b' });
+      expect([await query, await marks()]).toEqual([1, ['c']]);
+      expect(await subject.remove()).toBe(1);
     });
 
     it('that was refused leaves its batch unwritten', async () => {

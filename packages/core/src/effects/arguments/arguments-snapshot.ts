@@ -1,6 +1,7 @@
 import { types } from 'node:util';
 import type { StepName } from '../ledger/hazard.js';
-import { type Contents, contentsOf } from './data-contents.js';
+import { isIterator, isSpent } from '../ledger/spent-stream.js';
+import { type Contents, contentsOf, type Key } from './data-contents.js';
 import { countWrites, streamIn, type WriteCount } from './given-streams.js';
 
 /** Fields and items, in all the arguments of one call. */
@@ -8,10 +9,17 @@ const MAX_VALUES = 2_000_000;
 const BYTES_PER_VALUE = 128;
 const MAX_PATH_LENGTH = 8;
 
+const REASONS = {
+  argument: 'arguments-changed',
+  unchecked: 'arguments-changed',
+  output: 'write-begun',
+  input: 'stream-read',
+} as const;
+
 /** Why a second run would not begin as the first did. */
 export interface Change extends StepName {
-  readonly kind: 'argument' | 'unchecked' | 'output';
-  readonly reason: 'arguments-changed' | 'write-begun';
+  readonly kind: 'argument' | 'unchecked' | 'output' | 'input';
+  readonly reason: (typeof REASONS)[Change['kind']];
 }
 
 /** An object that the arguments lead to, as it was when the call began. */
@@ -21,6 +29,8 @@ interface Entry {
   /** Its place among its parent's values, or among the arguments. */
   readonly index: number;
   contents?: Contents | undefined;
+  /** It is no data, and had not been read, if it is a stream. */
+  wasUnread?: boolean;
   stream?: { readonly count: WriteCount; readonly writesBefore: number } | undefined;
 }
 
@@ -55,6 +65,7 @@ export class ArgumentsSnapshot {
     for (const entry of this.entries) {
       const { contents, stream, object } = entry;
       if (stream && stream.count.writes > stream.writesBefore) return changeOf('output', entry);
+      if (isIterator(object) || (entry.wasUnread && isSpent(object))) return changeOf('input', entry);
       const difference = contents && differenceOf(contents, object);
       if (difference) return changeOf('argument', entry, difference.key);
     }
@@ -72,6 +83,7 @@ function fill(entry: Entry, room: number): number {
     const count = stream && countWrites(stream);
     entry.stream = count && { count, writesBefore: count.writes };
     entry.contents = stream ? undefined : contentsOf(object);
+    entry.wasUnread = !entry.contents && !isSpent(object);
     return Math.max(size, entry.contents?.values.length ?? 0);
   } catch {
     return 0;
@@ -85,7 +97,7 @@ function sizeOf(object: object): number {
   return isBytes ? object.byteLength / BYTES_PER_VALUE : 0;
 }
 
-function differenceOf(before: Contents, object: object): { readonly key?: string | undefined } | undefined {
+function differenceOf(before: Contents, object: object): { readonly key?: Key | undefined } | undefined {
   const entry: Entry = { object, parent: undefined, index: 0 };
   fill(entry, MAX_VALUES);
   const after = entry.contents;
@@ -99,15 +111,16 @@ function differenceOf(before: Contents, object: object): { readonly key?: string
   return before.values.length === after.values.length ? undefined : {};
 }
 
-function changeOf(kind: Change['kind'], entry: Entry, key?: string): Change {
+function changeOf(kind: Change['kind'], entry: Entry, key?: Key): Change {
   const path = key === undefined ? [] : [key];
   let each = entry;
   for (; each.parent; each = each.parent)
     path.push(each.parent.contents?.keys?.[each.index] ?? `${each.index}`);
   return {
     kind,
-    reason: kind === 'output' ? 'write-begun' : 'arguments-changed',
+    reason: REASONS[kind],
     seen: `argument ${each.index + 1}`,
-    target: kind === 'unchecked' ? undefined : path.slice(-MAX_PATH_LENGTH).toReversed().join('.'),
+    target:
+      kind === 'unchecked' ? undefined : path.slice(-MAX_PATH_LENGTH).toReversed().map(String).join('.'),
   };
 }

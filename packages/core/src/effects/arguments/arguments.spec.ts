@@ -10,12 +10,15 @@ import {
   writeFileSync,
   writeSync,
 } from 'node:fs';
+import { EventEmitter } from 'node:events';
 import { appendFile } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { PassThrough, Readable, Writable } from 'node:stream';
 import { describe, expect, it } from '@jest/globals';
 import { Logger } from '@nestjs/common';
+import DataLoader from 'dataloader';
+import { Redis } from 'ioredis';
 import moment from 'moment';
 import mongoose from 'mongoose';
 import pg from 'pg';
@@ -48,6 +51,17 @@ class User {
   logger = new Logger();
   async hashPassword() {}
 }
+class Order extends EventEmitter {
+  n = 0;
+  parts = [new EventEmitter()];
+  customer = new User();
+}
+class Report {
+  n = 0;
+  query() {}
+  send() {}
+}
+const MARK = Symbol('mark');
 const sequelize = new Sequelize({ dialect: 'postgres', dialectModule: pg });
 const Row = sequelize.define('Row', { name: DataTypes.STRING });
 const Document = mongoose.model(
@@ -68,6 +82,11 @@ describe.each([
   ['a nested field', () => ({ lines: [{ n: 1 }] }), (each) => each.lines[0].n++, '(lines.0.n)'],
   ['a shorter list', () => [1, undefined], (each) => each.pop(), ''],
   ['an instance of a class', () => new User(), (each) => each.tags.push('b'), '(tags)'],
+  ['an entity that is an emitter', () => new Order(), (each) => each.n++, '(n)'],
+  ['an entity with the methods of a client', () => new Report(), (each) => each.n++, '(n)'],
+  ['a field with a symbol as its key', () => ({ [MARK]: 0 }), (each) => each[MARK]++, '(Symbol?mark?)'],
+  ['a field of a list', () => Object.assign([1], { n: 0 }), (each) => each.n++, ''],
+  ['a regular expression', () => /a/g, (each) => each.test('aa'), ''],
   ['a circle', circle, (each) => (each.lines[0].n = 1), '(lines.0.n)'],
   ['a map', () => new Map([['a', { n: 1 }]]), (each) => each.get('a').n++, '(1.n)'],
   ['a set', () => new Set([1]), (each) => each.delete(1), ''],
@@ -107,7 +126,11 @@ describe('an argument that changes by being used', () => {
   it.each([
     ['a pool', () => new pg.Pool(), (each) => (each.options.max += 1)],
     ['a service on a pool', () => new Repository(), (each) => each.calls++],
-    ['a client that is a plain object', () => ({ calls: 0, query() {} }), (each) => each.calls++],
+    ['a client that is a plain object', () => ({ calls: 0, async query() {} }), (each) => each.calls++],
+    ['a Redis client', () => new Redis({ lazyConnect: true }), (each) => each.retryAttempts++],
+    ['Sequelize', () => sequelize, (each) => each.define('Other', {})],
+    ['a DataLoader', () => new DataLoader(async (keys) => keys), (each) => each.load(1)],
+    ['an emitter that gets a listener', () => new Order(), (each) => each.on('paid', () => undefined)],
     ['a logger', () => pino(new PassThrough()), (each) => each.info('a line')],
     [
       'a getter',
@@ -187,6 +210,33 @@ describe('a stream in the arguments', () => {
   ])('that is %s', async (_, make, use, runs) => {
     const result = await retried(({ out }) => use(out), [{ out: make() }]);
     expect([result.runs, result.warning.includes('written to argument 1 (out)')]).toEqual([runs, runs === 1]);
+  });
+});
+
+describe('what can be read only once', () => {
+  it.each([
+    ['the values of a set', () => new Set([1]).values(), (each) => [...each], 1],
+    ['matches', () => 'aa'.matchAll(/a/g), (each) => [...each], 1],
+    [
+      'a generator',
+      function* () {
+        yield 1;
+      },
+      (each) => [...each],
+      1,
+    ],
+    ['a stream that is read', () => Readable.from(['a']), (each) => each.resume(), 1],
+    ['a stream that is not', () => Readable.from(['a']), () => undefined, 3],
+  ])('is found at any depth: %s', async (_, make, use, runs) => {
+    const result = await retried(({ a }) => use(a.b), [{ a: { b: make() } }]);
+    expect([result.runs, result.warning.includes('argument 1 (a.b) can be read only once')]).toEqual([
+      runs,
+      runs === 1,
+    ]);
+  });
+
+  it('also withholds the retry of an idempotent method', async () => {
+    expect((await retried((each) => [...each], [[1].values()], { idempotent: true })).runs).toBe(1);
   });
 });
 

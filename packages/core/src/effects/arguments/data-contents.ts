@@ -1,25 +1,28 @@
 import { types } from 'node:util';
 import { crc32 } from 'node:zlib';
 import { callMethod, isObject, read, readText } from '../../../../errors/src/internal.js';
-import { hasLiveFields, isOfLiveClass, isPlain } from './live-objects.js';
+import { isLive, isPlain } from './live-objects.js';
+
+export type Key = string | symbol;
 
 /** What one object of data holds directly. */
 export interface Contents {
   /** The name of each value, if they have names. */
-  readonly keys?: readonly string[];
+  readonly keys?: readonly Key[];
   readonly values: readonly unknown[];
 }
 
 const COLLECTIONS = /^(Map|Set|URLSearchParams|Headers|FormData)$/;
-/** TypeORM keeps a lazy relation that was read in such a field. */
-const RELATION_CACHE = /^__\w+__$/;
+/** An emitter's listeners, and a lazy relation that TypeORM has read. */
+const BOOKKEEPING = /^(_events|_eventsCount|_maxListeners|__\w+__)$/;
+/** Listing an array's named fields makes a string of each index, which is too slow for a long one. */
+const MAX_LENGTH_WITH_FIELDS = 1_000;
 
 /** `undefined` for what is no data, such as a client or a request. No getter of a field is run. */
 export function contentsOf(object: object): Contents | undefined {
-  if (Array.isArray(object)) return { values: Array.from(object as unknown[]) };
+  if (Array.isArray(object)) return itemsOf(object);
   // GraphQL's `info` describes the request.
-  if (isPlain(object))
-    return 'fieldNodes' in object || isOfLiveClass(object) ? undefined : dataFieldsOf(object);
+  if (isPlain(object)) return 'fieldNodes' in object ? undefined : dataFieldsOf(object);
   return builtInContentsOf(object) ?? entityContentsOf(object) ?? instanceContentsOf(object);
 }
 
@@ -58,20 +61,31 @@ function entityContentsOf(object: object): Contents | undefined {
 }
 
 function instanceContentsOf(object: object): Contents | undefined {
-  if (isOfLiveClass(object)) return undefined;
+  if (types.isRegExp(object)) return { values: [object.lastIndex] };
   // The date libraries fill caches when they are read.
-  const isDate = types.isDate(object) || 'toISOString' in object || 'isLuxonDateTime' in object;
+  const isDate = 'toISOString' in object || 'isLuxonDateTime' in object;
   return isDate
     ? { values: [callMethod(object, 'valueOf')] }
-    : dataFieldsOf(object, (key) => !RELATION_CACHE.test(key));
+    : dataFieldsOf(object, (key) => !BOOKKEEPING.test(key));
+}
+
+function itemsOf(list: readonly unknown[]): Contents {
+  const values = Array.from(list);
+  const names = list.length <= MAX_LENGTH_WITH_FIELDS ? Object.keys(list).slice(list.length) : [];
+  for (const name of names) values.push(name, valueOf(list, name));
+  return { values };
 }
 
 function dataFieldsOf(object: object, counts?: (key: string) => boolean): Contents | undefined {
   const fields = fieldsOf(object, counts);
-  return hasLiveFields(object, fields.values) ? undefined : fields;
+  return isLive(object, fields.values) ? undefined : fields;
 }
 
 function fieldsOf(object: object, counts?: (key: string) => boolean): Contents {
-  const keys = counts ? Object.keys(object).filter(counts) : Object.keys(object);
-  return { keys, values: keys.map((key): unknown => Object.getOwnPropertyDescriptor(object, key)?.value) };
+  const keys: Key[] = counts ? Object.keys(object).filter(counts) : Object.keys(object);
+  for (const symbol of Object.getOwnPropertySymbols(object))
+    if (Object.prototype.propertyIsEnumerable.call(object, symbol)) keys.push(symbol);
+  return { keys, values: keys.map((key) => valueOf(object, key)) };
 }
+
+const valueOf = (object: object, key: Key): unknown => Object.getOwnPropertyDescriptor(object, key)?.value;

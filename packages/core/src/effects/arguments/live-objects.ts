@@ -1,13 +1,27 @@
+import { Stream } from 'node:stream';
 import { types } from 'node:util';
 import { read } from '../../../../errors/src/internal.js';
 
 /** Each entry lists methods that an object must have together. */
 type Signatures = readonly (readonly string[])[];
 
-/** A connection, a pool, a transaction, an SDK, or Nest's context of a request. */
-const CLIENTS: Signatures = [
-  ['query'],
+const LOGGER = ['warn', 'error'];
+
+/** A logger, Prisma, Nest's context, a signal, a promise, an Observable, a DataLoader or a span. */
+const NEVER_DATA: Signatures = [
+  LOGGER,
   ['$queryRaw'],
+  ['getArgs'],
+  ['addEventListener'],
+  ['then'],
+  ['subscribe', 'pipe'],
+  ['load', 'loadMany'],
+  ['spanContext'],
+];
+
+/** A connection, a pool, a transaction or an SDK. An entity may have such methods too. */
+const CLIENT: Signatures = [
+  ['query'],
   ['command'],
   ['transaction'],
   ['rollback'],
@@ -16,44 +30,45 @@ const CLIENTS: Signatures = [
   ['request'],
   ['get', 'post'],
   ['send', 'destroy'],
-  ['getArgs'],
 ];
 
-/** An emitter, a signal, a promise, an Observable, a DataLoader or a span. */
-const OTHERS: Signatures = [
-  ['on', 'emit'],
-  ['addEventListener'],
-  ['then'],
-  ['subscribe', 'pipe'],
-  ['load', 'loadMany'],
-  ['spanContext'],
-];
+/** How many objects are searched for a sign that one of them is a real client. */
+const MAX_SEARCHED = 16;
 
-const hasAnyOf = (object: object, signatures: Signatures): boolean =>
-  signatures.some((names) => names.every((name) => typeof read(object, name) === 'function'));
+type Kind = 'live' | 'client' | 'like-client' | 'emitter' | 'data';
 
-export const isLogger = (object: object): boolean => hasAnyOf(object, [['warn', 'error']]);
+const hasAll = (object: object, names: readonly string[]): boolean =>
+  names.every((name) => typeof read(object, name) === 'function');
 
-type Kind = 'client' | 'other' | 'data';
+export const isLogger = (object: object): boolean => hasAll(object, LOGGER);
 
 function kindByMethods(object: object): Kind {
-  if (hasAnyOf(object, CLIENTS)) return 'client';
   // Built-in classes and GraphQL's have a tag, and keep their state out of sight.
-  const hasTag = read(object, Symbol.toStringTag) !== undefined;
-  return hasTag || isLogger(object) || hasAnyOf(object, OTHERS) ? 'other' : 'data';
+  if (read(object, Symbol.toStringTag) !== undefined || NEVER_DATA.some((names) => hasAll(object, names)))
+    return 'live';
+  const methods = CLIENT.filter((names) => hasAll(object, names)).flat();
+  if (methods.some((name) => types.isAsyncFunction(read(object, name)))) return 'client';
+  if (methods.length > 0) return 'like-client';
+  return hasAll(object, ['on', 'emit']) ? 'emitter' : 'data';
 }
 
-const classes = new WeakMap<object, { readonly kind: Kind; readonly hasMethods: boolean }>();
+interface ClassFacts {
+  readonly kind: Kind;
+  readonly hasMethods: boolean;
+}
 
-function classOf(object: object): { readonly kind: Kind; readonly hasMethods: boolean } | undefined {
-  const prototype = Object.getPrototypeOf(object) as object | null;
-  if (!prototype) return undefined;
-  let known = classes.get(prototype);
-  if (!known) {
-    const hasMethods = !isPlain(object) && Object.getOwnPropertyNames(prototype).length > 1;
-    classes.set(prototype, (known = { kind: kindByMethods(prototype), hasMethods }));
+const PLAIN: ClassFacts = { kind: 'data', hasMethods: false };
+const classes = new WeakMap<object, ClassFacts>();
+
+function classOf(value: unknown): ClassFacts {
+  if (typeof value !== 'object' || value === null || isPlain(value) || Array.isArray(value)) return PLAIN;
+  const prototype = Object.getPrototypeOf(value) as object;
+  let facts = classes.get(prototype);
+  if (!facts) {
+    facts = { kind: kindByMethods(prototype), hasMethods: Object.getOwnPropertyNames(prototype).length > 1 };
+    classes.set(prototype, facts);
   }
-  return known;
+  return facts;
 }
 
 export function isPlain(object: object): boolean {
@@ -61,17 +76,32 @@ export function isPlain(object: object): boolean {
   return prototype === null || Object.getPrototypeOf(prototype) === null;
 }
 
-/** Whether the object's class says that it changes by itself, or by being used. */
-export function isOfLiveClass(object: object): boolean {
-  const kind = types.isProxy(object) ? kindByMethods(object) : classOf(object)?.kind;
-  return kind !== undefined && kind !== 'data';
+/** Whether the object changes by itself or by being used, so that its fields are no data. */
+export function isLive(object: object, fields: readonly unknown[]): boolean {
+  const hasOwnMethods = types.isProxy(object) || fields.some((field) => typeof field === 'function');
+  const { kind: classKind, hasMethods } = classOf(object);
+  const kind = hasOwnMethods ? kindByMethods(object) : classKind;
+  if (kind === 'live' || kind === 'client') return true;
+  if (classKind !== 'data' && isConnected(object)) return true;
+  // A service or a repository that is built on a client.
+  return hasMethods && fields.some(isClient);
 }
 
-/** The same, by its own fields: it has such methods of its own, or is a service that is built on a client. */
-export function hasLiveFields(object: object, fields: readonly unknown[]): boolean {
-  if (fields.some((field) => typeof field === 'function') && kindByMethods(object) !== 'data') return true;
-  return classOf(object)?.hasMethods === true && fields.some(isClient);
+function isClient(value: unknown): boolean {
+  const { kind } = classOf(value);
+  return kind === 'client' || (kind === 'like-client' && isConnected(value as object));
 }
 
-const isClient = (value: unknown): boolean =>
-  typeof value === 'object' && value !== null && classOf(value)?.kind === 'client';
+/** A real client holds a socket, a callback or another client, where an entity that looks like one holds data. */
+function isConnected(object: object): boolean {
+  const found = new Set([object]);
+  for (const each of found) {
+    for (const { value } of Object.values<{ value?: unknown }>(Object.getOwnPropertyDescriptors(each))) {
+      const { kind } = classOf(value);
+      if (typeof value === 'function' || value instanceof Stream || kind === 'client') return true;
+      if (kind === 'like-client' && !found.has(value as object)) return true;
+      if (kind === 'emitter' && found.size < MAX_SEARCHED) found.add(value as object);
+    }
+  }
+  return false;
+}

@@ -1,5 +1,5 @@
 import { Readable } from 'node:stream';
-import { isObject, read, readText } from '../../../../errors/src/internal.js';
+import { isObject, read } from '../../../../errors/src/internal.js';
 
 const MAX_VALUES_PER_ARGUMENT = 100;
 
@@ -19,10 +19,18 @@ function valuesIn(argument: unknown): unknown[] {
     .map((key) => read(argument, key));
 }
 
-function isSpent(value: unknown): boolean {
+/** A generator, or what `map.values()` gives. None can say whether it has started. */
+export function isIterator(value: object): boolean {
+  const isIterable = read(value, Symbol.iterator) ?? read(value, Symbol.asyncIterator);
+  // Express gives its request a `next`.
+  return (
+    isIterable !== undefined && typeof read(value, 'next') === 'function' && !(value instanceof Readable)
+  );
+}
+
+export function isSpent(value: unknown): boolean {
   if (!isObject(value)) return false;
-  // A generator cannot say whether it has started.
-  if (readText(value, Symbol.toStringTag)?.endsWith('Generator')) return true;
+  if (isIterator(value)) return true;
   if (typeof read(value, 'getReader') === 'function')
     return read(value, 'locked') === true || isDisturbed(value);
   // Fetch's Request and Response, and the form-data package.

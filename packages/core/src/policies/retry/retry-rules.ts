@@ -5,11 +5,11 @@ import type { Call, Halt } from '../../call/call.js';
 import { isBareServerError } from '../../call/trace-failure.js';
 import type { ArgumentsSnapshot, Change } from '../../effects/arguments/arguments-snapshot.js';
 import { changeSince, snapshotArguments } from '../../effects/arguments/changes.js';
-import type { Hazard } from '../../effects/ledger/hazard.js';
+import { type Hazard, hazardOf } from '../../effects/ledger/hazard.js';
 import { hazardOfRepeating, hazardToTransaction, settledHazard } from '../../effects/ledger/proof.js';
 import { hasSpentStream } from '../../effects/ledger/spent-stream.js';
 import { waitAfter } from './backoff.js';
-import { haltsOf } from './pause.js';
+import { haltsOf, leftRunning } from './pause.js';
 import type { Retries } from './retries.js';
 import type { RetryBudget } from './retry-budget.js';
 import type { RetryEvent, WithheldReason } from './retry.events.js';
@@ -19,6 +19,8 @@ import { warnOfWithheldRetry } from './withheld-warning.js';
 export interface FailedAttempt {
   /** The attempt that all the tries were forked from. */
   readonly attempt: Attempt;
+  /** The try that failed. */
+  readonly run: Attempt;
   readonly error: unknown;
   /** Starts at 1. */
   readonly number: number;
@@ -82,10 +84,13 @@ export class RetryRules {
 
   /** Asked when the backoff ends, since what the failed attempt left running may have gone on. */
   isStillAllowed(failed: FailedAttempt, halt: Halt | undefined): boolean {
-    const { attempt, error, snapshot } = failed;
+    const { attempt, run, error, snapshot } = failed;
+    const running = leftRunning(attempt, run);
     const obstacle = halt
       ? obstacleOf(halt)
-      : (hazardOfRepeating(attempt.ledger, attempt.call.classify(error)) ?? changeSince(snapshot, attempt));
+      : (hazardOfRepeating(attempt.ledger, attempt.call.classify(error)) ??
+        changeSince(snapshot, attempt) ??
+        (running && hazardOf('in-flight', running)));
     if (obstacle) this.withhold(failed, obstacle);
     return !obstacle;
   }

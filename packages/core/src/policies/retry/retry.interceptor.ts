@@ -1,7 +1,7 @@
 import type { Attempt } from '../../call/attempt.js';
 import type { Pending } from '../../call/outcome.js';
 import type { Interceptor, Next } from '../../operation/interceptor.js';
-import { pause, untilQuiet } from './pause.js';
+import { leftRunning, pause, untilQuiet } from './pause.js';
 import { type FailedAttempt, giveUp, type RetryRules } from './retry-rules.js';
 import type { RetryEvent } from './retry.events.js';
 
@@ -12,8 +12,9 @@ export class RetryInterceptor implements Interceptor {
   intercept(attempt: Attempt, next: Next): Pending {
     this.rules.budget.countCall(attempt.call.startedAt);
     const snapshot = this.rules.snapshotOf(attempt.call);
-    return next(attempt.fork()).catch((error: unknown) =>
-      this.retry({ attempt, error, number: 1, snapshot }, next),
+    const run = attempt.fork();
+    return next(run).catch((error: unknown) =>
+      this.retry({ attempt, run, error, number: 1, snapshot }, next),
     );
   }
 
@@ -32,7 +33,7 @@ export class RetryInterceptor implements Interceptor {
           return await next(again);
         } catch (error) {
           if (hidesTheRealFailure(again, error)) throw giveUp(failed);
-          failed = { ...failed, error, number: failed.number + 1 };
+          failed = { ...failed, run: again, error, number: failed.number + 1 };
         }
         delayMs = rules.delayAfter(failed);
       }
@@ -47,15 +48,14 @@ export class RetryInterceptor implements Interceptor {
 
   /** Waits, and says whether the next attempt is still safe and worth making. */
   private async backOff(failed: FailedAttempt, delayMs: number): Promise<boolean> {
-    const { attempt, error, number } = failed;
+    const { attempt, run, error, number } = failed;
     const { rules } = this;
     attempt.call.emit<RetryEvent>({ type: 'retry', error, attempt: number, delayMs }, rules.policy);
-    const hasWorkInFlight = (): boolean => !attempt.call.idempotent && !!attempt.ledger.stepInFlight;
-    const hadWorkInFlight = hasWorkInFlight();
+    const wasBusy = leftRunning(attempt, run);
     const { backoffScale } = rules.retries;
     const halt = backoffScale === 0 ? undefined : await pause(attempt, delayMs * backoffScale);
-    const isBusy = hadWorkInFlight || hasWorkInFlight();
-    return rules.isStillAllowed(failed, halt ?? (isBusy ? await untilQuiet(attempt) : undefined));
+    const isBusy = wasBusy ?? leftRunning(attempt, run);
+    return rules.isStillAllowed(failed, halt ?? (isBusy ? await untilQuiet(attempt, run) : undefined));
   }
 }
 

@@ -4,6 +4,7 @@ import type { Change } from '../../effects/arguments/arguments-snapshot.js';
 import type { Hazard, StepName } from '../../effects/ledger/hazard.js';
 import type { FailedStep } from '../../effects/ledger/ledger.js';
 import { FUNCTION_CALL } from '../../effects/sql/read-sql.js';
+import { CUT_OFF_RUN } from './pause.js';
 
 interface Withholding {
   /** With none, the error was not recognised. */
@@ -37,6 +38,8 @@ const EXPLANATIONS: Record<(Hazard | Change)['kind'], Explanation> = {
     `${nameOf(argument)} had been changed, so a second run would not get what the first did. Change a copy of it instead. Or: ${narrowerRetry(withholding)}`,
   unchecked: (argument, withholding) =>
     `${nameOf(argument)} is too large to check for changes. Pass it in smaller parts. ${ifIdempotent(withholding)}`,
+  input: (input) =>
+    `${nameOf(input)} can be read only once, and may have been. Pass an array or a buffer instead.`,
   output: (output, withholding) => `it had written to ${nameOf(output)}. ${narrowerRetry(withholding)}`,
   write(write, withholding) {
     const { failedStep } = withholding;
@@ -49,8 +52,13 @@ const EXPLANATIONS: Record<(Hazard | Change)['kind'], Explanation> = {
     const leftRunning = write.branch ? `, while ${nameOf(write.branch)} was still running` : '';
     return `it had begun a write: ${nameOf(write)}${leftRunning}. ${narrowerRetry(withholding)}${canDetach ? ` Or, if that write does no harm twice, ${DETACH}.` : ''}`;
   },
-  'in-flight': (step) =>
-    `${nameOf(step)} that it began had not ended. Await all that it starts, as Promise.allSettled does, or give each step its own @Retry().`,
+  'in-flight'(step, withholding) {
+    if (step.seen === CUT_OFF_RUN.seen)
+      return `${step.seen} had not ended, and may yet write. Pass currentCall().signal to your client. ${ifIdempotent(withholding)}`;
+    if (step.seen === 'a branch of Promise.race')
+      return `${nameOf(step)} had not ended, and may yet write. If it is only a timer, ${DETACH}, or use @Timeout().`;
+    return `${nameOf(step)} that it began had not ended. Await all that it starts, as Promise.allSettled does, or give each step its own @Retry().`;
+  },
   send: (send, withholding) =>
     `it had ${send.seen.startsWith('data') ? 'sent' : 'started'} ${nameOf(send)}. ${forUnwatched(withholding)}`,
   gap({ after, before, branch }, withholding) {
