@@ -125,11 +125,12 @@ describeWithDatabase('postgres', (database) => {
   it.each(Object.keys(SQL_CLIENTS.postgres))(
     'retries reads and transactions of %s side by side',
     async (name) => {
-      const [{ runsOf, warnings }, { down }] = [retrying(), await startUpstream()];
       const db = await SQL_CLIENTS.postgres[name](database.port, 2);
       afterTest(() => db.close());
       const select = () => db.query('select 1');
       await select();
+      // Only now, since an ORM loads its pool late, and under Jest a new policy is what looks for it.
+      const [{ runsOf, warnings }, { down }] = [retrying(), await startUpstream()];
       const work = () =>
         KIN.allSettled([down(), select().then(select), db.transaction((query) => query('select 1'))]);
       const runs = await Promise.all(Array.from({ length: 5 }, () => runsOf(work)));
