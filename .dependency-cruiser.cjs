@@ -2,7 +2,6 @@
 const CORE = '^packages/core/src/';
 /** Each folder of core imports only those before it. */
 const CORE_LAYERS = [
-  'effects',
   'context',
   'events',
   'runtime',
@@ -14,20 +13,33 @@ const CORE_LAYERS = [
   'policies',
   'assembly',
 ];
-const UP_TO_CORE = ['platform', 'errors', 'options', 'core'];
+const BASE = ['platform', 'errors', 'options'];
+const UP_TO_CORE = [...BASE, 'ledger', 'core'];
+const UP_TO_NEST = [...UP_TO_CORE, 'watchers', 'nest'];
+const FEATURES = ['idempotency', 'consumers', 'fleet', 'audit', 'durable', 'jobs'];
 const MAY_IMPORT = {
   platform: [],
   errors: ['platform'],
   options: ['platform', 'errors'],
+  ledger: BASE,
+  watchers: [...BASE, 'ledger'],
   core: UP_TO_CORE,
   http: UP_TO_CORE,
   redis: UP_TO_CORE,
-  nest: UP_TO_CORE,
-  tools: [...UP_TO_CORE, 'http', 'nest'],
-  jobs: [...UP_TO_CORE, 'redis', 'nest', 'tools'],
-  integrations: ['core', 'nest'],
-  rehearsal: [...UP_TO_CORE, 'nest'],
-  testing: ['nest', 'rehearsal'],
+  durable: UP_TO_CORE,
+  bullmq: [...UP_TO_CORE, 'redis', 'durable'],
+  nest: UP_TO_NEST,
+  idempotency: UP_TO_NEST,
+  consumers: [...UP_TO_NEST, 'idempotency'],
+  fleet: UP_TO_NEST,
+  audit: UP_TO_NEST,
+  jobs: [...UP_TO_NEST, 'durable', 'bullmq'],
+  tools: [...UP_TO_NEST, 'http', 'durable', 'jobs'],
+  module: [...UP_TO_NEST, ...FEATURES],
+  dashboard: ['core', 'module'],
+  integrations: ['core', 'module'],
+  rehearsal: [...UP_TO_NEST, 'module'],
+  testing: ['module', 'rehearsal'],
 };
 
 const rules = [
@@ -50,7 +62,7 @@ const rules = [
   },
   {
     name: 'adapters-use-public-names',
-    from: { path: '^packages/(integrations|testing)/' },
+    from: { path: '^packages/(dashboard|integrations|testing)/' },
     to: { path: '/internal\\.ts$' },
   },
   ...Object.entries(MAY_IMPORT).map(([name, others]) => ({

@@ -1,10 +1,10 @@
 // Each part runs against its own tests only, since loading the others for every mutant takes hours.
 /** @type {Record<string, [folder: string, files: string]>} */
 const PARTS = {
-  ledger: ['effects/ledger', '*'],
-  retry: ['policies/retry', '{backoff,pause,retries,retry-budget,retry-rules,retry.interceptor}'],
+  ledger: ['ledger/src/record', '*'],
+  retry: ['core/src/policies/retry', '{backoff,pause,retries,retry-budget,retry-rules,retry.interceptor}'],
   breaker: [
-    'policies/circuit-breaker',
+    'core/src/policies/circuit-breaker',
     '{call-window,circuit,circuit-breaker.interceptor,open-time,phases,streak}',
   ],
 };
@@ -18,9 +18,9 @@ export default {
   jest: {
     configFile: 'jest.config.ts',
     enableFindRelatedTests: false,
-    config: { roots: ['<rootDir>/packages/core'], testMatch: [`**/${folder}/*.spec.ts`] },
+    config: { roots: ['<rootDir>/packages'], testMatch: [`**/${folder}/*.spec.ts`] },
   },
-  mutate: [`packages/core/src/${folder}/${files}.ts`, '!**/*.spec.ts'],
+  mutate: [`packages/${folder}/${files}.ts`, '!**/*.spec.ts'],
   ignorePatterns: ['build', 'dist', 'docs'],
   tempDirName: 'build/stryker',
   reporters: ['clear-text', 'progress-append-only'],

@@ -14,7 +14,7 @@ const PAGE_LIBRARIES = ['preact', 'htm'];
 
 // The dashboard's page becomes a module, so that it needs no file at run time and survives a bundler.
 async function embedDashboard() {
-  const dashboard = 'packages/integrations/src/dashboard';
+  const dashboard = 'packages/dashboard/src';
   const read = (type) => readFileSync(`${dashboard}/page/page.${type}`, 'utf8').replaceAll('\r', '');
   const resolveId = (id) =>
     PAGE_LIBRARIES.includes(id) ? fileURLToPath(import.meta.resolve(id)) : undefined;
@@ -44,7 +44,9 @@ function load(id) {
 /** One file for each package that others import, so that a stack trace names it. */
 function manualChunks(id) {
   const isBelowCore = /\/zod\/|\/request-limits|\/durability|\/package\/(platform|errors|options)\//.test(id);
-  const name = isBelowCore ? 'core' : /\/package\/(core|nest|tools)\//.exec(id)?.[1];
+  const name = isBelowCore
+    ? 'base'
+    : /\/package\/(core|nest|tools|ledger|watchers|idempotency|consumers|audit|fleet)\//.exec(id)?.[1];
   return name && `breakwater-${name}`;
 }
 

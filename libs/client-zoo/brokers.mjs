@@ -10,8 +10,8 @@ import {
 import amqplib from 'amqplib';
 import kafkajs from 'kafkajs';
 import { lastValueFrom } from 'rxjs';
-import { freePort } from '../free-port/src/index.js';
-import { RedisServer } from '../redis-server/src/index.js';
+import { freePort } from '../servers/src/free-port.js';
+import { RedisServer } from '../servers/src/redis-server.js';
 import { startKafka, startNats, startRabbitmq } from '../test-kit/src/brokers.js';
 import { until } from '../test-kit/src/fixtures.js';
 

@@ -1,7 +1,7 @@
 import { Redis } from 'ioredis';
 import { createClient } from 'redis';
-import { freePort } from '../free-port/src/index.js';
-import { RedisServer } from '../redis-server/src/index.js';
+import { freePort } from '../servers/src/free-port.js';
+import { RedisServer } from '../servers/src/redis-server.js';
 import { CuttingProxy } from '../test-kit/src/cutting-proxy.js';
 import { until } from '../test-kit/src/fixtures.js';
 

@@ -1,8 +1,8 @@
 import { Queue } from 'bullmq';
 import { Redis } from 'ioredis';
 import { createClient, createClientPool } from 'redis';
-import { freePort } from '../free-port/src/index.js';
-import { RedisServer } from '../redis-server/src/index.js';
+import { freePort } from '../servers/src/free-port.js';
+import { RedisServer } from '../servers/src/redis-server.js';
 
 const ignore = () => undefined;
 

@@ -1,7 +1,7 @@
 import { fork } from 'node:child_process';
 import { once } from 'node:events';
 import { text } from 'node:stream/consumers';
-import { freePort } from '../free-port/src/index.js';
+import { freePort } from '../servers/src/free-port.js';
 import { CuttingProxy } from '../test-kit/src/cutting-proxy.js';
 import { until } from '../test-kit/src/fixtures.js';
 import { everyStepOf, numbered } from './programs.mjs';

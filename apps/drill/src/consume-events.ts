@@ -1,6 +1,6 @@
 // Sends events to two processes through deploys, an outage, a cut connection and SIGKILL, on RabbitMQ and on Kafka.
-import { startPostgres } from '../../../libs/postgres-server/src/index.js';
-import { RedisServer } from '../../../libs/redis-server/src/index.js';
+import { startPostgres } from '../../../libs/servers/src/postgres-server.js';
+import { RedisServer } from '../../../libs/servers/src/redis-server.js';
 import { drillKafka } from './events/kafka-drill.js';
 import { drillRabbitmq } from './events/rabbitmq-drill.js';
 import { report } from './twice/crew.js';

@@ -2,9 +2,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { DeadLetters } from 'nestjs-breakwater/jobs';
 import { ToolExecutor } from 'nestjs-breakwater/tools';
-import { FlakyServer } from '../../../libs/flaky-server/src/index.js';
 import { withChild } from '../../../libs/load/src/child.js';
-import { RedisServer } from '../../../libs/redis-server/src/index.js';
+import { FlakyServer } from '../../../libs/servers/src/flaky-server.js';
+import { RedisServer } from '../../../libs/servers/src/redis-server.js';
 import { startChargingApp } from './kill/charging-app.js';
 
 const CALLS = Number(process.argv[2] ?? 1_000);

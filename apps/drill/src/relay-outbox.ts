@@ -2,8 +2,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { DeadLetters, ResilienceService } from 'nestjs-breakwater';
 import { ToolExecutor } from 'nestjs-breakwater/tools';
-import { startPostgres } from '../../../libs/postgres-server/src/index.js';
-import { RedisServer } from '../../../libs/redis-server/src/index.js';
+import { startPostgres } from '../../../libs/servers/src/postgres-server.js';
+import { RedisServer } from '../../../libs/servers/src/redis-server.js';
 import { Crew, inParallel, report } from './twice/crew.js';
 import { startPayments } from './twice/payments.js';
 

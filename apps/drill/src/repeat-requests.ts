@@ -4,8 +4,8 @@ import { once } from 'node:events';
 import { createServer, request } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { startPostgres } from '../../../libs/postgres-server/src/index.js';
-import { RedisServer } from '../../../libs/redis-server/src/index.js';
+import { startPostgres } from '../../../libs/servers/src/postgres-server.js';
+import { RedisServer } from '../../../libs/servers/src/redis-server.js';
 import { Crew, inParallel, report } from './twice/crew.js';
 
 const KEYS = 2_000;

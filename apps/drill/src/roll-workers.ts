@@ -6,8 +6,8 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { parseArgs } from 'node:util';
 import { DeadLetters } from 'nestjs-breakwater/jobs';
 import { ToolExecutor } from 'nestjs-breakwater/tools';
-import { startPostgres } from '../../../libs/postgres-server/src/index.js';
-import { RedisServer } from '../../../libs/redis-server/src/index.js';
+import { startPostgres } from '../../../libs/servers/src/postgres-server.js';
+import { RedisServer } from '../../../libs/servers/src/redis-server.js';
 import { startRelease } from './deploy/release.js';
 
 const JOBS = 1_000;

@@ -1,6 +1,6 @@
-import { freePort } from '../../free-port/src/index.js';
+import { freePort } from '../../servers/src/free-port.js';
+import { kill, launch, type RunningServer, untilListening } from '../../servers/src/server-process.js';
 import { describeWith } from './programs.js';
-import { kill, launch, type RunningServer, untilListening } from '../../server-process/src/index.js';
 
 export const describeWithRabbitmq = describeWith(
   'rabbitmq-server',
@@ -16,8 +16,8 @@ export const describeWithMqtt = describeWith(
   'install Mosquitto (Debian: apt-get install mosquitto)',
 );
 
-export { startKafka } from '../../kafka-server/src/index.js';
-export { startRabbitmq } from '../../rabbitmq-server/src/index.js';
+export { startKafka } from '../../servers/src/kafka-server.js';
+export { startRabbitmq } from '../../servers/src/rabbitmq-server.js';
 
 async function startOnFreePort(program: string, argsFor: (port: string) => string[]): Promise<RunningServer> {
   const port = await freePort();

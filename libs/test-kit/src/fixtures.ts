@@ -1,7 +1,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { afterEach, beforeEach, jest } from '@jest/globals';
 import { InfrastructureException } from 'nestjs-breakwater/core';
-import { FlakyServer } from '../../flaky-server/src/index.js';
+import { FlakyServer } from '../../servers/src/flaky-server.js';
 
 /** Fakes the clock for each test of the enclosing block. */
 export function useFakeClock(): void {

@@ -1,5 +1,5 @@
 import grpc from '@grpc/grpc-js';
-import { freePort } from '../../free-port/src/index.js';
+import { freePort } from '../../servers/src/free-port.js';
 
 const same = (bytes: Buffer): Buffer => bytes;
 const METHOD = '/pay/Charge';

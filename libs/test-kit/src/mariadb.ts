@@ -2,8 +2,8 @@ import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { rmSync } from 'node:fs';
 import mysql from 'mysql2/promise';
-import { freePort } from '../../free-port/src/index.js';
-import { serverHome } from '../../server-home/src/index.js';
+import { freePort } from '../../servers/src/free-port.js';
+import { serverHome } from '../../servers/src/server-home.js';
 import { until } from './fixtures.js';
 import { describeWith } from './programs.js';
 

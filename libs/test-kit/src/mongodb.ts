@@ -1,10 +1,10 @@
 import { rmSync } from 'node:fs';
 import { MongoClient } from 'mongodb';
-import { freePort } from '../../free-port/src/index.js';
-import { serverHome } from '../../server-home/src/index.js';
+import { freePort } from '../../servers/src/free-port.js';
+import { serverHome } from '../../servers/src/server-home.js';
+import { kill, launch, type RunningServer, untilListening } from '../../servers/src/server-process.js';
 import { until } from './fixtures.js';
 import { describeWith } from './programs.js';
-import { kill, launch, type RunningServer, untilListening } from '../../server-process/src/index.js';
 
 export const describeWithMongodb = describeWith('mongod', 'install MongoDB as .ci/run does');
 

@@ -1,8 +1,8 @@
 import { rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { freePort } from '../../free-port/src/index.js';
-import { serverHome } from '../../server-home/src/index.js';
-import { kill, launch, untilListening } from '../../server-process/src/index.js';
+import { freePort } from '../../servers/src/free-port.js';
+import { serverHome } from '../../servers/src/server-home.js';
+import { kill, launch, untilListening } from '../../servers/src/server-process.js';
 import { afterTest } from './fixtures.js';
 import { describeWith } from './programs.js';
 

@@ -1,6 +1,6 @@
 import { describeWith } from './programs.js';
 
-export { startPostgres } from '../../postgres-server/src/index.js';
+export { startPostgres } from '../../servers/src/postgres-server.js';
 
 export const describeWithPostgres = describeWith(
   'initdb',

@@ -9,7 +9,7 @@ export interface Prisma {
   $disconnect(): Promise<void>;
 }
 
-/** The client that `npm test` has generated from `libs/prisma-client`. */
+/** The client that `npm test` has generated from `libs/client-zoo/schema.prisma`. */
 export function prismaOn(pool: Pool): Prisma {
   const { PrismaClient } = createRequire(import.meta.url)('../../../build/prisma/commonjs/index.js') as {
     PrismaClient: new (options: object) => Prisma;

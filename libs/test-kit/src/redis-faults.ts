@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { jest } from '@jest/globals';
 import type { ClusterNode, ClusterOptions, RedisOptions } from 'ioredis';
-import { RedisServer } from '../../redis-server/src/index.js';
+import { RedisServer } from '../../servers/src/redis-server.js';
 import { CuttingProxy } from './cutting-proxy.js';
 import { afterTest, until } from './fixtures.js';
 import { connect, startClusterOfOne, startRedis } from './redis.js';

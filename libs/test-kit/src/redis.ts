@@ -1,6 +1,6 @@
 import { Redis, type RedisOptions } from 'ioredis';
-import { freePort } from '../../free-port/src/index.js';
-import { RedisServer } from '../../redis-server/src/index.js';
+import { freePort } from '../../servers/src/free-port.js';
+import { RedisServer } from '../../servers/src/redis-server.js';
 import { afterTest, until } from './fixtures.js';
 import { describeWith } from './programs.js';
 

@@ -32,13 +32,6 @@ export {
   runInScope,
   type Scope,
 } from './context/scope.js';
-export { hostInGrpcTarget } from './effects/dependencies/remote-call.js';
-export { deriveKey, type KeyHistory, type KeyUse } from './effects/keys/idempotency-keys.js';
-export { hashPayload } from './effects/keys/payload-hash.js';
-export { HttpRequest, wasDeclined } from './effects/ledger/http-request.js';
-export { hazardOfRepeating, isInDoubt, mayHaveWritten } from './effects/ledger/proof.js';
-export { Step } from './effects/ledger/step.js';
-export { isAbortReason } from './effects/watchers/abort.watcher.js';
 export { EventBus } from './events/event-bus.js';
 export type { ExtraPolicy, OperationSpec } from './operation/operation-spec.js';
 export { Operation } from './operation/operation.js';

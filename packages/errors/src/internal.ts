@@ -14,21 +14,7 @@ export { recogniseControlFlow } from './protocols/control-flow.js';
 export { answerIn, carriesAnswer, frameworkStatusOf, isForGraphqlClient } from './protocols/http.js';
 export { KEY_IN_USE, mayMeanKeyInUse } from './protocols/idempotency.js';
 export { isRefusedStream } from './protocols/socket.js';
-export { firstFound } from './verdict/table.js';
-export {
-  callMethod,
-  causeChain,
-  causeOf,
-  errorClassName,
-  hiddenAbortReasonOf,
-  isAsyncIterable,
-  isError,
-  isObject,
-  namesOf,
-  read,
-  readInteger,
-  readText,
-} from './verdict/thrown-value.js';
+export { causeChain, causeOf, errorClassName, hiddenAbortReasonOf, isError } from './verdict/thrown-value.js';
 export {
   type Category,
   DELIVERIES,

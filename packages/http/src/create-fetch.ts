@@ -1,12 +1,6 @@
 import { UpstreamException } from '../../core/src/index.js';
-import {
-  attemptIn,
-  currentScope,
-  HttpRequest,
-  outsideCall,
-  runningAttempt,
-  wasDeclined,
-} from '../../core/src/internal.js';
+import { attemptIn, currentScope, outsideCall, runningAttempt } from '../../core/src/internal.js';
+import { HttpRequest, wasDeclined } from '../../ledger/src/internal.js';
 import { readErrorBody } from './error-body.js';
 import { type FetchOptions, fetchSettings } from './fetch.options.js';
 import { prepareRequest } from './prepare-request.js';

@@ -1,6 +1,6 @@
 import { TimeoutException } from '../../core/src/index.js';
-import { isObject, isRefusedStream } from '../../errors/src/internal.js';
-import { followSignal, startTimer } from '../../platform/src/internal.js';
+import { isRefusedStream } from '../../errors/src/internal.js';
+import { followSignal, isObject, startTimer } from '../../platform/src/internal.js';
 import { type Hop, observingDispatcher } from './observe-dispatch.js';
 import type { Propagated } from './propagate.js';
 

@@ -1,5 +1,6 @@
 import { ConfigurationError } from '../../core/src/index.js';
-import { type Call, Deferrals, deriveKey, runInScope } from '../../core/src/internal.js';
+import { type Call, Deferrals, runInScope } from '../../core/src/internal.js';
+import { deriveKey } from '../../ledger/src/internal.js';
 import type { DeadLetters, Jobs, JobState } from '../../nest/src/index.js';
 import type { AppServices, AttachedJobs, ProvidedMethod } from '../../nest/src/internal.js';
 import { requireVersion } from '../../options/src/internal.js';

@@ -3,7 +3,7 @@ import { refused, until } from '../../../libs/test-kit/src/fixtures.js';
 import { startJobsApp } from '../../../libs/test-kit/src/jobs-app.js';
 import { startContext } from '../../../libs/test-kit/src/nest-app.js';
 import { describeWithRedis, startRedis } from '../../../libs/test-kit/src/redis.js';
-import { Fallback, Retry } from '../../nest/src/index.js';
+import { Fallback, Retry } from '../../module/src/index.js';
 import { bullJobs } from './index.js';
 
 describeWithRedis('a method that changes its argument and fails', () => {

@@ -1,13 +1,76 @@
 // What the other packages may use beside the public names. It is no entry, and changes freely.
-export { markdownTable } from './audit/markdown-table.js';
 export { Binder, type ProvidedMethod } from './binding/binder.js';
+export { callSiteOf } from './binding/call-site.js';
+export { FunctionOperations } from './binding/function-operations.js';
+export type { Method } from './binding/guarded-method.js';
+export { type Handler, HandlerCall, handlersIn } from './binding/handlers.js';
+export { bind, BINDER } from './binding/instance-binding.js';
+export { requirePolicy } from './binding/policy-names.js';
+export { separateBackgroundRuns } from './compat/background-runs.js';
+export { beforeOtherFilters } from './compat/exceptions-handler.js';
+export { type ExpressApp, isMounted } from './compat/express-app.js';
+export { catchRouterFaults, type FastifyRouter } from './compat/fastify-router.js';
+export { closeFirst } from './compat/first-to-close.js';
+export { enhanceGateways } from './compat/gateways.js';
+export { GlobalEnhancers } from './compat/global-enhancers.js';
+export { filterFieldResolvers, onSchema } from './compat/graphql-options.js';
+export {
+  ARRANGE,
+  type Arranging,
+  isChainPatched,
+  messageContextOf,
+  oursFirst,
+  patchInterceptorChain,
+  RANK,
+} from './compat/interceptor-chain.js';
+export { serializeAsAdapter } from './compat/late-answer.js';
+export { objectsHeldIn, providersOf, registrationsIn } from './compat/providers.js';
+export {
+  addHandlerExtras,
+  answersByItself,
+  answersMessage,
+  handlerExtrasOf,
+  isMessageHandler,
+  isRoute,
+  isRouteHandler,
+  patternsOf,
+  rendersOrRedirects,
+  takesMoreThanPayload,
+} from './compat/route-metadata.js';
 export { declare } from './decorators/declare.js';
+export { errorShape } from './errors/error.options.js';
 export { FailureReporter } from './errors/failure-reporter.js';
+export { ReplayedFailure } from './errors/replayed-failure.js';
 export { cleanMessageOf } from './log/clean-message.js';
 export { cleanText } from './log/clean-text.js';
+export { LOG_CONTEXT } from './log/log-context.js';
 export { toBoundedJson, toPlainJson } from './log/plain-json.js';
+export { Propagator } from './propagation/propagator.js';
 export type { JobKind, StoredFailure } from './queue/dead-letters.js';
 export { JobsLifecycle } from './queue/jobs-lifecycle.js';
-export type { AppServices, AttachedJobs } from './queue/jobs.js';
-export { RequestScope } from './request/request-scope.js';
+export { type AppServices, type AttachedJobs, jobsOption } from './queue/jobs.js';
+export { openScope } from './request/entry-scope.js';
+export { handleIn } from './request/handle-in.js';
+export {
+  exchangeOf,
+  type FastifyReply,
+  type FastifyRequest,
+  HttpExchange,
+  knownExchangeOf,
+} from './request/http-exchange.js';
+export { messageKeyOf, patternOf } from './request/message-headers.js';
+export { type Handle, MessageScope } from './request/message-scope.js';
+export { isSaneRequestId, REQUEST_ID_HEADER, RequestScope } from './request/request-scope.js';
+export { toText, userOf } from './routes/caller-key.js';
+export { RouteGate } from './routes/route-gate.js';
+export { routeLimitSchema } from './routes/route-limit.options.js';
+export type { Route } from './routes/route-table.js';
+export { sheddingSchema } from './routes/shedding.options.js';
+export { answerOverHttp } from './transports/answer-over-http.js';
+export { acknowledgingChannels, enterMessage } from './transports/enter-message.js';
+export { sendAnswer } from './transports/send-answer.js';
+export { standInFor } from './transports/stand-in.js';
+export { watchEvents, watchFiles } from './transports/streamed-failures.js';
+export { guardSubscriptions, type Schema } from './transports/subscriptions.js';
+export { createValidationPipe } from './validation/validation.pipe.js';
 export { firstViolations, type SchemaIssue, violationsOf } from './validation/violations.js';

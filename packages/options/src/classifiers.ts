@@ -1,6 +1,7 @@
 import * as z from 'zod/mini';
 import { type Classifier, RetryDecision } from '../../errors/src/index.js';
-import { callMethod, DELIVERIES, read } from '../../errors/src/internal.js';
+import { DELIVERIES } from '../../errors/src/internal.js';
+import { callMethod, read } from '../../platform/src/internal.js';
 import { parseOptions, settingsObject } from './parse-options.js';
 import { boolean, duration, errorStatus, name, option } from './values.js';
 

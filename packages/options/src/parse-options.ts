@@ -1,7 +1,7 @@
 import { inspect } from 'node:util';
 import * as z from 'zod/mini';
 import { ConfigurationError } from '../../errors/src/index.js';
-import { read } from '../../errors/src/internal.js';
+import { read } from '../../platform/src/internal.js';
 import { nearestName } from './nearest-name.js';
 
 /** An environment variable that is set but empty says nothing. */

@@ -1,6 +1,5 @@
 import { ConfigurationError } from '../../errors/src/index.js';
-import { readText } from '../../errors/src/internal.js';
-import { loadPeer } from '../../platform/src/internal.js';
+import { loadPeer, readText } from '../../platform/src/internal.js';
 
 /** Optional peers accept any version, so that none stops an install. The entry that needs one asks this. */
 export function requireVersion(peer: string, lowest: string, entry: string): void {

@@ -14,3 +14,13 @@ export { Patience } from './time/patience.js';
 export { RollingCounter } from './time/rolling-counter.js';
 export { waitAtMost } from './time/wait-at-most.js';
 export { copyKeepingClasses, copyPlainData } from './values/copy.js';
+export { firstFound } from './values/first-found.js';
+export {
+  callMethod,
+  isAsyncIterable,
+  isObject,
+  namesOf,
+  read,
+  readInteger,
+  readText,
+} from './values/read.js';

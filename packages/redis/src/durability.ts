@@ -1,5 +1,4 @@
-import { firstFound } from '../../errors/src/internal.js';
-import { waitAtMost } from '../../platform/src/internal.js';
+import { firstFound, waitAtMost } from '../../platform/src/internal.js';
 
 const ANSWER_WITHIN_MS = 2_000;
 

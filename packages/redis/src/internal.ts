@@ -1,4 +1,4 @@
 // What the other packages may use beside the public names. It is no entry, and changes freely.
-export { whyItForgets } from './durability.js';
 export { OwnConnection } from './connection/own-connection.js';
 export { SilentConnectionError } from './connection/silence-watch.js';
+export { whyItForgets } from './durability.js';

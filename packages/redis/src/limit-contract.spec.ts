@@ -2,8 +2,8 @@
 import { execFileSync } from 'node:child_process';
 import { afterAll, beforeAll, describe, expect, it } from '@jest/globals';
 import { Cluster, Redis } from 'ioredis';
-import { freePort } from '../../../libs/free-port/src/index.js';
-import { RedisServer } from '../../../libs/redis-server/src/index.js';
+import { freePort } from '../../../libs/servers/src/free-port.js';
+import { RedisServer } from '../../../libs/servers/src/redis-server.js';
 import { sleep, until } from '../../../libs/test-kit/src/fixtures.js';
 import { describeWithRedis } from '../../../libs/test-kit/src/redis.js';
 import { LocalLimit } from '../../core/src/policies/rate-limit/local-limit.js';

@@ -2,10 +2,10 @@
 import { afterAll, beforeAll, describe, expect, it } from '@jest/globals';
 import fc from 'fast-check';
 import { Cluster, Redis } from 'ioredis';
-import { RedisServer } from '../../../libs/redis-server/src/index.js';
+import { RedisServer } from '../../../libs/servers/src/redis-server.js';
 import { sleep, until } from '../../../libs/test-kit/src/fixtures.js';
 import { describeWithRedis, startClusterOfOne } from '../../../libs/test-kit/src/redis.js';
-import { MemoryRecords } from '../../nest/src/idempotency/storage/memory-records.js';
+import { MemoryRecords } from '../../idempotency/src/storage/memory-records.js';
 import { redisStore } from './index.js';
 
 const stops = [];

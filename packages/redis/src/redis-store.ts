@@ -1,7 +1,7 @@
 import { createHash, randomUUID } from 'node:crypto';
 import { type CircuitNotice, ConfigurationError, type Store } from '../../core/src/index.js';
-import { read } from '../../errors/src/internal.js';
 import { keyPrefix, parseOptions, requireVersion, settingsWith } from '../../options/src/internal.js';
+import { read } from '../../platform/src/internal.js';
 import { defineScripts, type RedisClient } from './redis-client.js';
 import { redisMembers } from './redis-members.js';
 import { redisRecords } from './redis-records.js';

@@ -12,7 +12,7 @@ import { rehearse } from 'nestjs-breakwater/testing';
 import pg from 'pg';
 import { createClient } from 'redis';
 import { lastValueFrom } from 'rxjs';
-import { freePort } from '../../../libs/free-port/src/index.js';
+import { freePort } from '../../../libs/servers/src/free-port.js';
 import {
   describeWithKafka,
   describeWithRabbitmq,

@@ -1,6 +1,6 @@
 import type { ResilienceEvent } from '../../core/src/index.js';
-import { readInteger, readText } from '../../errors/src/internal.js';
-import { describeError } from '../../nest/src/index.js';
+import { describeError } from '../../module/src/index.js';
+import { readInteger, readText } from '../../platform/src/internal.js';
 import type { RehearsalFinding, RehearsalRow } from './rehearsal-report.js';
 import type { RehearsalRule } from './rehearse.options.js';
 import type { Ending, Plan, Run } from './run.js';

@@ -1,4 +1,4 @@
-import { markdownTable } from '../../nest/src/internal.js';
+import { markdownTable } from '../../audit/src/internal.js';
 import type { RehearsalRule } from './rehearse.options.js';
 import type { Fault } from './wire.js';
 

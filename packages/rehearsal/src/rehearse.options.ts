@@ -1,6 +1,5 @@
 import type * as z from 'zod/mini';
 import type { Duration } from '../../core/src/index.js';
-import { read } from '../../errors/src/internal.js';
 import {
   callback,
   option,
@@ -8,6 +7,7 @@ import {
   positiveDuration,
   settingsObject,
 } from '../../options/src/internal.js';
+import { read } from '../../platform/src/internal.js';
 
 export const REHEARSAL_RULES = ['repeated', 'hangs', 'crashes'] as const;
 

@@ -11,12 +11,12 @@ import { createTransport } from 'nodemailer';
 import pg from 'pg';
 import request from 'supertest';
 import { DataSource } from 'typeorm';
-import { Order, sampleApp } from '../../../libs/sample-app/src/index.js';
 import { afterTest, startServer } from '../../../libs/test-kit/src/fixtures.js';
 import { startSmtpServer } from '../../../libs/test-kit/src/mail.js';
 import { startApp, startContext } from '../../../libs/test-kit/src/nest-app.js';
 import { describeWithPostgres, startPostgres } from '../../../libs/test-kit/src/postgres.js';
 import { describeWithRedis, startRedis } from '../../../libs/test-kit/src/redis.js';
+import { Order, sampleApp } from '../../../libs/test-kit/src/sample-app.js';
 
 const withoutAddress = (step) => step.replace(/ \(.*/, '');
 

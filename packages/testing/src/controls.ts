@@ -1,4 +1,4 @@
-import { ResilienceService } from '../../nest/src/index.js';
+import { ResilienceService } from '../../module/src/index.js';
 
 /** A testing module or an app. */
 export interface AppUnderTest {

@@ -1,4 +1,4 @@
-import { type ResilienceEvent, ResilienceService } from '../../nest/src/index.js';
+import { type ResilienceEvent, ResilienceService } from '../../module/src/index.js';
 import type { AppUnderTest } from './controls.js';
 
 const MAX_EVENTS = 100_000;

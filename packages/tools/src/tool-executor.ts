@@ -1,6 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { ApplicationException, ConfigurationError, ProgrammingException } from '../../core/src/index.js';
-import { attemptIn, currentScope, hasOpenTransaction, type Runtime, Step } from '../../core/src/internal.js';
+import { attemptIn, currentScope, hasOpenTransaction, type Runtime } from '../../core/src/internal.js';
+import { Step } from '../../ledger/src/internal.js';
 import type { Binder, FailureReporter, JobKind } from '../../nest/src/internal.js';
 import { callback, parseOptions } from '../../options/src/internal.js';
 import { type CheckedStep, checkPlan } from './plan/check-plan.js';

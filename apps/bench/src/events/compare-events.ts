@@ -4,8 +4,8 @@ import { Ctx, EventPattern, type RmqContext, type RmqOptions, Transport } from '
 import amqp from 'amqplib';
 import { Consumer, ResilienceModule } from 'nestjs-breakwater';
 import { percentile } from '../../../../libs/load/src/index.js';
-import { startPostgres } from '../../../../libs/postgres-server/src/index.js';
-import { startRabbitmq } from '../../../../libs/rabbitmq-server/src/index.js';
+import { startPostgres } from '../../../../libs/servers/src/postgres-server.js';
+import { startRabbitmq } from '../../../../libs/servers/src/rabbitmq-server.js';
 
 const TURNS = 9;
 const WARM_UP_TURNS = 2;

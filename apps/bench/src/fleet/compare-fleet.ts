@@ -1,8 +1,8 @@
 // What the dashboard of 50 processes with 200 operations each costs Redis, the serving process and the browser's line.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Redis } from 'ioredis';
-import { RedisServer } from '../../../../libs/redis-server/src/index.js';
-import { SimulatedFleet } from '../../../../libs/simulated-fleet/src/index.js';
+import { SimulatedFleet } from '../../../../libs/load/src/simulated-fleet.js';
+import { RedisServer } from '../../../../libs/servers/src/redis-server.js';
 
 const PROCESSES = 50;
 const OPERATIONS = 200;

@@ -10,8 +10,8 @@ import { bullJobs } from 'nestjs-breakwater/jobs';
 import { redisStore } from 'nestjs-breakwater/redis';
 import { Tool, ToolExecutor, ToolsModule } from 'nestjs-breakwater/tools';
 import { percentile } from '../../../../libs/load/src/index.js';
-import { startPostgres } from '../../../../libs/postgres-server/src/index.js';
-import { RedisServer } from '../../../../libs/redis-server/src/index.js';
+import { startPostgres } from '../../../../libs/servers/src/postgres-server.js';
+import { RedisServer } from '../../../../libs/servers/src/redis-server.js';
 
 const TURNS = 30;
 const REQUESTS = 100;

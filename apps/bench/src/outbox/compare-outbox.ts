@@ -6,8 +6,8 @@ import { ResilienceModule } from 'nestjs-breakwater';
 import { bullJobs } from 'nestjs-breakwater/jobs';
 import { ToolExecutor, ToolsModule } from 'nestjs-breakwater/tools';
 import type { Pool } from 'pg';
-import { startPostgres } from '../../../../libs/postgres-server/src/index.js';
-import { RedisServer } from '../../../../libs/redis-server/src/index.js';
+import { startPostgres } from '../../../../libs/servers/src/postgres-server.js';
+import { RedisServer } from '../../../../libs/servers/src/redis-server.js';
 import { medianOfTurns } from '../turns.js';
 
 const BACKLOGS = [10_000, 1_000_000];

@@ -6,12 +6,12 @@ import { rehearse } from 'nestjs-breakwater/testing';
 import { createTransport } from 'nodemailer';
 import { SMTPServer } from 'smtp-server';
 import { DataSource } from 'typeorm';
-import { FlakyServer } from '../../../../libs/flaky-server/src/index.js';
-import { freePort } from '../../../../libs/free-port/src/index.js';
 import { percentile } from '../../../../libs/load/src/index.js';
-import { startPostgres } from '../../../../libs/postgres-server/src/index.js';
-import { RedisServer } from '../../../../libs/redis-server/src/index.js';
-import { Order, sampleApp } from '../../../../libs/sample-app/src/index.js';
+import { FlakyServer } from '../../../../libs/servers/src/flaky-server.js';
+import { freePort } from '../../../../libs/servers/src/free-port.js';
+import { startPostgres } from '../../../../libs/servers/src/postgres-server.js';
+import { RedisServer } from '../../../../libs/servers/src/redis-server.js';
+import { Order, sampleApp } from '../../../../libs/test-kit/src/sample-app.js';
 
 const TURNS = 600;
 const QUERIES = 50;

@@ -1,8 +1,8 @@
-import { FlakyServer } from '../../../../libs/flaky-server/src/index.js';
 import { ask, withChildren } from '../../../../libs/load/src/child.js';
 import { percentile } from '../../../../libs/load/src/index.js';
-import { startPostgres } from '../../../../libs/postgres-server/src/index.js';
-import { RedisServer } from '../../../../libs/redis-server/src/index.js';
+import { FlakyServer } from '../../../../libs/servers/src/flaky-server.js';
+import { startPostgres } from '../../../../libs/servers/src/postgres-server.js';
+import { RedisServer } from '../../../../libs/servers/src/redis-server.js';
 
 const QUERIER = new URL('querier.js', import.meta.url);
 /** Two processes that run the same code differ by a percent or two, so several pairs are started. */

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Redis } from 'ioredis';
-import type { FlakyServer } from '../../../../libs/flaky-server/src/index.js';
-import type { startPostgres } from '../../../../libs/postgres-server/src/index.js';
+import type { FlakyServer } from '../../../../libs/servers/src/flaky-server.js';
+import type { startPostgres } from '../../../../libs/servers/src/postgres-server.js';
 import { Crew } from '../twice/crew.js';
 import type { Order, Way } from './consumer-process.js';
 

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Kafka, type KafkaMessage, logLevel, Partitioners } from 'kafkajs';
-import { FlakyServer } from '../../../../libs/flaky-server/src/index.js';
-import { startKafka } from '../../../../libs/kafka-server/src/index.js';
+import { FlakyServer } from '../../../../libs/servers/src/flaky-server.js';
+import { startKafka } from '../../../../libs/servers/src/kafka-server.js';
 import { KafkaProxy } from '../../../../libs/test-kit/src/kafka-proxy.js';
 import type { Order } from './consumer-process.js';
 import { type BrokerClient, type Collected, EventsDrill, type Result, type Stores } from './events-drill.js';

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import amqp from 'amqplib';
-import { FlakyServer } from '../../../../libs/flaky-server/src/index.js';
-import { startRabbitmq } from '../../../../libs/rabbitmq-server/src/index.js';
+import { FlakyServer } from '../../../../libs/servers/src/flaky-server.js';
+import { startRabbitmq } from '../../../../libs/servers/src/rabbitmq-server.js';
 import { CuttingProxy } from '../../../../libs/test-kit/src/cutting-proxy.js';
 import type { Order } from './consumer-process.js';
 import {

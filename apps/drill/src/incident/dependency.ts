@@ -1,4 +1,4 @@
-import { type Behaviour, FlakyServer, type SeenRequest } from '../../../../libs/flaky-server/src/index.js';
+import { type Behaviour, FlakyServer, type SeenRequest } from '../../../../libs/servers/src/flaky-server.js';
 import type { PhaseName } from './script.js';
 
 const BEHAVIOURS: Record<Exclude<PhaseName, 'dead'>, (luck: number) => Behaviour> = {

@@ -1,6 +1,6 @@
 import { Controller, Get, Param, Post, Redirect } from '@nestjs/common';
 import { ApplicationException } from 'nestjs-breakwater';
-import type { FlakyServer } from '../../../../libs/flaky-server/src/index.js';
+import type { FlakyServer } from '../../../../libs/servers/src/flaky-server.js';
 import { controlPage } from './control-page.js';
 import { Dependencies, DEPENDENCY_NAMES } from './dependencies.js';
 

@@ -1,4 +1,4 @@
-import { FlakyServer, type Reply, type SeenRequest } from '../../../../libs/flaky-server/src/index.js';
+import { FlakyServer, type Reply, type SeenRequest } from '../../../../libs/servers/src/flaky-server.js';
 
 export const DEPENDENCY_NAMES = ['payments', 'inventory', 'recommendations', 'mail'] as const;
 

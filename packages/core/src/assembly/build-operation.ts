@@ -1,6 +1,7 @@
 import { ConfigurationError } from '../../../errors/src/index.js';
-import { type DescribeArgs, firstFound } from '../../../errors/src/internal.js';
+import type { DescribeArgs } from '../../../errors/src/internal.js';
 import { nearestName, overlay } from '../../../options/src/internal.js';
+import { firstFound } from '../../../platform/src/internal.js';
 import type { ExtraPolicy, OperationSpec } from '../operation/operation-spec.js';
 import { Operation } from '../operation/operation.js';
 import type { BuildContext, Stage } from '../operation/policy-definition.js';

@@ -1,5 +1,4 @@
 import { types } from 'node:util';
-import { isAsyncIterable, isObject, read } from '../../../errors/src/internal.js';
 import {
   boolean,
   name,
@@ -8,6 +7,7 @@ import {
   refined,
   settingsObject,
 } from '../../../options/src/internal.js';
+import { isAsyncIterable, isObject, read } from '../../../platform/src/internal.js';
 import { type CurrentCall, viewOf } from '../call/current-call.js';
 import { NO_ARGUMENTS } from '../call/key-of.js';
 import type { Work } from '../call/work.js';

@@ -1,8 +1,7 @@
-import { FailureLog, read } from '../../../errors/src/internal.js';
-import { isClockFaked, now, startTimer } from '../../../platform/src/internal.js';
+import { FailureLog } from '../../../errors/src/internal.js';
+import { type Context, Ledger, type Transaction } from '../../../ledger/src/internal.js';
+import { isClockFaked, now, read, startTimer } from '../../../platform/src/internal.js';
 import type { RequestContext, Scope } from '../context/scope.js';
-import { Ledger } from '../effects/ledger/ledger.js';
-import type { Context, Transaction } from '../effects/transactions/transaction.js';
 import { type Abort, Abortable } from './abortable.js';
 import type { AttemptObserver, Reminder } from './attempt-observer.js';
 import type { Call } from './call.js';

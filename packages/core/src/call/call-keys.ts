@@ -3,7 +3,7 @@ import {
   IdempotencyKeys,
   type KeyRequest,
   type KeyUse,
-} from '../effects/keys/idempotency-keys.js';
+} from '../../../ledger/src/internal.js';
 import type { Attempt } from './attempt.js';
 import type { Call } from './call.js';
 import { rootKey } from './root-key.js';

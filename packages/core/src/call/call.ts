@@ -3,11 +3,17 @@ import {
   type DescribeArgs,
   type FailureRecord,
   type FullVerdict,
-  isObject,
   withoutStack,
   worstDelivery,
 } from '../../../errors/src/internal.js';
-import { type Flag, now } from '../../../platform/src/internal.js';
+import {
+  CallersTransactions,
+  type Hazard,
+  type LedgerOwner,
+  Step,
+  type StepName,
+} from '../../../ledger/src/internal.js';
+import { type Flag, isObject, now } from '../../../platform/src/internal.js';
 import {
   contextOf,
   currentScope,
@@ -16,10 +22,6 @@ import {
   type Scope,
   type ScopeKind,
 } from '../context/scope.js';
-import type { Hazard, StepName } from '../effects/ledger/hazard.js';
-import type { LedgerOwner } from '../effects/ledger/ledger.js';
-import { Step } from '../effects/ledger/step.js';
-import { CallersTransactions } from '../effects/transactions/callers-transactions.js';
 import type { EventDetails } from '../events/event-bus.js';
 import type { Runtime } from '../runtime/runtime.js';
 import { Attempt, attemptIn } from './attempt.js';

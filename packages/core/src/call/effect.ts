@@ -1,7 +1,7 @@
 import { classifyFully } from '../../../errors/src/internal.js';
+import { Step } from '../../../ledger/src/internal.js';
+import type { Marker } from '../../../watchers/src/internal.js';
 import { currentScope, runInScope } from '../context/scope.js';
-import { Step } from '../effects/ledger/step.js';
-import type { Marker } from '../effects/watching/watcher.js';
 import { attemptIn } from './attempt.js';
 
 const EFFECT = { seen: 'an effect()' };

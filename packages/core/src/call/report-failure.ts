@@ -3,11 +3,9 @@ import {
   causeChain,
   describeArguments,
   type FailureRecord,
-  firstFound,
-  isObject,
   worstDelivery,
 } from '../../../errors/src/internal.js';
-import { processWide } from '../../../platform/src/internal.js';
+import { firstFound, isObject, processWide } from '../../../platform/src/internal.js';
 import { currentScope } from '../context/scope.js';
 import type { CallEvent } from '../events/event-bus.js';
 import type { Call } from './call.js';

@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
+import { IdempotencyKey, IdempotencyKeys, type KeyRequest } from '../../../ledger/src/internal.js';
 import { currentScope, type RequestContext } from '../context/scope.js';
-import { IdempotencyKey, IdempotencyKeys, type KeyRequest } from '../effects/keys/idempotency-keys.js';
 import { attemptIn } from './attempt.js';
 
 const keysByMessage = new WeakMap<RequestContext, IdempotencyKeys>();

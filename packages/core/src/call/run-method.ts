@@ -1,7 +1,6 @@
 import { KEY_IN_USE, mayMeanKeyInUse } from '../../../errors/src/internal.js';
+import { deliveryOf, noteFailure, noteSuccess, Waits } from '../../../ledger/src/internal.js';
 import { contextOf, runInScope } from '../context/scope.js';
-import { deliveryOf, noteFailure, noteSuccess } from '../effects/ledger/proof.js';
-import { Waits } from '../effects/ledger/waits.js';
 import type { CallEvent } from '../events/event-bus.js';
 import type { Attempt } from './attempt.js';
 import { type Pending, PendingOutcome } from './outcome.js';

@@ -3,14 +3,11 @@ import {
   causeChain,
   causeOf,
   type FailureRecord,
-  firstFound,
   INTERRUPTED,
-  isObject,
   nestStatusOf,
-  read,
   worstDelivery,
 } from '../../../errors/src/internal.js';
-import { processWide } from '../../../platform/src/internal.js';
+import { firstFound, isObject, processWide, read } from '../../../platform/src/internal.js';
 import type { Attempt } from './attempt.js';
 import type { Call } from './call.js';
 

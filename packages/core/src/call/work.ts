@@ -1,4 +1,4 @@
-import type { KeyHistory } from '../effects/keys/idempotency-keys.js';
+import type { KeyHistory } from '../../../ledger/src/internal.js';
 import type { Attempt } from './attempt.js';
 import type { Call } from './call.js';
 

@@ -1,9 +1,6 @@
 import { types } from 'node:util';
-import { read } from '../../../errors/src/internal.js';
-import { LIBRARY } from '../effects/dependencies/remote-call.js';
-import { markDetached } from '../effects/ledger/branches.js';
-import { Ledger, type LedgerOwner } from '../effects/ledger/ledger.js';
-import { Step } from '../effects/ledger/step.js';
+import { Ledger, type LedgerOwner, LIBRARY, markDetached, Step } from '../../../ledger/src/internal.js';
+import { read } from '../../../platform/src/internal.js';
 import {
   callerIn,
   currentLedger,

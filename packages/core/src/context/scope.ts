@@ -1,10 +1,16 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { FailureLog } from '../../../errors/src/internal.js';
+import {
+  BACKGROUND,
+  type Caller,
+  type Context,
+  Ledger,
+  NO_CALL,
+  NO_CONTEXT,
+  UNGUARDED,
+} from '../../../ledger/src/internal.js';
 import { type Flag, processWide } from '../../../platform/src/internal.js';
-import { BACKGROUND, type Caller, UNGUARDED } from '../effects/dependencies/remote-call.js';
-import { Ledger, NO_CALL } from '../effects/ledger/ledger.js';
-import { type Context, NO_CONTEXT } from '../effects/transactions/transaction.js';
-import type { AsyncContext, Marker, WatchedRequest } from '../effects/watching/watcher.js';
+import type { AsyncContext, Marker, WatchedRequest } from '../../../watchers/src/internal.js';
 
 /** A right to act that runs out, such as a worker's lock on its job. */
 export interface Lease {

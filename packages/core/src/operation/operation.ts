@@ -1,5 +1,6 @@
-import { type DescribeArgs, firstFound, isAsyncIterable } from '../../../errors/src/internal.js';
-import { followSignal } from '../../../platform/src/internal.js';
+import type { DescribeArgs } from '../../../errors/src/internal.js';
+import { type Hazard, NO_CONTEXT, type StepName, writeHazard } from '../../../ledger/src/internal.js';
+import { firstFound, followSignal, isAsyncIterable } from '../../../platform/src/internal.js';
 import type { Abort } from '../call/abortable.js';
 import type { Attempt } from '../call/attempt.js';
 import { Call, type Callee } from '../call/call.js';
@@ -7,8 +8,6 @@ import { type Pending, toPromise } from '../call/outcome.js';
 import { reportFailure } from '../call/report-failure.js';
 import type { CallOptions, Failure, Work } from '../call/work.js';
 import { currentScope, kindOf, newScope, runInScope } from '../context/scope.js';
-import { type Hazard, type StepName, writeHazard } from '../effects/ledger/hazard.js';
-import { NO_CONTEXT } from '../effects/transactions/transaction.js';
 import type { CallEvent } from '../events/event-bus.js';
 import { stopAtDeadline } from '../propagation/stop-at-deadline.js';
 import type { Runtime } from '../runtime/runtime.js';

@@ -1,7 +1,6 @@
+import { type Ledger, mayHaveWritten } from '../../../ledger/src/internal.js';
 import { Flag, now, startTimer } from '../../../platform/src/internal.js';
 import type { Deadline } from '../context/scope.js';
-import type { Ledger } from '../effects/ledger/ledger.js';
-import { mayHaveWritten } from '../effects/ledger/proof.js';
 
 /** A timer may fire a little early, and a service further on rounds the time that it is given. */
 const SLACK_MS = 2;

@@ -1,7 +1,7 @@
+import type { Ledger } from '../../../ledger/src/internal.js';
 import { now } from '../../../platform/src/internal.js';
 import { runningAttempt } from '../call/current-call.js';
 import { currentScope, type Deadline, type Reach } from '../context/scope.js';
-import type { Ledger } from '../effects/ledger/ledger.js';
 import type { Runtime } from '../runtime/runtime.js';
 import { CallersDeadline, hasWritten } from './callers-deadline.js';
 import { type Address, propagateSchema, type PropagateSettings, toAddress } from './propagate.options.js';

@@ -1,11 +1,10 @@
 import { type Classifier, ConfigurationError } from '../../../errors/src/index.js';
 import { classifyFully, errorClassName, type FullVerdict } from '../../../errors/src/internal.js';
+import { dependencyList } from '../../../ledger/src/internal.js';
 import { firstOpinionOf } from '../../../options/src/internal.js';
 import { Flag } from '../../../platform/src/internal.js';
+import { watchersFor, Watching } from '../../../watchers/src/internal.js';
 import { asyncContext } from '../context/scope.js';
-import { dependencyList } from '../effects/dependencies/dependency-list.js';
-import { watchersFor } from '../effects/watchers/watcher-list.js';
-import { Watching } from '../effects/watching/watching.js';
 import { EventBus } from '../events/event-bus.js';
 import { type WarningLogger, Warnings } from '../events/warnings.js';
 import { UnawaitedFailures } from './unawaited-failures.js';

@@ -1,6 +1,13 @@
 import { setImmediate } from 'node:timers';
-import { causeChain, errorClassName, firstFound, isObject, read } from '../../../errors/src/internal.js';
-import { nodeProcess, processWide, wrap } from '../../../platform/src/internal.js';
+import { causeChain, errorClassName } from '../../../errors/src/internal.js';
+import {
+  firstFound,
+  isObject,
+  nodeProcess,
+  processWide,
+  read,
+  wrap,
+} from '../../../platform/src/internal.js';
 import { newScope, runInScope, type ScopeKind } from '../context/scope.js';
 import type { Warnings } from '../events/warnings.js';
 

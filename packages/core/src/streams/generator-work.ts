@@ -1,5 +1,5 @@
 import { types } from 'node:util';
-import { isAsyncIterable } from '../../../errors/src/internal.js';
+import { isAsyncIterable } from '../../../platform/src/internal.js';
 import type { Attempt } from '../call/attempt.js';
 import type { Call } from '../call/call.js';
 import type { CallOptions, Work } from '../call/work.js';

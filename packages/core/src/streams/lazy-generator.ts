@@ -1,4 +1,4 @@
-import { isAsyncIterable } from '../../../errors/src/internal.js';
+import { isAsyncIterable } from '../../../platform/src/internal.js';
 
 type Iterator = AsyncGenerator<unknown, unknown, unknown>;
 

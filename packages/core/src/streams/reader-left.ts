@@ -1,5 +1,5 @@
+import type { Ledger } from '../../../ledger/src/internal.js';
 import type { Call } from '../call/call.js';
-import type { Ledger } from '../effects/ledger/ledger.js';
 
 /**
  * Calls `listener` when the client leaves the response, unless the handler has written to anything else since the

@@ -1,3 +1,4 @@
+import { firstFound, isObject, namesOf, read, readInteger } from '../../../platform/src/internal.js';
 import { recogniseBadData } from '../protocols/bad-data.js';
 import {
   recogniseAmqp,
@@ -30,15 +31,8 @@ import { recogniseSqlite } from '../protocols/sqlite.js';
 import { recogniseToken } from '../protocols/token.js';
 import { recogniseValidation } from '../protocols/validation.js';
 import { recogniseWebhook } from '../protocols/webhook.js';
-import { firstFound, type Recogniser } from '../verdict/table.js';
-import {
-  causeOf,
-  hiddenAbortReasonOf,
-  isObject,
-  namesOf,
-  read,
-  readInteger,
-} from '../verdict/thrown-value.js';
+import type { Recogniser } from '../verdict/table.js';
+import { causeOf, hiddenAbortReasonOf } from '../verdict/thrown-value.js';
 import { type FullVerdict, isRetryable, toVerdict, type Verdict, worstDelivery } from '../verdict/verdict.js';
 import { UNRECOGNISED } from '../verdict/verdicts.js';
 import { type Classifier, withOpinion } from './classifier.js';

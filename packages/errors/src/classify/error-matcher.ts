@@ -1,6 +1,6 @@
 import { inspect } from 'node:util';
+import { callMethod, read } from '../../../platform/src/internal.js';
 import { ProgrammingException } from '../exceptions/programming.exception.js';
-import { callMethod, read } from '../verdict/thrown-value.js';
 import { type FullVerdict, toVerdict, type Verdict } from '../verdict/verdict.js';
 
 /** A class of errors. */

@@ -1,4 +1,4 @@
-import { toMilliseconds } from '../../../platform/src/internal.js';
+import { callMethod, read, readInteger, toMilliseconds } from '../../../platform/src/internal.js';
 import { BusinessException } from '../exceptions/business.exception.js';
 import { ProgrammingException } from '../exceptions/programming.exception.js';
 import { RefusalException } from '../exceptions/refusal.exception.js';
@@ -9,7 +9,6 @@ import {
 } from '../exceptions/system.exception.js';
 import { UpstreamException } from '../exceptions/upstream.exception.js';
 import { classifyAnswer } from '../verdict/http-answer.js';
-import { callMethod, read, readInteger } from '../verdict/thrown-value.js';
 import { type FullVerdict, isDelivery, isRetryable, withRetryAfter } from '../verdict/verdict.js';
 import { BAD_ANSWER, BROKEN, BUG, BUSINESS, INTERRUPTED, REFUSED, TIMED_OUT } from '../verdict/verdicts.js';
 

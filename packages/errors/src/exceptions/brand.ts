@@ -1,4 +1,4 @@
-import { read } from '../verdict/thrown-value.js';
+import { read } from '../../../platform/src/internal.js';
 
 const brandOf = (name: string): symbol => Symbol.for(`nestjs-breakwater.${name}`);
 

@@ -1,4 +1,4 @@
-import { read } from '../verdict/thrown-value.js';
+import { read } from '../../../platform/src/internal.js';
 import { brand } from './brand.js';
 
 /** An error that only adds facts to its `cause`, and is classified and answered as that is. */

@@ -1,4 +1,4 @@
-import { readText } from '../verdict/thrown-value.js';
+import { readText } from '../../../platform/src/internal.js';
 
 const MAX_ARGUMENTS = 10;
 const MAX_KEYS = 20;

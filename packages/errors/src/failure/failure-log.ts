@@ -1,5 +1,5 @@
-import { firstFound } from '../verdict/table.js';
-import { causeChain, isObject } from '../verdict/thrown-value.js';
+import { firstFound, isObject } from '../../../platform/src/internal.js';
+import { causeChain } from '../verdict/thrown-value.js';
 import type { FailureContext } from './failure-context.js';
 
 export interface FailureRecord {

@@ -1,6 +1,6 @@
 // A value that does not fit its column may be the client's or our own. Each rule says how the client's would look.
-import { firstFound } from '../verdict/table.js';
-import { namesOf, read, readDriverMessage, readText } from '../verdict/thrown-value.js';
+import { firstFound, namesOf, read, readText } from '../../../platform/src/internal.js';
+import { readDriverMessage } from '../verdict/thrown-value.js';
 import type { FullVerdict, Input } from '../verdict/verdict.js';
 import { MALFORMED } from '../verdict/verdicts.js';
 

@@ -1,5 +1,6 @@
-import { firstFound, table } from '../verdict/table.js';
-import { causeChain, namesOf, read, readText } from '../verdict/thrown-value.js';
+import { firstFound, namesOf, read, readText } from '../../../platform/src/internal.js';
+import { table } from '../verdict/table.js';
+import { causeChain } from '../verdict/thrown-value.js';
 import type { FullVerdict } from '../verdict/verdict.js';
 import {
   BAD_ANSWER,

@@ -1,4 +1,4 @@
-import { callMethod, isObject, namesOf, readText } from '../verdict/thrown-value.js';
+import { callMethod, isObject, namesOf, readText } from '../../../platform/src/internal.js';
 import type { FullVerdict } from '../verdict/verdict.js';
 import { CANCELLED } from '../verdict/verdicts.js';
 

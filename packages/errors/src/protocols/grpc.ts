@@ -1,6 +1,6 @@
+import { callMethod, isObject, read, readInteger, readText } from '../../../platform/src/internal.js';
 import { header, retryAfterMs } from '../verdict/headers.js';
 import { table } from '../verdict/table.js';
-import { callMethod, isObject, read, readInteger, readText } from '../verdict/thrown-value.js';
 import { type FullVerdict, withRetryAfter } from '../verdict/verdict.js';
 import {
   BAD_ANSWER,

@@ -1,6 +1,12 @@
+import {
+  firstFound,
+  isObject,
+  namesOf,
+  read,
+  readInteger,
+  readText,
+} from '../../../platform/src/internal.js';
 import { classifyAnswer } from '../verdict/http-answer.js';
-import { firstFound } from '../verdict/table.js';
-import { isObject, namesOf, read, readInteger, readText } from '../verdict/thrown-value.js';
 import type { FullVerdict } from '../verdict/verdict.js';
 import { BUSINESS } from '../verdict/verdicts.js';
 

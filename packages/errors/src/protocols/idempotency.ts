@@ -1,8 +1,9 @@
 // How a server answers a request whose idempotency key it has seen.
+import { firstFound, read, readInteger, readText } from '../../../platform/src/internal.js';
 import { AppException } from '../exceptions/app.exception.js';
 import { header, retryAfterMs } from '../verdict/headers.js';
-import { firstFound, table } from '../verdict/table.js';
-import { causeChain, read, readInteger, readText } from '../verdict/thrown-value.js';
+import { table } from '../verdict/table.js';
+import { causeChain } from '../verdict/thrown-value.js';
 import { type FullVerdict, withRetryAfter } from '../verdict/verdict.js';
 import { BAD_RESULT, INTERRUPTED } from '../verdict/verdicts.js';
 import { answerIn } from './http.js';

@@ -1,8 +1,8 @@
 // Errors that come in the body or the stream of an answer whose status was 200. Work has begun by then.
+import { firstFound, namesOf, read, readText } from '../../../platform/src/internal.js';
 import { waitInBody } from '../verdict/body-wait.js';
 import { classifyAnswer } from '../verdict/http-answer.js';
-import { firstFound, table } from '../verdict/table.js';
-import { namesOf, read, readText } from '../verdict/thrown-value.js';
+import { table } from '../verdict/table.js';
 import { type FullVerdict, isRetryable, withRetryAfter } from '../verdict/verdict.js';
 import { DECLINED, INTERRUPTED, THROTTLED, TIMED_OUT } from '../verdict/verdicts.js';
 import { answerIn } from './http.js';

@@ -1,4 +1,4 @@
-import { namesOf, readText } from '../verdict/thrown-value.js';
+import { namesOf, readText } from '../../../platform/src/internal.js';
 import type { FullVerdict } from '../verdict/verdict.js';
 import { CONTENDED } from '../verdict/verdicts.js';
 

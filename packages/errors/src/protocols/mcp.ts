@@ -1,6 +1,6 @@
+import { namesOf, readInteger, readText } from '../../../platform/src/internal.js';
 import { classifyAnswer } from '../verdict/http-answer.js';
 import { table } from '../verdict/table.js';
-import { namesOf, readInteger, readText } from '../verdict/thrown-value.js';
 import type { FullVerdict } from '../verdict/verdict.js';
 import { BAD_ANSWER, BAD_RESULT, DECLINED, INTERRUPTED, TIMED_OUT } from '../verdict/verdicts.js';
 

@@ -1,5 +1,12 @@
-import { firstFound, table } from '../verdict/table.js';
-import { callMethod, isObject, namesOf, read, readInteger } from '../verdict/thrown-value.js';
+import {
+  callMethod,
+  firstFound,
+  isObject,
+  namesOf,
+  read,
+  readInteger,
+} from '../../../platform/src/internal.js';
+import { table } from '../verdict/table.js';
 import { type FullVerdict, isRetryable } from '../verdict/verdict.js';
 import {
   BAD_COMMAND,

@@ -1,5 +1,6 @@
+import { readInteger, readText } from '../../../platform/src/internal.js';
 import { table } from '../verdict/table.js';
-import { readDriverMessage, readInteger, readText } from '../verdict/thrown-value.js';
+import { readDriverMessage } from '../verdict/thrown-value.js';
 import type { FullVerdict } from '../verdict/verdict.js';
 import {
   BAD_COMMAND,

@@ -1,7 +1,8 @@
 // A pooler or a host's proxy gives all its own errors one or two SQLSTATEs, so only its words tell them apart.
+import { read, readText } from '../../../platform/src/internal.js';
 import { classifyAnswer } from '../verdict/http-answer.js';
 import { byPattern } from '../verdict/table.js';
-import { read, readDriverMessage, readText } from '../verdict/thrown-value.js';
+import { readDriverMessage } from '../verdict/thrown-value.js';
 import type { FullVerdict } from '../verdict/verdict.js';
 import {
   CONNECT_TIMEOUT,

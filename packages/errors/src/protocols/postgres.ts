@@ -1,5 +1,6 @@
+import { readText } from '../../../platform/src/internal.js';
 import { byPattern, table } from '../verdict/table.js';
-import { readDriverMessage, readText } from '../verdict/thrown-value.js';
+import { readDriverMessage } from '../verdict/thrown-value.js';
 import type { FullVerdict } from '../verdict/verdict.js';
 import {
   ABORTED_TRANSACTION,

@@ -1,5 +1,5 @@
-import { firstFound, table } from '../verdict/table.js';
-import { namesOf, readText } from '../verdict/thrown-value.js';
+import { firstFound, namesOf, readText } from '../../../platform/src/internal.js';
+import { table } from '../verdict/table.js';
 import type { FullVerdict } from '../verdict/verdict.js';
 import {
   BAD_COMMAND,

@@ -1,7 +1,7 @@
 // Where an SDK's own code says more than the HTTP status does.
+import { firstFound, namesOf, read, readText } from '../../../platform/src/internal.js';
 import { classifyAnswer } from '../verdict/http-answer.js';
-import { firstFound, table } from '../verdict/table.js';
-import { namesOf, read, readText } from '../verdict/thrown-value.js';
+import { table } from '../verdict/table.js';
 import { type FullVerdict, withRetryAfter } from '../verdict/verdict.js';
 import {
   CANCELLED,

@@ -1,5 +1,5 @@
+import { read, readText } from '../../../platform/src/internal.js';
 import { table } from '../verdict/table.js';
-import { read, readText } from '../verdict/thrown-value.js';
 import { type FullVerdict, withRetryAfter } from '../verdict/verdict.js';
 import { DECLINED, INTERRUPTED, LOCKED_OUT, THROTTLED } from '../verdict/verdicts.js';
 

@@ -1,5 +1,5 @@
+import { readText } from '../../../platform/src/internal.js';
 import { table } from '../verdict/table.js';
-import { readText } from '../verdict/thrown-value.js';
 import type { FullVerdict } from '../verdict/verdict.js';
 import {
   BAD_ANSWER,

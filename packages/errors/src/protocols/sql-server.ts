@@ -1,5 +1,5 @@
+import { namesOf, readInteger, readText } from '../../../platform/src/internal.js';
 import { table } from '../verdict/table.js';
-import { namesOf, readInteger, readText } from '../verdict/thrown-value.js';
 import type { FullVerdict } from '../verdict/verdict.js';
 import {
   BAD_COMMAND,

@@ -1,5 +1,5 @@
 // What JWT and OAuth libraries say of a token or a grant. What they say of our keys or options is left a 5xx.
-import { callMethod, namesOf, read, readInteger, readText } from '../verdict/thrown-value.js';
+import { callMethod, namesOf, read, readInteger, readText } from '../../../platform/src/internal.js';
 import type { FullVerdict, Input } from '../verdict/verdict.js';
 import { BUSINESS } from '../verdict/verdicts.js';
 

@@ -1,4 +1,4 @@
-import { isObject, read, readInteger, readText } from '../verdict/thrown-value.js';
+import { isObject, read, readInteger, readText } from '../../../platform/src/internal.js';
 import type { FullVerdict } from '../verdict/verdict.js';
 import { BROKEN } from '../verdict/verdicts.js';
 

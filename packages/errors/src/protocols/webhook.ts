@@ -1,6 +1,6 @@
 // A webhook with a bad signature is its sender's fault. A missing secret or a body that we lost is ours.
+import { namesOf, read, readText } from '../../../platform/src/internal.js';
 import { byPattern } from '../verdict/table.js';
-import { namesOf, read, readText } from '../verdict/thrown-value.js';
 import type { FullVerdict } from '../verdict/verdict.js';
 import { BUSINESS, MISUSE } from '../verdict/verdicts.js';
 import { HEADER } from './bad-data.js';

@@ -1,7 +1,5 @@
 // The ways in which the body of an error answer says how long to wait.
-import { toMilliseconds } from '../../../platform/src/internal.js';
-import { firstFound } from './table.js';
-import { isObject, read } from './thrown-value.js';
+import { firstFound, isObject, read, toMilliseconds } from '../../../platform/src/internal.js';
 
 const MAX_VALUES = 200;
 const MAX_TEXT_LENGTH = 16_384;

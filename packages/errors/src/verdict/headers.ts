@@ -1,7 +1,5 @@
 // The many ways in which an HTTP answer says how long to wait.
-import { toMilliseconds } from '../../../platform/src/internal.js';
-import { firstFound } from './table.js';
-import { callMethod, read } from './thrown-value.js';
+import { callMethod, firstFound, read, toMilliseconds } from '../../../platform/src/internal.js';
 
 const DECIMAL = /^\d{1,15}(\.\d+)?$/;
 // `Date.parse` alone would find a date in "-1" or "soon 5".

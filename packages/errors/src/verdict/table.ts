@@ -19,15 +19,3 @@ export function byPattern(...rows: readonly (readonly [FullVerdict, readonly Reg
   return (message = '') =>
     rows.find(([, patterns]) => patterns.some((pattern) => pattern.test(message)))?.[0];
 }
-
-/** The first thing that `find` makes of the items. */
-export function firstFound<Item, Found>(
-  items: readonly Item[],
-  find: (item: Item) => Found | undefined,
-): Found | undefined {
-  for (const item of items) {
-    const found = find(item);
-    if (found !== undefined) return found;
-  }
-  return undefined;
-}

@@ -1,4 +1,4 @@
-import type { ResilienceEvent } from '../../../nest/src/index.js';
+import type { ResilienceEvent } from '../../../module/src/index.js';
 import { type CounterMeasure, COUNTERS, type Labels } from './measures.js';
 
 const MAX_VALUES: Readonly<Record<string, number>> = { code: 100 };

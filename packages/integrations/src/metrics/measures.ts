@@ -1,5 +1,5 @@
 // The metrics, once, for both exporters. No label holds a key, a user, an id or a path.
-import type { ResilienceEvent, ResilienceSnapshot } from '../../../nest/src/index.js';
+import type { ResilienceEvent, ResilienceSnapshot } from '../../../module/src/index.js';
 
 export type Labels = Readonly<Record<string, string>>;
 

@@ -1,7 +1,7 @@
 import { type DynamicModule, Module, type OnApplicationShutdown } from '@nestjs/common';
 import * as api from '@opentelemetry/api';
 import type { Meter, MeterProvider, ObservableResult, TracerProvider } from '@opentelemetry/api';
-import { METRICS_EXPORTER, ResilienceService } from '../../../nest/src/index.js';
+import { METRICS_EXPORTER, ResilienceService } from '../../../module/src/index.js';
 import { feed } from '../metrics/feed.js';
 import { DURATION, GAUGES } from '../metrics/measures.js';
 import { traceEvent } from './trace-event.js';

@@ -1,5 +1,5 @@
 import { type Attributes, SpanStatusCode, trace, type Tracer } from '@opentelemetry/api';
-import { describeError, type ResilienceEvent } from '../../../nest/src/index.js';
+import { describeError, type ResilienceEvent } from '../../../module/src/index.js';
 
 /** Events are emitted in the caller's context, so the active span is the caller's. */
 export function traceEvent(tracer: Tracer, event: ResilienceEvent): void {

@@ -5,7 +5,7 @@ import {
   METRICS_EXPORTER,
   ProgrammingException,
   ResilienceService,
-} from '../../../nest/src/index.js';
+} from '../../../module/src/index.js';
 import { feed } from '../metrics/feed.js';
 import { COUNTERS, DURATION, GAUGES, type Measure } from '../metrics/measures.js';
 

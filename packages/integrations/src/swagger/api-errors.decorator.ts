@@ -5,7 +5,7 @@ import {
   ProgrammingException,
   STANDARD_ERRORS,
   type StandardCode,
-} from '../../../nest/src/index.js';
+} from '../../../module/src/index.js';
 
 /** One extension per code, so that a class's and a method's add up. */
 export const CODE_EXTENSION = 'x-error-code-';

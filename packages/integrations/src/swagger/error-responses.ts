@@ -1,5 +1,5 @@
 import type { OpenAPIObject } from '@nestjs/swagger';
-import { type ErrorOptions, IDEMPOTENCY_ERRORS } from '../../../nest/src/index.js';
+import { type ErrorOptions, IDEMPOTENCY_ERRORS } from '../../../module/src/index.js';
 import { CODE_EXTENSION, type DocumentedError } from './api-errors.decorator.js';
 
 type Operation = NonNullable<OpenAPIObject['paths'][string]['get']>;

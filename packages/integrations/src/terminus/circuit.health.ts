@@ -2,7 +2,7 @@ import { Inject, Injectable } from '@nestjs/common';
 import { DiscoveryService, ModulesContainer } from '@nestjs/core';
 import type { HealthIndicatorStatus } from '@nestjs/terminus';
 import type { CircuitState } from '../../../core/src/index.js';
-import { ResilienceService } from '../../../nest/src/index.js';
+import { ResilienceService } from '../../../module/src/index.js';
 
 /** What Terminus expects of an indicator. */
 export type CircuitHealth<Name extends string> = Record<

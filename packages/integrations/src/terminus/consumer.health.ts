@@ -1,5 +1,5 @@
 import { Inject, Injectable } from '@nestjs/common';
-import { ResilienceService } from '../../../nest/src/index.js';
+import { ResilienceService } from '../../../module/src/index.js';
 
 /** What Terminus expects of an indicator. `stopped` has the pattern of each consumer that receives no events. */
 export type ConsumerHealth<Key extends string> = Record<

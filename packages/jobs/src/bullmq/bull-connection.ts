@@ -2,8 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { type Job, Queue } from 'bullmq';
 // By default, since a version that lacks the named export must get as far as the message that says so.
 import ioredis, { type Cluster, type Redis, type RedisOptions } from 'ioredis';
-import { callMethod, read } from '../../../errors/src/internal.js';
-import { LRUCache, waitAtMost } from '../../../platform/src/internal.js';
+import { callMethod, LRUCache, read, waitAtMost } from '../../../platform/src/internal.js';
 import { OwnConnection, SilentConnectionError } from '../../../redis/src/internal.js';
 import type { JobOutcome } from '../../../tools/src/internal.js';
 import { Journal } from '../journal/journal.js';

@@ -1,5 +1,5 @@
-import { read } from '../../../errors/src/internal.js';
 import type { DeadLetter } from '../../../nest/src/index.js';
+import { read } from '../../../platform/src/internal.js';
 import type { PlanResult, StepResult } from '../../../tools/src/index.js';
 import { CALL_UNIT, STEP_PREFIX, stepOf, UNDO_PREFIX } from '../../../tools/src/internal.js';
 import type { Journal } from '../journal/journal.js';

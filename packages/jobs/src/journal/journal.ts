@@ -1,4 +1,4 @@
-import type { KeyUse } from '../../../core/src/internal.js';
+import type { KeyUse } from '../../../ledger/src/internal.js';
 import { CALL_UNIT, UNDO_PREFIX } from '../../../tools/src/internal.js';
 import { type Entry, entryIn, type EntryOf } from './stored-job.js';
 import { clearDoubt, hasSucceeded, reopen, type UnitState, withEarlierDoubt } from './unit-state.js';

@@ -1,4 +1,5 @@
-import { type KeyHistory, outsideCall } from '../../../core/src/internal.js';
+import { outsideCall } from '../../../core/src/internal.js';
+import type { KeyHistory } from '../../../ledger/src/internal.js';
 import type { Journal } from './journal.js';
 import type { StoredJob } from './stored-job.js';
 

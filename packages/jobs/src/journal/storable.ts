@@ -1,5 +1,5 @@
 import { BusinessException, ProgrammingException } from '../../../core/src/index.js';
-import { readText } from '../../../errors/src/internal.js';
+import { readText } from '../../../platform/src/internal.js';
 
 const MAX_DEPTH = 64;
 

@@ -4,13 +4,14 @@ import {
   ProgrammingException,
   SystemException,
 } from '../../../core/src/index.js';
-import { errorClassName, read, unwrap } from '../../../errors/src/internal.js';
+import { errorClassName, unwrap } from '../../../errors/src/internal.js';
 import {
   type AppServices,
   cleanMessageOf,
   type StoredFailure,
   toPlainJson,
 } from '../../../nest/src/internal.js';
+import { read } from '../../../platform/src/internal.js';
 import type { TaskFailure } from '../../../tools/src/internal.js';
 
 const STORED = Symbol('the stored failure that an error stands for');

@@ -1,9 +1,9 @@
 // What is written to Redis. A change here needs a new format, and the old ones must still be read.
 import { stringify } from 'safe-stable-stringify';
 import { ApplicationException } from '../../../core/src/index.js';
-import type { KeyUse } from '../../../core/src/internal.js';
-import { readText } from '../../../errors/src/internal.js';
+import type { KeyUse } from '../../../ledger/src/internal.js';
 import type { JobKind, StoredFailure } from '../../../nest/src/internal.js';
+import { readText } from '../../../platform/src/internal.js';
 
 /** That of a job's data. Its journal may hold lines of formats 2 and 3. */
 export const FORMAT = 1;

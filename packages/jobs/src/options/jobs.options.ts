@@ -1,5 +1,4 @@
 import type { Duration, Numeric } from '../../../core/src/index.js';
-import { isObject } from '../../../errors/src/internal.js';
 import {
   boolean,
   callback,
@@ -13,6 +12,7 @@ import {
   toChoice,
   wholeNumber,
 } from '../../../options/src/internal.js';
+import { isObject } from '../../../platform/src/internal.js';
 import type { SqlQuery } from '../../../tools/src/index.js';
 
 /** What `bullJobs` accepts. */

@@ -1,7 +1,6 @@
 import { ConfigurationError, InfrastructureException } from '../../../core/src/index.js';
 import { currentScope, outsideCall, runInScope, type Scope } from '../../../core/src/internal.js';
-import { read, readInteger, readText } from '../../../errors/src/internal.js';
-import { startTimer } from '../../../platform/src/internal.js';
+import { read, readInteger, readText, startTimer } from '../../../platform/src/internal.js';
 import type { OutboxOptions } from '../options/jobs.options.js';
 import { runInRootContext } from './root-context.js';
 

@@ -1,6 +1,6 @@
-import { read } from '../../../errors/src/internal.js';
 import type { StoredFailure } from '../../../nest/src/internal.js';
 import { overlay } from '../../../options/src/internal.js';
+import { read } from '../../../platform/src/internal.js';
 import type { JobStatus } from '../../../tools/src/index.js';
 import { CALL_UNIT, stepOf, UNDO_PREFIX } from '../../../tools/src/internal.js';
 import type { BullConnection } from '../bullmq/bull-connection.js';

@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { TimeoutException } from '../../../core/src/index.js';
-import { deriveKey } from '../../../core/src/internal.js';
+import { deriveKey } from '../../../ledger/src/internal.js';
 import {
   bugEnding,
   CALL_UNIT,
@@ -13,16 +13,16 @@ import {
   WAITING,
 } from '../../../tools/src/internal.js';
 import { callbackToken, newSecret, storeResult } from '../journal/callback.js';
-import { inDoubt, latestFailure, stillRunning } from './in-doubt.js';
-import { cancellation, type JobLease } from './job-lease.js';
 import type { Journal } from '../journal/journal.js';
 import { keyHistoryOf } from '../journal/key-history.js';
-import { isOutOfTime, mayGoOn, nextCheckAt, nextTryAt, reasonToGiveUp } from './tries.js';
-import { checkStorable } from '../journal/storable.js';
 import { argsOf, reviveEnding } from '../journal/revive.js';
+import { checkStorable } from '../journal/storable.js';
 import { storeFailure } from '../journal/stored-failure.js';
 import { box, type GaveUp, type StoredEnding, type StoredJob } from '../journal/stored-job.js';
 import type { UnitState } from '../journal/unit-state.js';
+import { inDoubt, latestFailure, stillRunning } from './in-doubt.js';
+import { cancellation, type JobLease } from './job-lease.js';
+import { isOutOfTime, mayGoOn, nextCheckAt, nextTryAt, reasonToGiveUp } from './tries.js';
 import type { WorkerContext } from './worker-context.js';
 
 type Outcome = UnitEnding | typeof WAITING;

@@ -8,7 +8,7 @@ import {
   type OperationSpec,
   type Runtime,
 } from '../../../core/src/internal.js';
-import { read } from '../../../errors/src/internal.js';
+import { read } from '../../../platform/src/internal.js';
 import { requirePolicy } from './policy-names.js';
 
 const PLACE = 'ResilienceService.execute';

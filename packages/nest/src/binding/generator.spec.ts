@@ -22,7 +22,7 @@ import {
   InfrastructureException,
   Retry,
   Timeout,
-} from '../index.js';
+} from '../../../module/src/index.js';
 
 useFakeClock();
 

@@ -2,8 +2,7 @@
 // method, whatever its scope; the property's setter notes the app.
 import { Inject, Logger, Optional } from '@nestjs/common';
 import { createRuntime } from '../../../core/src/internal.js';
-import { isObject } from '../../../errors/src/internal.js';
-import { processWide } from '../../../platform/src/internal.js';
+import { isObject, processWide } from '../../../platform/src/internal.js';
 import { LOG_CONTEXT } from '../log/log-context.js';
 import { Binding } from './binding.js';
 import { identityOf, makeIdentifiable, pinIdentity } from './identity.js';

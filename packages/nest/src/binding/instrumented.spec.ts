@@ -6,7 +6,7 @@ import { Tool, ToolExecutor, ToolsModule } from 'nestjs-breakwater/tools';
 import { concat, of, throwError } from 'rxjs';
 import { failureOf, outage, startServer } from '../../../../libs/test-kit/src/fixtures.js';
 import { ADAPTERS, startApp } from '../../../../libs/test-kit/src/nest-app.js';
-import { CircuitBreaker, RateLimit } from '../index.js';
+import { CircuitBreaker, RateLimit } from '../../../module/src/index.js';
 
 @Injectable()
 class Client {

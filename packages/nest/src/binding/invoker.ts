@@ -9,7 +9,7 @@ import {
   type Owner,
   type Work,
 } from '../../../core/src/internal.js';
-import { isAsyncIterable, read } from '../../../errors/src/internal.js';
+import { isAsyncIterable, read } from '../../../platform/src/internal.js';
 import type { Binding } from './binding.js';
 import type { GuardedMethod, Method } from './guarded-method.js';
 import { LazyQueryCall } from './lazy-query.js';

@@ -1,7 +1,6 @@
 import { ProgrammingException } from '../../../core/src/index.js';
 import type { Attempt, Call, Operation, Work } from '../../../core/src/internal.js';
-import { read } from '../../../errors/src/internal.js';
-import { nodeProcess } from '../../../platform/src/internal.js';
+import { nodeProcess, read } from '../../../platform/src/internal.js';
 
 const PRISMA_TAG = 'PrismaPromise';
 const NOT_RUN = Symbol('not run');

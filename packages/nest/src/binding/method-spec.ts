@@ -1,8 +1,8 @@
 import * as z from 'zod/mini';
 import { ConfigurationError } from '../../../core/src/index.js';
 import { isSwitchedOn, type OperationSpec, POLICIES, type Runtime } from '../../../core/src/internal.js';
-import { firstFound, read, readText } from '../../../errors/src/internal.js';
 import { boolean, name, parseOptions, settingsWith } from '../../../options/src/internal.js';
+import { firstFound, read, readText } from '../../../platform/src/internal.js';
 import { answersByItself, isReadRoute, isRoute } from '../compat/route-metadata.js';
 import { classNameOf } from './class-name.js';
 import type { GuardedMethod } from './guarded-method.js';

@@ -17,7 +17,7 @@ import {
   Retry,
   Timeout,
   TimeoutException,
-} from '../index.js';
+} from '../../../module/src/index.js';
 
 const prompt = { model: 'model', max_tokens: 9, messages: [], stream: true };
 const event = (type, data) =>

@@ -25,7 +25,7 @@ import {
   Retry,
   Timeout,
   TimeoutException,
-} from '../index.js';
+} from '../../../module/src/index.js';
 
 class Feed {
   @Retry({ idempotent: true, delay: 10, jitter: 0 })

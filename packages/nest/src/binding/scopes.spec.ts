@@ -12,7 +12,7 @@ import {
   ResilienceService,
   Resilient,
   Retry,
-} from '../index.js';
+} from '../../../module/src/index.js';
 
 const defineClient = () => {
   class Client {

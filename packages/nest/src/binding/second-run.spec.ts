@@ -7,13 +7,20 @@ import { pgTable, text } from 'drizzle-orm/pg-core';
 import knex from 'knex';
 import pg from 'pg';
 import { DataSource, EntitySchema } from 'typeorm';
-import { freePort } from '../../../../libs/free-port/src/index.js';
+import { freePort } from '../../../../libs/servers/src/free-port.js';
 import { CuttingProxy } from '../../../../libs/test-kit/src/cutting-proxy.js';
 import { afterTest, failureOf, sleep, unseenWait, until } from '../../../../libs/test-kit/src/fixtures.js';
 import { ADAPTERS, startApp, startContext } from '../../../../libs/test-kit/src/nest-app.js';
 import { describeWithPostgres, startPostgres } from '../../../../libs/test-kit/src/postgres.js';
 import { prismaOn } from '../../../../libs/test-kit/src/prisma.js';
-import { Bulkhead, CircuitBreaker, currentCall, Fallback, Retry, Timeout } from '../index.js';
+import {
+  Bulkhead,
+  CircuitBreaker,
+  currentCall,
+  Fallback,
+  Retry,
+  Timeout,
+} from '../../../module/src/index.js';
 
 const resilience = { defaults: { retry: { delay: 1 } } };
 const refusedGet = async () => fetch(`http://127.0.0.1:${await closedPort}`);

@@ -11,7 +11,7 @@ import {
   Resilient,
   Retry,
   Timeout,
-} from '../index.js';
+} from '../../../module/src/index.js';
 
 function clientWith(first, second = () => undefined) {
   class InventoryClient {

@@ -6,7 +6,7 @@ import { afterTest, until } from '../../../../libs/test-kit/src/fixtures.js';
 import { ADAPTERS, startApp, startContext } from '../../../../libs/test-kit/src/nest-app.js';
 import { describeWithRedis, startRedis } from '../../../../libs/test-kit/src/redis.js';
 import { currentScope } from '../../../core/src/context/scope.js';
-import { currentRequestId, RateLimit, ResilienceInterceptor } from '../index.js';
+import { currentRequestId, RateLimit, ResilienceInterceptor } from '../../../module/src/index.js';
 
 it.each(ADAPTERS)('on %s, only a route that needs our interceptor gets it', async (adapter) => {
   @Controller()

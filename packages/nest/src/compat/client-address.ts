@@ -1,6 +1,6 @@
 // A WebSocket's upgrade request never passes through Express or Fastify, so it has no `ip` that obeys trust-proxy.
 import type { IncomingMessage } from 'node:http';
-import { read } from '../../../errors/src/internal.js';
+import { read } from '../../../platform/src/internal.js';
 
 type FastifyRequestClass = new (
   id: string,

@@ -23,7 +23,7 @@ import { Test } from '@nestjs/testing';
 import { WebSocketGateway } from '@nestjs/websockets';
 import { afterTest } from '../../../../libs/test-kit/src/fixtures.js';
 import { ADAPTERS, startApp, startContext } from '../../../../libs/test-kit/src/nest-app.js';
-import { GlobalExceptionFilter } from '../index.js';
+import { GlobalExceptionFilter } from '../../../module/src/index.js';
 import { addressOfUpgrade } from './client-address.js';
 import { beforeOtherFilters, nestsOwnAnswerTo } from './exceptions-handler.js';
 import { isMounted } from './express-app.js';

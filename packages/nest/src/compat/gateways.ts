@@ -1,7 +1,7 @@
 // Nest marks a gateway with metadata, and reads its enhancers from the class.
 import { EXCEPTION_FILTERS_METADATA, INTERCEPTORS_METADATA } from '@nestjs/common/constants.js';
 import type { ModulesContainer } from '@nestjs/core';
-import { read } from '../../../errors/src/internal.js';
+import { read } from '../../../platform/src/internal.js';
 import { registrationsIn } from './providers.js';
 
 const GATEWAY_METADATA = 'websockets:is_gateway';

@@ -1,5 +1,5 @@
 // How each adapter would have serialized a value, for one that came too late to be sent.
-import { callMethod, read } from '../../../errors/src/internal.js';
+import { callMethod, read } from '../../../platform/src/internal.js';
 import type { HttpExchange } from '../request/http-exchange.js';
 
 /** `undefined` if the app's own code has a say in it, which cannot be asked without sending. */

@@ -1,6 +1,6 @@
 // Nest sends a returned file through its adapter's `reply`, and gives each file a stock error handler.
 import { type HttpServer, StreamableFile } from '@nestjs/common';
-import { read } from '../../../errors/src/internal.js';
+import { read } from '../../../platform/src/internal.js';
 
 /** Each file has its own copy of the handler, so only the source tells Nest's from the app's. */
 const STOCK_HANDLER = String(new StreamableFile(new Uint8Array()).errorHandler);

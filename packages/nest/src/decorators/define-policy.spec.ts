@@ -21,7 +21,7 @@ import {
   Timeout,
   TimeoutException,
   UpstreamException,
-} from '../index.js';
+} from '../../../module/src/index.js';
 
 const custom = (handler, place = { inside: 'retry' }, name = 'custom') =>
   definePolicy({ name, ...place, create: () => handler })();

@@ -2,7 +2,7 @@ import { expect, it } from '@jest/globals';
 import { of } from 'rxjs';
 import { failureOf, outage } from '../../../../libs/test-kit/src/fixtures.js';
 import { startContext } from '../../../../libs/test-kit/src/nest-app.js';
-import { BusinessException, failureContext, Fallback } from '../index.js';
+import { BusinessException, failureContext, Fallback } from '../../../module/src/index.js';
 
 class Client {
   region = 'eu';

@@ -1,5 +1,5 @@
 import type { RateLimitOptions } from '../../../core/src/index.js';
-import { isObject } from '../../../errors/src/internal.js';
+import { isObject } from '../../../platform/src/internal.js';
 import { declareRouteLimit, type RouteLimitOptions } from '../routes/route-limit.options.js';
 import { type AsyncMethodDecorator, declare } from './declare.js';
 

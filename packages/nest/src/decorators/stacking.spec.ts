@@ -12,7 +12,14 @@ import {
   watch,
 } from '../../../../libs/test-kit/src/fixtures.js';
 import { ADAPTERS, startApp, startContext } from '../../../../libs/test-kit/src/nest-app.js';
-import { Bulkhead, CircuitBreaker, currentCall, Fallback, Retry, Timeout } from '../index.js';
+import {
+  Bulkhead,
+  CircuitBreaker,
+  currentCall,
+  Fallback,
+  Retry,
+  Timeout,
+} from '../../../module/src/index.js';
 
 const permutations = (items) =>
   items.length === 0

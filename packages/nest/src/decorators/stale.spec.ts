@@ -9,7 +9,7 @@ import {
   watch,
 } from '../../../../libs/test-kit/src/fixtures.js';
 import { startContext } from '../../../../libs/test-kit/src/nest-app.js';
-import { BusinessException, Fallback } from '../index.js';
+import { BusinessException, Fallback } from '../../../module/src/index.js';
 
 const fail = () => Promise.reject(outage());
 

@@ -5,16 +5,13 @@ import {
   SystemException,
 } from '../../../core/src/index.js';
 import {
-  callMethod,
   type Category,
   frameworkStatusOf,
   type FullVerdict,
   nestStatusOf,
-  read,
-  readText,
   transportPayloadOf,
 } from '../../../errors/src/internal.js';
-import { toMilliseconds } from '../../../platform/src/internal.js';
+import { callMethod, read, readText, toMilliseconds } from '../../../platform/src/internal.js';
 import { isMessageEnvelope } from './envelope.js';
 import { answerForFramework, statusName } from './framework-answer.js';
 import { answerInGrpcError } from './grpc-answer.js';

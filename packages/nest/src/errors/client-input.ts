@@ -1,4 +1,5 @@
-import { BAD_COMMAND, type FullVerdict, HEADER, type Input, isObject } from '../../../errors/src/internal.js';
+import { BAD_COMMAND, type FullVerdict, HEADER, type Input } from '../../../errors/src/internal.js';
+import { isObject } from '../../../platform/src/internal.js';
 import type { Sent } from '../request/request-scope.js';
 
 const MAX_INPUTS = 10_000;

@@ -6,8 +6,8 @@ import {
   SystemException,
   type SystemExceptionOptions,
 } from '../../../core/src/index.js';
-import { read } from '../../../errors/src/internal.js';
 import { errorStatus, option, parseOptions, settingsWith } from '../../../options/src/internal.js';
+import { read } from '../../../platform/src/internal.js';
 import { STANDARD_ERRORS } from './standard-answers.js';
 
 /** One code of the app. */

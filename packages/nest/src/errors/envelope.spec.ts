@@ -30,7 +30,7 @@ import {
   SystemException,
   TimeoutException,
   UpstreamException,
-} from '../index.js';
+} from '../../../module/src/index.js';
 
 let thrown;
 

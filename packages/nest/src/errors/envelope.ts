@@ -1,4 +1,4 @@
-import { read } from '../../../errors/src/internal.js';
+import { read } from '../../../platform/src/internal.js';
 import { isStatusIn } from './standard-answers.js';
 
 /** What a client is told of a failure, on any transport. */

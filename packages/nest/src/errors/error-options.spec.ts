@@ -9,7 +9,7 @@ import {
   GlobalExceptionFilter,
   SystemException,
   ValidationException,
-} from '../index.js';
+} from '../../../module/src/index.js';
 
 let thrown;
 

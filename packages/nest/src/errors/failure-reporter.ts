@@ -2,7 +2,6 @@ import { ConsoleLogger, Logger } from '@nestjs/common';
 import { currentRequestId } from '../../../core/src/index.js';
 import {
   type AppEvent,
-  isAbortReason,
   outsideCall,
   runInScope,
   type Runtime,
@@ -13,9 +12,10 @@ import {
   classifyFully,
   errorClassName,
   type FullVerdict,
-  readText,
   unwrap,
 } from '../../../errors/src/internal.js';
+import { readText } from '../../../platform/src/internal.js';
+import { isAbortReason } from '../../../watchers/src/internal.js';
 import { cleanMessageOf } from '../log/clean-message.js';
 import { cleanText } from '../log/clean-text.js';
 import { LOG_CONTEXT } from '../log/log-context.js';

@@ -1,6 +1,7 @@
 import { STATUS_CODES } from 'node:http';
 import { HttpStatus } from '@nestjs/common';
-import { isError, isObject, read } from '../../../errors/src/internal.js';
+import { isError } from '../../../errors/src/internal.js';
+import { isObject, read } from '../../../platform/src/internal.js';
 import { violationsInBody, violationsInList } from '../validation/violations.js';
 import { type Draft, isStatusIn, STANDARD_ERRORS, standardAnswer } from './standard-answers.js';
 

@@ -1,5 +1,5 @@
 import { unescape } from 'node:querystring';
-import { callMethod, read, readText } from '../../../errors/src/internal.js';
+import { callMethod, read, readText } from '../../../platform/src/internal.js';
 import type { Answer } from './envelope.js';
 import { type Draft, isStatusIn } from './standard-answers.js';
 

@@ -1,6 +1,6 @@
 import { STATUS_CODES } from 'node:http';
 import { ProgrammingException } from '../../../core/src/index.js';
-import { callMethod, read } from '../../../errors/src/internal.js';
+import { callMethod, read } from '../../../platform/src/internal.js';
 import { type Answer, fieldsOf } from './envelope.js';
 
 /** A failure as a client may see it. */

@@ -10,7 +10,7 @@ import { describeWithMongodb, startMongodb } from '../../../../libs/test-kit/src
 import { startApp } from '../../../../libs/test-kit/src/nest-app.js';
 import { describeWithPostgres, startPostgres } from '../../../../libs/test-kit/src/postgres.js';
 import { prismaOn } from '../../../../libs/test-kit/src/prisma.js';
-import { classify, Idempotent, Retry } from '../index.js';
+import { classify, Idempotent, Retry } from '../../../module/src/index.js';
 
 /** A client sends one keyed request twice, to a handler that may also be retried. Gives what the first run threw. */
 async function sendTwice(work) {

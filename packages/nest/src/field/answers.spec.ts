@@ -10,8 +10,16 @@ import { afterTest, failureOf, startServer } from '../../../../libs/test-kit/src
 import { grpcClient, startGrpcServer } from '../../../../libs/test-kit/src/grpc.js';
 import { startContext } from '../../../../libs/test-kit/src/nest-app.js';
 import { createFetch } from '../../../http/src/index.js';
+import {
+  CircuitBreaker,
+  classify,
+  currentCall,
+  effect,
+  failureContext,
+  Retry,
+  Timeout,
+} from '../../../module/src/index.js';
 import { toModelError, Tool, ToolExecutor, ToolsModule } from '../../../tools/src/index.js';
-import { CircuitBreaker, classify, currentCall, effect, failureContext, Retry, Timeout } from '../index.js';
 
 class Guards {
   @Retry({ delay: 1 }) @CircuitBreaker() async retry(work) {

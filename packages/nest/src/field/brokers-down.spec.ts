@@ -7,8 +7,8 @@ import kafkajs from 'kafkajs';
 import { MongoClient } from 'mongodb';
 import { lastValueFrom } from 'rxjs';
 import tedious from 'tedious';
-import { freePort } from '../../../../libs/free-port/src/index.js';
-import { RedisServer } from '../../../../libs/redis-server/src/index.js';
+import { freePort } from '../../../../libs/servers/src/free-port.js';
+import { RedisServer } from '../../../../libs/servers/src/redis-server.js';
 import {
   describeWithKafka,
   describeWithMqtt,
@@ -23,7 +23,7 @@ import { afterTest, failureOf, sleep } from '../../../../libs/test-kit/src/fixtu
 import { describeWithMongodb, startMongodb } from '../../../../libs/test-kit/src/mongodb.js';
 import { startContext } from '../../../../libs/test-kit/src/nest-app.js';
 import { describeWithRedis } from '../../../../libs/test-kit/src/redis.js';
-import { classify, failureContext, Retry, Timeout } from '../index.js';
+import { classify, failureContext, Retry, Timeout } from '../../../module/src/index.js';
 
 const host = '127.0.0.1';
 

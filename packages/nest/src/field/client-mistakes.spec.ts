@@ -12,7 +12,7 @@ import { afterTest, startServer } from '../../../../libs/test-kit/src/fixtures.j
 import { ADAPTERS, startApp } from '../../../../libs/test-kit/src/nest-app.js';
 import { prismaOn } from '../../../../libs/test-kit/src/prisma.js';
 import { pgPool, SQL_CLIENTS } from '../../../../libs/test-kit/src/sql-clients.js';
-import { CircuitBreaker, ResilienceService } from '../index.js';
+import { CircuitBreaker, ResilienceService } from '../../../module/src/index.js';
 
 /** Sends the request twelve times, which is enough to open a circuit. */
 async function outcomeOf(work, { body = {}, headers = {}, adapter = 'express' } = {}) {

@@ -4,7 +4,7 @@ import { describe, expect, it } from '@jest/globals';
 import { Controller, Inject, Post, Res } from '@nestjs/common';
 import { afterTest, gate, startServer } from '../../../../libs/test-kit/src/fixtures.js';
 import { startApp } from '../../../../libs/test-kit/src/nest-app.js';
-import { Coalesce, currentCall, Retry, Timeout } from '../index.js';
+import { Coalesce, currentCall, Retry, Timeout } from '../../../module/src/index.js';
 
 const WORDS = 60;
 

@@ -18,7 +18,7 @@ import {
   ResilienceService,
   Retry,
   Timeout,
-} from '../index.js';
+} from '../../../module/src/index.js';
 
 setFlagsFromString('--expose-gc');
 const collectGarbage = runInNewContext('gc');

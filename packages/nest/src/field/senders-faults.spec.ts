@@ -11,7 +11,7 @@ import Stripe from 'stripe';
 import { failureOf, quiet, startServer, until } from '../../../../libs/test-kit/src/fixtures.js';
 import { ADAPTERS, startApp } from '../../../../libs/test-kit/src/nest-app.js';
 import { createPolicy } from '../../../core/src/index.js';
-import { CircuitBreaker, ResilienceService } from '../index.js';
+import { CircuitBreaker, ResilienceService } from '../../../module/src/index.js';
 
 /** Enough to open a circuit. */
 const CALLS = 12;

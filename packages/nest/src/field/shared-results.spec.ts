@@ -22,7 +22,7 @@ import {
 import { ADAPTERS, startApp, startContext } from '../../../../libs/test-kit/src/nest-app.js';
 import { SQL_CLIENTS } from '../../../../libs/test-kit/src/sql-clients.js';
 import { runInScope } from '../../../core/src/context/scope.js';
-import { Coalesce, currentCall, detached, Fallback, Retry, Timeout } from '../index.js';
+import { Coalesce, currentCall, detached, Fallback, Retry, Timeout } from '../../../module/src/index.js';
 import { RequestScope } from '../request/request-scope.js';
 
 const key = (name) => name;

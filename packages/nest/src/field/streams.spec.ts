@@ -2,7 +2,7 @@ import { describe, expect, it } from '@jest/globals';
 import { Controller, Inject, Post, Res } from '@nestjs/common';
 import { failureOf, gate, quiet, sleep, startServer, until } from '../../../../libs/test-kit/src/fixtures.js';
 import { ADAPTERS, startApp, startContext } from '../../../../libs/test-kit/src/nest-app.js';
-import { Bulkhead, createPolicy, ResilienceService, Retry } from '../index.js';
+import { Bulkhead, createPolicy, ResilienceService, Retry } from '../../../module/src/index.js';
 
 describe.each(ADAPTERS)('on %s, when the client of a POST leaves', (adapter) => {
   async function leave(handle, { isEarly = false } = {}) {

@@ -1,5 +1,5 @@
 import { expect, it } from '@jest/globals';
-import { describeError } from '../index.js';
+import { describeError } from '../../../module/src/index.js';
 import { MAX_DETAILS_BYTES, toBoundedJson, toPlainJson } from './plain-json.js';
 
 /** Entities that all refer to each other, which count how often they are read. */

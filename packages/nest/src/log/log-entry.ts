@@ -1,15 +1,7 @@
 // The log is built from fields that are known to be safe. No error is ever handed to the logger whole.
 import { failureContext } from '../../../core/src/index.js';
-import {
-  answerIn,
-  callMethod,
-  causeChain,
-  errorClassName,
-  isObject,
-  read,
-  readInteger,
-  readText,
-} from '../../../errors/src/internal.js';
+import { answerIn, causeChain, errorClassName } from '../../../errors/src/internal.js';
+import { callMethod, isObject, read, readInteger, readText } from '../../../platform/src/internal.js';
 import { isSaneRequestId, REQUEST_ID_HEADER } from '../request/request-scope.js';
 import { cleanMessageOf } from './clean-message.js';
 import { cleanText } from './clean-text.js';

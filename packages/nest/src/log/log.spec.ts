@@ -4,7 +4,7 @@ import { Logger as PinoLogger, LoggerModule } from 'nestjs-pino';
 import { CANARY, cases, revive } from '../../../../libs/client-errors/index.mjs';
 import { afterTest } from '../../../../libs/test-kit/src/fixtures.js';
 import { ADAPTERS, startApp } from '../../../../libs/test-kit/src/nest-app.js';
-import { currentRequestId, Retry } from '../index.js';
+import { currentRequestId, Retry } from '../../../module/src/index.js';
 import { cleanMessageOf } from './clean-message.js';
 
 let thrown;

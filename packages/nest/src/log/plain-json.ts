@@ -1,5 +1,6 @@
 import { configure } from 'safe-stable-stringify';
-import { isError, isObject } from '../../../errors/src/internal.js';
+import { isError } from '../../../errors/src/internal.js';
+import { isObject } from '../../../platform/src/internal.js';
 
 export const MAX_DETAILS_BYTES = 65_536;
 

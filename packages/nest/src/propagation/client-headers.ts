@@ -2,8 +2,15 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { Observable } from 'rxjs';
 import { Propagation } from '../../../core/src/internal.js';
-import { isObject, namesOf, read, readText } from '../../../errors/src/internal.js';
-import { type Around, type Stop, wrap } from '../../../platform/src/internal.js';
+import {
+  type Around,
+  isObject,
+  namesOf,
+  read,
+  readText,
+  type Stop,
+  wrap,
+} from '../../../platform/src/internal.js';
 
 type Headers = Readonly<Record<string, string>>;
 

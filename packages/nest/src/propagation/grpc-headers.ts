@@ -1,7 +1,7 @@
 // Nest's gRPC client makes a stub for each service, and all the stub's calls are made by its channel.
-import { hostInGrpcTarget, Propagation } from '../../../core/src/internal.js';
-import { read } from '../../../errors/src/internal.js';
-import { type Stop, wrap } from '../../../platform/src/internal.js';
+import { Propagation } from '../../../core/src/internal.js';
+import { hostInGrpcTarget } from '../../../ledger/src/internal.js';
+import { read, type Stop, wrap } from '../../../platform/src/internal.js';
 
 /** So that our own timer comes first, and a retry is not begun in the last moment. */
 const MARGIN_MS = 10;

@@ -22,7 +22,7 @@ import {
 } from 'nestjs-breakwater';
 import { createFetch } from 'nestjs-breakwater/http';
 import { lastValueFrom } from 'rxjs';
-import { freePort } from '../../../../libs/free-port/src/index.js';
+import { freePort } from '../../../../libs/servers/src/free-port.js';
 import {
   describeWithKafka,
   describeWithRabbitmq,

@@ -7,8 +7,7 @@ import {
 } from '@nestjs/common';
 import { ModulesContainer } from '@nestjs/core';
 import { Propagation, Runtime } from '../../../core/src/internal.js';
-import { namesOf } from '../../../errors/src/internal.js';
-import type { Stop } from '../../../platform/src/internal.js';
+import { namesOf, type Stop } from '../../../platform/src/internal.js';
 import { classOf, objectsHeldIn, registrationsIn } from '../compat/providers.js';
 import { propagations } from '../transports/enter-message.js';
 import { propagateThroughProxy } from './client-headers.js';

@@ -1,7 +1,7 @@
 import type { ResilienceSnapshot } from '../../../core/src/index.js';
 import type { Runtime } from '../../../core/src/internal.js';
-import { read } from '../../../errors/src/internal.js';
 import { option } from '../../../options/src/internal.js';
+import { read } from '../../../platform/src/internal.js';
 import type { ProvidedMethod } from '../binding/binder.js';
 import type { FailureReporter } from '../errors/failure-reporter.js';
 import type { DeadLetters } from './dead-letters.js';

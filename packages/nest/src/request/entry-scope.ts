@@ -1,6 +1,6 @@
 import type { ArgumentsHost } from '@nestjs/common';
 import { currentScope, type Scope } from '../../../core/src/internal.js';
-import { read } from '../../../errors/src/internal.js';
+import { read } from '../../../platform/src/internal.js';
 import { exchangeOf, knownExchangeOf } from './http-exchange.js';
 import { MessageScope } from './message-scope.js';
 import { RequestScope } from './request-scope.js';

@@ -1,6 +1,5 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import { read } from '../../../errors/src/internal.js';
-import { Flag, wrap } from '../../../platform/src/internal.js';
+import { Flag, read, wrap } from '../../../platform/src/internal.js';
 import { isSaneRequestId, REQUEST_ID_HEADER, RequestScope, type Sent } from './request-scope.js';
 
 /** The parts of Fastify's request that are used here. */

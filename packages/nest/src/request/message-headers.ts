@@ -1,5 +1,5 @@
 import type { ArgumentsHost } from '@nestjs/common';
-import { callMethod, isObject, read, readText } from '../../../errors/src/internal.js';
+import { callMethod, isObject, read, readText } from '../../../platform/src/internal.js';
 
 /** A message's headers by their names in lower case, where its transport has some: gRPC, NATS, Kafka, RabbitMQ and, since Nest 12, the others. */
 export function headersIn(context: unknown): Readonly<Record<string, unknown>> {

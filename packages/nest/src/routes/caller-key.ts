@@ -1,7 +1,7 @@
 import ipaddr from 'ipaddr.js';
 import { ProgrammingException } from '../../../core/src/index.js';
 import { boundedKey, type Runtime } from '../../../core/src/internal.js';
-import { firstFound, isObject, read } from '../../../errors/src/internal.js';
+import { firstFound, isObject, read } from '../../../platform/src/internal.js';
 import type { ParsedRouteLimit } from './route-limit.options.js';
 
 const USER_IDS = ['id', 'sub', 'userId', 'user_id', '_id', 'uid', 'uuid'];

@@ -5,7 +5,7 @@ import { APP_GUARD } from '@nestjs/core';
 import { GraphQLModule, Query, Resolver } from '@nestjs/graphql';
 import { failureOf } from '../../../../libs/test-kit/src/fixtures.js';
 import { ADAPTERS, startApp, startContext } from '../../../../libs/test-kit/src/nest-app.js';
-import { Fallback, Priority, RateLimit } from '../index.js';
+import { Fallback, Priority, RateLimit } from '../../../module/src/index.js';
 import { callerKey } from './caller-key.js';
 
 const per = '1m';

@@ -2,9 +2,8 @@ import { expect, it, jest } from '@jest/globals';
 import { Controller, Get } from '@nestjs/common';
 import { afterTest, gate, until } from '../../../../libs/test-kit/src/fixtures.js';
 import { ADAPTERS, startApp } from '../../../../libs/test-kit/src/nest-app.js';
-import { Priority } from '../index.js';
+import { Priority } from '../../../module/src/index.js';
 import { AdaptiveCap } from './adaptive-cap.js';
-
 import { LoopDelay } from './loop-delay.js';
 
 function room(cap, priority) {

@@ -1,15 +1,7 @@
 import { HttpException } from '@nestjs/common';
 import { AppException, failureContext } from '../../../core/src/index.js';
-import {
-  callMethod,
-  carriesAnswer,
-  frameworkStatusOf,
-  isObject,
-  nestStatusOf,
-  read,
-  readInteger,
-  readText,
-} from '../../../errors/src/internal.js';
+import { carriesAnswer, frameworkStatusOf, nestStatusOf } from '../../../errors/src/internal.js';
+import { callMethod, isObject, read, readInteger, readText } from '../../../platform/src/internal.js';
 import { nestsOwnAnswerTo } from '../compat/exceptions-handler.js';
 import { type Answer, isMessageEnvelope, retryHeadersOf } from '../errors/envelope.js';
 import type { FailureReporter } from '../errors/failure-reporter.js';

@@ -1,7 +1,6 @@
 import type { ExecutionContext } from '@nestjs/common';
 import type { Propagation } from '../../../core/src/internal.js';
-import { callMethod, read } from '../../../errors/src/internal.js';
-import { processWide } from '../../../platform/src/internal.js';
+import { callMethod, processWide, read } from '../../../platform/src/internal.js';
 import { answersMessage } from '../compat/route-metadata.js';
 import { messageScopeOf } from '../request/entry-scope.js';
 import { headersIn } from '../request/message-headers.js';

@@ -28,7 +28,7 @@ import { concat, ignoreElements, of, throwError, timer } from 'rxjs';
 import { failureOf, sleep, until } from '../../../../libs/test-kit/src/fixtures.js';
 import { ADAPTERS, startApp } from '../../../../libs/test-kit/src/nest-app.js';
 import { thrownValues } from '../../../../libs/test-kit/src/thrown-values.js';
-import { BusinessException, currentRequestId, SystemException } from '../index.js';
+import { BusinessException, currentRequestId, SystemException } from '../../../module/src/index.js';
 
 const raw = (message) => message.raw ?? message;
 let makeThrown;

@@ -29,7 +29,7 @@ import {
   RateLimit,
   SystemException,
   Timeout,
-} from '../index.js';
+} from '../../../module/src/index.js';
 
 class SignUp {
   @IsEmail() email: string;

@@ -1,6 +1,7 @@
 import { type ArgumentsHost, Catch, type ExceptionFilter, Inject, Optional } from '@nestjs/common';
-import { read, STANDS_FOR } from '../../../errors/src/internal.js';
+import { STANDS_FOR } from '../../../errors/src/internal.js';
 import { parseOptions, settingsObject } from '../../../options/src/internal.js';
+import { read } from '../../../platform/src/internal.js';
 import { type ErrorOptions, errorShape } from '../errors/error.options.js';
 import { FailureReporter } from '../errors/failure-reporter.js';
 import { exchangeOf } from '../request/http-exchange.js';

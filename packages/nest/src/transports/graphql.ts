@@ -1,11 +1,6 @@
 import type { ArgumentsHost } from '@nestjs/common';
-import {
-  isForGraphqlClient,
-  nestStatusOf,
-  read,
-  readInteger,
-  readText,
-} from '../../../errors/src/internal.js';
+import { isForGraphqlClient, nestStatusOf } from '../../../errors/src/internal.js';
+import { read, readInteger, readText } from '../../../platform/src/internal.js';
 import { fieldsOf } from '../errors/envelope.js';
 import type { FailureReporter, Occasion } from '../errors/failure-reporter.js';
 import { scopeOfFailure } from '../request/entry-scope.js';

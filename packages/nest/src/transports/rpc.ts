@@ -1,6 +1,7 @@
 import type { ArgumentsHost } from '@nestjs/common';
 import { EMPTY, type Observable, throwError } from 'rxjs';
-import { callMethod, isObject, read, transportPayloadOf } from '../../../errors/src/internal.js';
+import { transportPayloadOf } from '../../../errors/src/internal.js';
+import { callMethod, isObject, read } from '../../../platform/src/internal.js';
 import { type Answer, messageEnvelopeOf, retryHeadersOf } from '../errors/envelope.js';
 import type { FailureReporter } from '../errors/failure-reporter.js';
 import { grpcHeadersOf } from '../errors/grpc-answer.js';

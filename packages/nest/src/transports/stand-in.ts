@@ -1,6 +1,7 @@
 import { type ArgumentsHost, HttpException } from '@nestjs/common';
 import { AppException } from '../../../core/src/index.js';
-import { read, STANDS_FOR, WrapperException } from '../../../errors/src/internal.js';
+import { STANDS_FOR, WrapperException } from '../../../errors/src/internal.js';
+import { read } from '../../../platform/src/internal.js';
 import { retryHeadersOf } from '../errors/envelope.js';
 import type { FailureReporter } from '../errors/failure-reporter.js';
 import { httpBodyOf } from '../errors/http-body.js';

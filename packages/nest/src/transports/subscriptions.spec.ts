@@ -6,7 +6,7 @@ import { createClient } from 'graphql-ws';
 import mercurius from 'mercurius';
 import WebSocket from 'ws';
 import { ADAPTERS, startApp } from '../../../../libs/test-kit/src/nest-app.js';
-import { RateLimit } from '../index.js';
+import { RateLimit } from '../../../module/src/index.js';
 
 const leak = () => {
   throw new Error('host db-seven is down');

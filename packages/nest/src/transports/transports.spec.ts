@@ -25,10 +25,10 @@ import { SubscribeMessage, WebSocketGateway, WsException } from '@nestjs/websock
 import { GraphQLError } from 'graphql';
 import { firstValueFrom } from 'rxjs';
 import { io } from 'socket.io-client';
-import { freePort } from '../../../../libs/free-port/src/index.js';
+import { freePort } from '../../../../libs/servers/src/free-port.js';
 import { afterTest, failureOf, refused } from '../../../../libs/test-kit/src/fixtures.js';
 import { ADAPTERS, startApp, startMicroservice } from '../../../../libs/test-kit/src/nest-app.js';
-import { ApplicationException, currentRequestId, Retry } from '../index.js';
+import { ApplicationException, currentRequestId, Retry } from '../../../module/src/index.js';
 
 class OwnError extends Error {}
 

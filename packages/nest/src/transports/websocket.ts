@@ -1,5 +1,6 @@
 import type { ArgumentsHost } from '@nestjs/common';
-import { callMethod, isObject, read, transportPayloadOf } from '../../../errors/src/internal.js';
+import { transportPayloadOf } from '../../../errors/src/internal.js';
+import { callMethod, isObject, read } from '../../../platform/src/internal.js';
 import { messageEnvelopeOf } from '../errors/envelope.js';
 import type { FailureReporter } from '../errors/failure-reporter.js';
 import { scopeOfFailure } from '../request/entry-scope.js';

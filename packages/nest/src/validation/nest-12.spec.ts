@@ -5,7 +5,7 @@ import { Type } from 'class-transformer';
 import { IsString, ValidateNested } from 'class-validator';
 import { z } from 'zod';
 import { ADAPTERS, startApp } from '../../../../libs/test-kit/src/nest-app.js';
-import { validationExceptionFactory } from '../index.js';
+import { validationExceptionFactory } from '../../../module/src/index.js';
 
 class Item {
   @IsString() sku;

@@ -3,7 +3,7 @@ import { Body, Controller, Get, Param, ParseIntPipe, Post, ValidationPipe } from
 import { Type } from 'class-transformer';
 import { IsEmail, IsString, ValidateNested } from 'class-validator';
 import { ADAPTERS, startApp } from '../../../../libs/test-kit/src/nest-app.js';
-import { validationExceptionFactory } from '../index.js';
+import { validationExceptionFactory } from '../../../module/src/index.js';
 
 class Item {
   @IsString() sku;

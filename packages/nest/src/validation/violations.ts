@@ -1,5 +1,5 @@
 import type { ValidationError } from '@nestjs/common';
-import { isObject, read, readText } from '../../../errors/src/internal.js';
+import { isObject, read, readText } from '../../../platform/src/internal.js';
 
 /** One thing that is wrong with the input. */
 export interface Violation {

@@ -1,5 +1,5 @@
 import type { Cluster, Redis } from 'ioredis';
-import { read } from '../../../errors/src/internal.js';
+import { read } from '../../../platform/src/internal.js';
 import { keepOnPrimary, type ReplicaHandling } from './read-only.js';
 import { MAX_SILENCE_MS, SilenceWatch, SilentConnectionError } from './silence-watch.js';
 

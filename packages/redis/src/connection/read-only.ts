@@ -1,6 +1,5 @@
 import type { Redis, RedisOptions } from 'ioredis';
-import { read } from '../../../errors/src/internal.js';
-import { now } from '../../../platform/src/internal.js';
+import { now, read } from '../../../platform/src/internal.js';
 
 /** Redis 6 puts a script's error inside its own. `UNBLOCKED` ends a blocking read as the node steps down. */
 const FROM_A_REPLICA = /^(READONLY|MASTERDOWN) | -READONLY |^UNBLOCKED .*instance state changed/;

@@ -1,5 +1,5 @@
 import type { Cluster, Redis } from 'ioredis';
-import { read } from '../../../errors/src/internal.js';
+import { read } from '../../../platform/src/internal.js';
 
 /** A script's keys, and then its other arguments. */
 export type ScriptArguments = (string | number)[];

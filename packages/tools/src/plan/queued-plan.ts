@@ -1,5 +1,5 @@
-import { read } from '../../../errors/src/internal.js';
 import type { FailureReporter } from '../../../nest/src/internal.js';
+import { read } from '../../../platform/src/internal.js';
 import type { Death, JobEnding, JobTarget } from '../task/job-registry.js';
 import type { Plan, PlanResult } from '../task/plan.js';
 import { type Performer, STEP_PREFIX, type TaskFailure, UNDO_PREFIX, WAITING } from '../task/task.js';

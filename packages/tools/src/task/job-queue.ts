@@ -1,5 +1,5 @@
+import type { KeyUse } from '../../../ledger/src/internal.js';
 import type { JobState } from '../../../nest/src/index.js';
-import type { KeyUse } from '../../../core/src/internal.js';
 import type { JobKind } from '../../../nest/src/internal.js';
 
 /** Runs one SQL statement with these values for its placeholders. */

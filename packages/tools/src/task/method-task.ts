@@ -1,19 +1,9 @@
 import { isObservable, lastValueFrom } from 'rxjs';
-import {
-  type Call,
-  type CallOptions,
-  hazardOfRepeating,
-  isInDoubt as isLedgerInDoubt,
-  type Operation,
-} from '../../../core/src/internal.js';
-import {
-  type FullVerdict,
-  isAsyncIterable,
-  isRetryable,
-  mayPassLater,
-  wasRefused,
-} from '../../../errors/src/internal.js';
+import type { Call, CallOptions, Operation } from '../../../core/src/internal.js';
+import { type FullVerdict, isRetryable, mayPassLater, wasRefused } from '../../../errors/src/internal.js';
+import { hazardOfRepeating, isInDoubt as isLedgerInDoubt } from '../../../ledger/src/internal.js';
 import type { ProvidedMethod } from '../../../nest/src/internal.js';
+import { isAsyncIterable } from '../../../platform/src/internal.js';
 import type { Ending, TaskFailure } from './task.js';
 
 /** Calls the method as any caller would, so that other libraries' decorators on it run too. */

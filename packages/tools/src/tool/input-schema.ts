@@ -1,7 +1,7 @@
 import { ConfigurationError, ValidationException } from '../../../core/src/index.js';
-import { read, readText } from '../../../errors/src/internal.js';
 import { firstViolations, type SchemaIssue, violationsOf } from '../../../nest/src/internal.js';
 import { option } from '../../../options/src/internal.js';
+import { read, readText } from '../../../platform/src/internal.js';
 
 /** The part of the Standard Schema interface that tools use. Zod, Valibot and ArkType all have it. */
 export interface InputSchema {

@@ -7,11 +7,11 @@ import {
   POLICIES,
   type Runtime,
 } from '../../../core/src/internal.js';
-import { read } from '../../../errors/src/internal.js';
 import { REQUEST_LIMITS, type RequestLimits } from '../../../http/src/internal.js';
 import type { AsyncMethodDecorator } from '../../../nest/src/index.js';
 import { declare } from '../../../nest/src/internal.js';
 import { name, overlay, parseOptions } from '../../../options/src/internal.js';
+import { read } from '../../../platform/src/internal.js';
 import { ToolCatalogue, type ToolSpec } from './tool-catalogue.js';
 import { type ParsedTool, parseToolSettings, type ToolSettings } from './tool.settings.js';
 

@@ -6,7 +6,6 @@ import {
   type PolicyOptions,
 } from '../../../core/src/index.js';
 import { policyShape } from '../../../core/src/internal.js';
-import { isObject } from '../../../errors/src/internal.js';
 import {
   boolean,
   limit,
@@ -18,6 +17,7 @@ import {
   settingsWith,
   wholeNumber,
 } from '../../../options/src/internal.js';
+import { isObject } from '../../../platform/src/internal.js';
 import { inputOption, type InputSchema } from './input-schema.js';
 
 /** A tool's settings. In JSON each key may also be in snake_case, and `retry.delay` may be `initial_delay`. */

@@ -1,4 +1,4 @@
-import { firstFound } from '../../../../errors/src/internal.js';
+import { firstFound } from '../../../../platform/src/internal.js';
 import type { PolicyDefinition } from '../../operation/policy-definition.js';
 import { ChaosInterceptor } from './chaos.interceptor.js';
 import { Chaos } from './chaos.js';

@@ -1,8 +1,8 @@
 import { createHash, randomUUID } from 'node:crypto';
 import { InfrastructureException } from '../../../../errors/src/index.js';
+import { Step } from '../../../../ledger/src/internal.js';
 import { Flag, followSignal, startTimer } from '../../../../platform/src/internal.js';
 import type { Attempt } from '../../call/attempt.js';
-import { Step } from '../../effects/ledger/step.js';
 import type { ParsedFault } from './fault.options.js';
 
 /** One fault, while it lasts. */

@@ -1,11 +1,11 @@
 import { CircuitOpenException } from '../../../../errors/src/index.js';
 import { now } from '../../../../platform/src/internal.js';
+import { isAbortReason } from '../../../../watchers/src/internal.js';
 import type { Attempt } from '../../call/attempt.js';
 import type { Call } from '../../call/call.js';
 import { wouldLoseEvent } from '../../call/delayed-calls.js';
 import { type KeyFunction, keyOf } from '../../call/key-of.js';
 import type { Pending } from '../../call/outcome.js';
-import { isAbortReason } from '../../effects/watchers/abort.watcher.js';
 import { listenForOverdue } from '../../call/overdue.js';
 import type { Interceptor, Next } from '../../operation/interceptor.js';
 import { midwayFailureOf } from '../../streams/stream.js';

@@ -1,6 +1,5 @@
 import type * as z from 'zod/mini';
 import { ConfigurationError } from '../../../../errors/src/index.js';
-import { isObject } from '../../../../errors/src/internal.js';
 import {
   boolean,
   callback,
@@ -15,7 +14,7 @@ import {
   wholeNumber,
   within,
 } from '../../../../options/src/internal.js';
-import { type Duration, toMilliseconds } from '../../../../platform/src/internal.js';
+import { type Duration, isObject, toMilliseconds } from '../../../../platform/src/internal.js';
 import type { OpenRange } from './open-time.js';
 
 /** When calls to a failing dependency stop, and when they start again. */

@@ -1,10 +1,10 @@
 import { ProgrammingException } from '../../../../errors/src/index.js';
+import { hazardOfRepeating, mayHaveWritten, noteFailure } from '../../../../ledger/src/internal.js';
 import type { Attempt } from '../../call/attempt.js';
 import type { Call } from '../../call/call.js';
 import { type KeyFunction, keyOf } from '../../call/key-of.js';
 import type { Pending } from '../../call/outcome.js';
 import type { Work } from '../../call/work.js';
-import { hazardOfRepeating, mayHaveWritten, noteFailure } from '../../effects/ledger/proof.js';
 import type { Interceptor, Next } from '../../operation/interceptor.js';
 import { streamRefusal } from '../../streams/stream.js';
 import { NOT_SHARED, SharedRun } from './shared-run.js';

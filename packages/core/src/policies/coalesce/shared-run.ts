@@ -1,9 +1,9 @@
+import { Ledger, type LedgerOwner, writesSoFar } from '../../../../ledger/src/internal.js';
 import { copyKeepingClasses } from '../../../../platform/src/internal.js';
 import type { Attempt } from '../../call/attempt.js';
 import { Call } from '../../call/call.js';
 import { freeCaller } from '../../call/waiting.js';
 import { type Lease, newScope, runInScope } from '../../context/scope.js';
-import { Ledger, type LedgerOwner, writesSoFar } from '../../effects/ledger/ledger.js';
 import type { Next } from '../../operation/interceptor.js';
 
 /** What a caller gets in place of an outcome that it may not have. */

@@ -1,10 +1,13 @@
 import { ProgrammingException, type Verdict } from '../../../../errors/src/index.js';
 import { toVerdict } from '../../../../errors/src/internal.js';
+import {
+  changeSince,
+  hasSpentStream,
+  hazardOfRepeating,
+  snapshotArguments,
+} from '../../../../ledger/src/internal.js';
 import type { Attempt } from '../../call/attempt.js';
 import { untilAborted } from '../../call/waiting.js';
-import { changeSince, snapshotArguments } from '../../effects/arguments/changes.js';
-import { hazardOfRepeating } from '../../effects/ledger/proof.js';
-import { hasSpentStream } from '../../effects/ledger/spent-stream.js';
 import type { Interceptor, Next } from '../../operation/interceptor.js';
 import { abortOn } from '../../operation/operation.js';
 

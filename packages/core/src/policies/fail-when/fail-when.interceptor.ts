@@ -1,5 +1,6 @@
 import { InfrastructureException, UpstreamException } from '../../../../errors/src/index.js';
-import { isError, isObject, read, type UpstreamResponse } from '../../../../errors/src/internal.js';
+import { isError, type UpstreamResponse } from '../../../../errors/src/internal.js';
+import { isObject, read } from '../../../../platform/src/internal.js';
 import type { Attempt } from '../../call/attempt.js';
 import type { Pending } from '../../call/outcome.js';
 import type { Work } from '../../call/work.js';

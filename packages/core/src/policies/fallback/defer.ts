@@ -1,7 +1,7 @@
 import { ConfigurationError } from '../../../../errors/src/index.js';
+import { writeHazard } from '../../../../ledger/src/internal.js';
 import { copyPlainData } from '../../../../platform/src/internal.js';
 import type { Call } from '../../call/call.js';
-import { writeHazard } from '../../effects/ledger/hazard.js';
 
 /** Where `@Fallback({ defer })` puts a call. The app's queue sets `store`. */
 export class Deferrals {

@@ -1,11 +1,12 @@
-import { errorClassName, firstFound } from '../../../../errors/src/internal.js';
+import { errorClassName } from '../../../../errors/src/internal.js';
+import { hazardToTransaction } from '../../../../ledger/src/internal.js';
+import { firstFound } from '../../../../platform/src/internal.js';
 import type { Attempt } from '../../call/attempt.js';
 import { WOULD_ANSWER, type WouldAnswer } from '../../call/delayed-calls.js';
 import type { Pending } from '../../call/outcome.js';
 import { reportFailure } from '../../call/report-failure.js';
 import { untilAborted } from '../../call/waiting.js';
 import type { Work } from '../../call/work.js';
-import { hazardToTransaction } from '../../effects/ledger/proof.js';
 import type { Interceptor, Next } from '../../operation/interceptor.js';
 import type { StaleResults, StaleStores } from './stale-results.js';
 import type { Substitute } from './substitute.js';

@@ -1,8 +1,8 @@
-import { isClass, type Match, read, toMatch } from '../../../../errors/src/internal.js';
-import { copyPlainData } from '../../../../platform/src/internal.js';
+import { isClass, type Match, toMatch } from '../../../../errors/src/internal.js';
+import { hazardOfRepeating } from '../../../../ledger/src/internal.js';
+import { copyPlainData, read } from '../../../../platform/src/internal.js';
 import type { Attempt } from '../../call/attempt.js';
 import type { Call } from '../../call/call.js';
-import { hazardOfRepeating } from '../../effects/ledger/proof.js';
 import { defer, prepareToDefer } from './defer.js';
 import { type ParsedFallback, staleSettings } from './fallback.options.js';
 import { type Found, StaleStores } from './stale-results.js';

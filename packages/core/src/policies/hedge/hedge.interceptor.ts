@@ -1,6 +1,6 @@
+import { hasSpentStream } from '../../../../ledger/src/internal.js';
 import { now } from '../../../../platform/src/internal.js';
 import type { Attempt } from '../../call/attempt.js';
-import { hasSpentStream } from '../../effects/ledger/spent-stream.js';
 import type { Interceptor, Next } from '../../operation/interceptor.js';
 import { streamRefusal } from '../../streams/stream.js';
 import type { Hedging } from './hedging.js';

@@ -1,6 +1,6 @@
 import { BusinessException, ProgrammingException } from '../../../../errors/src/index.js';
-import { isObject } from '../../../../errors/src/internal.js';
 import { toNumber, within } from '../../../../options/src/internal.js';
+import { isObject } from '../../../../platform/src/internal.js';
 import type { Demand } from './allowance.js';
 import type { Limit } from './limit.js';
 import type { ParsedRateLimit } from './rate-limit.options.js';

@@ -1,8 +1,8 @@
+import type { StepName } from '../../../../ledger/src/internal.js';
 import { now, startTimer } from '../../../../platform/src/internal.js';
 import type { Attempt } from '../../call/attempt.js';
 import type { Call, Halt } from '../../call/call.js';
 import { waitFor } from '../../call/waiting.js';
-import type { StepName } from '../../effects/ledger/hazard.js';
 
 const QUIET_STEP_MS = 50;
 const LONGEST_WAIT_FOR_QUIET_MS = 2_000;

@@ -1,13 +1,20 @@
 import { type FullVerdict, isRetryable, nestStatusOf } from '../../../../errors/src/internal.js';
+import {
+  type ArgumentsSnapshot,
+  type Change,
+  changeSince,
+  hasSpentStream,
+  type Hazard,
+  hazardOf,
+  hazardOfRepeating,
+  hazardToTransaction,
+  settledHazard,
+  snapshotArguments,
+} from '../../../../ledger/src/internal.js';
 import { now } from '../../../../platform/src/internal.js';
 import type { Attempt } from '../../call/attempt.js';
 import type { Call, Halt } from '../../call/call.js';
 import { isBareServerError } from '../../call/trace-failure.js';
-import type { ArgumentsSnapshot, Change } from '../../effects/arguments/arguments-snapshot.js';
-import { changeSince, snapshotArguments } from '../../effects/arguments/changes.js';
-import { type Hazard, hazardOf } from '../../effects/ledger/hazard.js';
-import { hazardOfRepeating, hazardToTransaction, settledHazard } from '../../effects/ledger/proof.js';
-import { hasSpentStream } from '../../effects/ledger/spent-stream.js';
 import { waitAfter } from './backoff.js';
 import { haltsOf, leftRunning } from './pause.js';
 import type { Retries } from './retries.js';

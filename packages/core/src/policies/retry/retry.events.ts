@@ -1,4 +1,4 @@
-import type { Hazard } from '../../effects/ledger/hazard.js';
+import type { Hazard } from '../../../../ledger/src/internal.js';
 
 /** Why a failure that might have been retried was not. */
 export type WithheldReason =

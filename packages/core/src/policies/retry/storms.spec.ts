@@ -11,7 +11,7 @@ import {
   useFakeClock,
   watch,
 } from '../../../../../libs/test-kit/src/fixtures.js';
-import { hasSpentStream } from '../../effects/ledger/spent-stream.js';
+import { hasSpentStream } from '../../../../ledger/src/record/spent-stream.js';
 import { createPolicy, InfrastructureException, UpstreamException } from '../../index.js';
 
 const retrying = (retry = {}, others = {}) =>

@@ -1,9 +1,8 @@
-import { errorClassName, isClass, isObject, nestStatusOf } from '../../../../errors/src/internal.js';
+import { errorClassName, isClass, nestStatusOf } from '../../../../errors/src/internal.js';
+import type { Change, FailedStep, Hazard, StepName } from '../../../../ledger/src/internal.js';
+import { isObject } from '../../../../platform/src/internal.js';
+import { FUNCTION_CALL } from '../../../../watchers/src/internal.js';
 import type { Call } from '../../call/call.js';
-import type { Change } from '../../effects/arguments/arguments-snapshot.js';
-import type { Hazard, StepName } from '../../effects/ledger/hazard.js';
-import type { FailedStep } from '../../effects/ledger/ledger.js';
-import { FUNCTION_CALL } from '../../effects/sql/read-sql.js';
 import { CUT_OFF_RUN } from './pause.js';
 
 interface Withholding {

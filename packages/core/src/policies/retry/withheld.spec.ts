@@ -9,15 +9,15 @@ import {
   useFakeClock,
   watch,
 } from '../../../../../libs/test-kit/src/fixtures.js';
+import { FailureLog } from '../../../../errors/src/failure/failure-log.js';
+import { gapHazard, writeHazard } from '../../../../ledger/src/record/hazard.js';
+import { Step } from '../../../../ledger/src/record/step.js';
+import { Flag } from '../../../../platform/src/concurrency/flag.js';
 import { buildOperation } from '../../assembly/build-operation.js';
 import { createRuntime, snapshotOf } from '../../assembly/create-runtime.js';
 import { inlineSpec, runFunction } from '../../assembly/inline-policy.js';
-import { gapHazard, writeHazard } from '../../effects/ledger/hazard.js';
-import { Step } from '../../effects/ledger/step.js';
-import { FailureLog } from '../../../../errors/src/failure/failure-log.js';
-import { createPolicy, UpstreamException } from '../../index.js';
-import { Flag } from '../../../../platform/src/concurrency/flag.js';
 import { currentLedger, runInScope } from '../../context/scope.js';
+import { createPolicy, UpstreamException } from '../../index.js';
 import { Retries } from './retries.js';
 
 useFakeClock();

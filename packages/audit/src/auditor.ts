@@ -1,0 +1,204 @@
+import { Logger } from '@nestjs/common';
+import type { ModulesContainer } from '@nestjs/core';
+import type { Consumers } from '../../consumers/src/internal.js';
+import { auditOperation, Chaos, effectiveSettingsOf, type Runtime } from '../../core/src/internal.js';
+import { GlobalExceptionFilter } from '../../nest/src/index.js';
+import {
+  type Binder,
+  type FailureReporter,
+  type GlobalEnhancers,
+  isRoute,
+  providersOf,
+  registrationsIn,
+  type RouteGate,
+} from '../../nest/src/internal.js';
+import { callMethod } from '../../platform/src/internal.js';
+import { AuditReport, type AuditRule, type Finding, RULES } from './audit-report.js';
+import { unguardedFindings, writersOf } from './unguarded.js';
+
+/** Provide this token to tell the audit that the app exports its metrics. */
+export const METRICS_EXPORTER = Symbol.for('nestjs-breakwater.metrics-exporter');
+
+interface Observation {
+  /** Of the app as a whole. */
+  readonly problem?: string | false;
+  /** Why nothing can be said, unless there is a finding. */
+  readonly doubt?: string | false;
+  readonly note?: string;
+}
+
+const FATE_OF_EVENT = {
+  rabbitmq: 'An event is lost if this handler fails.',
+  kafka: 'An event that this handler cannot handle blocks its partition.',
+};
+
+const UNIFORM_CODE = /^[A-Z][A-Z\d]*(_[A-Z\d]+)*$/;
+
+/** Checks the running app against the checklist. */
+export class Auditor {
+  constructor(
+    private readonly runtime: Runtime,
+    private readonly binder: Binder,
+    private readonly gate: RouteGate,
+    private readonly reporter: FailureReporter,
+    private readonly enhancers: GlobalEnhancers,
+    private readonly modules: ModulesContainer,
+    private readonly consumers: Consumers,
+  ) {}
+
+  audit(): AuditReport {
+    const methods = this.binder.providedMethods();
+    const audits = methods.map(({ operation, method }) => auditOperation(operation, isRoute(method)));
+    const observations = {
+      ...this.observeCalls(),
+      ...this.observeErrors(),
+      ...this.observeOperations(),
+    } as Record<AuditRule, Observation>;
+    const hasBroker = this.consumers.unprotected.length > 0 || this.consumers.snapshot() !== undefined;
+    const rules = (Object.keys(RULES) as AuditRule[]).filter((rule) => rule !== 'events' || hasBroker);
+
+    const dependencies = this.runtime.dependencies.read();
+    const writers = writersOf(dependencies);
+    const all: Finding[] = [
+      ...unguardedFindings(dependencies),
+      ...methods.flatMap(({ operation }, index) =>
+        audits[index]!.problems.map(({ rule, message }) => ({
+          rule: rule as AuditRule,
+          operation: operation.name,
+          message,
+        })),
+      ),
+      ...this.routeFindings(),
+      ...this.consumers.unprotected.map(({ name, kind }) => ({
+        rule: 'events' as const,
+        operation: name,
+        message: `${FATE_OF_EVENT[kind]} Add @Consumer.`,
+      })),
+      ...rules.flatMap((rule) =>
+        observations[rule].problem ? [{ rule, operation: 'app', message: observations[rule].problem }] : [],
+      ),
+    ];
+    const findings = all
+      .filter(({ rule, operation }) => rule !== 'fallback' || !writers.has(operation))
+      .toSorted((a, b) => rules.indexOf(a.rule) - rules.indexOf(b.rule));
+    const checks = rules.map((rule) => {
+      const { doubt, note } = observations[rule];
+      const hasFailed = findings.some((finding) => finding.rule === rule);
+      return {
+        rule,
+        title: RULES[rule],
+        status: hasFailed ? 'failed' : doubt ? 'not-checked' : 'passed',
+        note: (!hasFailed && doubt) || note,
+      } as const;
+    });
+    const operations = methods.map(({ operation }) => ({
+      operation: operation.name,
+      policy: operation.policy,
+      idempotent: operation.idempotent,
+      ...effectiveSettingsOf(operation),
+    }));
+    return new AuditReport(
+      findings,
+      checks,
+      operations,
+      this.runtime.watching.active,
+      audits.map(({ cells }) => cells),
+    );
+  }
+
+  private observeCalls(): Partial<Record<AuditRule, Observation>> {
+    const all = this.binder.providedMethods().map(({ operation }) => effectiveSettingsOf(operation));
+    const nothingGuarded = all.length === 0 && 'No method is guarded.';
+    return {
+      unguarded: {
+        doubt: this.runtime.dependencies.read().length === 0 && 'No call was seen yet.',
+        note: 'Only the calls that this process has made are seen.',
+      },
+      timeout: { doubt: nothingGuarded },
+      retry: {
+        doubt:
+          nothingGuarded ||
+          (all.some(({ retry }) => typeof retry?.backoff === 'function') &&
+            'A backoff is a function of your own.'),
+      },
+      transient: {
+        doubt:
+          nothingGuarded ||
+          ((!!this.runtime.settings.classifiers?.length || all.some(({ retry }) => retry?.hasRetryOn)) &&
+            'retryOn or a classifier of your own decides.'),
+      },
+      breaker: { doubt: nothingGuarded },
+      fallback: { doubt: nothingGuarded, note: 'Tools, and methods that were seen to write, need none.' },
+    };
+  }
+
+  private observeErrors(): Partial<Record<AuditRule, Observation>> {
+    const { filters, catchAllFilter } = this.enhancers;
+    const isOn = catchAllFilter instanceof GlobalExceptionFilter;
+    const withoutFilter = !isOn && 'The global filter does not answer.';
+
+    const codes = (this.reporter.options.codes ?? []).flatMap((catalogue) => Object.keys(catalogue));
+    const odd = codes.filter((code) => !UNIFORM_CODE.test(code));
+    const logger = new Logger().localInstance as unknown;
+    const logsErrors = logger ? callMethod(logger, 'isLevelEnabled', 'error') : false;
+    return {
+      filter: {
+        problem: !isOn && 'GlobalExceptionFilter is switched off, or another catch-all filter outranks it.',
+      },
+      codes: {
+        problem:
+          odd.length > 0 &&
+          `These codes are not in UPPER_SNAKE_CASE, as the library's are: ${odd.join(', ')}.`,
+        doubt: codes.length === 0 && 'No codes are declared in errors.codes.',
+        note: 'Only declared codes are seen.',
+      },
+      internals: {
+        doubt: withoutFilter || (this.hasOwnFilters(filters) && 'Filters of your own also answer.'),
+      },
+      logging: {
+        problem: logsErrors === false && "Nest's logger is off, or leaves out errors.",
+        doubt: withoutFilter || (logsErrors !== true && 'The logger is your own.'),
+      },
+    };
+  }
+
+  private observeOperations(): Partial<Record<AuditRule, Observation>> {
+    const hasExporter = providersOf(this.modules, METRICS_EXPORTER).length > 0;
+    return {
+      'rate-limit': { doubt: this.gate.table.all().length === 0 && 'The app has no routes.' },
+      metrics: {
+        problem:
+          !hasExporter &&
+          !this.runtime.events.observed &&
+          'Nothing listens to the events. Import PrometheusMetricsModule or OpenTelemetryModule.',
+        doubt: !hasExporter && 'Something listens to the events, and may or may not export them.',
+      },
+      events: {},
+      faults: { doubt: !this.runtime.stateOf(Chaos).hasInjected && 'None was injected in this process.' },
+    };
+  }
+
+  private hasOwnFilters(globalFilters: readonly object[]): boolean {
+    const isOwn = (filter: unknown): boolean => !(filter instanceof GlobalExceptionFilter);
+    const local = registrationsIn(this.modules, ['injectables']).filter(
+      ({ subtype }) => subtype === 'filter',
+    );
+    return (
+      globalFilters.some(isOwn) ||
+      local.some(({ instance }) => isOwn(instance)) ||
+      this.gate.table.all().some(({ hasFilters }) => hasFilters)
+    );
+  }
+
+  private routeFindings(): Finding[] {
+    return this.gate.table.all().flatMap(({ operation, isExempt, beforeGuards, afterGuards }) => {
+      const limits = [...beforeGuards, ...afterGuards];
+      if (limits.length === 0 ? isExempt : limits.some(({ by }) => by !== 'ip')) return [];
+      const message =
+        limits.length === 0
+          ? 'The route has no rate limit. Add @RateLimit or routeLimit, or exempt it with @RateLimit(false).'
+          : "The route is limited by address alone, which many users can share and one can change. Add by: 'user' or 'endpoint'.";
+      return [{ rule: 'rate-limit' as const, operation, message }];
+    });
+  }
+}

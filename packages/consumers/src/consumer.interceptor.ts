@@ -1,0 +1,27 @@
+import { Inject, Injectable, type NestInterceptor, Optional } from '@nestjs/common';
+import { ConfigurationError } from '../../core/src/index.js';
+import { ARRANGE, type Arranging, RANK } from '../../nest/src/internal.js';
+import { read } from '../../platform/src/internal.js';
+import { Consumers } from './consumers.js';
+
+/** A consumer needs no interceptor. This one stops a boot that has no module, and takes ours out of the handler's way. */
+@Injectable()
+export class ConsumerInterceptor implements NestInterceptor, Arranging {
+  readonly [RANK] = 1;
+
+  constructor(@Optional() @Inject(Consumers) consumers: Consumers | undefined) {
+    if (!consumers)
+      throw new ConfigurationError('@Consumer needs ResilienceModule.forRoot() in the root module.');
+  }
+
+  /** With any interceptor at all, Nest runs a handler through RxJS. */
+  [ARRANGE](interceptors: readonly object[]): readonly object[] {
+    return interceptors.filter((each) => !(Number(read(each, RANK)) <= this[RANK]));
+  }
+
+  intercept(): never {
+    throw new ConfigurationError(
+      '@Consumer cannot take over its handler; install one copy of @nestjs/core, of a version that this release supports.',
+    );
+  }
+}

@@ -1,0 +1,144 @@
+import type { OnModuleInit } from '@nestjs/common';
+import type { ModulesContainer } from '@nestjs/core';
+import { ConfigurationError, type ResilienceSnapshot } from '../../core/src/index.js';
+import { DelayedCalls, type Runtime } from '../../core/src/internal.js';
+import {
+  acknowledgingChannels,
+  answersMessage,
+  type Binder,
+  type FailureReporter,
+  type Handler,
+  HandlerCall,
+  handlerExtrasOf,
+  handlersIn,
+  isMessageHandler,
+} from '../../nest/src/internal.js';
+import { firstFound, wrap } from '../../platform/src/internal.js';
+import { CONSUMER, type Server, type ServerHandler } from './broker/broker.js';
+import { consumerSettings, type DeclaredConsumer } from './consumer.options.js';
+import { brokerKindOf, ConsumingServer, declaredOn } from './consuming-server.js';
+import { maySettleByHand, plainHandlersOf } from './plain-handlers.js';
+
+/** Meets each of the app's transport servers as it starts to listen, and drains its events before it closes. */
+export class Consumers implements OnModuleInit {
+  /** The event handlers on RabbitMQ or Kafka that nobody looks after, for the audit. */
+  readonly unprotected: { readonly name: string; readonly kind: 'rabbitmq' | 'kafka' }[] = [];
+  private readonly servers: ConsumingServer[] = [];
+  private readonly calls = new Map<unknown, Map<object, HandlerCall>>();
+
+  constructor(
+    private readonly runtime: Runtime,
+    private readonly reporter: FailureReporter,
+    private readonly binder: Binder,
+    private readonly modules: ModulesContainer,
+  ) {
+    // A Nest that is too old has none, and is told so by `HttpHooks`.
+    modules.getRpcTargetRegistry?.<Server>().subscribe((server) => {
+      let hasListened = false;
+      wrap(server, 'listen', (self, args, listen) => {
+        if (!hasListened) this.takeOver(server);
+        hasListened = true;
+        return listen.apply(self, args);
+      });
+    });
+  }
+
+  onModuleInit(): void {
+    for (const { name, method } of handlersIn(this.modules)) {
+      const declared = declaredFor(method);
+      if (!declared) continue;
+      if (!isMessageHandler(method) || answersMessage(method))
+        throw new ConfigurationError(
+          `@Consumer on ${name}: this handles no event; add @EventPattern, or remove @Consumer.`,
+        );
+      consumerSettings(declared);
+    }
+  }
+
+  private callOf(type: Handler['type'], method: object): HandlerCall {
+    const calls = this.calls.get(type) ?? new Map<object, HandlerCall>();
+    if (!calls.has(method)) {
+      const key = String(declaredFor(method)!.key);
+      const call = new HandlerCall(
+        { type, key, method, name: `${type.name}.${key}` },
+        this.binder,
+        this.runtime,
+      );
+      this.calls.set(type, calls.set(method, call));
+    }
+    return calls.get(method)!;
+  }
+
+  snapshot(): ResilienceSnapshot['consumers'] {
+    if (this.servers.length === 0) return undefined;
+    return this.servers.flatMap(({ subscriptions, status: { cause } }) =>
+      subscriptions.map(({ name, counts }) => ({
+        name,
+        ...counts,
+        ...(cause !== undefined && { stopped: cause }),
+      })),
+    );
+  }
+
+  async drain(): Promise<void> {
+    await Promise.all([
+      this.runtime.stateOf(DelayedCalls).drain(),
+      ...this.servers.map((server) => server.drain()),
+    ]);
+  }
+
+  private takeOver(server: Server): void {
+    const kind = brokerKindOf(server);
+    const chains = [...(server.getHandlers?.() ?? [])].map(([pattern, head]) => ({
+      pattern,
+      chain: chainFrom(head),
+    }));
+    const consumed = chains.filter(({ chain }) => chain.some(declaredOn));
+    const plainHandlers = plainHandlersOf(this.modules, server);
+    const others = chains
+      .filter((each) => kind && !consumed.includes(each))
+      .map(({ pattern }) => ({ pattern, handlers: plainHandlers(pattern) }))
+      .filter(({ handlers }) => handlers.length > 0);
+    const acknowledges = kind === 'rabbitmq' && server.options?.noAck === false;
+    if (kind && !acknowledges) this.unprotected.push(...namesIn(others).map((name) => ({ name, kind })));
+    if (acknowledges)
+      wrap(
+        server,
+        'handleMessage',
+        (self, args, handle) => (acknowledgingChannels.add(args[1] as object), handle.apply(self, args)),
+      );
+    if (consumed.length === 0) return;
+
+    const { runtime, reporter } = this;
+    const consuming = new ConsumingServer(server, firstFound(consumed[0]!.chain, declaredOn)!.name, {
+      runtime,
+      reporter,
+    });
+    for (const { pattern, chain } of consumed)
+      consuming.subscribe(pattern, chain, (context) => this.callOf(context.getClass(), context.getHandler()));
+    this.servers.push(consuming);
+    // `close()` on a microservice closes its server before any hook runs.
+    wrap(server, 'close', (self, args, close) => consuming.drain().then(() => close.apply(self, args)));
+    if (!acknowledges) return;
+
+    const byHand = others.filter(({ handlers }) => handlers.some(maySettleByHand));
+    for (const each of others) if (!byHand.includes(each)) consuming.settleFor(each.pattern);
+    // A `@MessagePattern` also receives what a client emits, and that has no reply to settle it.
+    for (const { pattern, chain } of chains) if (!chain[0]!.isEventHandler) consuming.settleFor(pattern);
+    if (byHand.length > 0)
+      runtime.warnings.once(
+        `unconsumed ${namesIn(byHand).join()}`,
+        () =>
+          `These handlers share a queue with a @Consumer, and have none: ${namesIn(byHand).join(', ')}. Add it, or acknowledge their events by hand; otherwise those fill the prefetch, and stop the queue.`,
+      );
+  }
+}
+
+const declaredFor = (method: object): DeclaredConsumer | undefined =>
+  handlerExtrasOf(method)[CONSUMER] as DeclaredConsumer | undefined;
+
+const namesIn = (patterns: readonly { handlers: readonly Handler[] }[]): string[] =>
+  [...new Set(patterns.flatMap(({ handlers }) => handlers))].map(({ name }) => name);
+
+const chainFrom = (head: ServerHandler | undefined): ServerHandler[] =>
+  head ? [head, ...chainFrom(head.next)] : [];

@@ -1,0 +1,72 @@
+import { read, waitAtMost } from '../../../platform/src/internal.js';
+import type { Server } from '../broker/broker.js';
+import type { Client, Producer } from './kafkajs.js';
+
+const STORE_LIMIT_MS = 30_000;
+const DISCONNECT_LIMIT_MS = 1_000;
+const GZIP = 1;
+const TOO_LARGE: readonly unknown[] = ['MESSAGE_TOO_LARGE', 'RECORD_LIST_TOO_LARGE'];
+
+interface TopicProducer {
+  readonly producer: Producer;
+  readonly connected: Promise<void>;
+  sending: number;
+}
+
+/**
+ * One producer for each dead-letter topic, replaced after any failure. A kafkajs producer stays on a silent connection,
+ * and one missing topic fails its sends to the others, so Nest's own, which sends the replies, is not used.
+ */
+export class DeadLetterProducers {
+  private readonly byTopic = new Map<string, TopicProducer>();
+
+  constructor(private readonly server: Server) {}
+
+  async store(topic: string, message: object): Promise<void> {
+    const used = this.byTopic.get(topic) ?? this.open(topic);
+    let isStored = false;
+    used.sending += 1;
+    const sent = send(used, { topic, acks: -1, messages: [message] }).then(() => (isStored = true));
+    try {
+      await waitAtMost(STORE_LIMIT_MS, sent);
+      if (!isStored) throw new Error(`Kafka did not answer within ${STORE_LIMIT_MS / 1_000} s`);
+    } finally {
+      if (!isStored && this.byTopic.get(topic) === used) this.byTopic.delete(topic);
+      void Promise.allSettled([sent]).then(async () => {
+        if (--used.sending === 0 && this.byTopic.get(topic) !== used) await disconnect(used);
+      });
+    }
+  }
+
+  async close(): Promise<void> {
+    const all = [...this.byTopic.values()];
+    this.byTopic.clear();
+    await waitAtMost(DISCONNECT_LIMIT_MS, Promise.all(all.map(disconnect)));
+  }
+
+  private open(topic: string): TopicProducer {
+    const [client] = this.server.unwrap() as [Client];
+    const producer = client.producer({
+      allowAutoTopicCreation: read(this.server.options, 'producer', 'allowAutoTopicCreation'),
+      createPartitioner: read(this.server.options, 'producer', 'createPartitioner'),
+      retry: { retries: 2 },
+    });
+    const opened = { producer, connected: producer.connect(), sending: 0 };
+    this.byTopic.set(topic, opened);
+    return opened;
+  }
+}
+
+/** The broker's size limit applies after compression, so an event that arrived compressed may fit only that way. */
+async function send({ producer, connected }: TopicProducer, record: object): Promise<void> {
+  await connected;
+  try {
+    await producer.send(record);
+  } catch (error) {
+    if (!TOO_LARGE.includes(read(error, 'type'))) throw error;
+    await producer.send({ ...record, compression: GZIP });
+  }
+}
+
+const disconnect = ({ producer }: TopicProducer): Promise<void> =>
+  producer.disconnect().catch(() => undefined);

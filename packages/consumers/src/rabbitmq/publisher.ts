@@ -1,0 +1,158 @@
+import { startTimer, waitAtMost } from '../../../platform/src/internal.js';
+import {
+  type Channel,
+  type Connection,
+  type ConnectionManager,
+  dropConnection,
+  ensureQueue,
+  ignore,
+  type QueueOptions,
+  type RabbitmqServer,
+} from './amqp.js';
+
+const PUBLISH_TIMEOUT_MS = 10_000;
+const CLOSE_TIMEOUT_MS = 1_000;
+const MAX_IDLE_CHANNELS = 20;
+
+export interface Destination {
+  readonly queue: string;
+  /** How to declare the queue if it is missing. Without these, that is an error. */
+  readonly options?: QueueOptions;
+}
+
+/**
+ * Stores copies of messages, on a connection of its own that opens at the first. During a memory or disk alarm
+ * RabbitMQ stops reading from a connection that publishes, so it would not see that connection's acknowledgements.
+ */
+export class Publisher {
+  private manager: Promise<ConnectionManager> | undefined;
+  private idle: ConfirmChannel[] = [];
+  private blockedBy: Error | undefined;
+  private readonly running = new Set<AbortController>();
+  private isClosed = false;
+
+  constructor(
+    private readonly server: RabbitmqServer,
+    private readonly timeoutMs = PUBLISH_TIMEOUT_MS,
+  ) {}
+
+  /** Resolves once the broker has confirmed the message. After a rejection it is rarely stored, but may be. */
+  async publish(destination: Destination, content: Buffer, properties: object): Promise<void> {
+    if (this.isClosed) throw new Error('The consumer has closed');
+    if (this.blockedBy) throw this.blockedBy;
+    const beforeSending = new AbortController();
+    let connection: Connection | undefined;
+    let stopTimer: (() => void) | undefined;
+    this.running.add(beforeSending);
+    try {
+      await new Promise((resolve, reject) => {
+        beforeSending.signal.addEventListener('abort', () => reject(beforeSending.signal.reason));
+        stopTimer = startTimer(this.timeoutMs, () => {
+          const problem = `RabbitMQ did not answer within ${this.timeoutMs} ms`;
+          beforeSending.abort(new Error(problem));
+          if (connection && !this.blockedBy) dropConnection(connection.connection, problem);
+        });
+        this.connect()
+          .then((opened) => this.send((connection = opened), destination, content, properties, beforeSending))
+          .then(resolve, reject);
+      });
+    } finally {
+      stopTimer?.();
+      this.running.delete(beforeSending);
+    }
+  }
+
+  async close(): Promise<void> {
+    this.isClosed = true;
+    const manager = await this.manager;
+    if (!manager) return;
+    const { connection } = manager;
+    await waitAtMost(CLOSE_TIMEOUT_MS, manager.close().catch(ignore));
+    if (connection) dropConnection(connection.connection, 'The consumer has closed');
+  }
+
+  private async send(
+    connection: Connection,
+    { queue, options }: Destination,
+    content: Buffer,
+    properties: object,
+    beforeSending: AbortController,
+  ): Promise<void> {
+    const channel = this.idle.pop() ?? new ConfirmChannel(await connection.createConfirmChannel());
+    try {
+      // An alarm shows only once something is published, and that is stored when the alarm ends. So an empty
+      // message goes first, to no queue.
+      await channel.send('', Buffer.alloc(0), {});
+      beforeSending.signal.throwIfAborted();
+      this.running.delete(beforeSending);
+      if (await channel.send(queue, content, properties)) return;
+      if (options) await ensureQueue(connection, queue, options);
+      beforeSending.signal.throwIfAborted();
+      if (!(await channel.send(queue, content, properties))) throw new Error(`There is no queue ${queue}`);
+    } finally {
+      if (channel.isOpen && this.idle.length < MAX_IDLE_CHANNELS) this.idle.push(channel);
+      else channel.close();
+    }
+  }
+
+  private async connect(): Promise<Connection> {
+    const manager = await (this.manager ??= this.createManager());
+    if (!manager.connection) await manager.connect({ timeout: this.timeoutMs });
+    return manager.connection!;
+  }
+
+  /** Nest makes it from the server's addresses and credentials. The handshake gains a time limit. */
+  private async createManager(): Promise<ConnectionManager> {
+    const { options } = this.server;
+    const connectionOptions = {
+      timeout: this.timeoutMs,
+      noDelay: true,
+      ...options.socketOptions?.connectionOptions,
+    };
+    const value = { ...options, socketOptions: { ...options.socketOptions, connectionOptions } };
+    const manager = await (
+      Object.create(this.server, { options: { value } }) as RabbitmqServer
+    ).createClient();
+    manager.on('blocked', (detail) => {
+      this.blockedBy = new Error(`RabbitMQ accepts no messages: ${detail?.reason}`);
+      for (const each of this.running) each.abort(this.blockedBy);
+    });
+    manager.on('unblocked', () => (this.blockedBy = undefined));
+    manager.on('disconnect', () => {
+      this.blockedBy = undefined;
+      this.idle = [];
+    });
+    return manager;
+  }
+}
+
+/** Carries one message at a time, so that a return or an error belongs to that message. */
+class ConfirmChannel {
+  isOpen = true;
+  private wasReturned = false;
+  private error: Error | undefined;
+
+  constructor(private readonly channel: Channel) {
+    channel.on('return', () => (this.wasReturned = true));
+    channel.on('error', (error) => (this.error = error));
+    channel.on('close', () => (this.isOpen = false));
+  }
+
+  /** Returns false if there is no such queue. */
+  send(queue: string, content: Buffer, properties: object): Promise<boolean> {
+    this.wasReturned = false;
+    return new Promise((resolve, reject) => {
+      this.channel.sendToQueue(queue, content, { ...properties, mandatory: true }, (cause) => {
+        if (!cause) return resolve(!this.wasReturned);
+        reject(
+          this.error ??
+            new Error(`RabbitMQ did not store a message in ${queue}, which may be full`, { cause }),
+        );
+      });
+    });
+  }
+
+  close(): void {
+    if (this.isOpen) this.channel.close().catch(ignore);
+  }
+}

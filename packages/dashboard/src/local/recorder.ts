@@ -1,0 +1,158 @@
+import { Inject, Injectable } from '@nestjs/common';
+import { LRUCache } from 'lru-cache/raw';
+import {
+  type AuditReport,
+  type Dependency,
+  failureContext,
+  FleetChannel,
+  type ResilienceEvent,
+  ResilienceService,
+} from '../../../module/src/index.js';
+import { cut } from './error-text.js';
+import { History, type Traffic } from './history.js';
+import { RecentCounts } from './recent-counts.js';
+import { type FoundFailures, keyOf, RecentFailures, type Search } from './recent-failures.js';
+
+/** Has the version of `Recording` and `Notice` in it. */
+export const TOPIC = 'dashboard-1';
+
+const MAX_DEPENDENCIES = 200;
+const MAX_SYSTEMS = 50;
+const MAX_NAMES_PER_SYSTEM = 10;
+const AUDIT_EVERY_MS = 3_000;
+const ASK_AGAIN_AFTER_MS = 5_000;
+const CARD_EVENTS = new Set<ResilienceEvent['type']>(['success', 'failure', 'retry', 'fallback', 'circuit']);
+
+/** What one process adds to its snapshot for the page. */
+export interface Recording {
+  readonly dependencies: readonly {
+    readonly name: string;
+    /** Those with another name than its own. */
+    readonly pools?: readonly string[] | undefined;
+    readonly traffic?: Traffic | undefined;
+    /** When an operator forced its circuit. */
+    readonly forcedAt?: number | undefined;
+  }[];
+  readonly failures: FoundFailures;
+  /** In the last 30 seconds. */
+  readonly shed: number;
+  /** The same, for the 5xx answers that no dependency's card explains. */
+  readonly faultyAnswers: readonly (readonly [what: string, count: number])[];
+  readonly systems: readonly Dependency[];
+}
+
+/** What a page tells every process. */
+export interface Notice {
+  readonly search?: Search;
+  readonly forced?: { readonly name: string; readonly at: number };
+}
+
+/** Follows this process's events, and shares what the page needs with the fleet. */
+@Injectable()
+export class Recorder {
+  private readonly failures = new RecentFailures();
+  /** By any process, so that polls that go round the fleet do not each ask again. */
+  private readonly asked = new LRUCache<string, true>({ max: 100, ttl: ASK_AGAIN_AFTER_MS });
+  private readonly histories = new Map<string, History>();
+  /** The card of each guarded method. */
+  private readonly cards = new Map<string, string>();
+  private readonly pools = new Map<string, string[]>();
+  private readonly forcedAt = new Map<string, number>();
+  private readonly shed = new RecentCounts();
+  private readonly faultyAnswers = new RecentCounts();
+  private latestAudit: AuditReport | undefined;
+  private auditedAt = -Infinity;
+
+  constructor(
+    @Inject(ResilienceService) private readonly resilience: ResilienceService,
+    @Inject(FleetChannel) private readonly channel: FleetChannel,
+  ) {
+    resilience.events$.subscribe((event) => this.note(event));
+    channel.share(
+      TOPIC,
+      () => this.read(),
+      (notice) => this.hear(notice as Notice),
+    );
+  }
+
+  audit(): AuditReport {
+    if (performance.now() - this.auditedAt <= AUDIT_EVERY_MS) return this.latestAudit!;
+    this.auditedAt = performance.now();
+    this.latestAudit = this.resilience.audit();
+    for (const { operation, policy, circuitBreaker, bulkhead } of this.latestAudit.operations) {
+      // Methods that share a breaker call one dependency. One that nobody has called yet still gets its card.
+      const name = circuitBreaker?.name ?? policy;
+      this.cards.set(operation, name);
+      if (this.historyOf(name) && bulkhead && bulkhead.name !== name)
+        this.pools.set(name, [...new Set([...(this.pools.get(name) ?? []), bulkhead.name])]);
+    }
+    return this.latestAudit;
+  }
+
+  /** Each process searches its own memory, and puts what it finds in its next reports. */
+  searchFleet(search: Search): void {
+    const isNew = !this.asked.has(keyOf(search));
+    this.failures.search(search);
+    if (!isNew) return;
+    this.asked.set(keyOf(search), true);
+    // One that is too long to send is no id of any process.
+    this.channel.send(TOPIC, { search } satisfies Notice).catch(() => undefined);
+  }
+
+  private note(event: ResilienceEvent): void {
+    if (event.type === 'failure') this.failures.note(event, this.cardOf(event));
+    if (CARD_EVENTS.has(event.type)) this.historyOf(this.cardOf(event))?.note(event);
+    if (event.type === 'circuit' && event.key === undefined && event.from === 'open')
+      this.forcedAt.delete(event.policy);
+    if (event.type === 'rejected' && event.reason === 'shed') this.shed.add('');
+    if (event.type !== 'error-answer') return;
+
+    const context = failureContext(event.error);
+    this.failures.note(event, context && this.cardOf(context));
+    const isExplained =
+      event.code === 'SERVICE_BUSY' || (context !== undefined && event.kind !== 'programming');
+    if (event.status >= 500 && !isExplained)
+      this.faultyAnswers.add(`${cut(event.operation)} answered ${event.status}`);
+  }
+
+  private hear({ search, forced }: Notice): void {
+    if (search) {
+      this.asked.set(keyOf(search), true);
+      this.failures.search(search);
+    }
+    if (forced && this.histories.has(forced.name)) this.forcedAt.set(forced.name, forced.at);
+  }
+
+  private read(): Recording {
+    if (!this.latestAudit) this.audit();
+    return {
+      dependencies: [...this.histories].map(([name, history]) => ({
+        name,
+        pools: this.pools.get(name),
+        traffic: history.read(),
+        forcedAt: this.forcedAt.get(name),
+      })),
+      failures: this.failures.read(),
+      shed: this.shed.read()[0]?.[1] ?? 0,
+      faultyAnswers: this.faultyAnswers.read(),
+      systems: this.resilience.dependencies().slice(0, MAX_SYSTEMS).map(shorten),
+    };
+  }
+
+  private cardOf({ policy, operation }: Pick<ResilienceEvent, 'policy' | 'operation'>): string {
+    if (!this.latestAudit) this.audit();
+    return this.cards.get(operation) ?? policy;
+  }
+
+  private historyOf(name: string): History | undefined {
+    if (!this.histories.has(name) && this.histories.size < MAX_DEPENDENCIES)
+      this.histories.set(name, new History());
+    return this.histories.get(name);
+  }
+}
+
+const shorten = (system: Dependency): Dependency => ({
+  ...system,
+  guardedBy: system.guardedBy.slice(0, MAX_NAMES_PER_SYSTEM),
+  unguardedAt: system.unguardedAt.slice(0, MAX_NAMES_PER_SYSTEM),
+});

@@ -1,0 +1,87 @@
+import { Inject, Injectable } from '@nestjs/common';
+import { type DeadLetter, DeadLetters, ResilienceService } from '../../module/src/index.js';
+import type { PageQuery } from './page-query.js';
+import { PatientCache } from './patient-cache.js';
+
+const PAGE_SIZE = 20;
+const SHORTEST_START = 4;
+
+/** What the page shows of the queue. */
+@Injectable()
+export class QueueView {
+  private readonly views = new PatientCache<object>(900, { isAway: true });
+  /** A search reads thousands of jobs, so only the states of what it found are read each second. */
+  private readonly searches = new PatientCache<readonly string[] | undefined>(10_000, undefined);
+  /** Asked once, since a snapshot walks every circuit and pool. */
+  private hasQueue: boolean | undefined;
+
+  constructor(
+    @Inject(ResilienceService) private readonly resilience: ResilienceService,
+    @Inject(DeadLetters) private readonly deadLetters: DeadLetters,
+  ) {}
+
+  async read({ search, page, followed, revision }: PageQuery): Promise<object | undefined> {
+    this.hasQueue ??= this.resilience.snapshot().hasQueue;
+    if (!this.hasQueue) return undefined;
+    const found = search ? await this.searches.read(search, () => this.search(search)) : undefined;
+    const tickets = search ? [...new Set([search, ...(found ?? [])])] : undefined;
+    const view = await this.views.read([tickets, page, followed, revision], () =>
+      this.look(tickets, page, followed),
+    );
+    return { ...view, isAsking: !view || (search !== '' && !found) };
+  }
+
+  private async search(text: string): Promise<string[]> {
+    const ofRequest = (requestId: string): Promise<DeadLetter[]> =>
+      this.deadLetters.list({ requestId, limit: PAGE_SIZE });
+    const [tickets, ...letters] = await Promise.all([
+      text.length < SHORTEST_START ? [] : this.resilience.findTickets(text),
+      ...[...new Set([text, text.toLowerCase()])].map(ofRequest),
+    ]);
+    return [...tickets, ...letters.flat().map(({ id }) => id)];
+  }
+
+  private async look(
+    found: readonly string[] | undefined,
+    page: number,
+    followed: readonly string[],
+  ): Promise<object> {
+    const { deadLetters, resilience } = this;
+    const stateOf = async (ticket: string): Promise<{ ticket: string; state: string | undefined }> => ({
+      ticket,
+      state: await resilience.jobState(ticket),
+    });
+    const [count, backlog, states] = await Promise.all([
+      deadLetters.count(),
+      resilience.countBacklog(),
+      Promise.all([...new Set([...followed, ...(found ?? [])])].map(stateOf)),
+    ]);
+    // The last page may have been emptied.
+    const offset = Math.min(page, Math.max(0, Math.ceil(count / PAGE_SIZE) - 1)) * PAGE_SIZE;
+    const letters = found
+      ? await Promise.all(found.map((ticket) => deadLetters.get(ticket)))
+      : await deadLetters.list({ offset, limit: PAGE_SIZE });
+    return {
+      count,
+      backlog,
+      offset,
+      page: offset / PAGE_SIZE,
+      rows: letters.filter((letter) => letter !== undefined).map(rowOf),
+      jobs: states.filter(({ ticket, state }) => followed.includes(ticket) || (state && state !== 'dead')),
+    };
+  }
+}
+
+/** Field by field, so that no input or result can reach the page. */
+function rowOf({
+  id,
+  name,
+  step,
+  diedAt,
+  requestId,
+  mayHaveHappened,
+  reason,
+  error: { code, message },
+}: DeadLetter): object {
+  return { id, name, step, diedAt, requestId, mayHaveHappened, reason, code, message };
+}

@@ -1,0 +1,1 @@
+export { FleetChannel, type FleetMember, type FleetView } from './fleet-channel.js';

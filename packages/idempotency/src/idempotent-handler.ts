@@ -1,0 +1,184 @@
+import type { CallHandler } from '@nestjs/common';
+import type { Observable } from 'rxjs';
+import { ConfigurationError, ProgrammingException, type RecordClaim } from '../../core/src/index.js';
+import type { AppEvent, Runtime } from '../../core/src/internal.js';
+import { deriveKey, hashPayload } from '../../ledger/src/internal.js';
+import { type FailureReporter, type Handler, type HandlerCall, toText } from '../../nest/src/internal.js';
+import { read } from '../../platform/src/internal.js';
+import { callerOf, hasUser, userIdOf } from './caller.js';
+import { fingerprintOf } from './fingerprint.js';
+import { FirstRun } from './first-run.js';
+import { checked, type KeyName, missingKey } from './idempotency-key.js';
+import type { IdempotentSettings } from './idempotent.options.js';
+import { keyError } from './key-errors.js';
+import type { KeyedRequest } from './keyed-request.js';
+import type { Records } from './records.js';
+import { type AnswerOrigin, decodeAnswer, type StoredAnswer, withoutBody } from './storage/stored-answer.js';
+
+const DAY_MS = 86_400_000;
+/** Senders of webhooks go on repeating for days. */
+const WEEK_MS = 7 * DAY_MS;
+
+const REFUSALS = {
+  running: ['in-use', 'IDEMPOTENCY_KEY_IN_USE'],
+  reused: ['reused', 'IDEMPOTENCY_KEY_REUSED'],
+  'other-caller': ['other-caller', 'IDEMPOTENCY_OTHER_CALLER'],
+  abandoned: ['unknown', 'IDEMPOTENCY_OUTCOME_UNKNOWN'],
+  unknown: ['unknown', 'IDEMPOTENCY_OUTCOME_UNKNOWN'],
+  full: ['too-many', 'IDEMPOTENCY_TOO_MANY_KEYS'],
+} as const;
+
+type KeyOutcome = Extract<AppEvent, { type: 'idempotency' }>['outcome'];
+
+/** What a request is compared with a record by. */
+interface Digests extends Pick<RecordClaim, 'fingerprint' | 'content'> {
+  readonly body: string;
+}
+
+export interface IdempotencyServices {
+  readonly runtime: Runtime;
+  readonly records: Records;
+  readonly reporter: FailureReporter;
+}
+
+/** One handler with `@Idempotent`: it finds a request's key, and then runs the handler or answers from the record. */
+export class IdempotentHandler {
+  private readonly place: string;
+
+  constructor(
+    readonly handler: Handler,
+    readonly settings: IdempotentSettings,
+    private readonly call: HandlerCall,
+    private readonly services: IdempotencyServices,
+  ) {
+    this.place = `@Idempotent on ${handler.name}`;
+  }
+
+  async handle(
+    request: KeyedRequest,
+    next: CallHandler,
+    onRun: (run: FirstRun) => void,
+  ): Promise<Observable<unknown>> {
+    const { records, reporter } = this.services;
+    const key = this.keyOf(request);
+    if (key === undefined) return next.handle();
+
+    const { settings } = this;
+    const isDelivery = request.isEvent || (settings.key !== undefined && !hasUser(request));
+    const name = { operation: this.handler.name, key, scope: this.scopeOf(request) };
+    // A scope is part of the record's id already.
+    const caller = settings.scope === undefined ? callerOf(request) : 'scope';
+    const { body, ...digests } = await this.digestsOf(request);
+    const claim = records.claimFor(name, {
+      ...digests,
+      caller,
+      keepMs: Math.ceil(settings.keepFor ?? (isDelivery ? WEEK_MS : DAY_MS)),
+      mayTakeOver: this.call.idempotent,
+    });
+    const origin = { caller, body };
+    const found = await records.claim(claim);
+    if (found.state === 'done') return this.replay(request, decodeAnswer(found.answer), origin, name);
+    if (found.state !== 'claimed') throw this.refusal(request, found.state, name);
+
+    const run = new FirstRun(request, this.call, reporter, {
+      idempotencyKey: deriveKey(claim.key),
+      comparesUpload: !settings.fingerprint,
+      isDelivery,
+    });
+    onRun(run);
+    return run.outside(next, (answer) =>
+      records.hold(
+        claim,
+        answer.then((known) => known && { ...known, origin }),
+      ),
+    );
+  }
+
+  private async digestsOf(request: KeyedRequest): Promise<Digests> {
+    const { fingerprint } = this.settings;
+    if (fingerprint) {
+      const chosen = await fingerprint(...request.args);
+      const content = fingerprintOf(chosen);
+      return { fingerprint: hashPayload(chosen), content, body: content };
+    }
+    const parts = request.content();
+    const body = fingerprintOf(parts.body);
+    const content = fingerprintOf([parts.target, this.ignoresBody(request) ? undefined : body]);
+    return { fingerprint: hashPayload(parts.legacy), content, body };
+  }
+
+  private ignoresBody({ isEvent }: KeyedRequest): boolean {
+    const { fingerprint, key } = this.settings;
+    return fingerprint === false || (isEvent && !key && !fingerprint);
+  }
+
+  private keyOf(request: KeyedRequest): string | undefined {
+    const { key: find, required } = this.settings;
+    const found = find ? this.textFrom('key', find(...request.args)) : request.key();
+    if (found === undefined && required) throw missingKey();
+    return found === undefined ? undefined : find ? checked(found) : found;
+  }
+
+  private scopeOf(request: KeyedRequest): string | undefined {
+    const { scope, key } = this.settings;
+    if (scope === false || (!scope && (key || request.isEvent))) return undefined;
+    const user = this.textFrom('scope', scope ? scope(...request.args) : userIdOf(request));
+    if (user) return user;
+    throw new ConfigurationError(
+      `${this.place}: the request has no user, so one caller could be given the answer of another; ` +
+        'set scope to a function that names the caller, or to false if all callers share their keys.',
+    );
+  }
+
+  private textFrom(option: string, value: unknown): string | undefined {
+    if (typeof read(value, 'then') !== 'function') return toText(value);
+    throw new ProgrammingException(
+      `${this.place}: ${option} returned a promise; it must return a string, synchronously.`,
+    );
+  }
+
+  private async replay(
+    request: KeyedRequest,
+    answer: StoredAnswer,
+    { caller, body }: AnswerOrigin,
+    name: KeyName,
+  ): Promise<Observable<unknown>> {
+    // The store has compared these too, unless it is the app's own and knows only `fingerprint`.
+    const { origin = { caller, body } } = answer;
+    if (origin.caller !== caller) throw this.refusal(request, 'other-caller', name);
+    const isSameBody = origin.body === body && (await request.hasSameUpload(answer));
+    if (!isSameBody && !this.ignoresBody(request)) throw this.refusal(request, 'reused', name);
+    this.emit(request, answer.kind === 'not-replayable' ? 'not-replayable' : 'replayed');
+    return request.replay(isSameBody ? answer : withoutBody(answer));
+  }
+
+  private refusal(request: KeyedRequest, state: keyof typeof REFUSALS, { key, scope }: KeyName): Error {
+    const [outcome, code] = REFUSALS[state];
+    const error = keyError(code);
+    this.emit(request, outcome);
+    if (state === 'other-caller')
+      this.services.runtime.warnings.everyMinute(
+        `other caller of ${this.handler.name}`,
+        () =>
+          `${this.place}: a key that one user or host name had used came from another, who was refused. ` +
+          'If callers may choose the same keys, set scope to a function that tells them apart.',
+      );
+    if (state === 'abandoned')
+      this.services.reporter.alert(
+        error,
+        `${this.handler.name} with ${JSON.stringify({ key, scope })}, whose process died or stalled,`,
+      );
+    return error;
+  }
+
+  private emit({ scope }: KeyedRequest, outcome: KeyOutcome): void {
+    const { name } = this.handler;
+    this.services.runtime.events.emit<AppEvent>({
+      type: 'idempotency',
+      outcome,
+      policy: name,
+      operation: name,
+      requestId: scope.id,
+    });
+  }
+}

@@ -1,0 +1,5 @@
+export type { KeyName } from './idempotency-key.js';
+export { Idempotent } from './idempotent.decorator.js';
+export type { IdempotencyOptions, IdempotentOptions } from './idempotent.options.js';
+export { IDEMPOTENCY_ERRORS } from './key-errors.js';
+export { type IdempotencyRecord, IdempotencyRecords } from './records.js';

@@ -1,0 +1,50 @@
+// What the other packages may use beside the public names. It is no entry, and changes freely.
+export { ArgumentsSnapshot, type Change } from './arguments/arguments-snapshot.js';
+export { changeSince, noteResponseWrite, snapshotArguments } from './arguments/changes.js';
+export { dependencyList } from './dependencies/dependency-list.js';
+export { errorForStatus, httpCall, onlyOnce } from './dependencies/http-call.js';
+export { Places } from './dependencies/places.js';
+export {
+  addressOfSocket,
+  addressOfUrl,
+  BACKGROUND,
+  type Caller,
+  type EndCall,
+  hostInGrpcTarget,
+  LIBRARY,
+  noteAddress,
+  type Remote,
+  type RemoteCall,
+  toHostAndPort,
+  UNGUARDED,
+} from './dependencies/remote-call.js';
+export {
+  deriveKey,
+  IdempotencyKey,
+  IdempotencyKeys,
+  type KeyHistory,
+  type KeyRequest,
+  type KeyUse,
+} from './keys/idempotency-keys.js';
+export { hashPayload } from './keys/payload-hash.js';
+export { Branches, isDetached, markDetached } from './record/branches.js';
+export { type Hazard, hazardOf, type StepName, writeHazard } from './record/hazard.js';
+export { BodyRead, HttpRequest, isReadMethod, wasDeclined } from './record/http-request.js';
+export { type FailedStep, Ledger, type LedgerOwner, NO_CALL, writesSoFar } from './record/ledger.js';
+export {
+  deliveryOf,
+  hazardOfRepeating,
+  hazardToTransaction,
+  isInDoubt,
+  mayHaveWritten,
+  noteFailure,
+  noteSuccess,
+  settledHazard,
+} from './record/proof.js';
+export { hasSpentStream } from './record/spent-stream.js';
+export { mayHaveRun, Step, type StepKind } from './record/step.js';
+export { Waits } from './record/waits.js';
+export { CallersTransactions } from './transactions/callers-transactions.js';
+export { type Damage, type Finish, type ServerStatus, Session } from './transactions/session.js';
+export { BEGIN, COMMIT, isWriting, READ, ROLLBACK, type Statement } from './transactions/statement.js';
+export { type Context, NO_CONTEXT, type Sender, Transaction } from './transactions/transaction.js';

@@ -1,0 +1,208 @@
+import { processWide } from '../../../platform/src/internal.js';
+import type { Branches } from './branches.js';
+import type { Hazard, StepName } from './hazard.js';
+import type { Waits } from './waits.js';
+
+/** The guarded call, request or shared run that a ledger belongs to. */
+export interface LedgerOwner {
+  readonly idempotent: boolean;
+  /** Has the user's word, where `idempotent` may be our guess. */
+  readonly operation?: { readonly declaredIdempotent: boolean };
+  readonly isOver: boolean;
+}
+
+/** A transaction that began outside the attempt, and that the attempt has used. */
+export interface JoinedTransaction {
+  hazardTo(ledger: Ledger): Hazard | undefined;
+  readonly isCommitted: boolean;
+}
+
+/** A watched step that failed. */
+export interface FailedStep extends StepName {
+  /** It is a write, and may have taken effect all the same. */
+  readonly mayHaveWritten: boolean;
+  readonly isInTransaction: boolean;
+  /** An HTTP answer says what was delivered, where a driver's error says only what was done. */
+  readonly isRequest: boolean;
+}
+
+/** Counts the steps that have not ended. An enclosing ledger counts them all as one. */
+interface InFlight {
+  count: number;
+  latest: StepName;
+}
+
+const latestOf = (inFlight: InFlight | undefined): StepName | undefined =>
+  inFlight?.count ? inFlight.latest : undefined;
+
+const writes = processWide('writes', () => ({ count: 0 }));
+
+/** A moment, for `Ledger.hasWrittenSince`. */
+export const writesSoFar = (): number => writes.count;
+
+/** The owner of a ledger that only collects what happens below it. */
+export const NO_CALL: LedgerOwner = { idempotent: false, isOver: false };
+
+const LANES = ['writesInFlight', 'othersInFlight', 'branchesInFlight'] as const;
+type Lane = (typeof LANES)[number];
+
+/**
+ * The record of what one attempt did, which `proof.ts` reads. An entry also reaches the ledgers that enclose it,
+ * and stops at the first that has one like it, so that its cost does not grow with the depth of calls.
+ */
+export class Ledger {
+  /** Set while the method runs, on the attempt that runs it. */
+  waits: Waits | undefined;
+  /** The method began a write, also in a transaction, or sent what may be one. It stays set whatever became of that. */
+  hasBegunWrite = false;
+  /** Set once the method has called `Promise.all` or one of its kin. */
+  branches: Branches | undefined;
+  failedStep: FailedStep | undefined;
+  /** A write in a transaction that is not the attempt's own, and so not the attempt's to undo. */
+  guestWrite: Hazard | undefined;
+  joined: Set<JoinedTransaction> | undefined;
+  /** Set on an outermost ledger. Each is told of a ledger under it that begins or notes what may be a write. */
+  declare writeListeners: Set<(writer: Ledger) => void> | undefined;
+  private hazards: Partial<Record<Hazard['kind'], Hazard>> | undefined;
+  private writesInFlight: InFlight | undefined;
+  private othersInFlight: InFlight | undefined;
+  private branchesInFlight: InFlight | undefined;
+  private latestWrite = 0;
+  /** That of the request, shared run or outermost call that all this is part of, detached work included. */
+  readonly outermost: Ledger;
+
+  constructor(
+    readonly owner: LedgerOwner,
+    public parent: Ledger | undefined,
+    outermost: Ledger | 'itself' = parent?.outermost ?? 'itself',
+  ) {
+    this.outermost = outermost === 'itself' ? this : outermost;
+  }
+
+  /** Whether anything under the same outermost ledger has written, or sent what may be a write. */
+  hasWrittenSince(moment: number): boolean {
+    return this.outermost.latestWrite > moment;
+  }
+
+  get writeInFlight(): StepName | undefined {
+    return latestOf(this.writesInFlight);
+  }
+
+  get stepInFlight(): StepName | undefined {
+    return this.writeInFlight ?? latestOf(this.othersInFlight) ?? latestOf(this.branchesInFlight);
+  }
+
+  /** A watcher saw a write that took effect, may have, or is under way. */
+  get hasSeenWrite(): boolean {
+    const write = this.find('write');
+    return (write !== undefined && !write.isPresumed) || this.writeInFlight !== undefined;
+  }
+
+  /** The first hazard of this kind. */
+  find(kind: Hazard['kind']): Hazard | undefined {
+    return this.hazards?.[kind];
+  }
+
+  /** A write reaches every caller. A mere suspicion stops at a method that is said to be idempotent. */
+  note(hazard: Hazard): void {
+    if (hazard.kind === 'write' || hazard.kind === 'send' || hazard.kind === 'gap') this.announceWrite();
+    if (hazard.kind === 'write' || hazard.kind === 'send') this.outermost.latestWrite = ++writes.count;
+    for (let ledger: Ledger | undefined = this; ledger; ledger = ledger.parent) {
+      const known = ledger.find(hazard.kind);
+      const saysMore = (hazard.isInDoubt && !known?.isInDoubt) || (known?.isPresumed && !hazard.isPresumed);
+      if (known && !saysMore) return;
+      const leftRunning = ledger.waits ? undefined : ledger.branches?.firstPending;
+      if (leftRunning && hazard.kind === 'write') hazard = { branch: leftRunning, ...hazard };
+      (ledger.hazards ??= {})[hazard.kind] = hazard;
+      if (hazard.kind !== 'write' && ledger.owner.idempotent && ledger.parent?.owner !== ledger.owner) return;
+    }
+  }
+
+  /** While the method runs it is held back, since the failure may yet be the app's word for it. */
+  noteSend(send: Hazard): void {
+    this.announceWrite();
+    this.noteWriteBegun();
+    this.outermost.latestWrite = ++writes.count;
+    if (this.waits) this.waits.noteSend(send);
+    else this.note(send);
+  }
+
+  /** Takes what was done for it elsewhere as its own doing. */
+  absorb({ hazards = {}, failedStep }: Ledger): void {
+    for (const hazard of Object.values(hazards)) this.note(hazard);
+    if (failedStep) this.noteFailedStep(failedStep);
+  }
+
+  noteWriteBegun(): void {
+    for (let ledger: Ledger | undefined = this; ledger && !ledger.hasBegunWrite; ledger = ledger.parent)
+      ledger.hasBegunWrite = true;
+  }
+
+  /** The first failure is kept, since those after it, such as a ROLLBACK's, follow from it. */
+  noteFailedStep(step: FailedStep): void {
+    for (let ledger: Ledger | undefined = this; ledger && !ledger.failedStep; ledger = ledger.parent)
+      ledger.failedStep = step;
+  }
+
+  begin(step: StepName, isWrite: boolean): void {
+    if (isWrite) {
+      this.announceWrite();
+      this.noteWriteBegun();
+    }
+    this.countUp(isWrite ? 'writesInFlight' : 'othersInFlight', step);
+  }
+
+  end(isWrite: boolean): void {
+    this.countDown(isWrite ? 'writesInFlight' : 'othersInFlight');
+  }
+
+  beginBranches(branches: Branches): void {
+    this.countUp('branchesInFlight', branches);
+  }
+
+  endBranches(): void {
+    this.countDown('branchesInFlight');
+  }
+
+  join(transaction: JoinedTransaction): void {
+    const joined = (this.joined ??= new Set());
+    for (const earlier of joined) if (earlier.isCommitted) joined.delete(earlier);
+    joined.add(transaction);
+  }
+
+  /** Whether the other ledger is this one, or that of something that it began. */
+  encloses(other: Ledger | undefined): boolean {
+    let ledger = other;
+    while (ledger && ledger !== this) ledger = ledger.parent;
+    return ledger === this;
+  }
+
+  /** Lets go of callers that are over, or a method that keeps starting itself would hold all its past runs. */
+  skipFinishedCallers(): void {
+    const former = this.parent;
+    while (this.parent?.owner.isOver) this.parent = this.parent.parent;
+    if (this.parent === former) return;
+    for (const lane of LANES) {
+      if (!this[lane]?.count) continue;
+      this.parent?.countUp(lane, this[lane].latest);
+      former?.countDown(lane);
+    }
+  }
+
+  private announceWrite(): void {
+    this.outermost.writeListeners?.forEach((listener) => listener(this));
+  }
+
+  private countUp(lane: Lane, step: StepName): void {
+    for (let ledger: Ledger | undefined = this; ledger; ledger = ledger.parent) {
+      const inFlight = (ledger[lane] ??= { count: 0, latest: step });
+      inFlight.latest = step;
+      if (inFlight.count++ > 0) return;
+    }
+  }
+
+  private countDown(lane: Lane): void {
+    for (let ledger: Ledger | undefined = this; ledger; ledger = ledger.parent)
+      if (--ledger[lane]!.count > 0) return;
+  }
+}

@@ -1,0 +1,127 @@
+import type { Server } from 'node:net';
+import { Inject, Injectable, NotFoundException, type OnApplicationBootstrap } from '@nestjs/common';
+import { HttpAdapterHost } from '@nestjs/core';
+import { ConfigurationError } from '../../core/src/index.js';
+import { currentScope, Propagation, runInScope, Runtime } from '../../core/src/internal.js';
+import { IdempotentHandlers } from '../../idempotency/src/internal.js';
+import { GlobalExceptionFilter } from '../../nest/src/index.js';
+import {
+  answerOverHttp,
+  beforeOtherFilters,
+  catchRouterFaults,
+  enterMessage,
+  exchangeOf,
+  type ExpressApp,
+  FailureReporter,
+  type FastifyReply,
+  type FastifyRequest,
+  type FastifyRouter,
+  type HttpExchange,
+  isMounted,
+  knownExchangeOf,
+  patchInterceptorChain,
+  standInFor,
+  watchFiles,
+} from '../../nest/src/internal.js';
+import { read, wrap } from '../../platform/src/internal.js';
+
+type Hook<Request, Response> = (request: Request, response: Response, next: () => void) => void;
+
+interface FastifyInstance extends FastifyRouter {
+  addHook(name: 'onRequest', hook: Hook<FastifyRequest, FastifyReply>): unknown;
+}
+
+/** A middleware may have lost the request's context. */
+function enterHandler(request: unknown, proceed: () => unknown): unknown {
+  const exchange = knownExchangeOf(request);
+  if (!exchange) return proceed();
+  exchange.hasReachedHandler = true;
+  return currentScope() === exchange ? proceed() : runInScope(exchange, proceed);
+}
+
+/** Opens each request's context before all middleware, and answers the failures that no filter is told of. */
+@Injectable()
+export class HttpHooks implements OnApplicationBootstrap {
+  private isStarted = false;
+  private readonly propagation: Propagation;
+
+  constructor(
+    @Inject(HttpAdapterHost) private readonly host: HttpAdapterHost,
+    @Inject(FailureReporter) private readonly reporter: FailureReporter,
+    @Inject(Runtime) private readonly runtime: Runtime,
+    @Inject(IdempotentHandlers) private readonly idempotentHandlers: IdempotentHandlers,
+  ) {
+    if (!host.init$)
+      throw new ConfigurationError('ResilienceModule needs Nest 11.1.4 or later; upgrade @nestjs/core.');
+    patchInterceptorChain(enterHandler, enterMessage);
+    this.propagation = runtime.stateOf(Propagation);
+    // A module's `configure()` would come after the body parser.
+    host.init$.subscribe(() => {
+      // A standalone app or a microservice has no adapter.
+      const adapter = host.httpAdapter as HttpAdapterHost['httpAdapter'] | undefined;
+      if (!adapter) return;
+      if (adapter.getType() === 'fastify') this.hookFastify(adapter.getInstance());
+      else this.hookExpress(adapter.getInstance());
+      if (reporter.options.filter !== false) watchFiles(adapter, reporter);
+      beforeOtherFilters(adapter, {
+        ownFilter: GlobalExceptionFilter,
+        rewrite: (exception, failed) => standInFor(exception, failed, reporter),
+      });
+    });
+  }
+
+  onApplicationBootstrap(): void {
+    this.isStarted = true;
+    // supertest listens on a new port for each request.
+    const server = (this.host.httpAdapter as HttpAdapterHost['httpAdapter'] | undefined)?.getHttpServer() as
+      Server | undefined;
+    if (server)
+      wrap(server, 'listen', (self, args, listen) => {
+        const exempt = (): unknown =>
+          server.once('close', this.runtime.dependencies.exemptPort(Number(read(server.address(), 'port'))));
+        const result = listen.apply(self, args);
+        return (server.listening ? exempt() : server.prependOnceListener('listening', exempt), result);
+      });
+  }
+
+  /** With Nest's format, what the router answers by itself stays as it is. */
+  private get answersForRouter(): boolean {
+    const { filter, format } = this.reporter.options;
+    return filter !== false && format !== 'nest';
+  }
+
+  private receive(exchange: HttpExchange): HttpExchange {
+    if (this.propagation.isOn) this.propagation.receive(exchange, { headers: exchange.incoming.headers });
+    this.idempotentHandlers.receive(exchange);
+    return exchange;
+  }
+
+  private hookExpress(express: ExpressApp): void {
+    let needsLastResort = this.answersForRouter;
+    express.use((request, response, next) => {
+      // Nest's 404 covers only the global prefix. Ours is added at the first request, so it follows every route.
+      if (needsLastResort && this.isStarted && !isMounted(express)) {
+        needsLastResort = false;
+        express.use((unknownRequest, unanswered) => {
+          const exchange = exchangeOf(unknownRequest, unanswered);
+          answerOverHttp(
+            new NotFoundException(`Cannot ${unknownRequest.method} ${exchange.path}`),
+            exchange,
+            this.reporter,
+          );
+        });
+      }
+      runInScope(this.receive(exchangeOf(request, response)), next);
+    });
+  }
+
+  private hookFastify(fastify: FastifyInstance): void {
+    fastify.addHook('onRequest', (request, reply, next) =>
+      runInScope(this.receive(exchangeOf(request, reply)), next),
+    );
+    if (!this.answersForRouter) return;
+    catchRouterFaults(fastify, (fault, request, response) =>
+      answerOverHttp(fault, exchangeOf(request, response), this.reporter),
+    );
+  }
+}

@@ -1,0 +1,93 @@
+import type { FactoryProvider, ModuleMetadata, ValidationPipeOptions } from '@nestjs/common';
+import * as z from 'zod/mini';
+import type { Classifier, Numeric, PolicyOptions, PropagateOptions, Store } from '../../core/src/index.js';
+import { policySchema, Propagation } from '../../core/src/internal.js';
+import type { IdempotencyOptions } from '../../idempotency/src/index.js';
+import { idempotencySchema } from '../../idempotency/src/internal.js';
+import type { ErrorOptions, Jobs, RouteLimitOptions, SheddingOptions } from '../../nest/src/index.js';
+import { errorShape, jobsOption, routeLimitSchema, sheddingSchema } from '../../nest/src/internal.js';
+import {
+  boolean,
+  classifierList,
+  option,
+  parseOptions,
+  settingsObject,
+  toBoolean,
+  wholeNumber,
+} from '../../options/src/internal.js';
+import { isObject, read } from '../../platform/src/internal.js';
+
+/** What `ResilienceModule.forRoot()` accepts. Every key is optional. */
+export interface ResilienceModuleOptions {
+  /** Values for whatever a decorator or named policy leaves unsaid. It switches nothing on. */
+  readonly defaults?: PolicyOptions;
+  /** Settings per dependency, for `@Resilient(name)` and for any decorator's `name`. */
+  readonly policies?: Readonly<Record<string, PolicyOptions>>;
+  /** Your own rules for what an error is. They run before the built-in ones. */
+  readonly classifiers?: readonly Classifier[];
+  /** The calls that the app may hold in retry; one name gets at most a quarter. Default 1,000. */
+  readonly maxConcurrentRetries?: Numeric;
+  /** A limit for every route, counted per route. `@RateLimit(false)` exempts one. Default: none. */
+  readonly routeLimit?: RouteLimitOptions;
+  /** Turns requests away, lowest `@Priority` first, while the process is overloaded. Default: off. */
+  readonly shedding?: SheddingOptions;
+  /** Shares limits and circuits across processes: `redisStore()` from `/redis`. Default: this process alone. */
+  readonly store?: Store;
+  /** The queue for submitted and deferred calls: `bullJobs()` from `/jobs`. Default: none. */
+  readonly jobs?: Jobs;
+  /** How `@Idempotent` keeps its records. */
+  readonly idempotency?: IdempotencyOptions;
+  /** Sends the request id and the deadline to your other services, and heeds theirs. Default: off. */
+  readonly propagate?: PropagateOptions;
+  /** `false` leaves every client from npm unwatched, so that a retry knows nothing of statements and transactions. Default `true`. */
+  readonly watch?: boolean;
+  /** Allows `ResilienceService.chaos.inject`. Default `false`. */
+  readonly chaos?: boolean;
+  /** Installs a global `ValidationPipe` that reports full field paths. Default `false`. */
+  readonly validation?: boolean | ValidationPipeOptions;
+  /** How failures are answered and reported. */
+  readonly errors?: ErrorOptions & {
+    /** `false` leaves exceptions to Nest and to your own filters. Default `true`. */
+    readonly filter?: boolean;
+  };
+}
+
+/** What `ResilienceModule.forRootAsync()` accepts. */
+export interface ResilienceModuleAsyncOptions {
+  readonly imports?: ModuleMetadata['imports'];
+  readonly inject?: FactoryProvider['inject'];
+  readonly useFactory: (
+    ...dependencies: never[]
+  ) => ResilienceModuleOptions | Promise<ResilienceModuleOptions>;
+}
+
+export const MODULE_SETTINGS = Symbol('ResilienceModule settings');
+
+const storeOption = option('use redisStore(client, { prefix }) from nestjs-breakwater/redis', (input) =>
+  typeof read(input, 'take') === 'function' ? (input as Store) : undefined,
+);
+
+const moduleSchema = settingsObject({
+  defaults: policySchema,
+  policies: z.record(z.string(), policySchema, 'use an object with a key per dependency'),
+  classifiers: classifierList,
+  maxConcurrentRetries: wholeNumber(1),
+  routeLimit: routeLimitSchema,
+  shedding: sheddingSchema,
+  store: storeOption,
+  jobs: jobsOption,
+  idempotency: idempotencySchema,
+  propagate: Propagation.schema,
+  watch: boolean,
+  chaos: boolean,
+  validation: option('use true, false or the options of a ValidationPipe', (input) =>
+    isObject(input) ? (input as ValidationPipeOptions) : toBoolean(input),
+  ),
+  errors: settingsObject({ ...errorShape, filter: boolean }),
+});
+
+export type ModuleSettings = z.output<typeof moduleSchema>;
+
+export function moduleSettings(options: unknown, place: string): ModuleSettings {
+  return parseOptions(moduleSchema, options, place);
+}

@@ -1,0 +1,203 @@
+import { Inject, Injectable, type OnModuleInit } from '@nestjs/common';
+import type { Observable } from 'rxjs';
+import type { AuditReport } from '../../audit/src/index.js';
+import { Auditor } from '../../audit/src/internal.js';
+import { Consumers } from '../../consumers/src/internal.js';
+import {
+  type CircuitHandle,
+  ConfigurationError,
+  type Dependency,
+  type FaultInjector,
+  type GuardedFunction,
+  type GuardedGenerator,
+  type InlinePolicyOptions,
+  type PolicyOptions,
+  type ResilienceEvent,
+  type ResilienceSnapshot,
+  type RunOptions,
+  type Verdict,
+} from '../../core/src/index.js';
+import {
+  boundedKey,
+  Breakers,
+  Chaos,
+  configureNamed,
+  isAsyncGeneratorFunction,
+  Retries,
+  runFunction,
+  Runtime,
+} from '../../core/src/internal.js';
+import { toVerdict } from '../../errors/src/internal.js';
+import { FleetChannel, type FleetMember } from '../../fleet/src/index.js';
+import type { JobState } from '../../nest/src/index.js';
+import {
+  bind,
+  Binder,
+  callSiteOf,
+  FunctionOperations,
+  JobsLifecycle,
+  requirePolicy,
+} from '../../nest/src/internal.js';
+import { fraction, nearestName, parseOptions } from '../../options/src/internal.js';
+import { appSnapshot } from './app-snapshot.js';
+import { eventStream } from './event-stream.js';
+
+/** What one `execute` call adds to its policy. */
+export interface ExecuteOptions extends RunOptions {
+  /** Your word that running the function twice does no harm. Default `false`. */
+  readonly idempotent?: boolean;
+}
+
+/** The app's policies without decorators, and a view of what they are doing. */
+@Injectable()
+export class ResilienceService implements OnModuleInit {
+  /** Everything that the policies do. A subscriber that throws affects no call. */
+  readonly events$: Observable<ResilienceEvent>;
+  /** Injects faults, if the module has `chaos: true`. */
+  readonly chaos: FaultInjector;
+  private readonly operations: FunctionOperations;
+
+  /** @internal */
+  constructor(
+    @Inject(Runtime) private readonly runtime: Runtime,
+    @Inject(Binder) private readonly binder: Binder,
+    @Inject(Auditor) private readonly auditor: Auditor,
+    @Inject(JobsLifecycle) private readonly jobs: JobsLifecycle,
+    @Inject(Consumers) private readonly consumers: Consumers,
+    @Inject(FleetChannel) private readonly channel: FleetChannel,
+  ) {
+    this.events$ = eventStream(runtime.events);
+    this.operations = new FunctionOperations(runtime);
+    this.chaos = {
+      inject: (name, fault) => {
+        this.buildOperations();
+        return runtime.stateOf(Chaos).inject(name, fault);
+      },
+    };
+  }
+
+  async onModuleInit(): Promise<void> {
+    this.buildOperations();
+    await this.runtime.start();
+  }
+
+  /** Guards an `async function*` with a named policy, or with options written here. */
+  execute<Value, Return, Substitute = never>(
+    policy: string | InlinePolicyOptions<Substitute>,
+    guarded: GuardedGenerator<Value, Return>,
+    options?: ExecuteOptions,
+  ): AsyncGenerator<Value | Substitute, Return, undefined>;
+  /** Runs a function under a named policy, or under options written here. */
+  execute<Result, Substitute = never>(
+    policy: string | InlinePolicyOptions<Substitute>,
+    guarded: GuardedFunction<Result>,
+    options?: ExecuteOptions,
+  ): Promise<Result | Substitute>;
+  execute(
+    policy: string | InlinePolicyOptions<unknown>,
+    guarded: GuardedFunction<unknown>,
+    { idempotent, ...options }: ExecuteOptions = {},
+  ): unknown {
+    try {
+      const operation =
+        typeof policy === 'string'
+          ? this.operations.named(policy, idempotent === true)
+          : this.operations.inline(policy, idempotent, () =>
+              callSiteOf(Reflect.get(ResilienceService.prototype, 'execute')),
+            );
+      return runFunction(operation, guarded, options);
+    } catch (fault) {
+      if (isAsyncGeneratorFunction(guarded)) throw fault;
+      return Promise.reject(fault);
+    }
+  }
+
+  /** Changes a named policy's settings, and keeps circuits, slots and allowances. A wrong patch throws, and changes nothing. */
+  configure(name: string, patch: PolicyOptions): void {
+    const place = 'ResilienceService.configure';
+    requirePolicy(this.runtime, name, place);
+    this.buildOperations();
+    configureNamed(this.runtime, name, patch, place);
+    this.operations.forgetInline();
+  }
+
+  /** The breaker with this name, or an unnamed one by its `Class.method`. With `key`, that key's circuit. */
+  breaker(name: string, key?: string): CircuitHandle {
+    const { registry } = this.runtime.stateOf(Breakers);
+    if (!registry.all().some((breaker) => breaker.name === name)) this.buildOperations();
+    const breakers = registry.all();
+    const [found, twin] = breakers.filter((breaker) => breaker.name === name);
+    if (found && !twin) return found.handle(key === undefined ? undefined : boundedKey(key));
+
+    const nearest = nearestName(
+      name,
+      breakers.map((breaker) => breaker.name),
+    );
+    const problem = twin
+      ? `several providers have a breaker on ${name}; give each a name`
+      : `there is no breaker named ${JSON.stringify(name)}; ${nearest ? `use "${nearest}"` : 'give @CircuitBreaker that name'}`;
+    throw new ConfigurationError(`ResilienceService.breaker: ${problem}.`);
+  }
+
+  /** `classify`, with the app's own classifiers. */
+  classify(error: unknown): Verdict {
+    return toVerdict(this.runtime.classify(error));
+  }
+
+  /** The present state of every breaker, bulkhead and rate limit. */
+  snapshot(): ResilienceSnapshot {
+    return appSnapshot(this.runtime, this.jobs, this.consumers);
+  }
+
+  /** Each live process on the app's `store`, this one first. With no store, or while it is down, only this one. */
+  async fleet(): Promise<readonly FleetMember[]> {
+    return (await this.channel.read()).live;
+  }
+
+  /** The systems that this process was seen to call, and where it calls them with no guard. */
+  dependencies(): Dependency[] {
+    return this.runtime.dependencies.read();
+  }
+
+  /** How many jobs in the queue have not ended, in all processes together. With no queue it is 0. */
+  async countBacklog(): Promise<number> {
+    return (await this.jobs.queue?.countBacklog()) ?? 0;
+  }
+
+  /** Where the job with this ticket has got to, if the queue has it. */
+  async jobState(ticket: string): Promise<JobState | undefined> {
+    return this.jobs.queue?.jobState(ticket);
+  }
+
+  /** Up to 20 tickets that begin so, in any case of letters, of 10,000 jobs in each state. */
+  async findTickets(start: string): Promise<string[]> {
+    return (await this.jobs.queue?.findTickets(start)) ?? [];
+  }
+
+  /** Checks the running app against the resilience checklist, and lists each guarded method's effective settings. */
+  audit(): AuditReport {
+    return this.auditor.audit();
+  }
+
+  /** For tests and drills: shortens every wait between attempts to this share. At 0 there is none. */
+  setBackoffScale(scale: number): void {
+    this.runtime.stateOf(Retries).backoffScale = parseOptions(
+      fraction,
+      scale,
+      'ResilienceService.setBackoffScale',
+    );
+  }
+
+  /** Gives this app's policies to an instance that Nest did not construct, such as a scoped factory's. */
+  bind<Instance extends object>(instance: Instance): Instance {
+    bind(instance, this.binder);
+    return instance;
+  }
+
+  /** Also on demand, for a testing module that was never started. */
+  private buildOperations(): void {
+    this.binder.providedMethods();
+    // After the decorators, whose inline options win.
+    for (const name of this.runtime.policies.keys()) this.operations.named(name, false);
+  }
+}

@@ -1,0 +1,13 @@
+import { classifyFully } from '../../../errors/src/internal.js';
+import type { Ledger } from '../../../ledger/src/internal.js';
+import { ledgerUnlessExporting } from './telemetry.js';
+import type { AsyncContext } from './watcher.js';
+
+export const mayHaveArrived = (error: unknown): boolean => classifyFully(error).delivery !== 'not-sent';
+
+/** OpenTelemetry's instrumentation of the AWS SDK can suppress tracing too, around calls that are the app's own. */
+export function ledgerOfRequest(context: AsyncContext, isSignedForAws: () => boolean): Ledger | undefined {
+  return (
+    ledgerUnlessExporting(context) ?? (context.ledger() && isSignedForAws() ? context.ledger() : undefined)
+  );
+}

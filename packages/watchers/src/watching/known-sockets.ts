@@ -1,0 +1,20 @@
+import { isObject } from '../../../platform/src/internal.js';
+
+/** A property, since HTTP/2 shows its socket only through a proxy. It is also the event of becoming known. */
+export const KNOWN = Symbol.for('nestjs-breakwater.known-socket');
+
+interface Markable {
+  [KNOWN]?: boolean;
+  emit?(event: symbol): unknown;
+}
+
+/** Says whether a watcher accounts for all that is sent on this socket. */
+export function markSocket(socket: unknown, isKnown = true): void {
+  if (!isObject(socket) || isKnownSocket(socket) === isKnown) return;
+  (socket as Markable)[KNOWN] = isKnown;
+  if (isKnown) (socket as Markable).emit?.(KNOWN);
+}
+
+export function isKnownSocket(socket: object | undefined): boolean {
+  return (socket as Markable | undefined)?.[KNOWN] === true;
+}

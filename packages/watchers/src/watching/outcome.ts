@@ -1,0 +1,32 @@
+import { read } from '../../../platform/src/internal.js';
+
+/** Told how a client's call ended: with no error and its result, or with the error. */
+export type Outcome = (error: unknown, result?: unknown) => void;
+
+/** Gives a promise of the same outcome. Listening on the client's own would hide a rejection that the app ignores. */
+export function whenSettled(result: unknown, outcome: Outcome): unknown {
+  if (typeof read(result, 'then') !== 'function') {
+    outcome(undefined, result);
+    return result;
+  }
+  return (result as PromiseLike<unknown>).then(
+    (value) => {
+      outcome(undefined, value);
+      return value;
+    },
+    (error: unknown) => {
+      outcome(error || new Error('It rejected with no error'));
+      throw error;
+    },
+  );
+}
+
+/** Calls what may refuse its arguments at once. */
+export function orOutcome<Result>(outcome: Outcome | undefined, call: () => Result): Result {
+  try {
+    return call();
+  } catch (error) {
+    outcome?.(error);
+    throw error;
+  }
+}
