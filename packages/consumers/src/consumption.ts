@@ -1,6 +1,7 @@
 import { InfrastructureException } from '../../core/src/index.js';
-import { type AppEvent, runInScope, type Runtime } from '../../core/src/internal.js';
-import { cleanMessageOf, type FailureReporter, RequestScope } from '../../nest/src/internal.js';
+import { type AppEvent, RequestScope, runInScope, type Runtime } from '../../core/src/internal.js';
+import { cleanMessageOf } from '../../errors/src/internal.js';
+import type { FailureReporter } from '../../nest/src/internal.js';
 import { copyPlainData, type Flag, now, startTimer } from '../../platform/src/internal.js';
 import type { Brake } from './brake.js';
 import type { Delivery } from './broker/broker.js';

@@ -23,6 +23,7 @@ export { keyOfRequest } from './call/root-key.js';
 export { freeCaller } from './call/waiting.js';
 export type { CallOptions, Owner, Work } from './call/work.js';
 export { outsideCall } from './context/detached.js';
+export { isSaneRequestId, REQUEST_ID_HEADER, RequestScope, type Sent } from './context/request-scope.js';
 export {
   currentScope,
   hasOpenTransaction,

@@ -14,6 +14,9 @@ export { recogniseControlFlow } from './protocols/control-flow.js';
 export { answerIn, carriesAnswer, frameworkStatusOf, isForGraphqlClient } from './protocols/http.js';
 export { KEY_IN_USE, mayMeanKeyInUse } from './protocols/idempotency.js';
 export { isRefusedStream } from './protocols/socket.js';
+export { cleanMessageOf } from './text/clean-message.js';
+export { cleanText } from './text/clean-text.js';
+export { toBoundedJson, toPlainJson } from './text/plain-json.js';
 export { causeChain, causeOf, errorClassName, hiddenAbortReasonOf, isError } from './verdict/thrown-value.js';
 export {
   type Category,

@@ -2,15 +2,10 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { CallHandler } from '@nestjs/common';
 import { concatWith, defer, EMPTY, finalize, Observable, ReplaySubject, throwError } from 'rxjs';
 import { BusinessException, classify } from '../../core/src/index.js';
-import { type Call, runInScope } from '../../core/src/internal.js';
+import { type Call, type RequestScope, runInScope } from '../../core/src/internal.js';
 import type { FullVerdict } from '../../errors/src/internal.js';
 import { hazardOfRepeating, isInDoubt } from '../../ledger/src/internal.js';
-import {
-  type FailureReporter,
-  handleIn,
-  type HandlerCall,
-  type RequestScope,
-} from '../../nest/src/internal.js';
+import { type FailureReporter, handleIn, type HandlerCall } from '../../nest/src/internal.js';
 import { readInteger } from '../../platform/src/internal.js';
 import { isFailure } from './keyed-http-request.js';
 import type { ChainEnding, KeyedRequest } from './keyed-request.js';

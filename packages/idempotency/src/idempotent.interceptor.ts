@@ -6,6 +6,7 @@ import {
   type NestInterceptor,
 } from '@nestjs/common';
 import { defer, mergeAll, type Observable } from 'rxjs';
+import type { RequestScope } from '../../core/src/internal.js';
 import {
   ARRANGE,
   type Arranging,
@@ -14,7 +15,6 @@ import {
   openScope,
   oursFirst,
   RANK,
-  type RequestScope,
 } from '../../nest/src/internal.js';
 import { processWide } from '../../platform/src/internal.js';
 import type { FirstRun } from './first-run.js';

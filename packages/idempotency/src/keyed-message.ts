@@ -1,7 +1,8 @@
 import type { ArgumentsHost } from '@nestjs/common';
 import { type Observable, of } from 'rxjs';
 import { BusinessException, ConfigurationError } from '../../core/src/index.js';
-import { transportPayloadOf } from '../../errors/src/internal.js';
+import type { RequestScope } from '../../core/src/internal.js';
+import { toPlainJson, transportPayloadOf } from '../../errors/src/internal.js';
 import {
   answersMessage,
   type FailureReporter,
@@ -9,8 +10,6 @@ import {
   messageKeyOf,
   patternOf,
   ReplayedFailure,
-  type RequestScope,
-  toPlainJson,
 } from '../../nest/src/internal.js';
 import { isObject } from '../../platform/src/internal.js';
 import { keyError } from './key-errors.js';

@@ -1,5 +1,5 @@
 import type { Observable } from 'rxjs';
-import type { RequestScope } from '../../nest/src/internal.js';
+import type { RequestScope } from '../../core/src/internal.js';
 import type { StoredAnswer } from './storage/stored-answer.js';
 
 /** How the chain of interceptors ended. `isLate` means that its client was given a failure before that. */

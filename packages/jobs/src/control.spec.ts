@@ -2,9 +2,9 @@ import { expect, it } from '@jest/globals';
 import { gate, hang, refused, sleep, until } from '../../../libs/test-kit/src/fixtures.js';
 import { startJobsApp } from '../../../libs/test-kit/src/jobs-app.js';
 import { connect, describeWithRedis, startRedis } from '../../../libs/test-kit/src/redis.js';
+import { RequestScope } from '../../core/src/context/request-scope.js';
 import { runInScope } from '../../core/src/context/scope.js';
 import { currentCall } from '../../core/src/index.js';
-import { RequestScope } from '../../nest/src/request/request-scope.js';
 
 const plans = {
   order: () => ({

@@ -14,8 +14,8 @@ import {
 import { Payments, startJobsApp } from '../../../libs/test-kit/src/jobs-app.js';
 import { startContext } from '../../../libs/test-kit/src/nest-app.js';
 import { connect, describeWithRedis, startRedis } from '../../../libs/test-kit/src/redis.js';
+import { RequestScope } from '../../core/src/context/request-scope.js';
 import { runInScope } from '../../core/src/context/scope.js';
-import { RequestScope } from '../../nest/src/request/request-scope.js';
 import { bullJobs, QueueUnavailableException } from './index.js';
 
 const failTimes = (count, makeError) => {

@@ -5,8 +5,8 @@ import { Queue, UnrecoverableError, Worker } from 'bullmq';
 import { until } from '../../../libs/test-kit/src/fixtures.js';
 import { shiftClock, startJobsApp } from '../../../libs/test-kit/src/jobs-app.js';
 import { describeWithRedis, startRedis } from '../../../libs/test-kit/src/redis.js';
+import { toBoundedJson } from '../../errors/src/text/plain-json.js';
 import { createFetch } from '../../http/src/index.js';
-import { toBoundedJson } from '../../nest/src/log/plain-json.js';
 import { checkStorable } from './journal/storable.js';
 
 const [FORMAT_1, FORMAT_2, RELEASE_0_3] = ['format-1', 'format-2', 'release-0.3.0'].map((name) =>

@@ -1,7 +1,7 @@
 import type { Consumers } from '../../consumers/src/internal.js';
 import type { ResilienceSnapshot } from '../../core/src/index.js';
 import { type Runtime, snapshotOf } from '../../core/src/internal.js';
-import type { JobsLifecycle } from '../../nest/src/internal.js';
+import type { JobsLifecycle } from '../../jobs/src/internal.js';
 
 /** The policies' snapshot, with the parts that only a Nest app has. */
 export function appSnapshot(runtime: Runtime, { queue }: JobsLifecycle, all: Consumers): ResilienceSnapshot {

@@ -17,13 +17,13 @@ import { FleetChannel } from '../../fleet/src/index.js';
 import { StoreChannel } from '../../fleet/src/internal.js';
 import { IdempotencyRecords } from '../../idempotency/src/index.js';
 import { IdempotentHandlers, Records } from '../../idempotency/src/internal.js';
+import { JobsLifecycle } from '../../jobs/src/internal.js';
 import { DeadLetters, GlobalExceptionFilter } from '../../nest/src/index.js';
 import {
   Binder,
   BINDER,
   FailureReporter,
   GlobalEnhancers,
-  JobsLifecycle,
   LOG_CONTEXT,
   Propagator,
   RouteGate,

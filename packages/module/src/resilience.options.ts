@@ -4,8 +4,9 @@ import type { Classifier, Numeric, PolicyOptions, PropagateOptions, Store } from
 import { policySchema, Propagation } from '../../core/src/internal.js';
 import type { IdempotencyOptions } from '../../idempotency/src/index.js';
 import { idempotencySchema } from '../../idempotency/src/internal.js';
+import { jobsOption } from '../../jobs/src/internal.js';
 import type { ErrorOptions, Jobs, RouteLimitOptions, SheddingOptions } from '../../nest/src/index.js';
-import { errorShape, jobsOption, routeLimitSchema, sheddingSchema } from '../../nest/src/internal.js';
+import { errorShape, routeLimitSchema, sheddingSchema } from '../../nest/src/internal.js';
 import {
   boolean,
   classifierList,

@@ -29,15 +29,9 @@ import {
 } from '../../core/src/internal.js';
 import { toVerdict } from '../../errors/src/internal.js';
 import { FleetChannel, type FleetMember } from '../../fleet/src/index.js';
+import { JobsLifecycle } from '../../jobs/src/internal.js';
 import type { JobState } from '../../nest/src/index.js';
-import {
-  bind,
-  Binder,
-  callSiteOf,
-  FunctionOperations,
-  JobsLifecycle,
-  requirePolicy,
-} from '../../nest/src/internal.js';
+import { bind, Binder, callSiteOf, FunctionOperations, requirePolicy } from '../../nest/src/internal.js';
 import { fraction, nearestName, parseOptions } from '../../options/src/internal.js';
 import { appSnapshot } from './app-snapshot.js';
 import { eventStream } from './event-stream.js';

@@ -2,7 +2,8 @@ import { Inject, Module, type OnApplicationBootstrap, type OnModuleDestroy } fro
 import { ModulesContainer } from '@nestjs/core';
 import { Consumers } from '../../consumers/src/internal.js';
 import { Runtime } from '../../core/src/internal.js';
-import { closeFirst, JobsLifecycle } from '../../nest/src/internal.js';
+import { JobsLifecycle } from '../../jobs/src/internal.js';
+import { closeFirst } from '../../nest/src/internal.js';
 
 /** Jobs and events use the app's providers, so the worker starts after all of them, and both have drained before any is destroyed. */
 @Module({})

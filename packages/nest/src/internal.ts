@@ -41,14 +41,8 @@ export { declare } from './decorators/declare.js';
 export { errorShape } from './errors/error.options.js';
 export { FailureReporter } from './errors/failure-reporter.js';
 export { ReplayedFailure } from './errors/replayed-failure.js';
-export { cleanMessageOf } from './log/clean-message.js';
-export { cleanText } from './log/clean-text.js';
 export { LOG_CONTEXT } from './log/log-context.js';
-export { toBoundedJson, toPlainJson } from './log/plain-json.js';
 export { Propagator } from './propagation/propagator.js';
-export type { JobKind, StoredFailure } from './queue/dead-letters.js';
-export { JobsLifecycle } from './queue/jobs-lifecycle.js';
-export { type AppServices, type AttachedJobs, jobsOption } from './queue/jobs.js';
 export { openScope } from './request/entry-scope.js';
 export { handleIn } from './request/handle-in.js';
 export {
@@ -60,7 +54,6 @@ export {
 } from './request/http-exchange.js';
 export { messageKeyOf, patternOf } from './request/message-headers.js';
 export { type Handle, MessageScope } from './request/message-scope.js';
-export { isSaneRequestId, REQUEST_ID_HEADER, RequestScope } from './request/request-scope.js';
 export { toText, userOf } from './routes/caller-key.js';
 export { RouteGate } from './routes/route-gate.js';
 export { routeLimitSchema } from './routes/route-limit.options.js';

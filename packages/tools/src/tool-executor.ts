@@ -1,8 +1,9 @@
 import { randomUUID } from 'node:crypto';
 import { ApplicationException, ConfigurationError, ProgrammingException } from '../../core/src/index.js';
 import { attemptIn, currentScope, hasOpenTransaction, type Runtime } from '../../core/src/internal.js';
+import type { JobKind } from '../../jobs/src/internal.js';
 import { Step } from '../../ledger/src/internal.js';
-import type { Binder, FailureReporter, JobKind } from '../../nest/src/internal.js';
+import type { Binder, FailureReporter } from '../../nest/src/internal.js';
 import { callback, parseOptions } from '../../options/src/internal.js';
 import { type CheckedStep, checkPlan } from './plan/check-plan.js';
 import { planTarget } from './plan/queued-plan.js';

@@ -1,4 +1,5 @@
-import { cleanMessageOf, type FailureReporter } from '../../../nest/src/internal.js';
+import { cleanMessageOf } from '../../../errors/src/internal.js';
+import type { FailureReporter } from '../../../nest/src/internal.js';
 
 /** Whether a server still receives events. Its broker's adapter reports each change. */
 export class ConsumerStatus {

@@ -1,5 +1,6 @@
 import { randomUUID } from 'node:crypto';
-import { isSaneRequestId, messageKeyOf, REQUEST_ID_HEADER } from '../../../nest/src/internal.js';
+import { isSaneRequestId, REQUEST_ID_HEADER } from '../../../core/src/internal.js';
+import { messageKeyOf } from '../../../nest/src/internal.js';
 import type { Delivery, HeaderChanges } from './broker.js';
 
 /** The headers are format 1. A message of another format is read as one that nobody has tried. */

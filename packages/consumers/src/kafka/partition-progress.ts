@@ -1,4 +1,4 @@
-import { REQUEST_ID_HEADER } from '../../../nest/src/internal.js';
+import { REQUEST_ID_HEADER } from '../../../core/src/internal.js';
 import { isObject } from '../../../platform/src/internal.js';
 import type { HeaderChanges } from '../broker/broker.js';
 import type { Message } from './kafkajs.js';

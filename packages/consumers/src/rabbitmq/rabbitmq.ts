@@ -1,7 +1,7 @@
 import { finalize, isObservable, tap } from 'rxjs';
 import { BusinessException } from '../../../core/src/index.js';
 import type { Runtime } from '../../../core/src/internal.js';
-import { cleanMessageOf } from '../../../nest/src/internal.js';
+import { cleanMessageOf } from '../../../errors/src/internal.js';
 import { callMethod, read, wrap } from '../../../platform/src/internal.js';
 import {
   type Broker,

@@ -1,5 +1,5 @@
 import { InfrastructureException } from '../../../core/src/index.js';
-import { cleanMessageOf } from '../../../nest/src/internal.js';
+import { cleanMessageOf } from '../../../errors/src/internal.js';
 import { wrap } from '../../../platform/src/internal.js';
 import type { ConsumerStatus } from '../broker/consumer-status.js';
 import {

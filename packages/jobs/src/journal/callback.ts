@@ -1,5 +1,6 @@
 import { createHash, randomBytes, randomUUID, timingSafeEqual } from 'node:crypto';
-import { type AppServices, toBoundedJson } from '../../../nest/src/internal.js';
+import { toBoundedJson } from '../../../errors/src/internal.js';
+import type { AppServices } from '../jobs.js';
 import type { Journal } from './journal.js';
 import type { StoredEnding } from './stored-job.js';
 

@@ -4,15 +4,11 @@ import {
   ProgrammingException,
   SystemException,
 } from '../../../core/src/index.js';
-import { errorClassName, unwrap } from '../../../errors/src/internal.js';
-import {
-  type AppServices,
-  cleanMessageOf,
-  type StoredFailure,
-  toPlainJson,
-} from '../../../nest/src/internal.js';
+import { cleanMessageOf, errorClassName, toPlainJson, unwrap } from '../../../errors/src/internal.js';
 import { read } from '../../../platform/src/internal.js';
 import type { TaskFailure } from '../../../tools/src/internal.js';
+import type { StoredFailure } from '../dead-letters.js';
+import type { AppServices } from '../jobs.js';
 
 const STORED = Symbol('the stored failure that an error stands for');
 

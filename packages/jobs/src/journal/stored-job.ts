@@ -2,8 +2,8 @@
 import { stringify } from 'safe-stable-stringify';
 import { ApplicationException } from '../../../core/src/index.js';
 import type { KeyUse } from '../../../ledger/src/internal.js';
-import type { JobKind, StoredFailure } from '../../../nest/src/internal.js';
 import { readText } from '../../../platform/src/internal.js';
+import type { JobKind, StoredFailure } from '../dead-letters.js';
 
 /** That of a job's data. Its journal may hold lines of formats 2 and 3. */
 export const FORMAT = 1;

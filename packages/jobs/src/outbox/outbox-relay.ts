@@ -5,9 +5,10 @@ import {
   ProgrammingException,
   type ResilienceSnapshot,
 } from '../../../core/src/index.js';
-import { type AppServices, cleanMessageOf } from '../../../nest/src/internal.js';
+import { cleanMessageOf } from '../../../errors/src/internal.js';
 import { now, waitAtMost } from '../../../platform/src/internal.js';
 import { QueueDeadline } from '../bullmq/deadline.js';
+import type { AppServices } from '../jobs.js';
 import type { StoredJob } from '../journal/stored-job.js';
 import type { OutboxJob, OutboxRow, OutboxTable } from './outbox-table.js';
 import { runInRootContext } from './root-context.js';

@@ -1,5 +1,5 @@
 import { classify, ConfigurationError } from '../../../core/src/index.js';
-import { cleanMessageOf } from '../../../nest/src/internal.js';
+import { cleanMessageOf } from '../../../errors/src/internal.js';
 import type { OutboxOptions } from '../options/jobs.options.js';
 import type { OutboxDatabase } from './outbox-database.js';
 

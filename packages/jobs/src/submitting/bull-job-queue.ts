@@ -1,12 +1,13 @@
 import { ConfigurationError, currentRequestId, ProgrammingException } from '../../../core/src/index.js';
 import type { AppEvent } from '../../../core/src/internal.js';
-import { type AppServices, cleanMessageOf } from '../../../nest/src/internal.js';
+import { cleanMessageOf } from '../../../errors/src/internal.js';
 import { whyItForgets } from '../../../redis/src/internal.js';
 import type { JobStatus } from '../../../tools/src/index.js';
 import type { JobQueue, JobRequest } from '../../../tools/src/internal.js';
 import { BullConnection } from '../bullmq/bull-connection.js';
 import { QueueDeadline } from '../bullmq/deadline.js';
 import { BullDeadLetters } from '../dead-letters/bull-dead-letters.js';
+import type { AppServices } from '../jobs.js';
 import { acceptCallback, parseToken, storeResult } from '../journal/callback.js';
 import { checkStorable } from '../journal/storable.js';
 import { storeFailure } from '../journal/stored-failure.js';

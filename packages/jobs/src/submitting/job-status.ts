@@ -1,9 +1,9 @@
-import type { StoredFailure } from '../../../nest/src/internal.js';
 import { overlay } from '../../../options/src/internal.js';
 import { read } from '../../../platform/src/internal.js';
 import type { JobStatus } from '../../../tools/src/index.js';
 import { CALL_UNIT, stepOf, UNDO_PREFIX } from '../../../tools/src/internal.js';
 import type { BullConnection } from '../bullmq/bull-connection.js';
+import type { StoredFailure } from '../dead-letters.js';
 import { UNEXPLAINED } from '../dead-letters/bull-dead-letters.js';
 import type { Journal } from '../journal/journal.js';
 import { jobIdOf } from '../journal/stored-job.js';

@@ -1,7 +1,7 @@
 import { DelayedError, UnrecoverableError } from 'bullmq';
 import { ProgrammingException, SystemException } from '../../../core/src/index.js';
 import type { AppEvent } from '../../../core/src/internal.js';
-import { cleanText } from '../../../nest/src/internal.js';
+import { cleanText } from '../../../errors/src/internal.js';
 import { WAITING } from '../../../tools/src/internal.js';
 import type { BullJob } from '../bullmq/bull-connection.js';
 import { interruptedResult } from '../dead-letters/interrupted-result.js';

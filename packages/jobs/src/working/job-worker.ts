@@ -1,8 +1,8 @@
 import { Worker } from 'bullmq';
-import { runInScope } from '../../../core/src/internal.js';
-import { type AppServices, RequestScope } from '../../../nest/src/internal.js';
+import { RequestScope, runInScope } from '../../../core/src/internal.js';
 import { waitAtMost } from '../../../platform/src/internal.js';
 import { type BullConnection, type BullJob, closeQuietly, QUEUE_NAME } from '../bullmq/bull-connection.js';
+import type { AppServices } from '../jobs.js';
 import type { StoredJob } from '../journal/stored-job.js';
 import type { JobsSettings } from '../options/jobs.options.js';
 import { Isolation } from './isolation.js';

@@ -1,4 +1,4 @@
-import { cleanMessageOf } from '../../../nest/src/internal.js';
+import { cleanMessageOf } from '../../../errors/src/internal.js';
 import { JobRegistry, type LoadedJob, stepOf, UNDO_PREFIX } from '../../../tools/src/internal.js';
 import type { Journal } from '../journal/journal.js';
 import { FORMAT, type StoredJob, unbox, type UnrunnableReason } from '../journal/stored-job.js';

@@ -1,5 +1,5 @@
 import { outsideCall } from '../../../core/src/internal.js';
-import { toBoundedJson } from '../../../nest/src/internal.js';
+import { toBoundedJson } from '../../../errors/src/internal.js';
 import type { BullJob } from '../bullmq/bull-connection.js';
 
 const MAX_BYTES = 4_096;

@@ -1,7 +1,7 @@
-import type { AppServices } from '../../../nest/src/internal.js';
 import type { BullConnection } from '../bullmq/bull-connection.js';
-import type { Isolation } from './isolation.js';
+import type { AppServices } from '../jobs.js';
 import type { JobsSettings } from '../options/jobs.options.js';
+import type { Isolation } from './isolation.js';
 import type { RunningCalls } from './running-calls.js';
 
 /** What all the jobs of one worker share. */

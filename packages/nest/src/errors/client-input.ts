@@ -1,6 +1,6 @@
+import type { Sent } from '../../../core/src/internal.js';
 import { BAD_COMMAND, type FullVerdict, HEADER, type Input } from '../../../errors/src/internal.js';
 import { isObject } from '../../../platform/src/internal.js';
-import type { Sent } from '../request/request-scope.js';
 
 const MAX_INPUTS = 10_000;
 

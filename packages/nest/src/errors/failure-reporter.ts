@@ -3,25 +3,26 @@ import { currentRequestId } from '../../../core/src/index.js';
 import {
   type AppEvent,
   outsideCall,
+  type RequestScope,
   runInScope,
   type Runtime,
   type Scope,
+  type Sent,
 } from '../../../core/src/internal.js';
 import {
   causeChain,
   classifyFully,
+  cleanMessageOf,
+  cleanText,
   errorClassName,
   type FullVerdict,
+  toPlainJson,
   unwrap,
 } from '../../../errors/src/internal.js';
 import { readText } from '../../../platform/src/internal.js';
 import { isAbortReason } from '../../../watchers/src/internal.js';
-import { cleanMessageOf } from '../log/clean-message.js';
-import { cleanText } from '../log/clean-text.js';
 import { LOG_CONTEXT } from '../log/log-context.js';
 import { logEntryOf } from '../log/log-entry.js';
-import { toPlainJson } from '../log/plain-json.js';
-import type { RequestScope, Sent } from '../request/request-scope.js';
 import { answerFor } from './answer-for.js';
 import { blamingTheRightSide } from './client-input.js';
 import { refuseDuplicateCodes } from './define-errors.js';

@@ -21,9 +21,9 @@ import {
 } from '../../../../libs/test-kit/src/fixtures.js';
 import { ADAPTERS, startApp, startContext } from '../../../../libs/test-kit/src/nest-app.js';
 import { SQL_CLIENTS } from '../../../../libs/test-kit/src/sql-clients.js';
+import { RequestScope } from '../../../core/src/context/request-scope.js';
 import { runInScope } from '../../../core/src/context/scope.js';
 import { Coalesce, currentCall, detached, Fallback, Retry, Timeout } from '../../../module/src/index.js';
-import { RequestScope } from '../request/request-scope.js';
 
 const key = (name) => name;
 const inRequest = (work) => runInScope(new RequestScope(), work);

@@ -1,6 +1,6 @@
 import { expect, it } from '@jest/globals';
+import { MAX_DETAILS_BYTES, toBoundedJson, toPlainJson } from '../../../errors/src/text/plain-json.js';
 import { describeError } from '../../../module/src/index.js';
-import { MAX_DETAILS_BYTES, toBoundedJson, toPlainJson } from './plain-json.js';
 
 /** Entities that all refer to each other, which count how often they are read. */
 function entities(count, reads) {

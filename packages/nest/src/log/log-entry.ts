@@ -1,11 +1,15 @@
 // The log is built from fields that are known to be safe. No error is ever handed to the logger whole.
 import { failureContext } from '../../../core/src/index.js';
-import { answerIn, causeChain, errorClassName } from '../../../errors/src/internal.js';
+import { isSaneRequestId, REQUEST_ID_HEADER } from '../../../core/src/internal.js';
+import {
+  answerIn,
+  causeChain,
+  cleanMessageOf,
+  cleanText,
+  errorClassName,
+  toPlainJson,
+} from '../../../errors/src/internal.js';
 import { callMethod, isObject, read, readInteger, readText } from '../../../platform/src/internal.js';
-import { isSaneRequestId, REQUEST_ID_HEADER } from '../request/request-scope.js';
-import { cleanMessageOf } from './clean-message.js';
-import { cleanText } from './clean-text.js';
-import { toPlainJson } from './plain-json.js';
 
 const MAX_FRAMES = 30;
 const MAX_MEMBERS = 5;

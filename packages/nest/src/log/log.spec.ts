@@ -4,8 +4,8 @@ import { Logger as PinoLogger, LoggerModule } from 'nestjs-pino';
 import { CANARY, cases, revive } from '../../../../libs/client-errors/index.mjs';
 import { afterTest } from '../../../../libs/test-kit/src/fixtures.js';
 import { ADAPTERS, startApp } from '../../../../libs/test-kit/src/nest-app.js';
+import { cleanMessageOf } from '../../../errors/src/text/clean-message.js';
 import { currentRequestId, Retry } from '../../../module/src/index.js';
-import { cleanMessageOf } from './clean-message.js';
 
 let thrown;
 // nestjs-pino keeps its first stream for the whole process.

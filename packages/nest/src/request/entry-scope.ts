@@ -1,9 +1,8 @@
 import type { ArgumentsHost } from '@nestjs/common';
-import { currentScope, type Scope } from '../../../core/src/internal.js';
+import { currentScope, RequestScope, type Scope } from '../../../core/src/internal.js';
 import { read } from '../../../platform/src/internal.js';
 import { exchangeOf, knownExchangeOf } from './http-exchange.js';
 import { MessageScope } from './message-scope.js';
-import { RequestScope } from './request-scope.js';
 
 /** A connection lives in the context of whatever opened it, so only this message's own scope is kept. */
 export function messageScopeOf(host: ArgumentsHost): MessageScope {

@@ -1,6 +1,6 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
+import { isSaneRequestId, REQUEST_ID_HEADER, RequestScope, type Sent } from '../../../core/src/internal.js';
 import { Flag, read, wrap } from '../../../platform/src/internal.js';
-import { isSaneRequestId, REQUEST_ID_HEADER, RequestScope, type Sent } from './request-scope.js';
 
 /** The parts of Fastify's request that are used here. */
 export interface FastifyRequest {

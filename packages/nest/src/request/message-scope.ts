@@ -1,9 +1,14 @@
 import type { ArgumentsHost, ExecutionContext } from '@nestjs/common';
 import { isObservable } from 'rxjs';
-import { type RequestContext, runInScope } from '../../../core/src/internal.js';
+import {
+  REQUEST_ID_HEADER,
+  type RequestContext,
+  RequestScope,
+  runInScope,
+  type Sent,
+} from '../../../core/src/internal.js';
 import { handleIn } from './handle-in.js';
 import { headersIn, messageKeyOf } from './message-headers.js';
-import { REQUEST_ID_HEADER, RequestScope, type Sent } from './request-scope.js';
 
 export type Handle = () => Promise<unknown>;
 

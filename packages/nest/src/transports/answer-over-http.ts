@@ -1,15 +1,14 @@
 import { HttpException } from '@nestjs/common';
 import { AppException, failureContext } from '../../../core/src/index.js';
-import { carriesAnswer, frameworkStatusOf, nestStatusOf } from '../../../errors/src/internal.js';
+import { REQUEST_ID_HEADER } from '../../../core/src/internal.js';
+import { carriesAnswer, frameworkStatusOf, nestStatusOf, toPlainJson } from '../../../errors/src/internal.js';
 import { callMethod, isObject, read, readInteger, readText } from '../../../platform/src/internal.js';
 import { nestsOwnAnswerTo } from '../compat/exceptions-handler.js';
 import { type Answer, isMessageEnvelope, retryHeadersOf } from '../errors/envelope.js';
 import type { FailureReporter } from '../errors/failure-reporter.js';
 import { statusName } from '../errors/framework-answer.js';
 import { isStatusIn, messageOf } from '../errors/standard-answers.js';
-import { toPlainJson } from '../log/plain-json.js';
 import type { HttpExchange } from '../request/http-exchange.js';
-import { REQUEST_ID_HEADER } from '../request/request-scope.js';
 import { sendAnswer } from './send-answer.js';
 
 const JSON_TYPE = 'application/json; charset=utf-8';

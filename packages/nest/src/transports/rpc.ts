@@ -1,5 +1,6 @@
 import type { ArgumentsHost } from '@nestjs/common';
 import { EMPTY, type Observable, throwError } from 'rxjs';
+import { REQUEST_ID_HEADER } from '../../../core/src/internal.js';
 import { transportPayloadOf } from '../../../errors/src/internal.js';
 import { callMethod, isObject, read } from '../../../platform/src/internal.js';
 import { type Answer, messageEnvelopeOf, retryHeadersOf } from '../errors/envelope.js';
@@ -8,7 +9,6 @@ import { grpcHeadersOf } from '../errors/grpc-answer.js';
 import { scopeOfFailure } from '../request/entry-scope.js';
 import { patternOf } from '../request/message-headers.js';
 import { MessageScope } from '../request/message-scope.js';
-import { REQUEST_ID_HEADER } from '../request/request-scope.js';
 
 interface GrpcMetadata {
   set(name: string, value: string): void;

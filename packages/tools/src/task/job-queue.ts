@@ -1,6 +1,6 @@
+import type { JobKind } from '../../../jobs/src/internal.js';
 import type { KeyUse } from '../../../ledger/src/internal.js';
 import type { JobState } from '../../../nest/src/index.js';
-import type { JobKind } from '../../../nest/src/internal.js';
 
 /** Runs one SQL statement with these values for its placeholders. */
 export type SqlQuery = (sql: string, values: string[]) => unknown;

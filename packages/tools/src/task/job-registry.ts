@@ -1,5 +1,5 @@
 import { missingQueue } from '../../../core/src/internal.js';
-import type { JobKind } from '../../../nest/src/internal.js';
+import type { JobKind } from '../../../jobs/src/internal.js';
 import type { JobQueue } from './job-queue.js';
 import { CALL_UNIT, type Performer, type Task, WAITING } from './task.js';
 

@@ -1,4 +1,4 @@
-import { toBoundedJson } from '../../../nest/src/internal.js';
+import { toBoundedJson } from '../../../errors/src/internal.js';
 
 /** A failure as a model may see it. */
 export interface ModelError {

@@ -4,9 +4,9 @@ import fc from 'fast-check';
 import { describeWithDatabase } from '../../../../libs/test-kit/src/databases.js';
 import { afterTest, quiet, sleep } from '../../../../libs/test-kit/src/fixtures.js';
 import { SQL_CLIENTS } from '../../../../libs/test-kit/src/sql-clients.js';
+import { RequestScope } from '../../../core/src/context/request-scope.js';
 import { runInScope } from '../../../core/src/context/scope.js';
 import { createPolicy, currentCall } from '../../../module/src/index.js';
-import { RequestScope } from '../../../nest/src/request/request-scope.js';
 
 const [TRANSFERS, CALLERS, POOL_SIZE] = [300, 12, 4];
 const CLIENTS = { postgres: ['pg', 'TypeORM', 'Drizzle', 'Prisma'], mariadb: ['mysql2', 'TypeORM'] };

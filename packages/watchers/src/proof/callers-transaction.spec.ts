@@ -21,6 +21,7 @@ import { startJobsApp } from '../../../../libs/test-kit/src/jobs-app.js';
 import { ADAPTERS, startApp, startContext } from '../../../../libs/test-kit/src/nest-app.js';
 import { describeWithRedis, startRedis } from '../../../../libs/test-kit/src/redis.js';
 import { SQL_CLIENTS, typeOrmSource } from '../../../../libs/test-kit/src/sql-clients.js';
+import { RequestScope } from '../../../core/src/context/request-scope.js';
 import { runInScope } from '../../../core/src/context/scope.js';
 import {
   CircuitBreaker,
@@ -33,7 +34,6 @@ import {
   Timeout,
   TimeoutException,
 } from '../../../module/src/index.js';
-import { RequestScope } from '../../../nest/src/request/request-scope.js';
 
 const LIMIT_MS = 20;
 const add = (id, amount) => `update accounts set balance = balance + ${amount} where id = ${id}`;

@@ -18,6 +18,7 @@ import { startContext } from '../../../../libs/test-kit/src/nest-app.js';
 import { REPEATERS } from '../../../../libs/test-kit/src/repeaters.js';
 import { requireBesideNest } from '../../../../libs/test-kit/src/require-beside-nest.js';
 import { SQL_CLIENTS, typeOrmSource } from '../../../../libs/test-kit/src/sql-clients.js';
+import { RequestScope } from '../../../core/src/context/request-scope.js';
 import { runInScope } from '../../../core/src/context/scope.js';
 import { createFetch } from '../../../http/src/index.js';
 import {
@@ -29,7 +30,6 @@ import {
   Retry,
   Timeout,
 } from '../../../module/src/index.js';
-import { RequestScope } from '../../../nest/src/request/request-scope.js';
 
 const { ClsPluginTransactional, Transactional, TransactionHost } =
   requireBesideNest('@nestjs-cls/transactional');

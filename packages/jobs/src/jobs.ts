@@ -1,9 +1,8 @@
-import type { ResilienceSnapshot } from '../../../core/src/index.js';
-import type { Runtime } from '../../../core/src/internal.js';
-import { option } from '../../../options/src/internal.js';
-import { read } from '../../../platform/src/internal.js';
-import type { ProvidedMethod } from '../binding/binder.js';
-import type { FailureReporter } from '../errors/failure-reporter.js';
+import type { ResilienceSnapshot } from '../../core/src/index.js';
+import type { Runtime } from '../../core/src/internal.js';
+import type { FailureReporter, ProvidedMethod } from '../../nest/src/internal.js';
+import { option } from '../../options/src/internal.js';
+import { read } from '../../platform/src/internal.js';
 import type { DeadLetters } from './dead-letters.js';
 
 /** A durable queue: `bullJobs()` from `/jobs`. It holds no connection, so one value may serve several apps. */

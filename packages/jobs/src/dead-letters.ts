@@ -1,4 +1,4 @@
-import type { Delivery, FailureContext, FailureKind } from '../../../core/src/index.js';
+import type { Delivery, FailureContext, FailureKind } from '../../core/src/index.js';
 
 export type JobKind = 'method' | 'tool' | 'plan';
 

@@ -1,6 +1,6 @@
 import { configure } from 'safe-stable-stringify';
-import { isError } from '../../../errors/src/internal.js';
 import { isObject } from '../../../platform/src/internal.js';
+import { isError } from '../verdict/thrown-value.js';
 
 export const MAX_DETAILS_BYTES = 65_536;
 

@@ -1,6 +1,6 @@
 import type { OnApplicationShutdown, OnModuleInit } from '@nestjs/common';
-import { effectiveSettingsOf, missingQueue } from '../../../core/src/internal.js';
-import type { Binder } from '../binding/binder.js';
+import { effectiveSettingsOf, missingQueue } from '../../core/src/internal.js';
+import type { Binder } from '../../nest/src/internal.js';
 import type { DeadLetters } from './dead-letters.js';
 import type { AttachedJobs } from './jobs.js';
 

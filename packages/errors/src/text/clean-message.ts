@@ -1,5 +1,5 @@
-import { causeChain } from '../../../errors/src/internal.js';
 import { isObject, read, readText } from '../../../platform/src/internal.js';
+import { causeChain } from '../verdict/thrown-value.js';
 import { applyRules, cleanText, HIDDEN, type Rule } from './clean-text.js';
 
 /** Where clients write the input into their message. Another error may have copied it, so this goes by the text. */

@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { type RequestContext, RootScope } from '../../../core/src/internal.js';
+import { type RequestContext, RootScope } from './scope.js';
 
 export const REQUEST_ID_HEADER = 'x-request-id';
 
