@@ -12,12 +12,12 @@ import {
   registrationsIn,
   type RouteGate,
 } from '../../nest/src/internal.js';
-import { callMethod } from '../../platform/src/internal.js';
+import { callMethod, stableKey } from '../../platform/src/internal.js';
 import { AuditReport, type AuditRule, type Finding, RULES } from './audit-report.js';
 import { unguardedFindings, writersOf } from './unguarded.js';
 
 /** Provide this token to tell the audit that the app exports its metrics. */
-export const METRICS_EXPORTER = Symbol.for('nestjs-breakwater.metrics-exporter');
+export const METRICS_EXPORTER = Symbol.for(stableKey('metrics-exporter'));
 
 interface Observation {
   /** Of the app as a whole. */

@@ -48,4 +48,4 @@ export { Propagation } from './propagation/propagation.js';
 export { Runtime } from './runtime/runtime.js';
 export { guardGenerator, isAsyncGeneratorFunction } from './streams/generator-work.js';
 export { alsoAsGenerator } from './streams/lazy-generator.js';
-export { consumerLeft, failMidway, paceOf, StreamWork } from './streams/stream.js';
+export { consumerLeft, failMidway, streamObserverOf, StreamWork } from './streams/stream.js';

@@ -1,7 +1,8 @@
 // What the other packages may use beside the public names. It is no entry, and changes freely.
 export { classifyFully } from './classify/classify.js';
 export { isClass, type Match, toMatch } from './classify/error-matcher.js';
-export { mayPassLater, wasRefused } from './classify/passing.js';
+export { mayPassLater } from './classify/passing.js';
+export { wasRefused } from './classify/retry-outlook.js';
 export { nestStatusOf, transportPayloadOf } from './classify/thrown-by-app.js';
 export { brand, STANDS_FOR } from './exceptions/brand.js';
 export type { UpstreamResponse } from './exceptions/upstream.exception.js';
@@ -11,7 +12,7 @@ export { type DescribeArgs, describeArguments } from './failure/argument-shapes.
 export { FailureLog, type FailureRecord } from './failure/failure-log.js';
 export { HEADER } from './protocols/bad-data.js';
 export { recogniseControlFlow } from './protocols/control-flow.js';
-export { answerIn, carriesAnswer, frameworkStatusOf, isForGraphqlClient } from './protocols/http.js';
+export { carriesResponse, frameworkStatusOf, isForGraphqlClient, responseIn } from './protocols/http.js';
 export { KEY_IN_USE, mayMeanKeyInUse } from './protocols/idempotency.js';
 export { isRefusedStream } from './protocols/socket.js';
 export { cleanMessageOf } from './text/clean-message.js';

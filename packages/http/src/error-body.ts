@@ -4,7 +4,7 @@ const MAX_BYTES = 16_384;
 /** The status has said what matters, so a slow body is not waited for. */
 const MAX_WAIT_MS = 250;
 
-/** The start of an error answer's body, parsed if it is JSON. The rest is dropped, which frees the connection. */
+/** Reads the start of an error response's body, parsed if it is JSON. The rest is dropped, which frees the connection. */
 export async function readErrorBody({ body, headers }: Response): Promise<unknown> {
   if (!body) return undefined;
   const reader = (body as ReadableStream<Uint8Array>).getReader();

@@ -17,7 +17,7 @@ interface Dispatcher {
   readonly isMockActive?: boolean;
 }
 
-/** What happens to one request on the wire. A redirect is a new one. */
+/** Observes one HTTP request on its connection. Each redirect is another request. */
 export interface Hop {
   connected(): void;
   ended(error?: unknown): void;

@@ -13,13 +13,14 @@ import {
   isRouteHandler,
 } from '../../nest/src/internal.js';
 import { parseOptions } from '../../options/src/internal.js';
+import { stableKey } from '../../platform/src/internal.js';
 import { followUpload } from './http/request-body.js';
 import { IdempotentHandler } from './idempotent-handler.js';
 import { idempotentSchema } from './idempotent.options.js';
 import type { Records } from './records.js';
 
 /** On a handler's function, and so on any wrapper that Nest could use in its place. */
-export const IDEMPOTENT = Symbol.for('nestjs-breakwater.idempotent');
+export const IDEMPOTENT = Symbol.for(stableKey('idempotent'));
 
 export interface Declared {
   readonly key: string | symbol;

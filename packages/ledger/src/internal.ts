@@ -43,6 +43,7 @@ export {
 } from './record/proof.js';
 export { hasSpentStream } from './record/spent-stream.js';
 export { mayHaveRun, Step, type StepKind } from './record/step.js';
+export { STEP_POLL_MS, waitForSteps } from './record/wait-for-steps.js';
 export { Waits } from './record/waits.js';
 export { CallersTransactions } from './transactions/callers-transactions.js';
 export { type Damage, type Finish, type ServerStatus, Session } from './transactions/session.js';

@@ -26,8 +26,8 @@ export const classifierList = option('use a list of functions', (input) =>
     : undefined,
 );
 
-/** Makes one classifier of many. One that throws or talks nonsense is reported and passed over. */
-export function firstOpinionOf(
+/** Combines classifiers, of which the first with a result wins. One that throws or returns an invalid result is reported and skipped. */
+export function combineClassifiers(
   classifiers: readonly Classifier[],
   onFault: (index: number, fault: unknown) => void,
 ): Classifier {

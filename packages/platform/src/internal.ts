@@ -1,18 +1,22 @@
 // What the other packages may use beside the public names. It is no entry, and changes freely.
 export { Flag } from './concurrency/flag.js';
 export { followSignal } from './concurrency/follow-signal.js';
+export { PendingWork } from './concurrency/pending-work.js';
 export { Queue } from './concurrency/queue.js';
 export { Semaphore } from './concurrency/semaphore.js';
 export { loadPeer } from './process/load-peer.cjs';
 export { LRUCache } from './process/lru-cache.js';
 export { nodeGlobal, nodeProcess } from './process/node-process.js';
-export { processWide } from './process/process-wide.js';
+export { processWide, sharedKey, stableKey } from './process/process-wide.js';
 export { type Around, declaring, type Method, type Stop, wrap } from './process/wrap.js';
+export { exponentialDelay, withJitter } from './time/backoff.js';
 export { isClockFaked, type ListedTimer, now, startTimer, timers } from './time/clock.js';
 export { type Duration, formatDuration, toMilliseconds } from './time/duration.js';
 export { Patience } from './time/patience.js';
 export { RollingCounter } from './time/rolling-counter.js';
+export { StoreTimeout } from './time/store-timeout.js';
 export { waitAtMost } from './time/wait-at-most.js';
+export { type Address, addressInUrl } from './values/address.js';
 export { copyKeepingClasses, copyPlainData } from './values/copy.js';
 export { firstFound } from './values/first-found.js';
 export {

@@ -1,31 +1,26 @@
-import { firstFound, waitAtMost } from '../../platform/src/internal.js';
+import { firstFound, StoreTimeout } from '../../platform/src/internal.js';
 
-const ANSWER_WITHIN_MS = 2_000;
+const TIMEOUT_MS = 2_000;
 
 /** The part of an ioredis client or cluster that is used here. */
-export interface Informant {
+export interface InfoClient {
   info(): Promise<string>;
-  nodes?(role: 'master'): Informant[];
+  nodes?(role: 'master'): InfoClient[];
 }
 
 /** Why this Redis may lose what it has accepted. It asks `INFO`, since managed services refuse `CONFIG`. */
 export async function whyItForgets(
-  client: Informant,
+  client: InfoClient,
   { keysExpire = false } = {},
 ): Promise<string | undefined> {
-  let reports: string[] | undefined;
-  await waitAtMost(
-    ANSWER_WITHIN_MS,
-    reportsOf(client).then(
-      (given) => (reports = given),
-      () => undefined,
-    ),
+  const reports = await new StoreTimeout(TIMEOUT_MS).run(
+    () => reportsOf(client),
+    () => new Error('Redis did not answer, so it is not known whether it keeps its writes'),
   );
-  if (!reports) throw new Error('Redis did not answer, so it is not known whether it keeps its writes');
   return firstFound(reports, (report) => problemIn(report, keysExpire));
 }
 
-async function reportsOf(client: Informant): Promise<string[]> {
+async function reportsOf(client: InfoClient): Promise<string[]> {
   // A cluster knows its nodes only once it has connected.
   const first = await client.info();
   return client.nodes ? Promise.all(client.nodes('master').map((node) => node.info())) : [first];

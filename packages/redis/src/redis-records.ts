@@ -1,6 +1,6 @@
 // Each script is atomic, and uses Redis's clock. KEYS are a record and its user's index, which share a hash tag.
 import type { RecordId, RecordStore } from '../../core/src/index.js';
-import { type Informant, whyItForgets } from './durability.js';
+import { type InfoClient, whyItForgets } from './durability.js';
 import { defineScripts, type RedisClient, type ScriptArguments } from './redis-client.js';
 import { CLOCK } from './scripts.js';
 
@@ -89,7 +89,7 @@ export function redisRecords(client: RedisClient, prefix: string): RecordStore {
   };
 
   return {
-    whyItForgets: () => whyItForgets(client as RedisClient & Informant, { keysExpire: true }),
+    whyItForgets: () => whyItForgets(client as RedisClient & InfoClient, { keysExpire: true }),
     async claim(claim) {
       const { holder, leaseMs, keepMs, fingerprint, caller, content, user, maxPerUser, mayTakeOver } = claim;
       const bound = user === undefined ? 0 : maxPerUser;

@@ -12,6 +12,7 @@ import { freePort } from '../../../../libs/servers/src/free-port.js';
 import { startPostgres } from '../../../../libs/servers/src/postgres-server.js';
 import { RedisServer } from '../../../../libs/servers/src/redis-server.js';
 import { Order, sampleApp } from '../../../../libs/test-kit/src/sample-app.js';
+import { processWide } from '../../../../packages/platform/src/process/process-wide.js';
 
 const TURNS = 600;
 const QUERIES = 50;
@@ -19,7 +20,9 @@ const REHEARSALS = Number(process.env.REHEARSALS ?? 1);
 
 /** Users have no switch for the list, so this reaches for the process's own. */
 const dependencyList = (): { isOn: boolean } =>
-  (Reflect.get(globalThis, Symbol.for('nestjs-breakwater.dependencies')) as () => { isOn: boolean })();
+  processWide('dependencies', () => {
+    throw new Error('The built library is older than its source; build it again');
+  });
 
 async function costOfList(query: () => Promise<unknown>): Promise<object> {
   const microsecondsWith = async (isOn: boolean): Promise<number> => {

@@ -131,7 +131,9 @@ function contextOf(
     outer,
     written,
     isOn: isSwitchedOn(runtime, spec, kind),
-    callingOut: BY_ORDER.filter(({ callsOut, name }) => callsOut && isSwitchedOn(runtime, spec, name))
+    dependencyPolicyNames: BY_ORDER.filter(
+      ({ callsDependency, name }) => callsDependency && isSwitchedOn(runtime, spec, name),
+    )
       .map(({ name }) => spec.options[name]?.[0]?.name)
       .toReversed(),
     resolve(given = written[0]) {

@@ -1,11 +1,11 @@
 import { getEventListeners } from 'node:events';
 
-/** Why an attempt was given up. */
+/** Why an attempt was aborted. */
 export interface Abort {
   readonly reason: unknown;
-  /** Whose doing it was: a time limit's, the caller's signal's, or that of a policy with no more use for it. */
+  /** What aborted it: a timeout, the caller's signal, or a policy that no longer needs the attempt. */
   readonly cause: 'timeout' | 'signal' | 'policy';
-  /** It began in an enclosing call. */
+  /** The abort began in an enclosing call. */
   readonly isInherited: boolean;
   /** It came by a signal of the app's own, so its reason is no error of ours. */
   readonly isFromApp?: boolean;
@@ -13,7 +13,7 @@ export interface Abort {
 
 type AbortListener = (reason: unknown) => void;
 
-/** How an attempt tells of its abort: to the policies that wait in it, and by the method's signal. */
+/** Announces an attempt's abort, to the policies that are waiting in it and through the method's signal. */
 export abstract class Abortable {
   declare aborted: Abort | undefined;
 
@@ -40,7 +40,7 @@ export abstract class Abortable {
     return this.controller !== undefined;
   }
 
-  /** For whatever is waiting in it. Listeners hear of an abort before the method's signal does. */
+  /** Adds a listener for a policy that is waiting. Listeners are called before the method's signal fires. */
   onAbort(listener: AbortListener): void {
     if (this.abortListener) (this.moreAbortListeners ??= new Set()).add(listener);
     else this.abortListener = listener;

@@ -1,15 +1,15 @@
 import type { Attempt } from './attempt.js';
 
-/** Hears what becomes of the work that a policy let through. */
+/** Observes the end of the work that a policy let through. */
 export interface AttemptObserver {
-  /** It has really ended. */
+  /** The method has finished running. */
   onEnd(): void;
-  /** It was given up, and runs on. */
+  /** The attempt was aborted, and the method is still running. */
   onAbandon?(): void;
 }
 
-/** Hears that an attempt has had no outcome for so long. */
-export interface Reminder {
+/** A callback for an attempt that still has no outcome after a given time. */
+export interface AttemptTimer {
   readonly afterMs: number;
   onDue(attempt: Attempt): void;
 }

@@ -3,7 +3,7 @@ import { type Context, Ledger, type Transaction } from '../../../ledger/src/inte
 import { isClockFaked, now, read, startTimer } from '../../../platform/src/internal.js';
 import type { RequestContext, Scope } from '../context/scope.js';
 import { type Abort, Abortable } from './abortable.js';
-import type { AttemptObserver, Reminder } from './attempt-observer.js';
+import type { AttemptObserver, AttemptTimer } from './attempt-observer.js';
 import type { Call } from './call.js';
 import { spreadAbort } from './spread-abort.js';
 import type { Work } from './work.js';
@@ -29,13 +29,13 @@ export class Attempt extends Abortable implements Scope, Context {
   work: Work;
   /** When the method first began in it. It stays undefined if a policy refused the attempt. */
   startedAt: number | undefined;
-  /** Which run of the method it is, if it is the one that reached the method. */
+  /** The number of the method's run, if this attempt reached the method. */
   number = 0;
   failure: { readonly error: unknown } | undefined;
   transactions: readonly Transaction[] | undefined;
   private expiresAt = Infinity;
   private stopTimer: (() => void) | undefined;
-  private reminder: Reminder | undefined;
+  private reminder: AttemptTimer | undefined;
   private holds = 0;
   hasCutOffNested = false;
   observers: AttemptObserver[] | undefined;
@@ -47,10 +47,10 @@ export class Attempt extends Abortable implements Scope, Context {
 
   constructor(
     readonly call: Call,
-    /** What it was forked from or, for a root, the caller for as long as that is running. */
+    /** The attempt that this one was forked from. For a root it is the caller's attempt, while that is running. */
     public parent: Attempt | undefined,
     enclosingLedger: Ledger | undefined,
-    /** The call can do without it, so no policy waits or takes a risk for it. */
+    /** The call can succeed without this attempt, so no policy waits or takes a risk for it. */
     readonly isOptional = false,
   ) {
     super();
@@ -74,7 +74,7 @@ export class Attempt extends Abortable implements Scope, Context {
     return (this.log ??= new FailureLog());
   }
 
-  /** What it was forked from. */
+  /** The attempt that this one was forked from. */
   get outer(): Attempt | undefined {
     return this.parent?.call === this.call ? this.parent : undefined;
   }
@@ -124,7 +124,7 @@ export class Attempt extends Abortable implements Scope, Context {
   }
 
   /** The same, for the attempt that runs the method: the timer is made only if that does not answer at once. */
-  remindIfSlow(reminder: Reminder): void {
+  remindIfSlow(reminder: AttemptTimer): void {
     // A test may move a fake clock before any microtask runs.
     if (isClockFaked()) this.remind(reminder.afterMs, () => reminder.onDue(this));
     else this.reminder = reminder;
@@ -140,7 +140,7 @@ export class Attempt extends Abortable implements Scope, Context {
     }
   }
 
-  /** It has its outcome, so its own time limit is over. */
+  /** Ends the attempt's own timeout, since it has its outcome. */
   settle(): void {
     this.stopTimer?.();
     this.stopTimer = undefined;

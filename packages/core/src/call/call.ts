@@ -29,12 +29,12 @@ import { CallKeys } from './call-keys.js';
 import { type CallOptions, spentWork, type Work } from './work.js';
 
 /** A condition under which further attempts are pointless, such as an open circuit. */
-export interface Halt {
+export interface RetryStop {
   readonly reason: string;
   readonly flag: Flag;
 }
 
-/** What a call knows of the guarded method that it is a call of. */
+/** The guarded method, as its calls see it. */
 export interface Callee {
   readonly runtime: Runtime;
   /** `Class.method`. */
@@ -42,10 +42,10 @@ export interface Callee {
   /** The policy's name, or else the operation's. */
   readonly policy: string;
   readonly idempotent: boolean;
-  /** The user said so, where `idempotent` may be our guess. */
+  /** The user declared it, whereas `idempotent` may be inferred. */
   readonly declaredIdempotent: boolean;
   readonly describeArgs: DescribeArgs | undefined;
-  /** What a caller's ledger says of a call that did something out of sight. */
+  /** The hazard that is noted in the caller's ledger if the call did work that no watcher saw. */
   readonly unseenWork: Hazard;
   readonly asStep: StepName;
   readonly outlivesCaller: boolean;
@@ -55,11 +55,11 @@ export interface Callee {
   readonly timeLimitMs: number;
 }
 
-/** One call of a guarded method, from its start to its answer. Its attempts are a tree below `root`. */
+/** One call of a guarded method, from its start to its result. Its attempts form a tree below `root`. */
 export class Call implements LedgerOwner {
   readonly startedAt = now();
   readonly request: RequestContext | undefined;
-  /** A client was waiting for an answer when it began. */
+  /** A client was waiting for a response when the call began. */
   readonly hasClient: boolean;
   readonly root: Attempt;
   /** Its entry in the caller's ledger, until it is over. */
@@ -89,7 +89,7 @@ export class Call implements LedgerOwner {
   /** Nothing has waited yet, so the time is still `startedAt`. */
   private isStarting = true;
   private final = false;
-  private haltingOn: Halt | undefined;
+  private haltingOn: RetryStop | undefined;
   private callKeys: CallKeys | undefined;
   private classified: { readonly error: unknown; readonly verdict: FullVerdict } | undefined;
   private overruled: WeakMap<object, FullVerdict> | undefined;
@@ -131,17 +131,17 @@ export class Call implements LedgerOwner {
     return this.callKeys!;
   }
 
-  /** It has sent an idempotency key that may have arrived before. */
+  /** The call has sent an idempotency key that may have arrived before. */
   get isKeyedRepeat(): boolean {
     return this.callKeys?.isRepeat === true;
   }
 
-  /** Its failure was tried enough, here or below, so no enclosing call may repeat it. */
+  /** Retries are used up, here or in a nested call, so no enclosing call may repeat this one. */
   get isFinal(): boolean {
     return this.final;
   }
 
-  get halt(): Halt | undefined {
+  get halt(): RetryStop | undefined {
     return this.haltingOn;
   }
 
@@ -158,11 +158,11 @@ export class Call implements LedgerOwner {
     this.final = true;
   }
 
-  haltOn(halt: Halt): void {
+  haltOn(halt: RetryStop): void {
     this.haltingOn = halt;
   }
 
-  /** Something may wait from here on. */
+  /** Ends the call's synchronous start, after which `now()` reads the clock. */
   markStarted(): void {
     this.isStarting = false;
   }
@@ -191,14 +191,14 @@ export class Call implements LedgerOwner {
     return this.classified.verdict;
   }
 
-  /** For what only this call knows of an error, such as that it was another caller's timeout. */
+  /** Changes an error's verdict with what only this call knows, such as that it was another caller's timeout. */
   overrule(error: unknown, changes: Partial<FullVerdict>): void {
     const verdict = { ...this.classify(error), ...changes };
     if (isObject(error)) (this.overruled ??= new WeakMap()).set(error, verdict);
     else this.classified = { error, verdict };
   }
 
-  /** Turns an attempt away before the method runs. */
+  /** Rejects an attempt before the method runs. */
   refuse(policy: string, reason: string, create: () => RefusalException): Promise<never> {
     this.emit({ type: 'rejected', reason }, policy);
     const refusal = withoutStack(create);

@@ -1,15 +1,15 @@
 import { withoutStack } from '../../../errors/src/internal.js';
-import { Flag, now, waitAtMost } from '../../../platform/src/internal.js';
+import { Flag, now, PendingWork, sharedKey } from '../../../platform/src/internal.js';
 import type { Attempt } from './attempt.js';
 
 const MAX_DELAYED = 10_000;
-const LONGEST_DELAY_MS = 300_000;
-/** As the app closes: how long they keep their pace, and how long they then have to end. */
+const MAX_DELAY_MS = 300_000;
+/** At shutdown, delayed calls keep waiting for the first time, and then have the second to finish. */
 const PACED_DRAIN_MS = 10_000;
 const LAST_DRAIN_MS = 15_000;
 
 /** The topic of the note that tells whether a fallback would answer an error. */
-export const WOULD_ANSWER = Symbol.for('nestjs-breakwater.would-answer');
+export const WOULD_ANSWER = Symbol.for(sharedKey('would-answer'));
 
 export type WouldAnswer = (error: unknown) => boolean;
 
@@ -19,11 +19,11 @@ export function wouldLoseEvent(attempt: Attempt, refusal: () => Error): boolean 
   return attempt.findNote<WouldAnswer>(WOULD_ANSWER)?.(withoutStack(refusal)) !== true;
 }
 
-/** The calls that wait where others would be refused. Each goes ahead in the end, with or without its turn. */
+/** Calls that are delayed instead of refused, since a refusal would lose an event. Each runs in the end, even over the limit. */
 export class DelayedCalls {
-  /** Raised when none may wait any longer. */
-  readonly hurry = new Flag();
-  private readonly unfinished = new Set<Promise<unknown>>();
+  /** Raised at shutdown, when no call may wait any longer. */
+  readonly waitIsOver = new Flag();
+  private readonly unfinished = new PendingWork();
   private isDraining = false;
 
   /** `waitAndRun` is told how long it may wait, which may be not at all. */
@@ -32,21 +32,18 @@ export class DelayedCalls {
     if (this.isDraining || this.unfinished.size >= MAX_DELAYED || call.callersTransactions.isOpen)
       return waitAndRun(0);
     // The wait must leave the work time under any limit around it.
-    const outcome = waitAndRun(Math.max(0, Math.floor(Math.min(LONGEST_DELAY_MS, (deadline - now()) / 2))));
-    const end: Promise<unknown> = Promise.allSettled([outcome, request?.onlyDelivery]).then(() =>
-      this.unfinished.delete(end),
-    );
-    this.unfinished.add(end);
+    const outcome = waitAndRun(Math.max(0, Math.floor(Math.min(MAX_DELAY_MS, (deadline - now()) / 2))));
+    void this.unfinished.add(Promise.allSettled([outcome, request?.onlyDelivery]));
     return outcome;
   }
 
-  /** Waits for them, and for the rest of their handlers. */
+  /** Waits for the delayed calls, and for the rest of their handlers. */
   async drain(): Promise<void> {
     const wasDraining = this.isDraining;
     this.isDraining = true;
     if (wasDraining || this.unfinished.size === 0) return;
-    await waitAtMost(PACED_DRAIN_MS, Promise.all(this.unfinished));
-    this.hurry.raise();
-    await waitAtMost(LAST_DRAIN_MS, Promise.all(this.unfinished));
+    await this.unfinished.drain(PACED_DRAIN_MS);
+    this.waitIsOver.raise();
+    await this.unfinished.drain(LAST_DRAIN_MS);
   }
 }

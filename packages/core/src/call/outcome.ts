@@ -1,7 +1,7 @@
 type OnValue = (value: unknown) => unknown;
 type OnError = (error: unknown) => unknown;
 
-/** What the rest of the pipeline will give: a promise, or something that reads like one. */
+/** The future result of the rest of the pipeline: a promise, or a cheaper object with the same methods. */
 export interface Pending extends PromiseLike<unknown> {
   then<Value = unknown, Other = never>(
     onValue?: ((value: unknown) => Value | PromiseLike<Value>) | null,

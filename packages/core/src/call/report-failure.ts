@@ -5,17 +5,17 @@ import {
   type FailureRecord,
   worstDelivery,
 } from '../../../errors/src/internal.js';
-import { firstFound, isObject, processWide } from '../../../platform/src/internal.js';
+import { firstFound, isObject } from '../../../platform/src/internal.js';
 import { currentScope } from '../context/scope.js';
 import type { CallEvent } from '../events/event-bus.js';
 import type { Call } from './call.js';
+import { failureMarks } from './failure-marks.js';
 import { noteCutOff } from './trace-failure.js';
 
 /** A longer chain of calls keeps its outermost and its innermost ones. */
 const MAX_CHAIN = 32;
 
-/** The latest record of each error, for code that runs outside any request or guarded call. */
-const latestRecords = processWide('failures', () => new WeakMap<object, FailureRecord>());
+const { latestRecords } = failureMarks;
 
 /** What is known of an error that a guarded call threw, or of one that has it as a `cause`. */
 export function failureContext(error: unknown): FailureContext | undefined {

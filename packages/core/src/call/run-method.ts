@@ -41,7 +41,7 @@ export function runMethod(attempt: Attempt): Pending {
     (error: unknown) => run.fail(error),
   );
   // A method that answers at once, as from a cache, has done so by then, and needs no timer and no way to be aborted.
-  void NOW.then(() => run.hasOutcome || run.goOn());
+  void NOW.then(() => run.hasOutcome || run.continueAsync());
   return run.outcome;
 }
 
@@ -53,7 +53,7 @@ class MethodRun {
 
   constructor(private readonly attempt: Attempt) {}
 
-  goOn(): void {
+  continueAsync(): void {
     const { attempt } = this;
     attempt.startTimer();
     // Through a promise, so that the policies hear of an abort in their own async context, and after the signal.
@@ -96,7 +96,7 @@ class MethodRun {
     if (isOutcome) this.outcome.reject(error);
   }
 
-  /** Says whether it is the first word on the run. */
+  /** Returns false if the run has already settled. */
   private noteFailure(error: unknown): boolean {
     if (this.hasOutcome) return false;
     this.hasOutcome = true;

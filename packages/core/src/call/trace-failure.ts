@@ -1,4 +1,4 @@
-import { type Delivery, SystemException } from '../../../errors/src/index.js';
+import { SystemException } from '../../../errors/src/index.js';
 import {
   causeChain,
   causeOf,
@@ -7,12 +7,12 @@ import {
   nestStatusOf,
   worstDelivery,
 } from '../../../errors/src/internal.js';
-import { firstFound, isObject, processWide, read } from '../../../platform/src/internal.js';
+import { firstFound, isObject, read } from '../../../platform/src/internal.js';
 import type { Attempt } from './attempt.js';
 import type { Call } from './call.js';
+import { failureMarks } from './failure-marks.js';
 
-/** The reasons that cut off a nested call, with what became of its work. Someone else may be awaiting that call. */
-const cutOffs = processWide('cut-offs', () => new WeakMap<object, Delivery>());
+const { cutOffs } = failureMarks;
 
 export function noteCutOff({ idempotent, delivery }: Call, reason: unknown): void {
   if (!isObject(reason)) return;

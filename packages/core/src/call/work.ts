@@ -2,7 +2,7 @@ import type { KeyHistory } from '../../../ledger/src/internal.js';
 import type { Attempt } from './attempt.js';
 import type { Call } from './call.js';
 
-/** Whose results a method gives, where instances that share their policies must not share results. */
+/** The instance that a result belongs to. Instances may share their policies, but must not share results. */
 export interface Owner {
   readonly instance: object;
   /** What stale results are kept for: the instance or, if that lives for one request, its class. */
@@ -37,13 +37,13 @@ export function spentWork({ self, args, owner }: Work): Work {
   return { self, args, owner, run: () => undefined };
 }
 
-/** What the code that starts a call may say about it. */
+/** The options that the code which starts a call can give it. */
 export interface CallOptions {
   readonly signal?: AbortSignal | undefined;
   readonly idempotencyKey?: string;
   readonly keyHistory?: KeyHistory;
   readonly callbackToken?: string | undefined;
-  /** The starter tries again later, so nothing may answer in the method's place. */
+  /** The caller will try again later, so no fallback may replace the method's result. */
   readonly isDurable?: boolean;
   readonly onProgress?: (value: unknown) => void;
   /** Gets the result of a run that succeeded after it was given up. */

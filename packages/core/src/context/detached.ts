@@ -1,6 +1,6 @@
 import { types } from 'node:util';
 import { Ledger, type LedgerOwner, LIBRARY, markDetached, Step } from '../../../ledger/src/internal.js';
-import { read } from '../../../platform/src/internal.js';
+import { read, sharedKey } from '../../../platform/src/internal.js';
 import {
   callerIn,
   currentLedger,
@@ -15,7 +15,7 @@ import {
 const DETACHED = { seen: 'a detached step' };
 /** Nothing reads the ledger of detached work, so a call that is over need not keep it. */
 const UNREAD: LedgerOwner = { idempotent: false, isOver: true };
-const DETACHED_REQUEST = Symbol.for('nestjs-breakwater.detached-request');
+const DETACHED_REQUEST = Symbol.for(sharedKey('detached-request'));
 
 /** What `detached` gives: a query builder is run, and becomes a promise. */
 export type Detached<Result> =

@@ -30,7 +30,7 @@ export interface Deadline {
 }
 
 /** Where the request id and the deadline may be sent. */
-export interface Reach {
+export interface PropagationAllowlist {
   reaches(address: string): boolean;
 }
 
@@ -51,7 +51,7 @@ export interface RequestContext extends WatchedRequest {
   readonly abandoned?: Flag;
   readonly lease?: Lease | undefined;
   readonly deadline?: Deadline | undefined;
-  readonly reach?: Reach | undefined;
+  readonly reach?: PropagationAllowlist | undefined;
   readonly keySource?: KeySource | undefined;
   /** Set for an event that its broker will not send again. It resolves when the handler has ended. */
   readonly onlyDelivery?: Promise<void> | undefined;
@@ -84,7 +84,10 @@ export interface Scope {
 }
 
 // One store for everything: on Node 20 each further one slows every await in the process.
-const storage = processWide('scope', () => new AsyncLocalStorage<Scope | undefined>());
+const { storage, following } = processWide('async-context', () => ({
+  storage: new AsyncLocalStorage<Scope | undefined>(),
+  following: { apps: 0 },
+}));
 
 export function currentScope(): Scope | undefined {
   return storage.getStore();
@@ -116,8 +119,6 @@ export function kindOf(scope: Scope | undefined): ScopeKind | undefined {
 export function contextOf(scope: Scope | undefined): Context {
   return scope?.context ?? NO_CONTEXT;
 }
-
-const following = processWide('following', () => ({ apps: 0 }));
 
 /**
  * The state of an app whose policies must know what a request has written outside guarded calls. Until that app

@@ -1,14 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { errorClassName } from '../../../errors/src/internal.js';
-import { waitAtMost } from '../../../platform/src/internal.js';
+import { now, StoreTimeout, waitAtMost } from '../../../platform/src/internal.js';
 import { outsideCall } from '../context/detached.js';
 import { runInScope } from '../context/scope.js';
 import type { Warnings } from '../events/warnings.js';
 import type { LimitRequest, Store } from './store.js';
 
-// 100 ms, counted in ticks: a stall of our own event loop is one tick, and so is not blamed on the store.
-const TICK_MS = 20;
-const PATIENCE_IN_TICKS = 5;
+const TIMEOUT_MS = 100;
 const PROBE_EVERY_MS = 250;
 const START_UP_WAIT_MS = 1_000;
 
@@ -21,14 +19,11 @@ const PROBE: LimitRequest = {
   rate: { algorithm: 'token-bucket', limit: 1_000_000, burst: 1_000_000, per: 1_000 },
 };
 
-/** The way to the store. It gives up on one that is slow or down, and rejoins by itself. */
+/** The fleet's connection to its store. It stops using a store that is slow or down, and probes until it is back. */
 export class FleetLink {
   isUp = false;
   private isClosed = false;
-  private tick = 0;
-  private watchdog: NodeJS.Timeout | undefined;
-  /** What each unanswered question resolves, oldest first, with the tick at which it was asked. */
-  private readonly pending = new Map<(answer: undefined) => void, number>();
+  private timeout = new StoreTimeout(TIMEOUT_MS);
   private readonly firstJoin: Promise<void>;
 
   constructor(
@@ -44,44 +39,28 @@ export class FleetLink {
     if (!this.isUp) this.warn('is not answering');
   }
 
-  /** The store's answer, or `undefined` if there is none in time. It never rejects. */
-  ask<Answer>(question: (store: Store) => Promise<Answer>): Promise<Answer | undefined> {
+  /** The command's result, or `undefined` if the store gives none in time. Never rejects. */
+  run<Result>(command: (store: Store) => Promise<Result>): Promise<Result | undefined> {
     if (!this.isUp) return Promise.resolve(undefined);
-    return new Promise((resolve) => {
-      this.pending.set(resolve, this.tick);
-      this.watchdog ??= runInScope(undefined, () => setInterval(() => this.checkPending(), TICK_MS));
-      // Our own commands are no effect of whichever method is running.
-      outsideCall(() => question(this.store)).then(
-        (answer) => this.pending.delete(resolve) && resolve(answer),
-        (error: unknown) => this.pending.has(resolve) && this.leave(`failed with ${errorClassName(error)}`),
-      );
-    });
+    return this.timeout
+      .run(
+        // Our own commands are no effect of whichever method is running.
+        () => outsideCall(() => command(this.store)),
+        (problem, cause) => (problem === 'failed' ? `failed with ${errorClassName(cause)}` : problem),
+      )
+      .catch((problem: string) => void this.leave(problem));
   }
 
   close(): void {
     this.isClosed = true;
-    this.leave('was closed');
-  }
-
-  private checkPending(): void {
-    this.tick += 1;
-    const [oldest] = this.pending.values();
-    if (oldest === undefined) this.stopWatchdog();
-    else if (this.tick - oldest > PATIENCE_IN_TICKS)
-      this.leave(`did not answer within ${TICK_MS * PATIENCE_IN_TICKS} ms`);
-  }
-
-  private stopWatchdog(): void {
-    clearInterval(this.watchdog);
-    this.watchdog = undefined;
+    this.isUp = false;
   }
 
   private leave(problem: string): void {
+    if (!this.isUp) return;
     this.isUp = false;
-    this.stopWatchdog();
-    for (const resolve of this.pending.keys()) resolve(undefined);
-    this.pending.clear();
-    if (this.isClosed) return;
+    // Commands that the lost connection never answers must not count against the next one.
+    this.timeout = new StoreTimeout(TIMEOUT_MS);
     this.warn(problem);
     runInScope(undefined, () => void this.pause().then(() => this.rejoin()));
   }
@@ -90,12 +69,12 @@ export class FleetLink {
   private async rejoin(): Promise<void> {
     let wasSlow = false;
     while (!this.isClosed) {
-      const askedAt = performance.now();
+      const sentAt = now();
       const answered = await outsideCall(() => this.store.take(PROBE)).then(
         () => true,
         () => false,
       );
-      this.isUp = answered && !this.isClosed && performance.now() - askedAt <= TICK_MS * PATIENCE_IN_TICKS;
+      this.isUp = answered && !this.isClosed && now() - sentAt <= TIMEOUT_MS;
       if (this.isUp) return;
       // The first slow answer may only have waited for the connection.
       if (!answered || wasSlow) await this.pause();

@@ -2,7 +2,7 @@ import type { PolicyState, Runtime } from '../runtime/runtime.js';
 import { FleetLink } from './fleet-link.js';
 import type { Store } from './store.js';
 
-/** The app's way to its store, if it has one. */
+/** The app's link to its shared store, if it has one. */
 export class Fleet implements PolicyState {
   readonly link: FleetLink | undefined;
 

@@ -10,7 +10,7 @@ export interface Rate {
   readonly burst: number;
 }
 
-/** A limit's answer to one call. */
+/** A rate limit's decision on one call. */
 export interface LimitDecision {
   readonly granted: boolean;
   /** If refused, the wait before it could start. */
@@ -35,7 +35,7 @@ export interface LimitRequest {
   readonly ahead: number;
 }
 
-/** A store's answer to a `LimitRequest`. */
+/** A store's decision on a `LimitRequest`. */
 export type SharedLimitDecision = Omit<LimitDecision, 'giveBack'> & { giveBack(): Promise<unknown> };
 
 /** The last thing that any process decided about one circuit. */

@@ -5,7 +5,7 @@ import { runMethod } from '../call/run-method.js';
 /** The rest of the pipeline. It rejects; it never throws. Each attempt may be given to it once. */
 export type Next = (attempt: Attempt) => Pending;
 
-/** One policy at work. It decides whether, when and how often `next` runs. */
+/** One policy in a pipeline. It decides whether, when and how often `next` runs. */
 export interface Interceptor {
   intercept(attempt: Attempt, next: Next): Pending;
 }

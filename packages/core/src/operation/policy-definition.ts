@@ -5,7 +5,7 @@ import type { ResolvedOptions } from '../runtime/state-registry.js';
 import type { Interceptor } from './interceptor.js';
 import type { OperationSpec, WrittenOptions } from './operation-spec.js';
 
-/** All that there is to say about one kind of policy. Decorators, settings, snapshots and the audit read it. */
+/** Defines one kind of policy. Decorators, settings, snapshots and the audit all read this. */
 export interface PolicyDefinition<Options extends object = object> {
   /** Its key in `policies` and `createPolicy`. */
   readonly name: string;
@@ -21,13 +21,13 @@ export interface PolicyDefinition<Options extends object = object> {
   readonly namedSchema?: z.ZodMiniType<Options>;
   /** The policy whose options it reads, if it has none of its own. */
   readonly optionsOf?: string;
-  /** Its `name` is the first choice for what the operation goes by in events and metrics. */
+  /** The policy's `name` option is the first choice for the operation's name in events and metrics. */
   readonly namesOperation?: boolean;
-  /** It marks a call to another system, and none of those goes without a time limit. */
-  readonly callsOut?: boolean;
-  /** It may run the method again or answer in its place, which a handler that sends its own answer cannot have. */
-  readonly answersAgain?: boolean;
-  /** What all its uses in one app share. */
+  /** The policy marks a call to a dependency, and such a call always gets a timeout. */
+  readonly callsDependency?: boolean;
+  /** The policy may run the method again or replace its result, so it cannot guard a handler that sends its own response. */
+  readonly mayRepeatOrReplace?: boolean;
+  /** The state that all uses of the policy in one app share. */
   readonly state?: StateClass<PolicyState>;
   /** Runs once for every operation, also if the policy is off there. */
   build(context: BuildContext<Options>): Stage;
@@ -40,8 +40,8 @@ export interface BuildContext<Options extends object> {
   readonly isOn: boolean;
   /** What was written on the method, from the top down. */
   readonly written: readonly (Options & WrittenOptions)[];
-  /** The names of the policies that call out, innermost first, with `undefined` for one that has none. */
-  readonly callingOut: readonly (string | undefined)[];
+  /** The names of the policies that mark a call to a dependency, innermost first, with `undefined` for an unnamed one. */
+  readonly dependencyPolicyNames: readonly (string | undefined)[];
   /** The stages further out. */
   readonly outer: readonly Stage[];
   /** Written options win over `policies[name]`, which wins over `defaults`. */
@@ -51,7 +51,7 @@ export interface BuildContext<Options extends object> {
 /** What one policy adds to one operation. */
 export interface Stage {
   readonly interceptors?: readonly Interceptor[];
-  /** The names that its parts go by. */
+  /** The names of the circuits, pools or limits that it uses. */
   readonly names?: readonly string[];
   /** Its part of the operation's effective settings. */
   readonly settings?: object;
@@ -63,7 +63,7 @@ export interface Stage {
   readonly capacity?: Capacity;
 }
 
-/** Room for calls, which a drill can take away. */
+/** Capacity for calls, which an injected fault can take away. */
 export interface Capacity {
   /** Returns the function that gives it back. */
   exhaust(): () => void;
@@ -79,9 +79,9 @@ export interface StageAudit {
 }
 
 export interface AuditedMethod {
-  /** Its dependencies are in the methods that it calls. */
+  /** The method handles a route, so its dependencies are in the methods that it calls. */
   readonly isRoute: boolean;
-  /** Its failure is for a plan or a queue to handle. */
+  /** A plan or a queue handles the method's failure. */
   readonly isSupervised: boolean;
   readonly timeout: { readonly attempt: number; readonly total: number };
   has(policy: string): boolean;

@@ -1,5 +1,6 @@
 import type * as z from 'zod/mini';
 import { boolean, option, settingsObject } from '../../../options/src/internal.js';
+import { type Address, addressInUrl } from '../../../platform/src/internal.js';
 
 /** How the request id and the deadline travel between the app's own services. */
 export interface PropagateOptions {
@@ -9,28 +10,6 @@ export interface PropagateOptions {
   readonly accept?: boolean;
 }
 
-export interface Address {
-  readonly host: string;
-  /** Empty if none was given. */
-  readonly port: string;
-}
-
-const USUAL_PORTS: Readonly<Record<string, string>> = {
-  'http:': '80',
-  'https:': '443',
-  'amqp:': '5672',
-  'amqps:': '5671',
-};
-
-/** Reads a URL, or a host with or without a port. */
-export function toAddress(text: string): Address | undefined {
-  const url = text.includes('://') ? text : `host://${text}`;
-  if (!URL.canParse(url)) return undefined;
-  const { hostname, port, protocol } = new URL(url);
-  const host = hostname.toLowerCase().replace(/\.$/, '');
-  return host ? { host, port: port || (USUAL_PORTS[protocol] ?? '') } : undefined;
-}
-
 /** From the environment it is one text, with commas. */
 function toPatterns(input: unknown): Address[] | undefined {
   const texts: unknown[] = [input].flat();
@@ -38,7 +17,7 @@ function toPatterns(input: unknown): Address[] | undefined {
   const patterns = texts
     .flatMap((text) => text.split(/[\s,]+/))
     .filter(Boolean)
-    .map(toAddress);
+    .map(addressInUrl);
   const isPattern = (each: Address | undefined): each is Address =>
     /^(\*|(\*\.)?[^*]+)$/.test(each?.host ?? '');
   return patterns.every(isPattern) ? patterns : undefined;

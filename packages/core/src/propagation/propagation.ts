@@ -1,32 +1,32 @@
 import type { Ledger } from '../../../ledger/src/internal.js';
-import { now } from '../../../platform/src/internal.js';
+import { type Address, addressInUrl, now } from '../../../platform/src/internal.js';
 import { runningAttempt } from '../call/current-call.js';
-import { currentScope, type Deadline, type Reach } from '../context/scope.js';
+import { currentScope, type Deadline, type PropagationAllowlist } from '../context/scope.js';
 import type { Runtime } from '../runtime/runtime.js';
 import { CallersDeadline, hasWritten } from './callers-deadline.js';
-import { type Address, propagateSchema, type PropagateSettings, toAddress } from './propagate.options.js';
+import { propagateSchema, type PropagateSettings } from './propagate.options.js';
 
 const TIMEOUT_HEADER = 'x-timeout-ms';
 const LONGEST_MS = 86_400_000;
 
 /** A request or message as it arrives. */
-export interface Arrival {
-  reach: Reach | undefined;
+export interface IncomingRequest {
+  reach: PropagationAllowlist | undefined;
   deadline: Deadline | undefined;
   readonly isAnswered: boolean;
   follow(): Ledger;
 }
 
-/** What its caller says of its own patience. */
-export interface Offer {
+/** The deadline that came with a request or message. */
+export interface IncomingDeadline {
   readonly headers: Readonly<Record<string, unknown>>;
   /** From a transport that has deadlines of its own. */
   readonly leftMs?: number | undefined;
   onCancel?(cancel: () => void): void;
 }
 
-/** An app's `propagate` setting: whom it tells of the request id and the deadline, and whether it heeds one. */
-export class Propagation implements Reach {
+/** An app's `propagate` setting: which hosts are sent the request id and the deadline, and whether a caller's deadline is accepted. */
+export class Propagation implements PropagationAllowlist {
   static readonly schema = propagateSchema;
   private readonly settings: PropagateSettings | undefined;
 
@@ -34,8 +34,8 @@ export class Propagation implements Reach {
     this.settings = settings.propagate;
   }
 
-  /** That of the app whose code is running. */
-  static currentReach(): Reach | undefined {
+  /** The allowlist of the app whose code is running. */
+  static currentAllowlist(): PropagationAllowlist | undefined {
     return currentScope()?.request?.reach ?? runningAttempt()?.call.operation.runtime.stateOf(Propagation);
   }
 
@@ -58,12 +58,12 @@ export class Propagation implements Reach {
 
   reaches(address: string): boolean {
     const patterns = this.settings?.to;
-    const target = patterns && toAddress(address);
+    const target = patterns && addressInUrl(address);
     return !!target && patterns.some((pattern) => matches(pattern, target));
   }
 
-  /** An event comes with no offer. */
-  receive(arrival: Arrival, offer: Offer | undefined): void {
+  /** An event comes with no deadline. */
+  receive(arrival: IncomingRequest, offer: IncomingDeadline | undefined): void {
     arrival.reach = this;
     const ledger = arrival.follow();
     if (!offer || !this.settings?.accept) return;
@@ -76,11 +76,11 @@ export class Propagation implements Reach {
 }
 
 function matches({ host, port }: Address, target: Address): boolean {
-  if (port !== '' && port !== target.port) return false;
+  if (port !== undefined && port !== target.port) return false;
   return host.startsWith('*') ? target.host.endsWith(host.slice(1)) : host === target.host;
 }
 
-function timeoutIn({ [TIMEOUT_HEADER]: value }: Offer['headers']): number {
+function timeoutIn({ [TIMEOUT_HEADER]: value }: IncomingDeadline['headers']): number {
   const text = typeof value === 'string' || typeof value === 'number' ? String(value).trim() : '';
   return /^[1-9]\d*$/.test(text) ? Number(text) : Infinity;
 }

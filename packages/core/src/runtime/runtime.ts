@@ -1,7 +1,7 @@
 import { type Classifier, ConfigurationError } from '../../../errors/src/index.js';
 import { classifyFully, errorClassName, type FullVerdict } from '../../../errors/src/internal.js';
 import { dependencyList } from '../../../ledger/src/internal.js';
-import { firstOpinionOf } from '../../../options/src/internal.js';
+import { combineClassifiers } from '../../../options/src/internal.js';
 import { Flag } from '../../../platform/src/internal.js';
 import { watchersFor, Watching } from '../../../watchers/src/internal.js';
 import { asyncContext } from '../context/scope.js';
@@ -67,7 +67,7 @@ export class Runtime<Settings = object> {
     this.watching = new Watching(watchersFor(settings.watch !== false), asyncContext);
     this.classifier =
       settings.classifiers &&
-      firstOpinionOf(settings.classifiers, (index, fault) => this.passOver(index, fault));
+      combineClassifiers(settings.classifiers, (index, fault) => this.passOver(index, fault));
   }
 
   /** The app's one instance of this class, which is made on first use. */

@@ -1,7 +1,7 @@
 import type { Attempt } from '../call/attempt.js';
 import { freeCaller } from '../call/waiting.js';
 import { runInScope } from '../context/scope.js';
-import { consumerLeft, failMidway, type Pace, paceOf } from './stream.js';
+import { consumerLeft, failMidway, type StreamObserver, streamObserverOf } from './stream.js';
 
 type Step = IteratorResult<unknown, unknown>;
 
@@ -9,7 +9,7 @@ type Step = IteratorResult<unknown, unknown>;
 export class Feed {
   /** Held back while the policies record the success. */
   first: Step | undefined;
-  private readonly pace: Pace | undefined;
+  private readonly pace: StreamObserver | undefined;
   private hasEnded = false;
   private isPulling = false;
   private failure: { readonly error: unknown } | undefined;
@@ -20,7 +20,7 @@ export class Feed {
     /** Missing for what a fallback gave. */
     readonly attempt: Attempt | undefined,
   ) {
-    this.pace = paceOf(attempt);
+    this.pace = streamObserverOf(attempt);
   }
 
   /** Settles at the first value or the end, whichever comes first. */
@@ -40,7 +40,7 @@ export class Feed {
 
   async next(sent: unknown): Promise<Step> {
     if (this.failure) {
-      await this.windDown();
+      await this.waitForGeneratorToStop();
       throw this.failure.error;
     }
     this.pace?.onWait();
@@ -55,14 +55,14 @@ export class Feed {
       return step;
     } catch (error) {
       this.fail(error);
-      await this.windDown();
+      await this.waitForGeneratorToStop();
       throw error;
     } finally {
       this.isPulling = false;
     }
   }
 
-  /** Nobody wants the rest. It waits for the generator's own clean-up, unless that is stuck behind a pull. */
+  /** Closes the generator early, and waits for its clean-up unless that is stuck behind a pending `next()`. */
   async leave(): Promise<void> {
     if (this.hasEnded) return;
     this.hasEnded = true;
@@ -72,7 +72,7 @@ export class Feed {
     this.rejectPull?.(abort.reason);
     if (!this.first) return;
     const closing = this.close();
-    await (this.isPulling ? this.windDown() : closing);
+    await (this.isPulling ? this.waitForGeneratorToStop() : closing);
     this.attempt?.release();
   }
 
@@ -92,7 +92,7 @@ export class Feed {
   }
 
   /** In its caller's transaction, the consumer hears of an abort only once the generator has stopped. */
-  private windDown(): Promise<void> | undefined {
+  private waitForGeneratorToStop(): Promise<void> | undefined {
     const { attempt } = this;
     if (!attempt?.aborted || !attempt.call.callersTransactions.isOpen) return undefined;
     return new Promise((resolve) => {

@@ -1,14 +1,14 @@
 import { ConfigurationError } from '../../../errors/src/index.js';
-import { processWide } from '../../../platform/src/internal.js';
 import type { Abort } from '../call/abortable.js';
 import type { Attempt } from '../call/attempt.js';
 import type { Call } from '../call/call.js';
+import { failureMarks } from '../call/failure-marks.js';
 import type { Failure, Owner, Work } from '../call/work.js';
 import type { Operation } from '../operation/operation.js';
 import { whenReaderLeaves } from './reader-left.js';
 
-/** Hears how a stream's values flow, from its first value on. */
-export interface Pace {
+/** Observes a stream's values, from the first one on. */
+export interface StreamObserver {
   /** The consumer is ready for the next value. */
   onWait(): void;
   onValue(): void;
@@ -21,12 +21,12 @@ export function streamRefusal(place: string): ConfigurationError {
   );
 }
 
-/** Has the stream that runs below this attempt tell of its pace. */
-export function followPace(attempt: Attempt, pace: Pace): void {
+/** Observes the stream that runs below this attempt. */
+export function observeStream(attempt: Attempt, pace: StreamObserver): void {
   attempt.leaveNote(attempt.call.work, pace);
 }
 
-export function paceOf(attempt: Attempt | undefined): Pace | undefined {
+export function streamObserverOf(attempt: Attempt | undefined): StreamObserver | undefined {
   return attempt?.findNote(attempt.call.work);
 }
 
@@ -36,7 +36,7 @@ export const consumerLeft = (): Abort => ({
   isInherited: false,
 });
 
-const midwayFailures = processWide('midway-failures', () => new WeakMap<Attempt, Failure>());
+const { midwayFailures } = failureMarks;
 
 /** A stream broke after its first value. No policy can mend that, but those that watch its end will see it. */
 export function failMidway(attempt: Attempt, error: unknown): void {

@@ -1,5 +1,5 @@
 import {
-  type CustomAnswer,
+  type CustomResponse,
   type FullVerdict,
   isRetryable,
   type Verdict,
@@ -8,15 +8,15 @@ import {
 import { BROKEN, BUG, BUSINESS, CANCELLED, UNRECOGNISED } from '../verdict/verdicts.js';
 
 /** What a classifier knows of an error. The rest comes from the built-in verdict. */
-export type PartialVerdict = Partial<Verdict> & CustomAnswer;
+export type PartialVerdict = Partial<Verdict> & CustomResponse;
 
 /** Teaches the app an error of its own. It sees the thrown value and each of its causes, before the built-in rules. */
 export type Classifier = (error: unknown) => PartialVerdict | undefined;
 
 const BY_KIND = { business: BUSINESS, system: BROKEN, programming: BUG, cancelled: CANCELLED };
 
-/** Lays a classifier's opinion over the built-in verdict. */
-export function withOpinion(
+/** Merges what a custom classifier returned into the built-in verdict. */
+export function withCustomVerdict(
   builtIn: FullVerdict | undefined,
   { status, code, message, ...opinion }: PartialVerdict,
 ): FullVerdict {

@@ -5,7 +5,7 @@ import {
   recogniseKafka,
   recogniseNats,
   recogniseNestClient,
-  recogniseRemoteAnswer,
+  recogniseRemoteError,
 } from '../protocols/brokers.js';
 import { recogniseControlFlow } from '../protocols/control-flow.js';
 import { recogniseGrpc } from '../protocols/grpc.js';
@@ -22,7 +22,7 @@ import { recognisePooler } from '../protocols/poolers.js';
 import { recognisePostgres } from '../protocols/postgres.js';
 import { recognisePrisma } from '../protocols/prisma.js';
 import { recogniseRedis } from '../protocols/redis.js';
-import { recogniseSdkAnswer, recogniseSdkFailure } from '../protocols/sdk.js';
+import { recogniseSdkResponse, recogniseSdkFailure } from '../protocols/sdk.js';
 import { recogniseSlack } from '../protocols/slack.js';
 import { recogniseSmtp } from '../protocols/smtp.js';
 import { recogniseSocket } from '../protocols/socket.js';
@@ -35,7 +35,7 @@ import type { Recogniser } from '../verdict/table.js';
 import { causeOf, hiddenAbortReasonOf } from '../verdict/thrown-value.js';
 import { type FullVerdict, isRetryable, toVerdict, type Verdict, worstDelivery } from '../verdict/verdict.js';
 import { UNRECOGNISED } from '../verdict/verdicts.js';
-import { type Classifier, withOpinion } from './classifier.js';
+import { type Classifier, withCustomVerdict } from './classifier.js';
 import { recogniseThrownByApp } from './thrown-by-app.js';
 
 /** These know more than the error that they wrap. */
@@ -43,7 +43,7 @@ const BEFORE_CAUSE: readonly Recogniser[] = [
   recogniseToken,
   recogniseWebhook,
   recogniseSlack,
-  recogniseSdkAnswer,
+  recogniseSdkResponse,
   recogniseHttp,
   recogniseBadData,
   recognisePrisma,
@@ -64,7 +64,7 @@ const BEFORE_CAUSE: readonly Recogniser[] = [
   recogniseNestClient,
   recogniseMcp,
   recogniseValidation,
-  recogniseRemoteAnswer,
+  recogniseRemoteError,
   recogniseInsideSuccess,
 ];
 /** Wrappers copy these codes and names, so the wrapped error knows more. */
@@ -72,8 +72,8 @@ const AFTER_CAUSE: readonly Recogniser[] = [recogniseSocket, recogniseSdkFailure
 
 const MAX_ERRORS_READ = 64;
 
-/** One walk through an error and all that it wraps. */
-class Examination {
+/** Classifies an error by walking through it and all the errors that it wraps. */
+class ErrorWalk {
   private remaining = MAX_ERRORS_READ;
 
   constructor(private readonly custom: Classifier | undefined) {}
@@ -82,7 +82,7 @@ class Examination {
     if (error === undefined || this.remaining-- <= 0) return undefined;
     const opinion = this.custom?.(error);
     const builtIn = isObject(error) ? this.recognise(error) : recogniseNestClient(error);
-    return opinion ? withOpinion(builtIn, opinion) : builtIn;
+    return opinion ? withCustomVerdict(builtIn, opinion) : builtIn;
   }
 
   private recognise(error: object): FullVerdict | undefined {
@@ -133,12 +133,12 @@ function wasRetriedByClient(error: object): boolean {
 }
 
 export function classifyFully(error: unknown, custom?: Classifier): FullVerdict {
-  const found = recogniseControlFlow(error) ?? new Examination(custom).classify(error);
-  return found ?? (isPlainAnswer(error) ? { ...UNRECOGNISED, countsAgainstBreaker: false } : UNRECOGNISED);
+  const found = recogniseControlFlow(error) ?? new ErrorWalk(custom).classify(error);
+  return found ?? (isErrorPayload(error) ? { ...UNRECOGNISED, countsAgainstBreaker: false } : UNRECOGNISED);
 }
 
-/** Data in place of an `Error` is someone's answer, such as a remote `RpcException` with an object, and no outage. */
-function isPlainAnswer(error: unknown): boolean {
+/** Data that is thrown in place of an `Error`, such as a remote `RpcException` with an object, is a response and not an outage. */
+function isErrorPayload(error: unknown): boolean {
   const names = namesOf(error);
   return (
     isObject(error) &&

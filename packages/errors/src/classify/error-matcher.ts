@@ -12,7 +12,7 @@ export type ErrorPredicate = (error: unknown, verdict: Verdict) => boolean | und
 /** Picks failures by class or with a predicate. */
 export type ErrorMatcher = ErrorClass | readonly ErrorClass[] | ErrorPredicate;
 
-/** A matcher in one form. `undefined` means that it has no opinion. */
+/** A matcher as a function. It returns `undefined` to leave the decision to the default. */
 export type Match = (error: unknown, verdict: FullVerdict) => boolean | undefined;
 
 export function isClass(value: unknown): value is ErrorClass {

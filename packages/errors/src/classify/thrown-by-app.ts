@@ -8,9 +8,17 @@ import {
   TimeoutException,
 } from '../exceptions/system.exception.js';
 import { UpstreamException } from '../exceptions/upstream.exception.js';
-import { classifyAnswer } from '../verdict/http-answer.js';
+import { classifyResponse } from '../verdict/http-answer.js';
 import { type FullVerdict, isDelivery, isRetryable, withRetryAfter } from '../verdict/verdict.js';
-import { BAD_ANSWER, BROKEN, BUG, BUSINESS, INTERRUPTED, REFUSED, TIMED_OUT } from '../verdict/verdicts.js';
+import {
+  ERROR_RESPONSE,
+  BROKEN,
+  BUG,
+  BUSINESS,
+  INTERRUPTED,
+  REFUSED,
+  TIMED_OUT,
+} from '../verdict/verdicts.js';
 
 /** The verdict of the exception's cause, where it has a recognised one. */
 type ClassifyCause = () => FullVerdict | undefined;
@@ -47,7 +55,7 @@ function asSystem(cause: FullVerdict | undefined): FullVerdict | undefined {
 function classifySystem(error: object, classifyCause: ClassifyCause): FullVerdict {
   if (error instanceof RefusalException) return REFUSED;
   const upstreamStatus = readInteger(error, 'upstreamStatus');
-  if (upstreamStatus !== undefined) return classifyAnswer(upstreamStatus, read(error, 'headers'), error);
+  if (upstreamStatus !== undefined) return classifyResponse(upstreamStatus, read(error, 'headers'), error);
 
   const cause = asSystem(classifyCause());
   // A timeout that wraps the abort it caused is still a timeout.
@@ -59,7 +67,7 @@ function classifySystem(error: object, classifyCause: ClassifyCause): FullVerdic
     error instanceof InfrastructureException
       ? INTERRUPTED
       : error instanceof UpstreamException
-        ? BAD_ANSWER
+        ? ERROR_RESPONSE
         : BROKEN;
   const vouchedFor = read(error, 'retryable') === true && read(error, 'cause') === undefined;
   return vouchedFor ? { ...byClass, delivery: 'rejected' } : byClass;

@@ -2,7 +2,7 @@ import { brand } from './brand.js';
 
 /** What every exception accepts. */
 export interface AppExceptionOptions {
-  /** The HTTP status of the answer. Each class has its own default. */
+  /** The HTTP status of the response. Each class has its own default. */
   readonly status?: number;
   /** Extra facts. Only a `BusinessException` shows them to the client. */
   readonly details?: unknown;
@@ -20,7 +20,7 @@ export abstract class AppException extends Error {
 
   /** The stable name that clients switch on, such as `ORDER_NOT_FOUND`. */
   readonly code: string;
-  /** The HTTP status of the answer. */
+  /** The HTTP status of the response. */
   readonly status: number;
   /** Extra facts, where there are some. */
   declare readonly details?: unknown;

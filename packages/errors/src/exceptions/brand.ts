@@ -1,16 +1,14 @@
-import { read } from '../../../platform/src/internal.js';
-
-const brandOf = (name: string): symbol => Symbol.for(`nestjs-breakwater.${name}`);
+import { read, stableKey } from '../../../platform/src/internal.js';
 
 /** The key under which a stand-in for one of our exceptions keeps that exception. It passes for its class too. */
-export const STANDS_FOR = brandOf('stands-for');
+export const STANDS_FOR = Symbol.for(stableKey('stands-for'));
 
 /**
  * Makes `instanceof` hold between the ESM and CommonJS copies of one of our classes.
  * A user's subclass keeps the ordinary check, so two of them stay apart.
  */
-export function brand(type: { readonly prototype: object }, name: string): void {
-  const mark = brandOf(name);
+export function brand(type: { readonly prototype: object }, name: Parameters<typeof stableKey>[0]): void {
+  const mark = Symbol.for(stableKey(name));
   Object.defineProperty(type.prototype, mark, { value: true });
   Object.defineProperty(type, Symbol.hasInstance, {
     value(this: unknown, candidate: unknown): boolean {

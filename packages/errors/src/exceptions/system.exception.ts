@@ -9,7 +9,7 @@ export interface SystemExceptionOptions extends AppExceptionOptions {
   readonly retryable?: boolean;
   /** Whether the work may have been done. Default: what the cause says, else `'unknown'`. */
   readonly delivery?: Delivery;
-  /** How long to stay away. It sets the wait before a retry, and the answer's `Retry-After`. */
+  /** How long to wait before trying again. It sets the delay of a retry, and the response's `Retry-After`. */
   readonly retryAfter?: Duration;
   /** What the client reads. Default: a fixed text. */
   readonly publicMessage?: string;

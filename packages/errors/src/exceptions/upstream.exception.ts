@@ -1,8 +1,8 @@
-import { classifyAnswer } from '../verdict/http-answer.js';
+import { classifyResponse } from '../verdict/http-answer.js';
 import { brand } from './brand.js';
 import { SystemException, type SystemExceptionOptions } from './system.exception.js';
 
-/** The parts of a `fetch` response that describe an error answer. */
+/** The parts of a `fetch` response that describe an error. */
 export interface UpstreamResponse {
   readonly status: number;
   readonly url?: string;
@@ -16,9 +16,9 @@ export interface UpstreamExceptionOptions extends SystemExceptionOptions {
   readonly upstreamStatus?: number;
   /** The request's HTTP method. With GET, HEAD or OPTIONS the call may be repeated. */
   readonly method?: string;
-  /** The answer's headers, for `Retry-After` and `x-should-retry`. */
+  /** The response's headers, for `Retry-After` and `x-should-retry`. */
   readonly headers?: UpstreamResponse['headers'];
-  /** The answer's body. It is neither logged nor shown to the client. */
+  /** The response's body. It is neither logged nor shown to the client. */
   readonly body?: unknown;
 }
 
@@ -43,13 +43,13 @@ export class UpstreamException extends SystemException {
     Object.defineProperties(this, { headers: { value: options.headers }, body: { value: options.body } });
   }
 
-  /** Describes an error answer from `fetch`, and frees its connection unless the body is being read. */
+  /** Describes an error response from `fetch`, and frees its connection unless the body is being read. */
   static fromResponse(
     response: UpstreamResponse,
     { method, body }: Pick<UpstreamExceptionOptions, 'method' | 'body'> = {},
   ): UpstreamException {
     const { status: upstreamStatus, headers, url } = response;
-    const { category, retryAfterMs: retryAfter } = classifyAnswer(upstreamStatus, headers, { body });
+    const { category, retryAfterMs: retryAfter } = classifyResponse(upstreamStatus, headers, { body });
     const [code, status] =
       category === 'unavailable' ? ['SERVICE_UNAVAILABLE', 503] : ['UPSTREAM_ERROR', 502];
     const target = url && URL.canParse(url) ? new URL(url).origin : 'The service';

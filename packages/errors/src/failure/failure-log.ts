@@ -5,7 +5,7 @@ import type { FailureContext } from './failure-context.js';
 export interface FailureRecord {
   readonly error: unknown;
   readonly context: FailureContext;
-  /** It was tried enough, so no enclosing call may repeat it. */
+  /** Its retries are used up, so no enclosing call may repeat it. */
   readonly isFinal: boolean;
 }
 

@@ -3,7 +3,7 @@ import { table } from '../verdict/table.js';
 import { causeChain } from '../verdict/thrown-value.js';
 import type { FullVerdict } from '../verdict/verdict.js';
 import {
-  BAD_ANSWER,
+  ERROR_RESPONSE,
   BROKEN,
   BUG,
   CONTENDED,
@@ -11,7 +11,7 @@ import {
   INTERRUPTED,
   LOCKED_OUT,
   TIMED_OUT,
-  TURNED_AWAY,
+  REJECTED_FOR_NOW,
   UNREACHABLE,
 } from '../verdict/verdicts.js';
 
@@ -75,7 +75,7 @@ export function recogniseAmqp(error: object): FullVerdict | undefined {
 // prettier-ignore
 const byNatsCode = table<string>(
   [UNREACHABLE, ['CONNECTION_REFUSED']],
-  [TURNED_AWAY, ['503', 'NoRespondersError']],
+  [REJECTED_FOR_NOW, ['503', 'NoRespondersError']],
   [TIMED_OUT, ['TIMEOUT', 'CONNECTION_TIMEOUT']],
   [INTERRUPTED, ['CONNECTION_CLOSED', 'CONNECTION_DRAINING', 'DISCONNECT', 'ClosedConnectionError',
     'DrainingConnectionError']],
@@ -90,10 +90,10 @@ export function recogniseNats(error: object): FullVerdict | undefined {
   return names.includes('NatsError') ? byNatsCode(readText(error, 'code')) : firstFound(names, byNatsCode);
 }
 
-/** What Nest's clients say by themselves, at times as bare text. */
-const BY_NESTS_WORDS: readonly (readonly [RegExp, FullVerdict])[] = [
+/** The errors of Nest's own clients, some of which are bare strings. */
+const BY_NEST_MESSAGE: readonly (readonly [RegExp, FullVerdict])[] = [
   [/^(Error: )?Connection lost\. Trying to reconnect/, UNREACHABLE],
-  [/^Empty response\. There are no subscribers listening/, TURNED_AWAY],
+  [/^Empty response\. There are no subscribers listening/, REJECTED_FOR_NOW],
   [
     /^There is no matching message handler defined in the remote service/,
     { ...LOCKED_OUT, category: 'upstream' },
@@ -102,14 +102,14 @@ const BY_NESTS_WORDS: readonly (readonly [RegExp, FullVerdict])[] = [
 
 export function recogniseNestClient(error: unknown): FullVerdict | undefined {
   const text = typeof error === 'string' ? error : (readText(error, 'message') ?? '');
-  return BY_NESTS_WORDS.find(([pattern]) => pattern.test(text))?.[1];
+  return BY_NEST_MESSAGE.find(([pattern]) => pattern.test(text))?.[1];
 }
 
 /** Nest's `ClientProxy` rejects with what the other side sent, which is data and not an `Error`. */
-export function recogniseRemoteAnswer(error: object): FullVerdict | undefined {
+export function recogniseRemoteError(error: object): FullVerdict | undefined {
   const message = readText(error, 'message');
   if (readText(error, 'status') !== 'error' || message === undefined || namesOf(error).includes('Error'))
     return undefined;
   // Nest's words for anything but an RpcException.
-  return message === 'Internal server error' ? BAD_ANSWER : DECLINED;
+  return message === 'Internal server error' ? ERROR_RESPONSE : DECLINED;
 }

@@ -3,7 +3,7 @@ import { header, retryAfterMs } from '../verdict/headers.js';
 import { table } from '../verdict/table.js';
 import { type FullVerdict, withRetryAfter } from '../verdict/verdict.js';
 import {
-  BAD_ANSWER,
+  ERROR_RESPONSE,
   BAD_RESULT,
   CANCELLED,
   CONFLICTED,
@@ -40,7 +40,7 @@ const byStatus = table<number>(
   [INTERRUPTED, [Status.UNAVAILABLE, Status.INTERNAL]],
   [THROTTLED, [Status.RESOURCE_EXHAUSTED]],
   [CONFLICTED, [Status.ABORTED]],
-  [BAD_ANSWER, [Status.UNKNOWN, Status.UNIMPLEMENTED, Status.DATA_LOSS]],
+  [ERROR_RESPONSE, [Status.UNKNOWN, Status.UNIMPLEMENTED, Status.DATA_LOSS]],
   [DECLINED, [Status.INVALID_ARGUMENT, Status.NOT_FOUND, Status.ALREADY_EXISTS, Status.PERMISSION_DENIED,
     Status.FAILED_PRECONDITION, Status.OUT_OF_RANGE, Status.UNAUTHENTICATED]],
 );

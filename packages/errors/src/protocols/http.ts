@@ -6,12 +6,12 @@ import {
   readInteger,
   readText,
 } from '../../../platform/src/internal.js';
-import { classifyAnswer } from '../verdict/http-answer.js';
+import { classifyResponse } from '../verdict/http-answer.js';
 import type { FullVerdict } from '../verdict/verdict.js';
 import { BUSINESS } from '../verdict/verdicts.js';
 
-/** Where clients keep the answer: on `response` (axios, got, ky), or on the error itself (SDKs, undici). */
-const ANSWER_PATHS = [['response'], ['$response'], []] as const;
+/** Where clients keep the HTTP response: on `response` (axios, got, ky), or on the error itself (SDKs, undici). */
+const RESPONSE_PATHS = [['response'], ['$response'], []] as const;
 const METHOD_PATHS = [
   ['config', 'method'],
   ['options', 'method'],
@@ -37,11 +37,11 @@ export function frameworkStatusOf(error: unknown): number | undefined {
 /** An error that a resolver wrote for its client, such as Mercurius's `ErrorWithProps`. */
 export function isForGraphqlClient(error: unknown): boolean {
   const hasExtensions = isObject(read(error, 'extensions')) || namesOf(error).includes('ErrorWithProps');
-  return hasExtensions && !carriesAnswer(error) && read(error, 'originalError') === undefined;
+  return hasExtensions && !carriesResponse(error) && read(error, 'originalError') === undefined;
 }
 
-/** Whether it holds a part of a request that the app sent, or of the answer to one. */
-export function carriesAnswer(error: unknown): boolean {
+/** Whether the error holds part of a request that the app sent, or of the response to one. */
+export function carriesResponse(error: unknown): boolean {
   const headers = read(error, 'headers');
   const hasAnswersHeaders = ['get', 'date', 'content-type'].some((key) => read(headers, key) !== undefined);
   return hasAnswersHeaders || CLIENT_FIELDS.some((key) => read(error, key) !== undefined);
@@ -50,8 +50,10 @@ export function carriesAnswer(error: unknown): boolean {
 const CLIENT_FIELDS = ['response', '$response', '$metadata', 'responseHeaders', 'config', 'request', 'url'];
 
 /** The status that a dependency gave, with the object that holds it. */
-export function answerIn(error: unknown): { readonly status: number; readonly headers: unknown } | undefined {
-  return firstFound(ANSWER_PATHS, (path) => {
+export function responseIn(
+  error: unknown,
+): { readonly status: number; readonly headers: unknown } | undefined {
+  return firstFound(RESPONSE_PATHS, (path) => {
     const answer = read(error, ...path);
     const status =
       errorStatusOf(answer) ?? errorStatusOf({ status: read(answer, '$metadata', 'httpStatusCode') });
@@ -64,8 +66,8 @@ export function answerIn(error: unknown): { readonly status: number; readonly he
 export function recogniseHttp(error: object): FullVerdict | undefined {
   const ownStatus = frameworkStatusOf(error);
   if (ownStatus !== undefined) return ownStatus < 500 ? BUSINESS : undefined;
-  const answer = answerIn(error);
-  return answer && classifyAnswer(answer.status, answer.headers, error);
+  const answer = responseIn(error);
+  return answer && classifyResponse(answer.status, answer.headers, error);
 }
 
 export function httpMethodOf(error: object): string | undefined {

@@ -6,9 +6,9 @@ import { table } from '../verdict/table.js';
 import { causeChain } from '../verdict/thrown-value.js';
 import { type FullVerdict, withRetryAfter } from '../verdict/verdict.js';
 import { BAD_RESULT, INTERRUPTED } from '../verdict/verdicts.js';
-import { answerIn } from './http.js';
+import { responseIn } from './http.js';
 
-/** The first request is still being worked on, so the dependency is well. */
+/** The first request is still running, so the dependency is healthy. */
 export const KEY_IN_USE: FullVerdict = {
   ...INTERRUPTED,
   decision: 'RETRY_WITH_DELAY',
@@ -26,7 +26,7 @@ const isOwn = (error: unknown): boolean =>
   error instanceof AppException || read(error, 'getResponse') !== undefined;
 
 function conflictIn(error: unknown): { readonly headers: unknown; readonly bodies: unknown[] } | undefined {
-  const { status, headers } = answerIn(error) ?? {};
+  const { status, headers } = responseIn(error) ?? {};
   const upstreamStatus = readInteger(error, 'upstreamStatus');
   // One of the app's own exceptions has a status too.
   if ((upstreamStatus ?? status) !== 409 || (!upstreamStatus && isOwn(error))) return undefined;
@@ -42,7 +42,7 @@ export function recogniseKeyConflict(error: object): FullVerdict | undefined {
   return found && withRetryAfter(found, retryAfterMs(headers));
 }
 
-/** To a repeat, a 409 means that, unless it is the first request's own answer or an envelope with another code. */
+/** A 409 for a repeated request means that its key is in use, unless it replays the first response or has another error code. */
 export function mayMeanKeyInUse(error: unknown): boolean {
   const conflict = firstFound(causeChain(error), conflictIn);
   if (!conflict || header(conflict.headers, 'idempotent-replayed') === 'true') return false;

@@ -1,11 +1,11 @@
 // Errors that come in the body or the stream of an answer whose status was 200. Work has begun by then.
 import { firstFound, namesOf, read, readText } from '../../../platform/src/internal.js';
 import { waitInBody } from '../verdict/body-wait.js';
-import { classifyAnswer } from '../verdict/http-answer.js';
+import { classifyResponse } from '../verdict/http-answer.js';
 import { table } from '../verdict/table.js';
 import { type FullVerdict, isRetryable, withRetryAfter } from '../verdict/verdict.js';
 import { DECLINED, INTERRUPTED, THROTTLED, TIMED_OUT } from '../verdict/verdicts.js';
-import { answerIn } from './http.js';
+import { responseIn } from './http.js';
 import { apiCodesOf, byApiCode, byAwsName } from './sdk.js';
 
 /** The `type` or `code` that a model's provider gives. */
@@ -29,7 +29,7 @@ function classifyModelError(error: object): FullVerdict | undefined {
   const [codes, status] = [apiCodesOf(error), statusCodeOf(error)];
   return (
     firstFound(codes, byApiCode) ??
-    (status === undefined ? undefined : classifyAnswer(status, undefined)) ??
+    (status === undefined ? undefined : classifyResponse(status, undefined)) ??
     firstFound(codes, byStreamedType)
   );
 }
@@ -68,7 +68,7 @@ function classifyBySource(error: object): FullVerdict | undefined {
 }
 
 export function recogniseInsideSuccess(error: object): FullVerdict | undefined {
-  const found = answerIn(error) ? undefined : classifyBySource(error);
+  const found = responseIn(error) ? undefined : classifyBySource(error);
   return (
     found &&
     withRetryAfter({ ...found, delivery: 'unknown' }, isRetryable(found) ? waitInBody(error) : undefined)

@@ -19,7 +19,7 @@ import {
   LOCKED_OUT,
   MISUSE,
   TIMED_OUT,
-  TURNED_AWAY,
+  REJECTED_FOR_NOW,
   UNREACHABLE,
   VIOLATION,
 } from '../verdict/verdicts.js';
@@ -35,7 +35,7 @@ const byServerCode = table<number>(
   // Lock timeout, lock busy.
   [CONTENDED, [24, 46]],
   // Not the primary; no member to read from yet.
-  [TURNED_AWAY, [10107, 10058, 13435, 13436, 133, 134]],
+  [REJECTED_FOR_NOW, [10107, 10058, 13435, 13436, 133, 134]],
   // Network errors between members, shutdown, step-down, stale shard routing.
   [INTERRUPTED, [6, 7, 9001, 91, 189, 11600, 11602, 63, 150, 13388]],
   // A write may stand though it ran out of time.
@@ -82,7 +82,7 @@ export function recogniseMongodb(error: object): FullVerdict | undefined {
     return { ...CONFLICTED, countsAgainstBreaker: found?.countsAgainstBreaker ?? false };
   }
   // A refusal for now may be the answer to that retry too.
-  if (found === TURNED_AWAY && !hasLabel(error, 'NoWritesPerformed')) return INTERRUPTED;
+  if (found === REJECTED_FOR_NOW && !hasLabel(error, 'NoWritesPerformed')) return INTERRUPTED;
   // The earlier writes of a batch stand.
   const isBatch = names.some((name) => name.endsWith('BulkWriteError'));
   return found && isBatch ? { ...found, delivery: 'unknown' } : found;

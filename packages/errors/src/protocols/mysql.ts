@@ -13,7 +13,7 @@ import {
   MISUSE,
   STATEMENT_TIMEOUT,
   TIMED_OUT,
-  TURNED_AWAY,
+  REJECTED_FOR_NOW,
   UNREACHABLE,
   UNTRUSTED,
   VIOLATION,
@@ -27,11 +27,11 @@ export const byMysqlNumber = table<number>(
   // Lock wait timeout, a deadlock on named locks, NOWAIT.
   [CONTENDED, [1205, 3058, 3572]],
   // Too many connections, threads or transactions; no memory; a node that is not ready.
-  [TURNED_AWAY, [1040, 1203, 1135, 1226, 1637, 1037, 1041, 1047, 3032]],
+  [REJECTED_FOR_NOW, [1040, 1203, 1135, 1226, 1637, 1037, 1041, 1047, 3032]],
   // RDS Proxy had no connection free in time.
-  [TURNED_AWAY, [9501]],
+  [REJECTED_FOR_NOW, [9501]],
   // Read-only, as in a failover.
-  [TURNED_AWAY, [1290, 1836]],
+  [REJECTED_FOR_NOW, [1290, 1836]],
   // Shutdown, a killed or idle connection, network errors.
   [INTERRUPTED, [1053, 1152, 1927, 4031, 1154, 1158, 1159, 1160, 1161, 2006, 2013]],
   [STATEMENT_TIMEOUT, [1969, 3024, 1613]],

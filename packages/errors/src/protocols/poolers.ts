@@ -1,6 +1,6 @@
 // A pooler or a host's proxy gives all its own errors one or two SQLSTATEs, so only its words tell them apart.
 import { read, readText } from '../../../platform/src/internal.js';
-import { classifyAnswer } from '../verdict/http-answer.js';
+import { classifyResponse } from '../verdict/http-answer.js';
 import { byPattern } from '../verdict/table.js';
 import { readDriverMessage } from '../verdict/thrown-value.js';
 import type { FullVerdict } from '../verdict/verdict.js';
@@ -9,7 +9,7 @@ import {
   INTERRUPTED,
   LOCKED_OUT,
   TIMED_OUT,
-  TURNED_AWAY,
+  REJECTED_FOR_NOW,
   UNREACHABLE,
 } from '../verdict/verdicts.js';
 
@@ -21,7 +21,7 @@ const byPgbouncerMessage = byPattern(
     UNREACHABLE,
     [/^(pgbouncer cannot connect to server|server login has been failing|server DNS lookup failed)/],
   ],
-  [TURNED_AWAY, [/^no more connections allowed/, /^database .* is disabled/]],
+  [REJECTED_FOR_NOW, [/^no more connections allowed/, /^database .* is disabled/]],
   [TIMED_OUT, [/^(query_timeout|query timeout|idle transaction timeout|transaction timeout)/]],
   [
     LOCKED_OUT,
@@ -71,7 +71,7 @@ function classifyNeonAnswer(error: unknown): FullVerdict | undefined {
   const status = Number(/^Server error \(HTTP status (\d{3})\)/.exec(message)?.[1]);
   return (
     byProxyMessage(message) ??
-    (status === 429 || status >= 500 ? classifyAnswer(status, undefined) : undefined)
+    (status === 429 || status >= 500 ? classifyResponse(status, undefined) : undefined)
   );
 }
 

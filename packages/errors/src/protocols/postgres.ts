@@ -16,7 +16,7 @@ import {
   MISUSE,
   STATEMENT_TIMEOUT,
   TIMED_OUT,
-  TURNED_AWAY,
+  REJECTED_FOR_NOW,
   UNREACHABLE,
   UNTRUSTED,
   VIOLATION,
@@ -29,7 +29,7 @@ const byState = table<string>(
   // A shutdown can arrive after the commit.
   [INTERRUPTED, ['08', '40003', '57', '57P01', '57P02', '57P05']],
   // 25006: the primary became a replica in a failover.
-  [TURNED_AWAY, ['08004', '25006', '53', '53200', '53300', '57P03', '72000']],
+  [REJECTED_FOR_NOW, ['08004', '25006', '53', '53200', '53300', '57P03', '72000']],
   [STATEMENT_TIMEOUT, ['57014', '25P03', '25P04']],
   [CONFLICTED, ['40', '40001', '40P01']],
   [CONTENDED, ['55006', '55P03']],

@@ -11,7 +11,7 @@ import {
   LOCKED_OUT,
   MISUSE,
   TIMED_OUT,
-  TURNED_AWAY,
+  REJECTED_FOR_NOW,
   UNREACHABLE,
   VIOLATION,
 } from '../verdict/verdicts.js';
@@ -19,7 +19,7 @@ import {
 /** The first word of an error reply. */
 // prettier-ignore
 const byReply = table<string>(
-  [TURNED_AWAY, ['LOADING', 'BUSY', 'READONLY', 'MASTERDOWN', 'CLUSTERDOWN', 'TRYAGAIN', 'NOREPLICAS', 'MOVED',
+  [REJECTED_FOR_NOW, ['LOADING', 'BUSY', 'READONLY', 'MASTERDOWN', 'CLUSTERDOWN', 'TRYAGAIN', 'NOREPLICAS', 'MOVED',
     'ASK', 'UNBLOCKED']],
   [LOCKED_OUT, ['OOM', 'MISCONF', 'NOAUTH', 'WRONGPASS', 'NOPERM', 'DENIED']],
   [VIOLATION, ['BUSYKEY', 'BUSYGROUP']],
@@ -57,5 +57,7 @@ export function recogniseRedis(error: object): FullVerdict | undefined {
     : undefined;
   const byRefusal = byReply(refusal?.split(' ', 1)[0]);
   if (byRefusal?.kind === 'system') return byRefusal;
-  return message.startsWith('ERR max number of clients') ? TURNED_AWAY : byReply(message.split(' ', 1)[0]);
+  return message.startsWith('ERR max number of clients')
+    ? REJECTED_FOR_NOW
+    : byReply(message.split(' ', 1)[0]);
 }

@@ -1,6 +1,6 @@
 // Where an SDK's own code says more than the HTTP status does.
 import { firstFound, namesOf, read, readText } from '../../../platform/src/internal.js';
-import { classifyAnswer } from '../verdict/http-answer.js';
+import { classifyResponse } from '../verdict/http-answer.js';
 import { table } from '../verdict/table.js';
 import { type FullVerdict, withRetryAfter } from '../verdict/verdict.js';
 import {
@@ -10,9 +10,9 @@ import {
   LOCKED_OUT,
   THROTTLED,
   TIMED_OUT,
-  TURNED_AWAY,
+  REJECTED_FOR_NOW,
 } from '../verdict/verdicts.js';
-import { answerIn } from './http.js';
+import { responseIn } from './http.js';
 
 /** AWS sends most of these with status 400. */
 // prettier-ignore
@@ -20,7 +20,7 @@ export const byAwsName = table<string>(
   [THROTTLED, ['BandwidthLimitExceeded', 'EC2ThrottledException', 'LimitExceededException', 'PriorRequestNotComplete',
     'ProvisionedThroughputExceededException', 'RequestLimitExceeded', 'RequestThrottled', 'RequestThrottledException',
     'SlowDown', 'ThrottledException', 'Throttling', 'ThrottlingException', 'TooManyRequestsException']],
-  [TURNED_AWAY, ['RequestTimeout', 'RequestTimeoutException']],
+  [REJECTED_FOR_NOW, ['RequestTimeout', 'RequestTimeoutException']],
   [CONFLICTED, ['TransactionConflictException', 'ConditionalRequestConflict', 'OperationAborted']],
   [INTERRUPTED, ['TransactionInProgressException']],
 );
@@ -65,8 +65,8 @@ const byClass = table<string>(
   [CANCELLED, ['APIUserAbortError', 'RequestAbortedError']],
 );
 
-export function recogniseSdkAnswer(error: object): FullVerdict | undefined {
-  const answer = answerIn(error);
+export function recogniseSdkResponse(error: object): FullVerdict | undefined {
+  const answer = responseIn(error);
   const status = answer?.status;
   const names = namesOf(error);
   // It retries by itself, and keeps only the last error.
@@ -78,7 +78,7 @@ export function recogniseSdkAnswer(error: object): FullVerdict | undefined {
     ? (byAwsName(readText(error, 'name')) ?? classifyCancellation(error))
     : firstFound([...apiCodesOf(error), googleReasonOf(error)], byApiCode);
   return found === THROTTLED
-    ? withRetryAfter(found, classifyAnswer(429, answer?.headers, error).retryAfterMs)
+    ? withRetryAfter(found, classifyResponse(429, answer?.headers, error).retryAfterMs)
     : found;
 }
 

@@ -3,7 +3,7 @@ import { table } from '../verdict/table.js';
 import { type FullVerdict, withRetryAfter } from '../verdict/verdict.js';
 import { DECLINED, INTERRUPTED, LOCKED_OUT, THROTTLED } from '../verdict/verdicts.js';
 
-/** Slack answers 200, with one of these words. Any other is its "no" to this request. */
+/** Slack responds with status 200 and one of these codes. Any other code is a rejection of this request. */
 // prettier-ignore
 const byWord = table<string>(
   [THROTTLED, ['ratelimited', 'rate_limited']],

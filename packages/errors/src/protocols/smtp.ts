@@ -7,7 +7,7 @@ import {
   DECLINED,
   INTERRUPTED,
   LOCKED_OUT,
-  TURNED_AWAY,
+  REJECTED_FOR_NOW,
   UNREACHABLE,
   UNTRUSTED,
 } from '../verdict/verdicts.js';
@@ -33,7 +33,7 @@ export function recogniseSmtp(error: object): FullVerdict | undefined {
   if (command === undefined) return undefined;
   const reply = readInteger(error, 'responseCode');
   if (reply !== undefined && reply >= 400)
-    return byReply(reply) ?? (reply < 500 ? TURNED_AWAY : command === 'CONN' ? LOCKED_OUT : DECLINED);
+    return byReply(reply) ?? (reply < 500 ? REJECTED_FOR_NOW : command === 'CONN' ? LOCKED_OUT : DECLINED);
 
   if (readText(error, 'syscall') === 'connect') return UNREACHABLE;
   const code = readText(error, 'code');

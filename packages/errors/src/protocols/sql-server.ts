@@ -9,7 +9,7 @@ import {
   INTERRUPTED,
   LOCKED_OUT,
   TIMED_OUT,
-  TURNED_AWAY,
+  REJECTED_FOR_NOW,
   UNREACHABLE,
   VIOLATION,
 } from '../verdict/verdicts.js';
@@ -22,7 +22,7 @@ export const bySqlServerNumber = table<number>(
   // Duplicates, foreign keys and CHECK, NOT NULL; a THROW or RAISERROR of the app's.
   [VIOLATION, [2601, 2627, 547, 515, 50000]],
   // Not available yet, busy, or at a resource limit.
-  [TURNED_AWAY, [4060, 4221, 10928, 10929, 40501, 40613, 49918, 49919, 49920]],
+  [REJECTED_FOR_NOW, [4060, 4221, 10928, 10929, 40501, 40613, 49918, 49919, 49920]],
   // A failover may have come after the commit.
   [INTERRUPTED, [40197, 6005]],
   // Login failed, permission denied, a full log or file.

@@ -6,7 +6,7 @@ import { BUSINESS } from '../verdict/verdicts.js';
 const BAD_TOKEN: FullVerdict = { ...BUSINESS, answer: { status: 401 } };
 const JWT = /(?<![\w-])eyJ[\w-]*\.([\w-]*)\./g;
 
-/** It could not be read as a token, so nothing shows where it came from. */
+/** The value could not be parsed as a token, so nothing shows where it came from. */
 const UNREADABLE = new RegExp(
   '^(jwt (malformed|must be (provided|a string))|invalid token|ERR_J(WS|WT|WE)_INVALID|ERR_JWE_DECRYPTION_FAILED|' +
     'FAST_JWT_(MALFORMED|INVALID_PAYLOAD|INVALID_TYPE)|JwtParseError)$',

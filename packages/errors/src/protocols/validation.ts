@@ -2,7 +2,7 @@ import { isObject, read, readInteger, readText } from '../../../platform/src/int
 import type { FullVerdict } from '../verdict/verdict.js';
 import { BROKEN } from '../verdict/verdicts.js';
 
-/** It may be the client's input or a dependency's answer that is wrong, so it is no business error. But nothing is down. */
+/** The invalid data may be the client's input or a dependency's response, so this is not a business error. Nor is it an outage. */
 const INVALID_DATA: FullVerdict = { ...BROKEN, countsAgainstBreaker: false };
 
 const isList = (value: unknown): boolean => (readInteger(value, 'length') ?? 0) > 0;

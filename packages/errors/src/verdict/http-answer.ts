@@ -2,10 +2,10 @@ import { waitInBody } from './body-wait.js';
 import { header, resetMs, retryAfterMs } from './headers.js';
 import { table } from './table.js';
 import { type FullVerdict, withRetryAfter } from './verdict.js';
-import { BAD_ANSWER, DECLINED, INTERRUPTED, THROTTLED, TURNED_AWAY } from './verdicts.js';
+import { ERROR_RESPONSE, DECLINED, INTERRUPTED, THROTTLED, REJECTED_FOR_NOW } from './verdicts.js';
 
 const byStatus = table<number>(
-  [TURNED_AWAY, [421, 425]],
+  [REJECTED_FOR_NOW, [421, 425]],
   // A server that answers 408 may go on working.
   [INTERRUPTED, [408]],
   [THROTTLED, [429]],
@@ -15,8 +15,8 @@ const byStatus = table<number>(
   [INTERRUPTED, [520, 521, 522, 523, 524, 529]],
 );
 
-/** What a dependency's HTTP answer says, by its status and headers, and by its body if the client's error has that. */
-export function classifyAnswer(status: number, headers: unknown, error?: unknown): FullVerdict {
+/** Classifies a dependency's HTTP response by its status and headers. */
+export function classifyResponse(status: number, headers: unknown, error?: unknown): FullVerdict {
   const waitMs =
     retryAfterMs(headers) ??
     (status === 403 || status === 429 ? resetMs(headers) : undefined) ??
@@ -25,7 +25,7 @@ export function classifyAnswer(status: number, headers: unknown, error?: unknown
   const isThrottled = status === 403 && waitMs !== undefined;
   const base = isThrottled
     ? THROTTLED
-    : (byStatus(status) ?? (status >= 400 && status < 500 ? DECLINED : BAD_ANSWER));
+    : (byStatus(status) ?? (status >= 400 && status < 500 ? DECLINED : ERROR_RESPONSE));
   const verdict = withRetryAfter(base, waitMs);
   const advice = header(headers, 'x-should-retry') ?? header(headers, 'stripe-should-retry');
   return advice?.toLowerCase() === 'false'

@@ -1,6 +1,6 @@
 import type { FullVerdict } from './verdict.js';
 
-/** What one protocol makes of a thrown value, or `undefined` if the value is not its own. */
+/** Classifies the errors of one protocol, and returns `undefined` for any other value. */
 export type Recogniser = (error: object) => FullVerdict | undefined;
 
 /** Looks up one code. */

@@ -5,7 +5,7 @@ import { read, readText } from '../../../platform/src/internal.js';
 const MAX_TEXT_LENGTH = 2_000;
 const MAX_CAUSES = 16;
 
-/** Of this realm or another. A proxy's trap can make it throw. */
+/** Whether the value is an `Error`, of this realm or another. A proxy's trap can make this throw. */
 export function isError(value: unknown): boolean {
   return types.isNativeError(value) || value instanceof Error;
 }

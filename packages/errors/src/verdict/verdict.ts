@@ -13,7 +13,7 @@ export type RetryDecision = (typeof RetryDecision)[keyof typeof RetryDecision];
 /** What became of the work. `'unknown'` means that it may have been done. */
 export type Delivery = 'not-sent' | 'rejected' | 'unknown';
 
-/** What a failure is. Retry, breaker, fallback, the answer and the log all read this. */
+/** The classification of a failure. Retry, the breaker, fallback, the error response and the log all read it. */
 export interface Verdict {
   readonly kind: FailureKind;
   readonly decision: RetryDecision;
@@ -25,7 +25,7 @@ export interface Verdict {
   readonly method?: string;
 }
 
-/** The finer sort of a failure, which picks the answer and a few special rules. */
+/** A finer classification of a failure, which selects the error response and a few special rules. */
 export type Category =
   | 'timeout'
   | 'unavailable'
@@ -39,8 +39,8 @@ export type Category =
   | 'other'
   | 'unrecognised';
 
-/** How a classifier wants a failure answered. */
-export interface CustomAnswer {
+/** The error response that a classifier chooses for a failure. */
+export interface CustomResponse {
   /** From 400 to 599. */
   readonly status?: number;
   readonly code?: string;
@@ -55,10 +55,10 @@ export interface FullVerdict extends Verdict {
   readonly isFinal?: boolean;
   /** The work was done, and only its result could not be used. */
   readonly followsWork?: boolean;
-  /** It only tells that the connection of a transaction was lost earlier. */
+  /** The error only reports that a transaction's connection was lost earlier. */
   readonly followsLostConnection?: boolean;
-  readonly answer?: CustomAnswer;
-  /** It is the client's mistake only if one of the values that it sent passes this. Otherwise the data was ours. */
+  readonly answer?: CustomResponse;
+  /** The failure is the client's mistake only if one of its inputs passes this test. Otherwise the bad data was the app's. */
   readonly isCausedBy?: ((input: Input) => boolean) | undefined;
 }
 

@@ -11,25 +11,25 @@ function permanent(kind: FailureKind, category: Category, delivery: Delivery): F
 
 /** No connection was made. */
 export const UNREACHABLE = transient('unavailable', 'not-sent');
-/** No connection was made, or had from a pool, in time. */
+/** Connecting, or waiting for a pooled connection, timed out. */
 export const CONNECT_TIMEOUT = transient('timeout', 'not-sent');
 /** The connection or the server broke while the work was under way. */
 export const INTERRUPTED = transient('unavailable', 'unknown');
-/** No answer came in time. */
+/** No response came in time. */
 export const TIMED_OUT = transient('timeout', 'unknown');
-/** The server turned the work away for now. */
-export const TURNED_AWAY = transient('unavailable', 'rejected');
+/** The server rejected the request for now. */
+export const REJECTED_FOR_NOW = transient('unavailable', 'rejected');
 /** The server asks for fewer calls. */
-export const THROTTLED: FullVerdict = { ...TURNED_AWAY, decision: 'RETRY_WITH_DELAY' };
+export const THROTTLED: FullVerdict = { ...REJECTED_FOR_NOW, decision: 'RETRY_WITH_DELAY' };
 
-/** The dependency is out of order in a way that waiting does not mend. */
+/** The dependency is broken in a way that waiting does not fix. */
 export const BROKEN = permanent('system', 'other', 'unknown');
 /** The dependency cannot be connected to as it is set up: a bad certificate, say. */
 export const UNTRUSTED = permanent('system', 'other', 'not-sent');
-/** The dependency gave an error answer that waiting does not mend. */
-export const BAD_ANSWER = permanent('system', 'upstream', 'unknown');
+/** The dependency sent an error response that a retry would get too. */
+export const ERROR_RESPONSE = permanent('system', 'upstream', 'unknown');
 /** The dependency did the work, and gave a result that is too large or breaks its schema. */
-export const BAD_RESULT: FullVerdict = { ...BAD_ANSWER, countsAgainstBreaker: false, followsWork: true };
+export const BAD_RESULT: FullVerdict = { ...ERROR_RESPONSE, countsAgainstBreaker: false, followsWork: true };
 /** Something on this machine is missing or forbidden, which says nothing of the dependency. */
 export const LOCAL_FAULT: FullVerdict = {
   ...permanent('system', 'other', 'rejected'),
@@ -41,9 +41,9 @@ export const REFUSED: FullVerdict = {
   countsAgainstBreaker: false,
 };
 
-/** The app said no. */
+/** The app rejected the request. */
 export const BUSINESS = permanent('business', 'other', 'rejected');
-/** The dependency said no to this request. */
+/** The dependency rejected this request. */
 export const DECLINED = permanent('business', 'upstream', 'rejected');
 
 /** A bug, at an unknown point of the work. */
@@ -56,8 +56,8 @@ export const UNRECOGNISED = permanent('system', 'unrecognised', 'unknown');
 
 /** The server stopped the work at its own time limit, and undid it. */
 export const STATEMENT_TIMEOUT = transient('timeout', 'rejected');
-/** Someone else holds the lock. The dependency itself is well. */
-export const CONTENDED: FullVerdict = { ...TURNED_AWAY, countsAgainstBreaker: false };
+/** Another client holds the lock. The dependency itself is healthy. */
+export const CONTENDED: FullVerdict = { ...REJECTED_FOR_NOW, countsAgainstBreaker: false };
 /** A deadlock or a serialization failure, which only a new transaction can mend. */
 export const CONFLICTED: FullVerdict = { ...CONTENDED, category: 'transaction-conflict' };
 /** The statement was sent in a transaction that an earlier failure had ended. */

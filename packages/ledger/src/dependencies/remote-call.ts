@@ -1,5 +1,5 @@
 import type { Socket } from 'node:net';
-import { isObject, read, readText } from '../../../platform/src/internal.js';
+import { isObject, read, readText, sharedKey } from '../../../platform/src/internal.js';
 import type { Statement } from '../transactions/statement.js';
 
 /** A system that a client calls. */
@@ -57,7 +57,7 @@ export function addressOfUrl(text: string, usualPort = text.startsWith('https:')
 export const hostInGrpcTarget = (target: string): string =>
   target.replace(/^(dns|ipv[46]):(\/\/[^/]*\/|\/)?/, '');
 
-const ADDRESS = Symbol.for('nestjs-breakwater.address');
+const ADDRESS = Symbol.for(sharedKey('address'));
 
 /** Remembers the name that a socket was asked to connect to. `args` are those of `connect`. */
 export function noteAddress(socket: object, args: readonly unknown[]): void {

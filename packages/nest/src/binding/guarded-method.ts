@@ -1,12 +1,13 @@
 import 'reflect-metadata';
 import { ConfigurationError } from '../../../core/src/index.js';
 import type { Owner } from '../../../core/src/internal.js';
+import { sharedKey } from '../../../platform/src/internal.js';
 import { classNameOf } from './class-name.js';
 import type { Declaration } from './declaration.js';
 import { bindingOf, makeBindable } from './instance-binding.js';
 import { type Invoker, invokerFor } from './invoker.js';
 
-const GUARDED_METHODS = Symbol.for('nestjs-breakwater.methods');
+const GUARDED_METHODS = Symbol.for(sharedKey('methods'));
 
 export type Method = (...args: unknown[]) => unknown;
 

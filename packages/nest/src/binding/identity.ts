@@ -1,6 +1,8 @@
+import { sharedKey } from '../../../platform/src/internal.js';
+
 // Nest's `instrument` option puts a proxy before each provider, and another before each alias of it. A method may
 // then run with any of them, or the bare instance, as `this`. A property is the one thing that they all share.
-const IDENTITY = Symbol.for('nestjs-breakwater.identity');
+const IDENTITY = Symbol.for(sharedKey('identity'));
 
 /** The one object that stands for an instance and all its proxies. */
 export function identityOf(instance: object): object {

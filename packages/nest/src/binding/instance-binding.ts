@@ -2,13 +2,13 @@
 // method, whatever its scope; the property's setter notes the app.
 import { Inject, Logger, Optional } from '@nestjs/common';
 import { createRuntime } from '../../../core/src/internal.js';
-import { isObject, processWide } from '../../../platform/src/internal.js';
+import { isObject, processWide, sharedKey } from '../../../platform/src/internal.js';
 import { LOG_CONTEXT } from '../log/log-context.js';
 import { Binding } from './binding.js';
 import { identityOf, makeIdentifiable, pinIdentity } from './identity.js';
 
 /** Both the injection token and the property. */
-export const BINDER = Symbol.for('nestjs-breakwater.binder');
+export const BINDER = Symbol.for(sharedKey('binder'));
 
 /** Gives an instance the state that it has in one app. */
 export interface BindingSource {

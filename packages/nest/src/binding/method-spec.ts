@@ -73,7 +73,7 @@ function checkFallbackMethods(spec: OperationSpec, guarded: GuardedMethod, subje
 // A retry would run after the send, and a fallback's result would never be sent.
 function refuseSecondAnswer(spec: OperationSpec, runtime: Runtime): void {
   const policy = POLICIES.findLast(
-    ({ name, answersAgain }) => answersAgain && isSwitchedOn(runtime, spec, name),
+    ({ name, mayRepeatOrReplace }) => mayRepeatOrReplace && isSwitchedOn(runtime, spec, name),
   )?.name;
   if (!policy) return;
   throw new ConfigurationError(

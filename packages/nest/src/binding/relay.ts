@@ -1,5 +1,11 @@
 import { type Observable, type Observer, Subject, takeUntil } from 'rxjs';
-import { type Attempt, consumerLeft, failMidway, freeCaller, paceOf } from '../../../core/src/internal.js';
+import {
+  type Attempt,
+  consumerLeft,
+  failMidway,
+  freeCaller,
+  streamObserverOf,
+} from '../../../core/src/internal.js';
 
 type Notification = (observer: Observer<unknown>) => void;
 
@@ -40,7 +46,7 @@ export class Relay {
         else reject(error);
       };
       const { attempt } = this;
-      const pace = paceOf(attempt);
+      const pace = streamObserverOf(attempt);
       attempt?.onAbort((reason) => this.onAbort(attempt, reason));
 
       source.pipe(takeUntil(this.stop)).subscribe({

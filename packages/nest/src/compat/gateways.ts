@@ -1,11 +1,11 @@
 // Nest marks a gateway with metadata, and reads its enhancers from the class.
 import { EXCEPTION_FILTERS_METADATA, INTERCEPTORS_METADATA } from '@nestjs/common/constants.js';
 import type { ModulesContainer } from '@nestjs/core';
-import { read } from '../../../platform/src/internal.js';
+import { read, sharedKey } from '../../../platform/src/internal.js';
 import { registrationsIn } from './providers.js';
 
 const GATEWAY_METADATA = 'websockets:is_gateway';
-const OURS = Symbol.for('nestjs-breakwater.enhancer');
+const OURS = Symbol.for(sharedKey('enhancer'));
 
 /**
  * Gateways never run global filters, nor on Nest 11 global interceptors. This puts one first in each gateway

@@ -3,10 +3,10 @@ import type { ExecutionContext, Type } from '@nestjs/common';
 import { ExecutionContextHost } from '@nestjs/core/helpers/execution-context-host.js';
 import { InterceptorsConsumer } from '@nestjs/core/interceptors/interceptors-consumer.js';
 import { InterceptorsContextCreator } from '@nestjs/core/interceptors/interceptors-context-creator.js';
-import { processWide, wrap } from '../../../platform/src/internal.js';
+import { processWide, sharedKey, wrap } from '../../../platform/src/internal.js';
 
-export const ARRANGE = Symbol.for('nestjs-breakwater.arrange');
-export const RANK = Symbol.for('nestjs-breakwater.rank');
+export const ARRANGE = Symbol.for(sharedKey('arrange'));
+export const RANK = Symbol.for(sharedKey('rank'));
 
 /** An interceptor that has a say in which ones a handler gets, and in what order. */
 export interface Arranging {

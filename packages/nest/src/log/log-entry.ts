@@ -2,7 +2,7 @@
 import { failureContext } from '../../../core/src/index.js';
 import { isSaneRequestId, REQUEST_ID_HEADER } from '../../../core/src/internal.js';
 import {
-  answerIn,
+  responseIn,
   causeChain,
   cleanMessageOf,
   cleanText,
@@ -93,11 +93,11 @@ function nameAndMessageOf(error: unknown): ErrorDescription {
 
 function describe(error: unknown): object {
   const code = readText(error, 'code') ?? readInteger(error, 'code');
-  const headers = answerIn(error)?.headers;
+  const headers = responseIn(error)?.headers;
   return {
     ...nameAndMessageOf(error),
     code: code !== undefined && PLAIN_CODE.test(String(code)) ? code : undefined,
-    status: readInteger(error, 'upstreamStatus') ?? answerIn(error)?.status,
+    status: readInteger(error, 'upstreamStatus') ?? responseIn(error)?.status,
     // The id under which another service logged its side of the failure.
     request_id: [
       read(error, 'request_id'),

@@ -1,6 +1,6 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
 import { isSaneRequestId, REQUEST_ID_HEADER, RequestScope, type Sent } from '../../../core/src/internal.js';
-import { Flag, read, wrap } from '../../../platform/src/internal.js';
+import { Flag, read, sharedKey, wrap } from '../../../platform/src/internal.js';
 
 /** The parts of Fastify's request that are used here. */
 export interface FastifyRequest {
@@ -20,7 +20,7 @@ export interface FastifyReply {
   send(body: unknown): unknown;
 }
 
-const EXCHANGE = Symbol.for('nestjs-breakwater.exchange');
+const EXCHANGE = Symbol.for(sharedKey('exchange'));
 
 type Incoming = IncomingMessage & {
   [EXCHANGE]?: HttpExchange;

@@ -2,6 +2,7 @@ import type * as z from 'zod/mini';
 import type { RateOptions } from '../../../core/src/index.js';
 import { rateShape } from '../../../core/src/internal.js';
 import { name, option, settingsWith, toChoice } from '../../../options/src/internal.js';
+import { stableKey } from '../../../platform/src/internal.js';
 
 const CALLERS = ['ip', 'user', 'endpoint'] as const;
 
@@ -22,7 +23,7 @@ export const routeLimitSchema = settingsWith({ by }, { name, ...rateShape });
 
 export type ParsedRouteLimit = z.output<typeof routeLimitSchema>;
 
-const ROUTE_LIMITS = Symbol.for('nestjs-breakwater.route-limits');
+const ROUTE_LIMITS = Symbol.for(stableKey('route-limits'));
 
 /** Kept by class and name, not on the function, which another decorator may replace. */
 export function declareRouteLimit(target: object, key: string | symbol | undefined, options: unknown): void {

@@ -2,6 +2,7 @@ import type { ModulesContainer } from '@nestjs/core';
 import { ConfigurationError } from '../../../core/src/index.js';
 import { RequestLimit, type Runtime } from '../../../core/src/internal.js';
 import { parseOptions } from '../../../options/src/internal.js';
+import { sharedKey } from '../../../platform/src/internal.js';
 import { type Handler, handlersIn } from '../binding/handlers.js';
 import { warnOfNearMiss } from '../binding/policy-names.js';
 import { isEntryPoint, sendsEvents, usesFilters } from '../compat/route-metadata.js';
@@ -9,7 +10,7 @@ import { type ParsedRouteLimit, routeLimitSchema, routeLimitsOf } from './route-
 import { PRIORITY_METADATA, type PriorityLevel, prioritySchema } from './shedding.options.js';
 
 /** Leads back to a handler from a wrapper around it, such as a tracer's, which must copy its metadata for Nest. */
-const HANDLER_METADATA = Symbol.for('nestjs-breakwater.handler');
+const HANDLER_METADATA = Symbol.for(sharedKey('handler'));
 
 export interface RouteLimit {
   readonly by: ParsedRouteLimit['by'];

@@ -1,7 +1,12 @@
 import { HttpException } from '@nestjs/common';
 import { AppException, failureContext } from '../../../core/src/index.js';
 import { REQUEST_ID_HEADER } from '../../../core/src/internal.js';
-import { carriesAnswer, frameworkStatusOf, nestStatusOf, toPlainJson } from '../../../errors/src/internal.js';
+import {
+  carriesResponse,
+  frameworkStatusOf,
+  nestStatusOf,
+  toPlainJson,
+} from '../../../errors/src/internal.js';
 import { callMethod, isObject, read, readInteger, readText } from '../../../platform/src/internal.js';
 import { nestsOwnAnswerTo } from '../compat/exceptions-handler.js';
 import { type Answer, isMessageEnvelope, retryHeadersOf } from '../errors/envelope.js';
@@ -57,7 +62,7 @@ function nestsAnswerTo(error: unknown): { readonly status: number; readonly text
 function asMiddlewaresAnswer(error: unknown, exchange: HttpExchange): HttpException | undefined {
   const isKnown =
     error instanceof AppException || (nestStatusOf(error) ?? frameworkStatusOf(error)) !== undefined;
-  if (exchange.hasReachedHandler || isKnown || carriesAnswer(error) || isMessageEnvelope(error))
+  if (exchange.hasReachedHandler || isKnown || carriesResponse(error) || isMessageEnvelope(error))
     return undefined;
   const status =
     readInteger(error, 'status') ??

@@ -1,11 +1,9 @@
-import { processWide } from '../process/process-wide.js';
-
 interface Followers {
   readonly callbacks: Set<() => void>;
   readonly notify: () => void;
 }
 
-const followersBySignal = processWide('signals', () => new WeakMap<AbortSignal, Followers>());
+const followersBySignal = new WeakMap<AbortSignal, Followers>();
 
 /**
  * Calls `onAbort` when the signal aborts, and returns the function that stops following.

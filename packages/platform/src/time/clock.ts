@@ -2,7 +2,7 @@ import { AsyncResource } from 'node:async_hooks';
 import { processWide } from '../process/process-wide.js';
 
 /** Node fires a longer `setTimeout` after 1 ms. */
-export const LONGEST_TIMEOUT_MS = 2 ** 31 - 1;
+export const MAX_TIMEOUT_MS = 2 ** 31 - 1;
 
 /** Monotonic milliseconds. The global is read each time, so that fake timers work. */
 export function now(): number {
@@ -34,13 +34,13 @@ function startListed(running: Set<ListedTimer>, ms: number, onExpiry: () => void
 /** Runs `onExpiry` after any length of time, and returns the function that cancels it. */
 export function startTimer(ms: number, onExpiry: () => void, keepsAlive = true): () => void {
   if (timers.running && keepsAlive) return startListed(timers.running, ms, onExpiry);
-  if (ms <= LONGEST_TIMEOUT_MS) {
+  if (ms <= MAX_TIMEOUT_MS) {
     const timer = setTimeout(onExpiry, ms);
     if (!keepsAlive) timer.unref();
     // Node keeps its list for this duration if the last timer in it was unreferenced, which saves the next call much.
     return () => clearTimeout(timer.unref());
   }
-  const startRest = (): void => void (cancel = startTimer(ms - LONGEST_TIMEOUT_MS, onExpiry, keepsAlive));
-  let cancel = startTimer(LONGEST_TIMEOUT_MS, startRest, keepsAlive);
+  const startRest = (): void => void (cancel = startTimer(ms - MAX_TIMEOUT_MS, onExpiry, keepsAlive));
+  let cancel = startTimer(MAX_TIMEOUT_MS, startRest, keepsAlive);
   return () => cancel();
 }

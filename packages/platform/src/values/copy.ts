@@ -72,7 +72,7 @@ function isSingleUse(object: Partial<Record<PropertyKey, unknown>>): boolean {
 
 export const copyPlainData = copier(() => false);
 
-/** Whole, or it throws. An instance with functions of its own is shared, since they would act on the original. */
+/** Copies a value, or throws `SingleUseError`. An instance with functions of its own is shared, since they would act on the original. */
 export const copyKeepingClasses = copier((object) => {
   if (isSingleUse(object as Record<PropertyKey, unknown>)) throw new SingleUseError();
   return isCopyableClass(Object.getPrototypeOf(object) as object) && functionsOf(object).length === 0;

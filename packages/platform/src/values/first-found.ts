@@ -1,4 +1,4 @@
-/** The first thing that `find` makes of the items. */
+/** The first result of `find` that is not `undefined`. */
 export function firstFound<Item, Found>(
   items: readonly Item[],
   find: (item: Item) => Found | undefined,

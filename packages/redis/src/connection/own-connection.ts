@@ -4,7 +4,7 @@ import { keepOnPrimary, type ReplicaHandling } from './read-only.js';
 import { MAX_SILENCE_MS, SilenceWatch, SilentConnectionError } from './silence-watch.js';
 
 /** Commands wait through an outage, so that finished work can still be recorded. Each caller has its own limit. */
-const OUTWAITS_OUTAGES = {
+const WAIT_THROUGH_OUTAGES = {
   maxRetriesPerRequest: null,
   enableOfflineQueue: true,
   commandTimeout: undefined,
@@ -17,7 +17,7 @@ function copyOf(original: Redis | Cluster): Redis | Cluster {
   if ('nodes' in original) return original.duplicate([], { lazyConnect: false });
   const { options, condition } = original;
   return original.duplicate({
-    ...OUTWAITS_OUTAGES,
+    ...WAIT_THROUGH_OUTAGES,
     db: condition?.select ?? options.db,
     sentinelCommandTimeout: options.sentinelCommandTimeout ?? MAX_SILENCE_MS,
   });

@@ -1,5 +1,5 @@
 import type { Cluster, Redis } from 'ioredis';
-import { read } from '../../../platform/src/internal.js';
+import { PendingWork, read } from '../../../platform/src/internal.js';
 
 /** A script's keys, and then its other arguments. */
 export type ScriptArguments = (string | number)[];
@@ -32,20 +32,21 @@ class Permit {
 /** Runs scripts on one client, and decides which of them the client may send again. */
 export class ScriptRunner {
   private readonly permits = { repeatable: new Permit(), once: new Permit() };
-  /** The reply to each script that has none yet, with the function that rejects its caller. */
-  private readonly unanswered = new Map<Promise<unknown>, (error: unknown) => void>();
+  private readonly unanswered = new PendingWork();
+  /** The functions that reject the callers of the unanswered scripts. */
+  private readonly rejecters = new Set<(error: unknown) => void>();
 
   constructor(private readonly client: Redis | Cluster) {
     for (const event of ['close', '-node']) client.on(event, () => this.permits.once.withdraw());
   }
 
   get isWaiting(): boolean {
-    return this.unanswered.size > 0;
+    return this.rejecters.size > 0;
   }
 
   run({ name, lua, numberOfKeys, isRepeatable }: Script, args: ScriptArguments): Promise<unknown> {
     const { client, permits } = this;
-    return new Promise((resolve, reject) => {
+    const result = new Promise((resolve, reject) => {
       if (!(name in client)) client.defineCommand(name, { lua: CHECK_PERMIT + lua, numberOfKeys });
       const command = read(client, name) as (...args: unknown[]) => Promise<unknown>;
       const reply = command.call(
@@ -53,20 +54,20 @@ export class ScriptRunner {
         ...args,
         (isRepeatable ? permits.repeatable : permits.once).argument,
       );
-      this.unanswered.set(reply, reject);
-      void reply.then(resolve, reject).then(() => this.unanswered.delete(reply));
+      this.rejecters.add(reject);
+      void reply.then(resolve, reject).then(() => this.rejecters.delete(reject));
     });
+    return this.unanswered.add(result);
   }
 
-  /** Resolves when the scripts that are waiting now have their replies. */
-  async drain(): Promise<void> {
-    await Promise.allSettled(this.unanswered.keys());
+  drain(maxWaitMs: number): Promise<void> {
+    return this.unanswered.drain(maxWaitMs);
   }
 
   /** Fails the scripts that are waiting. If the client sent them later, they could overwrite what has happened since. */
   abandon(error: Error): void {
     for (const permit of Object.values(this.permits)) permit.withdraw();
-    for (const reject of this.unanswered.values()) reject(error);
-    this.unanswered.clear();
+    for (const reject of this.rejecters) reject(error);
+    this.rejecters.clear();
   }
 }

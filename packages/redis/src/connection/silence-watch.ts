@@ -24,10 +24,10 @@ interface Silence {
 /** A cluster has one connection for each of its nodes. */
 const nodesOf = (client: Redis | Cluster): Redis[] => ('nodes' in client ? client.nodes() : [client]);
 
-const isAnswerDue = ({ status, commandQueue }: Redis): boolean =>
+const isReplyDue = ({ status, commandQueue }: Redis): boolean =>
   status === 'connecting' || ((status === 'connect' || status === 'ready') && commandQueue?.length > 0);
 
-/** Finds the connections on which an answer is due and nothing has arrived for 30 s. It sends nothing itself. */
+/** Finds the connections on which a reply is due and nothing has arrived for 30 s. It sends nothing itself. */
 export class SilenceWatch {
   private timer: NodeJS.Timeout | undefined;
   private silences = new Map<Redis, Silence>();
@@ -54,7 +54,7 @@ export class SilenceWatch {
 
     const earlier = this.silences;
     this.silences = new Map();
-    for (const node of clients.flatMap(nodesOf).filter(isAnswerDue)) {
+    for (const node of clients.flatMap(nodesOf).filter(isReplyDue)) {
       const socket = node.stream as Redis['stream'] | undefined;
       const bytesRead = socket?.bytesRead;
       const last = earlier.get(node);

@@ -1,12 +1,12 @@
 import type { Cluster, Redis } from 'ioredis';
 import { runInScope } from '../../../core/src/internal.js';
-import { now, waitAtMost } from '../../../platform/src/internal.js';
+import { now } from '../../../platform/src/internal.js';
 import { OwnConnection } from './own-connection.js';
 import { isReadOnlyError } from './read-only.js';
 import { type Script, type ScriptArguments, ScriptRunner } from './script-runner.js';
 import { SilenceWatch, SilentConnectionError } from './silence-watch.js';
 
-const LAST_ANSWERS_MS = 1_000;
+const DRAIN_MS = 1_000;
 /** Later than this, the caller may have given up and sent the script that undoes this one, which must come second. */
 const RESEND_WITHIN_MS = 500;
 
@@ -60,7 +60,7 @@ export class StoreConnection {
     if (!this.fallback) return;
     const { connection, scripts } = this.fallback;
     this.fallback = undefined;
-    await waitAtMost(LAST_ANSWERS_MS, scripts.drain());
+    await scripts.drain(DRAIN_MS);
     scripts.abandon(new Error('The connection to Redis was closed'));
     connection.close();
   }

@@ -1,5 +1,5 @@
 import { toHostAndPort } from '../../../ledger/src/internal.js';
-import { isObject, read, wrap } from '../../../platform/src/internal.js';
+import { isObject, read, sharedKey, wrap } from '../../../platform/src/internal.js';
 import { markSocket } from '../watching/known-sockets.js';
 import type { Outcome } from '../watching/outcome.js';
 import { CLOSING, CONNECTING } from '../watching/sql-driver.js';
@@ -11,7 +11,7 @@ const MESSAGE = { kind: 'write', seen: 'a Kafka message' } as const;
 const REQUEST = { seen: 'a Kafka request' };
 const READS =
   /^(ApiVersions|Metadata|Sasl\w+|GroupCoordinator|Fetch|OffsetFetch|Heartbeat|(List|Describe)\w+)$/;
-const IS_WATCHED = Symbol.for('nestjs-breakwater.kafka-producer');
+const IS_WATCHED = Symbol.for(sharedKey('kafka-producer'));
 
 /** A producer retries by itself, with pauses, so its `send` is one step. Any other request is a step of its own. */
 export const kafkajsWatcher: Watcher = {

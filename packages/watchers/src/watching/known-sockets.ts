@@ -1,7 +1,7 @@
-import { isObject } from '../../../platform/src/internal.js';
+import { isObject, sharedKey } from '../../../platform/src/internal.js';
 
 /** A property, since HTTP/2 shows its socket only through a proxy. It is also the event of becoming known. */
-export const KNOWN = Symbol.for('nestjs-breakwater.known-socket');
+export const KNOWN = Symbol.for(sharedKey('known-socket'));
 
 interface Markable {
   [KNOWN]?: boolean;

@@ -12,13 +12,14 @@ import {
   isObject,
   type Method,
   nodeGlobal,
+  sharedKey,
   type Stop,
   wrap,
 } from '../../../platform/src/internal.js';
 import { type Outcome, whenSettled } from './outcome.js';
 import type { AsyncContext, Marker } from './watcher.js';
 
-const KEPT = Symbol.for('nestjs-breakwater.channels');
+const KEPT = Symbol.for(sharedKey('channels'));
 
 /** When Node 20 collects a channel, it may forget a newer one of that name, whose client then goes unheard. */
 const keptChannels = ((nodeGlobal as { [KEPT]?: Set<object> })[KEPT] ??= new Set());

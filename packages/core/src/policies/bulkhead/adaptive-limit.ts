@@ -1,7 +1,7 @@
 import { now } from '../../../../platform/src/internal.js';
 import { Backlog } from './backlog.js';
 import { Baseline } from './baseline.js';
-import { QueueTest } from './queue-test.js';
+import { QueueDetector } from './queue-test.js';
 import { Round, type Sample } from './round.js';
 
 export interface LimitRange {
@@ -10,7 +10,7 @@ export interface LimitRange {
 }
 
 /** Overload that ends sooner is a burst, for which a long queue is worth having. */
-const LONGEST_BURST_MS = 4_000;
+const MAX_BURST_MS = 4_000;
 /** After a queue has made much work time out, only half as long a one is allowed for this time. */
 const CAUTION_MS = 30_000;
 /** After so long with nothing running, no queue of ours is left, and what was found may no longer hold. */
@@ -39,7 +39,7 @@ export class AdaptiveLimit {
   private isTesting = false;
   private overloadedSince: number | undefined;
   private swampedAt = -Infinity;
-  private queueTest = new QueueTest();
+  private queueTest = new QueueDetector();
   /** Set while work times out. An answer, or a pause, of this length shows that there is room. */
   private probeMs: number | undefined;
 
@@ -130,7 +130,7 @@ export class AdaptiveLimit {
     this.aimFor(Math.min(baseline.highestTarget(timeoutMs) * share, this.targetMs / TARGET_DECAY), round);
     if (isLifted) this.held = running + 3 * Math.sqrt(running);
     this.limit = Math.max(this.held, this.throughput * this.targetMs);
-    this.queueTest = new QueueTest();
+    this.queueTest = new QueueDetector();
   }
 
   /** Calls are refused anyway, so a shorter queue costs no answer. */
@@ -147,7 +147,7 @@ export class AdaptiveLimit {
       return;
     }
 
-    const isLasting = now() - (this.overloadedSince ??= now()) > LONGEST_BURST_MS;
+    const isLasting = now() - (this.overloadedSince ??= now()) > MAX_BURST_MS;
     this.aimFor(this.targetMs * (isLasting ? TARGET_DECAY : 1), round);
     if (round.hasLateTimeouts) this.targetMs = Math.min(this.targetMs, round.timeoutMs / 2);
     this.limit = Math.max(round.isSwamped ? 0 : this.value / 2, this.throughput * this.targetMs);
@@ -163,6 +163,6 @@ export class AdaptiveLimit {
     this.limit = this.targetMs = Infinity;
     this.wasOverloaded = false;
     this.overloadedSince = this.probeMs = undefined;
-    this.queueTest = new QueueTest();
+    this.queueTest = new QueueDetector();
   }
 }

@@ -1,13 +1,13 @@
 const CALM_ROUNDS = 10;
 
-/** Tells whether work is piling up: much more of it runs than before, and no more of it ends. */
+/** Detects a backlog: concurrency has grown a lot, and throughput has not. */
 export class Backlog {
   /** The last round in which the dependency kept up. */
   private anchor = { running: 0, throughput: 0 };
   private peak = 0;
   private calmRounds = 0;
 
-  /** It has stopped growing, so the dependency is slower but keeps up. */
+  /** The backlog has stopped growing, so the dependency is slower but keeps up. */
   get hasSettled(): boolean {
     return this.calmRounds >= CALM_ROUNDS;
   }

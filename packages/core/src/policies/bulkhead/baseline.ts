@@ -40,7 +40,7 @@ export class Baseline {
     return Math.max(this.lowestTarget(timeoutMs), 0.9 * Math.min(timeoutMs, LATE_AFTER_MS) - spreadMs);
   }
 
-  /** So near to it that no queue is left. */
+  /** Whether the latency is so near the baseline that no queue is left. */
   isMet(latencyMs: number, timeoutMs: number): boolean {
     return latencyMs <= (this.latencyMs + this.lowestTarget(timeoutMs)) / 2;
   }

@@ -97,7 +97,7 @@ export class BulkheadInterceptor implements Interceptor {
       if (maxWaitMs === 0) return next(attempt);
       const permit = await waitForPermit(attempt, pool, callersPermit, (giveUp) => [
         startTimer(maxWaitMs, giveUp),
-        delayed.hurry.watch(giveUp),
+        delayed.waitIsOver.watch(giveUp),
       ]);
       return permit ? this.run(attempt, next, permit) : next(attempt);
     });

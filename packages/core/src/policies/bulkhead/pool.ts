@@ -3,7 +3,7 @@ import type { AttemptObserver } from '../../call/attempt-observer.js';
 import { AdaptiveLimit } from './adaptive-limit.js';
 import type { PoolSettings } from './bulkhead.options.js';
 
-/** Is given a permit, and removes itself from each queue. */
+/** Receives a permit, and removes itself from each queue. */
 type Waiter = (permit: Permit) => void;
 
 /** How long work that was given up may keep its slot. */

@@ -6,11 +6,11 @@ const SAME_LATENCY = 1.25;
 const CLEAR_CHANGE = 1.8;
 
 /** A queue's latency follows the limit. If only the throughput does, the latency is the dependency's own. */
-export class QueueTest {
+export class QueueDetector {
   private before: { readonly limit: number; readonly round: Round } | undefined;
   private rounds = 0;
 
-  /** Is told of each round in turn, and the limit that it ran under. */
+  /** Takes each round in turn, with the limit that it ran under. */
   findsNoQueue(round: Round, limit: number, min: number): boolean {
     const { before } = this;
     const ratio = round.latencyMs / (before?.round.latencyMs ?? 0);

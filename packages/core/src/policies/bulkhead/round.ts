@@ -1,4 +1,4 @@
-/** How one piece of work went. */
+/** The duration and outcome of one attempt. */
 export interface Sample {
   readonly durationMs: number;
   /** The time that it was allowed, which may be `Infinity`. */
@@ -16,7 +16,7 @@ const ENOUGH_SAMPLES = 300;
 export class Round {
   private samples = 0;
   private timeouts = 0;
-  /** Also the skipped ones. */
+  /** The attempts that ended in this round, including those whose sample was skipped. */
   private endings = 0;
   private refusals = 0;
   private totalMs = 0;

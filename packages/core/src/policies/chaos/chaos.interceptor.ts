@@ -17,7 +17,7 @@ export class ChaosInterceptor implements Interceptor {
       attempt.work = {
         self: work.self,
         args: work.args,
-        run: (running) => fault.afflict(running).then(() => work.run(running)),
+        run: (running) => fault.inject(running).then(() => work.run(running)),
       };
     }
     return next(attempt);

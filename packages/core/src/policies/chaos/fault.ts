@@ -18,7 +18,7 @@ export class Fault {
     this.seed = settings.seed ?? randomUUID();
   }
 
-  /** Whether the next attempt is one of its share. */
+  /** Whether the fault applies to the next attempt. */
   hits(): boolean {
     const draw =
       createHash('sha256').update(`${this.seed} ${this.draws++}`).digest().readUInt32BE() / 2 ** 32;
@@ -26,7 +26,7 @@ export class Fault {
   }
 
   /** Resolves if the method is to run after all. */
-  async afflict(attempt: Attempt): Promise<void> {
+  async inject(attempt: Attempt): Promise<void> {
     const { error, latency, hang } = this.settings;
     if (hang || latency) {
       const wait = new Step(attempt.ledger, { seen: 'an injected delay' }, 'wait');

@@ -23,7 +23,7 @@ type Change = CircuitNotice['change'];
 
 /** The circuits under one name: one, and one more per key. Forcing or resetting the main one reaches them all. */
 export class Breaker {
-  /** Told of what this process decides, and not of what it only follows. */
+  /** Called for the changes that this process decides, and not for those that it takes from the fleet. */
   onDecision: ((key: string | undefined, change: Change) => void) | undefined;
   private readonly main: Circuit;
   private keyed: LRUCache<string, Circuit> | undefined;

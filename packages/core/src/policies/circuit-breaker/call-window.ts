@@ -1,7 +1,7 @@
 import { RollingCounter } from '../../../../platform/src/internal.js';
 import type { WindowSize } from './circuit-breaker.options.js';
 
-export interface Tally {
+export interface CallCounts {
   readonly calls: number;
   readonly failed: number;
   readonly slow: number;
@@ -10,7 +10,7 @@ export interface Tally {
 /** The recent calls that a circuit judges by. */
 export interface CallWindow {
   add(failed: boolean, slow: boolean, at: number): void;
-  tally(at: number): Tally;
+  tally(at: number): CallCounts;
 }
 
 const FAILED = 1;
@@ -36,7 +36,7 @@ class CountWindow implements CallWindow {
     this.slow += Number(slow) - (dropped & SLOW ? 1 : 0);
   }
 
-  tally(): Tally {
+  tally(): CallCounts {
     return this;
   }
 }
@@ -58,7 +58,7 @@ class TimeWindow implements CallWindow {
     if (slow) this.slow.add(at);
   }
 
-  tally(at: number): Tally {
+  tally(at: number): CallCounts {
     return { calls: this.calls.total(at), failed: this.failed.total(at), slow: this.slow.total(at) };
   }
 }

@@ -2,7 +2,7 @@ import { formatDuration } from '../../../../platform/src/internal.js';
 import type { StageAudit } from '../../operation/policy-definition.js';
 import type { CircuitSettings } from './circuit-breaker.options.js';
 import { longestOpenTime } from './open-time.js';
-import { FEWEST_FAILURES } from './streak.js';
+import { MIN_FAILURES } from './streak.js';
 
 const MISSING =
   'It has no circuit breaker, so it keeps calling a dependency that is down. Add @CircuitBreaker.';
@@ -23,7 +23,7 @@ function summaryOf({
   openFor,
 }: CircuitSettings): string {
   const span = 'calls' in window ? `${window.calls} calls` : formatDuration(window.ms);
-  const streak = isAdaptive ? `${FEWEST_FAILURES} or more in a row` : `${consecutiveFailures} in a row`;
+  const streak = isAdaptive ? `${MIN_FAILURES} or more in a row` : `${consecutiveFailures} in a row`;
   const times = typeof openFor === 'number' ? [openFor] : [openFor.min, openFor.max];
   return `${failureRate < Infinity ? `${failureRate}% of ${span}` : streak}, open ${times.map(formatDuration).join(' to ')}`;
 }

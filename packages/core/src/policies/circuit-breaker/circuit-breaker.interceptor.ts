@@ -16,10 +16,10 @@ import type { Outcome } from './phases.js';
 import { Visit } from './visit.js';
 
 /** An attempt that a deadline cut off sooner than this says little about the dependency. */
-const FAIR_CHANCE_MS = 1_000;
+const MIN_COUNTED_ATTEMPT_MS = 1_000;
 const LONGEST_PROBE_MS = 30_000;
 
-/** Refuses calls while the circuit is open, and tells it how the others went. */
+/** Refuses calls while the circuit is open, and records the outcomes of the others. */
 export class CircuitBreakerInterceptor implements Interceptor {
   constructor(
     private readonly breaker: Breaker,
@@ -42,7 +42,7 @@ export class CircuitBreakerInterceptor implements Interceptor {
     const admission =
       callers && circuit.isCurrent(callers.admission)
         ? callers.admission
-        : circuit.admit(this.patienceFor(call));
+        : circuit.admit(this.probeTimeoutFor(call));
     if (!admission) {
       const refusal = (): CircuitOpenException => refusalOf(circuit);
       return wouldLoseEvent(attempt, refusal)
@@ -71,7 +71,7 @@ export class CircuitBreakerInterceptor implements Interceptor {
   }
 
   /** How long a probe may hold its place. */
-  private patienceFor({ operation: { timeLimitMs } }: Call): number {
+  private probeTimeoutFor({ operation: { timeLimitMs } }: Call): number {
     const ownLimitMs = timeLimitMs === Infinity ? 0 : Math.min(timeLimitMs, LONGEST_PROBE_MS);
     return Math.max(longestOpenTime(this.breaker.settings.openFor), ownLimitMs);
   }
@@ -99,7 +99,8 @@ function outcomeOf({ call, aborted, startedAt, elapsedMs }: Attempt, error: unkn
   if (startedAt === undefined || aborted?.cause === 'policy') return 'uncounted';
   const { kind, category, countsAgainstBreaker } = call.classify(error);
   // A timer may fire up to a millisecond before the clock agrees.
-  if (aborted) return category === 'timeout' && elapsedMs + 1 >= FAIR_CHANCE_MS ? 'failure' : 'uncounted';
+  if (aborted)
+    return category === 'timeout' && elapsedMs + 1 >= MIN_COUNTED_ATTEMPT_MS ? 'failure' : 'uncounted';
   // The dependency was told the caller's deadline, and has stopped at it.
   if (category === 'timeout' && call.request?.deadline?.hasPassed) return 'uncounted';
   // The method was given its caller's own signal, and that caller has left.

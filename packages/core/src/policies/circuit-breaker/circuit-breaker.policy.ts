@@ -20,7 +20,7 @@ export const circuitBreakerPolicy: PolicyDefinition<ParsedCircuitBreaker> = {
   order: 400,
   decorator: { name: 'CircuitBreaker', schema: namedCircuitBreakerSchema },
   namedSchema: circuitBreakerSchema,
-  callsOut: true,
+  callsDependency: true,
   namesOperation: true,
   state: Breakers,
 

@@ -1,5 +1,5 @@
 import { Flag, now, startTimer } from '../../../../platform/src/internal.js';
-import type { Halt } from '../../call/call.js';
+import type { RetryStop } from '../../call/call.js';
 import type { CircuitSettings } from './circuit-breaker.options.js';
 import type { CircuitHandle, CircuitSnapshot, CircuitState } from './circuit-handle.js';
 import { longestOpenTime, openTimeAfter } from './open-time.js';
@@ -17,7 +17,7 @@ import { Streak } from './streak.js';
 /** The probes are all out, and their answers are due soon. */
 const HALF_OPEN_RETRY_AFTER_MS = 1_000;
 
-/** Told of each change of state, with the operation whose call caused it. */
+/** Called at each change of state, with the operation whose call caused it. */
 export type CircuitListener = (from: CircuitState, to: CircuitState, operation: string | undefined) => void;
 
 /** How one admitted call went. */
@@ -29,10 +29,10 @@ export interface Result {
   readonly operation: string;
 }
 
-/** One circuit: who may pass, and what their results lead to. */
+/** One circuit's state machine: it admits calls, and changes state by their outcomes. */
 export class Circuit {
   /** Raised while it is open, which ends the retries of its calls. */
-  readonly halt: Halt = { reason: 'circuit-open', flag: new Flag() };
+  readonly halt: RetryStop = { reason: 'circuit-open', flag: new Flag() };
   /** The failure that opened it. */
   cause: unknown;
   state: CircuitState = 'closed';
@@ -70,13 +70,13 @@ export class Circuit {
       : Math.max(0, Math.round(this.probesAt - now()));
   }
 
-  admit(patienceMs: number): Admission | undefined {
-    const admission = this.phase.admit(patienceMs);
+  admit(probeTimeoutMs: number): Admission | undefined {
+    const admission = this.phase.admit(probeTimeoutMs);
     if (!admission) this.mirror.count('reject', 0, now());
     return admission;
   }
 
-  /** The state has not changed since. */
+  /** Whether the state is unchanged since this call was admitted. */
   isCurrent(admission: Admission): boolean {
     return admission.phase === this.phase;
   }

@@ -15,8 +15,8 @@ export interface Admission {
 }
 
 export interface Phase {
-  /** `patienceMs` is how long the call may hold a probe's place. */
-  admit(patienceMs: number): Admission | undefined;
+  /** `probeTimeoutMs` is how long the call may hold a probe's place. */
+  admit(probeTimeoutMs: number): Admission | undefined;
   /** Returns the state to move to, if any. */
   record(admission: Admission, outcome: Outcome, slow: boolean, at: number): CircuitState | undefined;
 }
@@ -74,13 +74,13 @@ export class HalfOpenPhase implements Phase {
 
   constructor(private readonly probes: number) {}
 
-  admit(patienceMs: number): Admission | undefined {
+  admit(probeTimeoutMs: number): Admission | undefined {
     const at = now();
     for (const [admission, hungAt] of this.running) if (at > hungAt) this.running.delete(admission);
     if (this.succeeded + this.running.size >= this.probes) return undefined;
 
     const admission = { phase: this };
-    this.running.set(admission, at + patienceMs);
+    this.running.set(admission, at + probeTimeoutMs);
     return admission;
   }
 

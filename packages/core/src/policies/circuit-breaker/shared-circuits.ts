@@ -39,7 +39,7 @@ export class SharedCircuits {
     if (this.isSyncing || !this.fleet.isUp) return;
     this.isSyncing = true;
     await Promise.all([...this.unsent.values()].toReversed().map((notice) => this.announce(notice)));
-    const notices = await this.fleet.ask((store) => store.notices(this.breaker.name));
+    const notices = await this.fleet.run((store) => store.notices(this.breaker.name));
     if (notices) this.obey(notices);
     this.isSyncing = false;
   }
@@ -50,7 +50,7 @@ export class SharedCircuits {
     const isOver = notice.change === 'open' && remainingMs <= 0;
     const isDone =
       isOver ||
-      (await this.fleet.ask((store) =>
+      (await this.fleet.run((store) =>
         store.announce(this.breaker.name, { ...notice, remainingMs }).then(() => true),
       ));
     if (!isDone) return;

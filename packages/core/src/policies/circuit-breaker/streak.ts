@@ -1,16 +1,16 @@
-export const FEWEST_FAILURES = 10;
+export const MIN_FAILURES = 10;
 const TELLING_SPAN_MS = 1_000;
 /** A streak that is rarer than this at the recent failure rate is no bad luck. */
 const CHANCE = 1e-6;
 /** The weight of one call in that rate. */
 const WEIGHT = 0.05;
 
-/** Tells an outage from a dependency that fails often, and still gives more answers than an open circuit would. */
+/** Counts consecutive failures, to tell an outage from a dependency that fails often but is still worth calling. */
 export class Streak {
-  /** The failures since the last answer. */
+  /** The failures since the last success. */
   length = 0;
   private beganAt = 0;
-  /** As it was before this streak. */
+  /** The failure rate before this streak. */
   private failureRate = 0;
 
   addFailure(at: number): void {
@@ -25,7 +25,7 @@ export class Streak {
   }
 
   isOutage(at: number): boolean {
-    if (this.length < FEWEST_FAILURES) return false;
+    if (this.length < MIN_FAILURES) return false;
     return at - this.beganAt >= TELLING_SPAN_MS || this.failureRate ** this.length < CHANCE;
   }
 }

@@ -55,7 +55,7 @@ export class CoalesceInterceptor implements Interceptor {
   }
 }
 
-/** What the run did counts as each caller's own doing, so that none of them repeats it. */
+/** Copies the shared run's effects into the caller's ledger, so that no caller repeats them. */
 async function takeOver(attempt: Attempt, shared: Call, outcome: Promise<unknown>): Promise<unknown> {
   const { call, ledger } = attempt;
   attempt.hold();

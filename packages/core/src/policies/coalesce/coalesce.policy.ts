@@ -18,8 +18,8 @@ export const coalescePolicy: PolicyDefinition<ParsedCoalesce> = {
   order: 250,
   decorator: { name: 'Coalesce', schema: namedCoalesceSchema },
   namedSchema: coalesceSchema,
-  callsOut: true,
-  answersAgain: true,
+  callsDependency: true,
+  mayRepeatOrReplace: true,
 
   build(context) {
     if (!context.isOn) return { audit: { title: 'Coalesce', summary: undefined } };

@@ -6,7 +6,7 @@ import { freeCaller } from '../../call/waiting.js';
 import { type Lease, newScope, runInScope } from '../../context/scope.js';
 import type { Next } from '../../operation/interceptor.js';
 
-/** What a caller gets in place of an outcome that it may not have. */
+/** Given to a caller in place of an outcome that must not be shared with it. */
 export const NOT_SHARED = Symbol('not shared');
 
 interface Caller {
@@ -44,7 +44,7 @@ export class SharedRun implements Lease, LedgerOwner {
     );
   }
 
-  /** Its outcome is then its starter's alone. */
+  /** A run in a transaction shares its outcome with no other caller. */
   get isInTransaction(): boolean {
     return this.call.callersTransactions.wasEverOpen;
   }
@@ -117,7 +117,7 @@ export class SharedRun implements Lease, LedgerOwner {
   }
 }
 
-/** By its shape, since the ESM and CommonJS builds each have the class. */
+/** Finds the run by its shape, since the ESM and CommonJS builds each have the class. */
 function runOf({ ledger }: Attempt): SharedRun | undefined {
   const { owner } = ledger.outermost;
   return Reflect.has(owner, 'callers') ? (owner as SharedRun) : undefined;

@@ -1,6 +1,6 @@
 import { errorClassName } from '../../../../errors/src/internal.js';
 import { hazardToTransaction } from '../../../../ledger/src/internal.js';
-import { firstFound } from '../../../../platform/src/internal.js';
+import { firstFound, sharedKey } from '../../../../platform/src/internal.js';
 import type { Attempt } from '../../call/attempt.js';
 import { WOULD_ANSWER, type WouldAnswer } from '../../call/delayed-calls.js';
 import type { Pending } from '../../call/outcome.js';
@@ -17,7 +17,7 @@ export interface FallbackEvent {
 }
 
 /** The topic of the note in which a method that keeps results learns that a nested call fell back. */
-const PROVENANCE = Symbol.for('nestjs-breakwater.provenance');
+const PROVENANCE = Symbol.for(sharedKey('provenance'));
 
 interface Provenance {
   usedFallback: boolean;
@@ -37,13 +37,13 @@ export class FallbackInterceptor implements Interceptor {
   intercept(attempt: Attempt, next: Next): Pending {
     if (attempt.call.options?.isDurable) return next(attempt);
     this.prepare?.(attempt.call);
-    if (attempt.request?.onlyDelivery) this.offerTo(attempt);
+    if (attempt.request?.onlyDelivery) this.announceTo(attempt);
     if (this.stale) return this.remembering(this.stale.of(attempt.call), attempt, next);
     return next(attempt).catch((error: unknown) => this.recover(attempt, error, undefined));
   }
 
-  /** Tells the policies further in that they may refuse an event, if this answers. */
-  private offerTo(attempt: Attempt): void {
+  /** Tells the inner policies that they may refuse an event if this fallback would handle the refusal. */
+  private announceTo(attempt: Attempt): void {
     const { call } = attempt;
     const outer = attempt.findNote<WouldAnswer>(WOULD_ANSWER);
     const hasAnswer = (substitute: Substitute, error: unknown): boolean =>

@@ -19,7 +19,7 @@ export const fallbackPolicy: PolicyDefinition<ParsedFallback> = {
   name: 'fallback',
   order: 100,
   decorator: { name: 'Fallback', schema: fallbackSchema, isStackable: true },
-  answersAgain: true,
+  mayRepeatOrReplace: true,
 
   build({ spec, written }) {
     const place = spec.placeOf('fallback');

@@ -9,13 +9,13 @@ export interface StaleSettings {
   readonly maxEntries: number;
 }
 
-export interface Found {
+export interface FallbackResult {
   readonly value: unknown;
 }
 
 interface Entry {
-  /** With none, the entry only says that a newer call was told "no". */
-  readonly result: Found | undefined;
+  /** Undefined if the entry only records that a newer call failed with a business error. */
+  readonly result: FallbackResult | undefined;
   readonly askedAt: number;
   readonly storedAt: number;
 }
@@ -32,15 +32,15 @@ export class StaleResults {
     return keyOf(call, this.settings.key);
   }
 
-  fresh(key: string): Found | undefined {
+  fresh(key: string): FallbackResult | undefined {
     return this.younger(key, this.settings.freshFor);
   }
 
-  usable(key: string): Found | undefined {
+  usable(key: string): FallbackResult | undefined {
     return this.younger(key, this.settings.maxAge);
   }
 
-  remember(key: string, askedAt: number, { value }: Found): void {
+  remember(key: string, askedAt: number, { value }: FallbackResult): void {
     try {
       this.store(key, askedAt, { value: copyKeepingClasses(value) });
     } catch {
@@ -54,13 +54,13 @@ export class StaleResults {
     if (this.entries.has(key)) this.store(key, askedAt, undefined);
   }
 
-  private store(key: string, askedAt: number, result: Found | undefined): void {
+  private store(key: string, askedAt: number, result: FallbackResult | undefined): void {
     // A slow call must not undo what a later one learnt.
     if ((this.entries.peek(key)?.askedAt ?? -Infinity) <= askedAt)
       this.entries.set(key, { result, askedAt, storedAt: now() });
   }
 
-  private younger(key: string, ageMs: number): Found | undefined {
+  private younger(key: string, ageMs: number): FallbackResult | undefined {
     const entry = this.entries.get(key);
     return entry?.result && now() - entry.storedAt < ageMs
       ? { value: copyKeepingClasses(entry.result.value) }

@@ -5,9 +5,9 @@ import type { Attempt } from '../../call/attempt.js';
 import type { Call } from '../../call/call.js';
 import { defer, prepareToDefer } from './defer.js';
 import { type ParsedFallback, staleSettings } from './fallback.options.js';
-import { type Found, StaleStores } from './stale-results.js';
+import { type FallbackResult, StaleStores } from './stale-results.js';
 
-/** One thing that can answer in place of the method. */
+/** One source of a fallback result. */
 export interface Substitute {
   readonly applies: Match;
   /** Where it keeps results, if it answers from earlier ones. */
@@ -15,7 +15,7 @@ export interface Substitute {
   /** Runs before the method, if the answer needs something that the method may change. */
   readonly prepare?: (call: Call) => void;
   /** `undefined` if it has nothing for this call. The value may be a promise. */
-  answer(error: unknown, attempt: Attempt, staleKey: string | undefined): Found | undefined;
+  answer(error: unknown, attempt: Attempt, staleKey: string | undefined): FallbackResult | undefined;
 }
 
 export function createSubstitute(

@@ -28,8 +28,8 @@ export const hedgePolicy: PolicyDefinition<ParsedHedge> = {
   order: 350,
   decorator: { name: 'Hedge', schema: namedHedgeSchema },
   namedSchema: hedgeSchema,
-  callsOut: true,
-  answersAgain: true,
+  callsDependency: true,
+  mayRepeatOrReplace: true,
 
   build(context) {
     const { spec, isOn, written, runtime } = context;

@@ -7,12 +7,12 @@ const SAMPLES_PER_ESTIMATE = 50;
 const CALLS_PER_HEDGE = 10;
 const MOST_SAVED_HEDGES = 10;
 
-/** What is known of one dependency's speed, and how many hedges its calls have earned. */
+/** One dependency's recent latencies, and its budget of hedges. */
 export class Hedging {
   private readonly samples: number[] = [];
   private sampled = 0;
   private estimateMs: number | undefined;
-  /** In calls. The first call may be hedged in advance. */
+  /** The budget, counted in calls. The first call may be hedged in advance. */
   private credit: number;
 
   constructor(

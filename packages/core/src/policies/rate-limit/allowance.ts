@@ -7,7 +7,7 @@ export type Demand = Pick<LimitRequest, 'rate' | 'cost'>;
 export interface Allowance {
   /** Grants the cost if that leaves room for `ahead`, the cost of the calls that are waiting. */
   take(at: number, demand: Demand, ahead: number): LimitDecision;
-  /** When it is as good as new, and may be forgotten. */
+  /** When the allowance is full again, and may be forgotten. */
   readonly idleAt: number;
 }
 

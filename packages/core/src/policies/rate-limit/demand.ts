@@ -5,7 +5,7 @@ import type { Demand } from './allowance.js';
 import type { Limit } from './limit.js';
 import type { ParsedRateLimit } from './rate-limit.options.js';
 
-/** What one use of a limit says of each call. */
+/** The options that set each call's cost under a limit, or exempt it. */
 export type Metering = Pick<ParsedRateLimit, 'cost' | 'skip'>;
 
 /** What the user's functions are called with: a method's arguments, or a request. */

@@ -35,7 +35,7 @@ export class Limit {
     return this.queues.get(key)?.cost ?? 0;
   }
 
-  /** Join it at once: it is forgotten when its last call leaves. */
+  /** Add to the queue at once, since it is forgotten when its last call leaves. */
   queueFor(key: string): WaitQueue {
     if (!this.queues.has(key)) this.queues.set(key, new WaitQueue(() => this.queues.delete(key)));
     return this.queues.get(key)!;
@@ -59,7 +59,7 @@ export class Limit {
     demand: Demand,
     ahead: number,
   ): Promise<LimitDecision> {
-    const shared = await fleet.ask((store) => store.take({ id: this.id, key, ...demand, ahead }));
+    const shared = await fleet.run((store) => store.take({ id: this.id, key, ...demand, ahead }));
     if (!shared) return this.local.take(key, demand, ahead);
     if (!shared.granted) return { ...shared, giveBack: NOTHING_TO_GIVE_BACK };
 
@@ -67,7 +67,7 @@ export class Limit {
     const local = this.local.take(key, demand, 0);
     const giveBack = (): void => {
       local.giveBack();
-      void fleet.ask(() => shared.giveBack());
+      void fleet.run(() => shared.giveBack());
     };
     return { ...shared, giveBack };
   }

@@ -10,7 +10,7 @@ import type { Demand } from './allowance.js';
 import { demandOf } from './demand.js';
 import type { Limit } from './limit.js';
 import type { ParsedRateLimit } from './rate-limit.options.js';
-import type { Place } from './wait-queue.js';
+import type { QueueEntry } from './wait-queue.js';
 
 /** Timers are a little late, which should not cost a call the turn that it has waited for. */
 const LATENESS_MS = 50;
@@ -58,7 +58,7 @@ export class RateLimitInterceptor implements Interceptor {
     const delayed = attempt.call.operation.runtime.stateOf(DelayedCalls);
     return delayed.run(attempt, async (maxWaitMs) => {
       if (refused.decision.waitMs > maxWaitMs) return next(attempt);
-      const decision = await this.wait(attempt, refused, maxWaitMs, () => delayed.hurry);
+      const decision = await this.wait(attempt, refused, maxWaitMs, () => delayed.waitIsOver);
       return decision.granted ? run(attempt, next, decision) : next(attempt);
     });
   }
@@ -112,10 +112,10 @@ async function run(attempt: Attempt, next: Next, grant: LimitDecision): Promise<
   }
 }
 
-/** Says whether the app's closing ended the wait. */
+/** Resolves to true if a shutdown ended the wait. */
 function waitForTurn(
   attempt: Attempt,
-  place: Place,
+  place: QueueEntry,
   waitMs: number,
   closing: Flag | undefined,
 ): Promise<boolean> {

@@ -7,7 +7,7 @@ import type { Limit } from './limit.js';
 import { type ParsedRateLimit, rateOf } from './rate-limit.options.js';
 import { Limits } from './rate-limit.policy.js';
 
-/** What a limit said to one request. */
+/** A rate limit's decision on one request. */
 export interface RequestDecision extends LimitDecision {
   /** The most that may start at once. */
   readonly burst: number;

@@ -1,7 +1,7 @@
 import { Queue } from '../../../../platform/src/internal.js';
 
 /** One call's place in a queue. */
-export interface Place {
+export interface QueueEntry {
   readonly cost: number;
   /** Called when all before it have left. */
   onTurn: (() => void) | undefined;
@@ -13,24 +13,24 @@ export interface Place {
  * has no turn to give back. Its length is bounded by what the limit admits within `maxWait`.
  */
 export class WaitQueue {
-  /** Of all that are waiting. */
+  /** The total cost of the waiting calls. */
   cost = 0;
-  private readonly places = new Queue<Place>();
+  private readonly places = new Queue<QueueEntry>();
 
   constructor(private readonly onEmpty: () => void) {}
 
-  get first(): Place | undefined {
+  get first(): QueueEntry | undefined {
     return this.places.first;
   }
 
-  join(cost: number): Place {
-    const place: Place = { cost, onTurn: undefined, leave: () => this.leave(place, remove) };
+  join(cost: number): QueueEntry {
+    const place: QueueEntry = { cost, onTurn: undefined, leave: () => this.leave(place, remove) };
     const remove = this.places.add(place);
     this.cost += cost;
     return place;
   }
 
-  private leave(place: Place, remove: () => void): void {
+  private leave(place: QueueEntry, remove: () => void): void {
     const wasFirst = this.first === place;
     remove();
     this.cost -= place.cost;

@@ -1,14 +1,13 @@
-import type { StepName } from '../../../../ledger/src/internal.js';
+import { STEP_POLL_MS, type StepName, waitForSteps } from '../../../../ledger/src/internal.js';
 import { now, startTimer } from '../../../../platform/src/internal.js';
 import type { Attempt } from '../../call/attempt.js';
-import type { Call, Halt } from '../../call/call.js';
+import type { Call, RetryStop } from '../../call/call.js';
 import { waitFor } from '../../call/waiting.js';
 
-const QUIET_STEP_MS = 50;
-const LONGEST_WAIT_FOR_QUIET_MS = 2_000;
+const MAX_WAIT_FOR_STEPS_MS = 2_000;
 
-/** What ends a call's retries. While the app closes, a client that is still being served keeps them. */
-export function haltsOf({ operation, halt, hasClient, request }: Call): Halt[] {
+/** The conditions that stop a call's retries. A shutdown does not stop them while a client is waiting for the response. */
+export function retryStopsOf({ operation, halt, hasClient, request }: Call): RetryStop[] {
   const abandoned = hasClient ? request?.abandoned : undefined;
   return [
     request?.isAwaited ? undefined : { reason: 'shutdown', flag: operation.runtime.closing },
@@ -17,10 +16,10 @@ export function haltsOf({ operation, halt, hasClient, request }: Call): Halt[] {
   ].filter((each) => each !== undefined);
 }
 
-/** Waits, and gives the halt that cut the wait short, if one did. */
-export function pause(attempt: Attempt, ms: number): Promise<Halt | undefined> {
+/** Waits, and returns the condition that ended the wait early, if one did. */
+export function pause(attempt: Attempt, ms: number): Promise<RetryStop | undefined> {
   return waitFor(attempt, (done) => [
-    ...haltsOf(attempt.call).map((halt) => halt.flag.watch(() => done(halt))),
+    ...retryStopsOf(attempt.call).map((halt) => halt.flag.watch(() => done(halt))),
     startTimer(ms, () => done(undefined)),
   ]);
 }
@@ -34,12 +33,12 @@ export function leftRunning(attempt: Attempt, run: Attempt): StepName | undefine
 }
 
 /** Gives that, such as the rest of a failed `Promise.all`, a moment to end, and to show what it does next. */
-export async function untilQuiet(attempt: Attempt, run: Attempt): Promise<Halt | undefined> {
-  const giveUpAt = Math.min(now() + LONGEST_WAIT_FOR_QUIET_MS, attempt.deadline - QUIET_STEP_MS);
-  while (now() < giveUpAt) {
-    const wasQuiet = !leftRunning(attempt, run);
-    const halt = await pause(attempt, QUIET_STEP_MS);
-    if (halt || (wasQuiet && !leftRunning(attempt, run))) return halt;
-  }
-  return undefined;
+export function pauseForSteps(attempt: Attempt, run: Attempt): Promise<RetryStop | undefined> {
+  const maxWaitMs = Math.min(MAX_WAIT_FOR_STEPS_MS, attempt.deadline - now() - STEP_POLL_MS);
+  const steps = {
+    get stepInFlight() {
+      return leftRunning(attempt, run);
+    },
+  };
+  return waitForSteps(steps, maxWaitMs, (ms) => pause(attempt, ms));
 }

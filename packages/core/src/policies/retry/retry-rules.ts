@@ -13,10 +13,10 @@ import {
 } from '../../../../ledger/src/internal.js';
 import { now } from '../../../../platform/src/internal.js';
 import type { Attempt } from '../../call/attempt.js';
-import type { Call, Halt } from '../../call/call.js';
+import type { Call, RetryStop } from '../../call/call.js';
 import { isBareServerError } from '../../call/trace-failure.js';
 import { waitAfter } from './backoff.js';
-import { haltsOf, leftRunning } from './pause.js';
+import { retryStopsOf, leftRunning } from './pause.js';
 import type { Retries } from './retries.js';
 import type { RetryBudget } from './retry-budget.js';
 import type { RetryEvent, WithheldReason } from './retry.events.js';
@@ -38,7 +38,7 @@ export interface FailedAttempt {
 type Obstacle = Hazard | Change | { readonly reason: WithheldReason; readonly kind?: undefined };
 
 /** A caller that knows more, such as that the whole is idempotent, may still retry after these. */
-const OPEN_TO_CALLERS = new Set<WithheldReason>([
+const CALLERS_MAY_RETRY = new Set<WithheldReason>([
   'not-idempotent',
   'write-begun',
   'in-flight',
@@ -48,7 +48,7 @@ const OPEN_TO_CALLERS = new Set<WithheldReason>([
   'arguments-changed',
 ]);
 
-/** Whether a failure is tried again, and when. */
+/** Decides whether a failure is retried, and after what delay. */
 export class RetryRules {
   constructor(
     readonly policy: string,
@@ -89,8 +89,8 @@ export class RetryRules {
     return obstacle ? undefined : delayMs;
   }
 
-  /** Asked when the backoff ends, since what the failed attempt left running may have gone on. */
-  isStillAllowed(failed: FailedAttempt, halt: Halt | undefined): boolean {
+  /** Checks again when the backoff ends, since steps that the failed attempt left running may have written meanwhile. */
+  isStillAllowed(failed: FailedAttempt, halt: RetryStop | undefined): boolean {
     const { attempt, run, error, snapshot } = failed;
     const running = leftRunning(attempt, run);
     const obstacle = halt
@@ -122,7 +122,7 @@ export class RetryRules {
     if (call.isFinal) return { reason: 'already-retried' };
     const hazard = settledHazard(attempt.ledger, verdict) ?? changeSince(snapshot, attempt);
     if (hazard) return hazard;
-    const halt = haltsOf(call).find(({ flag }) => flag.raised);
+    const halt = retryStopsOf(call).find(({ flag }) => flag.raised);
     if (halt) return obstacleOf(halt);
     if (hasSpentStream(call.work.args)) return { reason: 'stream-read' };
     if (delayMs > this.settings.maxDelay) return { reason: 'max-delay' };
@@ -132,7 +132,7 @@ export class RetryRules {
   }
 
   private withhold(failed: FailedAttempt, obstacle: Obstacle): void {
-    if (failed.number > 1 || !OPEN_TO_CALLERS.has(obstacle.reason)) giveUp(failed);
+    if (failed.number > 1 || !CALLERS_MAY_RETRY.has(obstacle.reason)) giveUp(failed);
     this.announce(failed, obstacle);
   }
 
@@ -148,7 +148,7 @@ export class RetryRules {
   }
 }
 
-const obstacleOf = ({ reason }: Halt): Obstacle => ({ reason: reason as WithheldReason });
+const obstacleOf = ({ reason }: RetryStop): Obstacle => ({ reason: reason as WithheldReason });
 
 /** A bare 500 from a `catch` block may stand for anything. */
 function hidesItsCause(error: unknown, verdict: FullVerdict): boolean {

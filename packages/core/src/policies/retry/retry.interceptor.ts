@@ -1,7 +1,7 @@
 import type { Attempt } from '../../call/attempt.js';
 import type { Pending } from '../../call/outcome.js';
 import type { Interceptor, Next } from '../../operation/interceptor.js';
-import { leftRunning, pause, untilQuiet } from './pause.js';
+import { leftRunning, pause, pauseForSteps } from './pause.js';
 import { type FailedAttempt, giveUp, type RetryRules } from './retry-rules.js';
 import type { RetryEvent } from './retry.events.js';
 
@@ -46,7 +46,7 @@ export class RetryInterceptor implements Interceptor {
     }
   }
 
-  /** Waits, and says whether the next attempt is still safe and worth making. */
+  /** Waits, and returns whether the next attempt is still safe and worth making. */
   private async backOff(failed: FailedAttempt, delayMs: number): Promise<boolean> {
     const { attempt, run, error, number } = failed;
     const { rules } = this;
@@ -55,7 +55,7 @@ export class RetryInterceptor implements Interceptor {
     const { backoffScale } = rules.retries;
     const halt = backoffScale === 0 ? undefined : await pause(attempt, delayMs * backoffScale);
     const isBusy = wasBusy ?? leftRunning(attempt, run);
-    return rules.isStillAllowed(failed, halt ?? (isBusy ? await untilQuiet(attempt, run) : undefined));
+    return rules.isStillAllowed(failed, halt ?? (isBusy ? await pauseForSteps(attempt, run) : undefined));
   }
 }
 

@@ -28,8 +28,8 @@ export const retryPolicy: PolicyDefinition<ParsedRetry> = {
   order: 300,
   decorator: { name: 'Retry', schema: namedRetrySchema },
   namedSchema: retrySchema,
-  callsOut: true,
-  answersAgain: true,
+  callsDependency: true,
+  mayRepeatOrReplace: true,
   state: Retries,
 
   build(context) {

@@ -6,7 +6,7 @@ import type { Call } from '../../call/call.js';
 import { CUT_OFF_RUN } from './pause.js';
 
 interface Withholding {
-  /** With none, the error was not recognised. */
+  /** Undefined if the error was not recognised. */
   readonly hazard: Hazard | Change | undefined;
   readonly failedStep: FailedStep | undefined;
   readonly error: unknown;

@@ -3,7 +3,7 @@ import { startTimer } from '../../../../platform/src/internal.js';
 import type { Attempt } from '../../call/attempt.js';
 import type { Pending } from '../../call/outcome.js';
 import type { Interceptor, Next } from '../../operation/interceptor.js';
-import { followPace } from '../../streams/stream.js';
+import { observeStream } from '../../streams/stream.js';
 import type { TimeoutEvent } from './timeout.interceptor.js';
 import type { TimeLimits } from './timeout.options.js';
 
@@ -22,7 +22,7 @@ export class StreamTimeoutInterceptor implements Interceptor {
       if (limited.isRunning) stopIdle = startTimer(idle, () => this.expire(limited, 'idle'));
     };
 
-    if (idle < Infinity) followPace(limited, { onWait, onValue });
+    if (idle < Infinity) observeStream(limited, { onWait, onValue });
     if (stream < Infinity) {
       limited.limit(stream);
       limited.remind(stream, () => this.expire(limited, 'stream'));

@@ -1,6 +1,6 @@
 import { TimeoutException } from '../../../../errors/src/index.js';
 import { formatDuration } from '../../../../platform/src/internal.js';
-import type { Reminder } from '../../call/attempt-observer.js';
+import type { AttemptTimer } from '../../call/attempt-observer.js';
 import type { Attempt } from '../../call/attempt.js';
 import type { Pending } from '../../call/outcome.js';
 import { reportOverdue } from '../../call/overdue.js';
@@ -18,9 +18,9 @@ const HOW_TO_CHANGE =
 
 /** Fails an attempt that runs too long, whether or not the method heeds its signal. */
 export class AttemptTimeoutInterceptor implements Interceptor {
-  private readonly warning: Reminder;
-  private readonly expiry: Reminder;
-  private readonly queuedExpiry: Reminder;
+  private readonly warning: AttemptTimer;
+  private readonly expiry: AttemptTimer;
+  private readonly queuedExpiry: AttemptTimer;
 
   constructor(private readonly limits: TimeLimits) {
     this.warning = { afterMs: limits.attempt, onDue: (attempt) => this.warn(attempt) };
@@ -42,7 +42,7 @@ export class AttemptTimeoutInterceptor implements Interceptor {
     return next(limited);
   }
 
-  private expiryAfter(timeoutMs: number): Reminder {
+  private expiryAfter(timeoutMs: number): AttemptTimer {
     return { afterMs: timeoutMs, onDue: (attempt) => this.expire(attempt, timeoutMs) };
   }
 

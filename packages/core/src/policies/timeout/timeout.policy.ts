@@ -54,16 +54,17 @@ export const totalTimeoutPolicy: PolicyDefinition<ParsedTimeout> = {
 const NO_LIMITS = { attempt: Infinity, total: Infinity, idle: Infinity, stream: Infinity };
 
 function timeLimitsOf(context: BuildContext<ParsedTimeout>): TimeLimits {
-  const { runtime, spec, isOn, written, callingOut } = context;
-  const names = callingOut.filter((name) => name !== undefined);
+  const { runtime, spec, isOn, written, dependencyPolicyNames } = context;
+  const names = dependencyPolicyNames.filter((name) => name !== undefined);
   const borrowedName = names.find((name) => runtime.policies.get(name)?.timeout) ?? names[0];
   const name = written[0]?.name ?? spec.policy ?? borrowedName;
   const { label, options } = context.resolve({ ...written[0], name });
-  const callsOut = callingOut.length > 0;
+  const callsDependency = dependencyPolicyNames.length > 0;
   const hasFallback = Boolean(spec.options.fallback?.length);
-  if (!callsOut && !isOn) return { label, ...NO_LIMITS, isDefault: false, hasFallback, needsClient: false };
+  if (!callsDependency && !isOn)
+    return { label, ...NO_LIMITS, isDefault: false, hasFallback, needsClient: false };
 
-  const isDefault = options.attempt === undefined && (callsOut || options.total === undefined);
+  const isDefault = options.attempt === undefined && (callsDependency || options.total === undefined);
   const attempt = isDefault ? DEFAULT_ATTEMPT_TIMEOUT_MS : (options.attempt ?? Infinity);
   const isAskedFor = spec.isSupervised === true || (isOn && options.total === undefined);
   return {
