@@ -1,23 +1,12 @@
 import { Logger } from '@nestjs/common';
-import type { ModulesContainer } from '@nestjs/core';
-import type { Consumers } from '../../consumers/src/internal.js';
-import { auditOperation, Chaos, effectiveSettingsOf, type Runtime } from '../../core/src/internal.js';
+import { consumersFeature } from '../../consumers/src/internal.js';
+import { auditOperation, Chaos, effectiveSettingsOf } from '../../core/src/internal.js';
 import { GlobalExceptionFilter } from '../../nest/src/index.js';
-import {
-  type Binder,
-  type FailureReporter,
-  type GlobalEnhancers,
-  isRoute,
-  providersOf,
-  registrationsIn,
-  type RouteGate,
-} from '../../nest/src/internal.js';
-import { callMethod, stableKey } from '../../platform/src/internal.js';
+import { type FeatureContext, isRoute, providersOf, registrationsIn } from '../../nest/src/internal.js';
+import { callMethod } from '../../platform/src/internal.js';
 import { AuditReport, type AuditRule, type Finding, RULES } from './audit-report.js';
+import { METRICS_EXPORTER } from './metrics-exporter.js';
 import { unguardedFindings, writersOf } from './unguarded.js';
-
-/** Provide this token to tell the audit that the app exports its metrics. */
-export const METRICS_EXPORTER = Symbol.for(stableKey('metrics-exporter'));
 
 interface Observation {
   /** Of the app as a whole. */
@@ -36,28 +25,21 @@ const UNIFORM_CODE = /^[A-Z][A-Z\d]*(_[A-Z\d]+)*$/;
 
 /** Checks the running app against the checklist. */
 export class Auditor {
-  constructor(
-    private readonly runtime: Runtime,
-    private readonly binder: Binder,
-    private readonly gate: RouteGate,
-    private readonly reporter: FailureReporter,
-    private readonly enhancers: GlobalEnhancers,
-    private readonly modules: ModulesContainer,
-    private readonly consumers: Consumers,
-  ) {}
+  constructor(private readonly app: FeatureContext) {}
 
   audit(): AuditReport {
-    const methods = this.binder.providedMethods();
+    const methods = this.app.binder.providedMethods();
     const audits = methods.map(({ operation, method }) => auditOperation(operation, isRoute(method)));
     const observations = {
       ...this.observeCalls(),
       ...this.observeErrors(),
       ...this.observeOperations(),
     } as Record<AuditRule, Observation>;
-    const hasBroker = this.consumers.unprotected.length > 0 || this.consumers.snapshot() !== undefined;
+    const unprotected = this.app.find(consumersFeature)?.unprotected ?? [];
+    const hasBroker = unprotected.length > 0 || this.app.snapshot().consumers !== undefined;
     const rules = (Object.keys(RULES) as AuditRule[]).filter((rule) => rule !== 'events' || hasBroker);
 
-    const dependencies = this.runtime.dependencies.read();
+    const dependencies = this.app.runtime.dependencies.read();
     const writers = writersOf(dependencies);
     const all: Finding[] = [
       ...unguardedFindings(dependencies),
@@ -69,7 +51,7 @@ export class Auditor {
         })),
       ),
       ...this.routeFindings(),
-      ...this.consumers.unprotected.map(({ name, kind }) => ({
+      ...unprotected.map(({ name, kind }) => ({
         rule: 'events' as const,
         operation: name,
         message: `${FATE_OF_EVENT[kind]} Add @Consumer.`,
@@ -101,17 +83,17 @@ export class Auditor {
       findings,
       checks,
       operations,
-      this.runtime.watching.active,
+      this.app.runtime.watching.active,
       audits.map(({ cells }) => cells),
     );
   }
 
   private observeCalls(): Partial<Record<AuditRule, Observation>> {
-    const all = this.binder.providedMethods().map(({ operation }) => effectiveSettingsOf(operation));
+    const all = this.app.binder.providedMethods().map(({ operation }) => effectiveSettingsOf(operation));
     const nothingGuarded = all.length === 0 && 'No method is guarded.';
     return {
       unguarded: {
-        doubt: this.runtime.dependencies.read().length === 0 && 'No call was seen yet.',
+        doubt: this.app.runtime.dependencies.read().length === 0 && 'No call was seen yet.',
         note: 'Only the calls that this process has made are seen.',
       },
       timeout: { doubt: nothingGuarded },
@@ -124,7 +106,7 @@ export class Auditor {
       transient: {
         doubt:
           nothingGuarded ||
-          ((!!this.runtime.settings.classifiers?.length || all.some(({ retry }) => retry?.hasRetryOn)) &&
+          ((!!this.app.runtime.settings.classifiers?.length || all.some(({ retry }) => retry?.hasRetryOn)) &&
             'retryOn or a classifier of your own decides.'),
       },
       breaker: { doubt: nothingGuarded },
@@ -133,11 +115,11 @@ export class Auditor {
   }
 
   private observeErrors(): Partial<Record<AuditRule, Observation>> {
-    const { filters, catchAllFilter } = this.enhancers;
+    const { filters, catchAllFilter } = this.app.enhancers;
     const isOn = catchAllFilter instanceof GlobalExceptionFilter;
     const withoutFilter = !isOn && 'The global filter does not answer.';
 
-    const codes = (this.reporter.options.codes ?? []).flatMap((catalogue) => Object.keys(catalogue));
+    const codes = (this.app.reporter.options.codes ?? []).flatMap((catalogue) => Object.keys(catalogue));
     const odd = codes.filter((code) => !UNIFORM_CODE.test(code));
     const logger = new Logger().localInstance as unknown;
     const logsErrors = logger ? callMethod(logger, 'isLevelEnabled', 'error') : false;
@@ -163,35 +145,35 @@ export class Auditor {
   }
 
   private observeOperations(): Partial<Record<AuditRule, Observation>> {
-    const hasExporter = providersOf(this.modules, METRICS_EXPORTER).length > 0;
+    const hasExporter = providersOf(this.app.modules, METRICS_EXPORTER).length > 0;
     return {
-      'rate-limit': { doubt: this.gate.table.all().length === 0 && 'The app has no routes.' },
+      'rate-limit': { doubt: this.app.gate.table.all().length === 0 && 'The app has no routes.' },
       metrics: {
         problem:
           !hasExporter &&
-          !this.runtime.events.observed &&
+          !this.app.runtime.events.observed &&
           'Nothing listens to the events. Import PrometheusMetricsModule or OpenTelemetryModule.',
         doubt: !hasExporter && 'Something listens to the events, and may or may not export them.',
       },
       events: {},
-      faults: { doubt: !this.runtime.stateOf(Chaos).hasInjected && 'None was injected in this process.' },
+      faults: { doubt: !this.app.runtime.stateOf(Chaos).hasInjected && 'None was injected in this process.' },
     };
   }
 
   private hasOwnFilters(globalFilters: readonly object[]): boolean {
     const isOwn = (filter: unknown): boolean => !(filter instanceof GlobalExceptionFilter);
-    const local = registrationsIn(this.modules, ['injectables']).filter(
+    const local = registrationsIn(this.app.modules, ['injectables']).filter(
       ({ subtype }) => subtype === 'filter',
     );
     return (
       globalFilters.some(isOwn) ||
       local.some(({ instance }) => isOwn(instance)) ||
-      this.gate.table.all().some(({ hasFilters }) => hasFilters)
+      this.app.gate.table.all().some(({ hasFilters }) => hasFilters)
     );
   }
 
   private routeFindings(): Finding[] {
-    return this.gate.table.all().flatMap(({ operation, isExempt, beforeGuards, afterGuards }) => {
+    return this.app.gate.table.all().flatMap(({ operation, isExempt, beforeGuards, afterGuards }) => {
       const limits = [...beforeGuards, ...afterGuards];
       if (limits.length === 0 ? isExempt : limits.some(({ by }) => by !== 'ip')) return [];
       const message =

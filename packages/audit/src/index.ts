@@ -1,2 +1,2 @@
-export { AuditReport, type Finding } from './audit-report.js';
-export { METRICS_EXPORTER } from './auditor.js';
+export type { AuditReport, Finding } from './audit-report.js';
+export { METRICS_EXPORTER } from './metrics-exporter.js';

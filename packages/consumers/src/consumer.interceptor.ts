@@ -1,17 +1,17 @@
 import { Inject, Injectable, type NestInterceptor, Optional } from '@nestjs/common';
 import { ConfigurationError } from '../../core/src/index.js';
-import { ARRANGE, type Arranging, RANK } from '../../nest/src/internal.js';
+import { ARRANGE, type Arranging, FeatureHost, RANK } from '../../nest/src/internal.js';
 import { read } from '../../platform/src/internal.js';
-import { Consumers } from './consumers.js';
+import { consumersFeature } from './consumers.feature.js';
 
-/** A consumer needs no interceptor. This one stops a boot that has no module, and takes ours out of the handler's way. */
+/** A consumer needs no interceptor. This one loads the feature, stops a boot that has no module, and takes ours out of the handler's way. */
 @Injectable()
 export class ConsumerInterceptor implements NestInterceptor, Arranging {
   readonly [RANK] = 1;
 
-  constructor(@Optional() @Inject(Consumers) consumers: Consumers | undefined) {
-    if (!consumers)
-      throw new ConfigurationError('@Consumer needs ResilienceModule.forRoot() in the root module.');
+  constructor(@Optional() @Inject(FeatureHost) host: FeatureHost | undefined) {
+    if (!host) throw new ConfigurationError('@Consumer needs ResilienceModule.forRoot() in the root module.');
+    host.get(consumersFeature);
   }
 
   /** With any interceptor at all, Nest runs a handler through RxJS. */

@@ -1,12 +1,12 @@
-import type { OnModuleInit } from '@nestjs/common';
 import type { ModulesContainer } from '@nestjs/core';
 import { ConfigurationError, type ResilienceSnapshot } from '../../core/src/index.js';
-import { DelayedCalls, type Runtime } from '../../core/src/internal.js';
+import type { Runtime } from '../../core/src/internal.js';
 import {
   acknowledgingChannels,
   answersMessage,
   type Binder,
   type FailureReporter,
+  type FeatureHooks,
   type Handler,
   HandlerCall,
   handlerExtrasOf,
@@ -20,7 +20,7 @@ import { brokerKindOf, ConsumingServer, declaredOn } from './consuming-server.js
 import { maySettleByHand, plainHandlersOf } from './plain-handlers.js';
 
 /** Meets each of the app's transport servers as it starts to listen, and drains its events before it closes. */
-export class Consumers implements OnModuleInit {
+export class Consumers implements FeatureHooks {
   /** The event handlers on RabbitMQ or Kafka that nobody looks after, for the audit. */
   readonly unprotected: { readonly name: string; readonly kind: 'rabbitmq' | 'kafka' }[] = [];
   private readonly servers: ConsumingServer[] = [];
@@ -32,7 +32,7 @@ export class Consumers implements OnModuleInit {
     private readonly binder: Binder,
     private readonly modules: ModulesContainer,
   ) {
-    // A Nest that is too old has none, and is told so by `HttpHooks`.
+    // The registry also replays the servers that it has already.
     modules.getRpcTargetRegistry?.<Server>().subscribe((server) => {
       let hasListened = false;
       wrap(server, 'listen', (self, args, listen) => {
@@ -69,22 +69,20 @@ export class Consumers implements OnModuleInit {
     return calls.get(method)!;
   }
 
-  snapshot(): ResilienceSnapshot['consumers'] {
-    if (this.servers.length === 0) return undefined;
-    return this.servers.flatMap(({ subscriptions, status: { cause } }) =>
+  snapshot(): Pick<ResilienceSnapshot, 'consumers'> {
+    if (this.servers.length === 0) return {};
+    const consumers = this.servers.flatMap(({ subscriptions, status: { cause } }) =>
       subscriptions.map(({ name, counts }) => ({
         name,
         ...counts,
         ...(cause !== undefined && { stopped: cause }),
       })),
     );
+    return { consumers };
   }
 
   async drain(): Promise<void> {
-    await Promise.all([
-      this.runtime.stateOf(DelayedCalls).drain(),
-      ...this.servers.map((server) => server.drain()),
-    ]);
+    await Promise.all(this.servers.map((server) => server.drain()));
   }
 
   private takeOver(server: Server): void {

@@ -1,2 +1,2 @@
 // What the other packages may use beside the public names. It is no entry, and changes freely.
-export { Consumers } from './consumers.js';
+export { consumersFeature } from './consumers.feature.js';

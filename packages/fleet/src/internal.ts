@@ -1,2 +1,2 @@
 // What the other packages may use beside the public names. It is no entry, and changes freely.
-export { StoreChannel } from './store-channel.js';
+export { fleetFeature } from './fleet.feature.js';

@@ -1,9 +1,10 @@
 import { randomUUID } from 'node:crypto';
 import { hostname } from 'node:os';
 import type { OnApplicationBootstrap, OnModuleDestroy } from '@nestjs/common';
-import { ConfigurationError, type ResilienceSnapshot, type Store } from '../../core/src/index.js';
-import { Breakers, type Runtime } from '../../core/src/internal.js';
+import { ConfigurationError, type Store } from '../../core/src/index.js';
+import { Breakers } from '../../core/src/internal.js';
 import { errorClassName } from '../../errors/src/internal.js';
+import type { FeatureContext } from '../../nest/src/internal.js';
 import { read } from '../../platform/src/internal.js';
 import { FleetChannel, type FleetMember, type FleetView } from './fleet-channel.js';
 import { Heartbeat } from './heartbeat.js';
@@ -25,12 +26,9 @@ export class StoreChannel extends FleetChannel implements OnApplicationBootstrap
   private readonly heartbeat: Heartbeat | undefined;
   private readonly members: MemberList | undefined;
 
-  constructor(
-    private readonly runtime: Runtime,
-    store: Store | undefined,
-    private readonly snapshot: () => ResilienceSnapshot,
-  ) {
+  constructor(private readonly app: FeatureContext<{ store?: Store }>) {
     super();
+    const { store } = app.settings;
     if (!store?.members) return;
     this.members = new MemberList(store.members);
     this.heartbeat = new Heartbeat(store.members, {
@@ -77,7 +75,7 @@ export class StoreChannel extends FleetChannel implements OnApplicationBootstrap
         `FleetChannel.send: the message has ${message.length} characters; send ${MAX_MESSAGE_LENGTH} at most.`,
       );
     }
-    const isSent = this.snapshot().store === 'up' && (await this.heartbeat?.send(message)) === true;
+    const isSent = this.app.snapshot().store === 'up' && (await this.heartbeat?.send(message)) === true;
     if (!isSent) this.receive(message);
     return isSent;
   }
@@ -89,13 +87,13 @@ export class StoreChannel extends FleetChannel implements OnApplicationBootstrap
   private report(): Report {
     const topics: Record<string, unknown> = {};
     for (const [topic, describe] of this.describers)
-      this.runtime.events.shield(() => (topics[topic] = describe()));
-    return reportOf({ host: hostname(), pid: process.pid, topics }, this.snapshot());
+      this.app.runtime.events.shield(() => (topics[topic] = describe()));
+    return reportOf({ host: hostname(), pid: process.pid, topics }, this.app.snapshot());
   }
 
   /** A topic that nobody here listens to is passed over. */
   private receive(text: string): void {
-    this.runtime.events.shield(() => {
+    this.app.runtime.events.shield(() => {
       const { topic, body } = JSON.parse(text) as { topic: string; body: unknown };
       return this.listeners.get(topic)?.(body);
     });
@@ -103,7 +101,7 @@ export class StoreChannel extends FleetChannel implements OnApplicationBootstrap
 
   private obey(command: unknown): void {
     const change = read(command, 'change');
-    for (const breaker of this.runtime.stateOf(Breakers).registry.all()) {
+    for (const breaker of this.app.runtime.stateOf(Breakers).registry.all()) {
       if (breaker.name !== read(command, 'name')) continue;
       if (change === 'force') breaker.handle(undefined).forceOpen();
       if (change === 'reset') breaker.handle(undefined).reset();
@@ -112,8 +110,8 @@ export class StoreChannel extends FleetChannel implements OnApplicationBootstrap
 
   private warn({ name }: Store, error: unknown): void {
     // An outage has its own warning.
-    if (this.snapshot().store !== 'up') return;
-    this.runtime.warnings.everyMinute(
+    if (this.app.snapshot().store !== 'up') return;
+    this.app.runtime.warnings.everyMinute(
       'fleet report',
       () =>
         `This process could not report to the fleet through ${name} (${errorClassName(error)}); the others do not see it.`,

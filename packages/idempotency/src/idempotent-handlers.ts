@@ -1,34 +1,30 @@
-import type { OnApplicationBootstrap, OnApplicationShutdown, OnModuleInit } from '@nestjs/common';
+import type { ExecutionContext } from '@nestjs/common';
 import type { ModulesContainer } from '@nestjs/core';
 import { ConfigurationError } from '../../core/src/index.js';
-import type { Runtime } from '../../core/src/internal.js';
+import type { RequestScope, Runtime } from '../../core/src/internal.js';
 import {
   type Binder,
   type FailureReporter,
+  type FeatureHooks,
   HandlerCall,
   handlersIn,
-  type HttpExchange,
+  HttpExchange,
   isChainPatched,
   isMessageHandler,
   isRouteHandler,
 } from '../../nest/src/internal.js';
 import { parseOptions } from '../../options/src/internal.js';
-import { stableKey } from '../../platform/src/internal.js';
+import { type Declared, IDEMPOTENT } from './declaration.js';
 import { followUpload } from './http/request-body.js';
 import { IdempotentHandler } from './idempotent-handler.js';
 import { idempotentSchema } from './idempotent.options.js';
+import { KeyedHttpRequest } from './keyed-http-request.js';
+import { KeyedMessage } from './keyed-message.js';
+import type { KeyedRequest } from './keyed-request.js';
 import type { Records } from './records.js';
 
-/** On a handler's function, and so on any wrapper that Nest could use in its place. */
-export const IDEMPOTENT = Symbol.for(stableKey('idempotent'));
-
-export interface Declared {
-  readonly key: string | symbol;
-  readonly options: unknown;
-}
-
 /** The app's handlers that have `@Idempotent`, checked as it starts. */
-export class IdempotentHandlers implements OnModuleInit, OnApplicationBootstrap, OnApplicationShutdown {
+export class IdempotentHandlers implements FeatureHooks {
   /** The classes whose interceptors were put in order. */
   readonly arranged = new Set<unknown>();
   private all: IdempotentHandler[] | undefined;
@@ -37,8 +33,8 @@ export class IdempotentHandlers implements OnModuleInit, OnApplicationBootstrap,
 
   constructor(
     private readonly runtime: Runtime,
-    private readonly records: Records,
-    readonly reporter: FailureReporter,
+    readonly records: Records,
+    private readonly reporter: FailureReporter,
     private readonly binder: Binder,
     private readonly modules: ModulesContainer,
   ) {}
@@ -50,8 +46,17 @@ export class IdempotentHandlers implements OnModuleInit, OnApplicationBootstrap,
     throw outOfOrder(String(key));
   }
 
-  /** Is given each HTTP request before any middleware, when its route is not yet known. */
-  receive({ incoming }: HttpExchange): void {
+  keyedRequestOf(
+    scope: RequestScope,
+    context: ExecutionContext,
+    { handler }: IdempotentHandler,
+  ): KeyedRequest {
+    return scope instanceof HttpExchange
+      ? new KeyedHttpRequest(scope, handler)
+      : new KeyedMessage(scope, context, handler, this.reporter);
+  }
+
+  onRequest({ incoming }: HttpExchange): void {
     if (this.keyedRequests === 'none') return;
     if (this.keyedRequests === 'any' || 'idempotency-key' in incoming.headers) followUpload(incoming);
   }

@@ -1,7 +1,7 @@
 import { UseInterceptors } from '@nestjs/common';
 import { currentScope } from '../../core/src/internal.js';
 import type { Method } from '../../nest/src/internal.js';
-import { type Declared, IDEMPOTENT } from './idempotent-handlers.js';
+import { type Declared, IDEMPOTENT } from './declaration.js';
 import { firstRuns, IdempotentInterceptor } from './idempotent.interceptor.js';
 import type { IdempotentOptions } from './idempotent.options.js';
 

@@ -10,17 +10,16 @@ import type { RequestScope } from '../../core/src/internal.js';
 import {
   ARRANGE,
   type Arranging,
+  FeatureHost,
   handleIn,
-  HttpExchange,
   openScope,
   oursFirst,
   RANK,
 } from '../../nest/src/internal.js';
 import { processWide } from '../../platform/src/internal.js';
 import type { FirstRun } from './first-run.js';
-import { IdempotentHandlers } from './idempotent-handlers.js';
-import { KeyedHttpRequest } from './keyed-http-request.js';
-import { KeyedMessage } from './keyed-message.js';
+import { idempotencyFeature } from './idempotency.feature.js';
+import type { IdempotentHandlers } from './idempotent-handlers.js';
 
 /** By the request's scope. The handler's wrapper finds it there too. */
 export const firstRuns = processWide('first-runs', () => new WeakMap<object, FirstRun>());
@@ -39,8 +38,11 @@ const innermost: NestInterceptor = {
 @Injectable()
 export class IdempotentInterceptor implements NestInterceptor, Arranging {
   readonly [RANK] = 2;
+  private readonly handlers: IdempotentHandlers;
 
-  constructor(@Inject(IdempotentHandlers) private readonly handlers: IdempotentHandlers) {}
+  constructor(@Inject(FeatureHost) host: FeatureHost) {
+    this.handlers = host.get(idempotencyFeature);
+  }
 
   [ARRANGE](interceptors: readonly object[], controller: object): readonly object[] {
     this.handlers.arranged.add(controller.constructor);
@@ -50,10 +52,7 @@ export class IdempotentInterceptor implements NestInterceptor, Arranging {
   intercept(context: ExecutionContext, next: CallHandler): Observable<unknown> {
     const idempotent = this.handlers.find(context.getClass(), context.getHandler());
     const scope = openScope(context) as RequestScope;
-    const request =
-      scope instanceof HttpExchange
-        ? new KeyedHttpRequest(scope, idempotent.handler)
-        : new KeyedMessage(scope, context, idempotent.handler, this.handlers.reporter);
+    const request = this.handlers.keyedRequestOf(scope, context, idempotent);
     const handle = (): Observable<unknown> =>
       defer(() =>
         idempotent.handle(request, next, (run) => (firstRuns.set(scope, run), byContext.set(context, run))),

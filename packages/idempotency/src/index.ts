@@ -2,4 +2,4 @@ export type { KeyName } from './idempotency-key.js';
 export { Idempotent } from './idempotent.decorator.js';
 export type { IdempotencyOptions, IdempotentOptions } from './idempotent.options.js';
 export { IDEMPOTENCY_ERRORS } from './key-errors.js';
-export { type IdempotencyRecord, IdempotencyRecords } from './records.js';
+export { type IdempotencyRecord, IdempotencyRecords } from './idempotency-records.js';

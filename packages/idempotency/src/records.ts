@@ -11,6 +11,7 @@ import {
 import { outsideCall, type Runtime } from '../../core/src/internal.js';
 import { now, Patience, readInteger, waitAtMost } from '../../platform/src/internal.js';
 import { type KeyName, recordIdOf } from './idempotency-key.js';
+import type { IdempotencyRecord, IdempotencyRecords } from './idempotency-records.js';
 import type { IdempotencySettings } from './idempotent.options.js';
 import { MemoryRecords } from './storage/memory-records.js';
 import { decodeAnswer, encodeAnswer, NOT_REPLAYABLE, type StoredAnswer } from './storage/stored-answer.js';
@@ -24,23 +25,8 @@ const NOT_STARTED = { retryable: true, delivery: 'not-sent', retryAfter: 1_000 }
 const adviceOn = (place: string, problem: string): string =>
   `${place}: ${problem}. To accept that risk, as in development, set idempotency: { volatile: true }.`;
 
-/** What is known of one key. */
-export interface IdempotencyRecord {
-  /** `'unknown'` means that its process died, and the work may have been done. */
-  readonly state: 'running' | 'done' | 'unknown';
-  /** The HTTP status of the answer that is kept, if it has one. */
-  readonly status?: number | undefined;
-}
-
-/** The records of `@Idempotent`, for an operator. Inject it. */
-export abstract class IdempotencyRecords {
-  abstract find(name: KeyName): Promise<IdempotencyRecord | undefined>;
-  /** Lets the next request with this key run. Do so only if the work was not done. It says whether there was a record. */
-  abstract release(name: KeyName): Promise<boolean>;
-}
-
 /** The app's way to its records. No request waits long for a store that is down. */
-export class Records extends IdempotencyRecords {
+export class Records implements IdempotencyRecords {
   private readonly store: RecordStore | undefined;
   /** The claims that have not ended, each with the promise of its end. */
   private readonly held = new Set<Promise<void>>();
@@ -54,7 +40,6 @@ export class Records extends IdempotencyRecords {
     private readonly settings: IdempotencySettings = {},
     shared: Store | undefined,
   ) {
-    super();
     this.store = shared?.records ?? (settings.volatile ? new MemoryRecords() : undefined);
   }
 

@@ -1,11 +1,11 @@
-import type { OnApplicationShutdown, OnModuleInit } from '@nestjs/common';
+import type { ResilienceSnapshot } from '../../core/src/index.js';
 import { effectiveSettingsOf, missingQueue } from '../../core/src/internal.js';
-import type { Binder } from '../../nest/src/internal.js';
+import type { Binder, FeatureHooks } from '../../nest/src/internal.js';
 import type { DeadLetters } from './dead-letters.js';
 import type { AttachedJobs } from './jobs.js';
 
 /** Ties the app's queue, if it has one, to the app's life. */
-export class JobsLifecycle implements OnModuleInit, OnApplicationShutdown {
+export class JobsLifecycle implements FeatureHooks {
   constructor(
     readonly queue: AttachedJobs | undefined,
     private readonly binder: Binder,
@@ -33,6 +33,19 @@ export class JobsLifecycle implements OnModuleInit, OnApplicationShutdown {
     if (this.queue) this.queue.register(deferring);
     else if (deferring[0]) throw missingQueue(`@Fallback on ${deferring[0].operation.name}`);
     await this.queue?.check();
+  }
+
+  async startWorking(): Promise<void> {
+    await this.queue?.startWorking();
+  }
+
+  snapshot(): Partial<ResilienceSnapshot> {
+    const outbox = this.queue?.outbox;
+    return { hasQueue: this.queue !== undefined, ...(outbox && { outbox }) };
+  }
+
+  async drain(): Promise<void> {
+    await this.queue?.stopWorking();
   }
 
   // Last, since the requests that are draining may still submit.

@@ -3,7 +3,6 @@ import { Inject, Injectable, NotFoundException, type OnApplicationBootstrap } fr
 import { HttpAdapterHost } from '@nestjs/core';
 import { ConfigurationError } from '../../core/src/index.js';
 import { currentScope, Propagation, runInScope, Runtime } from '../../core/src/internal.js';
-import { IdempotentHandlers } from '../../idempotency/src/internal.js';
 import { GlobalExceptionFilter } from '../../nest/src/index.js';
 import {
   answerOverHttp,
@@ -16,6 +15,7 @@ import {
   type FastifyReply,
   type FastifyRequest,
   type FastifyRouter,
+  FeatureHost,
   type HttpExchange,
   isMounted,
   knownExchangeOf,
@@ -49,7 +49,7 @@ export class HttpHooks implements OnApplicationBootstrap {
     @Inject(HttpAdapterHost) private readonly host: HttpAdapterHost,
     @Inject(FailureReporter) private readonly reporter: FailureReporter,
     @Inject(Runtime) private readonly runtime: Runtime,
-    @Inject(IdempotentHandlers) private readonly idempotentHandlers: IdempotentHandlers,
+    @Inject(FeatureHost) private readonly features: FeatureHost,
   ) {
     if (!host.init$)
       throw new ConfigurationError('ResilienceModule needs Nest 11.1.4 or later; upgrade @nestjs/core.');
@@ -92,7 +92,7 @@ export class HttpHooks implements OnApplicationBootstrap {
 
   private receive(exchange: HttpExchange): HttpExchange {
     if (this.propagation.isOn) this.propagation.receive(exchange, { headers: exchange.incoming.headers });
-    this.idempotentHandlers.receive(exchange);
+    this.features.onRequest(exchange);
     return exchange;
   }
 

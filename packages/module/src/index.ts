@@ -32,8 +32,8 @@ export { GlobalExceptionFilter } from '../../nest/src/index.js';
 export { validationExceptionFactory } from '../../nest/src/index.js';
 
 export { FleetChannel, type FleetMember, type FleetView } from '../../fleet/src/index.js';
-export { type DeadLetter, DeadLetters } from '../../nest/src/index.js';
-export type { Jobs, JobState } from '../../nest/src/index.js';
+export { type DeadLetter, DeadLetters } from '../../jobs/src/index.js';
+export type { Jobs, JobState } from '../../jobs/src/internal.js';
 export type { AsyncMethodDecorator } from '../../nest/src/index.js';
 export type { PriorityLevel, SheddingOptions } from '../../nest/src/index.js';
 

@@ -1,34 +1,19 @@
-import {
-  type DynamicModule,
-  Inject,
-  type InjectionToken,
-  Logger,
-  Module,
-  Optional,
-  type Provider,
-  type Type,
-} from '@nestjs/common';
+import { type DynamicModule, Inject, Logger, Module, Optional, type Provider } from '@nestjs/common';
 import { APP_INTERCEPTOR, HttpAdapterHost, ModulesContainer } from '@nestjs/core';
-import { Auditor } from '../../audit/src/internal.js';
-import { Consumers } from '../../consumers/src/internal.js';
 import { ConfigurationError } from '../../core/src/index.js';
 import { createRuntime, Runtime } from '../../core/src/internal.js';
-import { FleetChannel } from '../../fleet/src/index.js';
-import { StoreChannel } from '../../fleet/src/internal.js';
-import { IdempotencyRecords } from '../../idempotency/src/index.js';
-import { IdempotentHandlers, Records } from '../../idempotency/src/internal.js';
-import { JobsLifecycle } from '../../jobs/src/internal.js';
-import { DeadLetters, GlobalExceptionFilter } from '../../nest/src/index.js';
+import { GlobalExceptionFilter } from '../../nest/src/index.js';
 import {
   Binder,
   BINDER,
   FailureReporter,
+  FeatureHost,
   GlobalEnhancers,
   LOG_CONTEXT,
   Propagator,
   RouteGate,
 } from '../../nest/src/internal.js';
-import { appSnapshot } from './app-snapshot.js';
+import { FEATURES } from './features.js';
 import { HttpHooks } from './http-hooks.js';
 import { Installer } from './installer.js';
 import { ResilienceInterceptor } from './resilience.interceptor.js';
@@ -71,7 +56,10 @@ export class ResilienceModule {
   }
 }
 
+type HostParts = ConstructorParameters<typeof FeatureHost> extends [unknown, ...infer Parts] ? Parts : never;
+
 function moduleWith(settingsProvider: Provider): DynamicModule {
+  const featureProviders = FEATURES.flatMap(({ providers = [] }) => providers);
   return {
     module: ResilienceModule,
     global: true,
@@ -88,15 +76,6 @@ function moduleWith(settingsProvider: Provider): DynamicModule {
         inject: [MODULE_SETTINGS, Runtime],
         useFactory: ({ errors }: ModuleSettings, runtime: Runtime) => new FailureReporter(errors, runtime),
       },
-      construct(Auditor, [
-        Runtime,
-        Binder,
-        RouteGate,
-        FailureReporter,
-        GlobalEnhancers,
-        ModulesContainer,
-        Consumers,
-      ]),
       GlobalEnhancers,
       Binder,
       { provide: BINDER, useExisting: Binder },
@@ -104,35 +83,24 @@ function moduleWith(settingsProvider: Provider): DynamicModule {
       HttpHooks,
       Installer,
       {
-        provide: JobsLifecycle,
-        inject: [MODULE_SETTINGS, Runtime, FailureReporter, Binder],
-        useFactory: ({ jobs }: ModuleSettings, runtime: Runtime, reporter: FailureReporter, binder: Binder) =>
-          new JobsLifecycle(jobs?.attach({ runtime, reporter }), binder),
+        provide: RouteGate,
+        inject: [Runtime, MODULE_SETTINGS, ModulesContainer, HttpAdapterHost],
+        useFactory: (...parts: ConstructorParameters<typeof RouteGate>) => new RouteGate(...parts),
       },
       {
-        provide: DeadLetters,
-        inject: [JobsLifecycle],
-        useFactory: (host: JobsLifecycle) => host.deadLetters,
+        provide: FeatureHost,
+        inject: [
+          MODULE_SETTINGS,
+          Runtime,
+          FailureReporter,
+          Binder,
+          RouteGate,
+          GlobalEnhancers,
+          ModulesContainer,
+        ],
+        useFactory: (...parts: HostParts) => new FeatureHost(FEATURES, ...parts),
       },
-      construct(RouteGate, [Runtime, MODULE_SETTINGS, ModulesContainer, HttpAdapterHost]),
-      {
-        provide: IdempotencyRecords,
-        inject: [Runtime, MODULE_SETTINGS],
-        useFactory: (runtime: Runtime, { idempotency, store }: ModuleSettings) =>
-          new Records(runtime, idempotency, store),
-      },
-      construct(IdempotentHandlers, [Runtime, IdempotencyRecords, FailureReporter, Binder, ModulesContainer]),
-      construct(Consumers, [Runtime, FailureReporter, Binder, ModulesContainer]),
-      {
-        provide: FleetChannel,
-        inject: [Runtime, MODULE_SETTINGS, JobsLifecycle, Consumers],
-        useFactory: (
-          runtime: Runtime,
-          { store }: ModuleSettings,
-          jobs: JobsLifecycle,
-          consumers: Consumers,
-        ) => new StoreChannel(runtime, store, () => appSnapshot(runtime, jobs, consumers)),
-      },
+      ...featureProviders.map((provider) => ({ ...provider, inject: [FeatureHost] })),
       Propagator,
       ResilienceService,
       { provide: APP_INTERCEPTOR, useClass: ResilienceInterceptor },
@@ -140,24 +108,11 @@ function moduleWith(settingsProvider: Provider): DynamicModule {
     exports: [
       BINDER,
       Binder,
-      Consumers,
-      DeadLetters,
       FailureReporter,
-      FleetChannel,
-      IdempotencyRecords,
-      IdempotentHandlers,
-      JobsLifecycle,
+      FeatureHost,
       ResilienceService,
       Runtime,
+      ...featureProviders.map(({ provide }) => provide),
     ],
-  };
-}
-
-/** For a class that knows nothing of this module's tokens. */
-function construct(type: Type, inject: InjectionToken[]): Provider {
-  return {
-    provide: type,
-    inject,
-    useFactory: (...dependencies: unknown[]): unknown => new type(...dependencies),
   };
 }

@@ -3,8 +3,6 @@ import * as z from 'zod/mini';
 import type { Classifier, Numeric, PolicyOptions, PropagateOptions, Store } from '../../core/src/index.js';
 import { policySchema, Propagation } from '../../core/src/internal.js';
 import type { IdempotencyOptions } from '../../idempotency/src/index.js';
-import { idempotencySchema } from '../../idempotency/src/internal.js';
-import { jobsOption } from '../../jobs/src/internal.js';
 import type { ErrorOptions, Jobs, RouteLimitOptions, SheddingOptions } from '../../nest/src/index.js';
 import { errorShape, routeLimitSchema, sheddingSchema } from '../../nest/src/internal.js';
 import {
@@ -17,6 +15,7 @@ import {
   wholeNumber,
 } from '../../options/src/internal.js';
 import { isObject, read } from '../../platform/src/internal.js';
+import { FEATURES } from './features.js';
 
 /** What `ResilienceModule.forRoot()` accepts. Every key is optional. */
 export interface ResilienceModuleOptions {
@@ -68,6 +67,8 @@ const storeOption = option('use redisStore(client, { prefix }) from nestjs-break
   typeof read(input, 'take') === 'function' ? (input as Store) : undefined,
 );
 
+const featureOptions = Object.assign({}, ...FEATURES.map(({ options }) => options)) as object;
+
 const moduleSchema = settingsObject({
   defaults: policySchema,
   policies: z.record(z.string(), policySchema, 'use an object with a key per dependency'),
@@ -76,8 +77,7 @@ const moduleSchema = settingsObject({
   routeLimit: routeLimitSchema,
   shedding: sheddingSchema,
   store: storeOption,
-  jobs: jobsOption,
-  idempotency: idempotencySchema,
+  ...featureOptions,
   propagate: Propagation.schema,
   watch: boolean,
   chaos: boolean,

@@ -1,8 +1,7 @@
 import { Inject, Injectable, type OnModuleInit } from '@nestjs/common';
 import type { Observable } from 'rxjs';
 import type { AuditReport } from '../../audit/src/index.js';
-import { Auditor } from '../../audit/src/internal.js';
-import { Consumers } from '../../consumers/src/internal.js';
+import { auditFeature } from '../../audit/src/internal.js';
 import {
   type CircuitHandle,
   ConfigurationError,
@@ -29,11 +28,17 @@ import {
 } from '../../core/src/internal.js';
 import { toVerdict } from '../../errors/src/internal.js';
 import { FleetChannel, type FleetMember } from '../../fleet/src/index.js';
-import { JobsLifecycle } from '../../jobs/src/internal.js';
+import { jobsFeature } from '../../jobs/src/internal.js';
 import type { JobState } from '../../nest/src/index.js';
-import { bind, Binder, callSiteOf, FunctionOperations, requirePolicy } from '../../nest/src/internal.js';
+import {
+  bind,
+  Binder,
+  callSiteOf,
+  FeatureHost,
+  FunctionOperations,
+  requirePolicy,
+} from '../../nest/src/internal.js';
 import { fraction, nearestName, parseOptions } from '../../options/src/internal.js';
-import { appSnapshot } from './app-snapshot.js';
 import { eventStream } from './event-stream.js';
 
 /** What one `execute` call adds to its policy. */
@@ -55,9 +60,7 @@ export class ResilienceService implements OnModuleInit {
   constructor(
     @Inject(Runtime) private readonly runtime: Runtime,
     @Inject(Binder) private readonly binder: Binder,
-    @Inject(Auditor) private readonly auditor: Auditor,
-    @Inject(JobsLifecycle) private readonly jobs: JobsLifecycle,
-    @Inject(Consumers) private readonly consumers: Consumers,
+    @Inject(FeatureHost) private readonly features: FeatureHost,
     @Inject(FleetChannel) private readonly channel: FleetChannel,
   ) {
     this.events$ = eventStream(runtime.events);
@@ -140,7 +143,7 @@ export class ResilienceService implements OnModuleInit {
 
   /** The present state of every breaker, bulkhead and rate limit. */
   snapshot(): ResilienceSnapshot {
-    return appSnapshot(this.runtime, this.jobs, this.consumers);
+    return this.features.snapshot();
   }
 
   /** Each live process on the app's `store`, this one first. With no store, or while it is down, only this one. */
@@ -155,22 +158,22 @@ export class ResilienceService implements OnModuleInit {
 
   /** How many jobs in the queue have not ended, in all processes together. With no queue it is 0. */
   async countBacklog(): Promise<number> {
-    return (await this.jobs.queue?.countBacklog()) ?? 0;
+    return (await this.features.get(jobsFeature).queue?.countBacklog()) ?? 0;
   }
 
   /** Where the job with this ticket has got to, if the queue has it. */
   async jobState(ticket: string): Promise<JobState | undefined> {
-    return this.jobs.queue?.jobState(ticket);
+    return this.features.get(jobsFeature).queue?.jobState(ticket);
   }
 
   /** Up to 20 tickets that begin so, in any case of letters, of 10,000 jobs in each state. */
   async findTickets(start: string): Promise<string[]> {
-    return (await this.jobs.queue?.findTickets(start)) ?? [];
+    return (await this.features.get(jobsFeature).queue?.findTickets(start)) ?? [];
   }
 
   /** Checks the running app against the resilience checklist, and lists each guarded method's effective settings. */
   audit(): AuditReport {
-    return this.auditor.audit();
+    return this.features.get(auditFeature).audit();
   }
 
   /** For tests and drills: shortens every wait between attempts to this share. At 0 there is none. */

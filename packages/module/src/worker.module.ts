@@ -1,16 +1,13 @@
 import { Inject, Module, type OnApplicationBootstrap, type OnModuleDestroy } from '@nestjs/common';
 import { ModulesContainer } from '@nestjs/core';
-import { Consumers } from '../../consumers/src/internal.js';
-import { Runtime } from '../../core/src/internal.js';
-import { JobsLifecycle } from '../../jobs/src/internal.js';
-import { closeFirst } from '../../nest/src/internal.js';
+import { DelayedCalls, Runtime } from '../../core/src/internal.js';
+import { closeFirst, FeatureHost } from '../../nest/src/internal.js';
 
-/** Jobs and events use the app's providers, so the worker starts after all of them, and both have drained before any is destroyed. */
+/** Jobs and events use the app's providers, so features start work after all of them, and drain before any is destroyed. */
 @Module({})
 export class WorkerModule implements OnApplicationBootstrap, OnModuleDestroy {
   constructor(
-    @Inject(JobsLifecycle) private readonly host: JobsLifecycle,
-    @Inject(Consumers) private readonly consumers: Consumers,
+    @Inject(FeatureHost) private readonly features: FeatureHost,
     @Inject(Runtime) private readonly runtime: Runtime,
     @Inject(ModulesContainer) modules: ModulesContainer,
   ) {
@@ -18,11 +15,11 @@ export class WorkerModule implements OnApplicationBootstrap, OnModuleDestroy {
   }
 
   async onApplicationBootstrap(): Promise<void> {
-    await this.host.queue?.startWorking();
+    await this.features.callHook('startWorking');
     this.runtime.dependencies.hasStarted = true;
   }
 
   async onModuleDestroy(): Promise<void> {
-    await Promise.all([this.host.queue?.stopWorking(), this.consumers.drain()]);
+    await Promise.all([this.features.callHook('drain'), this.runtime.stateOf(DelayedCalls).drain()]);
   }
 }

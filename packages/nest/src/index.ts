@@ -17,8 +17,6 @@ export type { ErrorOptions, ErrorReport } from './errors/error.options.js';
 export type { ErrorFormatter, PublicAnswer } from './errors/http-body.js';
 export { STANDARD_ERRORS, type StandardCode } from './errors/standard-answers.js';
 export { describeError } from './log/log-entry.js';
-export { type DeadLetter, DeadLetters } from '../../jobs/src/index.js';
-export type { Jobs, JobState } from '../../jobs/src/internal.js';
 export type { RouteLimitOptions } from './routes/route-limit.options.js';
 export type { PriorityLevel, SheddingOptions } from './routes/shedding.options.js';
 export { GlobalExceptionFilter } from './transports/global-exception.filter.js';

@@ -41,6 +41,8 @@ export { declare } from './decorators/declare.js';
 export { errorShape } from './errors/error.options.js';
 export { FailureReporter } from './errors/failure-reporter.js';
 export { ReplayedFailure } from './errors/replayed-failure.js';
+export { FeatureHost } from './feature/feature-host.js';
+export type { Feature, FeatureContext, FeatureHooks } from './feature/feature.js';
 export { LOG_CONTEXT } from './log/log-context.js';
 export { Propagator } from './propagation/propagator.js';
 export { openScope } from './request/entry-scope.js';

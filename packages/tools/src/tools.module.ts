@@ -2,8 +2,7 @@ import { type DynamicModule, Module } from '@nestjs/common';
 import * as z from 'zod/mini';
 import { ConfigurationError } from '../../core/src/index.js';
 import { Runtime } from '../../core/src/internal.js';
-import { JobsLifecycle } from '../../jobs/src/internal.js';
-import { Binder, FailureReporter } from '../../nest/src/internal.js';
+import { Binder, FailureReporter, FeatureHost } from '../../nest/src/internal.js';
 import { callback, name, option, parseOptions, settingsObject } from '../../options/src/internal.js';
 import { isObject } from '../../platform/src/internal.js';
 import type { Plan } from './task/plan.js';
@@ -41,7 +40,7 @@ export class ToolsModule {
       addTo(runtime.stateOf(ToolCatalogue), options);
       return new ToolExecutor(runtime, binder, reporter);
     };
-    const inject = [Runtime, Binder, FailureReporter, JobsLifecycle].map((token) => ({
+    const inject = [Runtime, Binder, FailureReporter, FeatureHost].map((token) => ({
       token,
       optional: true,
     }));

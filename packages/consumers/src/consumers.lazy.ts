@@ -1,0 +1,1 @@
+export { Consumers } from './consumers.js';

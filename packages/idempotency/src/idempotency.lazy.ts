@@ -1,0 +1,2 @@
+export { IdempotentHandlers } from './idempotent-handlers.js';
+export { Records } from './records.js';

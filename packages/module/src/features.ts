@@ -1,0 +1,15 @@
+import { auditFeature } from '../../audit/src/internal.js';
+import { consumersFeature } from '../../consumers/src/internal.js';
+import { fleetFeature } from '../../fleet/src/internal.js';
+import { idempotencyFeature } from '../../idempotency/src/internal.js';
+import { jobsFeature } from '../../jobs/src/internal.js';
+import type { Feature } from '../../nest/src/internal.js';
+
+/** Every feature of the module, in the order in which their hooks are called. */
+export const FEATURES: readonly Feature<object>[] = [
+  jobsFeature,
+  idempotencyFeature,
+  consumersFeature,
+  fleetFeature,
+  auditFeature,
+];
