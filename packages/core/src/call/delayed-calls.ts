@@ -4,7 +4,7 @@ import type { Attempt } from './attempt.js';
 
 const MAX_DELAYED = 10_000;
 const MAX_DELAY_MS = 300_000;
-/** At shutdown, delayed calls keep waiting for the first time, and then have the second to finish. */
+/** How long delayed calls keep waiting at shutdown, and how long they then have to finish. */
 const PACED_DRAIN_MS = 10_000;
 const LAST_DRAIN_MS = 15_000;
 

@@ -6,15 +6,15 @@ export interface WrittenOptions {
   readonly name?: string | undefined;
 }
 
-/** All that a user said about one operation. */
+/** All the options that a user wrote for one operation. */
 export interface OperationSpec {
   readonly operation: string;
   /** Applies every policy configured under this name, and is the name of any that has none. */
   readonly policy?: string | undefined;
   readonly idempotent?: boolean | undefined;
-  /** Nobody said that it is idempotent: it only handles a GET or HEAD. */
+  /** Idempotence was not declared, but inferred because the method handles a GET or HEAD. */
   readonly isIdempotenceGuessed?: boolean;
-  /** It is known to be an `async *` method, or to return an Observable. */
+  /** The method is known to be an `async *` method, or to return an Observable. */
   readonly isStream?: boolean;
   readonly describeArgs?: DescribeArgs | undefined;
   /** By policy, the options that were written on the method, from the top down. */
@@ -23,7 +23,7 @@ export interface OperationSpec {
   readonly extraPolicies?: readonly ExtraPolicy[];
   /** A plan or a queue may run it and handle its failure. It has the built-in time limit even with no client. */
   readonly isSupervised?: boolean;
-  /** It only gives its code a context, and tells of nothing. */
+  /** The operation only gives its code a call context, and emits no events. */
   readonly isSilent?: boolean;
   /** Uses the state that the name already has, though a decorator gave it other settings. */
   readonly adoptsState?: boolean;

@@ -26,13 +26,13 @@ export function pause(attempt: Attempt, ms: number): Promise<RetryStop | undefin
 
 export const CUT_OFF_RUN: StepName = { seen: 'the run that was cut off' };
 
-/** What a failed try has left running, which may yet write. Only the user's word makes that harmless, not our guess. */
+/** What a failed attempt left running, which may yet write. That is harmless if idempotence is declared, but not if it is inferred. */
 export function leftRunning(attempt: Attempt, run: Attempt): StepName | undefined {
   if (attempt.call.operation.declaredIdempotent) return undefined;
   return attempt.ledger.stepInFlight ?? (attempt.call.idempotent && run.isRunning ? CUT_OFF_RUN : undefined);
 }
 
-/** Gives that, such as the rest of a failed `Promise.all`, a moment to end, and to show what it does next. */
+/** Waits for what a failed attempt left running, for 2 s at most and never up to the deadline. */
 export function pauseForSteps(attempt: Attempt, run: Attempt): Promise<RetryStop | undefined> {
   const maxWaitMs = Math.min(MAX_WAIT_FOR_STEPS_MS, attempt.deadline - now() - STEP_POLL_MS);
   const steps = {
