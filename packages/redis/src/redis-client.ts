@@ -14,7 +14,7 @@ const connections = new WeakMap<RedisClient, StoreConnection>();
 
 /**
  * Returns the function that runs one of these scripts, under a name that has its format. A script is sent again if
- * its connection closes before the answer comes, so list in `unrepeatable` those that would then count twice.
+ * its connection closes before the reply comes, so list in `unrepeatable` those that would then count twice.
  */
 export function defineScripts<Name extends string>(
   client: RedisClient,

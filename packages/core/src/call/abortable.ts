@@ -7,7 +7,7 @@ export interface Abort {
   readonly cause: 'timeout' | 'signal' | 'policy';
   /** The abort began in an enclosing call. */
   readonly isInherited: boolean;
-  /** It came by a signal of the app's own, so its reason is no error of ours. */
+  /** The abort came from a signal of the app's own, so its reason is not one of our errors. */
   readonly isFromApp?: boolean;
 }
 

@@ -21,7 +21,7 @@ export function attemptIn(scope: Scope | undefined): Attempt | undefined {
 
 /**
  * One way through the rest of the pipeline. A policy passes its attempt on, or forks it for each further run.
- * Its outcome and its end are two moments: after a timeout the caller has its answer, while the method runs on.
+ * Its outcome and its end are two moments: after a timeout the caller has its result, while the method runs on.
  */
 export class Attempt extends Abortable implements Scope, Context {
   readonly ledger: Ledger;
@@ -123,7 +123,7 @@ export class Attempt extends Abortable implements Scope, Context {
     this.stopTimer = startTimer(ms, onDue);
   }
 
-  /** The same, for the attempt that runs the method: the timer is made only if that does not answer at once. */
+  /** The same, for the attempt that runs the method: the timer is made only if that does not return at once. */
   remindIfSlow(reminder: AttemptTimer): void {
     // A test may move a fake clock before any microtask runs.
     if (isClockFaked()) this.remind(reminder.afterMs, () => reminder.onDue(this));

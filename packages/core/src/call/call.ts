@@ -62,7 +62,7 @@ export class Call implements LedgerOwner {
   /** A client was waiting for a response when the call began. */
   readonly hasClient: boolean;
   readonly root: Attempt;
-  /** Its entry in the caller's ledger, until it is over. */
+  /** The call's entry in its caller's ledger, until the call is over. */
   step: Step | undefined;
   readonly callersTransactions: CallersTransactions;
   /** Neither its caller's abort nor its caller's deadline binds it. */
@@ -83,7 +83,7 @@ export class Call implements LedgerOwner {
   passedOn: { readonly error: unknown; readonly nested: FailureRecord } | undefined;
   failure: FailureRecord | undefined;
   isOver = false;
-  /** Hears that the method has returned or thrown, before that becomes the run's outcome. */
+  /** Called when the method has returned or thrown, before that becomes the run's outcome. */
   onMethodEnd: ((hasFailed: boolean) => void) | undefined;
 
   /** Nothing has waited yet, so the time is still `startedAt`. */

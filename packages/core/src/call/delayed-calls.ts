@@ -8,7 +8,7 @@ const MAX_DELAY_MS = 300_000;
 const PACED_DRAIN_MS = 10_000;
 const LAST_DRAIN_MS = 15_000;
 
-/** The topic of the note that tells whether a fallback would answer an error. */
+/** The topic of the note that tells whether a fallback would handle an error. */
 export const WOULD_ANSWER = Symbol.for(sharedKey('would-answer'));
 
 export type WouldAnswer = (error: unknown) => boolean;

@@ -1,6 +1,6 @@
 import type { Attempt } from './attempt.js';
 
-/** Hears that an attempt has passed its time limit, and is left to run on. */
+/** Called when an attempt has passed its timeout, and is left running. */
 export interface OverdueListener {
   onOverdue(error: unknown): void;
 }

@@ -40,7 +40,7 @@ export function runMethod(attempt: Attempt): Pending {
     (value) => run.succeed(value),
     (error: unknown) => run.fail(error),
   );
-  // A method that answers at once, as from a cache, has done so by then, and needs no timer and no way to be aborted.
+  // A method that returns at once, as from a cache, has done so by then, and needs no timer and no way to be aborted.
   void NOW.then(() => run.hasOutcome || run.continueAsync());
   return run.outcome;
 }

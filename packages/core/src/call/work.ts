@@ -22,7 +22,7 @@ export interface Work {
   readonly isStream?: boolean;
   /** Runs the method once. */
   run(attempt: Attempt): unknown;
-  /** Turns an answer that a policy gives in the method's place into what the method would have given. */
+  /** Converts a fallback's result to the type that the method would have returned. */
   adopt?(substitute: unknown): unknown;
   /** For work that goes on after its result: calls `end` when that is over, with what broke it. */
   whenOver?(call: Call, end: (failure: Failure | undefined) => void): void;

@@ -76,7 +76,7 @@ export class FleetLink {
       );
       this.isUp = answered && !this.isClosed && now() - sentAt <= TIMEOUT_MS;
       if (this.isUp) return;
-      // The first slow answer may only have waited for the connection.
+      // The first slow response may only have waited for the connection.
       if (!answered || wasSlow) await this.pause();
       wasSlow = answered;
     }

@@ -21,9 +21,9 @@ export interface StoredMember {
 export interface MemberStore {
   /** Keeps the report, if there is one. With no cursor it gives no messages. */
   sync(id: string, report: string | undefined, cursor: string | undefined): Promise<MemberSync>;
-  /** Those that have reported in the last minutes, with the reports made at `since` or later. */
+  /** The processes that have reported in the last minutes, with the reports made at `since` or later. */
   read(since: number): Promise<StoredMember[]>;
-  /** Says whether it was sent. It is not if it arrives after `notAfter`, as when a client kept it through an outage. */
+  /** Returns whether the message was stored. It is dropped if it arrives after `notAfter`, as when a client kept it through an outage. */
   send(message: string, notAfter: number): Promise<boolean>;
   leave(id: string): Promise<unknown>;
 }

@@ -1,6 +1,6 @@
 /** Names one idempotency record. Both texts are digests. */
 export interface RecordId {
-  /** Whose records count against one bound. Missing where keys are shared. */
+  /** The caller whose records count against one bound. Missing where keys are shared. */
   readonly user: string | undefined;
   readonly key: string;
 }
@@ -18,11 +18,11 @@ export interface RecordClaim extends RecordId {
   readonly leaseMs: number;
   readonly keepMs: number;
   readonly maxPerUser: number;
-  /** It may take the place of a holder whose lease has run out. */
+  /** The claim may replace a holder whose lease has expired. */
   readonly mayTakeOver: boolean;
 }
 
-/** What a record says. `'unknown'` means that its lease ran out with no answer. */
+/** The state of a record. `'unknown'` means that its lease expired with no response stored. */
 export type RecordState =
   { readonly state: 'running' | 'unknown' } | { readonly state: 'done'; readonly answer: string };
 
@@ -35,11 +35,11 @@ export interface RecordStore {
   /** Why it may lose records, if it is known to. It rejects if it cannot tell. */
   whyItForgets(): Promise<string | undefined>;
   claim(claim: RecordClaim): Promise<ClaimResult>;
-  /** Says whether the record is still the holder's. It stays so after its lease has run out, until a claim takes it over. */
+  /** Returns whether the record is still the holder's. It stays so after the lease has expired, until another claim takes it over. */
   renew(claim: RecordClaim): Promise<boolean>;
-  /** Keeps the answer or, with none, deletes the record. It says the same, and changes only what is still the holder's. */
+  /** Stores the response or, with none, deletes the record. It changes nothing and returns false if the record is no longer the holder's. */
   end(claim: RecordClaim, answer: string | undefined): Promise<boolean>;
   find(id: RecordId): Promise<RecordState | undefined>;
-  /** Says whether there was one. */
+  /** Returns whether there was a record. */
   remove(id: RecordId): Promise<boolean>;
 }

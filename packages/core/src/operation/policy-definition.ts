@@ -7,9 +7,9 @@ import type { OperationSpec, WrittenOptions } from './operation-spec.js';
 
 /** Defines one kind of policy. Decorators, settings, snapshots and the audit all read this. */
 export interface PolicyDefinition<Options extends object = object> {
-  /** Its key in `policies` and `createPolicy`. */
+  /** The policy's key in `policies` and `createPolicy`. */
   readonly name: string;
-  /** Its place in the pipeline. The lowest is outermost. */
+  /** The policy's place in the pipeline. The lowest is outermost. */
   readonly order: number;
   /** Missing if a method cannot ask for it. */
   readonly decorator?: {
@@ -17,7 +17,7 @@ export interface PolicyDefinition<Options extends object = object> {
     readonly schema: z.ZodMiniType<Options>;
     readonly isStackable?: boolean;
   };
-  /** Its options in `policies` and `defaults`. Missing if it belongs to one method. */
+  /** The schema of the options in `policies` and `defaults`. Missing if the policy belongs to one method. */
   readonly namedSchema?: z.ZodMiniType<Options>;
   /** The policy whose options it reads, if it has none of its own. */
   readonly optionsOf?: string;
@@ -53,7 +53,7 @@ export interface Stage {
   readonly interceptors?: readonly Interceptor[];
   /** The names of the circuits, pools or limits that it uses. */
   readonly names?: readonly string[];
-  /** Its part of the operation's effective settings. */
+  /** The policy's part of the operation's effective settings. */
   readonly settings?: object;
   readonly audit?: StageAudit;
   readonly timeLimitMs?: number;

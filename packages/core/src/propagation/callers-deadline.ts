@@ -10,7 +10,7 @@ export function hasWritten({ outermost }: Ledger): boolean {
   return outermost.hasWrittenSince(0) || mayHaveWritten(outermost);
 }
 
-/** It stops work only while the request has written nothing, so that nothing is left half done. */
+/** A caller's deadline. It stops work only while the request has written nothing, so that nothing is left half done. */
 export class CallersDeadline implements Deadline {
   hasStoppedWork = false;
   private readonly cancelled = new Flag();
@@ -18,7 +18,7 @@ export class CallersDeadline implements Deadline {
   constructor(
     private at: number,
     private readonly ledger: Ledger,
-    /** What goes on after the answer is nothing that the caller waits for. */
+    /** The caller does not wait for work that goes on after the response. */
     private readonly isAnswered: () => boolean,
   ) {}
 

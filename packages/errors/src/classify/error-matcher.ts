@@ -6,7 +6,7 @@ import { type FullVerdict, toVerdict, type Verdict } from '../verdict/verdict.js
 /** A class of errors. */
 export type ErrorClass = abstract new (...args: never[]) => unknown;
 
-/** Says yes or no to a failure, or `undefined` to leave it to the default. It must be synchronous. */
+/** Returns whether a failure matches, or `undefined` to leave it to the default. It must be synchronous. */
 export type ErrorPredicate = (error: unknown, verdict: Verdict) => boolean | undefined;
 
 /** Picks failures by class or with a predicate. */

@@ -56,7 +56,7 @@ export function recogniseGrpc(error: object): FullVerdict | undefined {
   // A server can pass on these words from a call of its own, but then its headers come with them.
   const hasHeaders = Object.keys(callMethod(read(error, 'metadata'), 'getMap') ?? {}).length > 0;
   if (status === Status.UNAVAILABLE && NEVER_CONNECTED.test(details) && !hasHeaders) return UNREACHABLE;
-  // The client gives this status to an answer that is too large, or a stream that was reset, after the work was done.
+  // The client gives this status to an response that is too large, or a stream that was reset, after the work was done.
   if (status === Status.RESOURCE_EXHAUSTED && TOO_LARGE.test(details)) return BAD_RESULT;
   if (status === Status.RESOURCE_EXHAUSTED && details.startsWith('Bandwidth exhausted')) return INTERRUPTED;
   const headers = callMethod(read(error, 'metadata'), 'getMap');

@@ -1,4 +1,4 @@
-// Errors that come in the body or the stream of an answer whose status was 200. Work has begun by then.
+// Errors that come in the body or the stream of an response whose status was 200. Work has begun by then.
 import { firstFound, namesOf, read, readText } from '../../../platform/src/internal.js';
 import { waitInBody } from '../verdict/body-wait.js';
 import { classifyResponse } from '../verdict/http-answer.js';

@@ -49,7 +49,7 @@ const byServerCode = table<number>(
 );
 
 const byClass = table<string>(
-  // The driver also throws these from its own retry of a write whose answer it lost.
+  // The driver also throws these from its own retry of a write whose reply it lost.
   [INTERRUPTED, ['MongoServerSelectionError', 'MongooseServerSelectionError', 'MongoPoolClearedError']],
   [CONNECT_TIMEOUT, ['MongoWaitQueueTimeoutError']],
   [TIMED_OUT, ['MongoNetworkTimeoutError', 'MongoOperationTimeoutError']],

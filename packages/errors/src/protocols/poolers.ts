@@ -65,7 +65,7 @@ function messageEndOf(error: unknown): string | undefined {
   return typeof message === 'string' ? message.slice(-500) : undefined;
 }
 
-/** Neon's HTTP driver tells of an error answer only in its message. */
+/** Neon's HTTP driver tells of an error response only in its message. */
 function classifyNeonAnswer(error: unknown): FullVerdict | undefined {
   const message = readText(error, 'message') ?? '';
   const status = Number(/^Server error \(HTTP status (\d{3})\)/.exec(message)?.[1]);

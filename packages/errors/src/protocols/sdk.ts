@@ -58,7 +58,7 @@ export function apiCodesOf(error: object): (string | undefined)[] {
 const googleReasonOf = (error: object): string | undefined =>
   readText(error, 'response', 'data', 'error', 'errors', 0, 'reason');
 
-/** What openai, Anthropic, Stripe and Elasticsearch throw when there was no usable answer. */
+/** What openai, Anthropic, Stripe and Elasticsearch throw when there was no usable response. */
 const byClass = table<string>(
   [TIMED_OUT, ['APIConnectionTimeoutError']],
   [INTERRUPTED, ['APIConnectionError', 'StripeConnectionError', 'StripeAPIError']],

@@ -1,4 +1,4 @@
-// The ways in which the body of an error answer says how long to wait.
+// The ways in which the body of an error response says how long to wait.
 import { firstFound, isObject, read, toMilliseconds } from '../../../platform/src/internal.js';
 
 const MAX_VALUES = 200;

@@ -1,4 +1,4 @@
-// The many ways in which an HTTP answer says how long to wait.
+// The many ways in which an HTTP response says how long to wait.
 import { callMethod, firstFound, read, toMilliseconds } from '../../../platform/src/internal.js';
 
 const DECIMAL = /^\d{1,15}(\.\d+)?$/;

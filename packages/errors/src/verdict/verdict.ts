@@ -1,4 +1,4 @@
-/** Whose failure it is. */
+/** Whether a failure is a business rejection, a system fault or a bug. */
 export type FailureKind = 'business' | 'system' | 'programming' | 'cancelled';
 
 /** Whether another attempt may help. */

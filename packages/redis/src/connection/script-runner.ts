@@ -8,7 +8,7 @@ export interface Script {
   readonly name: string;
   readonly lua: string;
   readonly numberOfKeys: number;
-  /** Whether it may be sent again when its connection closed before the answer came. */
+  /** Whether it may be sent again when its connection closed before the reply came. */
   readonly isRepeatable: boolean;
 }
 

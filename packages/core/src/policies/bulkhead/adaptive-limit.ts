@@ -20,7 +20,7 @@ const TEST_FACTOR = 2.5;
 
 /**
  * Finds the concurrency that a dependency can take. It stays at `max` until a queue forms, since a refusal before that
- * would lose a good answer. Then, by Little's law, it is the throughput times the latency that it aims for.
+ * would lose a good response. Then, by Little's law, it is the throughput times the latency that it aims for.
  */
 export class AdaptiveLimit {
   private limit = Infinity;

@@ -124,19 +124,19 @@ async function runMeasured(attempt: Attempt, next: Next, { limit, pool }: Permit
     throw error;
   } finally {
     const timedOut = verdict?.category === 'timeout';
-    // A refused connection would pass for a very quick answer.
+    // A refused connection would pass for a very quick response.
     const hasRun = attempt.startedAt !== undefined && (timedOut || verdict?.delivery !== 'not-sent');
     limit!.noteEnd(hasRun ? { durationMs: attempt.elapsedMs, timeoutMs, timedOut } : undefined);
     pool.semaphore.admitWaiters();
   }
 }
 
-/** Its callers hold a connection, locks or a slot, which the calls that it would wait for may need. */
+/** Whether the call's callers hold a connection, locks or a slot, which the calls ahead of it may need. */
 function cannotWait(attempt: Attempt, pool: Pool): boolean {
   return attempt.call.callersTransactions.isOpen || nestedWaiters.wouldDeadlock(attempt, pool);
 }
 
-/** Gives nothing if `limitWait` gives up first. That function returns what to stop afterwards. */
+/** Resolves to `undefined` if `limitWait` gives up first. That function returns what to stop afterwards. */
 function waitForPermit(
   attempt: Attempt,
   pool: Pool,

@@ -58,7 +58,7 @@ export class Round {
     return this.refusals > this.endings * 0.02;
   }
 
-  /** A queue delays all work. Timeouts among quick answers have another cause, which no limit would mend. */
+  /** A queue delays all work. Timeouts among quick responses have another cause, which no limit would mend. */
   get hasLateTimeouts(): boolean {
     return this.timeouts > 0 && this.answeredMs >= (this.samples - this.timeouts) * this.timeoutMs * 0.7;
   }

@@ -1,7 +1,7 @@
 import type * as z from 'zod/mini';
 import { callback, preprocess, settingsWith } from '../../../../options/src/internal.js';
 
-/** Says whether a returned value is a failure. An `Error` is thrown in its place. */
+/** Returns whether a returned value is a failure. An `Error` is thrown in its place. */
 export type FailureTest<Value = never> = (value: Value) => boolean | Error | undefined;
 
 export const failWhenSchema = preprocess(

@@ -21,7 +21,7 @@ import type { StaleSettings } from './stale-results.js';
 /** Answers in place of a failed call. It gets the method's arguments and its `this`. */
 export type FallbackHandler<Result = unknown> = (error: unknown, ...args: never[]) => Result;
 
-/** Which failures a fallback answers. */
+/** Which failures a fallback handles. */
 export interface FallbackCondition {
   /** Classes or a predicate. Default: `system` failures, so that no business error or bug is hidden. */
   readonly when?: ErrorMatcher;
@@ -31,7 +31,7 @@ export interface FallbackCondition {
 export interface StaleOptions {
   /** Names all that the result depends on, the user included. It gets the arguments and `this`; an empty key skips the cache. */
   readonly key: (...args: never[]) => string | undefined;
-  /** The oldest result that may answer a failure. Default `'1h'`. */
+  /** The age of the oldest result that may be returned after a failure. Default `'1h'`. */
   readonly maxAge?: Duration;
   /** A result younger than this is served without a call. Default: none is. */
   readonly freshFor?: Duration;
@@ -43,7 +43,7 @@ export interface StaleOptions {
 export type FallbackOptions<Result = unknown> = FallbackCondition &
   (
     | {
-        /** The answer. Each caller gets its own copy of plain data. */
+        /** The value to return. Each caller gets its own copy of plain data. */
         readonly value: Result;
       }
     | { readonly stale: StaleOptions }

@@ -2,7 +2,7 @@ import { startTimer } from '../../../../platform/src/internal.js';
 import type { Attempt } from '../../call/attempt.js';
 import type { Next } from '../../operation/interceptor.js';
 
-/** Attempts that run side by side. The first answer wins, and the others are aborted. */
+/** Attempts that run side by side. The first result wins, and the others are aborted. */
 export class Race {
   readonly outcome: Promise<unknown>;
   isDecided = false;

@@ -10,7 +10,7 @@ const SPAN_MS = 10_000;
 
 /** Keeps one dependency's retries to a share of its calls, so that an outage does not multiply its load. */
 export class RetryBudget {
-  /** Its calls that are waiting to retry, or retrying. */
+  /** The dependency's calls that are waiting to retry, or retrying. */
   retrying = 0;
   private calls = new RollingCounter(SPAN_MS);
   private retries = new RollingCounter(SPAN_MS);

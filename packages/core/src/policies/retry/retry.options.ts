@@ -22,7 +22,7 @@ import type { Duration } from '../../../../platform/src/internal.js';
 import type { KeyFunction } from '../../call/key-of.js';
 import type { BudgetSettings } from './retry-budget.js';
 
-/** Gives the wait after failed attempt number `attempt`. `jitter` and `maxDelay` still apply. */
+/** Returns the wait after failed attempt number `attempt`. `jitter` and `maxDelay` still apply. */
 export type BackoffFunction = (attempt: number, error: unknown) => Duration;
 
 const BACKOFFS = ['fixed', 'exponential', 'incremental'] as const;
@@ -47,7 +47,7 @@ export interface RetryOptions {
   readonly jitter?: Numeric;
   /** Your word that running the method twice does no harm. Default: only for a GET or HEAD handler that is not seen to write. */
   readonly idempotent?: boolean;
-  /** Gives the call's idempotency key from its arguments. Default: a random one, or one that follows from its caller's. */
+  /** Returns the call's idempotency key from its arguments. Default: a random one, or one that follows from its caller's. */
   readonly idempotencyKey?: (...args: never[]) => string;
   /** Classes to retry as well, or a predicate that decides. It cannot allow an unsafe repeat. */
   readonly retryOn?: ErrorMatcher;

@@ -14,7 +14,7 @@ interface Withholding {
   readonly written: object;
 }
 
-/** Says, once per method and cause, why it was not retried. It names the step, and only the fixes that would work. */
+/** Warns once per method and cause that a failure was not retried. The warning names the step, and only the fixes that would work. */
 export function warnOfWithheldRetry({ operation }: Call, withholding: Withholding): void {
   const { hazard, failedStep, error } = withholding;
   operation.runtime.warnings.once(
