@@ -18,6 +18,7 @@ const config: Config = {
     // Fastify's plugins require versions that are ESM only. Jest cannot do that before Node 24.9.
     '^(path-to-regexp|content-disposition)$': '<rootDir>/node_modules/$1',
     '^nestjs-breakwater$': '<rootDir>/packages/module/src/index.ts',
+    '^nestjs-breakwater/core$': '<rootDir>/packages/standalone/src/index.ts',
     '^nestjs-breakwater/(.+)$': [
       '<rootDir>/packages/$1/src/index.ts',
       '<rootDir>/packages/integrations/src/$1/index.ts',

@@ -83,7 +83,7 @@ export class Auditor {
       findings,
       checks,
       operations,
-      this.app.runtime.watching.active,
+      this.app.runtime.watchers?.active ?? [],
       audits.map(({ cells }) => cells),
     );
   }

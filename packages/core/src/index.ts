@@ -25,7 +25,6 @@ export type { RetryOptions } from './policies/retry/retry.options.js';
 export type { Duration } from '../../platform/src/internal.js';
 export type { TimeoutOptions } from './policies/timeout/timeout.options.js';
 
-export { createPolicy, type CreatePolicyOptions, type Policy } from './assembly/create-policy.js';
 export type { CustomPolicyDefinition, PolicyUse } from './assembly/define-policy.js';
 export type { NextAttempt, PolicyCall, PolicyHandler } from './policies/custom/custom.interceptor.js';
 export type { InlinePolicyOptions, RunOptions } from './assembly/inline-policy.js';

@@ -1,6 +1,7 @@
 // What the other packages may use beside the public names. It is no entry, and changes freely.
 export { ArgumentsSnapshot, type Change } from './arguments/arguments-snapshot.js';
 export { changeSince, noteResponseWrite, snapshotArguments } from './arguments/changes.js';
+export { hasSpentStream } from './arguments/spent-stream.js';
 export { dependencyList } from './dependencies/dependency-list.js';
 export { errorForStatus, httpCall, onlyOnce } from './dependencies/http-call.js';
 export { Places } from './dependencies/places.js';
@@ -18,6 +19,13 @@ export {
   toHostAndPort,
   UNGUARDED,
 } from './dependencies/remote-call.js';
+export type {
+  AsyncContext,
+  ClosableConnection,
+  Marker,
+  WatchedRequest,
+} from './instrumentation/async-context.js';
+export type { RunningWatchers, StartWatchers } from './instrumentation/running-watchers.js';
 export {
   deriveKey,
   IdempotencyKey,
@@ -27,6 +35,7 @@ export {
   type KeyUse,
 } from './keys/idempotency-keys.js';
 export { hashPayload } from './keys/payload-hash.js';
+export { isAbortReason, noteAbortReason } from './record/abort-reasons.js';
 export { Branches, isDetached, markDetached } from './record/branches.js';
 export { type Hazard, hazardOf, type StepName, writeHazard } from './record/hazard.js';
 export { BodyRead, HttpRequest, isReadMethod, wasDeclined } from './record/http-request.js';
@@ -39,13 +48,21 @@ export {
   mayHaveWritten,
   noteFailure,
   noteSuccess,
+  noteUnwatchedRun,
   settledHazard,
 } from './record/proof.js';
-export { hasSpentStream } from './record/spent-stream.js';
 export { mayHaveRun, Step, type StepKind } from './record/step.js';
 export { STEP_POLL_MS, waitForSteps } from './record/wait-for-steps.js';
 export { Waits } from './record/waits.js';
 export { CallersTransactions } from './transactions/callers-transactions.js';
 export { type Damage, type Finish, type ServerStatus, Session } from './transactions/session.js';
-export { BEGIN, COMMIT, isWriting, READ, ROLLBACK, type Statement } from './transactions/statement.js';
+export {
+  BEGIN,
+  COMMIT,
+  FUNCTION_CALL,
+  isWriting,
+  READ,
+  ROLLBACK,
+  type Statement,
+} from './transactions/statement.js';
 export { type Context, NO_CONTEXT, type Sender, Transaction } from './transactions/transaction.js';

@@ -75,7 +75,7 @@ export class HttpHooks implements OnApplicationBootstrap {
     // supertest listens on a new port for each request.
     const server = (this.host.httpAdapter as HttpAdapterHost['httpAdapter'] | undefined)?.getHttpServer() as
       Server | undefined;
-    if (server)
+    if (server && this.runtime.watchers)
       wrap(server, 'listen', (self, args, listen) => {
         const exempt = (): unknown =>
           server.once('close', this.runtime.dependencies.exemptPort(Number(read(server.address(), 'port'))));

@@ -1,4 +1,4 @@
-export * from '../../core/src/index.js';
+export * from '../../standalone/src/index.js';
 
 export { ResilienceInterceptor } from './resilience.interceptor.js';
 export { ResilienceModule } from './resilience.module.js';

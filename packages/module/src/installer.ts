@@ -90,7 +90,7 @@ export class Installer
     for (const remove of this.removals) remove();
   }
 
-  private findClients(): Promise<void> {
-    return this.runtime.watching.findClients(objectsHeldIn(this.modules));
+  private async findClients(): Promise<void> {
+    await this.runtime.watchers?.findClients(objectsHeldIn(this.modules));
   }
 }

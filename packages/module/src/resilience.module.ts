@@ -13,6 +13,7 @@ import {
   Propagator,
   RouteGate,
 } from '../../nest/src/internal.js';
+import { startWatchers } from '../../watchers/src/internal.js';
 import { FEATURES } from './features.js';
 import { HttpHooks } from './http-hooks.js';
 import { Installer } from './installer.js';
@@ -69,7 +70,8 @@ function moduleWith(settingsProvider: Provider): DynamicModule {
       {
         provide: Runtime,
         inject: [MODULE_SETTINGS],
-        useFactory: (settings: ModuleSettings) => createRuntime(new Logger(LOG_CONTEXT), settings),
+        useFactory: (settings: ModuleSettings) =>
+          createRuntime(new Logger(LOG_CONTEXT), settings, startWatchers),
       },
       {
         provide: FailureReporter,

@@ -1,7 +1,7 @@
 import { describe, expect, it } from '@jest/globals';
 import { outage, quiet } from '../../../libs/test-kit/src/fixtures.js';
 import { policySchema } from '../../core/src/assembly/policy.options.js';
-import { createPolicy } from '../../core/src/index.js';
+import { createPolicy } from 'nestjs-breakwater/core';
 import { toMilliseconds } from '../../platform/src/time/duration.js';
 
 describe('a duration', () => {

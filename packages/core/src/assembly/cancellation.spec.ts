@@ -1,7 +1,7 @@
 import { expect, it, jest } from '@jest/globals';
 import fc from 'fast-check';
 import { advance, gate, hang, quiet, useFakeClock, watch } from '../../../../libs/test-kit/src/fixtures.js';
-import { createPolicy } from '../index.js';
+import { createPolicy } from 'nestjs-breakwater/core';
 
 useFakeClock();
 

@@ -1,6 +1,7 @@
+import type { StartWatchers } from '../../../ledger/src/internal.js';
+import type { WarningLogger } from '../events/warnings.js';
 import { Fleet, type FleetSnapshot } from '../fleet/fleet.js';
 import { type PolicyState, Runtime, type RuntimeSettings, type StateClass } from '../runtime/runtime.js';
-import type { WarningLogger } from '../events/warnings.js';
 import { POLICIES, type PolicySnapshots } from './policy-list.js';
 
 /** The present state of every breaker, bulkhead and rate limit. */
@@ -23,8 +24,12 @@ export interface ResilienceSnapshot extends PolicySnapshots, FleetSnapshot {
 
 const STATES: readonly StateClass<PolicyState>[] = [Fleet, ...POLICIES.flatMap(({ state }) => state ?? [])];
 
-export function createRuntime(logger: WarningLogger, settings: RuntimeSettings): Runtime {
-  const runtime = new Runtime(logger, settings);
+export function createRuntime(
+  logger: WarningLogger,
+  settings: RuntimeSettings,
+  startWatchers: StartWatchers,
+): Runtime {
+  const runtime = new Runtime(logger, settings, startWatchers);
   for (const state of STATES) runtime.stateOf(state);
   return runtime;
 }

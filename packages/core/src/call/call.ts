@@ -113,7 +113,9 @@ export class Call implements LedgerOwner {
       caller?.call.callersTransactions,
     );
     this.outlivesCaller = operation.outlivesCaller;
-    operation.runtime.watching.catchUp();
+    const { watchers } = operation.runtime;
+    if (watchers) watchers.checkBuiltIns();
+    else scope?.ledger?.markUnwatched();
   }
 
   /** A write that was seen overrides our guess, and never the user's word. */
@@ -209,7 +211,8 @@ export class Call implements LedgerOwner {
   /** The method would not have had this error without us, so it must not end a running app. */
   noteOwnError(error: unknown): void {
     const { scopeKind, operation, request } = this;
-    if (!scopeKind) return;
+    // Taking the rejection needs a patch of `process.emit`.
+    if (!scopeKind || operation.runtime.settings.watch === false) return;
     const source = { operation: operation.name, requestId: request?.id, scopeKind };
     operation.runtime.unawaitedFailures.expect(error, source);
   }

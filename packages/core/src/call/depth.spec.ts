@@ -1,6 +1,6 @@
 import { expect, it } from '@jest/globals';
 import { advance, hang, quiet, useFakeClock, watch } from '../../../../libs/test-kit/src/fixtures.js';
-import { createPolicy, currentCall, failureContext } from '../index.js';
+import { createPolicy, currentCall, failureContext } from 'nestjs-breakwater/core';
 
 useFakeClock();
 

@@ -1,6 +1,5 @@
 import { classifyFully } from '../../../errors/src/internal.js';
-import { Step } from '../../../ledger/src/internal.js';
-import type { Marker } from '../../../watchers/src/internal.js';
+import { type Marker, Step } from '../../../ledger/src/internal.js';
 import { currentScope, runInScope } from '../context/scope.js';
 import { attemptIn } from './attempt.js';
 

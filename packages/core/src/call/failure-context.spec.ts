@@ -1,7 +1,7 @@
 import { expect, it } from '@jest/globals';
 import { failureOf, refused } from '../../../../libs/test-kit/src/fixtures.js';
 import { describeArguments } from '../../../errors/src/failure/argument-shapes.js';
-import { createPolicy, failureContext } from '../index.js';
+import { createPolicy, failureContext } from 'nestjs-breakwater/core';
 
 const named = (name, options = {}) => createPolicy({ name, ...options });
 

@@ -9,7 +9,13 @@ import {
   useFakeClock,
   watch,
 } from '../../../../libs/test-kit/src/fixtures.js';
-import { createPolicy, currentCall, detached, failureContext, TimeoutException } from '../index.js';
+import {
+  createPolicy,
+  currentCall,
+  detached,
+  failureContext,
+  TimeoutException,
+} from 'nestjs-breakwater/core';
 
 useFakeClock();
 

@@ -1,5 +1,11 @@
 import { KEY_IN_USE, mayMeanKeyInUse } from '../../../errors/src/internal.js';
-import { deliveryOf, noteFailure, noteSuccess, Waits } from '../../../ledger/src/internal.js';
+import {
+  deliveryOf,
+  noteFailure,
+  noteSuccess,
+  noteUnwatchedRun,
+  Waits,
+} from '../../../ledger/src/internal.js';
 import { contextOf, runInScope } from '../context/scope.js';
 import type { CallEvent } from '../events/event-bus.js';
 import type { Attempt } from './attempt.js';
@@ -26,6 +32,7 @@ export function runMethod(attempt: Attempt): Pending {
   for (let each: Attempt | undefined = attempt; each; each = each.outer) each.startedAt ??= startedAt;
   attempt.number = ++call.attempts;
   attempt.ledger.waits = new Waits();
+  if (!call.operation.runtime.watchers) noteUnwatchedRun(attempt.ledger);
   call.markStarted();
 
   const run = new MethodRun(attempt);

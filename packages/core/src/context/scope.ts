@@ -1,16 +1,18 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { FailureLog } from '../../../errors/src/internal.js';
 import {
+  type AsyncContext,
   BACKGROUND,
   type Caller,
   type Context,
   Ledger,
+  type Marker,
   NO_CALL,
   NO_CONTEXT,
   UNGUARDED,
+  type WatchedRequest,
 } from '../../../ledger/src/internal.js';
 import { type Flag, processWide } from '../../../platform/src/internal.js';
-import type { AsyncContext, Marker, WatchedRequest } from '../../../watchers/src/internal.js';
 
 /** A right to act that runs out, such as a worker's lock on its job. */
 export interface Lease {

@@ -47,8 +47,9 @@ export class Operation implements Callee {
   ) {
     this.name = spec.operation;
     this.policy = policy;
-    this.idempotent = spec.idempotent === true;
-    this.declaredIdempotent = this.idempotent && !spec.isIdempotenceGuessed;
+    this.declaredIdempotent = spec.idempotent === true && !spec.isIdempotenceGuessed;
+    // A guess holds only while watchers can overrule it.
+    this.idempotent = runtime.watchers ? spec.idempotent === true : this.declaredIdempotent;
     this.isSilent = spec.isSilent === true;
     this.describeArgs = describeArgs;
     this.asStep = { seen: `a call of ${this.name}` };

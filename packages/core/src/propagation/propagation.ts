@@ -29,9 +29,11 @@ export interface IncomingDeadline {
 export class Propagation implements PropagationAllowlist {
   static readonly schema = propagateSchema;
   private readonly settings: PropagateSettings | undefined;
+  private readonly isWatched: boolean;
 
-  constructor({ settings }: Runtime<{ readonly propagate?: PropagateSettings | undefined }>) {
+  constructor({ settings, watchers }: Runtime<{ readonly propagate?: PropagateSettings | undefined }>) {
     this.settings = settings.propagate;
+    this.isWatched = watchers !== undefined;
   }
 
   /** The allowlist of the app whose code is running. */
@@ -66,6 +68,7 @@ export class Propagation implements PropagationAllowlist {
   receive(arrival: IncomingRequest, offer: IncomingDeadline | undefined): void {
     arrival.reach = this;
     const ledger = arrival.follow();
+    if (!this.isWatched) ledger.markUnwatched();
     if (!offer || !this.settings?.accept) return;
     const leftMs = Math.min(timeoutIn(offer.headers), offer.leftMs ?? Infinity);
     if (leftMs > LONGEST_MS && !offer.onCancel) return;

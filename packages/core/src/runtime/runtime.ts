@@ -1,9 +1,8 @@
 import { type Classifier, ConfigurationError } from '../../../errors/src/index.js';
 import { classifyFully, errorClassName, type FullVerdict } from '../../../errors/src/internal.js';
-import { dependencyList } from '../../../ledger/src/internal.js';
+import { dependencyList, type RunningWatchers, type StartWatchers } from '../../../ledger/src/internal.js';
 import { combineClassifiers } from '../../../options/src/internal.js';
-import { Flag } from '../../../platform/src/internal.js';
-import { watchersFor, Watching } from '../../../watchers/src/internal.js';
+import { Flag, processWide } from '../../../platform/src/internal.js';
 import { asyncContext } from '../context/scope.js';
 import { EventBus } from '../events/event-bus.js';
 import { type WarningLogger, Warnings } from '../events/warnings.js';
@@ -32,7 +31,12 @@ export interface RuntimeSettings {
   readonly watch?: boolean | undefined;
 }
 
-/** Everything that one application's policies share. Two runtimes share nothing. */
+const unwatchedRuntimes = processWide('unwatched-runtimes', () => new Set<object>());
+
+/** Whether an app or a policy runs with `watch: false`. Code that belongs to no app then patches nothing either. */
+export const isAnyRuntimeUnwatched = (): boolean => unwatchedRuntimes.size > 0;
+
+/** What one app's policies share. The watchers, the async context and the list of dependencies are the process's. */
 export class Runtime<Settings = object> {
   readonly defaults: NamedSettings;
   readonly policies: Map<string, NamedSettings>;
@@ -46,11 +50,11 @@ export class Runtime<Settings = object> {
       () => `An event listener threw ${errorClassName(fault)}; no call was affected.`,
     ),
   );
-  readonly watching: Watching;
-  /** The whole process's. */
+  /** `undefined` under `watch: false`, and in a process that cannot be watched. */
+  readonly watchers: RunningWatchers | undefined;
   readonly dependencies = dependencyList;
 
-  /** For state that no one keeps a list of, such as stale results. */
+  /** How often `reset` ran. State that is in no list, such as stale results, checks this count. */
   resets = 0;
 
   private readonly states = new Map<StateClass<object>, PolicyState>();
@@ -59,12 +63,14 @@ export class Runtime<Settings = object> {
   constructor(
     logger: WarningLogger,
     readonly settings: RuntimeSettings & Settings,
+    startWatchers: StartWatchers,
   ) {
     this.defaults = settings.defaults ?? {};
     this.policies = new Map(Object.entries(settings.policies ?? {}));
     this.warnings = new Warnings(logger);
     this.unawaitedFailures = new UnawaitedFailures(this.warnings);
-    this.watching = new Watching(watchersFor(settings.watch !== false), asyncContext);
+    this.watchers = settings.watch === false ? undefined : startWatchers(asyncContext);
+    if (!this.watchers) unwatchedRuntimes.add(this);
     this.classifier =
       settings.classifiers &&
       combineClassifiers(settings.classifiers, (index, fault) => this.passOver(index, fault));
@@ -92,7 +98,8 @@ export class Runtime<Settings = object> {
 
   /** Lets go of timers and subscriptions, once the last calls have drained. */
   dispose(): void {
-    this.watching.stop();
+    this.watchers?.stop();
+    unwatchedRuntimes.delete(this);
     for (const state of this.states.values()) state.dispose?.();
   }
 

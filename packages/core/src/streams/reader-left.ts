@@ -6,8 +6,11 @@ import type { Call } from '../call/call.js';
  * stream began, and so may be halfway through its work. The stream's own requests, such as a POST to a model, do not
  * count. Returns the function that stops listening.
  */
-export function whenReaderLeaves({ request, root }: Call, listener: () => void): (() => void) | undefined {
-  if (!request?.onReaderLeft) return undefined;
+export function whenReaderLeaves(
+  { request, root, operation }: Call,
+  listener: () => void,
+): (() => void) | undefined {
+  if (!request?.onReaderLeft || !operation.runtime.watchers) return undefined;
   // A guarded handler's ledger is not always under its request's.
   const watched = [root.ledger.outermost, request.follow?.() ?? root.ledger.outermost];
   let hasHandlerWritten = false;

@@ -1,7 +1,7 @@
 import { afterAll, beforeAll, beforeEach, expect, it } from '@jest/globals';
 import { failureOf, gate, quiet } from '../../../../libs/test-kit/src/fixtures.js';
 import { describeWithPostgres, startPostgres } from '../../../../libs/test-kit/src/postgres.js';
-import { classify, createPolicy, detached } from '../../../core/src/index.js';
+import { classify, createPolicy, detached } from 'nestjs-breakwater/core';
 
 describeWithPostgres('a real PostgreSQL', () => {
   let postgres;

@@ -1,8 +1,8 @@
 import { types } from 'node:util';
 import type { StepName } from '../record/hazard.js';
-import { isIterator, isSpent } from '../record/spent-stream.js';
 import { type Contents, contentsOf, type Key } from './data-contents.js';
 import { countWrites, streamIn, type WriteCount } from './given-streams.js';
+import { isIterator, isSpent } from './spent-stream.js';
 
 /** Fields and items, in all the arguments of one call. */
 const MAX_VALUES = 2_000_000;

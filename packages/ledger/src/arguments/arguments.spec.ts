@@ -25,7 +25,7 @@ import pg from 'pg';
 import pino from 'pino';
 import { DataTypes, Sequelize } from 'sequelize';
 import { afterTest, failureOf, refused, until } from '../../../../libs/test-kit/src/fixtures.js';
-import { createPolicy, definePolicy } from '../../../core/src/index.js';
+import { createPolicy, definePolicy } from 'nestjs-breakwater/core';
 
 /** Runs a function that does its step and is then refused. */
 async function retried(step, args = [], options = {}) {

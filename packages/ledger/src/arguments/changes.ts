@@ -5,7 +5,10 @@ import type { Ledger } from '../record/ledger.js';
 import { ArgumentsSnapshot, type Change } from './arguments-snapshot.js';
 
 interface RepeatableCall {
-  readonly operation: { readonly declaredIdempotent: boolean };
+  readonly operation: {
+    readonly declaredIdempotent: boolean;
+    readonly runtime: { readonly watchers: unknown };
+  };
   readonly work: { readonly args: readonly unknown[] };
 }
 
@@ -17,7 +20,7 @@ const isReference = (value: unknown): boolean => typeof value === 'object' && va
 
 /** For a policy that may repeat the call, before the first run. Arguments that hold no object cost nothing. */
 export function snapshotArguments({ operation, work }: RepeatableCall): ArgumentsSnapshot | undefined {
-  return operation.declaredIdempotent || !work.args.some(isReference)
+  return operation.declaredIdempotent || !operation.runtime.watchers || !work.args.some(isReference)
     ? undefined
     : new ArgumentsSnapshot(work.args);
 }

@@ -29,6 +29,7 @@ const REASONS = {
   send: 'write-begun',
   failure: 'not-idempotent',
   transaction: 'in-transaction',
+  unwatched: 'not-idempotent',
 } as const;
 
 export function hazardOf(kind: Hazard['kind'], { seen, target }: StepName, isInDoubt = true): Hazard {

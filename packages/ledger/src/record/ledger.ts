@@ -68,6 +68,7 @@ export class Ledger {
   private othersInFlight: InFlight | undefined;
   private branchesInFlight: InFlight | undefined;
   private latestWrite = 0;
+  private isUnwatched = false;
   /** That of the request, shared run or outermost call that all this is part of, detached work included. */
   readonly outermost: Ledger;
 
@@ -81,7 +82,12 @@ export class Ledger {
 
   /** Whether anything under the same outermost ledger has written, or sent what may be a write. */
   hasWrittenSince(moment: number): boolean {
-    return this.outermost.latestWrite > moment;
+    return this.outermost.latestWrite > moment || this.outermost.isUnwatched;
+  }
+
+  /** No watcher fills this ledger, so its request or outermost call may have written at any moment. */
+  markUnwatched(): void {
+    this.outermost.isUnwatched = true;
   }
 
   get writeInFlight(): StepName | undefined {

@@ -16,9 +16,12 @@ export function hazardOfRepeating(ledger: Ledger, verdict: Verdict): Hazard | un
 export function settledHazard(ledger: Ledger, verdict: Verdict): Hazard | undefined {
   const hazard = hazardToTransaction(ledger);
   if (hazard || ledger.owner.idempotent) return hazard;
-  return (
-    harmfulStep(ledger) ?? unwatchedSend(ledger) ?? gap(ledger) ?? failureThatMayHaveActed(ledger, verdict)
-  );
+  return possibleWrite(ledger) ?? failureThatMayHaveActed(ledger, verdict);
+}
+
+/** With no watchers, none of the conditions below can be shown. */
+function possibleWrite(ledger: Ledger): Hazard | undefined {
+  return ledger.find('unwatched') ?? harmfulStep(ledger) ?? unwatchedSend(ledger) ?? gap(ledger);
 }
 
 /** Condition 1: every watched step was harmless… */
@@ -58,7 +61,7 @@ export function hazardToTransaction(ledger: Ledger): Hazard | undefined {
 
 /** The attempt did something that may have had an effect, or is writing now. */
 export function mayHaveWritten(ledger: Ledger): boolean {
-  return (harmfulStep(ledger) ?? unwatchedSend(ledger) ?? gap(ledger) ?? ledger.writeInFlight) !== undefined;
+  return (possibleWrite(ledger) ?? ledger.writeInFlight) !== undefined;
 }
 
 /** The attempt may have had an effect, or may yet. */
@@ -70,6 +73,13 @@ export function isInDoubt(ledger: Ledger): boolean {
 export function deliveryOf(ledger: Ledger, { delivery }: Verdict): Delivery {
   if (mayHaveWritten(ledger) || ledger.find('failure')) return 'unknown';
   return delivery === 'unknown' && ledger.failedStep?.isRequest === false ? 'rejected' : delivery;
+}
+
+/** A method begins with no watchers running, so whatever it does is in doubt. */
+export function noteUnwatchedRun(ledger: Ledger): void {
+  ledger.markUnwatched();
+  ledger.note(hazardOf('unwatched', { seen: 'work that no watcher sees' }));
+  if (!ledger.owner.idempotent) ledger.noteWriteBegun();
 }
 
 /** To its callers, a method that is not idempotent has written, unless all that it did was seen. */

@@ -22,6 +22,10 @@ export const READ: Statement = { kind: 'read', seen: 'a query' };
 export const BEGIN: Statement = { kind: 'begin', seen: 'a BEGIN' };
 export const COMMIT: Statement = { kind: 'commit', seen: 'a COMMIT' };
 export const ROLLBACK: Statement = { kind: 'rollback', seen: 'a ROLLBACK' };
+export const FUNCTION_CALL: Statement = {
+  kind: 'write',
+  seen: 'a query that calls a function which may write',
+};
 
 export const isWriting = ({ kind }: Statement): boolean =>
   kind === 'write' || kind === 'lasting-write' || kind === 'may-commit';

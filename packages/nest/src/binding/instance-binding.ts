@@ -1,8 +1,9 @@
 // How an instance finds its app. Nest injects an optional property into every class with a guarded
 // method, whatever its scope; the property's setter notes the app.
 import { Inject, Logger, Optional } from '@nestjs/common';
-import { createRuntime } from '../../../core/src/internal.js';
+import { createRuntime, isAnyRuntimeUnwatched } from '../../../core/src/internal.js';
 import { isObject, processWide, sharedKey } from '../../../platform/src/internal.js';
+import { startWatchers } from '../../../watchers/src/internal.js';
 import { LOG_CONTEXT } from '../log/log-context.js';
 import { Binding } from './binding.js';
 import { identityOf, makeIdentifiable, pinIdentity } from './identity.js';
@@ -43,6 +44,13 @@ export function bindingOf(self: unknown, host: object): Binding {
   const owner = isObject(self) ? identityOf(self) : host;
   let binding = bindings.get(owner);
   if (!binding)
-    bindings.set(owner, (binding = new Binding(createRuntime(new Logger(LOG_CONTEXT), {}), owner, false)));
+    bindings.set(
+      owner,
+      (binding = new Binding(
+        createRuntime(new Logger(LOG_CONTEXT), { watch: !isAnyRuntimeUnwatched() }, startWatchers),
+        owner,
+        false,
+      )),
+    );
   return binding;
 }

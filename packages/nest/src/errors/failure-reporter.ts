@@ -19,8 +19,8 @@ import {
   toPlainJson,
   unwrap,
 } from '../../../errors/src/internal.js';
+import { isAbortReason } from '../../../ledger/src/internal.js';
 import { readText } from '../../../platform/src/internal.js';
-import { isAbortReason } from '../../../watchers/src/internal.js';
 import { LOG_CONTEXT } from '../log/log-context.js';
 import { logEntryOf } from '../log/log-entry.js';
 import { answerFor } from './answer-for.js';

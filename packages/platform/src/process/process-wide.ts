@@ -17,12 +17,11 @@ type StateName =
   | 'write-counts' // The writes to each stream that a method was given.
   | 'detached-promises' // The promises that no retry waits for.
   | 'abort-reasons' // The calls that aborted a signal, by its reason.
-  | 'watcher-groups' // The running watchers, so that nothing is patched twice.
+  | 'watchers' // The running watchers, so that nothing is patched twice.
+  | 'unwatched-runtimes' // The apps and policies that run with `watch: false`.
   | 'sessions' // The transaction state of SQL connections.
   | 'mongodb-sessions' // The same for MongoDB.
   | 'http2-session'
-  | 'crypto-jobs'
-  | 'imported-files'
   | 'bindings' // The app that each instance belongs to.
   | 'interceptor-chain' // The patch of Nest's interceptors.
   | 'exception-rewrites' // The patch of Nest's exception handler.

@@ -1,8 +1,8 @@
 import { ChildProcess } from 'node:child_process';
 import { hazardOf } from '../../../ledger/src/internal.js';
 import type { Around } from '../../../platform/src/internal.js';
-import { nodeBinding } from '../watching/node-binding.js';
-import type { Watcher } from '../watching/watcher.js';
+import type { Watcher } from '../base/watcher.js';
+import { nodeBinding } from './node-binding.js';
 
 export const CHILD_PROCESS = hazardOf('send', { seen: 'a child process' });
 

@@ -1,25 +1,12 @@
-import { constants } from 'node:fs';
-import { types } from 'node:util';
-import { hazardOf, Step } from '../../../ledger/src/internal.js';
-import { type Around, read, wrap } from '../../../platform/src/internal.js';
-import { nodeBinding } from '../watching/node-binding.js';
-import { ledgerUnlessExporting } from '../watching/telemetry.js';
-import type { Watcher } from '../watching/watcher.js';
+import fs from 'node:fs';
+import { hazardOf } from '../../../ledger/src/internal.js';
+import type { Around } from '../../../platform/src/internal.js';
+import { ledgerUnlessExporting } from '../base/telemetry.js';
+import type { Watcher } from '../base/watcher.js';
+import { watchBuiltInWaits } from './built-in-waits.js';
 import { isLogging } from './log-files.js';
+import { nodeBinding } from './node-binding.js';
 
-const FILE_READ = { seen: 'the reading of a file' };
-const READS = [
-  'read',
-  'readBuffers',
-  'stat',
-  'lstat',
-  'fstat',
-  'access',
-  'readdir',
-  'readlink',
-  'realpath',
-  'close',
-];
 /** What changes a file without `open`, with the place of that file's path among the arguments. */
 const CHANGES = {
   writeFileUtf8: 0,
@@ -33,7 +20,7 @@ const CHANGES = {
   cpSyncCopyDir: 1,
 };
 const MAX_PATH_SHOWN = 100;
-const { O_WRONLY, O_RDWR, O_CREAT, O_TRUNC } = constants;
+const { O_WRONLY, O_RDWR, O_CREAT, O_TRUNC } = fs.constants;
 const CHANGES_FILE = O_WRONLY | O_RDWR | O_CREAT | O_TRUNC;
 
 /** Explains the wait for a file that is read, and takes a file that is opened to write, moved or deleted for a write. */
@@ -41,24 +28,6 @@ export const fsWatcher: Watcher = {
   name: 'fs',
   start(watch) {
     const binding = nodeBinding('fs');
-    const reading: Around<object> = (self, args, original) => {
-      const result = original.apply(self, args);
-      const ledger = ledgerUnlessExporting(watch.context);
-      if (!ledger) return result;
-      const request = args.at(-1);
-      if (!types.isPromise(result) && !read(request, 'oncomplete')) return result;
-
-      const step = new Step(ledger, FILE_READ, 'wait');
-      const end = (): void => step.end();
-      if (types.isPromise(result)) result.then(end, end);
-      else
-        wrap(
-          request as object,
-          'oncomplete',
-          (req, results, complete) => (end(), complete.apply(req, results)),
-        );
-      return result;
-    };
     const changing =
       (pathIndex: number): Around<object> =>
       (self, args, original) => {
@@ -73,10 +42,15 @@ export const fsWatcher: Watcher = {
       };
     const openingToWrite = changing(0);
     for (const [name, pathIndex] of Object.entries(CHANGES)) watch.wrap(binding, name, changing(pathIndex));
-    watch.wrap(binding, READS, reading);
-    watch.wrap(read(binding, 'FileHandle', 'prototype'), 'close', reading);
     watch.wrap(binding, ['open', 'openFileHandle'], (self, args, open) =>
-      (Number(args[1]) & CHANGES_FILE ? openingToWrite : reading)(self, args, open),
+      Number(args[1]) & CHANGES_FILE ? openingToWrite(self, args, open) : open.apply(self, args),
     );
+    watchBuiltInWaits(watch, {
+      name: { seen: 'the reading of a file' },
+      kind: 'wait',
+      functions: /^(open|read(File|dir|link)?|[lf]?stat|access|realpath|close)$/,
+      withCallbacks: [fs],
+      withPromises: [fs.promises],
+    });
   },
 };

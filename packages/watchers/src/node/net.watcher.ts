@@ -11,13 +11,13 @@ import {
   Step,
 } from '../../../ledger/src/internal.js';
 import { namesOf, read } from '../../../platform/src/internal.js';
-import { isKnownSocket, KNOWN } from '../watching/known-sockets.js';
-import { orOutcome } from '../watching/outcome.js';
-import { SilentSockets } from '../watching/silent-sockets.js';
-import { CLOSING, CONNECTING } from '../watching/sql-driver.js';
-import { ledgerUnlessExporting } from '../watching/telemetry.js';
-import type { Watch } from '../watching/watch.js';
-import type { Watcher } from '../watching/watcher.js';
+import { CLOSING, CONNECTING } from '../base/connection-steps.js';
+import { isKnownSocket, KNOWN } from '../base/known-sockets.js';
+import { orOutcome } from '../base/outcome.js';
+import { ledgerUnlessExporting } from '../base/telemetry.js';
+import type { Watch } from '../base/watch.js';
+import type { Watcher } from '../base/watcher.js';
+import { SilentSockets } from './silent-sockets.js';
 
 /** Sees what is sent on the connections that no other watcher knows, with TLS or without, and their opening and closing. */
 export const netWatcher: Watcher = {

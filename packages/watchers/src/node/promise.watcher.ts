@@ -1,9 +1,9 @@
 import { Branches, isDetached } from '../../../ledger/src/internal.js';
 import { callMethod, isObject } from '../../../platform/src/internal.js';
-import { promiseClasses } from '../watching/promise-classes.js';
-import { ledgerUnlessExporting } from '../watching/telemetry.js';
-import type { Watch } from '../watching/watch.js';
-import type { Watcher } from '../watching/watcher.js';
+import { promiseClasses } from '../base/promise-classes.js';
+import { ledgerUnlessExporting } from '../base/telemetry.js';
+import type { Watch } from '../base/watch.js';
+import type { Watcher } from '../base/watcher.js';
 
 const COMBINATORS = ['all', 'allSettled', 'any', 'race'] as const;
 

@@ -1,4 +1,4 @@
-import type { SqlReader } from './read-sql.js';
+import type { SqlReader } from './parser/read-sql.js';
 
 /**
  * Follows what an ORM's driver sends for one call, for which the ORM may begin a transaction by itself.

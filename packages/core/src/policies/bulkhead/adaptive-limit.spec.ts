@@ -9,7 +9,7 @@ import {
   useFakeClock,
   watch,
 } from '../../../../../libs/test-kit/src/fixtures.js';
-import { createPolicy } from '../../index.js';
+import { createPolicy } from 'nestjs-breakwater/core';
 
 useFakeClock();
 

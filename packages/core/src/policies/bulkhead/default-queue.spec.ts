@@ -7,7 +7,7 @@ import {
   useFakeClock,
   watch,
 } from '../../../../../libs/test-kit/src/fixtures.js';
-import { BulkheadFullException, createPolicy } from '../../index.js';
+import { BulkheadFullException, createPolicy } from 'nestjs-breakwater/core';
 
 useFakeClock();
 

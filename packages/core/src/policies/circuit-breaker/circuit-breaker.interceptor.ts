@@ -1,6 +1,6 @@
 import { CircuitOpenException } from '../../../../errors/src/index.js';
+import { isAbortReason } from '../../../../ledger/src/internal.js';
 import { now } from '../../../../platform/src/internal.js';
-import { isAbortReason } from '../../../../watchers/src/internal.js';
 import type { Attempt } from '../../call/attempt.js';
 import type { Call } from '../../call/call.js';
 import { wouldLoseEvent } from '../../call/delayed-calls.js';

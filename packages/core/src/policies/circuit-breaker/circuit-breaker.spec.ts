@@ -11,7 +11,12 @@ import {
   useFakeClock,
   watch,
 } from '../../../../../libs/test-kit/src/fixtures.js';
-import { BusinessException, CircuitOpenException, createPolicy, UpstreamException } from '../../index.js';
+import {
+  BusinessException,
+  CircuitOpenException,
+  createPolicy,
+  UpstreamException,
+} from 'nestjs-breakwater/core';
 
 useFakeClock();
 

@@ -9,7 +9,7 @@ import {
   watch,
 } from '../../../../../libs/test-kit/src/fixtures.js';
 import { customPolicy } from '../../assembly/define-policy.js';
-import { createPolicy, TimeoutException } from '../../index.js';
+import { createPolicy, TimeoutException } from 'nestjs-breakwater/core';
 import { createWindow } from './call-window.js';
 import { Streak } from './streak.js';
 

@@ -7,7 +7,7 @@ import {
   quiet,
   useFakeClock,
 } from '../../../../../libs/test-kit/src/fixtures.js';
-import { createPolicy } from '../../index.js';
+import { createPolicy } from 'nestjs-breakwater/core';
 
 useFakeClock();
 

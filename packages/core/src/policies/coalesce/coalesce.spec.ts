@@ -9,7 +9,7 @@ import {
   watch,
 } from '../../../../../libs/test-kit/src/fixtures.js';
 import { FailureLog } from '../../../../errors/src/failure/failure-log.js';
-import { createPolicy } from '../../index.js';
+import { createPolicy } from 'nestjs-breakwater/core';
 import { runInScope } from '../../context/scope.js';
 
 useFakeClock();

@@ -1,6 +1,6 @@
 import { expect, it } from '@jest/globals';
 import { failureOf, quiet } from '../../../../../libs/test-kit/src/fixtures.js';
-import { BusinessException, createPolicy } from '../../index.js';
+import { BusinessException, createPolicy } from 'nestjs-breakwater/core';
 
 const failing = (failWhen, others = {}) =>
   createPolicy({ failWhen, retry: { delay: 1 }, circuitBreaker: {}, logger: quiet, ...others });

@@ -6,7 +6,7 @@ import {
   quiet,
   useFakeClock,
 } from '../../../../../libs/test-kit/src/fixtures.js';
-import { BusinessException, createPolicy, failureContext, TimeoutException } from '../../index.js';
+import { BusinessException, createPolicy, failureContext, TimeoutException } from 'nestjs-breakwater/core';
 
 useFakeClock();
 

@@ -9,7 +9,7 @@ import {
   useFakeClock,
   watch,
 } from '../../../../../libs/test-kit/src/fixtures.js';
-import { BusinessException, createPolicy } from '../../index.js';
+import { BusinessException, createPolicy } from 'nestjs-breakwater/core';
 
 useFakeClock();
 

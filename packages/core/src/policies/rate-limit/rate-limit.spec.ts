@@ -8,7 +8,7 @@ import {
   useFakeClock,
   watch,
 } from '../../../../../libs/test-kit/src/fixtures.js';
-import { createPolicy, RateLimitedException } from '../../index.js';
+import { createPolicy, RateLimitedException } from 'nestjs-breakwater/core';
 import { LocalLimit } from './local-limit.js';
 import { rateOf } from './rate-limit.options.js';
 

@@ -20,7 +20,7 @@ import {
   SystemException,
   TimeoutException,
   UpstreamException,
-} from '../../index.js';
+} from 'nestjs-breakwater/core';
 import { waitAfter } from './backoff.js';
 import { retrySettings } from './retry.options.js';
 

@@ -11,8 +11,8 @@ import {
   useFakeClock,
   watch,
 } from '../../../../../libs/test-kit/src/fixtures.js';
-import { hasSpentStream } from '../../../../ledger/src/record/spent-stream.js';
-import { createPolicy, InfrastructureException, UpstreamException } from '../../index.js';
+import { hasSpentStream } from '../../../../ledger/src/arguments/spent-stream.js';
+import { createPolicy, InfrastructureException, UpstreamException } from 'nestjs-breakwater/core';
 
 const retrying = (retry = {}, others = {}) =>
   createPolicy({ retry, idempotent: true, logger: quiet, ...others });

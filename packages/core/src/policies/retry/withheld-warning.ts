@@ -1,7 +1,12 @@
 import { errorClassName, isClass, nestStatusOf } from '../../../../errors/src/internal.js';
-import type { Change, FailedStep, Hazard, StepName } from '../../../../ledger/src/internal.js';
+import {
+  type Change,
+  type FailedStep,
+  FUNCTION_CALL,
+  type Hazard,
+  type StepName,
+} from '../../../../ledger/src/internal.js';
 import { isObject } from '../../../../platform/src/internal.js';
-import { FUNCTION_CALL } from '../../../../watchers/src/internal.js';
 import type { Call } from '../../call/call.js';
 import { CUT_OFF_RUN } from './pause.js';
 
@@ -67,6 +72,8 @@ const EXPLANATIONS: Record<(Hazard | Change)['kind'], Explanation> = {
     return `of a wait that we cannot see, ${place.filter(Boolean).join(' and ')}, which may have been a write. ${forUnwatched(withholding)}`;
   },
   failure: (_failure, withholding) => `the work may have been done. ${ifIdempotent(withholding)}`,
+  unwatched: (_run, withholding) =>
+    `nothing is watched, as under watch: false or Node's permission model. ${ifIdempotent(withholding)}`,
   transaction: (step) =>
     `of ${nameOf(step)} in its caller's transaction. Put @Retry() on the method that runs the whole transaction.`,
 };

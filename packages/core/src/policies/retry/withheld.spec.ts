@@ -17,8 +17,9 @@ import { buildOperation } from '../../assembly/build-operation.js';
 import { createRuntime, snapshotOf } from '../../assembly/create-runtime.js';
 import { inlineSpec, runFunction } from '../../assembly/inline-policy.js';
 import { currentLedger, runInScope } from '../../context/scope.js';
-import { createPolicy, UpstreamException } from '../../index.js';
+import { createPolicy, UpstreamException } from 'nestjs-breakwater/core';
 import { Retries } from './retries.js';
+import { startWatchers } from '../../../../watchers/src/start-watchers.js';
 
 useFakeClock();
 
@@ -146,7 +147,7 @@ describe('work that the failed attempt left running', () => {
 
 describe('in an app', () => {
   function app(settings = {}) {
-    const [runtime, reasons] = [createRuntime(quiet, settings), []];
+    const [runtime, reasons] = [createRuntime(quiet, settings, startWatchers), []];
     runtime.events.subscribe(({ type, reason }) => type === 'retry-withheld' && reasons.push(reason));
     const operationFor = (name) =>
       buildOperation(runtime, inlineSpec({ name, retry: { delay: 100, jitter: 0 } }, 'test'));

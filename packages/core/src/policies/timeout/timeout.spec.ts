@@ -17,7 +17,7 @@ import {
   currentCall,
   definePolicy,
   TimeoutException,
-} from '../../index.js';
+} from 'nestjs-breakwater/core';
 
 useFakeClock();
 

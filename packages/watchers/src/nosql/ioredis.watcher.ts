@@ -1,0 +1,153 @@
+import { classifyFully } from '../../../errors/src/internal.js';
+import { addressOfSocket, toHostAndPort } from '../../../ledger/src/internal.js';
+import { read } from '../../../platform/src/internal.js';
+import { CONNECTING } from '../base/connection-steps.js';
+import { markSocket } from '../base/known-sockets.js';
+import { orOutcome, type Outcome, whenSettled } from '../base/outcome.js';
+import type { Watch } from '../base/watch.js';
+import type { Watcher } from '../base/watcher.js';
+import { redisCall, RedisCommand } from './redis-commands.js';
+
+interface Client {
+  readonly status: string;
+  readonly stream?: object;
+  readonly isCluster?: boolean;
+  readonly options: {
+    readonly host?: string;
+    readonly port?: number;
+    readonly path?: string;
+    readonly commandTimeout?: number;
+  };
+}
+
+interface Command {
+  readonly name: string;
+  readonly args: readonly unknown[];
+  resolve(result: unknown): void;
+  reject(error: unknown): void;
+}
+
+const IOREDIS = { package: 'ioredis', majors: [5, 6] } as const;
+
+/** ioredis 5 has no channel, so `sendCommand` is wrapped. */
+export const ioredisWatcher: Watcher = {
+  name: 'ioredis',
+  files: [
+    { ...IOREDIS, path: /^built\/(Redis|cluster\/index)\.js$/, watch: watchClient },
+    { ...IOREDIS, path: /^built\/autoPipelining\.js$/, watch: watchAutoPipelining },
+  ],
+};
+
+function watchClient(exports: unknown, watch: Watch): void {
+  const [prototype, commands] = [read(exports, 'default', 'prototype'), watch.stateOf(Commands)];
+  watch.wrap<Client>(prototype, 'sendCommand', (client, args, sendCommand) => {
+    markSocket(client.stream);
+    commands.send(client, args[0] as Command);
+    return sendCommand.apply(client, args);
+  });
+  watch.wrapAsStep(prototype, 'connect', CONNECTING, 'connecting');
+}
+
+/** The commands of one turn are sent together, in the context of the first. So each is entered at the app's call. */
+function watchAutoPipelining(exports: unknown, watch: Watch): void {
+  const { context } = watch;
+  watch.wrap(exports, 'executeWithAutoPipelining', (self, args, execute) => {
+    const [, , name, commandArgs, callback] = args as [
+      unknown,
+      unknown,
+      string,
+      unknown[],
+      Outcome | undefined,
+    ];
+    const ledger = context.ledger();
+    if (!ledger) return execute.apply(self, args);
+    const step = new RedisCommand(ledger, name, commandArgs[0]);
+    const outcome: Outcome = (error) => step.answered(error);
+    const given = callback ? args.with(4, context.bind(callback, outcome)) : args;
+    const result = orOutcome(outcome, () => context.hide(() => execute.apply(self, given)));
+    return callback ? result : whenSettled(result, outcome);
+  });
+}
+
+class Commands {
+  /** Whether each may have been written. It comes by again when it leaves the offline queue, in whatever context. */
+  private readonly wasSent = new WeakMap<Command, boolean>();
+  /** ioredis sends a command again whose answer was lost, and a refusal of that one proves nothing. */
+  private readonly resent = new WeakSet<Command>();
+  /** Those that certainly left, so that one which comes by again is a second call. */
+  private readonly written = new WeakSet<Command>();
+  /** By client, what waits in a MULTI for its EXEC. */
+  private readonly queued = new WeakMap<Client, RedisCommand[]>();
+
+  constructor(private readonly watch: Watch) {}
+
+  send(client: Client, command: Command): void {
+    const earlier = this.wasSent.get(command);
+    const isConnected =
+      client.stream !== undefined && (client.status === 'ready' || client.status === 'connect');
+    this.wasSent.set(command, earlier === true || isConnected);
+    if (earlier) this.resent.add(command);
+    if (earlier === undefined || this.written.has(command)) this.see(client, command);
+    if (client.status === 'ready') this.written.add(command);
+    if (earlier !== undefined) return;
+
+    const ledger = this.watch.context.ledger();
+    const step = ledger && new RedisCommand(ledger, command.name, command.args[0]);
+    const endsMulti = /^(exec|discard)$/i.test(command.name);
+    if (!step && !endsMulti) return;
+    onOutcome(command, (error, result) => {
+      if (endsMulti) this.endMulti(client, error, result === null || /^discard$/i.test(command.name));
+      if (!step) return;
+      if (error && !this.wasSent.get(command) && !mayStayQueued(error)) step.finish(error, false);
+      else if (error && this.resent.has(command)) step.finish(error, step.kind === 'write');
+      else if (step.kind === 'write' && isQueued(result)) this.enqueue(client, step);
+      else step.answered(error);
+    });
+  }
+
+  /** A cluster passes each command on to the client of one node. */
+  private see({ isCluster, stream, options }: Client, command: Command): void {
+    if (isCluster) return;
+    const address = addressOfSocket(stream) ?? toHostAndPort(options.path ?? options.host, options.port);
+    const call = redisCall(
+      { kind: 'redis', address, hasOwnTimeout: !!options.commandTimeout },
+      command.name,
+      command.args[0],
+    );
+    const end = call && this.watch.see(call);
+    if (end) onOutcome(command, end);
+  }
+
+  private enqueue(client: Client, step: RedisCommand): void {
+    const queued = this.queued.get(client) ?? [];
+    queued.push(step);
+    this.queued.set(client, queued);
+  }
+
+  /** EXEC gives null when a watched key has changed, and then nothing was run. */
+  private endMulti(client: Client, error: unknown, wasDropped: boolean): void {
+    for (const step of this.queued.get(client) ?? [])
+      step.finish(error, wasDropped && !error ? false : undefined);
+    this.queued.delete(client);
+  }
+}
+
+/** A timeout rejects a command and leaves it in the offline queue, which is sent when the client is back. */
+const mayStayQueued = (error: unknown): boolean => classifyFully(error).category === 'timeout';
+
+function isQueued(result: unknown): boolean {
+  return (typeof result === 'string' || read(result, 'length') === 6) && String(result) === 'QUEUED';
+}
+
+/** Listening on its promise would hide a rejection that the app does not handle. */
+function onOutcome(command: Command, outcome: Outcome): void {
+  const [resolve, reject] = [command.resolve.bind(command), command.reject.bind(command)];
+  command.resolve = (result) => {
+    outcome(undefined, result);
+    resolve(result);
+  };
+  command.reject = (error) => {
+    outcome(error);
+    reject(error);
+  };
+}

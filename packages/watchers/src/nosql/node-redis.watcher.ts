@@ -1,0 +1,72 @@
+import { type Ledger, type Marker, toHostAndPort } from '../../../ledger/src/internal.js';
+import { read } from '../../../platform/src/internal.js';
+import { CONNECTING, CONNECTION_WAIT } from '../base/connection-steps.js';
+import { orOutcome, type Outcome, whenSettled } from '../base/outcome.js';
+import type { Following, Watch } from '../base/watch.js';
+import type { Watcher } from '../base/watcher.js';
+import { redisCall, RedisCommand } from './redis-commands.js';
+
+interface Trace {
+  readonly command?: string;
+  readonly args?: readonly unknown[];
+  readonly batchMode?: string;
+  readonly error?: unknown;
+  readonly serverAddress?: string;
+  readonly serverPort?: number;
+}
+
+const CLIENT = { package: '@redis/client', majors: [5, 6] } as const;
+
+/** Through its channels, which it has since version 5.12. */
+export const nodeRedisWatcher: Watcher = {
+  name: 'node-redis',
+  start(watch) {
+    const asStep =
+      (...step: Parameters<Watch['step']>) =>
+      (trace: Trace): Following | undefined => {
+        const begun = watch.step(...step);
+        return begun && { end: () => begun.finish(trace.error) };
+      };
+    const [multi, connect] = [asStep({ seen: 'a Redis MULTI' }, 'write'), asStep(CONNECTING, 'connecting')];
+    watch.follow('node-redis:connect', { hides: true }, connect);
+    // A pipeline's commands are told one by one, but a transaction's are not.
+    const pipelines = new WeakMap<Marker, Ledger | undefined>();
+    watch.follow<Trace>('node-redis:batch', { hides: true }, (trace) => {
+      if (trace.batchMode === 'MULTI') return multi(trace);
+      const marker: Marker = {};
+      pipelines.set(marker, watch.context.ledger());
+      return { marker };
+    });
+    watch.follow<Trace>('node-redis:command', { hides: true }, (trace) => {
+      const ledger = watch.context.ledger() ?? pipelines.get(watch.context.marker() ?? {});
+      const step = ledger && new RedisCommand(ledger, trace.command ?? '', trace.args?.[1]);
+      const remote = { kind: 'redis', address: toHostAndPort(trace.serverAddress, trace.serverPort) };
+      const call = redisCall(remote, trace.command ?? '', trace.args?.[1]);
+      const endCall = call && watch.see(call);
+      return { end: () => (endCall?.(trace.error), step?.answered(trace.error)) };
+    });
+  },
+  files: [
+    {
+      ...CLIENT,
+      path: /^dist\/lib\/client\/tracing\.js$/,
+      watch: (_exports, watch) => void (watch.isActive = true),
+    },
+    { ...CLIENT, path: /^dist\/lib\/client\/pool\.js$/, watch: watchPool },
+  ],
+};
+
+/** A full pool runs a task later, in the context of the one that has just ended. */
+function watchPool(exports: unknown, watch: Watch): void {
+  const wasActive = watch.isActive;
+  watch.wrap(read(exports, 'RedisClientPool', 'prototype'), 'execute', (pool, [task, ...rest], execute) => {
+    if (typeof task !== 'function') return execute.call(pool, task, ...rest);
+    const wait = watch.step(CONNECTION_WAIT, 'wait');
+    const outcome: Outcome = () => wait?.end();
+    const bound = watch.context.bind(task as Outcome, outcome);
+    const result = orOutcome(outcome, () => execute.call(pool, bound, ...rest));
+    return wait ? whenSettled(result, outcome) : result;
+  });
+  // With no channels, its commands are still unwatched.
+  watch.isActive = wasActive;
+}

@@ -1,0 +1,114 @@
+import { classifyFully } from '../../../errors/src/internal.js';
+import {
+  type ClosableConnection,
+  type Damage,
+  type EndCall,
+  type Finish,
+  isWriting,
+  Places,
+  READ,
+  type Remote,
+  Session,
+  type Statement,
+} from '../../../ledger/src/internal.js';
+import { isObject, type Method, processWide, readInteger } from '../../../platform/src/internal.js';
+import { CONNECTION_WAIT } from '../base/connection-steps.js';
+import { orOutcome, type Outcome, whenSettled } from '../base/outcome.js';
+import { cursorSender } from '../base/row-waits.js';
+import type { Watch } from '../base/watch.js';
+import { SqlReader } from './parser/read-sql.js';
+import type { Dialect } from './parser/tokenize.js';
+
+const LOCK_WAIT_TIMEOUT = 1205;
+const DEADLOCK = 1213;
+
+function damageInMysql(error: unknown): Damage {
+  const number = readInteger(error, 'errno');
+  if (number === DEADLOCK) return 'undone';
+  const { category, delivery } = classifyFully(error);
+  // A lock wait that timed out ends the transaction only under one server setting, which is not known here.
+  const mayHaveEnded =
+    number === LOCK_WAIT_TIMEOUT || category === 'transaction-conflict' || delivery === 'unknown';
+  return mayHaveEnded ? 'broken' : 'none';
+}
+
+export const DAMAGE: Readonly<Record<Dialect, (error: unknown) => Damage>> = {
+  postgres: () => 'broken',
+  mysql: damageInMysql,
+  sqlite: (error) => (classifyFully(error).kind === 'business' ? 'none' : 'broken'),
+};
+
+function both(first: Finish | undefined, second: Finish | undefined): Finish | undefined {
+  return first && second
+    ? (error, status) => (first(error, status), second(error, status))
+    : (first ?? second);
+}
+
+/** What the watchers of SQL drivers share: a session for each connection, and the wait for one. */
+export class SqlDriver {
+  private readonly reader: SqlReader;
+  private readonly places = new Places();
+  /** A connection may outlive the app that first saw it. */
+  private readonly sessions = processWide('sessions', () => new WeakMap<object, Session>());
+
+  constructor(
+    private readonly watch: Watch,
+    private readonly dialect: Dialect,
+    /** Is called once for each connection. */
+    private readonly follow?: (connection: object, session: Session) => void,
+    private readonly closable?: (connection: object) => ClosableConnection,
+  ) {
+    this.reader = new SqlReader(dialect);
+  }
+
+  sessionOf(connection: object): Session {
+    let session = this.sessions.get(connection);
+    if (!session) {
+      this.sessions.set(connection, (session = new Session(DAMAGE[this.dialect])));
+      this.follow?.(connection, session);
+    }
+    return session;
+  }
+
+  /** `remote` is missing for a database in this process. A cursor's waits are left to `RowWaits`. */
+  send(connection: object, text: unknown, remote?: Remote, isCursor = false): Finish | undefined {
+    const [session, statements] = [this.sessionOf(connection), this.reader.read(text)];
+    const end = remote && this.see(remote, session, statements, text);
+    const sender = this.watch.context.sender();
+    const finish = session.send(statements, isCursor ? cursorSender(sender) : sender);
+    const tellMarker =
+      this.closable && this.watch.context.marker()?.noteStatement?.(String(text), this.closable(connection));
+    return both(both(end, finish), tellMarker);
+  }
+
+  private see(
+    remote: Remote,
+    session: Session,
+    statements: readonly Statement[],
+    detail: unknown,
+  ): EndCall | undefined {
+    const statement = statements.length === 1 ? statements[0]! : (statements.find(isWriting) ?? READ);
+    const transaction = session.isInTransaction ? session : undefined;
+    return this.watch.see({ remote, statement, detail, transaction, place: session.checkedOutAt });
+  }
+
+  /** Follows a pool's wait for a connection, and gives that to the caller in the caller's own context. */
+  checkOut(pool: object, args: unknown[], original: Method<object>): unknown {
+    const { context } = this.watch;
+    context.marker()?.noteCheckOut?.();
+    const wait = this.watch.step(CONNECTION_WAIT, 'wait');
+    const sender = this.dialect === 'mysql' && context.sender();
+    // A pool sends the statement from a callback of its own, where the stack has nothing of the app's.
+    const place = typeof context.caller() === 'string' ? undefined : this.places.find();
+    const outcome: Outcome = (error, connection) => {
+      wait?.finish(error);
+      if (isObject(connection)) this.sessionOf(connection).checkedOutAt = place;
+      if (sender && isObject(connection)) this.sessions.get(connection)?.checkOut(sender);
+    };
+    const [callback] = args;
+    if (typeof callback === 'function')
+      return orOutcome(outcome, () => original.call(pool, context.bind(callback as Outcome, outcome)));
+    const result = orOutcome(outcome, () => original.apply(pool, args));
+    return wait || place ? whenSettled(result, outcome) : result;
+  }
+}
