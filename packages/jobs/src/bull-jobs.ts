@@ -1,11 +1,11 @@
 import { ConfigurationError } from '../../core/src/index.js';
 import { type Call, Deferrals, runInScope } from '../../core/src/internal.js';
 import { deriveKey } from '../../ledger/src/internal.js';
-import type { DeadLetters, Jobs, JobState } from '../../nest/src/index.js';
 import type { ProvidedMethod } from '../../nest/src/internal.js';
 import { requireVersion } from '../../options/src/internal.js';
 import { invokeMethod, JobRegistry } from '../../tools/src/internal.js';
-import type { AppServices, AttachedJobs } from './jobs.js';
+import type { DeadLetters } from './dead-letters.js';
+import type { AppServices, AttachedJobs, Jobs, JobState } from './jobs.js';
 import { type BullJobsOptions, jobsSettings, type JobsSettings } from './options/jobs.options.js';
 import { BullJobQueue } from './submitting/bull-job-queue.js';
 

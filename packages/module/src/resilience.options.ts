@@ -3,7 +3,8 @@ import * as z from 'zod/mini';
 import type { Classifier, Numeric, PolicyOptions, PropagateOptions, Store } from '../../core/src/index.js';
 import { policySchema, Propagation } from '../../core/src/internal.js';
 import type { IdempotencyOptions } from '../../idempotency/src/index.js';
-import type { ErrorOptions, Jobs, RouteLimitOptions, SheddingOptions } from '../../nest/src/index.js';
+import type { Jobs } from '../../jobs/src/internal.js';
+import type { ErrorOptions, RouteLimitOptions, SheddingOptions } from '../../nest/src/index.js';
 import { errorShape, routeLimitSchema, sheddingSchema } from '../../nest/src/internal.js';
 import {
   boolean,

@@ -28,8 +28,7 @@ import {
 } from '../../core/src/internal.js';
 import { toVerdict } from '../../errors/src/internal.js';
 import { FleetChannel, type FleetMember } from '../../fleet/src/index.js';
-import { jobsFeature } from '../../jobs/src/internal.js';
-import type { JobState } from '../../nest/src/index.js';
+import { jobsFeature, type JobState } from '../../jobs/src/internal.js';
 import {
   bind,
   Binder,

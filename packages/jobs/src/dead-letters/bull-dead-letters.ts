@@ -1,9 +1,8 @@
 import { ApplicationException } from '../../../core/src/index.js';
-import { type DeadLetter, DeadLetters } from '../../../nest/src/index.js';
 import { name, parseOptions, settingsObject, wholeNumber } from '../../../options/src/internal.js';
 import type { BullConnection, BullJob } from '../bullmq/bull-connection.js';
 import type { QueueDeadline } from '../bullmq/deadline.js';
-import type { StoredFailure } from '../dead-letters.js';
+import { type DeadLetter, DeadLetters, type StoredFailure } from '../dead-letters.js';
 import { unbox } from '../journal/stored-job.js';
 import { causeOfDeath, replayEntry } from './cause-of-death.js';
 

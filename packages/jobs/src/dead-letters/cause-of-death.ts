@@ -1,4 +1,4 @@
-import type { DeadLetter } from '../../../nest/src/index.js';
+import type { DeadLetter } from '../dead-letters.js';
 import { read } from '../../../platform/src/internal.js';
 import type { PlanResult, StepResult } from '../../../tools/src/index.js';
 import { CALL_UNIT, STEP_PREFIX, stepOf, UNDO_PREFIX } from '../../../tools/src/internal.js';

@@ -1,6 +1,5 @@
-import type { JobKind } from '../../../jobs/src/internal.js';
+import type { JobKind, JobState } from '../../../jobs/src/internal.js';
 import type { KeyUse } from '../../../ledger/src/internal.js';
-import type { JobState } from '../../../nest/src/index.js';
 
 /** Runs one SQL statement with these values for its placeholders. */
 export type SqlQuery = (sql: string, values: string[]) => unknown;
