@@ -1,7 +1,8 @@
 import type { IncomingHttpHeaders } from 'node:http';
 import { ForbiddenException, Inject, Injectable, Logger } from '@nestjs/common';
 import { ApplicationException, currentRequestId, DeadLetters, FleetChannel } from '../../module/src/index.js';
-import { type Notice, TOPIC } from './local/recorder.js';
+import type { ActionResult } from './api/payload.js';
+import { type DashboardMessage, TOPIC } from './local/recorder.js';
 
 /** What an operator can do from the page. */
 @Injectable()
@@ -13,8 +14,7 @@ export class DashboardActions {
     @Inject(DeadLetters) private readonly letters: DeadLetters,
   ) {}
 
-  /** Says whether it holds for every process. */
-  async run(action: string, id: string, headers: IncomingHttpHeaders): Promise<boolean> {
+  async run(action: string, id: string, headers: IncomingHttpHeaders): Promise<ActionResult> {
     if (!isFromOwnPage(headers)) throw new ForbiddenException("Only the dashboard's own page may act");
     let isForAll = true;
     if (action === 'replay' || action === 'discard') await this.letters[action](id);
@@ -24,7 +24,7 @@ export class DashboardActions {
     this.logger.warn(
       `An operator chose to ${action} ${JSON.stringify(id)} on the dashboard [request_id=${currentRequestId()}]`,
     );
-    return isForAll;
+    return { isForAll };
   }
 
   private async isCircuit(name: string): Promise<boolean> {
@@ -33,9 +33,9 @@ export class DashboardActions {
   }
 
   private async setCircuit(name: string, change: 'force' | 'reset'): Promise<boolean> {
-    // First, so that no report has the forced circuit without its reason.
+    // The time is sent first, so that no report has the forced circuit without its reason.
     if (change === 'force')
-      await this.channel.send(TOPIC, { forced: { name, at: Date.now() } } satisfies Notice);
+      await this.channel.send(TOPIC, { forced: { name, at: Date.now() } } satisfies DashboardMessage);
     return this.channel.setCircuit(name, change);
   }
 }

@@ -1,8 +1,10 @@
 import { Inject, Injectable } from '@nestjs/common';
 import { FleetChannel } from '../../module/src/index.js';
+import type { DashboardData } from './api/payload.js';
+import { sumOf } from './fleet/aggregate.js';
 import { cardsOf } from './fleet/cards.js';
-import { processesOf, sumOf } from './fleet/process.js';
-import { consumersOf, failuresOf, faultyAnswersOf, systemsOf } from './fleet/tables.js';
+import { processesOf } from './fleet/process.js';
+import { consumersOf, failuresOf, serverErrorsOf, systemsOf } from './fleet/tables.js';
 import { Recorder } from './local/recorder.js';
 import type { PageQuery } from './page-query.js';
 import { QueueView } from './queue-view.js';
@@ -16,7 +18,7 @@ export class DashboardState {
     @Inject(QueueView) private readonly queue: QueueView,
   ) {}
 
-  async view(query: PageQuery): Promise<object> {
+  async view(query: PageQuery): Promise<Omit<DashboardData, 'hasActions'>> {
     // A filter that was left on must not hide what is searched for.
     const search = { id: query.search.toLowerCase(), dependency: query.search ? '' : query.dependency };
     if (search.id || search.dependency) this.recorder.searchFleet(search);
@@ -41,7 +43,7 @@ export class DashboardState {
       faults: [...new Set(live.flatMap(({ snapshot }) => snapshot.faults))],
       outbox: live.find(({ snapshot }) => snapshot.outbox)?.snapshot.outbox,
       shed: sumOf(live, ({ recording }) => recording?.shed ?? 0),
-      faultyAnswers: faultyAnswersOf(live),
+      faultyAnswers: serverErrorsOf(live),
       consumers: consumersOf(live),
       systems: systemsOf(live),
       dependencies,

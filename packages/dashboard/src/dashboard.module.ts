@@ -1,4 +1,3 @@
-import { createHash } from 'node:crypto';
 import type { IncomingHttpHeaders } from 'node:http';
 import {
   type CanActivate,
@@ -22,8 +21,8 @@ import { DashboardActions } from './dashboard-actions.js';
 import { DashboardState } from './dashboard-state.js';
 import { Recorder } from './local/recorder.js';
 import { pageQueryOf, textOf } from './page-query.js';
-import { PAGE } from './page.generated.js';
 import { QueueView } from './queue-view.js';
+import { type Reply, sendJson, sendPage } from './responses.js';
 
 /** What `DashboardModule.register()` accepts. */
 export interface DashboardOptions {
@@ -37,34 +36,10 @@ export interface DashboardOptions {
   readonly imports?: ModuleMetadata['imports'];
 }
 
-/** What Express's response and Fastify's reply have in common. */
-interface Reply {
-  header(name: string, value: string): unknown;
-  send(body: string): unknown;
-}
-
-const hashOf = (source: string): string => `'sha256-${createHash('sha256').update(source).digest('base64')}'`;
-
-const HTML = PAGE.html
-  .replace('<!-- style -->', () => `<style>${PAGE.css}</style>`)
-  .replace('<!-- script -->', () => `<script type="module">${PAGE.js}</script>`);
-const HEADERS = {
-  'content-security-policy': `default-src 'none'; connect-src 'self'; img-src data:; style-src ${hashOf(PAGE.css)}; script-src ${hashOf(PAGE.js)}; frame-ancestors 'none'`,
-  'cache-control': 'no-store',
-  'x-content-type-options': 'nosniff',
-};
-
-// Sent directly, so that no interceptor of the app's rewraps it.
-function send(reply: Reply, type: string, body: string): void {
-  for (const [name, value] of Object.entries({ ...HEADERS, 'content-type': `${type}; charset=utf-8` }))
-    reply.header(name, value);
-  reply.send(body);
-}
-
-/** It may come from the environment, as text. */
-function isOn(actions: unknown = false): boolean {
-  const word = String(actions).trim().toLowerCase();
-  if (word === 'true' || word === 'false' || word === '') return word === 'true';
+/** The option may come from an environment variable, as text. */
+function parseActions(actions: unknown = false): boolean {
+  const text = String(actions).trim().toLowerCase();
+  if (text === 'true' || text === 'false' || text === '') return text === 'true';
   throw new ConfigurationError(
     `DashboardModule.register: actions is ${JSON.stringify(actions)}; use true or false.`,
   );
@@ -75,7 +50,7 @@ function isOn(actions: unknown = false): boolean {
 export class DashboardModule {
   static register(options: DashboardOptions): DynamicModule {
     const { guard, path = 'breakwater', imports } = options ?? {};
-    const hasActions = isOn(options?.actions);
+    const hasActions = parseActions(options?.actions);
     const guardLike = (typeof guard === 'function' ? guard.prototype : guard) as
       Partial<CanActivate> | undefined;
     if (typeof guardLike?.canActivate !== 'function') {
@@ -96,13 +71,13 @@ export class DashboardModule {
 
       @Get()
       page(@Res() reply: Reply): void {
-        send(reply, 'text/html', HTML);
+        sendPage(reply);
       }
 
       @Get('data')
       async data(@Res() reply: Reply, @Query() query: Record<string, unknown>): Promise<void> {
         const view = await this.state.view(pageQueryOf(query));
-        send(reply, 'application/json', JSON.stringify({ ...view, hasActions }));
+        sendJson(reply, { ...view, hasActions });
       }
 
       @Post('act')
@@ -113,8 +88,7 @@ export class DashboardModule {
       ): Promise<void> {
         if (!hasActions) throw new NotFoundException();
         const id = typeof query.id === 'string' ? query.id : '';
-        const isForAll = await this.actions.run(textOf(query.action), id, headers);
-        send(reply, 'application/json', JSON.stringify({ isForAll }));
+        sendJson(reply, await this.actions.run(textOf(query.action), id, headers));
       }
     }
     return {

@@ -8,11 +8,11 @@ export interface PageQuery {
   /** A request id or a ticket, or part of one. */
   readonly search: string;
   readonly dependency: string;
-  /** Of the dead letters, from 0. */
+  /** The page of dead letters, from 0. */
   readonly page: number;
   /** The tickets that were replayed or discarded on this page. */
   readonly followed: readonly string[];
-  /** Changes with each action, so that no process answers from before it. */
+  /** Changes with each action, so that no process responds from an older cache entry. */
   readonly revision: string;
 }
 

@@ -1,18 +1,19 @@
 import { Inject, Injectable } from '@nestjs/common';
 import { type DeadLetter, DeadLetters, ResilienceService } from '../../module/src/index.js';
+import type { DeadLetterRow, JobRow, QueueStatus } from './api/payload.js';
 import type { PageQuery } from './page-query.js';
-import { PatientCache } from './patient-cache.js';
+import { RefreshingCache } from './refreshing-cache.js';
 
 const PAGE_SIZE = 20;
-const SHORTEST_START = 4;
+const MIN_TICKET_PREFIX = 4;
 
 /** What the page shows of the queue. */
 @Injectable()
 export class QueueView {
-  private readonly views = new PatientCache<object>(900, { isAway: true });
+  private readonly views = new RefreshingCache<QueueStatus>(900, { isAway: true });
   /** A search reads thousands of jobs, so only the states of what it found are read each second. */
-  private readonly searches = new PatientCache<readonly string[] | undefined>(10_000, undefined);
-  /** Asked once, since a snapshot walks every circuit and pool. */
+  private readonly searches = new RefreshingCache<readonly string[] | undefined>(10_000, undefined);
+  /** Read once, since a snapshot walks every circuit and pool. */
   private hasQueue: boolean | undefined;
 
   constructor(
@@ -20,13 +21,13 @@ export class QueueView {
     @Inject(DeadLetters) private readonly deadLetters: DeadLetters,
   ) {}
 
-  async read({ search, page, followed, revision }: PageQuery): Promise<object | undefined> {
+  async read({ search, page, followed, revision }: PageQuery): Promise<QueueStatus | undefined> {
     this.hasQueue ??= this.resilience.snapshot().hasQueue;
     if (!this.hasQueue) return undefined;
     const found = search ? await this.searches.read(search, () => this.search(search)) : undefined;
     const tickets = search ? [...new Set([search, ...(found ?? [])])] : undefined;
     const view = await this.views.read([tickets, page, followed, revision], () =>
-      this.look(tickets, page, followed),
+      this.readQueue(tickets, page, followed),
     );
     return { ...view, isAsking: !view || (search !== '' && !found) };
   }
@@ -35,19 +36,19 @@ export class QueueView {
     const ofRequest = (requestId: string): Promise<DeadLetter[]> =>
       this.deadLetters.list({ requestId, limit: PAGE_SIZE });
     const [tickets, ...letters] = await Promise.all([
-      text.length < SHORTEST_START ? [] : this.resilience.findTickets(text),
+      text.length < MIN_TICKET_PREFIX ? [] : this.resilience.findTickets(text),
       ...[...new Set([text, text.toLowerCase()])].map(ofRequest),
     ]);
     return [...tickets, ...letters.flat().map(({ id }) => id)];
   }
 
-  private async look(
+  private async readQueue(
     found: readonly string[] | undefined,
     page: number,
     followed: readonly string[],
-  ): Promise<object> {
+  ): Promise<QueueStatus> {
     const { deadLetters, resilience } = this;
-    const stateOf = async (ticket: string): Promise<{ ticket: string; state: string | undefined }> => ({
+    const stateOf = async (ticket: string): Promise<JobRow> => ({
       ticket,
       state: await resilience.jobState(ticket),
     });
@@ -72,7 +73,7 @@ export class QueueView {
   }
 }
 
-/** Field by field, so that no input or result can reach the page. */
+/** Copies field by field, so that no input or result can reach the page. */
 function rowOf({
   id,
   name,
@@ -82,6 +83,6 @@ function rowOf({
   mayHaveHappened,
   reason,
   error: { code, message },
-}: DeadLetter): object {
+}: DeadLetter): DeadLetterRow {
   return { id, name, step, diedAt, requestId, mayHaveHappened, reason, code, message };
 }

@@ -1,20 +1,20 @@
 // One card for each dependency, from all the processes that call it.
-import { setImmediate as letOthersRun } from 'node:timers/promises';
+import { setImmediate as yieldToEventLoop } from 'node:timers/promises';
 import type { ResilienceSnapshot } from '../../../module/src/index.js';
-import type { Point, Traffic } from '../local/history.js';
+import type { DependencyCard, Health, Point, Traffic } from '../api/payload.js';
 import type { Recording } from '../local/recorder.js';
-import { groupBy, type Process, sumOf } from './process.js';
+import { groupBy, sumOf } from './aggregate.js';
+import type { Process } from './process.js';
 
 const MAX_CARDS = 500;
-const PARTS_PER_TURN = 500;
-const FAILING_SHARE = 0.05;
+const BATCH_SIZE = 500;
+const FAILING_RATE = 0.05;
 /** Among many quiet processes, one nearly always has an error or two. */
-const ERRORS_TO_STAND_OUT = 3;
+const MIN_ERRORS = 3;
 const BY_NAME = new Intl.Collator('en', { numeric: true });
 const TONES = ['bad', 'warn', 'good'] as const;
 const WORST_FIRST = ['open', 'half-open', 'closed'] as const;
 
-type Tone = (typeof TONES)[number];
 type Circuit = ResilienceSnapshot['circuits'][number];
 type Pool = ResilienceSnapshot['bulkheads'][number];
 
@@ -25,32 +25,14 @@ interface Part extends Readonly<Recording['dependencies'][number]> {
   readonly bulkheads: readonly Pool[];
 }
 
-export interface Card {
-  readonly name: string;
-  readonly tone: Tone;
-  /** How many processes call it, and the names of those in which it is failing. */
-  readonly processes: number;
-  readonly failingIn: readonly string[];
-  readonly circuit: Circuit['state'] | undefined;
-  /** How many keys' circuits are open, if the main one is not. */
-  readonly openKeys: number;
-  /** In how many processes it is forced open, and when an operator did that. */
-  readonly forcedIn: number;
-  readonly forcedAt: number | undefined;
-  readonly cause: string | undefined;
-  readonly nextProbeAt: number | undefined;
-  readonly traffic: Traffic | undefined;
-  readonly pools: readonly object[];
-}
-
-/** The worst come first. A large fleet takes long enough to hold up the app's requests, so it is done in turns. */
-export async function cardsOf(processes: readonly Process[]): Promise<Card[]> {
-  const [parts, cards]: [Part[], Card[]] = [[], []];
+/** Returns the worst cards first. The work is done in batches, since a large fleet would block the event loop. */
+export async function cardsOf(processes: readonly Process[]): Promise<DependencyCard[]> {
+  const [parts, cards]: [Part[], DependencyCard[]] = [[], []];
   let done = 0;
   const pauseAfter = async ({ length }: readonly Part[]): Promise<void> => {
-    if ((done += length) < PARTS_PER_TURN) return;
+    if ((done += length) < BATCH_SIZE) return;
     done = 0;
-    await letOthersRun();
+    await yieldToEventLoop();
   };
   for (const process of processes) {
     const own = partsOf(process);
@@ -78,15 +60,15 @@ function partsOf({ name: process, snapshot, recording }: Process): Part[] {
   });
 }
 
-/** By the process, since one that fails alone would hardly show in the fleet's share of errors. */
-function toneOf({ circuits, traffic }: Part, fleet: Traffic | undefined): Tone {
-  const counts = errorShare(fleet) >= FAILING_SHARE || (traffic?.recent[1] ?? 0) >= ERRORS_TO_STAND_OUT;
-  const [state, share] = [worstState(circuits), counts ? errorShare(traffic) : 0];
-  if (state === 'open' || share >= 0.5) return 'bad';
-  return state === 'half-open' || share >= FAILING_SHARE ? 'warn' : 'good';
+/** Each process is rated separately, since one that fails alone would hardly show in the fleet's error rate. */
+function toneOf({ circuits, traffic }: Part, fleet: Traffic | undefined): Health {
+  const isSignificant = errorRate(fleet) >= FAILING_RATE || (traffic?.recent[1] ?? 0) >= MIN_ERRORS;
+  const [state, rate] = [worstState(circuits), isSignificant ? errorRate(traffic) : 0];
+  if (state === 'open' || rate >= 0.5) return 'bad';
+  return state === 'half-open' || rate >= FAILING_RATE ? 'warn' : 'good';
 }
 
-function errorShare(traffic: Traffic | undefined): number {
+function errorRate(traffic: Traffic | undefined): number {
   const [calls = 0, errors = 0] = traffic?.recent ?? [];
   return errors / Math.max(1, calls);
 }
@@ -94,7 +76,7 @@ function errorShare(traffic: Traffic | undefined): number {
 const worstState = (circuits: readonly Circuit[]): Circuit['state'] | undefined =>
   WORST_FIRST.find((state) => circuits.some((circuit) => circuit.state === state));
 
-function cardOf(name: string, parts: readonly Part[]): Card {
+function cardOf(name: string, parts: readonly Part[]): DependencyCard {
   const total = addTraffic(parts.flatMap(({ traffic }) => traffic ?? []));
   const tones = parts.map((part) => toneOf(part, total));
   const failing = parts.filter((_, index) => tones[index] !== 'good');

@@ -1,5 +1,6 @@
 import type { FleetMember, FleetView, ResilienceSnapshot } from '../../../module/src/index.js';
 import { type Recording, TOPIC } from '../local/recorder.js';
+import { groupBy } from './aggregate.js';
 
 /** One process, as the page knows it. */
 export interface Process {
@@ -7,32 +8,18 @@ export interface Process {
   readonly name: string;
   readonly ageMs: number;
   readonly snapshot: ResilienceSnapshot;
-  /** Missing if it has no `DashboardModule`, or its report was too long. */
+  /** Missing if the process has no `DashboardModule`, or its report was too long. */
   readonly recording: Recording | undefined;
 }
 
 /** Containers may have one host name and one pid, and are then told apart by their ids. */
 export function processesOf({ live, gone }: FleetView): [live: Process[], gone: Process[]] {
   const nameOf = ({ host, pid }: FleetMember): string => `${host}:${pid}`;
-  const namesakes = groupBy([...live, ...gone], nameOf);
+  const byName = groupBy([...live, ...gone], nameOf);
   const processOf = (member: FleetMember): Process => {
     const { id, ageMs, snapshot, topics } = member;
-    const name = nameOf(member) + (namesakes.get(nameOf(member))!.length > 1 ? `#${id.slice(0, 6)}` : '');
+    const name = nameOf(member) + (byName.get(nameOf(member))!.length > 1 ? `#${id.slice(0, 6)}` : '');
     return { id, name, ageMs, snapshot, recording: topics[TOPIC] as Recording | undefined };
   };
   return [live.map(processOf), gone.map(processOf)];
-}
-
-export const sumOf = <Item>(items: readonly Item[], value: (item: Item) => number): number =>
-  items.reduce((sum, item) => sum + value(item), 0);
-
-/** `Map.groupBy`, which Node 20 lacks. */
-export function groupBy<Item>(items: readonly Item[], nameOf: (item: Item) => string): Map<string, Item[]> {
-  const groups = new Map<string, Item[]>();
-  for (const item of items) {
-    const group = groups.get(nameOf(item));
-    if (group) group.push(item);
-    else groups.set(nameOf(item), [item]);
-  }
-  return groups;
 }

@@ -1,14 +1,16 @@
 // The page's tables, from all processes together.
+import type { ConsumerRow, DashboardData, FailureTable, SystemRow } from '../api/payload.js';
 import { keyOf, rowsFor, type Search } from '../local/recent-failures.js';
-import { groupBy, type Process, sumOf } from './process.js';
+import { groupBy, sumOf } from './aggregate.js';
+import type { Process } from './process.js';
 
 const MAX_FAILURES = 50;
 const MAX_SYSTEMS = 200;
-/** Fewer may be chance. */
-const REPEATED_FROM = 3;
+/** Fewer errors than this may be chance. */
+const MIN_REPEATS = 3;
 
 /** A process that has gone cannot search, but its last report may have the row. */
-export function failuresOf(live: readonly Process[], gone: readonly Process[], search: Search): object {
+export function failuresOf(live: readonly Process[], gone: readonly Process[], search: Search): FailureTable {
   const key = keyOf(search);
   const rows = [...live, ...gone].flatMap(({ id, name, recording }) => {
     const found = recording ? rowsFor(search, recording.failures) : [];
@@ -22,15 +24,15 @@ export function failuresOf(live: readonly Process[], gone: readonly Process[], s
   };
 }
 
-export function faultyAnswersOf(processes: readonly Process[]): object[] {
+export function serverErrorsOf(processes: readonly Process[]): DashboardData['faultyAnswers'] {
   const all = processes.flatMap(({ recording }) => recording?.faultyAnswers ?? []);
   return [...groupBy(all, ([what]) => what)]
     .map(([what, counts]) => ({ what, times: sumOf(counts, ([, count]) => count) }))
-    .filter(({ times }) => times >= REPEATED_FROM)
+    .filter(({ times }) => times >= MIN_REPEATS)
     .toSorted((a, b) => b.times - a.times);
 }
 
-export function consumersOf(processes: readonly Process[]): object[] {
+export function consumersOf(processes: readonly Process[]): ConsumerRow[] {
   const all = processes.flatMap(({ snapshot }) => snapshot.consumers ?? []);
   return [...groupBy(all, ({ name }) => name)].map(([name, each]) => ({
     name,
@@ -41,7 +43,7 @@ export function consumersOf(processes: readonly Process[]): object[] {
   }));
 }
 
-export function systemsOf(processes: readonly Process[]): object[] {
+export function systemsOf(processes: readonly Process[]): SystemRow[] {
   const all = processes.flatMap(({ recording }) => recording?.systems ?? []);
   return [...groupBy(all, ({ kind, address }) => `${kind} ${address}`)]
     .slice(0, MAX_SYSTEMS)

@@ -2,9 +2,10 @@ import { describeError } from '../../../module/src/index.js';
 
 const MAX_TEXT_LENGTH = 300;
 
-export const cut = (text: string): string => text.slice(0, MAX_TEXT_LENGTH);
+export const truncate = (text: string): string => text.slice(0, MAX_TEXT_LENGTH);
 
-const lineOf = ({ name, message }: ReturnType<typeof describeError>): string => cut(`${name}: ${message}`);
+const lineOf = ({ name, message }: ReturnType<typeof describeError>): string =>
+  truncate(`${name}: ${message}`);
 
 /** The innermost error, which is the one that says what is wrong. */
 export function rootCauseOf(error: unknown): string {

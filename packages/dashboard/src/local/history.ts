@@ -1,25 +1,11 @@
 import type { ResilienceEvent } from '../../../module/src/index.js';
+import type { Point, Traffic } from '../api/payload.js';
 import { rootCauseOf } from './error-text.js';
 
 const SECONDS = 60;
 const RECENT_SECONDS = 5;
 const SECONDS_PER_POINT = 3;
 const MAX_SAMPLES = 200;
-
-/** Some seconds of one dependency. The latency is the worst second's, of the calls that ran, or 0 if none did. */
-export type Point = readonly [calls: number, errors: number, p95Ms: number];
-
-/** The last minute of one dependency. */
-export interface Traffic {
-  /** The last five seconds, or those since its circuit closed. */
-  readonly recent: Point;
-  readonly points: readonly Point[];
-  readonly retries: number;
-  readonly refused: number;
-  readonly fallbacks: number;
-  /** Of the latest error, if there are recent ones. */
-  readonly cause?: string | undefined;
-}
 
 type Second = Record<'calls' | 'errors' | 'retries' | 'fallbacks' | 'refused' | 'p95Ms', number>;
 
@@ -41,7 +27,7 @@ export class History {
   private samples: number[] = [];
   private cause: string | undefined;
 
-  note(event: ResilienceEvent): void {
+  record(event: ResilienceEvent): void {
     this.advance();
     const second = this.current;
     if (event.type === 'circuit' && event.to === 'closed' && event.key === undefined)
@@ -63,7 +49,7 @@ export class History {
     if (slot < MAX_SAMPLES) this.samples[slot] = event.elapsedMs;
   }
 
-  /** Of whole seconds. Gives nothing if there was no call. */
+  /** Covers whole seconds only, and returns nothing if there was no call. */
   read(): Traffic | undefined {
     this.advance();
     const { past } = this;

@@ -9,7 +9,7 @@ export class RecentCounts {
   private readonly counts = new LRUCache<string, Map<number, number>>({ max: MAX_NAMES });
 
   add(name: string): void {
-    const [seconds, second] = [this.counts.get(name) ?? new Map<number, number>(), presentSecond()];
+    const [seconds, second] = [this.counts.get(name) ?? new Map<number, number>(), currentSecond()];
     if (!seconds.has(second)) forgetOld(seconds);
     this.counts.set(name, seconds.set(second, (seconds.get(second) ?? 0) + 1));
   }
@@ -22,8 +22,8 @@ export class RecentCounts {
   }
 }
 
-const presentSecond = (): number => Math.floor(performance.now() / 1_000);
+const currentSecond = (): number => Math.floor(performance.now() / 1_000);
 
 function forgetOld(seconds: Map<number, number>): void {
-  for (const second of seconds.keys()) if (second <= presentSecond() - SECONDS) seconds.delete(second);
+  for (const second of seconds.keys()) if (second <= currentSecond() - SECONDS) seconds.delete(second);
 }

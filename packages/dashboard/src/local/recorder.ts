@@ -8,41 +8,42 @@ import {
   type ResilienceEvent,
   ResilienceService,
 } from '../../../module/src/index.js';
-import { cut } from './error-text.js';
-import { History, type Traffic } from './history.js';
+import type { Traffic } from '../api/payload.js';
+import { truncate } from './error-text.js';
+import { History } from './history.js';
 import { RecentCounts } from './recent-counts.js';
 import { type FoundFailures, keyOf, RecentFailures, type Search } from './recent-failures.js';
 
-/** Has the version of `Recording` and `Notice` in it. */
+/** The number is the format version of `Recording` and `DashboardMessage`. */
 export const TOPIC = 'dashboard-1';
 
 const MAX_DEPENDENCIES = 200;
 const MAX_SYSTEMS = 50;
 const MAX_NAMES_PER_SYSTEM = 10;
 const AUDIT_EVERY_MS = 3_000;
-const ASK_AGAIN_AFTER_MS = 5_000;
+const RESEND_SEARCH_MS = 5_000;
 const CARD_EVENTS = new Set<ResilienceEvent['type']>(['success', 'failure', 'retry', 'fallback', 'circuit']);
 
 /** What one process adds to its snapshot for the page. */
 export interface Recording {
   readonly dependencies: readonly {
     readonly name: string;
-    /** Those with another name than its own. */
+    /** The bulkheads whose names differ from the dependency's. */
     readonly pools?: readonly string[] | undefined;
     readonly traffic?: Traffic | undefined;
     /** When an operator forced its circuit. */
     readonly forcedAt?: number | undefined;
   }[];
   readonly failures: FoundFailures;
-  /** In the last 30 seconds. */
+  /** The requests that were shed in the last 30 seconds. */
   readonly shed: number;
-  /** The same, for the 5xx answers that no dependency's card explains. */
+  /** The 5xx responses of the last 30 seconds that no dependency's card explains. */
   readonly faultyAnswers: readonly (readonly [what: string, count: number])[];
   readonly systems: readonly Dependency[];
 }
 
-/** What a page tells every process. */
-export interface Notice {
+/** What the process that serves a page broadcasts to the fleet. */
+export interface DashboardMessage {
   readonly search?: Search;
   readonly forced?: { readonly name: string; readonly at: number };
 }
@@ -51,15 +52,15 @@ export interface Notice {
 @Injectable()
 export class Recorder {
   private readonly failures = new RecentFailures();
-  /** By any process, so that polls that go round the fleet do not each ask again. */
-  private readonly asked = new LRUCache<string, true>({ max: 100, ttl: ASK_AGAIN_AFTER_MS });
+  /** The searches that any process has broadcast, so that load-balanced polls do not each send them again. */
+  private readonly sentSearches = new LRUCache<string, true>({ max: 100, ttl: RESEND_SEARCH_MS });
   private readonly histories = new Map<string, History>();
   /** The card of each guarded method. */
   private readonly cards = new Map<string, string>();
   private readonly pools = new Map<string, string[]>();
   private readonly forcedAt = new Map<string, number>();
   private readonly shed = new RecentCounts();
-  private readonly faultyAnswers = new RecentCounts();
+  private readonly serverErrors = new RecentCounts();
   private latestAudit: AuditReport | undefined;
   private auditedAt = -Infinity;
 
@@ -67,11 +68,11 @@ export class Recorder {
     @Inject(ResilienceService) private readonly resilience: ResilienceService,
     @Inject(FleetChannel) private readonly channel: FleetChannel,
   ) {
-    resilience.events$.subscribe((event) => this.note(event));
+    resilience.events$.subscribe((event) => this.record(event));
     channel.share(
       TOPIC,
       () => this.read(),
-      (notice) => this.hear(notice as Notice),
+      (message) => this.onMessage(message as DashboardMessage),
     );
   }
 
@@ -91,33 +92,33 @@ export class Recorder {
 
   /** Each process searches its own memory, and puts what it finds in its next reports. */
   searchFleet(search: Search): void {
-    const isNew = !this.asked.has(keyOf(search));
+    const isNew = !this.sentSearches.has(keyOf(search));
     this.failures.search(search);
     if (!isNew) return;
-    this.asked.set(keyOf(search), true);
-    // One that is too long to send is no id of any process.
-    this.channel.send(TOPIC, { search } satisfies Notice).catch(() => undefined);
+    this.sentSearches.set(keyOf(search), true);
+    // A search that is too long to send could match no request id.
+    this.channel.send(TOPIC, { search } satisfies DashboardMessage).catch(() => undefined);
   }
 
-  private note(event: ResilienceEvent): void {
-    if (event.type === 'failure') this.failures.note(event, this.cardOf(event));
-    if (CARD_EVENTS.has(event.type)) this.historyOf(this.cardOf(event))?.note(event);
+  private record(event: ResilienceEvent): void {
+    if (event.type === 'failure') this.failures.record(event, this.cardOf(event));
+    if (CARD_EVENTS.has(event.type)) this.historyOf(this.cardOf(event))?.record(event);
     if (event.type === 'circuit' && event.key === undefined && event.from === 'open')
       this.forcedAt.delete(event.policy);
     if (event.type === 'rejected' && event.reason === 'shed') this.shed.add('');
     if (event.type !== 'error-answer') return;
 
     const context = failureContext(event.error);
-    this.failures.note(event, context && this.cardOf(context));
+    this.failures.record(event, context && this.cardOf(context));
     const isExplained =
       event.code === 'SERVICE_BUSY' || (context !== undefined && event.kind !== 'programming');
     if (event.status >= 500 && !isExplained)
-      this.faultyAnswers.add(`${cut(event.operation)} answered ${event.status}`);
+      this.serverErrors.add(`${truncate(event.operation)} answered ${event.status}`);
   }
 
-  private hear({ search, forced }: Notice): void {
+  private onMessage({ search, forced }: DashboardMessage): void {
     if (search) {
-      this.asked.set(keyOf(search), true);
+      this.sentSearches.set(keyOf(search), true);
       this.failures.search(search);
     }
     if (forced && this.histories.has(forced.name)) this.forcedAt.set(forced.name, forced.at);
@@ -134,7 +135,7 @@ export class Recorder {
       })),
       failures: this.failures.read(),
       shed: this.shed.read()[0]?.[1] ?? 0,
-      faultyAnswers: this.faultyAnswers.read(),
+      faultyAnswers: this.serverErrors.read(),
       systems: this.resilience.dependencies().slice(0, MAX_SYSTEMS).map(shorten),
     };
   }

@@ -1,0 +1,22 @@
+import type { DependencyCard } from '../src/api/payload.js';
+
+const NAMES_SHOWN = 3;
+const ONE_DECIMAL = new Intl.NumberFormat('en', { maximumFractionDigits: 1 });
+const WHOLE = new Intl.NumberFormat('en', { maximumFractionDigits: 0 });
+
+export const count = (value: number): string => (value < 10 ? ONE_DECIMAL : WHOLE).format(value);
+export const plural = (number: number, one: string, many = `${one}s`): string =>
+  `${count(number)} ${number === 1 ? one : many}`;
+export const duration = (ms: number): string => (ms >= 1_000 ? `${count(ms / 1_000)} s` : `${count(ms)} ms`);
+export const clock = (at: number): string => new Date(at).toLocaleTimeString('en-GB');
+
+export function shortList(names: readonly string[], separator = ', '): string {
+  const more = names.length - NAMES_SHOWN;
+  return [...names.slice(0, NAMES_SHOWN), ...(more > 0 ? [`and ${more} more`] : [])].join(separator);
+}
+
+export function circuitText({ circuit, forcedIn, forcedAt, openKeys }: DependencyCard): string {
+  if (forcedIn > 0) return forcedAt ? 'forced open by an operator' : 'forced open';
+  if (openKeys > 0) return `circuit open for ${plural(openKeys, 'key')}`;
+  return circuit ? `circuit ${circuit}` : 'no breaker';
+}

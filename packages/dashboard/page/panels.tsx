@@ -1,0 +1,123 @@
+// The read-only sections of the page.
+import type { VNode } from 'preact';
+import type { AuditCheck, AuditFinding, DashboardData, SystemRow } from '../src/api/payload.js';
+import { count, duration, shortList } from './format.js';
+import { Table } from './table.js';
+
+export function Processes({ processes, gone }: DashboardData): VNode | null {
+  if (processes.length + gone.length === 1) return null;
+  return (
+    <section class="panel">
+      <h2>Processes</h2>
+      <ul id="processes">
+        {gone.map(({ id, name, ageMs }) => (
+          <li key={id} class="badge warn">
+            {name} gone for {duration(ageMs)}
+          </li>
+        ))}
+        {processes.map(({ id, name, isFailing, isRecorded }) => (
+          <li key={id} class={`badge ${isFailing ? 'bad' : 'good'}`}>
+            {name}
+            {isFailing && ' failing'}
+            {!isRecorded && ' (circuits only)'}
+          </li>
+        ))}
+      </ul>
+    </section>
+  );
+}
+
+export function Consumers({ consumers }: DashboardData): VNode | null {
+  if (consumers.length === 0) return null;
+  return (
+    <section class="panel">
+      <h2>Consumers</h2>
+      <Table id="consumers" label="Consumers" headings={['Event', 'Held now', 'Retries', 'Dead letters']}>
+        {consumers.map(({ name, held, retried, dead, stopped }) => (
+          <tr key={name}>
+            {stopped ? (
+              <td>
+                {name} <span class="badge bad">stopped</span>
+                <p class="muted">{stopped}</p>
+              </td>
+            ) : (
+              <td>{name}</td>
+            )}
+            <td>{count(held)}</td>
+            <td>{count(retried)}</td>
+            <td>{count(dead)}</td>
+          </tr>
+        ))}
+      </Table>
+    </section>
+  );
+}
+
+function UnguardedCalls({ hasOwnTimeout, unguardedAt }: SystemRow): VNode {
+  return (
+    <>
+      <span class={`badge ${hasOwnTimeout ? 'idle' : 'warn'}`}>
+        {hasOwnTimeout ? "driver's timeout" : 'no guard'}
+      </span>
+      {unguardedAt.map((place) => (
+        <p class="muted">{place}</p>
+      ))}
+    </>
+  );
+}
+
+export function Systems({ systems }: DashboardData): VNode {
+  const headings = ['System', 'Calls', 'Errors', 'Mean', 'Guarded by', 'Other calls'];
+  return (
+    <section class="panel">
+      <h2>What the app calls</h2>
+      <Table id="systems" label="What the app calls" headings={headings} whenEmpty="None yet.">
+        {systems.map((system) => (
+          <tr key={system.name}>
+            <td>{system.name}</td>
+            <td>{count(system.calls)}</td>
+            <td>{count(system.errors)}</td>
+            <td>{system.meanMs === undefined ? '–' : duration(system.meanMs)}</td>
+            <td>{system.guardedBy.join(', ') || '–'}</td>
+            <td>{system.isUnguarded ? <UnguardedCalls {...system} /> : '–'}</td>
+          </tr>
+        ))}
+      </Table>
+    </section>
+  );
+}
+
+function Check({ title, status, note, findings }: AuditCheck & { findings: AuditFinding[] }): VNode {
+  const tone = status === 'passed' ? 'good' : status === 'failed' ? 'bad' : 'idle';
+  // Each fix is shown once, with all the places that need it.
+  const fixes = [...new Set(findings.map(({ message }) => message))].map((fix) => {
+    const places = findings.filter(({ message }) => message === fix).map(({ operation }) => operation);
+    return (
+      <p class="muted">
+        <b title={places.join(', ')}>{shortList(places)}: </b>
+        {fix}
+      </p>
+    );
+  });
+  return (
+    <li>
+      <span class={`badge ${tone}`}>{status.replace('-', ' ')}</span>
+      <span>{title}</span>
+      {note && <p class="muted">{note}</p>}
+      {fixes}
+    </li>
+  );
+}
+
+export function Audit({ audit: { checks, findings } }: DashboardData): VNode {
+  return (
+    <section class="panel">
+      <h2>Audit</h2>
+      <ul id="audit">
+        {checks.map((check) => (
+          <Check {...check} findings={findings.filter(({ rule }) => rule === check.rule)} />
+        ))}
+      </ul>
+    </section>
+  );
+}

@@ -1,0 +1,60 @@
+import type { DashboardData, DependencyCard } from '../src/api/payload.js';
+import { circuitText, count, duration, plural, shortList } from './format.js';
+import type { Tone } from './view.js';
+
+/** A queue that is keeping up has a few jobs in it too. */
+const LONG_BACKLOG = 50;
+const LONG_WAIT_MS = 2_000;
+/** The headline names a stopped process for this long. The list of processes keeps it for longer. */
+const RECENTLY_GONE_MS = 60_000;
+
+/** The page's headline, or one part of it. */
+export type Summary = readonly [tone: Tone, text: string];
+
+function describeFailing(card: DependencyCard, isFleet: boolean): string {
+  const { name, circuit, failingIn, processes } = card;
+  const what = circuit && circuit !== 'closed' ? `${name}: ${circuitText(card)}` : `${name} is failing`;
+  if (!isFleet || (processes > 1 && failingIn.length === processes)) return what;
+  return `${what} in ${failingIn.length === 1 ? failingIn[0] : `${failingIn.length} of ${processes} processes`}`;
+}
+
+function* problemsIn(data: DashboardData): Generator<Summary> {
+  const { dependencies, processes, gone, shed, faultyAnswers, outbox, consumers, deadLetters } = data;
+  const failing = dependencies.filter(({ tone }) => tone !== 'good');
+  const failingTexts = failing.map((card) => describeFailing(card, processes.length > 1));
+  const serverErrors = faultyAnswers.map(({ what, times }) => `${what}, ${count(times)} times in 30 s`);
+  const recentlyGone = gone.filter(({ ageMs }) => ageMs < RECENTLY_GONE_MS).map(({ name }) => name);
+
+  if (failing[0]) yield [failing[0].tone, shortList(failingTexts, ' · ')];
+  if (shed > 0) yield ['bad', `${plural(shed, 'request')} shed in 30 s`];
+  if (serverErrors.length > 0) yield ['bad', shortList(serverErrors, ' · ')];
+  if (recentlyGone.length > 0) yield ['warn', `${shortList(recentlyGone)} stopped reporting`];
+  if (deadLetters?.count) yield ['bad', plural(deadLetters.count, 'dead letter')];
+  if (deadLetters?.isAway) yield ['warn', 'the queue is not answering'];
+  if (outbox && outbox.oldestMs > LONG_WAIT_MS)
+    yield [
+      'warn',
+      `${plural(outbox.backlog, 'job')} in the outbox, the oldest for ${duration(outbox.oldestMs)}`,
+    ];
+  for (const { name, stopped } of consumers)
+    if (stopped) yield ['bad', `the consumer of ${name} has stopped`];
+  for (const { name, held } of consumers)
+    if (held > 0) yield ['warn', `${plural(held, 'event')} of ${name} held`];
+  if (data.isCutOff) yield ['warn', 'Redis is away: this page shows one process only, and limits are local'];
+  else if (data.store === 'down') yield ['warn', 'Redis is slow or away, so limits are local'];
+  for (const name of data.faults) yield ['warn', `a fault is injected into ${name}`];
+}
+
+export function summaryOf(data: DashboardData): Summary {
+  const problems = [...problemsIn(data)];
+  const backlog = data.deadLetters?.backlog ?? 0;
+  if (backlog >= (problems.length > 0 ? 1 : LONG_BACKLOG))
+    problems.push(['warn', `${plural(backlog, 'job')} in the queue`]);
+
+  if (problems.length === 0)
+    return ['good', data.dependencies.length > 0 ? 'No dependency is failing' : 'No guarded methods'];
+  return [
+    problems.some(([tone]) => tone === 'bad') ? 'bad' : 'warn',
+    problems.map(([, text]) => text).join(' · '),
+  ];
+}
