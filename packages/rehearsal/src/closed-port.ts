@@ -7,7 +7,7 @@ export interface ClosedPort {
   release(): void;
 }
 
-/** A connection to it stays open, or the system could give the port to the server of a test that runs beside this one. */
+/** A connection to the port stays open, or the system could give the port to the server of a test that runs beside this one. */
 export async function holdClosedPort(): Promise<ClosedPort> {
   const server = createServer().listen(0, '127.0.0.1');
   await once(server, 'listening');

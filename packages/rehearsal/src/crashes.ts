@@ -3,17 +3,17 @@ import { nodeProcess } from '../../platform/src/internal.js';
 const EVENTS = ['uncaughtException', 'unhandledRejection'] as const;
 const MAX_KEPT = 10;
 
-/** Takes the errors that would end the process, or fail the test runner. Returns the function that stops. */
+/** Collects the errors that would end the process or fail the test runner. Returns a function that restores the listeners. */
 export function catchCrashes(crashes: unknown[]): () => void {
   const emitter: NodeJS.EventEmitter = nodeProcess;
-  const note = (error: unknown): void => {
+  const record = (error: unknown): void => {
     if (crashes.length < MAX_KEPT) crashes.push(error);
   };
   const others = EVENTS.map((event) => [event, emitter.rawListeners(event) as (() => void)[]] as const);
-  for (const event of EVENTS) emitter.removeAllListeners(event).on(event, note);
+  for (const event of EVENTS) emitter.removeAllListeners(event).on(event, record);
   return () => {
     for (const [event, listeners] of others) {
-      emitter.off(event, note);
+      emitter.off(event, record);
       for (const listener of listeners) emitter.on(event, listener);
     }
   };

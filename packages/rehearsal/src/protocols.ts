@@ -1,9 +1,9 @@
-/* oxlint-disable no-control-regex -- These are wire formats. */
+/* oxlint-disable no-control-regex -- These are injector formats. */
 
-/** By kind of dependency, what is in the bytes that carry a call's work, and not in the handshake before them. */
-export const CARRIES_WORK: Readonly<Record<string, RegExp>> = {
+/** For each kind of dependency, a pattern that matches the bytes of a request and not those of the handshake. */
+export const REQUEST_PATTERNS: Readonly<Record<string, RegExp>> = {
   http: /^[A-Z]+ \S+ HTTP\/1/,
-  // The work of these two is known by its stream.
+  // These two never match, since their requests are recognised as HTTP/2 streams.
   http2: /(?!)/,
   grpc: /(?!)/,
   // A simple query, or an Execute.

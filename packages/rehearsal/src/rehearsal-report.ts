@@ -1,6 +1,6 @@
 import { markdownTable } from '../../audit/src/internal.js';
 import type { RehearsalRule } from './rehearse.options.js';
-import type { Fault } from './wire.js';
+import type { Fault } from './fault-injector.js';
 
 /** What became of the scenario under one fault at one step. */
 export interface RehearsalRow {
@@ -10,11 +10,11 @@ export interface RehearsalRow {
   readonly got: string;
   /** The retries that were made or withheld, and why, and any fallback. */
   readonly policies: string;
-  /** The writes that stood when it failed. */
+  /** The writes that had taken effect, if the scenario failed. */
   readonly stood: readonly string[];
 }
 
-/** Something to mend. */
+/** A problem that a fault revealed. */
 export interface RehearsalFinding {
   readonly rule: RehearsalRule;
   readonly step: string;
@@ -22,14 +22,14 @@ export interface RehearsalFinding {
   readonly message: string;
 }
 
-/** What `rehearse` gives. */
+/** What `rehearse` returns. */
 export class RehearsalReport {
   constructor(
     readonly rows: readonly RehearsalRow[],
     readonly findings: readonly RehearsalFinding[],
   ) {}
 
-  /** For a pull request. */
+  /** Formats the report as tables, for a pull request. */
   toMarkdown(): string {
     const rows = this.rows.map(({ step, fault, got, policies, stood }) => [
       fault === 'down' ? step : '',

@@ -13,7 +13,7 @@ export const REHEARSAL_RULES = ['repeated', 'hangs', 'crashes'] as const;
 
 export type RehearsalRule = (typeof REHEARSAL_RULES)[number];
 
-/** A finding that is known. `step` is any part of its step's name. */
+/** A known finding. `step` is any part of its step's name. */
 export interface Accepted {
   readonly rule: RehearsalRule;
   readonly step?: string;
@@ -23,13 +23,13 @@ export interface Accepted {
 export interface RehearseOptions {
   /** Runs before each run of the scenario, with no fault. Put the data back here. */
   readonly beforeEach?: () => unknown;
-  /** How long a call may wait with no limit of ours before it is said to hang. Default `'5s'`. */
+  /** How long a call may wait with no Breakwater timeout before it is reported as hanging. Default `'5s'`. */
   readonly patience?: Duration;
   /** Findings to leave out: all of one rule, or those of one step. */
   readonly accept?: readonly (RehearsalRule | Accepted)[];
   /** Hosts off loopback that may be written to again and again, such as a container's name. */
   readonly hosts?: readonly string[];
-  /** Told after each run. Default: a line on stderr for each step, once five seconds have passed. */
+  /** Called after each run. Default: a line on stderr for each step, once five seconds have passed. */
   readonly onProgress?: (progress: { readonly done: number; readonly total: number }) => void;
 }
 

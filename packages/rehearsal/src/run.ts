@@ -2,22 +2,22 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { ResilienceEvent } from '../../core/src/index.js';
 import { RootScope, runInScope, type Runtime } from '../../core/src/internal.js';
 import { type ListedTimer, timers } from '../../platform/src/internal.js';
-import { CARRIES_WORK } from './protocols.js';
+import { REQUEST_PATTERNS } from './protocols.js';
 import { type RehearsedStep, signatureOf, Steps } from './steps.js';
-import type { Fault, Wire } from './wire.js';
+import type { Fault, FaultInjector } from './fault-injector.js';
 
 const TICK_MS = 10;
-/** Time is counted in ticks with nothing new, so that a busy machine does not pass for a hang. */
+/** Time is counted in ticks without activity, so that a busy machine does not pass for a hang. */
 const QUIET_TICKS = 3;
 /** A client may take a moment to learn that its server is down. */
 const DOWN_TICKS = 25;
 const SETTLE_TICKS = 300;
-const MAX_NOTES = 100;
+const MAX_EVENTS = 100;
 
 /** What all the runs of a rehearsal share. */
-export interface Setting {
+export interface RehearsalContext {
   readonly runtime: Runtime;
-  readonly wire: Wire;
+  readonly injector: FaultInjector;
   readonly scenario: () => unknown;
   readonly patienceMs: number;
   /** The errors that would have ended the process. */
@@ -25,75 +25,76 @@ export interface Setting {
   isAllowed(address: string): boolean;
 }
 
-export interface Plan {
+/** One fault to inject at one step. */
+export interface FaultPlan {
   readonly fault: Fault;
   readonly step: RehearsedStep;
-  /** The step before it that calls the same server. */
-  readonly after: RehearsedStep | undefined;
+  /** The last earlier step that calls the same server. */
+  readonly previous: RehearsedStep | undefined;
 }
 
-export type Ending = { readonly value: unknown } | { readonly error: unknown };
+export type ScenarioResult = { readonly value: unknown } | { readonly error: unknown };
 
 /** One run of the scenario, with one fault or none. */
 export class Run {
   readonly steps = new Steps();
   readonly events: ResilienceEvent[] = [];
   /** Missing if the scenario did not end. */
-  ending: Ending | undefined;
+  result: ScenarioResult | undefined;
   crashes: readonly unknown[] = [];
-  stood: readonly RehearsedStep[] = [];
-  hasBitten = false;
+  appliedWrites: readonly RehearsedStep[] = [];
+  faultWasInjected = false;
   /** The address that was not allowed, if the scenario called one. */
-  forbidden: string | undefined;
-  private isFaulty = false;
+  forbiddenAddress: string | undefined;
+  private hasFaultBegun = false;
   private isOver = false;
   private quietTicks = 0;
-  /** Something has begun to wait in vain since a limit last fired. */
+  /** The fault has blocked a call since a timeout last fired. */
   private isStuck = false;
   private readonly timers = new Set<ListedTimer>();
 
   constructor(
-    private readonly setting: Setting,
-    private readonly plan: Plan | undefined,
+    private readonly context: RehearsalContext,
+    private readonly plan: FaultPlan | undefined,
   ) {}
 
-  async play(): Promise<this> {
-    const { runtime, wire, crashes } = this.setting;
+  async execute(): Promise<this> {
+    const { runtime, injector, crashes } = this.context;
     const { plan } = this;
     runtime.reset();
     crashes.length = 0;
     const stopListening = runtime.events.subscribe<ResilienceEvent>((event) => {
-      if (/^(retry|fallback)/.test(event.type) && this.events.length < MAX_NOTES) this.events.push(event);
+      if (/^(retry|fallback)/.test(event.type) && this.events.length < MAX_EVENTS) this.events.push(event);
     });
     runtime.dependencies.observer = (call) => this.observe(call);
     timers.running = this.timers;
-    let ending: Ending | undefined;
+    let result: ScenarioResult | undefined;
     try {
-      if (this.beginsEarly && !plan!.after) {
+      if (this.beginsEarly && !plan!.previous) {
         this.beginFault();
         await this.until(() => false, QUIET_TICKS);
       }
-      void runInScope(new RootScope(), async () => this.setting.scenario()).then(
-        (value) => (ending = { value }),
-        (error: unknown) => (ending = { error }),
+      void runInScope(new RootScope(), async () => this.context.scenario()).then(
+        (value) => (result = { value }),
+        (error: unknown) => (result = { error }),
       );
-      await this.untilEnded(() => ending !== undefined);
-      this.ending = ending;
-      // What nobody awaits may still write, or fail.
+      await this.untilEnded(() => result !== undefined);
+      this.result = result;
+      // Calls that nobody awaits may still write, or fail.
       await this.until(
         () => this.isQuiet && this.steps.inFlight.every(({ isBlocked }) => isBlocked),
         SETTLE_TICKS,
       );
-      while (this.steps.inFlight.length > 0 && this.isStuck && this.fireLimit())
+      while (this.steps.inFlight.length > 0 && this.isStuck && this.fireNextTimeout())
         await this.until(() => false, QUIET_TICKS);
-      [this.crashes, this.stood] = [[...crashes], this.steps.stood];
+      [this.crashes, this.appliedWrites] = [[...crashes], this.steps.appliedWrites];
     } finally {
       this.isOver = true;
       stopListening();
-      wire.heal();
+      injector.clear();
       this.quietTicks = 0;
       await this.until(
-        () => this.isQuiet && ending !== undefined && this.steps.inFlight.length === 0,
+        () => this.isQuiet && result !== undefined && this.steps.inFlight.length === 0,
         SETTLE_TICKS,
       );
       runtime.dependencies.observer = timers.running = undefined;
@@ -112,16 +113,16 @@ export class Run {
   }
 
   private observe(call: RehearsedStep['call']): ((error: unknown) => void) | undefined {
-    const { plan, setting } = this;
+    const { plan, context } = this;
     // A client that sends a call again by itself does so from its own context.
     if (call.isBackground && signatureOf(call) !== plan?.step.signature) return undefined;
-    if (!setting.isAllowed(call.remote.address)) {
-      this.forbidden ??= call.remote.address;
-      setting.wire.begin({
+    if (!context.isAllowed(call.remote.address)) {
+      this.forbiddenAddress ??= call.remote.address;
+      context.injector.begin({
         fault: 'down',
         address: call.remote.address,
-        carriesWork: undefined,
-        onBite: () => undefined,
+        requestPattern: undefined,
+        onFaultInjected: () => undefined,
       });
     }
     const step = this.steps.add(call);
@@ -129,41 +130,37 @@ export class Run {
     this.quietTicks = 0;
     if (step.id === plan?.step.id) this.beginFault(step);
     step.isBlocked =
-      this.isFaulty &&
+      this.hasFaultBegun &&
       !this.isOver &&
       plan!.fault !== 'answer lost' &&
-      setting.wire.isSame(call.remote.address, plan!.step.call.remote.address);
-    if (step.isBlocked) this.hasBitten = this.isStuck = true;
+      context.injector.isSameServer(call.remote.address, plan!.step.call.remote.address);
+    if (step.isBlocked) this.faultWasInjected = this.isStuck = true;
     return (error) => {
       step.state = error === undefined || error === null ? 'done' : 'failed';
       this.quietTicks = 0;
-      if (this.beginsEarly && step.id === plan!.after?.id) this.beginFault();
+      if (this.beginsEarly && step.id === plan!.previous?.id) this.beginFault();
     };
   }
 
   private beginFault(step?: RehearsedStep): void {
-    if (this.isFaulty || this.isOver) return;
-    this.isFaulty = true;
-    const {
-      fault,
-      step: {
-        call: { remote },
-      },
-    } = this.plan!;
-    const onBite = (): void => {
-      this.hasBitten = true;
+    if (this.hasFaultBegun || this.isOver) return;
+    this.hasFaultBegun = true;
+    const { fault } = this.plan!;
+    const { remote } = this.plan!.step.call;
+    const onFaultInjected = (): void => {
+      this.faultWasInjected = true;
       if (fault === 'hangs') this.isStuck = true;
-      if (fault === 'answer lost') step!.isAnswerLost = true;
+      if (fault === 'answer lost') step!.isResponseLost = true;
     };
-    this.setting.wire.begin({
+    this.context.injector.begin({
       fault,
       address: remote.address,
-      carriesWork: CARRIES_WORK[remote.kind],
-      onBite,
+      requestPattern: REQUEST_PATTERNS[remote.kind],
+      onFaultInjected,
     });
   }
 
-  /** While only calls that the fault holds are waiting, nothing can happen before our next limit, so that fires now. */
+  /** When the fault blocks every call in flight, nothing can happen before the next timeout, so that is fired at once. */
   private async untilEnded(hasEnded: () => boolean): Promise<void> {
     const stuckTicks = this.plan?.fault === 'down' ? DOWN_TICKS : QUIET_TICKS;
     while (!hasEnded()) {
@@ -173,22 +170,22 @@ export class Run {
         this.isStuck &&
         inFlight.every(({ isBlocked }) => isBlocked) &&
         (inFlight.length > 0 || this.plan?.fault === 'hangs');
-      if (isHeld && this.quietTicks >= stuckTicks && this.fireLimit()) this.quietTicks = 0;
-      if (this.quietTicks * TICK_MS < this.setting.patienceMs) continue;
-      if (!this.fireLimit()) return;
+      if (isHeld && this.quietTicks >= stuckTicks && this.fireNextTimeout()) this.quietTicks = 0;
+      if (this.quietTicks * TICK_MS < this.context.patienceMs) continue;
+      if (!this.fireNextTimeout()) return;
       this.quietTicks -= stuckTicks;
     }
   }
 
-  private fireLimit(): boolean {
+  private fireNextTimeout(): boolean {
     const [next] = [...this.timers].toSorted((a, b) => a.dueAt - b.dueAt);
     if (next) this.isStuck = false;
     next?.fire();
     return next !== undefined;
   }
 
-  private async until(isSo: () => boolean, mostTicks: number): Promise<void> {
-    for (let ticks = 0; ticks < mostTicks && !isSo(); ticks++) await this.tick();
+  private async until(condition: () => boolean, maxTicks: number): Promise<void> {
+    for (let ticks = 0; ticks < maxTicks && !condition(); ticks++) await this.tick();
   }
 
   private async tick(): Promise<void> {

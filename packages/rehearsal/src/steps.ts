@@ -4,26 +4,26 @@ const MAX_STEPS = 1_000;
 const SQL = /^(postgres|mysql)/;
 const MAX_DETAIL = 2_000;
 
-type SeenCall = Parameters<NonNullable<Runtime['dependencies']['observer']>>[0];
+type ObservedCall = Parameters<NonNullable<Runtime['dependencies']['observer']>>[0];
 
 /** One call of a dependency in one run of the scenario. */
 export interface RehearsedStep {
-  readonly call: SeenCall;
-  /** For a person, as in `POST /charges (http 127.0.0.1:4000)`. */
+  readonly call: ObservedCall;
+  /** The name in reports, such as `POST /charges (http 127.0.0.1:4000)`. */
   readonly name: string;
-  /** The same for the same work in every run. */
+  /** Identifies the same work in every run. */
   readonly signature: string;
-  /** The signature, and which call with it this is. */
+  /** The signature, and the number of earlier calls that have it. */
   readonly id: string;
   state: 'in flight' | 'done' | 'failed';
-  /** A fault kept it from its server, whatever its client believes. */
+  /** A fault kept the call from its server, whatever the client reports. */
   isBlocked: boolean;
-  /** The server did it, and a fault took the answer. */
-  isAnswerLost: boolean;
+  /** The server did the work, and a fault dropped the response. */
+  isResponseLost: boolean;
 }
 
-/** Ids, times and values differ between runs. */
-function generalised({ remote: { kind }, detail }: SeenCall): string {
+/** Masks ids, times and values, which differ between runs. */
+function normalizedDetail({ remote: { kind }, detail }: ObservedCall): string {
   const text = typeof detail === 'string' ? detail.slice(0, MAX_DETAIL) : '';
   if (SQL.test(kind)) return text.replaceAll(/'[^']*'|\d+/g, '?');
   return (kind.startsWith('http') ? text.split('?')[0]! : text).replaceAll(/[^/:]+/g, (part) =>
@@ -31,23 +31,28 @@ function generalised({ remote: { kind }, detail }: SeenCall): string {
   );
 }
 
-export function signatureOf(call: SeenCall): string {
-  return JSON.stringify([call.remote.address, call.statement.seen, call.statement.target, generalised(call)]);
+export function signatureOf(call: ObservedCall): string {
+  return JSON.stringify([
+    call.remote.address,
+    call.statement.seen,
+    call.statement.target,
+    normalizedDetail(call),
+  ]);
 }
 
 /** The steps of one run, in the order in which they began. */
 export class Steps {
   readonly all: RehearsedStep[] = [];
 
-  add(call: SeenCall): RehearsedStep | undefined {
+  add(call: ObservedCall): RehearsedStep | undefined {
     const { remote, statement } = call;
     const signature = signatureOf(call);
-    const twins = this.all.filter((step) => step.signature === signature).length;
-    // Of an unknown client, only its address is known.
-    if (this.all.length >= MAX_STEPS || (remote.kind === 'tcp' && twins > 0)) return undefined;
+    const earlierCalls = this.all.filter((step) => step.signature === signature).length;
+    // Only the address of an unwatched client's call is known.
+    if (this.all.length >= MAX_STEPS || (remote.kind === 'tcp' && earlierCalls > 0)) return undefined;
     const what = [
       statement.seen.replace(/^an? /, ''),
-      statement.target ?? (SQL.test(remote.kind) ? '' : generalised(call)),
+      statement.target ?? (SQL.test(remote.kind) ? '' : normalizedDetail(call)),
     ];
     const name = `${what.join(' ').trim()} (${remote.kind} ${remote.address})`;
     const state = remote.kind === 'tcp' ? 'failed' : 'in flight';
@@ -55,10 +60,10 @@ export class Steps {
       call,
       name,
       signature,
-      id: `${signature} ${twins}`,
+      id: `${signature} ${earlierCalls}`,
       state,
       isBlocked: false,
-      isAnswerLost: false,
+      isResponseLost: false,
     };
     this.all.push(step);
     return step;
@@ -69,18 +74,18 @@ export class Steps {
   }
 
   /** The writes that took effect. One in a transaction did so only if its COMMIT did. */
-  get stood(): RehearsedStep[] {
-    const stood: RehearsedStep[] = [];
+  get appliedWrites(): RehearsedStep[] {
+    const appliedWrites: RehearsedStep[] = [];
     const uncommitted = new Map<object, RehearsedStep[]>();
     for (const step of this.all) {
       const { transaction, statement, isWrite } = step.call;
-      const arrived = step.isAnswerLost || (step.state === 'done' && !step.isBlocked);
+      const arrived = step.isResponseLost || (step.state === 'done' && !step.isBlocked);
       const pending = (transaction && uncommitted.get(transaction)) ?? [];
-      if (arrived && isWrite) (transaction ? pending : stood).push(step);
-      if (arrived && statement.kind === 'commit') stood.push(...pending);
+      if (arrived && isWrite) (transaction ? pending : appliedWrites).push(step);
+      if (arrived && statement.kind === 'commit') appliedWrites.push(...pending);
       if (transaction)
         uncommitted.set(transaction, /^(commit|rollback)$/.test(statement.kind) ? [] : pending);
     }
-    return stood;
+    return appliedWrites;
   }
 }

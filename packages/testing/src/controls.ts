@@ -5,12 +5,12 @@ export interface AppUnderTest {
   get(token: typeof ResilienceService): ResilienceService;
 }
 
-/** From now on, retries in this app start at once and use no timer. Their events still tell the planned wait. */
+/** From now on, retries in this app start at once and use no timer. Their events still report the planned delay. */
 export function skipBackoff(app: AppUnderTest): void {
   app.get(ResilienceService).setBackoffScale(0);
 }
 
-/** Holds a circuit open, or closes it and forgets its past. An unnamed one goes by `Class.method`. */
+/** Forces a circuit open, or closes it and clears its history. An unnamed circuit is called `Class.method`. */
 export function forceCircuit(app: AppUnderTest, name: string, state: 'open' | 'closed'): void {
   const breaker = app.get(ResilienceService).breaker(name);
   if (state === 'open') breaker.forceOpen();

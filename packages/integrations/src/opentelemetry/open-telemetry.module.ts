@@ -2,8 +2,8 @@ import { type DynamicModule, Module, type OnApplicationShutdown } from '@nestjs/
 import * as api from '@opentelemetry/api';
 import type { Meter, MeterProvider, ObservableResult, TracerProvider } from '@opentelemetry/api';
 import { METRICS_EXPORTER, ResilienceService } from '../../../module/src/index.js';
-import { feed } from '../metrics/feed.js';
-import { DURATION, GAUGES } from '../metrics/measures.js';
+import { metricsListener } from '../metrics/metrics-listener.js';
+import { DURATION, GAUGES } from '../metrics/definitions.js';
 import { traceEvent } from './trace-event.js';
 
 /** What `OpenTelemetryModule.register()` accepts. */
@@ -27,11 +27,11 @@ export class OpenTelemetryModule {
     const useFactory = (resilience: ResilienceService): OnApplicationShutdown => {
       const tracer = tracerProvider.getTracer(SCOPE);
       const tracing = resilience.events$.subscribe((event) => traceEvent(tracer, event));
-      const stopMeasuring = meterProvider && measure(meterProvider.getMeter(SCOPE), resilience);
+      const stopMetrics = meterProvider && exportMetrics(meterProvider.getMeter(SCOPE), resilience);
       return {
         onApplicationShutdown() {
           tracing.unsubscribe();
-          stopMeasuring?.();
+          stopMetrics?.();
         },
       };
     };
@@ -42,14 +42,14 @@ export class OpenTelemetryModule {
   }
 }
 
-function measure(meter: Meter, resilience: ResilienceService): () => void {
+function exportMetrics(meter: Meter, resilience: ResilienceService): () => void {
   const durations = meter.createHistogram(`breakwater.${DURATION.name}`, {
     description: DURATION.help,
     unit: 's',
     advice: { explicitBucketBoundaries: DURATION.seconds },
   });
   const subscription = resilience.events$.subscribe(
-    feed({
+    metricsListener({
       counter({ name, help }) {
         const counter = meter.createCounter(`breakwater.${name}`, { description: help });
         return (labels) => counter.add(1, labels);

@@ -16,7 +16,7 @@ export function traceEvent(tracer: Tracer, event: ResilienceEvent): void {
     return;
   }
 
-  // An attempt is told of when it is over, so its span is made afterwards.
+  // An attempt's event is emitted when it ends, so its span is created afterwards.
   const endTime = Date.now();
   const span = tracer.startSpan(event.operation, {
     startTime: endTime - event.elapsedMs,

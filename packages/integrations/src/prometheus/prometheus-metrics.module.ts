@@ -6,8 +6,8 @@ import {
   ProgrammingException,
   ResilienceService,
 } from '../../../module/src/index.js';
-import { feed } from '../metrics/feed.js';
-import { COUNTERS, DURATION, GAUGES, type Measure } from '../metrics/measures.js';
+import { metricsListener } from '../metrics/metrics-listener.js';
+import { COUNTERS, DURATION, GAUGES, type Metric } from '../metrics/definitions.js';
 
 /** A prom-client `Registry`, or one of `@prometheus-io/client`. */
 export interface MetricsRegistry {
@@ -19,7 +19,7 @@ export interface MetricsRegistry {
 @Module({})
 export class PrometheusMetricsModule {
   static register(options: { readonly registry: MetricsRegistry }): DynamicModule {
-    // Since then a registry answers in a promise, and a gauge can be read as it is scraped.
+    // Newer versions return a promise here, and can read a gauge while it is scraped.
     if (typeof (new Registry().metrics() as unknown) === 'string')
       throw new ConfigurationError('PrometheusMetricsModule needs prom-client 14 or later; upgrade it.');
     const useFactory = (resilience: ResilienceService): OnApplicationShutdown => {
@@ -37,30 +37,30 @@ export class PrometheusMetricsModule {
 }
 
 function exportTo(registry: Registry, resilience: ResilienceService): OnApplicationShutdown {
-  const nameOf = (measure: Measure): string =>
-    `breakwater_${measure.name}${measure === DURATION ? '_seconds' : 'labelsOf' in measure ? '_total' : ''}`;
-  const configOf = (measure: Measure): Measure & { registers: Registry[] } => ({
-    name: nameOf(measure),
-    help: measure.help,
-    labelNames: measure.labelNames,
+  const nameOf = (metric: Metric): string =>
+    `breakwater_${metric.name}${metric === DURATION ? '_seconds' : 'labelsOf' in metric ? '_total' : ''}`;
+  const configOf = (metric: Metric): Metric & { registers: Registry[] } => ({
+    name: nameOf(metric),
+    help: metric.help,
+    labelNames: metric.labelNames,
     registers: [registry],
   });
 
-  for (const measure of GAUGES) {
+  for (const metric of GAUGES) {
     const gauge: Gauge = new Gauge({
-      ...configOf(measure),
+      ...configOf(metric),
       collect() {
-        // A gauge with no labels would otherwise show 0 where there is nothing to tell.
-        if (measure.labelNames.length === 0) gauge.remove({});
-        for (const [labels, value] of measure.read(resilience.snapshot())) gauge.set(labels, value);
+        // A gauge with no labels would otherwise show 0 when it has no value.
+        if (metric.labelNames.length === 0) gauge.remove({});
+        for (const [labels, value] of metric.read(resilience.snapshot())) gauge.set(labels, value);
       },
     });
   }
   const durations = new Histogram({ ...configOf(DURATION), buckets: DURATION.seconds });
   const subscription = resilience.events$.subscribe(
-    feed({
-      counter(measure) {
-        const counter = new Counter(configOf(measure));
+    metricsListener({
+      counter(metric) {
+        const counter = new Counter(configOf(metric));
         return (labels) => counter.inc(labels);
       },
       duration: (labels, seconds) => durations.observe(labels, seconds),
@@ -68,10 +68,10 @@ function exportTo(registry: Registry, resilience: ResilienceService): OnApplicat
   );
 
   return {
-    // So that the next app in this process, in a test say, can use the same registry.
+    // The next app in this process, as in a test, may use the same registry.
     onApplicationShutdown() {
       subscription.unsubscribe();
-      for (const measure of [...COUNTERS, ...GAUGES, DURATION]) registry.removeSingleMetric(nameOf(measure));
+      for (const metric of [...COUNTERS, ...GAUGES, DURATION]) registry.removeSingleMetric(nameOf(metric));
     },
   };
 }

@@ -30,7 +30,7 @@ function documented(error: DeclaredError | StandardCode): DocumentedError {
   );
 }
 
-/** Lists the codes that a route or a controller can answer with. `addErrorResponses` puts them in the document. */
+/** Lists the codes that a route or a controller can respond with. `addErrorResponses` puts them in the document. */
 export function ApiErrors(
   ...errors: readonly (DeclaredError | StandardCode)[]
 ): MethodDecorator & ClassDecorator {

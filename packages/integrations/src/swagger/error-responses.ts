@@ -1,76 +1,21 @@
 import type { OpenAPIObject } from '@nestjs/swagger';
 import { type ErrorOptions, IDEMPOTENCY_ERRORS } from '../../../module/src/index.js';
 import { CODE_EXTENSION, type DocumentedError } from './api-errors.decorator.js';
+import { type Format, FORMATS, type Schema } from './error-schemas.js';
 
 type Operation = NonNullable<OpenAPIObject['paths'][string]['get']>;
-type Schema = NonNullable<NonNullable<OpenAPIObject['components']>['schemas']>[string];
 
 const METHODS = ['get', 'put', 'post', 'delete', 'options', 'head', 'patch', 'trace'] as const;
 
-const object = (properties: Record<string, Schema>): Schema => ({
-  type: 'object',
-  properties,
-  required: Object.keys(properties).filter((name) => name !== 'details'),
-});
-
-const TEXT: Schema = { type: 'string' };
-const SHARED_FIELDS: Record<string, Schema> = {
-  code: { type: 'string', description: 'The stable name of the failure.' },
-  details: {
-    description: 'Extra facts, where there are some. For VALIDATION_ERROR, a list of { field, message }.',
-  },
-  request_id: { type: 'string', description: 'Finds the failure in the log.' },
-  timestamp: { type: 'string', format: 'date-time' },
-};
-
-const FORMATS = {
-  envelope: {
-    name: 'ErrorEnvelope',
-    mediaType: 'application/json',
-    schema: object({ error: object({ ...SHARED_FIELDS, message: TEXT }) }),
-    narrow: (code: Schema) => object({ error: object({ code }) }),
-  },
-  problem: {
-    name: 'ProblemDetails',
-    mediaType: 'application/problem+json',
-    schema: object({ type: TEXT, title: TEXT, status: { type: 'integer' }, detail: TEXT, ...SHARED_FIELDS }),
-    narrow: (code: Schema) => object({ code }),
-  },
-  // An HttpException keeps its own body, so only the status is sure to be there.
-  nest: {
-    name: 'NestError',
-    mediaType: 'application/json',
-    schema: {
-      type: 'object',
-      properties: {
-        statusCode: { type: 'integer' },
-        message: { oneOf: [TEXT, { type: 'array', items: TEXT }] },
-        error: TEXT,
-        code: SHARED_FIELDS.code!,
-        details: SHARED_FIELDS.details!,
-        request_id: SHARED_FIELDS.request_id!,
-      },
-    } as Schema,
-    narrow: (code: Schema) => object({ code }),
-  },
-};
-
-interface Format {
-  readonly name: string;
-  readonly mediaType: string;
-  readonly schema: Schema;
-  readonly narrow?: (code: Schema) => Schema;
-}
-
 /** What `addErrorResponses` accepts. */
 export interface ErrorResponsesOptions extends Pick<ErrorOptions, 'format'> {
-  /** The schema of what a format function gives. Default: any value. */
+  /** The schema of what a format function returns. Default: any value. */
   readonly schema?: Schema;
 }
 
 /**
  * Returns a copy of the document in which every operation has the envelope as its default response, and a
- * response per status for the codes in its `@ApiErrors`. Pass the `format` that the app answers in.
+ * response per status for the codes in its `@ApiErrors`. Pass the `format` that the app responds in.
  */
 export function addErrorResponses(
   document: OpenAPIObject,
@@ -91,13 +36,13 @@ export function addErrorResponses(
 
 function describeErrors(operation: Operation, { name, mediaType, narrow }: Format): void {
   const envelope = { $ref: `#/components/schemas/${name}` };
-  const errors = [...takeErrors(operation), ...describeKey(operation)];
+  const errors = [...takeErrors(operation), ...describeIdempotencyKey(operation)];
   for (const status of new Set(errors.map((error) => error.status))) {
-    const alike = errors.filter((error) => error.status === status);
-    const description = alike
+    const sameStatus = errors.filter((error) => error.status === status);
+    const description = sameStatus
       .map(({ code, message }) => `- \`${code}\`${message ? `: ${message}` : ''}`)
       .join('\n');
-    const narrowed = narrow?.({ type: 'string', enum: alike.map(({ code }) => code) });
+    const narrowed = narrow?.({ type: 'string', enum: sameStatus.map(({ code }) => code) });
     const schema = narrowed ? { allOf: [envelope, narrowed] } : envelope;
     // What the app wrote with @ApiResponse wins.
     operation.responses[status] = {
@@ -112,8 +57,8 @@ function describeErrors(operation: Operation, { name, mediaType, narrow }: Forma
   };
 }
 
-/** Adds the header of a route that has `@Idempotent`, and gives the errors that come with it. */
-function describeKey(operation: Operation): DocumentedError[] {
+/** Adds the header of a route that has `@Idempotent`, and returns the errors that come with it. */
+function describeIdempotencyKey(operation: Operation): DocumentedError[] {
   const mark = Reflect.get(operation, 'x-idempotent') as { readonly required: boolean } | undefined;
   if (!mark) return [];
   Reflect.deleteProperty(operation, 'x-idempotent');

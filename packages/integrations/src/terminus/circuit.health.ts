@@ -18,7 +18,7 @@ export class CircuitHealthIndicator {
     @Inject(ModulesContainer) private readonly modules: ModulesContainer,
   ) {}
 
-  /** An open circuit is `'degraded'`, or `'up'` before Terminus 12, unless `failWhenOpen` is set: restarting this process would not mend its dependency. */
+  /** An open circuit is `'degraded'`, or `'up'` before Terminus 12, unless `failWhenOpen` is set: restarting this process would not fix its dependency. */
   check<const Name extends string>(
     name: Name,
     { failWhenOpen = false }: { readonly failWhenOpen?: boolean } = {},
@@ -35,7 +35,7 @@ export class CircuitHealthIndicator {
 
   private statusWhenOpen(failWhenOpen: boolean): string {
     if (failWhenOpen) return 'down';
-    // Asked and not imported, since Terminus 12 cannot be required from CommonJS everywhere.
+    // The service is looked up, since Terminus 12 cannot be required from CommonJS everywhere.
     const providers = new DiscoveryService(this.modules).getProviders();
     const service = providers.find(({ name }) => name === 'HealthIndicatorService')?.instance as
       { check(key: string): object } | undefined;

@@ -1,18 +1,18 @@
 import type { ResilienceEvent } from '../../../module/src/index.js';
-import { type CounterMeasure, COUNTERS, type Labels } from './measures.js';
+import { type CounterMetric, COUNTERS, type Labels } from './definitions.js';
 
 const MAX_VALUES: Readonly<Record<string, number>> = { code: 100 };
 const DEFAULT_MAX_VALUES = 1_000;
 
 export interface Instruments {
-  counter(measure: CounterMeasure): (labels: Labels) => void;
+  counter(metric: CounterMetric): (labels: Labels) => void;
   duration(labels: Labels, seconds: number): void;
 }
 
 /** Returns the listener that turns events into measurements. */
-export function feed(instruments: Instruments): (event: ResilienceEvent) => void {
-  const counters = COUNTERS.map((measure) => ({ measure, add: instruments.counter(measure) }));
-  // An app can build a code from input, and that must not make series without end.
+export function metricsListener(instruments: Instruments): (event: ResilienceEvent) => void {
+  const counters = COUNTERS.map((metric) => ({ metric, add: instruments.counter(metric) }));
+  // An app can build a code from input, and that must not create an unbounded number of series.
   const seen = new Map<string, Set<string>>();
   const bounded = (label: string, value: string): string => {
     const values = seen.get(label) ?? new Set();
@@ -22,8 +22,8 @@ export function feed(instruments: Instruments): (event: ResilienceEvent) => void
   };
 
   return (event) => {
-    for (const { measure, add } of counters) {
-      const labels = measure.labelsOf(event);
+    for (const { metric, add } of counters) {
+      const labels = metric.labelsOf(event);
       if (labels)
         add(
           Object.fromEntries(Object.entries(labels).map(([label, value]) => [label, bounded(label, value)])),

@@ -9,29 +9,29 @@ export type Fault = 'down' | 'hangs' | 'answer lost';
 interface ActiveFault {
   readonly fault: Fault;
   readonly address: string;
-  readonly carriesWork: RegExp | undefined;
-  /** It has kept something from a client or a server. */
-  onBite(): void;
+  readonly requestPattern: RegExp | undefined;
+  /** Called whenever the fault blocks a connection, a request or a response. */
+  onFaultInjected(): void;
 }
 
 type Connection = Socket | ClientHttp2Session;
 
-const reset = (): Error =>
+const connectionReset = (): Error =>
   Object.assign(new Error('read ECONNRESET'), { code: 'ECONNRESET', syscall: 'read' });
 
-/** Makes faults on the real clients' sockets, so that their own errors, pools and reconnections take part. */
-export class Wire {
+/** Injects faults into the real clients' sockets, so that their own errors, pools and reconnections take part. */
+export class FaultInjector {
   private readonly stops: (Stop | undefined)[];
   private readonly open = new Set<Connection>();
-  /** Those whose two ends no longer agree, and which may hold locks. */
-  private readonly spoiled = new Set<Connection>();
+  /** Connections that have lost data, and may still hold locks on the server. */
+  private readonly corrupted = new Set<Connection>();
   private active: ActiveFault | undefined;
-  /** The socket whose next answer is lost. */
-  private losing: Socket | undefined;
+  /** The socket whose next response is dropped. */
+  private awaitingResponse: Socket | undefined;
 
   constructor(
     private readonly dependencies: Runtime['dependencies'],
-    /** Nothing listens there, so that a refusal is the system's own. */
+    /** Nothing listens on this port, so the operating system itself refuses the connection. */
     private readonly closedPort: number,
   ) {
     const sessions = processWide<object | undefined>('http2-session', () => undefined);
@@ -53,7 +53,7 @@ export class Wire {
       wrap<Socket>(
         Socket.prototype,
         'push',
-        (socket, args, push) => (args[0] !== null && this.drops(socket)) || push.apply(socket, args),
+        (socket, args, push) => (args[0] !== null && this.dropsIncoming(socket)) || push.apply(socket, args),
       ),
       sessions &&
         wrap<ClientHttp2Session>(sessions, 'request', (session, args, request) =>
@@ -62,8 +62,7 @@ export class Wire {
     ];
   }
 
-  /** Whether two names are of one server. */
-  isSame(address: string | undefined, other: string): boolean {
+  isSameServer(address: string | undefined, other: string): boolean {
     const { isLoopback } = this.dependencies;
     if (address === undefined || address === other) return address === other;
     return isLoopback(address) && isLoopback(other) && address.split(':').at(-1) === other.split(':').at(-1);
@@ -72,26 +71,26 @@ export class Wire {
   begin(active: ActiveFault): void {
     this.active = active;
     if (active.fault !== 'down') return;
-    // Not at once, since the answer before it may be being read.
+    // Deferred, since a client may still be reading the previous response.
     process.nextTick(() => {
       for (const connection of this.open) {
         if (this.faultOn(connection) !== 'down' || connection.destroyed) continue;
-        this.spoiled.add(connection);
+        this.corrupted.add(connection);
         if (connection instanceof Socket) connection.push(null);
         else connection.destroy();
       }
     });
   }
 
-  heal(): void {
-    this.active = this.losing = undefined;
-    for (const connection of this.spoiled) connection.destroy();
-    this.spoiled.clear();
+  clear(): void {
+    this.active = this.awaitingResponse = undefined;
+    for (const connection of this.corrupted) connection.destroy();
+    this.corrupted.clear();
     for (const connection of this.open) if (connection.destroyed) this.open.delete(connection);
   }
 
   stop(): void {
-    this.heal();
+    this.clear();
     for (const stop of this.stops) stop?.();
   }
 
@@ -100,19 +99,19 @@ export class Wire {
       connection instanceof Socket ? connection : connection.socket,
     );
     if (address !== undefined) this.open.add(connection);
-    return this.active && this.isSame(address, this.active.address) ? this.active.fault : undefined;
+    return this.active && this.isSameServer(address, this.active.address) ? this.active.fault : undefined;
   }
 
   private connect(socket: Socket, args: unknown[], connect: Method<Socket>): unknown {
     this.dependencies.noteAddress(socket, args);
     if (this.faultOn(socket) !== 'down') return connect.apply(socket, args);
-    this.active!.onBite();
+    this.active!.onFaultInjected();
     connect.call(
       socket,
       { host: '127.0.0.1', port: this.closedPort },
       ...args.flat().filter((arg) => typeof arg === 'function'),
     );
-    // The watcher further in has just noted the closed port.
+    // The socket watcher has just recorded the closed port as the address.
     this.dependencies.noteAddress(socket, args);
     return socket;
   }
@@ -121,32 +120,32 @@ export class Wire {
     const fault = this.faultOn(socket);
     if (fault === 'answer lost') {
       const bytes = Buffer.concat(chunks.map((chunk) => Buffer.from(chunk as string)));
-      if (this.active!.carriesWork?.test(bytes.toString('latin1'))) this.losing ??= socket;
+      if (this.active!.requestPattern?.test(bytes.toString('latin1'))) this.awaitingResponse ??= socket;
     }
     if (!fault || fault === 'answer lost' || socket.connecting) return write.apply(socket, args);
-    this.spoiled.add(socket);
-    this.active!.onBite();
-    return (args.at(-1) as (error?: Error) => void)(fault === 'down' ? reset() : undefined);
+    this.corrupted.add(socket);
+    this.active!.onFaultInjected();
+    return (args.at(-1) as (error?: Error) => void)(fault === 'down' ? connectionReset() : undefined);
   }
 
-  /** Says whether what has arrived is kept from the client. */
-  private drops(socket: Socket): boolean {
-    if (socket === this.losing) return this.loseAnswer(socket);
+  /** Returns true if the data that has arrived is kept from the client. */
+  private dropsIncoming(socket: Socket): boolean {
+    if (socket === this.awaitingResponse) return this.dropResponse(socket);
     const fault = this.faultOn(socket);
     if (fault !== 'down' && fault !== 'hangs') return false;
-    this.spoiled.add(socket);
-    if (fault === 'hangs') this.active!.onBite();
+    this.corrupted.add(socket);
+    if (fault === 'hangs') this.active!.onFaultInjected();
     return true;
   }
 
-  private loseAnswer(connection: Connection): true {
-    this.active?.onBite();
-    this.active = this.losing = undefined;
-    connection.destroy(reset());
+  private dropResponse(connection: Connection): true {
+    this.active?.onFaultInjected();
+    this.active = this.awaitingResponse = undefined;
+    connection.destroy(connectionReset());
     return true;
   }
 
-  /** HTTP/2 reads and writes past its socket, so its faults are made on the stream. */
+  /** HTTP/2 reads and writes past its socket, so its faults are injected into the stream. */
   private request(
     session: ClientHttp2Session,
     args: unknown[],
@@ -156,8 +155,8 @@ export class Wire {
     if (fault === 'hangs' || (fault === 'down' && !session.connecting))
       return request.apply(this.silentSession(fault), args);
     const stream = request.apply(session, args) as ClientHttp2Stream;
-    // Asked again, since the fault may have begun with this request.
-    if (this.faultOn(session) === 'answer lost') this.loseResponse(stream, session);
+    // Checked again, since the fault may have begun with this request.
+    if (this.faultOn(session) === 'answer lost') this.dropStreamResponse(stream, session);
     return stream;
   }
 
@@ -167,17 +166,17 @@ export class Wire {
       'error',
       () => undefined,
     );
-    this.spoiled.add(silent);
-    this.active!.onBite();
-    if (fault === 'down') setImmediate(() => silent.destroy(reset()));
+    this.corrupted.add(silent);
+    this.active!.onFaultInjected();
+    if (fault === 'down') setImmediate(() => silent.destroy(connectionReset()));
     return silent;
   }
 
-  private loseResponse(stream: ClientHttp2Stream, session: ClientHttp2Session): void {
+  private dropStreamResponse(stream: ClientHttp2Stream, session: ClientHttp2Session): void {
     const { active } = this;
     let isLost = false;
     wrap(stream, 'emit', (self, args, emit) => {
-      if (args[0] === 'response' && this.active === active) isLost = this.loseAnswer(session);
+      if (args[0] === 'response' && this.active === active) isLost = this.dropResponse(session);
       return (
         (isLost && ['response', 'data', 'trailers', 'end'].includes(args[0] as string)) ||
         emit.apply(self, args)

@@ -1,22 +1,22 @@
-// The metrics, once, for both exporters. No label holds a key, a user, an id or a path.
+// The metrics of both exporters. No label holds a key, a user, an id or a path.
 import type { ResilienceEvent, ResilienceSnapshot } from '../../../module/src/index.js';
 
 export type Labels = Readonly<Record<string, string>>;
 
 type EventOf<Type> = ResilienceEvent & { readonly type: Type };
 
-export interface Measure {
+export interface Metric {
   readonly name: string;
   readonly help: string;
   readonly labelNames: readonly string[];
 }
 
-export interface CounterMeasure extends Measure {
-  /** The labels to count this event under, if it counts. */
+export interface CounterMetric extends Metric {
+  /** The labels to count this event under, or nothing if the counter ignores it. */
   labelsOf(event: ResilienceEvent): Labels | undefined;
 }
 
-export interface GaugeMeasure extends Measure {
+export interface GaugeMetric extends Metric {
   read(snapshot: ResilienceSnapshot): (readonly [Labels, number])[];
 }
 
@@ -25,7 +25,7 @@ function counter<Type extends ResilienceEvent['type']>(
   help: string,
   types: readonly Type[],
   labels: Readonly<Record<string, (event: EventOf<NoInfer<Type>>) => string>>,
-): CounterMeasure {
+): CounterMetric {
   const readers = Object.entries(labels);
   return {
     name,
@@ -40,7 +40,7 @@ function counter<Type extends ResilienceEvent['type']>(
 
 const policy = (event: ResilienceEvent): string => event.policy;
 
-export const COUNTERS: readonly CounterMeasure[] = [
+export const COUNTERS: readonly CounterMetric[] = [
   counter<'success' | 'failure'>(
     'calls',
     'Guarded calls, by how they ended before any fallback.',
@@ -94,7 +94,7 @@ export const COUNTERS: readonly CounterMeasure[] = [
   }),
 ];
 
-export const DURATION: Measure & { readonly seconds: number[] } = {
+export const DURATION: Metric & { readonly seconds: number[] } = {
   name: 'call_duration',
   help: 'The time of a guarded call, with its retries and waits.',
   labelNames: ['policy'],
@@ -116,14 +116,14 @@ const poolGauge = (
   name: string,
   help: string,
   field: 'running' | 'queued' | 'maxConcurrent',
-): GaugeMeasure => ({
+): GaugeMetric => ({
   name,
   help,
   labelNames: ['policy'],
   read: ({ bulkheads }) => sumByName(bulkheads, (pool) => pool[field]),
 });
 
-export const GAUGES: readonly GaugeMeasure[] = [
+export const GAUGES: readonly GaugeMetric[] = [
   {
     name: 'circuit_state',
     help: 'The circuits in each state: 1 or 0, unless the breaker has one per key.',

@@ -1,0 +1,111 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { ConfigurationError } from '../../core/src/index.js';
+import { now } from '../../platform/src/internal.js';
+import type { Fault } from './fault-injector.js';
+import { findingsOf, notRehearsed, outcomeOf, rowOf } from './findings.js';
+import { REQUEST_PATTERNS } from './protocols.js';
+import { type RehearsalFinding, RehearsalReport, type RehearsalRow } from './rehearsal-report.js';
+import type { RehearseSettings } from './rehearse.options.js';
+import { type FaultPlan, Run, type RehearsalContext } from './run.js';
+import type { RehearsedStep } from './steps.js';
+
+const FAULTS: readonly Fault[] = ['down', 'hangs', 'answer lost'];
+const PROGRESS_AFTER_MS = 5_000;
+/** A client may be waiting to connect again after the run before. */
+const RECOVERY_PAUSES_MS = [0, 500, 2_000];
+
+/** Finds the scenario's steps, runs it once for each step and fault, and builds the report. */
+export class Rehearsal {
+  private readonly startedAt = now();
+
+  constructor(
+    private readonly context: RehearsalContext,
+    private readonly settings: RehearseSettings,
+  ) {}
+
+  async run(): Promise<RehearsalReport> {
+    const baseline = await this.discoverSteps();
+    const plans = baseline.steps.all.flatMap((step, index, all) => {
+      const previous = all
+        .slice(0, index)
+        .findLast(({ call }) => call.remote.address === step.call.remote.address);
+      return FAULTS.map((fault) => ({ fault, step, previous }));
+    });
+    const [rows, findings]: [RehearsalRow[], RehearsalFinding[]] = [[], []];
+    for (const plan of plans) {
+      const run = await this.rehearse(plan);
+      rows.push(typeof run === 'string' ? notRehearsed(plan, run) : rowOf(plan, run));
+      if (typeof run !== 'string') findings.push(...findingsOf(plan, run, baseline));
+      this.reportProgress(rows.length, plans.length);
+    }
+    const isAccepted = ({ rule, step }: RehearsalFinding): boolean =>
+      this.settings.accept?.some((known) => known.rule === rule && step.includes(known.step ?? '')) === true;
+    return new RehearsalReport(
+      rows,
+      findings.filter((finding) => !isAccepted(finding)),
+    );
+  }
+
+  /** The first run may differ, as it connects or fetches a token. The next two must agree. */
+  private async discoverSteps(): Promise<Run> {
+    let [earlier, latest] = [await this.runBaseline(), await this.runBaseline()];
+    if (differenceOf(earlier, latest)) [earlier, latest] = [latest, await this.runBaseline()];
+    const difference = differenceOf(earlier, latest);
+    if (difference)
+      throw new ConfigurationError(
+        `rehearse: the scenario's steps differ between runs, as only one made ${difference.name}; put its data and caches back in beforeEach.`,
+      );
+    if (latest.steps.all.length > 0) return latest;
+    throw new ConfigurationError(
+      `rehearse: the scenario called no dependency, and got ${outcomeOf(latest.result).got}; check its request, and that no client is mocked.`,
+    );
+  }
+
+  private async runBaseline(): Promise<Run> {
+    const run = await this.execute(undefined);
+    if (!run.result)
+      throw new ConfigurationError(
+        'rehearse: with no fault, the scenario did not end; if it only needs longer, raise patience.',
+      );
+    if ('error' in run.result) throw run.result.error;
+    if (run.crashes.length > 0) throw run.crashes[0];
+    return run;
+  }
+
+  /** Returns the run, or the reason why the fault could not be injected. */
+  private async rehearse(plan: FaultPlan): Promise<Run | string> {
+    const { kind, address } = plan.step.call.remote;
+    if (!(kind in REQUEST_PATTERNS))
+      return kind === 'tcp' ? 'no watcher knows its client' : 'its client tells of it too late';
+    if (!address.includes(':')) return 'it uses no TCP socket';
+    for (const pauseMs of RECOVERY_PAUSES_MS) {
+      await sleep(pauseMs);
+      const run = await this.execute(plan);
+      if (run.faultWasInjected) return run;
+      if (run.steps.all.some(({ id, state }) => id === plan.step.id && state === 'done'))
+        return 'no answer was seen on its socket';
+    }
+    return "the scenario's steps differ between runs, and it did not come this far";
+  }
+
+  private async execute(plan: FaultPlan | undefined): Promise<Run> {
+    await this.settings.beforeEach?.();
+    const run = await new Run(this.context, plan).execute();
+    if (run.forbiddenAddress === undefined) return run;
+    throw new ConfigurationError(
+      `rehearse: the scenario calls ${run.forbiddenAddress}, which is not on loopback, and its writes would be repeated; if it is for tests, add it to hosts.`,
+    );
+  }
+
+  private reportProgress(done: number, total: number): void {
+    if (this.settings.onProgress) this.settings.onProgress({ done, total });
+    else if (done % FAULTS.length === 0 && now() - this.startedAt > PROGRESS_AFTER_MS)
+      process.stderr.write(`rehearse: step ${done / FAULTS.length} of ${total / FAULTS.length}\n`);
+  }
+}
+
+function differenceOf(one: Run, other: Run): RehearsedStep | undefined {
+  const onlyIn = ({ steps }: Run, { steps: others }: Run): RehearsedStep | undefined =>
+    steps.all.find(({ id }) => !others.all.some((step) => step.id === id));
+  return onlyIn(one, other) ?? onlyIn(other, one);
+}
