@@ -2,7 +2,7 @@ import { type ClientHttp2Session, type ClientHttp2Stream, connect as connectHttp
 import { Socket } from 'node:net';
 import { Duplex } from 'node:stream';
 import type { Runtime } from '../../core/src/internal.js';
-import { type Method, processWide, type Stop, wrap } from '../../platform/src/internal.js';
+import { type Method, processWide, splitAddress, type Stop, wrap } from '../../platform/src/internal.js';
 
 export type Fault = 'down' | 'hangs' | 'answer lost';
 
@@ -65,7 +65,7 @@ export class FaultInjector {
   isSameServer(address: string | undefined, other: string): boolean {
     const { isLoopback } = this.dependencies;
     if (address === undefined || address === other) return address === other;
-    return isLoopback(address) && isLoopback(other) && address.split(':').at(-1) === other.split(':').at(-1);
+    return isLoopback(address) && isLoopback(other) && splitAddress(address).port === splitAddress(other).port;
   }
 
   begin(active: ActiveFault): void {

@@ -1,6 +1,7 @@
 import type { INestApplicationContext } from '@nestjs/common';
 import { ConfigurationError } from '../../core/src/index.js';
 import { Retries, Runtime } from '../../core/src/internal.js';
+import { formatAddress, splitAddress } from '../../platform/src/internal.js';
 import { holdClosedPort } from './closed-port.js';
 import { catchCrashes } from './crashes.js';
 import { FaultInjector } from './fault-injector.js';
@@ -35,7 +36,7 @@ export async function rehearse(
   const isAllowed = (address: string): boolean =>
     dependencies.isLoopback(address) ||
     !address.includes(':') ||
-    [address, address.replace(/:\d+$/, '')].some((name) => settings.hosts?.includes(name));
+    [address, formatAddress(splitAddress(address).host)].some((name) => settings.hosts?.includes(name));
 
   isRehearsing = true;
   const closed = await holdClosedPort();
