@@ -16,7 +16,7 @@ export { Patience } from './time/patience.js';
 export { RollingCounter } from './time/rolling-counter.js';
 export { StoreTimeout } from './time/store-timeout.js';
 export { waitAtMost } from './time/wait-at-most.js';
-export { type Address, addressInUrl } from './values/address.js';
+export { type Address, addressInUrl, formatAddress, splitAddress } from './values/address.js';
 export { copyKeepingClasses, copyPlainData } from './values/copy.js';
 export { firstFound } from './values/first-found.js';
 export {

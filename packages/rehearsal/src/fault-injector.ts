@@ -65,7 +65,9 @@ export class FaultInjector {
   isSameServer(address: string | undefined, other: string): boolean {
     const { isLoopback } = this.dependencies;
     if (address === undefined || address === other) return address === other;
-    return isLoopback(address) && isLoopback(other) && splitAddress(address).port === splitAddress(other).port;
+    return (
+      isLoopback(address) && isLoopback(other) && splitAddress(address).port === splitAddress(other).port
+    );
   }
 
   begin(active: ActiveFault): void {

@@ -19,18 +19,18 @@ const SHARED_FIELDS: Record<string, Schema> = {
   timestamp: { type: 'string', format: 'date-time' },
 };
 
-export const FORMATS = {
+export const FORMATS: Record<'envelope' | 'problem' | 'nest', Format> = {
   envelope: {
     name: 'ErrorEnvelope',
     mediaType: 'application/json',
     schema: object({ error: object({ ...SHARED_FIELDS, message: TEXT }) }),
-    narrow: (code: Schema) => object({ error: object({ code }) }),
+    narrow: (code) => object({ error: object({ code }) }),
   },
   problem: {
     name: 'ProblemDetails',
     mediaType: 'application/problem+json',
     schema: object({ type: TEXT, title: TEXT, status: { type: 'integer' }, detail: TEXT, ...SHARED_FIELDS }),
-    narrow: (code: Schema) => object({ code }),
+    narrow: (code) => object({ code }),
   },
   // An HttpException keeps its own body, so only the status is sure to be there.
   nest: {
@@ -46,8 +46,8 @@ export const FORMATS = {
         details: SHARED_FIELDS.details!,
         request_id: SHARED_FIELDS.request_id!,
       },
-    } as Schema,
-    narrow: (code: Schema) => object({ code }),
+    },
+    narrow: (code) => object({ code }),
   },
 };
 
