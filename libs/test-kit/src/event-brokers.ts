@@ -13,7 +13,7 @@ export interface Letter {
 }
 
 /** A queue or topic of one test, which is used through the broker's own client. */
-export interface EventLine {
+export interface TestEventSource {
   /** The name of the queue or topic, and the pattern of its events. */
   readonly name: string;
   transport(options?: object): object;
@@ -25,10 +25,10 @@ export interface EventLine {
 const asText = (headers: object = {}): Record<string, string> =>
   Object.fromEntries(Object.entries(headers).map(([name, value]) => [name, String(value)]));
 
-export async function rabbitmqLine(
+export async function rabbitmqSource(
   url: string,
   queueOptions: amqp.Options.AssertQueue = { durable: true },
-): Promise<EventLine & { readonly channel: amqp.ConfirmChannel }> {
+): Promise<TestEventSource & { readonly channel: amqp.ConfirmChannel }> {
   const name = `orders-${randomUUID()}`;
   const connection = await amqp.connect(url);
   connection.on('error', () => undefined);
@@ -65,7 +65,7 @@ export async function rabbitmqLine(
   };
 }
 
-export async function kafkaLine(port: number): Promise<EventLine & { readonly kafka: Kafka }> {
+export async function kafkaSource(port: number): Promise<TestEventSource & { readonly kafka: Kafka }> {
   const [name, brokers] = [`orders-${randomUUID()}`, [`127.0.0.1:${port}`]];
   const kafka = new Kafka({ brokers, logLevel: logLevel.NOTHING });
   const producer = kafka.producer({ createPartitioner: Partitioners.DefaultPartitioner });
@@ -130,13 +130,13 @@ export function controllerFor(pattern: string, ...handlers: Handler[]): Type {
 }
 
 export function consuming(
-  line: EventLine,
+  source: TestEventSource,
   handlers: Handler[],
   resilience: ResilienceModuleOptions = {},
   options = {},
 ): ReturnType<typeof startMicroservice> {
-  return startMicroservice(line.transport(options), {
-    controllers: [controllerFor(line.name, ...handlers)],
+  return startMicroservice(source.transport(options), {
+    controllers: [controllerFor(source.name, ...handlers)],
     resilience,
   });
 }

@@ -4,7 +4,7 @@ import { ARRANGE, type Arranging, FeatureHost, RANK } from '../../nest/src/inter
 import { read } from '../../platform/src/internal.js';
 import { consumersFeature } from './consumers.feature.js';
 
-/** A consumer needs no interceptor. This one loads the feature, stops a boot that has no module, and takes ours out of the handler's way. */
+/** Never intercepts. It loads the feature, fails a boot that has no module, and removes our interceptors from the handler. */
 @Injectable()
 export class ConsumerInterceptor implements NestInterceptor, Arranging {
   readonly [RANK] = 1;

@@ -6,6 +6,7 @@ import {
   positiveDuration,
   settingsObject,
 } from '../../options/src/internal.js';
+import type { DeclaredConsumer } from './declaration.js';
 
 /** What `@Consumer` accepts. */
 export interface ConsumerOptions {
@@ -26,13 +27,6 @@ export interface ConsumerSettings {
   readonly maxDelay: number;
   readonly retryFor: number;
   readonly deadLetter: string | undefined;
-}
-
-export interface DeclaredConsumer {
-  /** `Class.method`. */
-  readonly name: string;
-  readonly key: string | symbol;
-  readonly options: unknown;
 }
 
 const consumerSchema = settingsObject({

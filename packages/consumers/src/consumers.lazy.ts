@@ -1,1 +1,1 @@
-export { Consumers } from './consumers.js';
+export { Consumers } from './servers/consumers.js';

@@ -2,7 +2,7 @@
 export { classifyFully } from './classify/classify.js';
 export { isClass, type Match, toMatch } from './classify/error-matcher.js';
 export { mayPassLater } from './classify/passing.js';
-export { wasRefused } from './classify/retry-outlook.js';
+export { type RetryOutlook, retryOutlookOf, wasRefused } from './classify/retry-outlook.js';
 export { nestStatusOf, transportPayloadOf } from './classify/thrown-by-app.js';
 export { brand, STANDS_FOR } from './exceptions/brand.js';
 export type { UpstreamResponse } from './exceptions/upstream.exception.js';

@@ -1,9 +1,9 @@
 import { stableKey } from '../../platform/src/internal.js';
 
-/** On a handler's function, and so on any wrapper that Nest could use in its place. */
+/** The metadata key on a handler's function. A wrapper must copy that metadata to be a handler, and so has it too. */
 export const IDEMPOTENT = Symbol.for(stableKey('idempotent'));
 
-export interface Declared {
+export interface DeclaredIdempotent {
   readonly key: string | symbol;
   readonly options: unknown;
 }

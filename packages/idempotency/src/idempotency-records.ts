@@ -1,16 +1,16 @@
-import type { KeyName } from './idempotency-key.js';
+import type { KeyName } from './storage/record-id.js';
 
 /** What is known of one key. */
 export interface IdempotencyRecord {
   /** `'unknown'` means that its process died, and the work may have been done. */
   readonly state: 'running' | 'done' | 'unknown';
-  /** The HTTP status of the answer that is kept, if it has one. */
+  /** The HTTP status of the response that is kept, if it has one. */
   readonly status?: number | undefined;
 }
 
 /** The records of `@Idempotent`, for an operator. Inject it. */
 export abstract class IdempotencyRecords {
   abstract find(name: KeyName): Promise<IdempotencyRecord | undefined>;
-  /** Lets the next request with this key run. Do so only if the work was not done. It says whether there was a record. */
+  /** Lets the next request with this key run. Do so only if the work was not done. Resolves to false if there was no record. */
   abstract release(name: KeyName): Promise<boolean>;
 }

@@ -22,7 +22,7 @@ export const idempotencyFeature: Feature<lazy.IdempotentHandlers, Settings> = {
     },
   ],
   create({ settings, runtime, reporter, binder, modules }) {
-    const records = new lazy.Records(runtime, settings.idempotency, settings.store);
+    const records = new lazy.RecordRepository(runtime, settings.idempotency, settings.store);
     return new lazy.IdempotentHandlers(runtime, records, reporter, binder, modules);
   },
 };

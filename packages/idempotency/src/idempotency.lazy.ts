@@ -1,2 +1,2 @@
-export { IdempotentHandlers } from './idempotent-handlers.js';
-export { Records } from './records.js';
+export { IdempotentHandlers } from './handlers/idempotent-handlers.js';
+export { RecordRepository } from './storage/record-repository.js';

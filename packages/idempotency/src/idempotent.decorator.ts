@@ -1,13 +1,13 @@
 import { UseInterceptors } from '@nestjs/common';
 import { currentScope } from '../../core/src/internal.js';
 import type { Method } from '../../nest/src/internal.js';
-import { type Declared, IDEMPOTENT } from './declaration.js';
+import { type DeclaredIdempotent, IDEMPOTENT } from './declaration.js';
 import { firstRuns, IdempotentInterceptor } from './idempotent.interceptor.js';
 import type { IdempotentOptions } from './idempotent.options.js';
 
 const SWAGGER_EXTENSIONS = 'swagger/apiExtension';
 
-/** Runs a route or a message handler once per `Idempotency-Key`, and gives a repeat the first answer. It needs a `store`. */
+/** Runs a route or a message handler once per `Idempotency-Key`, and gives a repeat the first response. It needs a `store`. */
 export function Idempotent(options: IdempotentOptions = {}): MethodDecorator {
   return (target, key, descriptor: PropertyDescriptor) => {
     const original = descriptor.value as Method;
@@ -17,8 +17,8 @@ export function Idempotent(options: IdempotentOptions = {}): MethodDecorator {
       if (run) run.hasReachedHandler = true;
       return original.apply(this, args);
     }
-    descriptor.value = standInForMethod(handler, original);
-    Reflect.defineMetadata(IDEMPOTENT, { key, options } satisfies Declared, handler);
+    descriptor.value = copyMethodIdentity(handler, original);
+    Reflect.defineMetadata(IDEMPOTENT, { key, options } satisfies DeclaredIdempotent, handler);
     const extensions = Reflect.getMetadata(SWAGGER_EXTENSIONS, handler) as object | undefined;
     if (!options.key)
       Reflect.defineMetadata(
@@ -31,7 +31,7 @@ export function Idempotent(options: IdempotentOptions = {}): MethodDecorator {
 }
 
 /** Nest reads a handler's route and name from the function that it finds. */
-function standInForMethod(wrapper: Method, original: Method): Method {
+function copyMethodIdentity(wrapper: Method, original: Method): Method {
   Object.defineProperties(wrapper, { name: { value: original.name }, length: { value: original.length } });
   for (const key of Reflect.getOwnMetadataKeys(original))
     Reflect.defineMetadata(key, Reflect.getOwnMetadata(key, original), wrapper);

@@ -17,11 +17,11 @@ import {
   RANK,
 } from '../../nest/src/internal.js';
 import { processWide } from '../../platform/src/internal.js';
-import type { FirstRun } from './first-run.js';
+import type { FirstRun } from './handlers/first-run.js';
+import type { IdempotentHandlers } from './handlers/idempotent-handlers.js';
 import { idempotencyFeature } from './idempotency.feature.js';
-import type { IdempotentHandlers } from './idempotent-handlers.js';
 
-/** By the request's scope. The handler's wrapper finds it there too. */
+/** Keyed by the request's scope, so that the handler's wrapper can find its run. */
 export const firstRuns = processWide('first-runs', () => new WeakMap<object, FirstRun>());
 
 const byContext = new WeakMap<ExecutionContext, FirstRun>();
@@ -30,11 +30,11 @@ const innermost: NestInterceptor = {
   intercept(context, next) {
     // An interceptor may have lost the context, as an upload's parser does.
     const run = byContext.get(context);
-    return run ? handleIn(run.scope, { handle: () => run.inside(next) }) : next.handle();
+    return run ? handleIn(run.scope, { handle: () => run.runHandler(next) }) : next.handle();
   },
 };
 
-/** Stands outside every interceptor of the app, so that it keeps what the client was sent, and a replay runs none. */
+/** Runs outside all of the app's interceptors, so that it stores what the client was sent, and a replay skips them. */
 @Injectable()
 export class IdempotentInterceptor implements NestInterceptor, Arranging {
   readonly [RANK] = 2;

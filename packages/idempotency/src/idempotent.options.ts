@@ -20,7 +20,7 @@ export interface IdempotentOptions {
   readonly key?: (...args: never[]) => string | number | undefined;
   /** What must be equal in a repeat, or `false` to leave out the body. Default: the method, the URL and the body. */
   readonly fingerprint?: ((...args: never[]) => unknown) | false;
-  /** How long an answer is kept. Default `'1d'`, and `'7d'` for an event or for a `key` with no user. */
+  /** How long a response is kept. Default `'1d'`, and `'7d'` for an event or for a `key` with no user. */
   readonly keepFor?: Duration;
 }
 

@@ -3,6 +3,7 @@ export { Flag } from './concurrency/flag.js';
 export { followSignal } from './concurrency/follow-signal.js';
 export { PendingWork } from './concurrency/pending-work.js';
 export { Queue } from './concurrency/queue.js';
+export { RenewingLease } from './concurrency/renewing-lease.js';
 export { Semaphore } from './concurrency/semaphore.js';
 export { loadPeer } from './process/load-peer.cjs';
 export { LRUCache } from './process/lru-cache.js';

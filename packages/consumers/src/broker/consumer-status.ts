@@ -3,7 +3,7 @@ import type { FailureReporter } from '../../../nest/src/internal.js';
 
 /** Whether a server still receives events. Its broker's adapter reports each change. */
 export class ConsumerStatus {
-  /** Why it has stopped, or `undefined` while it runs. */
+  /** Why the consumer has stopped, or `undefined` while it runs. */
   cause: string | undefined;
 
   constructor(

@@ -1,13 +1,14 @@
 import { randomUUID } from 'node:crypto';
 import { isSaneRequestId, REQUEST_ID_HEADER } from '../../../core/src/internal.js';
 import { messageKeyOf } from '../../../nest/src/internal.js';
-import type { Delivery, HeaderChanges } from './broker.js';
+import type { BrokerMessage } from './broker-adapter.js';
+import { HEADER_PREFIX, type HeaderChanges } from './headers.js';
 
-/** The headers are format 1. A message of another format is read as one that nobody has tried. */
+/** The headers are format 1. A message of another format is read as a new one. */
 export const FORMAT = '1';
 export const FORMAT_HEADER = 'x-breakwater-format';
 
-export const UNSTORED_HEADER = 'x-breakwater-unstored';
+export const PENDING_DEAD_LETTER_HEADER = 'x-breakwater-unstored';
 
 const DEAD_REASONS = ['permanent', 'in-doubt', 'out-of-time', 'unreadable', 'shutdown'] as const;
 
@@ -21,7 +22,7 @@ export interface DeadLetter {
   readonly handler: string | undefined;
 }
 
-/** What has become of one event so far. It travels in the headers of each copy. */
+/** The attempts at one event so far. They are saved in the headers of each copy of the message. */
 export class Progress {
   readonly requestId: string;
   /** The handlers that have succeeded, and must not run again. */
@@ -29,47 +30,51 @@ export class Progress {
   failures: number;
   firstFailedAt: number | undefined;
   /** Set until the dead letter is stored. No handler runs again meanwhile. */
-  unstored: DeadLetter | undefined;
+  pendingDeadLetter: DeadLetter | undefined;
 
   constructor(
-    private readonly delivery: Delivery,
+    private readonly message: BrokerMessage,
     private readonly context: unknown,
   ) {
-    const isOurs = delivery.header(FORMAT_HEADER) === FORMAT;
+    const isOurs = message.header(FORMAT_HEADER) === FORMAT;
     const own = (name: string): string | undefined =>
-      isOurs ? delivery.header(`x-breakwater-${name}`) : undefined;
-    const offeredId = delivery.header(REQUEST_ID_HEADER);
+      isOurs ? message.header(HEADER_PREFIX + name) : undefined;
+    const offeredId = message.header(REQUEST_ID_HEADER);
     this.requestId = isSaneRequestId(offeredId) ? offeredId : randomUUID();
     this.done = new Set(own('done')?.split(','));
     this.failures = Math.max(0, Number(own('failures')) || 0);
     this.firstFailedAt = Number(own('since')) || undefined;
     const reason = DEAD_REASONS.find((each) => each === own('unstored'));
-    this.unstored = reason && { reason, code: own('code') ?? 'INTERNAL_ERROR', handler: own('handler') };
+    this.pendingDeadLetter = reason && {
+      reason,
+      code: own('code') ?? 'INTERNAL_ERROR',
+      handler: own('handler'),
+    };
   }
 
   get headers(): HeaderChanges {
     return {
       [REQUEST_ID_HEADER]: this.requestId,
       // On Kafka a copy has a new offset, and must still lead to the same outgoing keys.
-      'idempotency-key': this.delivery.header('idempotency-key') || messageKeyOf(this.context),
+      'idempotency-key': this.message.header('idempotency-key') || messageKeyOf(this.context),
       [FORMAT_HEADER]: FORMAT,
       'x-breakwater-done': [...this.done].join(',') || undefined,
       'x-breakwater-failures': String(this.failures),
       'x-breakwater-since': this.firstFailedAt?.toString(),
-      [UNSTORED_HEADER]: this.unstored?.reason,
-      'x-breakwater-code': this.unstored?.code,
-      'x-breakwater-handler': this.unstored?.handler,
+      [PENDING_DEAD_LETTER_HEADER]: this.pendingDeadLetter?.reason,
+      'x-breakwater-code': this.pendingDeadLetter?.code,
+      'x-breakwater-handler': this.pendingDeadLetter?.handler,
     };
   }
 
-  /** With no count and no time, so that a letter that is sent back is tried afresh. */
-  get deadHeaders(): HeaderChanges {
+  /** A dead letter has no failure count and no time, so that it is tried afresh if it is sent back. */
+  get deadLetterHeaders(): HeaderChanges {
     return {
       ...this.headers,
       'x-breakwater-failures': undefined,
       'x-breakwater-since': undefined,
-      [UNSTORED_HEADER]: undefined,
-      'x-breakwater-reason': this.unstored?.reason,
+      [PENDING_DEAD_LETTER_HEADER]: undefined,
+      'x-breakwater-reason': this.pendingDeadLetter?.reason,
     };
   }
 }

@@ -1,16 +1,17 @@
-import { Flag, now, startTimer, waitAtMost } from '../../../platform/src/internal.js';
-import type { HeaderChanges } from '../broker/broker.js';
-import type { BatchPayload, KafkaConsumer, Message, TopicOffsets } from './kafkajs.js';
+import { Flag, now, waitAtMost } from '../../../platform/src/internal.js';
+import type { HeaderChanges } from '../broker/headers.js';
+import { interruptibleSleep } from '../broker/interruptible-sleep.js';
+import type { BatchPayload, KafkaConsumer, RawMessage, TopicOffsets } from './kafkajs.js';
 import type { PartitionProgress } from './partition-progress.js';
 import type { Partition } from './partitions.js';
 
 const HEARTBEAT_MS = 1_000;
-const LOOK_EVERY_MS = 100;
+const POLL_MS = 100;
 /** How long one event may keep the other partitions waiting. */
 const SLOW_EVENT_MS = 1_000;
 
-/** What became of one delivery. After `postponed`, its wait is over and it is delivered again. */
-export type Outcome = 'plain' | 'settled' | 'postponed' | 'given-back';
+/** How one delivery ended. `'plain'` had no `@Consumer`. After `'postponed'`, the wait is over and it is delivered again. */
+export type Outcome = 'plain' | 'settled' | 'postponed' | 'returned';
 
 export interface BatchHost {
   readonly consumer: KafkaConsumer;
@@ -19,7 +20,7 @@ export interface BatchHost {
   readonly stopping: Flag;
   /** When a batch last moved to the background. */
   detachedAt: number;
-  deliver(message: Message, run: BatchRun): Promise<Outcome>;
+  deliver(message: RawMessage, run: BatchRun): Promise<Outcome>;
 }
 
 /**
@@ -29,7 +30,7 @@ export interface BatchHost {
 export class BatchRun {
   readonly progress: PartitionProgress;
   private readonly interrupted = new Flag();
-  /** The partition may be another member's now, so its offsets are not ours to move. */
+  /** The partition may be another member's now, so this one must not commit its offsets. */
   private isReleased = false;
   private isDetached = false;
   private ended: Promise<void> = Promise.resolve();
@@ -44,8 +45,8 @@ export class BatchRun {
     private readonly host: BatchHost,
   ) {
     this.progress = partition.progress;
-    // An outage hits many partitions at once, and each would take its own second.
-    if (now() - host.detachedAt < LOOK_EVERY_MS) this.slowEventMs = LOOK_EVERY_MS;
+    // An outage hits many partitions at once, and each would otherwise block the rest for a second.
+    if (now() - host.detachedAt < POLL_MS) this.slowEventMs = POLL_MS;
   }
 
   /** Resolves when the batch has ended or is detached. Later errors only end it, and the rest is fetched again. */
@@ -60,20 +61,17 @@ export class BatchRun {
   }
 
   /** Called for each event of a `@Consumer`. A batch that has none is handled just as kafkajs would. */
-  supervise(): void {
+  startMonitoring(): void {
     this.timers ??= [
       // kafkajs sends no heartbeat while a handler runs, and the group would give the event to another member.
       setInterval(() => void this.payload.heartbeat().catch(() => undefined), HEARTBEAT_MS).unref(),
-      setInterval(
-        () => now() - this.eventStartedAt >= this.slowEventMs && this.detach(),
-        LOOK_EVERY_MS,
-      ).unref(),
+      setInterval(() => now() - this.eventStartedAt >= this.slowEventMs && this.detach(), POLL_MS).unref(),
     ];
   }
 
   /** Commits the progress of an event that is not settled. If that fails, this process still remembers it. */
-  async saveProgress(message: Message, headers: HeaderChanges): Promise<void> {
-    this.progress.noteWaiting(message, headers);
+  async saveProgress(message: RawMessage, headers: HeaderChanges): Promise<void> {
+    this.progress.markWaiting(message, headers);
     await this.commit([{ partition: this.partition.partition, offset: message.offset }]).catch(
       () => undefined,
     );
@@ -82,15 +80,8 @@ export class BatchRun {
   /** Waits in the background. A rebalance or the server's closing ends the wait early. */
   wait(ms: number): Promise<void> {
     const flags = [this.interrupted, this.host.stopping];
-    if (flags.some(({ raised }) => raised)) return Promise.resolve();
-    this.detach();
-    return new Promise((resolve) => {
-      const end = (): void => {
-        for (const stop of stops) stop();
-        resolve();
-      };
-      const stops = [startTimer(ms, end), ...flags.map((flag) => flag.watch(end))];
-    });
+    if (!flags.some(({ raised }) => raised)) this.detach();
+    return interruptibleSleep(ms, flags);
   }
 
   /** Lets the running event end, and begins no other. An event that has once outlasted the limit is not awaited again. */
@@ -115,8 +106,8 @@ export class BatchRun {
       this.eventStartedAt = now();
       const wasSettled = progress.hasSettled(message);
       const outcome = wasSettled ? 'settled' : await host.deliver(message, this);
-      if (outcome === 'settled' && !wasSettled) progress.noteSettled(message);
-      if (this.isReleased || outcome === 'given-back') return;
+      if (outcome === 'settled' && !wasSettled) progress.markSettled(message);
+      if (this.isReleased || outcome === 'returned') return;
       if (outcome !== 'postponed') {
         payload.resolveOffset(message.offset);
         index += 1;
@@ -144,7 +135,7 @@ export class BatchRun {
 
   private detach(): void {
     if (this.isDetached) return;
-    this.isDetached = this.partition.isHeld = true;
+    this.isDetached = this.partition.isExcluded = true;
     this.host.detachedAt = now();
     this.returnToKafkajs();
   }

@@ -1,9 +1,9 @@
-import { read, waitAtMost } from '../../../platform/src/internal.js';
-import type { Server } from '../broker/broker.js';
+import { read, StoreTimeout, waitAtMost } from '../../../platform/src/internal.js';
+import type { Server } from '../broker/broker-adapter.js';
 import type { Client, Producer } from './kafkajs.js';
 
-const STORE_LIMIT_MS = 30_000;
-const DISCONNECT_LIMIT_MS = 1_000;
+const STORE_TIMEOUT_MS = 30_000;
+const DISCONNECT_TIMEOUT_MS = 1_000;
 const GZIP = 1;
 const TOO_LARGE: readonly unknown[] = ['MESSAGE_TOO_LARGE', 'RECORD_LIST_TOO_LARGE'];
 
@@ -24,14 +24,17 @@ export class DeadLetterProducers {
 
   async store(topic: string, message: object): Promise<void> {
     const used = this.byTopic.get(topic) ?? this.open(topic);
-    let isStored = false;
     used.sending += 1;
-    const sent = send(used, { topic, acks: -1, messages: [message] }).then(() => (isStored = true));
+    const sent = send(used, { topic, acks: -1, messages: [message] });
     try {
-      await waitAtMost(STORE_LIMIT_MS, sent);
-      if (!isStored) throw new Error(`Kafka did not answer within ${STORE_LIMIT_MS / 1_000} s`);
+      await new StoreTimeout(STORE_TIMEOUT_MS).run(
+        () => sent,
+        (problem, cause) => cause ?? new Error(`Kafka ${problem}`),
+      );
+    } catch (error) {
+      if (this.byTopic.get(topic) === used) this.byTopic.delete(topic);
+      throw error;
     } finally {
-      if (!isStored && this.byTopic.get(topic) === used) this.byTopic.delete(topic);
       void Promise.allSettled([sent]).then(async () => {
         if (--used.sending === 0 && this.byTopic.get(topic) !== used) await disconnect(used);
       });
@@ -41,7 +44,7 @@ export class DeadLetterProducers {
   async close(): Promise<void> {
     const all = [...this.byTopic.values()];
     this.byTopic.clear();
-    await waitAtMost(DISCONNECT_LIMIT_MS, Promise.all(all.map(disconnect)));
+    await waitAtMost(DISCONNECT_TIMEOUT_MS, Promise.all(all.map(disconnect)));
   }
 
   private open(topic: string): TopicProducer {

@@ -18,7 +18,7 @@ interface Member {
 
 /** Adds to the requests that kafkajs sends for its consumer group, so that a partition can change hands safely. */
 export class GroupMembership {
-  /** Set while this member gives up its partitions and joins again. It never rejects. */
+  /** Set while this member gives up its partitions and joins again. Never rejects. */
   joining: Promise<unknown> | undefined;
   private member: Member | undefined;
   private readonly watched = new WeakSet<ClusterBroker>();
@@ -60,21 +60,21 @@ export class GroupMembership {
       commit.call(self, this.withProgress(request as Offsets)),
     );
     wrap(broker, 'offsetFetch', async (self, args, fetchOffsets) => {
-      const answer = (await fetchOffsets.apply(self, args)) as { responses: TopicOffsets[] };
-      for (const { topic, partitions } of answer.responses)
+      const response = (await fetchOffsets.apply(self, args)) as { responses: TopicOffsets[] };
+      for (const { topic, partitions } of response.responses)
         for (const { partition, metadata } of partitions)
           if (metadata) this.partitions.get({ topic, partition }).progress.restore(metadata);
-      return answer;
+      return response;
     });
     return broker;
   }
 
   private async join(coordinator: ClusterBroker, groupId: string, send: () => unknown): Promise<unknown> {
     await this.listener.beforeRevoke();
-    const answer = (await send()) as { memberId: string; generationId: number };
-    const identity = { groupId, memberId: answer.memberId, groupGenerationId: answer.generationId };
+    const response = (await send()) as { memberId: string; generationId: number };
+    const identity = { groupId, memberId: response.memberId, groupGenerationId: response.generationId };
     this.member = { coordinator, identity };
-    return answer;
+    return response;
   }
 
   /** kafkajs commits nothing until an event is handled, so a restart before that would begin at the topic's end again. */
@@ -87,7 +87,7 @@ export class GroupMembership {
     await (await this.cluster.findBroker(coordinator)).offsetCommit({ ...identity, topics });
   }
 
-  /** Every commit carries it, since kafkajs's own would otherwise erase it. */
+  /** Every commit carries the progress, since kafkajs's own commits would otherwise erase it. */
   private withProgress(request: Offsets): Offsets {
     const topics = request.topics.map(({ topic, partitions }) => ({
       topic,

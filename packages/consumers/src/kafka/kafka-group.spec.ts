@@ -4,7 +4,7 @@ import { Consumer, ResilienceService } from 'nestjs-breakwater';
 import { ConsumerHealthIndicator } from 'nestjs-breakwater/terminus';
 import { describeWithKafka, startKafka } from '../../../../libs/test-kit/src/brokers.js';
 import { CuttingProxy } from '../../../../libs/test-kit/src/cutting-proxy.js';
-import { consuming, controllerFor, kafkaLine } from '../../../../libs/test-kit/src/event-brokers.js';
+import { consuming, controllerFor, kafkaSource } from '../../../../libs/test-kit/src/event-brokers.js';
 import { afterTest, gate, refused, sleep, until } from '../../../../libs/test-kit/src/fixtures.js';
 import { KAFKA_ERRORS, KafkaProxy, socketsThrough } from '../../../../libs/test-kit/src/kafka-proxy.js';
 import { startMicroservice } from '../../../../libs/test-kit/src/nest-app.js';
@@ -23,16 +23,16 @@ describeWithKafka('a consumer group on Kafka', () => {
   afterAll(() => broker.stop());
 
   async function open() {
-    const line = await kafkaLine(broker.port);
-    const producer = line.kafka.producer();
+    const source = await kafkaSource(broker.port);
+    const producer = source.kafka.producer();
     await producer.connect();
     afterTest(() => producer.disconnect());
-    const sendTo = (partition, events, topic = line.name, headers = {}) =>
+    const sendTo = (partition, events, topic = source.name, headers = {}) =>
       producer.send({
         topic,
         messages: events.map((event) => ({ partition, headers, value: JSON.stringify(event) })),
       });
-    return { ...line, sendTo };
+    return { ...source, sendTo };
   }
 
   async function startProxy() {
@@ -46,21 +46,21 @@ describeWithKafka('a consumer group on Kafka', () => {
   });
 
   it('loses nothing at the restart of a new group, and still begins at the end of the topic', async () => {
-    const [line, handled] = [await open(), []];
-    await line.sendTo(0, [{ id: 'before the group' }]);
-    const first = await consuming(line, [[[Consumer(LONG_WAIT)], () => Promise.reject(refused())]]);
-    await line.sendTo(0, [{ id: 1 }, { id: 2 }, { id: 3 }]);
+    const [source, handled] = [await open(), []];
+    await source.sendTo(0, [{ id: 'before the group' }]);
+    const first = await consuming(source, [[[Consumer(LONG_WAIT)], () => Promise.reject(refused())]]);
+    await source.sendTo(0, [{ id: 1 }, { id: 2 }, { id: 3 }]);
     await until(() => snapshotOf(first).retried > 0);
     await first.close();
-    await line.sendTo(1, [{ id: 4 }]);
+    await source.sendTo(1, [{ id: 4 }]);
 
-    await consuming(line, [[[Consumer()], ({ id }) => handled.push(id)]]);
+    await consuming(source, [[[Consumer()], ({ id }) => handled.push(id)]]);
     await until(() => handled.length >= 4);
     expect(handled.toSorted()).toEqual([1, 2, 3, 4]);
   });
 
   it('does not run a handler that succeeded again when a second process takes the partition', async () => {
-    const [line, mailed, shipped] = [await open(), [], []];
+    const [source, mailed, shipped] = [await open(), [], []];
     let isDown = true;
     const handlersOf = (process) => [
       [[Consumer()], ({ id }) => mailed.push(id)],
@@ -70,10 +70,10 @@ describeWithKafka('a consumer group on Kafka', () => {
       ],
     ];
     const options = through(await startProxy());
-    const first = await consuming(line, handlersOf('first'), {}, options);
-    for (const id of PARTITIONS) await line.sendTo(id, [{ id }]);
+    const first = await consuming(source, handlersOf('first'), {}, options);
+    for (const id of PARTITIONS) await source.sendTo(id, [{ id }]);
     await until(() => mailed.length >= 4 && snapshotOf(first).retried >= 8);
-    const second = await consuming(line, handlersOf('second'), {}, options);
+    const second = await consuming(source, handlersOf('second'), {}, options);
     await until(() => snapshotOf(second).retried > 0);
     isDown = false;
 
@@ -83,13 +83,13 @@ describeWithKafka('a consumer group on Kafka', () => {
   });
 
   it('lets a running event end before it joins again, and does not repeat it when its commit is refused', async () => {
-    const [line, slow, seen] = [await open(), gate(), []];
+    const [source, slow, seen] = [await open(), gate(), []];
     const handle = async ({ id }) => {
       seen.push(`began ${id}`);
       if (id === 1) await slow.promise;
       seen.push(`ended ${id}`);
     };
-    const app = await consuming(line, [[[Consumer()], handle]]);
+    const app = await consuming(source, [[[Consumer()], handle]]);
     const consumer = kafkajsConsumerOf(app);
     let [endedAt, joinSentAt] = [Infinity, 0];
     consumer.on(consumer.events.REBALANCING, () =>
@@ -99,64 +99,64 @@ describeWithKafka('a consumer group on Kafka', () => {
       consumer.events.REQUEST,
       ({ payload }) => payload.apiName === 'JoinGroup' && (joinSentAt ||= payload.sentAt),
     );
-    await line.sendTo(0, [{ id: 1 }]);
+    await source.sendTo(0, [{ id: 1 }]);
     await until(() => seen.length > 0);
 
     // This member takes nothing, and the mock cluster refuses each commit during the rebalance.
-    const bystander = line.kafka.consumer({
-      ...line.transport().options.consumer,
-      groupId: `${line.name}-server`,
+    const bystander = source.kafka.consumer({
+      ...source.transport().options.consumer,
+      groupId: `${source.name}-server`,
     });
     afterTest(() => bystander.disconnect());
     await bystander.run({ eachMessage: async () => undefined });
     await bystander.disconnect();
-    await line.sendTo(0, [{ id: 2 }]);
+    await source.sendTo(0, [{ id: 2 }]);
     await until(() => seen.includes('ended 2'));
     expect(seen).toEqual(['began 1', 'ended 1', 'began 2', 'ended 2']);
     expect(joinSentAt).toBeGreaterThanOrEqual(endedAt);
   });
 
   it("leaves a plain handler's offsets and pauses to the app, and follows a seek", async () => {
-    const [line, plain, handled] = [await open(), [], []];
-    const topic = `${line.name}-plain`;
+    const [source, plain, handled] = [await open(), [], []];
+    const topic = `${source.name}-plain`;
     const pausing = ({ id }, context) => {
       plain.push(id);
       if (id === 1) context.getConsumer().pause([{ topic }]);
     };
     const app = await startMicroservice(
-      line.transport({ run: { autoCommit: false }, subscribe: { fromBeginning: true } }),
+      source.transport({ run: { autoCommit: false }, subscribe: { fromBeginning: true } }),
       {
         controllers: [
-          controllerFor(line.name, [[Consumer()], ({ id }) => handled.push(id)]),
+          controllerFor(source.name, [[Consumer()], ({ id }) => handled.push(id)]),
           controllerFor(topic, [[], pausing]),
         ],
       },
     );
-    const admin = line.kafka.admin();
+    const admin = source.kafka.admin();
     afterTest(() => admin.disconnect());
     await admin.connect();
     const committed = async (name) => {
-      const [{ partitions }] = await admin.fetchOffsets({ groupId: `${line.name}-server`, topics: [name] });
+      const [{ partitions }] = await admin.fetchOffsets({ groupId: `${source.name}-server`, topics: [name] });
       return partitions.find(({ partition }) => partition === 0).offset;
     };
-    await line.sendTo(0, [{ id: 1 }, { id: 2 }], topic);
+    await source.sendTo(0, [{ id: 1 }, { id: 2 }], topic);
     await until(() => plain.length > 0);
-    await line.sendTo(0, [{ id: 3 }]);
-    await until(async () => (await committed(line.name)) === '1');
+    await source.sendTo(0, [{ id: 3 }]);
+    await until(async () => (await committed(source.name)) === '1');
     expect([plain, await committed(topic)]).toEqual([[1], '-1']);
 
     kafkajsConsumerOf(app).resume([{ topic }]);
-    kafkajsConsumerOf(app).seek({ topic: line.name, partition: 0, offset: '0' });
+    kafkajsConsumerOf(app).seek({ topic: source.name, partition: 0, offset: '0' });
     await until(() => plain.length >= 2 && handled.length >= 2);
     expect([plain, handled, await committed(topic)]).toEqual([[1, 2], [3, 3], '-1']);
   });
 
   it('says that it has stopped when a batch is in a compression that kafkajs lacks', async () => {
-    const [line, told] = [await open(), []];
-    const app = await consuming(line, [[[Consumer()], () => undefined]], tellingOf(told));
+    const [source, told] = [await open(), []];
+    const app = await consuming(source, [[[Consumer()], () => undefined]], tellingOf(told));
     const health = new ConsumerHealthIndicator(app.service.get(ResilienceService));
     expect(health.check().consumers.status).toBe('up');
-    execFileSync('kcat', ['-b', `127.0.0.1:${broker.port}`, '-P', '-z', 'snappy', '-t', line.name], {
+    execFileSync('kcat', ['-b', `127.0.0.1:${broker.port}`, '-P', '-z', 'snappy', '-t', source.name], {
       input: JSON.stringify({ text: 'a'.repeat(2_000) }),
     });
 
@@ -166,7 +166,7 @@ describeWithKafka('a consumer group on Kafka', () => {
   });
 
   it('goes on with one partition while the others hang, wait, or cannot store a dead letter', async () => {
-    const [line, told, runs, hanging] = [await open(), [], [], gate()];
+    const [source, told, runs, hanging] = [await open(), [], [], gate()];
     const proxy = await startProxy();
     proxy.refuse = () => KAFKA_ERRORS.notAuthorized;
     const handle = async ({ id }) => {
@@ -176,13 +176,13 @@ describeWithKafka('a consumer group on Kafka', () => {
       if (id === 'poison') throw new TypeError('A bug');
     };
     const options = { ...through(proxy), parser: { maxMessageSize: 50_000 } };
-    const app = await consuming(line, [[[Consumer(LONG_WAIT)], handle]], tellingOf(told), options);
+    const app = await consuming(source, [[[Consumer(LONG_WAIT)], handle]], tellingOf(told), options);
     afterTest(() => hanging.open());
-    await line.sendTo(0, [{ id: 'hangs' }, { id: 'after hangs' }]);
-    await line.sendTo(1, [{ id: 'waits' }, { id: 'after waits' }]);
-    await line.sendTo(2, [{ id: 'poison' }, { id: 'after poison' }]);
+    await source.sendTo(0, [{ id: 'hangs' }, { id: 'after hangs' }]);
+    await source.sendTo(1, [{ id: 'waits' }, { id: 'after waits' }]);
+    await source.sendTo(2, [{ id: 'poison' }, { id: 'after poison' }]);
     await until(() => told.length >= 2 && runs.length >= 3);
-    await line.sendTo(3, [{ id: 'healthy' }]);
+    await source.sendTo(3, [{ id: 'healthy' }]);
     await until(() => runs.includes('healthy'));
     expect(runs.toSorted()).toEqual(['hangs', 'healthy', 'poison', 'waits']);
     expect(told.map(({ error }) => error.code)).toContain('DEAD_LETTER_NOT_STORED');
@@ -190,10 +190,10 @@ describeWithKafka('a consumer group on Kafka', () => {
     // Nest's parser refuses this event, and its dead letter fits only when compressed.
     proxy.refuse = (_topic, bytes) => (bytes > 10_000 ? KAFKA_ERRORS.messageTooLarge : undefined);
     const large = { id: 'large', text: 'a'.repeat(100_000) };
-    await line.sendTo(3, [large]);
+    await source.sendTo(3, [large]);
     hanging.open();
-    await until(async () => (await line.deadLetters()).length >= 2 && runs.length >= 6);
-    const letters = (await line.deadLetters()).map(({ body, headers }) => [
+    await until(async () => (await source.deadLetters()).length >= 2 && runs.length >= 6);
+    const letters = (await source.deadLetters()).map(({ body, headers }) => [
       headers['x-breakwater-reason'],
       JSON.parse(body),
     ]);
@@ -205,29 +205,29 @@ describeWithKafka('a consumer group on Kafka', () => {
   });
 
   it("gives a dead letter to other groups' readers of any topic but its own", async () => {
-    const [line, seen] = [await open(), []];
-    const [dead, next] = [`${line.name}.dead`, `${line.name}-next`];
+    const [source, seen] = [await open(), []];
+    const [dead, next] = [`${source.name}.dead`, `${source.name}-next`];
     const note = (reader) => [[Consumer()], ({ id }) => seen.push(`${reader} ${id}`)];
-    const passOn = (order, context) => line.sendTo(0, [order], next, context.getMessage().headers);
+    const passOn = (order, context) => source.sendTo(0, [order], next, context.getMessage().headers);
     await Promise.all([
-      consuming(line, [note('first'), [[Consumer()], ({ id }) => id === 1 && null.field]]),
-      startMicroservice(line.transport({ postfixId: '-alerts' }), {
+      consuming(source, [note('first'), [[Consumer()], ({ id }) => id === 1 && null.field]]),
+      startMicroservice(source.transport({ postfixId: '-alerts' }), {
         controllers: [
           controllerFor(dead, note('alerts'), [[Consumer()], passOn]),
           controllerFor(next, note('next')),
         ],
       }),
     ]);
-    await line.sendTo(0, [{ id: 1 }]);
+    await source.sendTo(0, [{ id: 1 }]);
     // A letter of 0.3.0 does not name its topic.
     const old = { 'x-breakwater-format': '1', 'x-breakwater-group': 'billing' };
-    await line.sendTo(0, [{ id: 2 }], dead, old);
+    await source.sendTo(0, [{ id: 2 }], dead, old);
     await until(() => seen.includes('next 1') && seen.includes('alerts 2'));
     expect(seen.toSorted()).toEqual(['alerts 1', 'alerts 2', 'first 1', 'next 1']);
   });
 
   it('replaces connections that have gone silent, and handles each event once', async () => {
-    const [line, runs] = [await open(), []];
+    const [source, runs] = [await open(), []];
     const proxy = await CuttingProxy.start(broker.port);
     afterTest(() => proxy.stop());
     const handle = ({ id }) => {
@@ -235,10 +235,15 @@ describeWithKafka('a consumer group on Kafka', () => {
       if (id === 2) proxy.silence();
       if (id < 3) throw new TypeError('A bug');
     };
-    const app = await consuming(line, [[[Consumer()], handle]], {}, through(proxy, { requestTimeout: 500 }));
-    await line.sendTo(0, [{ id: 1 }, { id: 2 }]);
+    const app = await consuming(
+      source,
+      [[[Consumer()], handle]],
+      {},
+      through(proxy, { requestTimeout: 500 }),
+    );
+    await source.sendTo(0, [{ id: 1 }, { id: 2 }]);
     await until(() => snapshotOf(app).dead >= 2);
-    await line.sendTo(0, [{ id: 3 }]);
+    await source.sendTo(0, [{ id: 3 }]);
     await until(() => runs.includes(3));
     expect(runs).toEqual([1, 2, 3]);
   });

@@ -1,6 +1,6 @@
 // The parts of kafkajs that the adapter uses.
 
-export interface Message {
+export interface RawMessage {
   readonly offset: string;
   readonly timestamp: string;
   readonly key: Buffer | null;
@@ -28,7 +28,7 @@ export interface Offsets {
 
 /** What `eachBatch` receives. */
 export interface BatchPayload {
-  readonly batch: TopicPartition & { readonly messages: readonly Message[] };
+  readonly batch: TopicPartition & { readonly messages: readonly RawMessage[] };
   readonly heartbeat: () => Promise<void>;
   readonly pause: () => () => void;
   resolveOffset(offset: string): void;

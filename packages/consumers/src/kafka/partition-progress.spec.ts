@@ -29,10 +29,10 @@ describe("a Kafka partition's progress", () => {
 
   it('keeps whichever of two processes has got further', () => {
     const [one, other] = [new PartitionProgress(), new PartitionProgress()];
-    one.noteWaiting(at(7), done('A.on'));
+    one.markWaiting(at(7), done('A.on'));
     const older = one.metadata!;
     other.restore(older);
-    other.noteWaiting(at(7), done('A.on,B.on'));
+    other.markWaiting(at(7), done('A.on,B.on'));
     other.restore(older);
     one.restore(other.metadata!);
     expect([one.headersOf(at(7)), other.headersOf(at(7))]).toEqual([done('A.on,B.on'), done('A.on,B.on')]);
@@ -40,20 +40,20 @@ describe("a Kafka partition's progress", () => {
 
   it('sends no metadata that the broker would refuse the commit for', () => {
     const progress = new PartitionProgress();
-    progress.noteWaiting(at(7), done('a'.repeat(5_000)));
+    progress.markWaiting(at(7), done('a'.repeat(5_000)));
     expect(progress.metadata).toBeUndefined();
   });
 
   it('knows a redelivery until it is committed, but not a new message with an old offset', () => {
     const progress = new PartitionProgress();
-    progress.noteSettled(at(7));
-    progress.noteCommitted('7');
+    progress.markSettled(at(7));
+    progress.markCommitted('7');
     expect([at(7), at(8), at(7, 2_000)].map((each) => progress.hasSettled(each))).toEqual([
       true,
       false,
       false,
     ]);
-    progress.noteCommitted('8');
+    progress.markCommitted('8');
     expect(progress.hasSettled(at(7))).toBe(false);
   });
 });

@@ -1,7 +1,7 @@
 import { REQUEST_ID_HEADER } from '../../../core/src/internal.js';
 import { isObject } from '../../../platform/src/internal.js';
-import type { HeaderChanges } from '../broker/broker.js';
-import type { Message } from './kafkajs.js';
+import { HEADER_PREFIX, type HeaderChanges } from '../broker/headers.js';
+import type { RawMessage } from './kafkajs.js';
 
 const METADATA_FORMAT = 1;
 /** Kafka's default `offset.metadata.max.bytes`. The broker refuses a whole commit that has more. */
@@ -20,7 +20,7 @@ export class PartitionProgress {
   private settled: { readonly offset: string; readonly newestAt: number } | undefined;
 
   /** The time tells a redelivery from a new message in a topic that was deleted and made again. */
-  hasSettled({ offset, timestamp }: Message): boolean {
+  hasSettled({ offset, timestamp }: RawMessage): boolean {
     const { settled } = this;
     return (
       settled !== undefined &&
@@ -29,27 +29,27 @@ export class PartitionProgress {
     );
   }
 
-  noteSettled({ offset, timestamp }: Message): void {
+  markSettled({ offset, timestamp }: RawMessage): void {
     this.waiting = undefined;
     this.settled = { offset, newestAt: Math.max(Number(timestamp), this.settled?.newestAt ?? -1) };
   }
 
-  noteCommitted(offset: string | number): void {
+  markCommitted(offset: string | number): void {
     if (this.settled && BigInt(offset) > BigInt(this.settled.offset)) this.settled = undefined;
   }
 
-  headersOf({ offset }: Message): HeaderChanges {
+  headersOf({ offset }: RawMessage): HeaderChanges {
     return this.waiting?.offset === offset ? this.waiting.headers : {};
   }
 
-  noteWaiting({ offset }: Message, all: HeaderChanges): void {
+  markWaiting({ offset }: RawMessage, all: HeaderChanges): void {
     const own = Object.entries(all).filter(
-      ([name]) => name === REQUEST_ID_HEADER || name.startsWith('x-breakwater-'),
+      ([name]) => name === REQUEST_ID_HEADER || name.startsWith(HEADER_PREFIX),
     );
     this.waiting = { offset, revision: (this.waiting?.revision ?? 0) + 1, headers: Object.fromEntries(own) };
   }
 
-  /** What goes with each commit, for whichever process has the partition next. */
+  /** The metadata that is sent with each commit, for whichever process has the partition next. */
   get metadata(): string | undefined {
     const text = this.waiting && JSON.stringify({ breakwater: METADATA_FORMAT, ...this.waiting });
     return text && Buffer.byteLength(text) <= MAX_METADATA_BYTES ? text : undefined;

@@ -8,22 +8,22 @@ export class Partition implements TopicPartition {
   /** The batch that is being handled. There is never a second one. */
   run: BatchRun | undefined;
   /** Left out of fetches. kafkajs's `pause()` is not used: it belongs to the app, and `resume()` can take 5 s to act. */
-  isHeld = false;
+  isExcluded = false;
 
   constructor(
     readonly topic: string,
     readonly partition: number,
   ) {}
 
-  /** One more fetch leaves it out after its run has ended, since that fetch may have read the offset too early. */
+  /** The partition is left out of one more fetch after its batch has ended, since that fetch may have read the offset too early. */
   skipsFetch(): boolean {
-    const wasHeld = this.isHeld;
-    this.isHeld &&= this.run !== undefined;
+    const wasHeld = this.isExcluded;
+    this.isExcluded &&= this.run !== undefined;
     return wasHeld;
   }
 
   /** The app has moved the offset, and wants what follows handled, even a second time. */
-  noteSeek(): void {
+  onSeek(): void {
     this.run?.release();
     this.progress = new PartitionProgress();
   }

@@ -1,8 +1,8 @@
-import type { Server } from '../broker/broker.js';
+import type { Server } from '../broker/broker-adapter.js';
 
 // The parts of amqplib, amqp-connection-manager and Nest's `ServerRMQ` that are used.
 
-export interface Message {
+export interface RawMessage {
   readonly content: Buffer;
   readonly fields: {
     readonly consumerTag: string;
@@ -35,10 +35,10 @@ export interface Socket {
 export interface Channel {
   readonly connection: Socket;
   on(event: 'error' | 'close' | 'return', listener: (error?: Error) => void): unknown;
-  ack(message: Message): void;
-  nack(message: Message, allUpTo: false, requeue: boolean): void;
+  ack(message: RawMessage): void;
+  nack(message: RawMessage, allUpTo: false, requeue: boolean): void;
   prefetch(count: number, isGlobal: boolean): Promise<unknown>;
-  consume(queue: string, onMessage: (message: Message | null) => void): Promise<unknown>;
+  consume(queue: string, onMessage: (message: RawMessage | null) => void): Promise<unknown>;
   cancel(consumerTag: string): Promise<unknown>;
   checkQueue(queue: string): Promise<unknown>;
   assertQueue(queue: string, options: QueueOptions): Promise<unknown>;
@@ -73,7 +73,7 @@ export interface RabbitmqServer extends Server {
   };
   createClient(): ConnectionManager | Promise<ConnectionManager>;
   setupChannel(channel: Channel, onListening: () => void): Promise<void>;
-  handleMessage(message: Message, channel: Channel): Promise<unknown>;
+  handleMessage(message: RawMessage, channel: Channel): Promise<unknown>;
   unwrap(): ConnectionManager;
 }
 

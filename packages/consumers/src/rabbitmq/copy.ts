@@ -1,7 +1,7 @@
 import { isObject } from '../../../platform/src/internal.js';
-import { type HeaderChanges, headerText, withHeaders } from '../broker/broker.js';
+import { HEADER_PREFIX, type HeaderChanges, headerText, withHeaders } from '../broker/headers.js';
 import { FORMAT_HEADER } from '../broker/progress.js';
-import type { Message } from './amqp.js';
+import type { RawMessage } from './amqp.js';
 import { DELIVERY_COUNT_HEADER } from './redeliveries.js';
 
 const QUEUE_HEADER = 'x-breakwater-queue';
@@ -17,13 +17,13 @@ export interface CopyProperties {
   readonly persistent: true;
 }
 
-/** Whether its progress headers are about this queue. Those of 0.3.0 name none. */
-export function isCopyFor(queue: string, { properties: { headers } }: Message): boolean {
+/** Whether the message's progress headers belong to this queue. A copy that 0.3.0 made names no queue. */
+export function isCopyFor(queue: string, { properties: { headers } }: RawMessage): boolean {
   return headers?.[FORMAT_HEADER] !== undefined && (headers[QUEUE_HEADER] ?? queue) === queue;
 }
 
 /** A copy is sent straight to its queue. This gives it back the exchange and routing key of its original. */
-export function restoreFields(queue: string, message: Message): void {
+export function restoreFields(queue: string, message: RawMessage): void {
   const { fields, properties } = message;
   const header = (name: string): string | undefined => headerText(properties.headers?.[name]);
   if (fields.exchange !== '' || !isCopyFor(queue, message)) return;
@@ -35,7 +35,7 @@ export function restoreFields(queue: string, message: Message): void {
 /** A copy must not expire, be routed to further queues, or claim to come from the sender's account. */
 export function propertiesOfCopy(
   queue: string,
-  { fields, properties }: Message,
+  { fields, properties }: RawMessage,
   changes: HeaderChanges,
 ): CopyProperties {
   const headers = withHeaders(properties.headers, {
@@ -71,7 +71,7 @@ export function withHeadersThatFit(properties: CopyProperties): CopyProperties {
 }
 
 const isOurs = ({ name, size }: { name: string; size: number }): boolean =>
-  name.startsWith('x-breakwater-') && size < 4_096;
+  name.startsWith(HEADER_PREFIX) && size < 4_096;
 
 /** The encoded size of a header's value, or a little more. */
 function sizeOf(value: unknown): number {

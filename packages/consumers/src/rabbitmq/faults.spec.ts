@@ -13,7 +13,7 @@ import { createFetch } from 'nestjs-breakwater/http';
 import { lastValueFrom } from 'rxjs';
 import { describeWithRabbitmq, startRabbitmq } from '../../../../libs/test-kit/src/brokers.js';
 import { CuttingProxy } from '../../../../libs/test-kit/src/cutting-proxy.js';
-import { consuming, controllerFor, rabbitmqLine } from '../../../../libs/test-kit/src/event-brokers.js';
+import { consuming, controllerFor, rabbitmqSource } from '../../../../libs/test-kit/src/event-brokers.js';
 import {
   afterTest,
   gate,
@@ -39,10 +39,10 @@ function emit({ channel, name }, pattern, payloads) {
 }
 
 /** Starts a consumer, and gathers the codes that `onError` is told. */
-async function start(line, controllers, options = {}) {
+async function start(source, controllers, options = {}) {
   const told = [];
   const resilience = { errors: { onError: ({ code }) => told.push(code) } };
-  const transport = line.transport({ socketOptions: { reconnectTimeInSeconds: 0.05 }, ...options });
+  const transport = source.transport({ socketOptions: { reconnectTimeInSeconds: 0.05 }, ...options });
   return { told, ...(await startMicroservice(transport, { controllers, resilience })) };
 }
 
@@ -50,13 +50,13 @@ describeWithRabbitmq('on RabbitMQ', () => {
   let broker;
   beforeAll(async () => void (broker = await startRabbitmq()));
   afterAll(() => broker.stop());
-  const open = (queueOptions) => rabbitmqLine(broker.url, queueOptions);
+  const open = (queueOptions) => rabbitmqSource(broker.url, queueOptions);
   const throughProxy = async () => {
     const proxy = await CuttingProxy.start(broker.port);
     afterTest(() => proxy.stop());
     return { proxy, urls: [`amqp://127.0.0.1:${proxy.port}`] };
   };
-  const fill = (line, count) => Promise.all(Array.from({ length: count }, (_, id) => line.send({ id })));
+  const fill = (source, count) => Promise.all(Array.from({ length: count }, (_, id) => source.send({ id })));
 
   describe('beside a @Consumer', () => {
     const idle = () => controllerFor('idle', [[Consumer()], () => undefined]);
@@ -72,18 +72,18 @@ describeWithRabbitmq('on RabbitMQ', () => {
           return id;
         }
       }
-      const line = await open();
-      const app = await start(line, [idle(), Requests], { prefetchCount: 5 });
-      const client = ClientProxyFactory.create(line.transport({ noAck: true }));
+      const source = await open();
+      const app = await start(source, [idle(), Requests], { prefetchCount: 5 });
+      const client = ClientProxyFactory.create(source.transport({ noAck: true }));
       afterTest(() => client.close());
       const answers = range(50).map((id) => lastValueFrom(client.send('ask', id)).catch(() => 'refused'));
       expect(await Promise.all(answers)).toEqual(range(50).map((id) => (id % 4 === 3 ? 'refused' : id)));
       await app.close();
-      expect([await ready(line, line.name), app.told]).toEqual([0, []]);
+      expect([await ready(source, source.name), app.told]).toEqual([0, []]);
     });
 
     it('settles the events of a handler that cannot, and leaves the others to their handler', async () => {
-      const [line, seen] = [await open(), []];
+      const [source, seen] = [await open(), []];
       @Controller()
       class Plain {
         @EventPattern('plain') async plain(@Payload() id) {
@@ -94,18 +94,18 @@ describeWithRabbitmq('on RabbitMQ', () => {
           seen.push(id);
         }
       }
-      const app = await start(line, [idle(), Plain]);
-      await emit(line, 'plain', range(50));
-      await emit(line, 'by-hand', [50]);
-      await until(async () => seen.length === 51 && (await line.deadLetters()).length > 0);
+      const app = await start(source, [idle(), Plain]);
+      await emit(source, 'plain', range(50));
+      await emit(source, 'by-hand', [50]);
+      await until(async () => seen.length === 51 && (await source.deadLetters()).length > 0);
       await app.close();
-      await until(() => ready(line, line.name));
-      expect((await line.deadLetters()).map(({ body }) => JSON.parse(body).data)).toEqual([7]);
-      expect(await ready(line, line.name)).toBe(1);
+      await until(() => ready(source, source.name));
+      expect((await source.deadLetters()).map(({ body }) => JSON.parse(body).data)).toEqual([7]);
+      expect(await ready(source, source.name)).toBe(1);
     });
 
     it('settles events that reach a @MessagePattern, and delivers again what it gives back after its reply', async () => {
-      const [line, seen] = [await open(), []];
+      const [source, seen] = [await open(), []];
       @Controller()
       class Requests {
         @MessagePattern('ask') ask(@Payload() id, @Ctx() context) {
@@ -116,33 +116,33 @@ describeWithRabbitmq('on RabbitMQ', () => {
           return seen.push(id);
         }
       }
-      const app = await start(line, [idle(), Requests], { prefetchCount: 4 });
-      await emit(line, 'ask', range(10));
-      line.channel.sendToQueue(line.name, Buffer.from('{"pattern":"ask","id":"1","data":"late"}'), {
+      const app = await start(source, [idle(), Requests], { prefetchCount: 4 });
+      await emit(source, 'ask', range(10));
+      source.channel.sendToQueue(source.name, Buffer.from('{"pattern":"ask","id":"1","data":"late"}'), {
         replyTo: 'nobody',
       });
       await until(() => seen.length >= 12);
       // Nest 11 throws if it closes before the broker has confirmed a reply. This event follows that confirmation.
-      await emit(line, 'ask', ['last']);
+      await emit(source, 'ask', ['last']);
       await until(() => seen.includes('last'));
       await app.close();
-      expect([seen, await ready(line, line.name)]).toEqual([[...range(10), 'late', 'late', 'last'], 0]);
+      expect([seen, await ready(source, source.name)]).toEqual([[...range(10), 'late', 'late', 'last'], 0]);
     });
 
     it("does not let a handler's bulk acknowledgement take a waiting event", async () => {
-      const [line, acked] = [await open(), jest.fn()];
+      const [source, acked] = [await open(), jest.fn()];
       const ackAllUpTo = (_data, context) => acked(context.getChannelRef().ack(context.getMessage(), true));
-      const app = await start(line, [
+      const app = await start(source, [
         controllerFor('down', [[Consumer()], () => Promise.reject(refused())]),
         controllerFor('bulk', [[], ackAllUpTo]),
       ]);
-      await emit(line, 'down', [1]);
-      await emit(line, 'bulk', [2]);
+      await emit(source, 'down', [1]);
+      await emit(source, 'bulk', [2]);
       await until(() => acked.mock.calls.length > 0);
       await app.close();
-      await until(() => ready(line, line.name));
-      expect((await line.channel.get(line.name)).content.toString()).toContain('down');
-      expect([await ready(line, line.name), app.told]).toEqual([0, []]);
+      await until(() => ready(source, source.name));
+      expect((await source.channel.get(source.name)).content.toString()).toContain('down');
+      expect([await ready(source, source.name), app.told]).toEqual([0, []]);
     });
   });
 
@@ -151,11 +151,11 @@ describeWithRabbitmq('on RabbitMQ', () => {
       ['its handler', () => Promise.reject(new NotFoundException())],
       ['a dependency', (url) => createFetch()(url)],
     ])('behind 200 that %s answers with 404', async (_title, fail) => {
-      const [line, api, handled] = [await open(), await startServer(), []];
+      const [source, api, handled] = [await open(), await startServer(), []];
       api.always(404);
-      await fill(line, 201);
-      await consuming(line, [[[Consumer()], ({ id }) => (id < 200 ? fail(api.url) : handled.push(id))]]);
-      await until(async () => handled.length > 0 && (await line.deadLetters()).length === 200);
+      await fill(source, 201);
+      await consuming(source, [[[Consumer()], ({ id }) => (id < 200 ? fail(api.url) : handled.push(id))]]);
+      await until(async () => handled.length > 0 && (await source.deadLetters()).length === 200);
       expect(handled).toEqual([200]);
     });
 
@@ -163,7 +163,7 @@ describeWithRabbitmq('on RabbitMQ', () => {
       ['classic', undefined],
       ['quorum', QUORUM],
     ])('behind two patterns whose dependencies are down, on a %s queue', async (_title, queueOptions) => {
-      const [line, down] = [await open(queueOptions), new Set(['mail', 'ship'])];
+      const [source, down] = [await open(queueOptions), new Set(['mail', 'ship'])];
       const handled = { mail: [], ship: [], pay: [] };
       const controllers = Object.keys(handled).map((pattern) =>
         controllerFor(pattern, [
@@ -171,69 +171,69 @@ describeWithRabbitmq('on RabbitMQ', () => {
           (id) => (down.has(pattern) ? Promise.reject(refused()) : handled[pattern].push(id)),
         ]),
       );
-      for (const pattern of Object.keys(handled)) await emit(line, pattern, range(60));
-      const first = await start(line, controllers);
+      for (const pattern of Object.keys(handled)) await emit(source, pattern, range(60));
+      const first = await start(source, controllers);
       await until(() => handled.pay.length >= 60);
       down.delete('ship');
       await until(() => handled.ship.length >= 50);
       await first.close();
       down.clear();
-      await start(line, controllers);
+      await start(source, controllers);
       await until(() => handled.mail.length >= 60 && handled.ship.length >= 60);
       expect(Object.values(handled).map(sorted)).toEqual([range(60), range(60), range(60)]);
     });
 
     it('behind events that are too deep to copy, or too large', async () => {
-      const [line, handled] = [await open(), []];
+      const [source, handled] = [await open(), []];
       const deep = `{"pattern":"order","data":${'['.repeat(1_100)}${']'.repeat(1_100)}}`;
-      await Promise.all(range(20).map(() => line.sendRaw(deep)));
-      await emit(line, 'order', ['x'.repeat(5_000), 1]);
-      await start(line, [controllerFor('order', [[Consumer()], (id) => handled.push(id)])], {
+      await Promise.all(range(20).map(() => source.sendRaw(deep)));
+      await emit(source, 'order', ['x'.repeat(5_000), 1]);
+      await start(source, [controllerFor('order', [[Consumer()], (id) => handled.push(id)])], {
         maxMessageSize: 4_000,
       });
-      await until(async () => handled.length > 0 && (await line.deadLetters()).length >= 21);
-      const reasons = (await line.deadLetters()).map(({ headers }) => headers['x-breakwater-reason']);
+      await until(async () => handled.length > 0 && (await source.deadLetters()).length >= 21);
+      const reasons = (await source.deadLetters()).map(({ headers }) => headers['x-breakwater-reason']);
       expect([handled, reasons]).toEqual([[1], range(21).fill('unreadable')]);
     });
 
     it('behind dead letters whose queue is full, and none of those runs again', async () => {
-      const [line, runs] = [await open(), []];
-      const dead = `${line.name}.dead`;
-      await line.channel.assertQueue(dead, { maxLength: 0, overflow: 'reject-publish' });
+      const [source, runs] = [await open(), []];
+      const dead = `${source.name}.dead`;
+      await source.channel.assertQueue(dead, { maxLength: 0, overflow: 'reject-publish' });
       const handle = (id) => (runs.push(id), id < 30 && Promise.reject(new NotFoundException()));
       const controllers = [controllerFor('order', [[Consumer()], handle])];
-      await emit(line, 'order', range(31));
-      const first = await start(line, controllers);
+      await emit(source, 'order', range(31));
+      const first = await start(source, controllers);
       await until(() => runs.includes(30) && first.told.length >= 60);
       await first.close();
       expect(first.told.filter((code) => code === 'DEAD_LETTER_NOT_STORED')).toHaveLength(30);
 
-      await line.channel.deleteQueue(dead);
-      await start(line, controllers);
-      await until(async () => (await line.deadLetters()).length >= 30);
+      await source.channel.deleteQueue(dead);
+      await start(source, controllers);
+      await until(async () => (await source.deadLetters()).length >= 30);
       expect(sorted(runs)).toEqual(range(31));
-      expect((await line.deadLetters())[0].headers).toMatchObject({ 'x-breakwater-reason': 'permanent' });
+      expect((await source.deadLetters())[0].headers).toMatchObject({ 'x-breakwater-reason': 'permanent' });
     });
 
     it('during a memory alarm, behind more poison events than the prefetch, which are stored once', async () => {
       const cases = await Promise.all(
-        [undefined, QUORUM].map(async (queue) => ({ line: await open(queue), runs: [] })),
+        [undefined, QUORUM].map(async (queue) => ({ source: await open(queue), runs: [] })),
       );
-      for (const { line } of cases) await emit(line, 'order', range(200));
+      for (const { source } of cases) await emit(source, 'order', range(200));
       await broker.setMemoryAlarm(true);
       try {
-        for (const { line, runs } of cases) {
+        for (const { source, runs } of cases) {
           const handle = (id) => (runs.push(id), id % 4 ? sleep(2) : Promise.reject(new NotFoundException()));
-          const { told } = await start(line, [controllerFor('order', [[Consumer()], handle])]);
+          const { told } = await start(source, [controllerFor('order', [[Consumer()], handle])]);
           await until(() => runs.length >= 200 && told.includes('DEAD_LETTER_NOT_STORED'));
         }
       } finally {
         await broker.setMemoryAlarm(false);
       }
-      for (const { line, runs } of cases) {
-        await until(async () => (await line.deadLetters()).length >= 50);
+      for (const { source, runs } of cases) {
+        await until(async () => (await source.deadLetters()).length >= 50);
         await sleep(100);
-        expect([sorted(runs), (await line.deadLetters()).length]).toEqual([range(200), 50]);
+        expect([sorted(runs), (await source.deadLetters()).length]).toEqual([range(200), 50]);
       }
     });
   });
@@ -244,11 +244,11 @@ describeWithRabbitmq('on RabbitMQ', () => {
       ['while the handlers run, on a quorum queue', QUORUM, 'running'],
       ['silently, before the handlers end', undefined, 'silent'],
     ])('%s, each of 25 equal events is handled once', async (_title, queueOptions, when) => {
-      const [line, { proxy, urls }, slow] = [await open(queueOptions), await throughProxy(), gate()];
+      const [source, { proxy, urls }, slow] = [await open(queueOptions), await throughProxy(), gate()];
       const [began, ended] = [jest.fn(), jest.fn()];
       const handle = () => (began(), slow.promise.then(ended));
-      const app = await start(line, [controllerFor('order', [[Consumer()], handle])], { urls });
-      await emit(line, 'order', range(25).fill('same'));
+      const app = await start(source, [controllerFor('order', [[Consumer()], handle])], { urls });
+      await emit(source, 'order', range(25).fill('same'));
       await until(() => began.mock.calls.length === 20);
       await sleep(10);
       if (when === 'silent') {
@@ -259,9 +259,9 @@ describeWithRabbitmq('on RabbitMQ', () => {
       proxy.dropConnections();
       await until(() => app.told.length > 0 && !consumersOf(app)[0].stopped);
       slow.open();
-      await until(async () => ended.mock.calls.length >= 25 && (await ready(line, line.name)) === 0);
+      await until(async () => ended.mock.calls.length >= 25 && (await ready(source, source.name)) === 0);
       await app.close();
-      expect([ended.mock.calls.length, await ready(line, line.name), app.told]).toEqual([
+      expect([ended.mock.calls.length, await ready(source, source.name), app.told]).toEqual([
         25,
         0,
         ['CONSUMER_STOPPED'],
@@ -269,40 +269,42 @@ describeWithRabbitmq('on RabbitMQ', () => {
     });
 
     it('with the acknowledgement of an event that has an id, it is not handled again', async () => {
-      const [line, { proxy, urls }, runs] = [await open(), await throughProxy(), []];
+      const [source, { proxy, urls }, runs] = [await open(), await throughProxy(), []];
       const handle = ({ id }) => (runs.push(id) === 1 ? proxy.cut('before', /./) : undefined);
-      await start(line, [controllerFor(line.name, [[Consumer()], handle])], { urls, prefetchCount: 1 });
-      await fill(line, 2);
+      await start(source, [controllerFor(source.name, [[Consumer()], handle])], { urls, prefetchCount: 1 });
+      await fill(source, 2);
       await until(() => runs.includes(1));
       expect([runs, proxy.accepted]).toEqual([[0, 1], 2]);
     });
 
     it('only the handler that had failed runs again', async () => {
-      const [line, { proxy, urls }, mail] = [await open(), await throughProxy(), jest.fn()];
+      const [source, { proxy, urls }, mail] = [await open(), await throughProxy(), jest.fn()];
       const ship = jest
         .fn()
         .mockImplementationOnce(() => (proxy.dropConnections(), Promise.reject(refused())));
-      await start(line, [controllerFor('order', [[Consumer()], mail], [[Consumer(QUICK)], ship])], { urls });
-      await emit(line, 'order', [1]);
+      await start(source, [controllerFor('order', [[Consumer()], mail], [[Consumer(QUICK)], ship])], {
+        urls,
+      });
+      await emit(source, 'order', [1]);
       await until(() => ship.mock.calls.length === 2);
       expect(mail).toHaveBeenCalledTimes(1);
     });
 
     it('silently under the copies, their wait ends and the connection is replaced', async () => {
-      const [line, { proxy, urls }] = [await open(), await throughProxy()];
+      const [source, { proxy, urls }] = [await open(), await throughProxy()];
       const publisher = new Publisher(
-        new ServerRMQ(line.transport({ urls, socketOptions: { reconnectTimeInSeconds: 0.05 } }).options),
+        new ServerRMQ(source.transport({ urls, socketOptions: { reconnectTimeInSeconds: 0.05 } }).options),
         1_000,
       );
       afterTest(() => publisher.close());
       const isStored = () =>
-        publisher.publish({ queue: line.name }, Buffer.from('copy'), {}).then(
+        publisher.publish({ queue: source.name }, Buffer.from('copy'), {}).then(
           () => true,
           () => false,
         );
       await until(isStored);
       proxy.silence();
-      await expect(publisher.publish({ queue: line.name }, Buffer.from('lost'), {})).rejects.toThrow(
+      await expect(publisher.publish({ queue: source.name }, Buffer.from('lost'), {})).rejects.toThrow(
         /did not answer/,
       );
       await until(isStored);
@@ -311,14 +313,14 @@ describeWithRabbitmq('on RabbitMQ', () => {
   });
 
   it('keeps an event through more deploys than the delivery limit of its quorum queue', async () => {
-    const [line, handle] = [await open(QUORUM), jest.fn(() => Promise.reject(refused()))];
+    const [source, handle] = [await open(QUORUM), jest.fn(() => Promise.reject(refused()))];
     const controllers = [
       controllerFor('order', [[Consumer({ retry: { delay: 50, maxDelay: 50 } })], handle]),
     ];
-    await emit(line, 'order', [1]);
+    await emit(source, 'order', [1]);
     for (let deploys = 0; deploys < 10; deploys++) {
       const { proxy, urls } = await throughProxy();
-      const app = await start(line, controllers, { urls });
+      const app = await start(source, controllers, { urls });
       await until(() => consumersOf(app)[0].retried >= 4);
       // The later ones end as a killed process does.
       if (deploys >= 5) proxy.stop();
@@ -326,43 +328,43 @@ describeWithRabbitmq('on RabbitMQ', () => {
       await app.close();
     }
     handle.mockReset();
-    await start(line, controllers);
+    await start(source, controllers);
     await until(() => handle.mock.calls.length > 0);
-    expect(await line.deadLetters()).toEqual([]);
+    expect(await source.deadLetters()).toEqual([]);
   });
 
   it('keeps the exchange and routing key of a dead letter, also for its handler once it is sent back', async () => {
-    const [line, routes] = [await open(), []];
+    const [source, routes] = [await open(), []];
     const handle = (_data, context) => {
       const { exchange, routingKey } = context.getMessage().fields;
       if (routes.push([exchange, routingKey]) === 1) throw new NotFoundException();
     };
-    await start(line, [controllerFor('order.*', [[Consumer()], handle])], {
-      exchange: line.name,
+    await start(source, [controllerFor('order.*', [[Consumer()], handle])], {
+      exchange: source.name,
       wildcards: true,
     });
-    line.channel.publish(line.name, 'order.paid', Buffer.from('{"pattern":"order.paid","data":1}'));
-    await until(async () => (await line.deadLetters()).length > 0);
-    const [{ body, headers }] = await line.deadLetters();
+    source.channel.publish(source.name, 'order.paid', Buffer.from('{"pattern":"order.paid","data":1}'));
+    await until(async () => (await source.deadLetters()).length > 0);
+    const [{ body, headers }] = await source.deadLetters();
     expect(headers).toMatchObject({
-      'x-breakwater-exchange': line.name,
+      'x-breakwater-exchange': source.name,
       'x-breakwater-routing-key': 'order.paid',
     });
-    await line.sendRaw(body, headers);
+    await source.sendRaw(body, headers);
     await until(() => routes.length === 2);
-    expect(routes[1]).toEqual([line.name, 'order.paid']);
+    expect(routes[1]).toEqual([source.name, 'order.paid']);
   });
 
   it.each([[{}], [{ noAssert: true }]])(
     'says that it has stopped when its queue is deleted, and subscribes again, with %j',
     async (options) => {
-      const [line, handle] = [await open(), jest.fn()];
-      const app = await start(line, [controllerFor('order', [[Consumer()], handle])], options);
-      await line.channel.deleteQueue(line.name);
+      const [source, handle] = [await open(), jest.fn()];
+      const app = await start(source, [controllerFor('order', [[Consumer()], handle])], options);
+      await source.channel.deleteQueue(source.name);
       await until(() => app.told.length > 0);
       if (options.noAssert) await until(() => consumersOf(app)[0].stopped?.includes('NOT-FOUND'));
-      await line.channel.assertQueue(line.name);
-      await emit(line, 'order', [1]);
+      await source.channel.assertQueue(source.name);
+      await emit(source, 'order', [1]);
       await until(() => handle.mock.calls.length > 0 && !consumersOf(app)[0].stopped);
       expect(app.told).toEqual(['CONSUMER_STOPPED']);
     },

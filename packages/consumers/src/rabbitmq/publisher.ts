@@ -1,4 +1,4 @@
-import { startTimer, waitAtMost } from '../../../platform/src/internal.js';
+import { StoreTimeout, waitAtMost } from '../../../platform/src/internal.js';
 import {
   type Channel,
   type Connection,
@@ -21,7 +21,7 @@ export interface Destination {
 }
 
 /**
- * Stores copies of messages, on a connection of its own that opens at the first. During a memory or disk alarm
+ * Stores copies of messages, on a connection of its own that opens on first use. During a memory or disk alarm
  * RabbitMQ stops reading from a connection that publishes, so it would not see that connection's acknowledgements.
  */
 export class Publisher {
@@ -42,22 +42,25 @@ export class Publisher {
     if (this.blockedBy) throw this.blockedBy;
     const beforeSending = new AbortController();
     let connection: Connection | undefined;
-    let stopTimer: (() => void) | undefined;
-    this.running.add(beforeSending);
-    try {
-      await new Promise((resolve, reject) => {
+    const command = (): Promise<void> =>
+      new Promise((resolve, reject) => {
         beforeSending.signal.addEventListener('abort', () => reject(beforeSending.signal.reason));
-        stopTimer = startTimer(this.timeoutMs, () => {
-          const problem = `RabbitMQ did not answer within ${this.timeoutMs} ms`;
-          beforeSending.abort(new Error(problem));
-          if (connection && !this.blockedBy) dropConnection(connection.connection, problem);
-        });
         this.connect()
           .then((opened) => this.send((connection = opened), destination, content, properties, beforeSending))
           .then(resolve, reject);
       });
+    const giveUp = (error: Error): Error => {
+      beforeSending.abort(error);
+      if (connection && !this.blockedBy) dropConnection(connection.connection, error.message);
+      return error;
+    };
+    this.running.add(beforeSending);
+    try {
+      await new StoreTimeout(this.timeoutMs).run(
+        command,
+        (problem, cause) => cause ?? giveUp(new Error(`RabbitMQ ${problem}`)),
+      );
     } finally {
-      stopTimer?.();
       this.running.delete(beforeSending);
     }
   }
@@ -97,11 +100,12 @@ export class Publisher {
 
   private async connect(): Promise<Connection> {
     const manager = await (this.manager ??= this.createManager());
-    if (!manager.connection) await manager.connect({ timeout: this.timeoutMs });
+    // Longer than the timeout of `publish`, whose error names RabbitMQ.
+    if (!manager.connection) await manager.connect({ timeout: 2 * this.timeoutMs });
     return manager.connection!;
   }
 
-  /** Nest makes it from the server's addresses and credentials. The handshake gains a time limit. */
+  /** Has Nest create the client from the server's addresses and credentials, with a timeout for the handshake. */
   private async createManager(): Promise<ConnectionManager> {
     const { options } = this.server;
     const connectionOptions = {

@@ -13,7 +13,7 @@ import {
   Timeout,
 } from 'nestjs-breakwater';
 import { describeWithRabbitmq, startRabbitmq } from '../../../../libs/test-kit/src/brokers.js';
-import { consuming, controllerFor, rabbitmqLine } from '../../../../libs/test-kit/src/event-brokers.js';
+import { consuming, controllerFor, rabbitmqSource } from '../../../../libs/test-kit/src/event-brokers.js';
 import { afterTest, outage, refused, sleep, until } from '../../../../libs/test-kit/src/fixtures.js';
 import { fromManual } from '../../../../libs/test-kit/src/manual.js';
 import { startApp, startContext, startMicroservice } from '../../../../libs/test-kit/src/nest-app.js';
@@ -22,8 +22,8 @@ describeWithRabbitmq('on RabbitMQ', () => {
   let broker;
   beforeAll(async () => void (broker = await startRabbitmq()));
   afterAll(() => broker.stop());
-  const open = () => rabbitmqLine(broker.url);
-  const fill = (line, count) => Promise.all(Array.from({ length: count }, (_, id) => line.send({ id })));
+  const open = () => rabbitmqSource(broker.url);
+  const fill = (source, count) => Promise.all(Array.from({ length: count }, (_, id) => source.send({ id })));
 
   describe("with Nest's defaults, where an event never comes again", () => {
     const DEFAULTS = { noAck: true, prefetchCount: 0 };
@@ -39,15 +39,15 @@ describeWithRabbitmq('on RabbitMQ', () => {
     ])(
       '%s loses none of a backlog of 500, also if the app closes',
       async (_title, decorators, mostAtOnce) => {
-        const [line, seen] = [await open(), { handled: 0, running: 0, peak: 0 }];
-        await fill(line, 500);
+        const [source, seen] = [await open(), { handled: 0, running: 0, peak: 0 }];
+        await fill(source, 500);
         const handle = async () => {
           seen.peak = Math.max(seen.peak, ++seen.running);
           await sleep(20);
           seen.running -= 1;
           seen.handled += 1;
         };
-        const { close } = await consuming(line, [[decorators(), handle]], {}, DEFAULTS);
+        const { close } = await consuming(source, [[decorators(), handle]], {}, DEFAULTS);
         await until(() => seen.handled > 100);
         await close();
         expect(seen.handled).toBe(500);
@@ -56,17 +56,17 @@ describeWithRabbitmq('on RabbitMQ', () => {
     );
 
     it('an open circuit loses no event that the handler would have handled', async () => {
-      const [line, handled] = [await open(), []];
+      const [source, handled] = [await open(), []];
       const handle = ({ isDown }) => (isDown ? Promise.reject(refused()) : handled.push(1));
       const policies = [
         Retry({ delay: 1 }),
         CircuitBreaker({ name: 'api', consecutiveFailures: 3, openFor: '1m' }),
       ];
-      const { service } = await consuming(line, [[policies, handle]], {}, DEFAULTS);
+      const { service } = await consuming(source, [[policies, handle]], {}, DEFAULTS);
       const resilience = service.get(ResilienceService);
-      for (let count = 0; count < 5; count++) await line.send({ isDown: true });
+      for (let count = 0; count < 5; count++) await source.send({ isDown: true });
       await until(() => resilience.breaker('api').state === 'open');
-      await fill(line, 50);
+      await fill(source, 50);
       await until(() => handled.length === 50);
       expect(resilience.audit().findings).toContainEqual({
         rule: 'events',
@@ -88,9 +88,9 @@ describeWithRabbitmq('on RabbitMQ', () => {
         0,
       ],
     ])('where %s', async (_title, decorators, runs, fallbacks) => {
-      const [line, handle, fallBack] = [await open(), jest.fn(() => sleep(300)), jest.fn()];
-      await fill(line, 3);
-      const { close } = await consuming(line, [[decorators(fallBack), handle]], {}, DEFAULTS);
+      const [source, handle, fallBack] = [await open(), jest.fn(() => sleep(300)), jest.fn()];
+      await fill(source, 3);
+      const { close } = await consuming(source, [[decorators(fallBack), handle]], {}, DEFAULTS);
       await until(() => handle.mock.calls.length > 0);
       await sleep(200);
       await close();
@@ -109,26 +109,26 @@ describeWithRabbitmq('on RabbitMQ', () => {
     });
 
     it('works in a hybrid app that inherits nothing, and names the handlers that have none', async () => {
-      const [line, handled] = [await open(), []];
+      const [source, handled] = [await open(), []];
       const byHand = (_order, context) => context.getChannelRef().ack(context.getMessage());
       const strayAck = (order, context) => (byHand(order, context), handled.push(order.id));
       const controllers = [
-        controllerFor(line.name, [[Consumer()], strayAck]),
+        controllerFor(source.name, [[Consumer()], strayAck]),
         controllerFor('other', [[], byHand]),
       ];
       const setUp = (app) => (
-        app.connectMicroservice(line.transport({ prefetchCount: 1 })),
+        app.connectMicroservice(source.transport({ prefetchCount: 1 })),
         app.startAllMicroservices()
       );
       const { logs } = await startApp('fastify', { controllers, setUp });
-      await line.sendRaw(JSON.stringify({ pattern: 'other', data: {} }));
-      await line.sendRaw(JSON.stringify({ pattern: 'unknown', data: {} }));
-      await line.sendRaw('not JSON');
-      await fill(line, 3);
+      await source.sendRaw(JSON.stringify({ pattern: 'other', data: {} }));
+      await source.sendRaw(JSON.stringify({ pattern: 'unknown', data: {} }));
+      await source.sendRaw('not JSON');
+      await fill(source, 3);
 
       await until(() => handled.length >= 3);
       expect(handled).toEqual([0, 1, 2]);
-      expect((await line.deadLetters()).map(({ headers }) => headers['x-breakwater-code'])).toEqual([
+      expect((await source.deadLetters()).map(({ headers }) => headers['x-breakwater-code'])).toEqual([
         'NO_HANDLER',
         'NO_HANDLER',
       ]);
@@ -139,29 +139,29 @@ describeWithRabbitmq('on RabbitMQ', () => {
     });
 
     it('hands over an event that one of its handlers has handled', async () => {
-      const [line, mail, ship] = [await open(), jest.fn(), jest.fn()];
-      const first = await consuming(line, [
+      const [source, mail, ship] = [await open(), jest.fn(), jest.fn()];
+      const first = await consuming(source, [
         [[Consumer()], mail],
         [[Consumer()], () => Promise.reject(refused())],
       ]);
-      await line.send({});
+      await source.send({});
       await until(() => first.service.get(ResilienceService).snapshot().consumers[0].held > 0);
       await first.close();
-      await consuming(line, [
+      await consuming(source, [
         [[Consumer()], mail],
         [[Consumer()], ship],
       ]);
       await until(() => ship.mock.calls.length > 0);
-      expect([mail.mock.calls.length, await line.deadLetters()]).toEqual([1, []]);
+      expect([mail.mock.calls.length, await source.deadLetters()]).toEqual([1, []]);
     });
 
     it('takes back a dead letter as 0.3.0 stored it', async () => {
-      const [line, mail, ship] = [await open(), jest.fn(), jest.fn()];
-      await consuming(line, [
+      const [source, mail, ship] = [await open(), jest.fn(), jest.fn()];
+      await consuming(source, [
         [[Consumer()], mail],
         [[Consumer()], ship],
       ]);
-      await line.send(
+      await source.send(
         {},
         {
           'x-request-id': 'r-1',
@@ -176,29 +176,29 @@ describeWithRabbitmq('on RabbitMQ', () => {
     });
 
     it('applies no progress to an event that a handler passes on, or that reaches another queue', async () => {
-      const [line, other, runs] = [await open(), await open(), []];
+      const [source, other, runs] = [await open(), await open(), []];
       const relay = ({ id }, context) =>
-        id === 1 && line.send({ id: 2 }, context.getMessage().properties.headers);
+        id === 1 && source.send({ id: 2 }, context.getMessage().properties.headers);
       const note = [[Consumer()], ({ id }) => runs.push(id)];
-      await consuming(line, [note, [[Consumer()], relay]]);
+      await consuming(source, [note, [[Consumer()], relay]]);
       await consuming(other, [note]);
       const headers = {
         'x-breakwater-format': '1',
         'x-breakwater-done': 'Events.on0',
-        'x-breakwater-queue': line.name,
+        'x-breakwater-queue': source.name,
       };
-      await line.send({ id: 1 }, headers);
+      await source.send({ id: 1 }, headers);
       await other.send({ id: 3 }, headers);
       await until(() => runs.length >= 2);
       expect(new Set(runs)).toEqual(new Set([2, 3]));
     });
 
     it('stores a dead letter whose headers leave no room for ours', async () => {
-      const line = await open();
-      await consuming(line, [[[Consumer()], () => null.field]]);
-      await line.send({}, { large: 'x'.repeat(65_450), small: 'kept' });
-      await until(async () => (await line.deadLetters()).length > 0);
-      const [{ headers }] = await line.deadLetters();
+      const source = await open();
+      await consuming(source, [[[Consumer()], () => null.field]]);
+      await source.send({}, { large: 'x'.repeat(65_450), small: 'kept' });
+      await until(async () => (await source.deadLetters()).length > 0);
+      const [{ headers }] = await source.deadLetters();
       expect([headers.large, headers.small, headers['x-breakwater-dropped']]).toEqual([
         undefined,
         'kept',
@@ -207,22 +207,29 @@ describeWithRabbitmq('on RabbitMQ', () => {
     });
 
     it("keeps dead letters in an operator's own queue, and takes them back as the manual shows", async () => {
-      const [line, mail] = [await open(), jest.fn()];
+      const [source, mail] = [await open(), jest.fn()];
       const ship = jest.fn().mockRejectedValueOnce(outage());
-      await line.channel.assertQueue(`${line.name}.dead`, { durable: true, maxLength: 1_000 });
-      await consuming(line, [
+      await source.channel.assertQueue(`${source.name}.dead`, { durable: true, maxLength: 1_000 });
+      await consuming(source, [
         [[Consumer()], mail],
         [[Consumer()], ship],
       ]);
-      line.channel.sendToQueue(line.name, Buffer.from(JSON.stringify({ pattern: line.name, data: {} })), {
-        expiration: 300,
-      });
-      await until(async () => (await line.channel.checkQueue(`${line.name}.dead`)).messageCount === 1);
+      source.channel.sendToQueue(
+        source.name,
+        Buffer.from(JSON.stringify({ pattern: source.name, data: {} })),
+        {
+          expiration: 300,
+        },
+      );
+      await until(async () => (await source.channel.checkQueue(`${source.name}.dead`)).messageCount === 1);
       await sleep(400);
 
       const connection = await amqp.connect(broker.url);
       afterTest(() => connection.close());
-      await fromManual('consumers.md', 'sendBackToQueue')(await connection.createConfirmChannel(), line.name);
+      await fromManual('consumers.md', 'sendBackToQueue')(
+        await connection.createConfirmChannel(),
+        source.name,
+      );
       await until(() => ship.mock.calls.length === 2);
       expect(mail).toHaveBeenCalledTimes(1);
     });

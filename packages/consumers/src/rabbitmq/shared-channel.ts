@@ -1,20 +1,20 @@
 import { wrap } from '../../../platform/src/internal.js';
-import { type Channel, ignore, type Message, type RabbitmqServer } from './amqp.js';
+import { type Channel, ignore, type RabbitmqServer, type RawMessage } from './amqp.js';
 
 interface Listeners {
-  /** The app tried to settle an event of a consumer's. */
+  /** The app tried to settle an event that belongs to a `@Consumer`. */
   readonly onStrayAck: () => void;
-  /** The app refused a message that we had acknowledged for it. */
-  readonly onLateNack: (message: Message, requeue: boolean) => void;
+  /** The app rejected a message that we had acknowledged for it. */
+  readonly onLateNack: (message: RawMessage, requeue: boolean) => void;
 }
 
 /** A channel whose messages are settled partly by us and partly by the app. Settling one twice would close it. */
 export class SharedChannel {
   isClosed = false;
   /** The messages that we have not taken and the app has not settled. The prefetch bounds them. */
-  private readonly open = new Set<Message>();
+  private readonly open = new Set<RawMessage>();
   /** The app cannot settle these. `'closed'` is for one that it has tried to settle since. */
-  private readonly taken = new WeakMap<Message, 'consumer' | 'acknowledged' | 'closed'>();
+  private readonly taken = new WeakMap<RawMessage, 'consumer' | 'acknowledged' | 'closed'>();
   private isSettling = false;
   private readonly cancelled = new Map<string, Promise<unknown>>();
   private roundTrip: Promise<unknown> | undefined;
@@ -29,7 +29,7 @@ export class SharedChannel {
     for (const method of ['ack', 'nack', 'reject'])
       wrap(channel, method, (self, args, settle) => {
         if (this.isSettling) return settle.apply(self, args);
-        const [message, allUpTo, ...rest] = args as [Message, unknown];
+        const [message, allUpTo, ...rest] = args as [RawMessage, unknown];
         // Settling many at once would include our events, which may yet fail.
         if (allUpTo && method !== 'reject') {
           for (const each of this.open)
@@ -52,42 +52,42 @@ export class SharedChannel {
     );
   }
 
-  receive(message: Message): void {
+  receive(message: RawMessage): void {
     this.open.add(message);
   }
 
-  isOpen(message: Message): boolean {
+  isOpen(message: RawMessage): boolean {
     return this.open.has(message);
   }
 
-  take(message: Message): void {
+  take(message: RawMessage): void {
     this.open.delete(message);
     this.taken.set(message, 'consumer');
   }
 
   /** For a handler without `@Consumer` that has ended. A later acknowledgement of its own is harmless. */
-  acknowledgeIfOpen(message: Message): void {
+  acknowledgeIfOpen(message: RawMessage): void {
     if (!this.open.delete(message)) return;
     this.taken.set(message, 'acknowledged');
     this.acknowledge(message);
   }
 
-  acknowledge(message: Message): void {
+  acknowledge(message: RawMessage): void {
     this.settle(() => this.channel.ack(message));
   }
 
-  requeue(message: Message): void {
+  requeue(message: RawMessage): void {
     this.settle(() => this.channel.nack(message, false, true));
   }
 
   /** Ends the subscription that brought this message. Its other messages stay ours to settle. */
-  stopReceiving({ fields: { consumerTag } }: Message): Promise<unknown> {
+  stopReceiving({ fields: { consumerTag } }: RawMessage): Promise<unknown> {
     if (!this.cancelled.has(consumerTag))
       this.cancelled.set(consumerTag, this.channel.cancel(consumerTag).catch(ignore));
     return this.cancelled.get(consumerTag)!;
   }
 
-  hasStoppedReceiving({ fields }: Message): boolean {
+  hasStoppedReceiving({ fields }: RawMessage): boolean {
     return this.cancelled.has(fields.consumerTag);
   }
 

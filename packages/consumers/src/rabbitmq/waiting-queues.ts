@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import { CONSUMER } from '../broker/broker.js';
+import { consumerIn } from '../declaration.js';
 import type { QueueOptions, RabbitmqServer } from './amqp.js';
 
 const MAX_NAME_BYTES = 255;
@@ -26,7 +26,7 @@ export class WaitingQueues {
       durable: queueOptions?.durable ?? true,
       arguments: type ? { 'x-queue-type': type } : {},
     };
-    this.forDeadLetters = fitted(`${queue}.waiting`);
+    this.forDeadLetters = shortenName(`${queue}.waiting`);
   }
 
   /** None for a queue that is meant to keep its order, or to vanish with its consumers. */
@@ -35,12 +35,12 @@ export class WaitingQueues {
     const keepsOrder = this.limit === 0 || given?.['x-single-active-consumer'];
     if (keepsOrder || exclusive || autoDelete || expires || given?.['x-expires']) return [];
     const handlers = [...this.server.getHandlers()];
-    const patterns = handlers.length > 1 ? handlers.filter(([, { extras }]) => extras?.[CONSUMER]) : [];
+    const patterns = handlers.length > 1 ? handlers.filter(([, { extras }]) => consumerIn(extras)) : [];
     return [this.forDeadLetters, ...patterns.map(([pattern]) => this.forPattern(pattern))];
   }
 
   forPattern(pattern: unknown): string {
-    return fitted(`${this.server.options.queue}.waiting.${String(pattern)}`);
+    return shortenName(`${this.server.options.queue}.waiting.${String(pattern)}`);
   }
 
   count(queue: string, change: 1 | -1): void {
@@ -52,7 +52,7 @@ export class WaitingQueues {
   }
 }
 
-function fitted(name: string): string {
+function shortenName(name: string): string {
   if (Buffer.byteLength(name) <= MAX_NAME_BYTES) return name;
   return `${name.slice(0, 60)}.${createHash('sha256').update(name).digest('hex')}`;
 }

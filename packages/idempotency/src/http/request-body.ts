@@ -1,7 +1,7 @@
 import type { IncomingMessage } from 'node:http';
 import type { HttpExchange } from '../../../nest/src/internal.js';
 import { read } from '../../../platform/src/internal.js';
-import type { Uploads } from '../storage/stored-answer.js';
+import type { Uploads } from '../storage/stored-response.js';
 import { UploadDigest } from './upload-digest.js';
 
 /** Types whose parsers leave all of the content in `request.body`. */
@@ -17,8 +17,8 @@ function hasBody(incoming: IncomingMessage): boolean {
   return 'transfer-encoding' in headers || read(incoming, 'stream', 'endAfterHeaders') === false;
 }
 
-/** Call it before any middleware. An upload's parser may put files anywhere, under names that are new each time. */
-export function followUpload(incoming: IncomingMessage): void {
+/** Must run before any middleware, since an upload's parser may put files anywhere, under names that are new each time. */
+export function startUploadDigest(incoming: IncomingMessage): void {
   if (hasBody(incoming) && !FIELDS_ONLY.test(mediaTypeOf(incoming))) UploadDigest.of(incoming);
 }
 
@@ -35,15 +35,15 @@ export class RequestBody {
     const type = mediaTypeOf(incoming);
     this.isUnread = hasBody(incoming) && !incoming.readableDidRead;
     this.parsed = this.isUnread ? undefined : read(frameworkRequest, 'body');
-    const goesByBytes = hasBody(incoming) && (this.parsed === undefined || !FIELDS_ONLY.test(type));
-    this.digest = goesByBytes ? UploadDigest.of(incoming) : undefined;
+    const comparesBytes = hasBody(incoming) && (this.parsed === undefined || !FIELDS_ONLY.test(type));
+    this.digest = comparesBytes ? UploadDigest.of(incoming) : undefined;
     const isParsedUsable = !this.digest || (this.parsed !== undefined && !type.startsWith('multipart/'));
     this.comparable = isParsedUsable
       ? ['parsed', this.parsed ?? (hasBody(incoming) ? read(frameworkRequest, 'rawBody') : undefined)]
       : ['bytes', type];
   }
 
-  /** What to keep with the answer. */
+  /** What to keep with the response. */
   uploads(): Uploads {
     return { [this.isUnread ? 'upload' : 'parsedUpload']: this.digest?.result() };
   }

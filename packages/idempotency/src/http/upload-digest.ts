@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import type { IncomingMessage } from 'node:http';
 import { wrap } from '../../../platform/src/internal.js';
-import type { Upload } from '../storage/stored-answer.js';
+import type { Upload } from '../storage/stored-response.js';
 
 const digests = new WeakMap<IncomingMessage, UploadDigest>();
 
@@ -9,13 +9,13 @@ const digests = new WeakMap<IncomingMessage, UploadDigest>();
 export class UploadDigest {
   private readonly hash = createHash('sha256');
   private readonly boundary: string | undefined;
-  /** It may be the start of a boundary. */
+  /** The last bytes, which are not hashed yet because they may be the start of a boundary. */
   private tail = '';
   private bytes = 0;
 
   private digest: string | undefined;
 
-  /** Listens in, without starting the flow. */
+  /** Observes the chunks without making the stream flow. */
   private constructor(private readonly incoming: IncomingMessage) {
     this.boundary = /boundary="?([^";]+)/i.exec(incoming.headers['content-type'] ?? '')?.[1];
     wrap(incoming, 'emit', (self, args, emit) => {
@@ -42,7 +42,7 @@ export class UploadDigest {
     return { digest: this.digest, bytes: this.bytes };
   }
 
-  /** Reads the rest of the body, but no more of it than the other had. */
+  /** Reads the rest of the body, but no more of it than the other upload had. */
   async equals(other: Upload): Promise<boolean> {
     if (!this.result()) {
       for await (const _chunk of this.incoming.iterator({ destroyOnReturn: false }))

@@ -89,7 +89,7 @@ export class MemoryRecords implements RecordStore {
     return this.entries.get(key);
   }
 
-  /** Nobody may hold more than is still free, so that one user who fills the store leaves room for the rest. */
+  /** No owner may use more space than is still free, so that one user who fills the store leaves room for the rest. */
   private hasRoomFor(claim: RecordClaim): boolean {
     if (now() - this.sweptAt >= SWEEP_EVERY_MS) {
       this.sweptAt = now();

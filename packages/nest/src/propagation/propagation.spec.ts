@@ -29,7 +29,7 @@ import {
   startKafka,
   startRabbitmq,
 } from '../../../../libs/test-kit/src/brokers.js';
-import { kafkaLine, rabbitmqLine } from '../../../../libs/test-kit/src/event-brokers.js';
+import { kafkaSource, rabbitmqSource } from '../../../../libs/test-kit/src/event-brokers.js';
 import { afterTest, sleep, startServer, until } from '../../../../libs/test-kit/src/fixtures.js';
 import {
   ADAPTERS,
@@ -324,13 +324,13 @@ describeWithRabbitmq('over RabbitMQ', () => {
   let broker;
   beforeAll(async () => void (broker = await startRabbitmq()));
   afterAll(() => broker.stop());
-  itCarriesThroughThreeServices(async () => (await rabbitmqLine(broker.url)).transport({ noAck: true }));
-  itSendsTheIdWithAnEvent(() => rabbitmqLine(broker.url));
+  itCarriesThroughThreeServices(async () => (await rabbitmqSource(broker.url)).transport({ noAck: true }));
+  itSendsTheIdWithAnEvent(() => rabbitmqSource(broker.url));
 });
 
 describeWithKafka('over Kafka', () => {
   let broker;
   beforeAll(async () => void (broker = await startKafka()));
   afterAll(() => broker.stop());
-  itSendsTheIdWithAnEvent(() => kafkaLine(broker.port));
+  itSendsTheIdWithAnEvent(() => kafkaSource(broker.port));
 });

@@ -21,7 +21,7 @@ import {
   startRabbitmq,
 } from '../../../../libs/test-kit/src/brokers.js';
 import { CuttingProxy } from '../../../../libs/test-kit/src/cutting-proxy.js';
-import { rabbitmqLine } from '../../../../libs/test-kit/src/event-brokers.js';
+import { rabbitmqSource } from '../../../../libs/test-kit/src/event-brokers.js';
 import { afterTest, refused, until } from '../../../../libs/test-kit/src/fixtures.js';
 import { socketsThrough } from '../../../../libs/test-kit/src/kafka-proxy.js';
 import { startContext } from '../../../../libs/test-kit/src/nest-app.js';
@@ -182,7 +182,7 @@ async function untilAnswered(ask) {
 describeWithRabbitmq('RabbitMQ', () => {
   it('amqp-connection-manager: a message that waits for the connection arrives once', async () => {
     const [retry, server] = [await startRetry(), await started(startRabbitmq)];
-    const [link, { name, channel: observer }] = [await linkTo(server), await rabbitmqLine(server.url)];
+    const [link, { name, channel: observer }] = [await linkTo(server), await rabbitmqSource(server.url)];
     link.down();
     const manager = amqpManager.connect(`amqp://${host}:${link.port}`, { reconnectTimeInSeconds: 0.05 });
     afterTest(() => manager.close());

@@ -1,7 +1,7 @@
 import type { ExecutionContext } from '@nestjs/common';
 import type { ModulesContainer } from '@nestjs/core';
-import { ConfigurationError } from '../../core/src/index.js';
-import type { RequestScope, Runtime } from '../../core/src/internal.js';
+import { ConfigurationError } from '../../../core/src/index.js';
+import type { RequestScope, Runtime } from '../../../core/src/internal.js';
 import {
   type Binder,
   type FailureReporter,
@@ -12,16 +12,16 @@ import {
   isChainPatched,
   isMessageHandler,
   isRouteHandler,
-} from '../../nest/src/internal.js';
-import { parseOptions } from '../../options/src/internal.js';
-import { type Declared, IDEMPOTENT } from './declaration.js';
-import { followUpload } from './http/request-body.js';
+} from '../../../nest/src/internal.js';
+import { parseOptions } from '../../../options/src/internal.js';
+import { type DeclaredIdempotent, IDEMPOTENT } from '../declaration.js';
+import { KeyedHttpRequest } from '../http/keyed-http-request.js';
+import { startUploadDigest } from '../http/request-body.js';
+import { idempotentSchema } from '../idempotent.options.js';
+import { KeyedMessage } from '../requests/keyed-message.js';
+import type { KeyedRequest } from '../requests/keyed-request.js';
+import type { RecordRepository } from '../storage/record-repository.js';
 import { IdempotentHandler } from './idempotent-handler.js';
-import { idempotentSchema } from './idempotent.options.js';
-import { KeyedHttpRequest } from './keyed-http-request.js';
-import { KeyedMessage } from './keyed-message.js';
-import type { KeyedRequest } from './keyed-request.js';
-import type { Records } from './records.js';
 
 /** The app's handlers that have `@Idempotent`, checked as it starts. */
 export class IdempotentHandlers implements FeatureHooks {
@@ -33,17 +33,17 @@ export class IdempotentHandlers implements FeatureHooks {
 
   constructor(
     private readonly runtime: Runtime,
-    readonly records: Records,
+    readonly records: RecordRepository,
     private readonly reporter: FailureReporter,
     private readonly binder: Binder,
     private readonly modules: ModulesContainer,
   ) {}
 
   find(type: unknown, method: object): IdempotentHandler {
-    const { key } = Reflect.getMetadata(IDEMPOTENT, method) as Declared;
+    const { key } = Reflect.getMetadata(IDEMPOTENT, method) as DeclaredIdempotent;
     const found = this.handlers.find(({ handler }) => handler.type === type && handler.key === key);
     if (found && this.arranged.has(type)) return found;
-    throw outOfOrder(String(key));
+    throw interceptorOrderError(String(key));
   }
 
   keyedRequestOf(
@@ -58,7 +58,7 @@ export class IdempotentHandlers implements FeatureHooks {
 
   onRequest({ incoming }: HttpExchange): void {
     if (this.keyedRequests === 'none') return;
-    if (this.keyedRequests === 'any' || 'idempotency-key' in incoming.headers) followUpload(incoming);
+    if (this.keyedRequests === 'any' || 'idempotency-key' in incoming.headers) startUploadDigest(incoming);
   }
 
   async onModuleInit(): Promise<void> {
@@ -70,7 +70,8 @@ export class IdempotentHandlers implements FeatureHooks {
   }
 
   onApplicationBootstrap(): void {
-    if (this.handlers.length > 0 && !isChainPatched()) throw outOfOrder(this.handlers[0]!.handler.name);
+    if (this.handlers.length > 0 && !isChainPatched())
+      throw interceptorOrderError(this.handlers[0]!.handler.name);
   }
 
   onApplicationShutdown(): Promise<void> {
@@ -99,7 +100,7 @@ export class IdempotentHandlers implements FeatureHooks {
         );
       const settings = parseOptions(
         idempotentSchema,
-        (Reflect.getMetadata(IDEMPOTENT, method) as Declared).options,
+        (Reflect.getMetadata(IDEMPOTENT, method) as DeclaredIdempotent).options,
         place,
       );
       return new IdempotentHandler(handler, settings, new HandlerCall(handler, this.binder, runtime), {
@@ -111,7 +112,7 @@ export class IdempotentHandlers implements FeatureHooks {
   }
 }
 
-function outOfOrder(name: string): Error {
+function interceptorOrderError(name: string): Error {
   return new ConfigurationError(
     `@Idempotent on ${name}: it cannot be put outside the other interceptors, so it would store answers before they are ` +
       'serialized; install one copy of @nestjs/core, of a version that this release supports.',

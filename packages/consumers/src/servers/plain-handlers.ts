@@ -7,16 +7,18 @@ import {
   isMessageHandler,
   patternsOf,
   takesMoreThanPayload,
-} from '../../nest/src/internal.js';
-import { callMethod } from '../../platform/src/internal.js';
-import { CONSUMER, type Server } from './broker/broker.js';
+} from '../../../nest/src/internal.js';
+import { callMethod } from '../../../platform/src/internal.js';
+import type { Server } from '../broker/broker-adapter.js';
+import { consumerIn } from '../declaration.js';
 
 /** The handlers of one of a server's event patterns that have no `@Consumer`. */
 export function plainHandlersOf(modules: ModulesContainer, server: Server): (pattern: unknown) => Handler[] {
   const plain = handlersIn(modules).filter(
-    ({ method }) => isMessageHandler(method) && !answersMessage(method) && !handlerExtrasOf(method)[CONSUMER],
+    ({ method }) =>
+      isMessageHandler(method) && !answersMessage(method) && !consumerIn(handlerExtrasOf(method)),
   );
-  // Nest keeps a pattern that is an object as text of its own making.
+  // Nest normalizes an object pattern to a string.
   return (pattern) =>
     plain.filter(({ method }) =>
       patternsOf(method).some(

@@ -1,6 +1,6 @@
 import type { ModulesContainer } from '@nestjs/core';
-import { ConfigurationError, type ResilienceSnapshot } from '../../core/src/index.js';
-import type { Runtime } from '../../core/src/internal.js';
+import { ConfigurationError, type ResilienceSnapshot } from '../../../core/src/index.js';
+import type { Runtime } from '../../../core/src/internal.js';
 import {
   acknowledgingChannels,
   answersMessage,
@@ -12,16 +12,17 @@ import {
   handlerExtrasOf,
   handlersIn,
   isMessageHandler,
-} from '../../nest/src/internal.js';
-import { firstFound, wrap } from '../../platform/src/internal.js';
-import { CONSUMER, type Server, type ServerHandler } from './broker/broker.js';
-import { consumerSettings, type DeclaredConsumer } from './consumer.options.js';
-import { brokerKindOf, ConsumingServer, declaredOn } from './consuming-server.js';
+} from '../../../nest/src/internal.js';
+import { firstFound, wrap } from '../../../platform/src/internal.js';
+import type { Server, ServerHandler } from '../broker/broker-adapter.js';
+import { consumerSettings } from '../consumer.options.js';
+import { consumerIn, type DeclaredConsumer } from '../declaration.js';
+import { brokerKindOf, ConsumingServer } from './consuming-server.js';
 import { maySettleByHand, plainHandlersOf } from './plain-handlers.js';
 
-/** Meets each of the app's transport servers as it starts to listen, and drains its events before it closes. */
+/** Attaches `@Consumer` to each transport server as it starts to listen, and drains its events before it closes. */
 export class Consumers implements FeatureHooks {
-  /** The event handlers on RabbitMQ or Kafka that nobody looks after, for the audit. */
+  /** The event handlers on RabbitMQ or Kafka whose failed events are lost, for the audit. */
   readonly unprotected: { readonly name: string; readonly kind: 'rabbitmq' | 'kafka' }[] = [];
   private readonly servers: ConsumingServer[] = [];
   private readonly calls = new Map<unknown, Map<object, HandlerCall>>();
@@ -45,7 +46,7 @@ export class Consumers implements FeatureHooks {
 
   onModuleInit(): void {
     for (const { name, method } of handlersIn(this.modules)) {
-      const declared = declaredFor(method);
+      const declared = consumerIn(handlerExtrasOf(method));
       if (!declared) continue;
       if (!isMessageHandler(method) || answersMessage(method))
         throw new ConfigurationError(
@@ -58,7 +59,7 @@ export class Consumers implements FeatureHooks {
   private callOf(type: Handler['type'], method: object): HandlerCall {
     const calls = this.calls.get(type) ?? new Map<object, HandlerCall>();
     if (!calls.has(method)) {
-      const key = String(declaredFor(method)!.key);
+      const key = String(consumerIn(handlerExtrasOf(method))!.key);
       const call = new HandlerCall(
         { type, key, method, name: `${type.name}.${key}` },
         this.binder,
@@ -116,13 +117,13 @@ export class Consumers implements FeatureHooks {
       consuming.subscribe(pattern, chain, (context) => this.callOf(context.getClass(), context.getHandler()));
     this.servers.push(consuming);
     // `close()` on a microservice closes its server before any hook runs.
-    wrap(server, 'close', (self, args, close) => consuming.drain().then(() => close.apply(self, args)));
+    wrap(server, 'close', (self, args, close) => consuming.close().then(() => close.apply(self, args)));
     if (!acknowledges) return;
 
     const byHand = others.filter(({ handlers }) => handlers.some(maySettleByHand));
-    for (const each of others) if (!byHand.includes(each)) consuming.settleFor(each.pattern);
+    for (const each of others) if (!byHand.includes(each)) consuming.acknowledgeFor(each.pattern);
     // A `@MessagePattern` also receives what a client emits, and that has no reply to settle it.
-    for (const { pattern, chain } of chains) if (!chain[0]!.isEventHandler) consuming.settleFor(pattern);
+    for (const { pattern, chain } of chains) if (!chain[0]!.isEventHandler) consuming.acknowledgeFor(pattern);
     if (byHand.length > 0)
       runtime.warnings.once(
         `unconsumed ${namesIn(byHand).join()}`,
@@ -132,8 +133,7 @@ export class Consumers implements FeatureHooks {
   }
 }
 
-const declaredFor = (method: object): DeclaredConsumer | undefined =>
-  handlerExtrasOf(method)[CONSUMER] as DeclaredConsumer | undefined;
+const declaredOn = ({ extras }: ServerHandler): DeclaredConsumer | undefined => consumerIn(extras);
 
 const namesIn = (patterns: readonly { handlers: readonly Handler[] }[]): string[] =>
   [...new Set(patterns.flatMap(({ handlers }) => handlers))].map(({ name }) => name);

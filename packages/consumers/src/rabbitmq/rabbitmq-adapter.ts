@@ -4,21 +4,21 @@ import type { Runtime } from '../../../core/src/internal.js';
 import { cleanMessageOf } from '../../../errors/src/internal.js';
 import { callMethod, read, wrap } from '../../../platform/src/internal.js';
 import {
-  type Broker,
-  CONSUMER,
-  type Delivery,
+  type BrokerAdapter,
+  type BrokerMessage,
   noHandlerError,
   type OnUnhandled,
   type Server,
   type ServerHandler,
-} from '../broker/broker.js';
+} from '../broker/broker-adapter.js';
 import type { ConsumerStatus } from '../broker/consumer-status.js';
-import { FORMAT, FORMAT_HEADER, UNSTORED_HEADER } from '../broker/progress.js';
-import type { Channel, Message, RabbitmqServer } from './amqp.js';
+import { FORMAT, FORMAT_HEADER, PENDING_DEAD_LETTER_HEADER } from '../broker/progress.js';
+import { consumerIn } from '../declaration.js';
+import { AckTracker } from './ack-tracker.js';
+import type { Channel, RabbitmqServer, RawMessage } from './amqp.js';
 import { isCopyFor, propertiesOfCopy, REQUEUED_HEADER, restoreFields } from './copy.js';
-import { type QueueServices, RabbitmqDelivery } from './delivery.js';
-import { Inbox } from './inbox.js';
 import { Publisher } from './publisher.js';
+import { type QueueServices, RabbitmqMessage } from './rabbitmq-message.js';
 import { Redeliveries } from './redeliveries.js';
 import { SharedChannel } from './shared-channel.js';
 import { Subscriber } from './subscriber.js';
@@ -34,16 +34,16 @@ export function rabbitmqProblem({ options = {} }: Server): string | undefined {
   return 'the queue has no name, and ends with its connection; set queue in the options of the microservice';
 }
 
-/** Sees to it that every message on one of Nest's RabbitMQ servers is settled. */
-export class Rabbitmq implements Broker {
-  /** With the longest single wait, still half of the 30 minutes after which RabbitMQ closes the channel. */
+/** Connects `@Consumer` to Nest's RabbitMQ server, and makes sure that each of its messages is settled. */
+export class RabbitmqAdapter implements BrokerAdapter {
+  /** With the longest single wait added, this is half of the 30 minutes after which RabbitMQ closes the channel. */
   readonly holdLimitMs = 600_000;
   private readonly server: RabbitmqServer;
   private readonly services: QueueServices;
-  private readonly inboxes = new WeakMap<Channel, Inbox>();
-  /** The messages that await no reply. A `@MessagePattern` can receive such a one too. */
-  private readonly events = new WeakSet<Message>();
-  private readonly openInboxes = new Set<Inbox>();
+  private readonly trackers = new WeakMap<Channel, AckTracker>();
+  /** The messages that await no reply. A `@MessagePattern` can receive these too. */
+  private readonly events = new WeakSet<RawMessage>();
+  private readonly openTrackers = new Set<AckTracker>();
 
   constructor(
     server: Server,
@@ -58,26 +58,23 @@ export class Rabbitmq implements Broker {
       waitingQueues,
       publisher: new Publisher(this.server),
       redeliveries: new Redeliveries(),
-      subscriber: new Subscriber(this.server, waitingQueues, status, (text) =>
-        warnings.once(text, () => text),
-      ),
+      subscriber: new Subscriber(this.server, waitingQueues, status, (text) => this.warnOnce(text)),
     };
     this.catchUnhandledMessages();
     // Nest leaves this to the handler, which had no need to do it before a consumer turned `noAck` off.
     wrap(server, 'sendMessage', (self, args, sendReply) => {
       const [reply, , , context] = args;
       if (read(reply, 'isDisposed'))
-        this.inboxOf(channelOf(context)).channel.acknowledgeIfOpen(messageOf(context));
+        this.trackerOf(channelOf(context)).channel.acknowledgeIfOpen(messageOf(context));
       return sendReply.apply(self, args);
     });
-    wrap(server, 'close', (self, args, close) => this.close().then(() => close.apply(self, args)));
   }
 
-  deliveryOf(context: unknown, pattern: unknown): Delivery {
+  toBrokerMessage(context: unknown, pattern: unknown): BrokerMessage {
     return this.take(messageOf(context), channelOf(context), pattern);
   }
 
-  settling(handler: ServerHandler): ServerHandler {
+  withAutoAck(handler: ServerHandler): ServerHandler {
     const run = async (data: unknown, context: unknown): Promise<unknown> => {
       const result = await handler(data, context);
       if (!this.events.has(messageOf(context))) return result;
@@ -92,9 +89,13 @@ export class Rabbitmq implements Broker {
     return Object.assign(run, handler);
   }
 
+  onDrained(): Promise<void> {
+    return this.close();
+  }
+
   async close(): Promise<void> {
     this.services.subscriber.isClosing = true;
-    for (const inbox of this.openInboxes) inbox.flush();
+    for (const tracker of this.openTrackers) tracker.flush();
     await this.services.publisher.close();
   }
 
@@ -102,9 +103,9 @@ export class Rabbitmq implements Broker {
   private catchUnhandledMessages(): void {
     const { server, onUnhandled } = this;
     wrap(server, 'handleMessage', (self, args, handleMessage) => {
-      const [message, channel] = args as [Message | null, Channel];
+      const [message, channel] = args as [RawMessage | null, Channel];
       if (!message) return this.services.subscriber.onCancelled(channel);
-      const shared = this.inboxOf(channel).channel;
+      const shared = this.trackerOf(channel).channel;
       shared.receive(message);
       restoreFields(this.services.queue, message);
       return (handleMessage.apply(self, args) as Promise<unknown>).catch((error: unknown) => {
@@ -117,13 +118,13 @@ export class Rabbitmq implements Broker {
       const handler = server.getHandlerByPattern(pattern);
       const message = messageOf(context);
       const isDeadLetter =
-        isCopyFor(this.services.queue, message) && UNSTORED_HEADER in message.properties.headers!;
+        isCopyFor(this.services.queue, message) && PENDING_DEAD_LETTER_HEADER in message.properties.headers!;
       this.events.add(message);
-      if (handler && (!isDeadLetter || handler.extras?.[CONSUMER])) return handleEvent.apply(self, args);
+      if (handler && (!isDeadLetter || consumerIn(handler.extras))) return handleEvent.apply(self, args);
       throw noHandlerError();
     });
     wrap(server, 'skipOversizedMessage', (self, args, skip) => {
-      if ((args[0] as Message).properties.replyTo) return skip.apply(self, args);
+      if ((args[0] as RawMessage).properties.replyTo) return skip.apply(self, args);
       throw new BusinessException('PAYLOAD_TOO_LARGE', 'The event is larger than maxMessageSize', {
         status: 413,
       });
@@ -138,14 +139,14 @@ export class Rabbitmq implements Broker {
 
   private settlePlainEvent(context: unknown, failure: { error: unknown } | undefined): void {
     const [message, channel] = [messageOf(context), channelOf(context)];
-    const shared = this.inboxOf(channel).channel;
+    const shared = this.trackerOf(channel).channel;
     if (!shared.isOpen(message)) return;
     if (failure) void this.onUnhandled(this.take(message, channel), failure.error, 'in-doubt');
     else shared.acknowledgeIfOpen(message);
   }
 
   /** The message was acknowledged with its reply, so only a copy can come again. */
-  private requeueLate(message: Message): void {
+  private requeueLate(message: RawMessage): void {
     const { queue, publisher } = this.services;
     const properties = propertiesOfCopy(queue, message, {
       [FORMAT_HEADER]: FORMAT,
@@ -161,38 +162,41 @@ export class Rabbitmq implements Broker {
       );
   }
 
-  private take(message: Message, channel: Channel, pattern?: unknown): Delivery {
-    const { waitingQueues } = this.services;
-    const queue = pattern === undefined ? waitingQueues.forDeadLetters : waitingQueues.forPattern(pattern);
-    return new RabbitmqDelivery(message, this.inboxOf(channel), queue, this.services);
+  private warnOnce(text: string): void {
+    this.warnings.once(text, () => text);
   }
 
-  private inboxOf(channel: Channel): Inbox {
-    const known = this.inboxes.get(channel);
+  private take(message: RawMessage, channel: Channel, pattern?: unknown): BrokerMessage {
+    const { waitingQueues } = this.services;
+    const queue = pattern === undefined ? waitingQueues.forDeadLetters : waitingQueues.forPattern(pattern);
+    return new RabbitmqMessage(message, this.trackerOf(channel), queue, this.services);
+  }
+
+  private trackerOf(channel: Channel): AckTracker {
+    const known = this.trackers.get(channel);
     if (known) return known;
     const { waitingQueues, redeliveries } = this.services;
     const isWaitingQueue = this.services.subscriber.isForWaitingQueue(channel);
     const prefetch = isWaitingQueue ? { prefetchCount: waitingQueues.limit } : this.server.options;
-    const warn = (text: string): void => this.warnings.once(text, () => text);
     const shared = new SharedChannel(channel, prefetch, {
       onStrayAck: () =>
-        warn(
+        this.warnOnce(
           'A handler settled an event that @Consumer acknowledges itself. That was ignored; remove the call.',
         ),
       onLateNack: (message, requeue) =>
         requeue
           ? this.requeueLate(message)
-          : warn(
+          : this.warnOnce(
               'A handler rejected a message that was acknowledged when the handler ended. That was ignored; reject it before returning.',
             ),
     });
-    const inbox = new Inbox(shared, isWaitingQueue, prefetch.prefetchCount, redeliveries);
-    this.inboxes.set(channel, inbox);
-    this.openInboxes.add(inbox);
-    channel.on('close', () => this.openInboxes.delete(inbox));
-    return inbox;
+    const tracker = new AckTracker(shared, isWaitingQueue, prefetch.prefetchCount, redeliveries);
+    this.trackers.set(channel, tracker);
+    this.openTrackers.add(tracker);
+    channel.on('close', () => this.openTrackers.delete(tracker));
+    return tracker;
   }
 }
 
-const messageOf = (context: unknown): Message => callMethod(context, 'getMessage') as Message;
+const messageOf = (context: unknown): RawMessage => callMethod(context, 'getMessage') as RawMessage;
 const channelOf = (context: unknown): Channel => callMethod(context, 'getChannelRef') as Channel;

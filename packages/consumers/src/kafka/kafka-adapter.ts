@@ -1,34 +1,41 @@
 import { callMethod, type Flag, read, readText, waitAtMost, wrap } from '../../../platform/src/internal.js';
 import {
-  type Broker,
-  CONSUMER,
-  type Delivery,
+  type BrokerAdapter,
+  type BrokerMessage,
   noHandlerError,
   type OnUnhandled,
   type Server,
-} from '../broker/broker.js';
+} from '../broker/broker-adapter.js';
 import type { ConsumerStatus } from '../broker/consumer-status.js';
+import { consumerIn } from '../declaration.js';
 import { type BatchHost, BatchRun, type Outcome } from './batch-run.js';
 import { dropConnectionsTo, onNextCluster } from './cluster.js';
 import { DeadLetterProducers } from './dead-letter-producers.js';
 import { fetchWithout } from './fetch-filter.js';
 import { GroupMembership } from './group-membership.js';
-import { type DeliveryServices, KafkaDelivery } from './kafka-delivery.js';
-import type { BatchPayload, Cluster, KafkaConsumer, Message, RunOptions, TopicPartition } from './kafkajs.js';
+import { KafkaMessage, type MessageServices } from './kafka-message.js';
+import type {
+  BatchPayload,
+  Cluster,
+  KafkaConsumer,
+  RawMessage,
+  RunOptions,
+  TopicPartition,
+} from './kafkajs.js';
 import { Partitions } from './partitions.js';
 
 /** The default of kafkajs. */
 const REBALANCE_TIMEOUT_MS = 60_000;
-const START_LIMIT_MS = 5_000;
+const START_TIMEOUT_MS = 5_000;
 
 /** Connects `@Consumer` to Nest's Kafka server and its kafkajs consumer. */
-export class Kafka implements Broker {
+export class KafkaAdapter implements BrokerAdapter {
   /** An event that waits any longer has its progress committed, and lets the other partitions pass. */
   readonly holdLimitMs = 250;
   private readonly partitions = new Partitions();
-  private readonly services: DeliveryServices;
-  /** By the heartbeat function, which is all of a message that Nest passes on untouched. */
-  private readonly deliveries = new WeakMap<object, KafkaDelivery>();
+  private readonly services: MessageServices;
+  /** Keyed by the heartbeat function, the only part of a message that Nest passes on unchanged. */
+  private readonly messages = new WeakMap<object, KafkaMessage>();
   /** Why Nest skipped a message, by the message or by its heartbeat function. */
   private readonly skipped = new WeakMap<object, unknown>();
   private group: GroupMembership | undefined;
@@ -52,25 +59,25 @@ export class Kafka implements Broker {
       this.watchConsumer(args[0] as KafkaConsumer, cluster);
       return bindEvents.apply(self, args);
     });
-    // This runs after the drain, so a handler that is still running has had its time.
-    wrap(server, 'close', async (self, args, close) => {
-      this.isClosed = true;
-      await deadLetters.close();
-      return close.apply(self, args);
-    });
-    this.noteSkippedMessages();
+    this.trackSkippedMessages();
   }
 
-  deliveryOf(context: unknown, pattern: unknown): Delivery {
-    return this.deliveries.get(heartbeatOf(context))!.take(pattern);
+  toBrokerMessage(context: unknown, pattern: unknown): BrokerMessage {
+    return this.messages.get(heartbeatOf(context))!.take(pattern);
   }
 
-  close(): Promise<void> {
+  onDrained(): Promise<void> {
     return this.finishRuns();
   }
 
+  close(): Promise<void> {
+    // A handler that is still running has outlasted the drain, and is not awaited again.
+    this.isClosed = true;
+    return this.services.deadLetters.close();
+  }
+
   private hasConsumer(topic: string): boolean {
-    return this.server.getHandlerByPattern(topic)?.extras?.[CONSUMER] !== undefined;
+    return consumerIn(this.server.getHandlerByPattern(topic)?.extras) !== undefined;
   }
 
   private finishRuns(): Promise<void> {
@@ -95,11 +102,11 @@ export class Kafka implements Broker {
 
   private watchConsumer(consumer: KafkaConsumer, cluster: Cluster): void {
     const { partitions, status } = this;
-    const noteStopped = (error: unknown): void => {
+    const reportStopped = (error: unknown): void => {
       this.onStarted();
       if (!this.stopping.raised) status.stopped(error);
     };
-    consumer.on('consumer.crash', ({ payload }) => noteStopped(payload.error));
+    consumer.on('consumer.crash', ({ payload }) => reportStopped(payload.error));
     consumer.on('consumer.group_join', ({ payload }) => {
       status.running();
       if (Object.keys(payload.memberAssignment).length === 0) this.onStarted();
@@ -110,7 +117,7 @@ export class Kafka implements Broker {
     consumer.on('consumer.commit_offsets', ({ payload }) => {
       for (const { topic, partitions: offsets } of payload.topics)
         for (const { partition, offset } of offsets)
-          partitions.get({ topic, partition }).progress.noteCommitted(String(offset));
+          partitions.get({ topic, partition }).progress.markCommitted(String(offset));
     });
 
     // Only the app and Nest call these methods. kafkajs's own calls do not go through them.
@@ -120,15 +127,15 @@ export class Kafka implements Broker {
         note(args[0]);
         return result;
       });
-    after('seek', (place) => partitions.get(place as TopicPartition).noteSeek());
+    after('seek', (place) => partitions.get(place as TopicPartition).onSeek());
     for (const method of ['stop', 'disconnect'])
-      after(method, () => noteStopped(new Error(`The app called ${method}() on the Kafka consumer`)));
+      after(method, () => reportStopped(new Error(`The app called ${method}() on the Kafka consumer`)));
 
     wrap(consumer, 'run', async (self, [options], run) => {
       const started = new Promise<void>((resolve) => (this.onStarted = resolve));
       await run.call(self, this.inBatches(consumer, options as RunOptions));
       // A new group begins at the topic's end, and would miss an event that is sent just after `listen()`.
-      await waitAtMost(START_LIMIT_MS, started);
+      await waitAtMost(START_TIMEOUT_MS, started);
     });
   }
 
@@ -145,39 +152,39 @@ export class Kafka implements Broker {
     const eachBatch = async (payload: BatchPayload): Promise<unknown> => {
       const partition = this.partitions.get(payload.batch);
       // Either way the batch is fetched again later.
-      if (partition.run) return (partition.isHeld = true);
+      if (partition.run) return (partition.isExcluded = true);
       if (this.group?.joining && this.hasConsumer(partition.topic)) return this.group.joining;
       return new BatchRun(payload, partition, host).start();
     };
     return { ...options, eachMessage: undefined, eachBatchAutoResolve: false, eachBatch };
   }
 
-  private async deliver(message: Message, run: BatchRun, { eachMessage }: RunOptions): Promise<Outcome> {
+  private async deliver(message: RawMessage, run: BatchRun, { eachMessage }: RunOptions): Promise<Outcome> {
     const { batch, pause } = run.payload;
     const hasConsumer = this.hasConsumer(batch.topic);
     const heartbeat = (): Promise<void> => run.payload.heartbeat();
-    const delivery = new KafkaDelivery(message, run, this.services);
-    this.deliveries.set(heartbeat, delivery);
-    if (hasConsumer) run.supervise();
+    const brokerMessage = new KafkaMessage(message, run, this.services);
+    this.messages.set(heartbeat, brokerMessage);
+    if (hasConsumer) run.startMonitoring();
     try {
       await eachMessage({ topic: batch.topic, partition: batch.partition, message, heartbeat, pause });
       const reason = this.skipped.get(message) ?? this.skipped.get(heartbeat);
       if (hasConsumer && reason) throw reason as Error;
     } catch (error) {
       if (!hasConsumer) throw error;
-      await this.onUnhandled(delivery.take(), error);
+      await this.onUnhandled(brokerMessage.take(), error);
     }
-    return delivery.outcome;
+    return brokerMessage.outcome;
   }
 
   /** Nest logs and skips a message that its parser refuses, or whose deserialized pattern has no handler. */
-  private noteSkippedMessages(): void {
+  private trackSkippedMessages(): void {
     const { server, skipped } = this;
     wrap(read(server, 'parser') as object, 'parse', (self, args, parse) => {
       try {
         return parse.apply(self, args);
       } catch (error) {
-        skipped.set(args[0] as Message, error);
+        skipped.set(args[0] as RawMessage, error);
         throw error;
       }
     });

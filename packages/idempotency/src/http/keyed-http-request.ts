@@ -9,25 +9,31 @@ import {
   rendersOrRedirects,
   sendAnswer,
   serializeAsAdapter,
-} from '../../nest/src/internal.js';
-import { isAsyncIterable, isObject } from '../../platform/src/internal.js';
-import { hostNamesOf } from './http/host-names.js';
-import { RequestBody } from './http/request-body.js';
-import { describingHeadersIn, ResponseRecorder } from './http/response-recorder.js';
-import { keyIn } from './idempotency-key.js';
-import { keyError } from './key-errors.js';
-import type { ChainEnding, KeyedRequest, RequestContent } from './keyed-request.js';
+} from '../../../nest/src/internal.js';
+import { isAsyncIterable, isObject } from '../../../platform/src/internal.js';
+import { keyError } from '../key-errors.js';
+import { parseKeyHeader } from '../requests/idempotency-key.js';
 import {
-  type HttpAnswer,
-  MAX_ANSWER_BYTES,
+  type ChainOutcome,
+  isRetryableStatus,
+  type KeyedRequest,
+  type RequestContent,
+} from '../requests/keyed-request.js';
+import {
+  type HttpResponse,
+  MAX_RESPONSE_BYTES,
   NOT_REPLAYABLE,
-  type StoredAnswer,
-} from './storage/stored-answer.js';
+  type StoredResponse,
+} from '../storage/stored-response.js';
+import { hostNamesOf } from './host-names.js';
+import { RequestBody } from './request-body.js';
+import { replayedHeadersIn, ResponseRecorder } from './response-recorder.js';
 
-/** After its client has left, how long an answer is waited for: Nest's, and that of a handler with `@Res()`. */
-const NESTS_ANSWER_MS = 1_000;
-const OWN_ANSWER_MS = 60_000;
+/** How long to wait for a response after the client has left: for one that Nest sends, and for one sent with `@Res()`. */
+const NEST_RESPONSE_WAIT_MS = 1_000;
+const MANUAL_RESPONSE_WAIT_MS = 60_000;
 
+/** An HTTP request to an `@Idempotent` route, on Express or Fastify. */
 export class KeyedHttpRequest implements KeyedRequest {
   readonly isEvent = false;
   readonly args: readonly unknown[];
@@ -58,7 +64,7 @@ export class KeyedHttpRequest implements KeyedRequest {
     const count = rawHeaders.filter(
       (name, index) => index % 2 === 0 && /^idempotency-key$/i.test(name),
     ).length;
-    return keyIn(given === undefined ? [] : count > 1 ? ['', ''] : [given].flat());
+    return parseKeyHeader(given === undefined ? [] : count > 1 ? ['', ''] : [given].flat());
   }
 
   hostNames(): readonly string[] {
@@ -73,44 +79,44 @@ export class KeyedHttpRequest implements KeyedRequest {
     return { target, body: this.body.comparable, legacy: [...target, this.body.parsed] };
   }
 
-  async hasSameUpload(answer: StoredAnswer): Promise<boolean> {
-    return answer.kind !== 'http' || this.body.matches(answer);
+  async hasSameUpload(response: StoredResponse): Promise<boolean> {
+    return response.kind !== 'http' || this.body.matches(response);
   }
 
-  record(comparesUpload: boolean): (ending: ChainEnding) => Promise<StoredAnswer> {
+  record(comparesUpload: boolean): (outcome: ChainOutcome) => Promise<StoredResponse> {
     const { outgoing, reply } = this.scope;
     const recorder = new ResponseRecorder(this.scope);
-    const usual = {
+    const defaults = {
       status: outgoing.statusCode,
-      headers: describingHeadersIn((reply ?? outgoing).getHeaders()),
+      headers: replayedHeadersIn((reply ?? outgoing).getHeaders()),
     };
-    const waitMs = this.answersByItself ? OWN_ANSWER_MS : NESTS_ANSWER_MS;
+    const waitMs = this.answersByItself ? MANUAL_RESPONSE_WAIT_MS : NEST_RESPONSE_WAIT_MS;
     const closed = this.scope.hungUp ? Promise.resolve() : once(outgoing, 'close').catch(() => undefined);
 
-    return async (ending) => {
-      const unsent = async (): Promise<HttpAnswer | undefined> => {
+    return async (outcome) => {
+      const unsent = async (): Promise<HttpResponse | undefined> => {
         await closed;
         if (outgoing.writableEnded) return undefined;
         await sleep(waitMs, undefined, { ref: false });
-        return this.unsentAnswer(ending, usual);
+        return this.unsentResponse(outcome, defaults);
       };
-      const isLate = 'values' in ending && ending.isLate;
-      const answer = isLate
-        ? this.unsentAnswer(ending, usual)
+      const isLate = 'values' in outcome && outcome.isLate;
+      const response = isLate
+        ? this.unsentResponse(outcome, defaults)
         : await Promise.race([recorder.ended, unsent()]);
-      return answer ? { ...answer, ...(comparesUpload && this.body.uploads()) } : NOT_REPLAYABLE;
+      return response ? { ...response, ...(comparesUpload && this.body.uploads()) } : NOT_REPLAYABLE;
     };
   }
 
-  async replay(answer: StoredAnswer): Promise<Observable<unknown>> {
-    if (answer.kind !== 'http') throw keyError('IDEMPOTENCY_NOT_REPLAYABLE');
-    const { status, headers, body } = answer;
+  async replay(response: StoredResponse): Promise<Observable<unknown>> {
+    if (response.kind !== 'http') throw keyError('IDEMPOTENCY_NOT_REPLAYABLE');
+    const { status, headers, body } = response;
     sendAnswer(this.scope, {
       status,
       headers: {
         ...headers,
         'idempotent-replayed': 'true',
-        ...(isFailure(status) && { 'x-should-retry': 'false' }),
+        ...(isRetryableStatus(status) && { 'x-should-retry': 'false' }),
       },
       body: Buffer.from(body, 'base64'),
     });
@@ -123,29 +129,26 @@ export class KeyedHttpRequest implements KeyedRequest {
   }
 
   /** What Nest would have sent for the value, which has been through the app's interceptors. */
-  private unsentAnswer(
-    ending: ChainEnding,
-    usual: Pick<HttpAnswer, 'status' | 'headers'>,
-  ): HttpAnswer | undefined {
+  private unsentResponse(
+    outcome: ChainOutcome,
+    defaults: Pick<HttpResponse, 'status' | 'headers'>,
+  ): HttpResponse | undefined {
     if (
-      !('values' in ending) ||
-      !ending.isWhole ||
+      !('values' in outcome) ||
+      !outcome.isComplete ||
       this.answersByItself ||
       rendersOrRedirects(this.handler.method)
     )
       return undefined;
-    const value = ending.values.at(-1);
+    const value = outcome.values.at(-1);
     if (value instanceof StreamableFile || isAsyncIterable(value) || ArrayBuffer.isView(value))
       return undefined;
     const text = isObject(value)
-      ? serializeAsAdapter(this.scope, usual.status, value)
+      ? serializeAsAdapter(this.scope, defaults.status, value)
       : String((value ?? '') as string);
-    if (text === undefined || Buffer.byteLength(text) > MAX_ANSWER_BYTES) return undefined;
+    if (text === undefined || Buffer.byteLength(text) > MAX_RESPONSE_BYTES) return undefined;
     const type = isObject(value) ? 'application/json; charset=utf-8' : 'text/plain; charset=utf-8';
-    const headers = { ...(text !== '' && { 'content-type': type }), ...usual.headers };
-    return { kind: 'http', status: usual.status, headers, body: Buffer.from(text).toString('base64') };
+    const headers = { ...(text !== '' && { 'content-type': type }), ...defaults.headers };
+    return { kind: 'http', status: defaults.status, headers, body: Buffer.from(text).toString('base64') };
   }
 }
-
-/** One that a client would otherwise repeat. */
-export const isFailure = (status: number): boolean => status >= 500 || status === 408 || status === 429;

@@ -8,11 +8,11 @@ import { beforeEach, describe, expect, it } from '@jest/globals';
 import { Controller, Header, Post } from '@nestjs/common';
 import { APP_GUARD } from '@nestjs/core';
 import multer from 'multer';
-import { afterTest, gate, until } from '../../../libs/test-kit/src/fixtures.js';
-import { ADAPTERS, startApp } from '../../../libs/test-kit/src/nest-app.js';
-import { Idempotent } from '../../module/src/index.js';
+import { afterTest, gate, until } from '../../../../libs/test-kit/src/fixtures.js';
+import { ADAPTERS, startApp } from '../../../../libs/test-kit/src/nest-app.js';
+import { Idempotent } from '../../../module/src/index.js';
+import { MemoryRecords } from '../storage/memory-records.js';
 import { fingerprintOf } from './fingerprint.js';
-import { MemoryRecords } from './storage/memory-records.js';
 
 const FIRST = [201, 'receipt 1'];
 const SECOND = [201, 'receipt 2'];

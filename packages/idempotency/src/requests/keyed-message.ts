@@ -1,8 +1,8 @@
 import type { ArgumentsHost } from '@nestjs/common';
 import { type Observable, of } from 'rxjs';
-import { BusinessException, ConfigurationError } from '../../core/src/index.js';
-import type { RequestScope } from '../../core/src/internal.js';
-import { toPlainJson, transportPayloadOf } from '../../errors/src/internal.js';
+import { BusinessException, ConfigurationError } from '../../../core/src/index.js';
+import type { RequestScope } from '../../../core/src/internal.js';
+import { toPlainJson, transportPayloadOf } from '../../../errors/src/internal.js';
 import {
   answersMessage,
   type FailureReporter,
@@ -10,12 +10,13 @@ import {
   messageKeyOf,
   patternOf,
   ReplayedFailure,
-} from '../../nest/src/internal.js';
-import { isObject } from '../../platform/src/internal.js';
-import { keyError } from './key-errors.js';
-import type { ChainEnding, KeyedRequest, RequestContent } from './keyed-request.js';
-import { NOT_REPLAYABLE, type StoredAnswer } from './storage/stored-answer.js';
+} from '../../../nest/src/internal.js';
+import { isObject } from '../../../platform/src/internal.js';
+import { keyError } from '../key-errors.js';
+import { NOT_REPLAYABLE, type StoredResponse } from '../storage/stored-response.js';
+import type { ChainOutcome, KeyedRequest, RequestContent } from './keyed-request.js';
 
+/** A message or event to an `@Idempotent` handler of a microservice. */
 export class KeyedMessage implements KeyedRequest {
   readonly args: readonly unknown[];
   readonly isEvent: boolean;
@@ -57,27 +58,27 @@ export class KeyedMessage implements KeyedRequest {
     return true;
   }
 
-  record(): (ending: ChainEnding) => Promise<StoredAnswer> {
-    return async (ending) => {
-      if ('error' in ending) {
-        const payload = transportPayloadOf(ending.error);
+  record(): (outcome: ChainOutcome) => Promise<StoredResponse> {
+    return async (outcome) => {
+      if ('error' in outcome) {
+        const payload = transportPayloadOf(outcome.error);
         if (isObject(payload)) return { kind: 'payload', payload };
-        const { status, code, message, details } = this.reporter.answerTo(ending.error);
+        const { status, code, message, details } = this.reporter.answerTo(outcome.error);
         return { kind: 'error', status, code, message, details: toPlainJson(details) };
       }
       if (this.isEvent) return { kind: 'value' };
-      return ending.isWhole && ending.values.length <= 1
-        ? { kind: 'value', value: ending.values[0] }
+      return outcome.isComplete && outcome.values.length <= 1
+        ? { kind: 'value', value: outcome.values[0] }
         : NOT_REPLAYABLE;
     };
   }
 
-  async replay(answer: StoredAnswer): Promise<Observable<unknown>> {
-    if (answer.kind === 'value') return of(answer.value);
-    if (answer.kind === 'payload')
-      throw Object.assign(new Error('A replayed RpcException'), { getError: () => answer.payload });
-    if (answer.kind !== 'error') throw keyError('IDEMPOTENCY_NOT_REPLAYABLE');
-    const { status, code, message, details } = answer;
+  async replay(response: StoredResponse): Promise<Observable<unknown>> {
+    if (response.kind === 'value') return of(response.value);
+    if (response.kind === 'payload')
+      throw Object.assign(new Error('A replayed RpcException'), { getError: () => response.payload });
+    if (response.kind !== 'error') throw keyError('IDEMPOTENCY_NOT_REPLAYABLE');
+    const { status, code, message, details } = response;
     if (status < 500) throw new BusinessException(code, message, { status, details });
     throw new ReplayedFailure(code, 'The first delivery with this key failed, and may have done its work', {
       status,

@@ -7,33 +7,39 @@ import {
   type RecordClaim,
   type RecordStore,
   type Store,
-} from '../../core/src/index.js';
-import { outsideCall, type Runtime } from '../../core/src/internal.js';
-import { now, Patience, readInteger, waitAtMost } from '../../platform/src/internal.js';
-import { type KeyName, recordIdOf } from './idempotency-key.js';
-import type { IdempotencyRecord, IdempotencyRecords } from './idempotency-records.js';
-import type { IdempotencySettings } from './idempotent.options.js';
-import { MemoryRecords } from './storage/memory-records.js';
-import { decodeAnswer, encodeAnswer, NOT_REPLAYABLE, type StoredAnswer } from './storage/stored-answer.js';
+} from '../../../core/src/index.js';
+import { outsideCall, type Runtime } from '../../../core/src/internal.js';
+import {
+  now,
+  PendingWork,
+  readInteger,
+  RenewingLease,
+  StoreTimeout,
+} from '../../../platform/src/internal.js';
+import type { IdempotencyRecord, IdempotencyRecords } from '../idempotency-records.js';
+import type { IdempotencySettings } from '../idempotent.options.js';
+import { MemoryRecords } from './memory-records.js';
+import { type KeyName, recordIdOf } from './record-id.js';
+import { decodeResponse, encodeResponse, NOT_REPLAYABLE, type StoredResponse } from './stored-response.js';
 
-const ANSWER_WITHIN_MS = 2_000;
-const SAVE_TRIES = 30;
-const SAVE_PAUSE_MS = 1_000;
+const STORE_TIMEOUT_MS = 2_000;
+const SAVE_ATTEMPTS = 30;
+const SAVE_RETRY_MS = 1_000;
 const MAX_WITHDRAWALS = 1_000;
 const NOT_STARTED = { retryable: true, delivery: 'not-sent', retryAfter: 1_000 } as const;
 
-const adviceOn = (place: string, problem: string): string =>
+const durabilityMessage = (place: string, problem: string): string =>
   `${place}: ${problem}. To accept that risk, as in development, set idempotency: { volatile: true }.`;
 
-/** The app's way to its records. No request waits long for a store that is down. */
-export class Records implements IdempotencyRecords {
+/** Claims and saves records in the app's store, with a timeout on every command. */
+export class RecordRepository implements IdempotencyRecords {
   private readonly store: RecordStore | undefined;
-  /** The claims that have not ended, each with the promise of its end. */
-  private readonly held = new Set<Promise<void>>();
-  /** Names a handler, for as long as the store has not been found to keep its records. */
+  /** The claims whose responses have not been stored yet. */
+  private readonly held = new PendingWork();
+  /** The handler to name in an error. Set while the store's durability is still unchecked. */
   private uncheckedPlace: string | undefined;
   private withdrawals = 0;
-  private readonly patience = new Patience(ANSWER_WITHIN_MS);
+  private readonly timeout = new StoreTimeout(STORE_TIMEOUT_MS);
 
   constructor(
     private readonly runtime: Runtime,
@@ -51,17 +57,17 @@ export class Records implements IdempotencyRecords {
       this.uncheckedPlace = place;
       this.runtime.warnings.once('records', () => `${place}: ${message}.`);
     });
-    if (problem) throw new ConfigurationError(adviceOn(place, problem));
+    if (problem) throw new ConfigurationError(durabilityMessage(place, problem));
   }
 
   async find(name: KeyName): Promise<IdempotencyRecord | undefined> {
-    const found = await this.ask((store) => store.find(recordIdOf(name)));
+    const found = await this.run((store) => store.find(recordIdOf(name)));
     if (found?.state !== 'done') return found;
-    return { state: 'done', status: readInteger(decodeAnswer(found.answer), 'status') };
+    return { state: 'done', status: readInteger(decodeResponse(found.answer), 'status') };
   }
 
   release(name: KeyName): Promise<boolean> {
-    return this.ask((store) => store.remove(recordIdOf(name)));
+    return this.run((store) => store.remove(recordIdOf(name)));
   }
 
   claimFor(
@@ -75,7 +81,7 @@ export class Records implements IdempotencyRecords {
   async claim(claim: RecordClaim): Promise<ClaimResult> {
     let sent: Promise<ClaimResult> | undefined;
     try {
-      const found = await this.ask((store) => (sent = store.claim(claim)));
+      const found = await this.run((store) => (sent = store.claim(claim)));
       if (found.state === 'claimed' && this.uncheckedPlace) await this.checkLate(this.uncheckedPlace);
       return found;
     } catch (error) {
@@ -84,37 +90,38 @@ export class Records implements IdempotencyRecords {
     }
   }
 
-  /** Renews the lease until the answer is known, and then stores that. With no answer, the key is free again. */
-  hold(claim: RecordClaim, answer: Promise<StoredAnswer | undefined>): void {
+  /** Renews the lease until the response is known, and then stores that. With no response, the key is free again. */
+  holdUntilSaved(claim: RecordClaim, response: Promise<StoredResponse | undefined>): void {
     const giveUpAt = now() + Math.max(claim.keepMs, 3_600_000);
-    const renew = async (): Promise<void> => {
-      const isOurs = now() < giveUpAt && (await this.ask((store) => store.renew(claim)).catch(() => true));
-      if (!isOurs) clearInterval(timer);
-    };
-    const timer = setInterval(() => void renew(), claim.leaseMs / 3).unref();
-    const ended = answer
-      .then(
-        (known) => this.save(claim, known && encodeAnswer(known)),
-        () => this.save(claim, encodeAnswer(NOT_REPLAYABLE)),
-      )
-      .finally(() => (clearInterval(timer), this.held.delete(ended)));
-    this.held.add(ended);
+    const lease = new RenewingLease({
+      durationMs: claim.leaseMs,
+      renew: async () => now() < giveUpAt && this.run((store) => store.renew(claim)),
+    });
+    const saved = response.then(
+      (known) => this.save(claim, known && encodeResponse(known)),
+      () => this.save(claim, encodeResponse(NOT_REPLAYABLE)),
+    );
+    void this.held.add(saved.finally(() => lease.release()));
   }
 
-  /** Gives the last answers a moment to be stored. */
-  async drain(): Promise<void> {
-    if (this.held.size > 0) await waitAtMost(ANSWER_WITHIN_MS, Promise.all(this.held));
+  /** Gives the last responses a moment to be stored. */
+  drain(): Promise<void> {
+    return this.held.drain(STORE_TIMEOUT_MS);
   }
 
-  /** The store was silent at the start, and has now answered. No work may begin if it forgets. */
+  /** Checks the durability of a store that was down at startup, before any handler runs. */
   private async checkLate(place: string): Promise<void> {
     const problem = await outsideCall(() => this.store!.whyItForgets()).catch(() => undefined);
     if (problem)
-      throw new InfrastructureException('SERVICE_UNAVAILABLE', adviceOn(place, problem), NOT_STARTED);
+      throw new InfrastructureException(
+        'SERVICE_UNAVAILABLE',
+        durabilityMessage(place, problem),
+        NOT_STARTED,
+      );
     this.uncheckedPlace = undefined;
   }
 
-  /** A claim that was given up may still take effect, and would then stand for work that never began. */
+  /** Cancels a claim that timed out. It may still reach the store, and would block a key whose work never began. */
   private withdraw(claim: RecordClaim, sent: Promise<unknown>): void {
     // On a connection that keeps its order, this frees the key before a repeat can find it taken.
     outsideCall(() => void this.store!.end(claim, undefined).catch(() => undefined));
@@ -125,18 +132,18 @@ export class Records implements IdempotencyRecords {
     void sent.then(end, end).finally(() => (this.withdrawals -= 1));
   }
 
-  /** Tries until the store answers. Returns false if it never did, or if the record is not the claim's. */
-  private async end(claim: RecordClaim, answer: string | undefined): Promise<boolean> {
-    for (let tries = 1; tries <= SAVE_TRIES; tries++) {
-      const hasEnded = await this.ask((store) => store.end(claim, answer)).catch(() => undefined);
+  /** Tries until the store answers. Returns false if it never did, or if the claim no longer holds the record. */
+  private async end(claim: RecordClaim, response: string | undefined): Promise<boolean> {
+    for (let attempt = 1; attempt <= SAVE_ATTEMPTS; attempt++) {
+      const hasEnded = await this.run((store) => store.end(claim, response)).catch(() => undefined);
       if (hasEnded !== undefined) return hasEnded;
-      await sleep(SAVE_PAUSE_MS, undefined, { ref: false });
+      await sleep(SAVE_RETRY_MS, undefined, { ref: false });
     }
     return false;
   }
 
-  private async save(claim: RecordClaim, answer: string | undefined): Promise<void> {
-    if (await this.end(claim, answer)) return;
+  private async save(claim: RecordClaim, response: string | undefined): Promise<void> {
+    if (await this.end(claim, response)) return;
     this.runtime.warnings.everyMinute(
       'unsaved answer',
       () =>
@@ -152,11 +159,11 @@ export class Records implements IdempotencyRecords {
     );
   }
 
-  private async ask<Answer>(question: (store: RecordStore) => Promise<Answer>): Promise<Answer> {
+  private async run<Result>(command: (store: RecordStore) => Promise<Result>): Promise<Result> {
     const store = this.storeFor('IdempotencyRecords');
-    // Our own commands are no effect of the request.
-    return this.patience.ask(
-      () => outsideCall(() => question(store)),
+    // The store's commands must not count as effects of the request.
+    return this.timeout.run(
+      () => outsideCall(() => command(store)),
       (problem, cause) =>
         new InfrastructureException('SERVICE_UNAVAILABLE', `The store of idempotency records ${problem}`, {
           ...NOT_STARTED,

@@ -1,19 +1,16 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import type { CallHandler } from '@nestjs/common';
 import { concatWith, defer, EMPTY, finalize, Observable, ReplaySubject, throwError } from 'rxjs';
-import { BusinessException, classify } from '../../core/src/index.js';
-import { type Call, type RequestScope, runInScope } from '../../core/src/internal.js';
-import type { FullVerdict } from '../../errors/src/internal.js';
-import { hazardOfRepeating, isInDoubt } from '../../ledger/src/internal.js';
-import { type FailureReporter, handleIn, type HandlerCall } from '../../nest/src/internal.js';
-import { readInteger } from '../../platform/src/internal.js';
-import { isFailure } from './keyed-http-request.js';
-import type { ChainEnding, KeyedRequest } from './keyed-request.js';
-import { NOT_REPLAYABLE, type StoredAnswer } from './storage/stored-answer.js';
+import { BusinessException, classify } from '../../../core/src/index.js';
+import { type Call, type RequestScope, runInScope } from '../../../core/src/internal.js';
+import type { FullVerdict } from '../../../errors/src/internal.js';
+import { hazardOfRepeating, isInDoubt, waitForSteps } from '../../../ledger/src/internal.js';
+import { type FailureReporter, handleIn, type HandlerCall } from '../../../nest/src/internal.js';
+import { readInteger } from '../../../platform/src/internal.js';
+import { type ChainOutcome, isRetryableStatus, type KeyedRequest } from '../requests/keyed-request.js';
+import { NOT_REPLAYABLE, type StoredResponse } from '../storage/stored-response.js';
 
-const LOOK_EVERY_MS = 50;
 const MAX_EARLY_VALUES = 1_000;
-const MOST_LOOKS = 1_200;
+const MAX_STEP_WAIT_MS = 60_000;
 
 /** Ends the call of a handler that set an error status. A call that succeeds is assumed to have done something. */
 class ErrorStatusSet extends BusinessException {
@@ -27,22 +24,22 @@ interface RunSettings {
   readonly idempotencyKey: string;
   readonly comparesUpload: boolean;
   /** The request is a webhook or an event, whose sender repeats it until it is handled. */
-  readonly isDelivery: boolean;
+  readonly isWebhookOrEvent: boolean;
 }
 
 /** The run of a handler for the first request with a key, from outside all interceptors to the end of its work. */
 export class FirstRun {
-  /** The pipes and the other interceptors have let it through. */
+  /** The pipes and the other interceptors have let the request through. */
   hasReachedHandler = false;
   /** Holds the work of the interceptors, the pipes and the handler. Guards and filters run outside it. */
   readonly scope: ReturnType<RequestScope['branch']>;
-  private readonly answerTo: (ending: ChainEnding) => Promise<StoredAnswer>;
+  private readonly responseFor: (outcome: ChainOutcome) => Promise<StoredResponse>;
   /** The first values may come before Nest has subscribed. */
   private readonly client = new ReplaySubject<unknown>(MAX_EARLY_VALUES);
   private isLate = false;
-  /** The handler gave a result, and set no error status. */
+  /** The handler returned a result, and set no error status. */
   private hasReturned = false;
-  /** Gives whether the handler succeeded after an interceptor had given it up. */
+  /** Resolves when the handler's work ends: to true if it succeeded after an interceptor had stopped waiting. */
   private work = Promise.resolve(false);
 
   constructor(
@@ -52,39 +49,43 @@ export class FirstRun {
     private readonly settings: RunSettings,
   ) {
     this.scope = request.scope.branch();
-    this.answerTo = request.record(settings.comparesUpload);
+    this.responseFor = request.record(settings.comparesUpload);
   }
 
-  /** Goes on whatever becomes of the client, unless it gives a stream. `onAnswer` gets the promise of what to keep. */
-  outside(
+  /** Runs all interceptors, even if the client leaves, unless the result is a stream. `onResponse` gets what to store. */
+  runChain(
     next: CallHandler,
-    onAnswer: (answer: Promise<StoredAnswer | undefined>) => void,
+    onResponse: (response: Promise<StoredResponse | undefined>) => void,
   ): Observable<unknown> {
     const client = this.client;
     const values: unknown[] = [];
-    let end!: (ending: ChainEnding) => void;
-    onAnswer(new Promise<ChainEnding>((resolve) => (end = resolve)).then((ending) => this.decide(ending)));
+    let end!: (outcome: ChainOutcome) => void;
+    onResponse(
+      new Promise<ChainOutcome>((resolve) => (end = resolve)).then((outcome) =>
+        this.responseToStore(outcome),
+      ),
+    );
     const chain = handleIn(this.scope, next).subscribe({
       next(value) {
         values[Math.min(values.length, 1)] = value;
         client.next(value);
       },
       error: (error: unknown) => (end({ error }), this.failClient(error)),
-      complete: () => (end({ values, isWhole: true, isLate: this.isLate }), client.complete()),
+      complete: () => (end({ values, isComplete: true, isLate: this.isLate }), client.complete()),
     });
-    const leave = (): void => {
+    const onClientLeft = (): void => {
       if (values.length === 0) return;
-      end({ values, isWhole: false, isLate: this.isLate });
+      end({ values, isComplete: false, isLate: this.isLate });
       chain.unsubscribe();
     };
-    return client.pipe(finalize(leave));
+    return client.pipe(finalize(onClientLeft));
   }
 
-  /** After a timeout of ours the client has its failure, while the app's interceptors wait for what the handler gives. */
-  inside(next: CallHandler): Observable<unknown> {
+  /** Runs the handler. After our timeout the client gets its error, while the app's interceptors wait for the late result. */
+  runHandler(next: CallHandler): Observable<unknown> {
     return new Observable((chain) => {
-      let [call, late, hasGiven]: [Call?, { value: unknown }?, boolean?] = [];
-      let end!: (wasGivenUp: boolean) => void;
+      let [call, late, hasEmitted]: [Call?, { value: unknown }?, boolean?] = [];
+      let end!: (wasAbandoned: boolean) => void;
       this.work = new Promise((resolve) => (end = resolve));
       const afterWork = (then: () => void): void =>
         call?.root.isRunning ? call.root.observe({ onEnd: then }) : then();
@@ -95,8 +96,8 @@ export class FirstRun {
 
       const complete = (hasReturned: boolean): void => {
         this.hasReturned = hasReturned;
-        const wasGivenUp = chain.closed && !hasGiven;
-        afterWork(() => end(wasGivenUp));
+        const wasAbandoned = chain.closed && !hasEmitted;
+        afterWork(() => end(wasAbandoned));
         chain.complete();
       };
 
@@ -105,7 +106,7 @@ export class FirstRun {
         .subscribe({
           next: (value) => {
             this.hasReturned = true;
-            hasGiven = !chain.closed;
+            hasEmitted = !chain.closed;
             chain.next(value);
           },
           complete: () => complete(true),
@@ -126,17 +127,17 @@ export class FirstRun {
         });
       // An endless stream must stop with its reader.
       return () => {
-        if (hasGiven && !handler.closed) setImmediate(() => (handler.unsubscribe(), end(false)));
+        if (hasEmitted && !handler.closed) setImmediate(() => (handler.unsubscribe(), end(false)));
       };
     });
   }
 
   private failingAtErrorStatus(next: CallHandler): CallHandler {
-    if (!this.settings.isDelivery) return next;
-    const ending = defer(() =>
+    if (!this.settings.isWebhookOrEvent) return next;
+    const outcome = defer(() =>
       this.request.hasErrorStatus ? throwError(() => new ErrorStatusSet()) : EMPTY,
     );
-    return { handle: () => next.handle().pipe(concatWith(ending)) };
+    return { handle: () => next.handle().pipe(concatWith(outcome)) };
   }
 
   /** A message's filters run inside this call. */
@@ -144,38 +145,36 @@ export class FirstRun {
     runInScope(this.request.scope, () => this.client.error(error));
   }
 
-  /** What to keep, or nothing if the next request may run the handler again. */
-  private async decide(ending: ChainEnding): Promise<StoredAnswer | undefined> {
-    const [sent, wasGivenUp] = await Promise.all([this.answerTo(ending), this.work]);
-    const answer = wasGivenUp ? NOT_REPLAYABLE : sent;
-    const error = 'error' in ending && !wasGivenUp ? ending : undefined;
-    const status = readInteger(answer, 'status') ?? 200;
+  /** Returns the response to store, or `undefined` if the next request may run the handler again. */
+  private async responseToStore(outcome: ChainOutcome): Promise<StoredResponse | undefined> {
+    const [sent, wasAbandoned] = await Promise.all([this.responseFor(outcome), this.work]);
+    const response = wasAbandoned ? NOT_REPLAYABLE : sent;
+    const error = 'error' in outcome && !wasAbandoned ? outcome : undefined;
+    const status = readInteger(response, 'status') ?? 200;
     const verdict = error ? this.reporter.classifyError(error.error) : undefined;
     const isValidation =
       !this.hasReachedHandler || (error && this.reporter.answerTo(error.error).code === 'VALIDATION_ERROR');
     const hasFailed =
-      isFailure(status) ||
+      isRetryableStatus(status) ||
       (verdict !== undefined && (verdict.kind !== 'business' || isValidation)) ||
-      (this.settings.isDelivery && (verdict !== undefined || status >= 400));
+      (this.settings.isWebhookOrEvent && (verdict !== undefined || status >= 400));
 
-    if (this.call.idempotent && (hasFailed || answer.kind === 'not-replayable')) return undefined;
-    if (!hasFailed) return answer;
-    // The part of a file that a parser has written is no work, and the client must be able to send it whole.
+    if (this.call.idempotent && (hasFailed || response.kind === 'not-replayable')) return undefined;
+    if (!hasFailed) return response;
+    // A partial upload that a parser has written is no effect, and the client must be able to send the file again.
     if (!this.hasReachedHandler && this.request.isCutOff) return undefined;
-    // What it left running, such as the rest of a `Promise.all`, may yet write.
-    for (let looks = 0; looks < MOST_LOOKS && this.scope.ledger.stepInFlight; looks++)
-      await sleep(LOOK_EVERY_MS, undefined, { ref: false });
-    return this.didNothing(verdict) ? undefined : answer;
+    if (this.scope.ledger.stepInFlight) await waitForSteps(this.scope.ledger, MAX_STEP_WAIT_MS);
+    return this.hadNoEffect(verdict) ? undefined : response;
   }
 
-  private didNothing(verdict: FullVerdict | undefined): boolean {
+  private hadNoEffect(verdict: FullVerdict | undefined): boolean {
     const { ledger } = this.scope;
     // A bug does not say how far the work had got, nor does a bare status or an unknown error, so the ledger decides.
-    const goesByLedger =
+    const ledgerDecides =
       verdict?.kind === 'programming' ||
       (!this.hasReachedHandler && verdict?.category === 'unrecognised') ||
-      (this.settings.isDelivery && (!verdict || verdict.category === 'unrecognised'));
-    if (goesByLedger) return !this.hasReturned && !isInDoubt(ledger);
+      (this.settings.isWebhookOrEvent && (!verdict || verdict.category === 'unrecognised'));
+    if (ledgerDecides) return !this.hasReturned && !isInDoubt(ledger);
     return !hazardOfRepeating(ledger, verdict ?? classify(undefined));
   }
 }

@@ -4,8 +4,8 @@ import { Controller, Post } from '@nestjs/common';
 import { ClientProxyFactory, MessagePattern, RpcException, Transport } from '@nestjs/microservices';
 import { DocumentBuilder, SwaggerModule } from '@nestjs/swagger';
 import { lastValueFrom } from 'rxjs';
-import { freePort } from '../../../libs/servers/src/free-port.js';
-import { CuttingProxy } from '../../../libs/test-kit/src/cutting-proxy.js';
+import { freePort } from '../../../../libs/servers/src/free-port.js';
+import { CuttingProxy } from '../../../../libs/test-kit/src/cutting-proxy.js';
 import {
   afterTest,
   failureOf,
@@ -13,13 +13,13 @@ import {
   sleep,
   startServer,
   until,
-} from '../../../libs/test-kit/src/fixtures.js';
-import { startApp, startContext, startMicroservice } from '../../../libs/test-kit/src/nest-app.js';
-import { connect, describeWithRedis, startRedis } from '../../../libs/test-kit/src/redis.js';
-import { createFetch } from '../../http/src/index.js';
-import { addErrorResponses } from '../../integrations/src/swagger/index.js';
-import { createPolicy, Idempotent } from '../../module/src/index.js';
-import { redisStore } from '../../redis/src/index.js';
+} from '../../../../libs/test-kit/src/fixtures.js';
+import { startApp, startContext, startMicroservice } from '../../../../libs/test-kit/src/nest-app.js';
+import { connect, describeWithRedis, startRedis } from '../../../../libs/test-kit/src/redis.js';
+import { createFetch } from '../../../http/src/index.js';
+import { addErrorResponses } from '../../../integrations/src/swagger/index.js';
+import { createPolicy, Idempotent } from '../../../module/src/index.js';
+import { redisStore } from '../../../redis/src/index.js';
 
 async function startPayments(redis, behave, idempotency, scope = false) {
   const alerts = [];

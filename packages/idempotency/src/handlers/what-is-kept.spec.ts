@@ -7,22 +7,22 @@ import { afterAll, beforeAll, beforeEach, describe, expect, it } from '@jest/glo
 import { Catch, Controller, NotFoundException, Post, Res, UseFilters, UseInterceptors } from '@nestjs/common';
 import { FileInterceptor } from '@nestjs/platform-express';
 import { map } from 'rxjs';
-import { freePort } from '../../../libs/servers/src/free-port.js';
-import { describeWithRabbitmq, startRabbitmq } from '../../../libs/test-kit/src/brokers.js';
-import { consuming, rabbitmqLine } from '../../../libs/test-kit/src/event-brokers.js';
-import { afterTest, startServer, unseenWait, until } from '../../../libs/test-kit/src/fixtures.js';
-import { fromManual } from '../../../libs/test-kit/src/manual.js';
-import { ADAPTERS, startApp } from '../../../libs/test-kit/src/nest-app.js';
-import { describeWithPostgres, startPostgres } from '../../../libs/test-kit/src/postgres.js';
-import { connect, describeWithRedis, startRedis } from '../../../libs/test-kit/src/redis.js';
+import { freePort } from '../../../../libs/servers/src/free-port.js';
+import { describeWithRabbitmq, startRabbitmq } from '../../../../libs/test-kit/src/brokers.js';
+import { consuming, rabbitmqSource } from '../../../../libs/test-kit/src/event-brokers.js';
+import { afterTest, startServer, unseenWait, until } from '../../../../libs/test-kit/src/fixtures.js';
+import { fromManual } from '../../../../libs/test-kit/src/manual.js';
+import { ADAPTERS, startApp } from '../../../../libs/test-kit/src/nest-app.js';
+import { describeWithPostgres, startPostgres } from '../../../../libs/test-kit/src/postgres.js';
+import { connect, describeWithRedis, startRedis } from '../../../../libs/test-kit/src/redis.js';
 import {
   Consumer,
   IdempotencyRecords,
   Idempotent,
   ResilienceService,
   Retry,
-} from '../../module/src/index.js';
-import { redisStore } from '../../redis/src/index.js';
+} from '../../../module/src/index.js';
+import { redisStore } from '../../../redis/src/index.js';
 
 const VOLATILE = { idempotency: { volatile: true } };
 const DAY_MS = 86_400_000;
@@ -285,21 +285,23 @@ describeWithRabbitmq('on RabbitMQ', () => {
   afterAll(() => broker.stop());
 
   it("under an event's id, forgets a 404, takes another body for a duplicate, and keeps that for a week", async () => {
-    const [line, client, handled] = [await rabbitmqLine(broker.url), connect(await startRedis()), []];
+    const [source, client, handled] = [await rabbitmqSource(broker.url), connect(await startRedis()), []];
     const handle = (data) => (data.isEarly ? notFound() : void handled.push(data));
     const store = redisStore(client, { prefix: 'shop' });
-    await consuming(line, [[[Idempotent(), Consumer()], handle]], { store }, { prefetchCount: 1 });
+    await consuming(source, [[[Idempotent(), Consumer()], handle]], { store }, { prefetchCount: 1 });
     const send = (messageId, data) =>
-      line.channel.sendToQueue(line.name, Buffer.from(JSON.stringify({ pattern: line.name, data })), {
+      source.channel.sendToQueue(source.name, Buffer.from(JSON.stringify({ pattern: source.name, data })), {
         messageId,
       });
     send('a', { isEarly: true });
-    await until(async () => (await line.deadLetters()).length === 1 && (await daysLeft(client)).length === 0);
+    await until(
+      async () => (await source.deadLetters()).length === 1 && (await daysLeft(client)).length === 0,
+    );
     send('a', { createdAt: 1 });
     send('a', { createdAt: 2 });
     send('b', { createdAt: 3 });
     await until(() => handled.length === 2);
-    expect([handled, (await line.deadLetters()).length, await daysLeft(client)]).toEqual([
+    expect([handled, (await source.deadLetters()).length, await daysLeft(client)]).toEqual([
       [{ createdAt: 1 }, { createdAt: 3 }],
       1,
       [7, 7],

@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import { types } from 'node:util';
-import { callMethod, read } from '../../platform/src/internal.js';
+import { callMethod, read } from '../../../platform/src/internal.js';
 
 /**
  * A digest that differs for values that differ, at any depth, and ignores the order of an object's fields.

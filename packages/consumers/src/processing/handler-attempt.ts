@@ -1,11 +1,10 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import type { ArgumentsHost, ExecutionContext } from '@nestjs/common';
 import { isObservable, lastValueFrom } from 'rxjs';
-import { BusinessException } from '../../core/src/index.js';
-import { runInScope } from '../../core/src/internal.js';
-import { type FullVerdict, mayPassLater, wasRefused } from '../../errors/src/internal.js';
-import { IDEMPOTENT } from '../../idempotency/src/internal.js';
-import { hazardOfRepeating } from '../../ledger/src/internal.js';
+import { BusinessException } from '../../../core/src/index.js';
+import { runInScope } from '../../../core/src/internal.js';
+import { type FullVerdict, type RetryOutlook, retryOutlookOf } from '../../../errors/src/internal.js';
+import { IDEMPOTENT } from '../../../idempotency/src/internal.js';
+import { hazardOfRepeating, waitForSteps } from '../../../ledger/src/internal.js';
 import {
   type FailureReporter,
   type Handle,
@@ -13,13 +12,12 @@ import {
   messageContextOf,
   MessageScope,
   ReplayedFailure,
-} from '../../nest/src/internal.js';
-import { callMethod, isObject, readText } from '../../platform/src/internal.js';
-import type { ServerHandler } from './broker/broker.js';
-import type { ConsumerSettings } from './consumer.options.js';
+} from '../../../nest/src/internal.js';
+import { callMethod, isObject, readText } from '../../../platform/src/internal.js';
+import type { ServerHandler } from '../broker/broker-adapter.js';
+import type { ConsumerSettings } from '../consumer.options.js';
 
-const LOOK_EVERY_MS = 50;
-const MOST_LOOKS = 40;
+const MAX_STEP_WAIT_MS = 2_000;
 
 /** One of an event's handlers. One without `@Consumer` has no settings, and is never tried again. */
 export interface EventHandler {
@@ -29,16 +27,16 @@ export interface EventHandler {
   readonly callOf: ((context: ExecutionContext) => HandlerCall) | undefined;
 }
 
-/** Why a try failed, and what may follow. A refusal never reached the dependency. */
-export interface TryFailure {
+/** Why an attempt failed, and whether another may follow. */
+export interface AttemptFailure {
   readonly handler: EventHandler;
   readonly error: unknown;
-  readonly fate: 'refused' | 'transient' | 'permanent' | 'in-doubt';
+  readonly outlook: RetryOutlook;
   readonly retryAfterMs: number | undefined;
 }
 
 /** One run of one handler for an event, with its guards, interceptors and pipes. */
-export class HandlerTry extends MessageScope {
+export class HandlerAttempt extends MessageScope {
   private failure: { readonly error: unknown } | undefined;
   private hasPassedGuards = false;
   private isIdempotent = false;
@@ -61,7 +59,7 @@ export class HandlerTry extends MessageScope {
     return true;
   }
 
-  /** Takes a failure as it was thrown, before any filter, and runs the handler as a call, so that all that it does is accounted for. */
+  /** Runs the handler as a call, so that the ledger records its effects, and catches its error before any filter. */
   override async enter(
     context: ExecutionContext,
     handle: Handle,
@@ -70,7 +68,7 @@ export class HandlerTry extends MessageScope {
     const call = this.handler.callOf?.(context);
     this.hasPassedGuards = true;
     this.isIdempotent = call?.idempotent === true;
-    // What a guard did, such as counting, is no reason to withhold a try.
+    // What a guard did, such as counting, must not prevent a retry.
     this.ledger = undefined;
     this.follow();
     // `@Idempotent` makes that call itself. An interceptor may have lost the async context.
@@ -86,7 +84,7 @@ export class HandlerTry extends MessageScope {
     }
   }
 
-  async run(reporter: FailureReporter): Promise<TryFailure | undefined> {
+  async run(reporter: FailureReporter): Promise<AttemptFailure | undefined> {
     try {
       const result = await runInScope(this, () =>
         this.handler.run(this.host.getArgByIndex(0), this.host.getArgByIndex(1)),
@@ -102,37 +100,37 @@ export class HandlerTry extends MessageScope {
       );
     if (!this.failure) return undefined;
 
-    // What it left running, such as the rest of a `Promise.all`, may yet write.
-    for (let looks = 0; looks < MOST_LOOKS && this.ledger?.stepInFlight; looks++) await sleep(LOOK_EVERY_MS);
+    if (this.ledger?.stepInFlight) await waitForSteps(this.ledger, MAX_STEP_WAIT_MS);
     const { error } = this.failure;
     const verdict = reporter.classifyError(error);
     return {
       handler: this.handler,
       error,
-      fate: this.fateOf(error, verdict),
+      outlook: this.outlookOf(error, verdict),
       retryAfterMs: verdict.retryAfterMs,
     };
   }
 
-  private fateOf(error: unknown, verdict: FullVerdict): TryFailure['fate'] {
+  private outlookOf(error: unknown, verdict: FullVerdict): RetryOutlook {
     const code = readText(error, 'code');
     if (!this.handler.settings || code === 'IDEMPOTENCY_OUTCOME_UNKNOWN' || error instanceof ReplayedFailure)
       return 'in-doubt';
     if (code === 'IDEMPOTENCY_KEY_IN_USE') return 'refused';
-    // A `KafkaRetriableException` is the app's own word.
+    // With a `KafkaRetriableException`, the app declares that a retry is safe.
     if (isObject(error) && callMethod(error, 'getError') === error) return 'transient';
     // A rejection with no reason does not say how far the handler came.
     if (error === undefined || error === null)
       return this.mayHaveActed({ ...verdict, delivery: 'not-sent' }) ? 'in-doubt' : 'permanent';
 
-    const isRefusal = wasRefused(error);
     const record = this.failures.find(error);
-    const mayPass = mayPassLater(verdict, verdict.isFinal === true || record?.isFinal === true);
-    if (verdict.kind !== 'system' || !(isRefusal || mayPass)) return 'permanent';
-    // A call that the error came out of has judged it already, and entered that in the ledger.
-    const unjudged = record ? { ...verdict, delivery: 'not-sent' as const } : verdict;
-    if (this.mayHaveActed(unjudged)) return 'in-doubt';
-    return isRefusal ? 'refused' : 'transient';
+    // If the error came out of a guarded call, that call has already entered its delivery in the ledger.
+    const unrecorded = record ? { ...verdict, delivery: 'not-sent' as const } : verdict;
+    return retryOutlookOf({
+      error,
+      verdict,
+      hasSpentRetries: verdict.isFinal === true || record?.isFinal === true,
+      isSafeToRepeat: !this.mayHaveActed(unrecorded),
+    });
   }
 
   private mayHaveActed(verdict: FullVerdict): boolean {

@@ -1,70 +1,70 @@
 import type { Flag } from '../../../platform/src/internal.js';
-import { type Delivery, type HeaderChanges, headerText, withHeaders } from '../broker/broker.js';
+import { type BrokerMessage, DEAD_SUFFIX } from '../broker/broker-adapter.js';
+import { HEADER_PREFIX, type HeaderChanges, headerText, withHeaders } from '../broker/headers.js';
 import type { BatchRun, Outcome } from './batch-run.js';
 import type { DeadLetterProducers } from './dead-letter-producers.js';
-import type { Message } from './kafkajs.js';
+import type { RawMessage } from './kafkajs.js';
 
 const GROUP_HEADER = 'x-breakwater-group';
 const TOPIC_HEADER = 'x-breakwater-topic';
-const DEAD_SUFFIX = '.dead';
 
-export interface DeliveryServices {
+export interface MessageServices {
   readonly groupId: string | undefined;
   readonly deadLetters: DeadLetterProducers;
   readonly stopping: Flag;
 }
 
-/** One message on its way through Nest. It stays `plain` unless a `@Consumer` takes it. */
-export class KafkaDelivery implements Delivery {
+/** One message on its way through Nest. Its outcome stays `'plain'` unless a `@Consumer` takes it. */
+export class KafkaMessage implements BrokerMessage {
   /** A rebalance waits for a running event, and ends a postponed one's wait. */
   readonly isLost = false;
-  isForOthers = false;
+  isForOtherConsumer = false;
   outcome: Outcome = 'plain';
 
   constructor(
-    private readonly message: Message,
+    private readonly raw: RawMessage,
     private readonly run: BatchRun,
-    private readonly services: DeliveryServices,
+    private readonly services: MessageServices,
   ) {}
 
   take(pattern?: unknown): this {
     const group = this.header(GROUP_HEADER);
-    this.isForOthers =
-      (group !== undefined && group !== this.services.groupId) || this.isStrayLetter(pattern);
-    this.outcome = 'given-back';
-    this.run.supervise();
+    this.isForOtherConsumer =
+      (group !== undefined && group !== this.services.groupId) || this.isDuplicateDeadLetter(pattern);
+    this.outcome = 'returned';
+    this.run.startMonitoring();
     return this;
   }
 
   /** A dead letter's headers count only back on its own topic. To a reader of any other it is a new event. */
   header(name: string): string | undefined {
-    const isForeign = name.startsWith('x-breakwater-') && this.originalTopic !== this.topic;
-    return this.run.progress.headersOf(this.message)[name] ?? (isForeign ? undefined : this.ownHeader(name));
+    const isForeign = name.startsWith(HEADER_PREFIX) && this.originalTopic !== this.topic;
+    return this.run.progress.headersOf(this.raw)[name] ?? (isForeign ? undefined : this.ownHeader(name));
   }
 
   acknowledge(): void {
     this.outcome = 'settled';
   }
 
-  giveBack(headers: HeaderChanges): Promise<void> {
-    this.outcome = 'given-back';
-    return this.run.saveProgress(this.message, headers);
+  returnToBroker(headers: HeaderChanges): Promise<void> {
+    this.outcome = 'returned';
+    return this.run.saveProgress(this.raw, headers);
   }
 
   /** A copy in the topic would reach every other group too. */
-  async handOver(): Promise<boolean> {
+  async returnWithProgress(): Promise<boolean> {
     return false;
   }
 
   /** The event keeps its place in the partition, so the wait is spent here. */
   async postpone(headers: HeaderChanges, waitMs: number, onClose?: () => Promise<void>): Promise<void> {
     this.outcome = 'postponed';
-    await Promise.all([this.run.saveProgress(this.message, headers), this.run.wait(waitMs)]);
+    await Promise.all([this.run.saveProgress(this.raw, headers), this.run.wait(waitMs)]);
     if (this.services.stopping.raised) await onClose?.();
   }
 
   copyToDeadLetters(name: string | undefined, changes: HeaderChanges): Promise<void> {
-    const { key, value, headers } = this.message;
+    const { key, value, headers } = this.raw;
     const { groupId, deadLetters } = this.services;
     const copy = {
       key,
@@ -75,14 +75,14 @@ export class KafkaDelivery implements Delivery {
   }
 
   /** A regular expression that matches a topic may match its dead letters too, and would get each event twice. */
-  private isStrayLetter(pattern: unknown): boolean {
+  private isDuplicateDeadLetter(pattern: unknown): boolean {
     const isLetter =
       this.ownHeader(GROUP_HEADER) !== undefined && this.topic === this.originalTopic + DEAD_SUFFIX;
     return isLetter && pattern instanceof RegExp && this.originalTopic.search(pattern) >= 0;
   }
 
   private ownHeader(name: string): string | undefined {
-    return headerText(this.message.headers?.[name]);
+    return headerText(this.raw.headers?.[name]);
   }
 
   /** A letter that 0.3.0 stored does not name its topic. */

@@ -1,5 +1,5 @@
-import { toText, userOf } from '../../nest/src/internal.js';
-import { isObject, read } from '../../platform/src/internal.js';
+import { toText, userOf } from '../../../nest/src/internal.js';
+import { isObject, read } from '../../../platform/src/internal.js';
 import { fingerprintOf } from './fingerprint.js';
 import type { KeyedRequest } from './keyed-request.js';
 

@@ -1,22 +1,22 @@
-import type { Message } from './amqp.js';
+import type { RawMessage } from './amqp.js';
 import type { Outcome, Redeliveries } from './redeliveries.js';
 import type { SharedChannel } from './shared-channel.js';
 
 /** In prefetches, the most events that may wait because the broker accepts no copies. */
 const MAX_STUCK_PREFETCHES = 10;
 
-/** The events that one channel has brought. If it closes, their outcomes are kept for their next deliveries. */
-export class Inbox {
-  /** How many of them have failed and wait. */
+/** Tracks the events of one channel until they are acknowledged. If it closes, their outcomes are kept for redelivery. */
+export class AckTracker {
+  /** How many events have failed and are waiting for a retry. */
   waiting = 0;
-  /** Each holds the function that passes on its outcome, once the channel has closed. */
-  private readonly unsettled = new Map<Message, ((outcome: Outcome) => void) | undefined>();
-  /** They wait here because they could not be moved. */
-  private readonly stuck = new Set<Message>();
-  /** Their acknowledgements are on hold until the broker is known to listen. */
-  private readonly handled = new Set<Message>();
+  /** Once the channel has closed, each message has the function that passes its outcome to the redelivery. */
+  private readonly unsettled = new Map<RawMessage, ((outcome: Outcome) => void) | undefined>();
+  /** The messages that wait here because they could not be moved to a waiting queue. */
+  private readonly stuck = new Set<RawMessage>();
+  /** The messages whose acknowledgements are held back until the connection is known to be alive. */
+  private readonly handled = new Set<RawMessage>();
   /** The latest messages with an id to be acknowledged. Only a prefetch's worth can still be on their way. */
-  private readonly acknowledged: Message[] = [];
+  private readonly acknowledged: RawMessage[] = [];
 
   constructor(
     readonly channel: SharedChannel,
@@ -32,20 +32,20 @@ export class Inbox {
     });
   }
 
-  add(message: Message): void {
+  add(message: RawMessage): void {
     this.channel.take(message);
     this.unsettled.set(message, undefined);
   }
 
   /** Records how a message's delivery ended. */
-  end(message: Message, outcome: Outcome): void {
+  end(message: RawMessage, outcome: Outcome): void {
     this.unsettled.get(message)?.(outcome);
     this.unsettled.delete(message);
     this.stuck.delete(message);
   }
 
   /** Notes an event that could not be moved. Returns true if such events now take half of a subscription's prefetch. */
-  noteStuck(message: Message): boolean {
+  markStuck(message: RawMessage): boolean {
     const { stuck, prefetchCount } = this;
     if (stuck.add(message).size >= prefetchCount * MAX_STUCK_PREFETCHES) return false;
     if (this.isWaitingQueue || this.channel.isClosed || this.channel.hasStoppedReceiving(message))
@@ -55,10 +55,10 @@ export class Inbox {
   }
 
   /**
-   * An acknowledgement has no answer. If it is lost, a message with no id cannot be told from an equal one that
+   * The broker does not confirm an acknowledgement. If it is lost, a message with no id cannot be told from an equal one that
    * follows it, and runs again. So with `checkFirst`, it is sent only on a connection that has just answered.
    */
-  acknowledge(message: Message, checkFirst: boolean): void {
+  acknowledge(message: RawMessage, checkFirst: boolean): void {
     const { channel, handled, acknowledged } = this;
     this.end(message, 'settled');
     if (message.properties.messageId || message.properties.headers?.['idempotency-key']) {

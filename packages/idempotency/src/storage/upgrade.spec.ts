@@ -5,15 +5,15 @@ import { Body, Controller, NotFoundException, Post, UploadedFile, UseInterceptor
 import { APP_GUARD } from '@nestjs/core';
 import { FileInterceptor } from '@nestjs/platform-express';
 import multer from 'multer';
-import { afterTest, until } from '../../../libs/test-kit/src/fixtures.js';
-import { startApp } from '../../../libs/test-kit/src/nest-app.js';
-import { connect, describeWithRedis, startRedis } from '../../../libs/test-kit/src/redis.js';
-import { createFetch } from '../../http/src/index.js';
-import { currentCall, Idempotent, Retry } from '../../module/src/index.js';
-import { redisStore } from '../../redis/src/index.js';
+import { afterTest, until } from '../../../../libs/test-kit/src/fixtures.js';
+import { startApp } from '../../../../libs/test-kit/src/nest-app.js';
+import { connect, describeWithRedis, startRedis } from '../../../../libs/test-kit/src/redis.js';
+import { createFetch } from '../../../http/src/index.js';
+import { currentCall, Idempotent, Retry } from '../../../module/src/index.js';
+import { redisStore } from '../../../redis/src/index.js';
 
 const { exchanges, records } = JSON.parse(
-  readFileSync('packages/idempotency/src/release-0.3.0.json', 'utf8'),
+  readFileSync('packages/idempotency/src/storage/release-0.3.0.json', 'utf8'),
 );
 
 async function start() {

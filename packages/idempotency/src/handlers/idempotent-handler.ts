@@ -1,19 +1,25 @@
 import type { CallHandler } from '@nestjs/common';
 import type { Observable } from 'rxjs';
-import { ConfigurationError, ProgrammingException, type RecordClaim } from '../../core/src/index.js';
-import type { AppEvent, Runtime } from '../../core/src/internal.js';
-import { deriveKey, hashPayload } from '../../ledger/src/internal.js';
-import { type FailureReporter, type Handler, type HandlerCall, toText } from '../../nest/src/internal.js';
-import { read } from '../../platform/src/internal.js';
-import { callerOf, hasUser, userIdOf } from './caller.js';
-import { fingerprintOf } from './fingerprint.js';
+import { ConfigurationError, ProgrammingException, type RecordClaim } from '../../../core/src/index.js';
+import type { AppEvent, Runtime } from '../../../core/src/internal.js';
+import { deriveKey, hashPayload } from '../../../ledger/src/internal.js';
+import { type FailureReporter, type Handler, type HandlerCall, toText } from '../../../nest/src/internal.js';
+import { read } from '../../../platform/src/internal.js';
+import type { IdempotentSettings } from '../idempotent.options.js';
+import { keyError } from '../key-errors.js';
+import { callerOf, hasUser, userIdOf } from '../requests/caller.js';
+import { fingerprintOf } from '../requests/fingerprint.js';
+import { missingKeyError, validateKey } from '../requests/idempotency-key.js';
+import type { KeyedRequest } from '../requests/keyed-request.js';
+import type { KeyName } from '../storage/record-id.js';
+import type { RecordRepository } from '../storage/record-repository.js';
+import {
+  decodeResponse,
+  type ResponseOrigin,
+  type StoredResponse,
+  withoutBody,
+} from '../storage/stored-response.js';
 import { FirstRun } from './first-run.js';
-import { checked, type KeyName, missingKey } from './idempotency-key.js';
-import type { IdempotentSettings } from './idempotent.options.js';
-import { keyError } from './key-errors.js';
-import type { KeyedRequest } from './keyed-request.js';
-import type { Records } from './records.js';
-import { type AnswerOrigin, decodeAnswer, type StoredAnswer, withoutBody } from './storage/stored-answer.js';
 
 const DAY_MS = 86_400_000;
 /** Senders of webhooks go on repeating for days. */
@@ -37,7 +43,7 @@ interface Digests extends Pick<RecordClaim, 'fingerprint' | 'content'> {
 
 export interface IdempotencyServices {
   readonly runtime: Runtime;
-  readonly records: Records;
+  readonly records: RecordRepository;
   readonly reporter: FailureReporter;
 }
 
@@ -64,7 +70,7 @@ export class IdempotentHandler {
     if (key === undefined) return next.handle();
 
     const { settings } = this;
-    const isDelivery = request.isEvent || (settings.key !== undefined && !hasUser(request));
+    const isWebhookOrEvent = request.isEvent || (settings.key !== undefined && !hasUser(request));
     const name = { operation: this.handler.name, key, scope: this.scopeOf(request) };
     // A scope is part of the record's id already.
     const caller = settings.scope === undefined ? callerOf(request) : 'scope';
@@ -72,24 +78,24 @@ export class IdempotentHandler {
     const claim = records.claimFor(name, {
       ...digests,
       caller,
-      keepMs: Math.ceil(settings.keepFor ?? (isDelivery ? WEEK_MS : DAY_MS)),
+      keepMs: Math.ceil(settings.keepFor ?? (isWebhookOrEvent ? WEEK_MS : DAY_MS)),
       mayTakeOver: this.call.idempotent,
     });
     const origin = { caller, body };
     const found = await records.claim(claim);
-    if (found.state === 'done') return this.replay(request, decodeAnswer(found.answer), origin, name);
+    if (found.state === 'done') return this.replay(request, decodeResponse(found.answer), origin, name);
     if (found.state !== 'claimed') throw this.refusal(request, found.state, name);
 
     const run = new FirstRun(request, this.call, reporter, {
       idempotencyKey: deriveKey(claim.key),
       comparesUpload: !settings.fingerprint,
-      isDelivery,
+      isWebhookOrEvent,
     });
     onRun(run);
-    return run.outside(next, (answer) =>
-      records.hold(
+    return run.runChain(next, (response) =>
+      records.holdUntilSaved(
         claim,
-        answer.then((known) => known && { ...known, origin }),
+        response.then((known) => known && { ...known, origin }),
       ),
     );
   }
@@ -115,8 +121,8 @@ export class IdempotentHandler {
   private keyOf(request: KeyedRequest): string | undefined {
     const { key: find, required } = this.settings;
     const found = find ? this.textFrom('key', find(...request.args)) : request.key();
-    if (found === undefined && required) throw missingKey();
-    return found === undefined ? undefined : find ? checked(found) : found;
+    if (found === undefined && required) throw missingKeyError();
+    return found === undefined ? undefined : find ? validateKey(found) : found;
   }
 
   private scopeOf(request: KeyedRequest): string | undefined {
@@ -139,17 +145,17 @@ export class IdempotentHandler {
 
   private async replay(
     request: KeyedRequest,
-    answer: StoredAnswer,
-    { caller, body }: AnswerOrigin,
+    response: StoredResponse,
+    { caller, body }: ResponseOrigin,
     name: KeyName,
   ): Promise<Observable<unknown>> {
     // The store has compared these too, unless it is the app's own and knows only `fingerprint`.
-    const { origin = { caller, body } } = answer;
+    const { origin = { caller, body } } = response;
     if (origin.caller !== caller) throw this.refusal(request, 'other-caller', name);
-    const isSameBody = origin.body === body && (await request.hasSameUpload(answer));
+    const isSameBody = origin.body === body && (await request.hasSameUpload(response));
     if (!isSameBody && !this.ignoresBody(request)) throw this.refusal(request, 'reused', name);
-    this.emit(request, answer.kind === 'not-replayable' ? 'not-replayable' : 'replayed');
-    return request.replay(isSameBody ? answer : withoutBody(answer));
+    this.emit(request, response.kind === 'not-replayable' ? 'not-replayable' : 'replayed');
+    return request.replay(isSameBody ? response : withoutBody(response));
   }
 
   private refusal(request: KeyedRequest, state: keyof typeof REFUSALS, { key, scope }: KeyName): Error {

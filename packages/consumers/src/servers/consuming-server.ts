@@ -1,0 +1,137 @@
+import { ConfigurationError } from '../../../core/src/index.js';
+import { Flag, namesOf, PendingWork, waitAtMost } from '../../../platform/src/internal.js';
+import type {
+  BrokerAdapter,
+  BrokerMessage,
+  OnUnhandled,
+  Server,
+  ServerHandler,
+} from '../broker/broker-adapter.js';
+import { ConsumerStatus } from '../broker/consumer-status.js';
+import { consumerSettings } from '../consumer.options.js';
+import { consumerIn } from '../declaration.js';
+import { KafkaAdapter } from '../kafka/kafka-adapter.js';
+import { DeadLetterThrottle } from '../processing/dead-letter-throttle.js';
+import type { EventHandler } from '../processing/handler-attempt.js';
+import { MessageProcessor, type Subscription } from '../processing/message-processor.js';
+import { RabbitmqAdapter, rabbitmqProblem } from '../rabbitmq/rabbitmq-adapter.js';
+
+const DRAIN_TIMEOUT_MS = 25_000;
+
+/** One of Nest's servers that has a `@Consumer`. It takes over the events of each such pattern. */
+export class ConsumingServer {
+  readonly subscriptions: Subscription[] = [];
+  readonly status: ConsumerStatus;
+  private readonly stopping = new Flag();
+  private readonly unsettled = new PendingWork();
+  private readonly adapter: BrokerAdapter;
+  private drained: Promise<void> | undefined;
+
+  /** `consumerName` is any one of the server's consumers, to be named in errors. */
+  constructor(
+    private readonly server: Server,
+    consumerName: string,
+    private readonly services: Pick<Subscription, 'runtime' | 'reporter'>,
+  ) {
+    this.status = new ConsumerStatus(`The consumer of ${consumerName}`, services.reporter);
+    this.adapter = this.createAdapter(`@Consumer on ${consumerName}`);
+  }
+
+  /** Puts one handler in place of Nest's chain, so that each handler of the chain can be retried alone. */
+  subscribe(pattern: unknown, chain: readonly ServerHandler[], callOf: EventHandler['callOf']): void {
+    const handlers = chain.map((run, index): EventHandler => {
+      const declared = consumerIn(run.extras);
+      run.next = undefined;
+      return {
+        name: declared?.name ?? `handler ${index + 1}`,
+        settings: declared && consumerSettings(declared),
+        callOf: declared && callOf,
+        run,
+      };
+    });
+    const duplicate = handlers.find(
+      ({ name }, index) => handlers.findIndex((other) => other.name === name) < index,
+    );
+    if (duplicate)
+      throw new ConfigurationError(
+        `@Consumer on ${duplicate.name}: two handlers of one event have this name; rename one.`,
+      );
+
+    const subscription = this.addSubscription(String(pattern), handlers);
+    const consume = (data: unknown, context: unknown): Promise<void> =>
+      this.consume(subscription, this.adapter.toBrokerMessage(context, pattern), context, (processor) =>
+        processor.run(data),
+      );
+    const extras = Object.assign({}, ...chain.map((run) => run.extras)) as ServerHandler['extras'];
+    this.server.getHandlers().set(pattern, Object.assign(consume, { isEventHandler: true, extras }));
+  }
+
+  /** Settles the events of a pattern whose handlers have no `@Consumer`, and do not do it themselves. */
+  acknowledgeFor(pattern: unknown): void {
+    const handlers = this.server.getHandlers();
+    if (this.adapter.withAutoAck) handlers.set(pattern, this.adapter.withAutoAck(handlers.get(pattern)!));
+  }
+
+  /** Lets the running handlers finish. Events that are waiting, or that arrive from now on, go back to the broker. */
+  drain(): Promise<void> {
+    this.stopping.raise();
+    return (this.drained ??= waitAtMost(
+      DRAIN_TIMEOUT_MS,
+      this.unsettled.settled().then(() => this.adapter.onDrained()),
+    ));
+  }
+
+  async close(): Promise<void> {
+    await this.drain();
+    await this.adapter.close();
+  }
+
+  private createAdapter(place: string): BrokerAdapter {
+    const { server } = this;
+    let unhandled: Subscription | undefined;
+    const onUnhandled: OnUnhandled = (message, error, reason) => {
+      unhandled ??= this.addSubscription('(unreadable)', this.subscriptions[0]!.handlers);
+      return this.consume(unhandled, message, undefined, (processor) => processor.reject(error, reason));
+    };
+    const kind = brokerKindOf(server);
+    if (kind === 'kafka') return new KafkaAdapter(server, onUnhandled, this.status, this.stopping);
+    const problem = kind
+      ? rabbitmqProblem(server)
+      : `${server.constructor.name} cannot deliver an event again; use RabbitMQ or Kafka and, if the app has several transports, name that one, as in @EventPattern(pattern, Transport.RMQ)`;
+    if (problem) throw new ConfigurationError(`${place}: ${problem}.`);
+    return new RabbitmqAdapter(server, onUnhandled, this.status, this.services.runtime.warnings);
+  }
+
+  private addSubscription(name: string, handlers: readonly EventHandler[]): Subscription {
+    const subscription = {
+      ...this.services,
+      name,
+      handlers,
+      stopping: this.stopping,
+      holdLimitMs: this.adapter.holdLimitMs,
+      throttle: new DeadLetterThrottle(),
+      counts: { held: 0, retried: 0, dead: 0 },
+    };
+    this.subscriptions.push(subscription);
+    return subscription;
+  }
+
+  /** The broker's prefetch, or the number of partitions, bounds how many of these run. */
+  private consume(
+    subscription: Subscription,
+    message: BrokerMessage,
+    context: unknown,
+    settle: (processor: MessageProcessor) => Promise<void>,
+  ): Promise<void> {
+    const start = (): Promise<void> =>
+      message.isForOtherConsumer || message.wasSettled
+        ? Promise.resolve(message.acknowledge())
+        : settle(new MessageProcessor(subscription, message, context));
+    return this.unsettled.add(message.earlierDelivery?.then(start) ?? start());
+  }
+}
+
+export function brokerKindOf(server: Server): 'rabbitmq' | 'kafka' | undefined {
+  const names = namesOf(server);
+  return names.includes('ServerRMQ') ? 'rabbitmq' : names.includes('ServerKafka') ? 'kafka' : undefined;
+}
