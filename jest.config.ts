@@ -24,7 +24,7 @@ const config: Config = {
       '<rootDir>/packages/integrations/src/$1/index.ts',
     ],
     '^(\\.{1,2}/.*)\\.js$': '$1',
-    '^(.*/load-peer)\\.cjs$': '$1.cts',
+    '^(\\..*/load-\\w+)\\.cjs$': ['$1.cts', '$1.cjs'],
   },
 };
 

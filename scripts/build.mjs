@@ -3,13 +3,25 @@
 import { execFileSync } from 'node:child_process';
 import { cpSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
-import { isAbsolute } from 'node:path';
+import { basename, dirname, isAbsolute, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
+import { transform } from 'esbuild';
 import { rollup } from 'rollup';
 import { dts } from 'rollup-plugin-dts';
+import { lazyParts } from './lazy-parts.mjs';
 
 const COMPILED = 'build/package';
-const LOAD_PEER = 'load-peer.cjs';
+const EXPORTS = JSON.parse(readFileSync('package.json', 'utf8')).exports;
+/** The dependencies that the ESM build loads with `require`. */
+const REQUIRED = [
+  '@ioredis/commands',
+  'fast-copy',
+  'fastest-levenshtein',
+  'ipaddr.js',
+  'lru-cache/raw',
+  'opossum',
+  'safe-stable-stringify',
+];
 const PAGE_LIBRARIES = ['preact', 'htm'];
 
 // The dashboard's page becomes a module, so that it needs no file at run time and survives a bundler.
@@ -27,10 +39,18 @@ async function embedDashboard() {
   writeFileSync(`${dashboard}/page.generated.ts`, `export const PAGE = ${JSON.stringify(page)};\n`);
 }
 
+const entryOf = (name) => EXPORTS[name].import?.default.slice('./dist/esm/'.length, -'.js'.length);
+
+/** The compiled `.cts` files, which both builds get as they are. */
+const commonJsFiles = new Set();
+
 /** Of zod, only what we use is copied in. Every other package stays a dependency. */
-function resolveId(id) {
+function resolveId(id, importer) {
   if (id === 'zod/mini') return fileURLToPath(import.meta.resolve(id));
-  if (id.endsWith(LOAD_PEER)) return { id: `./${LOAD_PEER}`, external: true };
+  if (id.startsWith('.') && id.endsWith('.cjs')) {
+    commonJsFiles.add(resolve(dirname(importer), id));
+    return { id: `./${basename(id)}`, external: true };
+  }
   return id.startsWith('.') || isAbsolute(id) ? undefined : { id, external: true };
 }
 
@@ -41,13 +61,38 @@ function load(id) {
   return { code, map: readFileSync(`${id}.map`, 'utf8') };
 }
 
-/** One file for each package that others import, so that a stack trace names it. */
-function manualChunks(id) {
-  const isBelowCore = /\/zod\/|\/request-limits|\/durability|\/package\/(platform|errors|options)\//.test(id);
-  const name = isBelowCore
-    ? 'base'
-    : /\/package\/(core|nest|tools|ledger|watchers|idempotency|consumers|audit|fleet)\//.exec(id)?.[1];
-  return name && `breakwater-${name}`;
+/** Node parses a file faster with no comments, and in ASCII. Names and layout stay, and the source map has the comments. */
+async function renderChunk(source) {
+  const { code, map } = await transform(source, {
+    sourcemap: true,
+    sourcesContent: false,
+    legalComments: 'none',
+  });
+  // esbuild leaves regular expressions as they are.
+  const escape = (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
+  return { code: code.replace(/[\u0080-\uffff]/g, escape), map };
+}
+
+/**
+ * Each file costs time to load, so all that the main entry needs is in two: one that is free of Nest, and the rest.
+ * What only other entries and lazy parts use is left to Rollup, unless it is in a package that all of them build on.
+ */
+async function chunksOf(bundle) {
+  const { output } = await bundle.generate({ format: 'es' });
+  const loadedBy = (entry) => {
+    const files = new Set([`${entry}.js`]);
+    const chunkOf = (file) => output.find(({ fileName }) => fileName === file);
+    for (const file of files) for (const each of chunkOf(file)?.imports ?? []) files.add(each);
+    const modules = [...files].flatMap((file) => chunkOf(file)?.moduleIds ?? []);
+    return new Set(modules.filter((id) => !id.endsWith('/src/index.js')));
+  };
+  const [core, main] = [loadedBy(entryOf('./core')), loadedBy(entryOf('.'))];
+  return (id) => {
+    if (id.endsWith('/src/index.js')) return undefined;
+    if (core.has(id) || /\/zod\/|\/package\/(platform|errors|options|ledger|core)\//.test(id))
+      return 'breakwater-core';
+    return main.has(id) || id.includes('/package/nest/') ? 'breakwater-nest' : undefined;
+  };
 }
 
 await embedDashboard();
@@ -55,12 +100,13 @@ for (const directory of ['dist', COMPILED]) rmSync(directory, { recursive: true,
 const tsc = createRequire(import.meta.url).resolve('typescript/bin/tsc');
 execFileSync(process.execPath, [tsc, '-p', 'tsconfig.build.json'], { stdio: 'inherit' });
 
-const entries = Object.values(JSON.parse(readFileSync('package.json', 'utf8')).exports)
-  .flatMap((entry) => entry.import?.default ?? [])
-  .map((path) => path.slice('./dist/esm/'.length, -'.js'.length));
+const entries = Object.keys(EXPORTS).flatMap((name) => entryOf(name) ?? []);
 const bundle = await rollup({
   input: Object.fromEntries(entries.map((entry) => [entry, `./${COMPILED}/${entry}.js`])),
-  plugins: [{ name: 'resolve', resolveId, load }],
+  plugins: [
+    { name: 'resolve', resolveId, load },
+    lazyParts({ required: REQUIRED, isShared: (id) => /^(\.\/.*\.js$|@nestjs\/|rxjs)/.test(id) }),
+  ],
   makeAbsoluteExternalsRelative: false,
   treeshake: { moduleSideEffects: (id) => id === 'reflect-metadata' },
   // tsc's helper for decorators reads `this` at the top of a module.
@@ -74,13 +120,16 @@ const declarations = await rollup({
   external: (id) => !id.startsWith('.') && !isAbsolute(id),
   treeshake: { moduleSideEffects: false },
 });
-for (const format of ['esm', 'cjs']) {
+const manualChunks = await chunksOf(bundle);
+for (const format of ['cjs', 'esm']) {
   const dir = `dist/${format}`;
   await bundle.write({
     format,
     dir,
     interop: 'auto',
+    plugins: [{ name: 'plain-text', renderChunk }],
     manualChunks,
+    onlyExplicitManualChunks: true,
     chunkFileNames: '[name].js',
     minifyInternalExports: false,
     hoistTransitiveImports: false,
@@ -95,8 +144,8 @@ for (const format of ['esm', 'cjs']) {
   });
   if (output.some(({ code }) => code.includes('zod/mini')))
     throw new Error('A public type leads to a type of zod.');
-  for (const file of [LOAD_PEER, `${LOAD_PEER}.map`])
-    cpSync(`${COMPILED}/platform/src/process/${file}`, `${dir}/${file}`);
+  for (const file of [...commonJsFiles].flatMap((path) => [path, `${path}.map`]))
+    cpSync(file, `${dir}/${basename(file)}`);
 }
 for (const name of ['zod', ...PAGE_LIBRARIES]) cpSync(`node_modules/${name}/LICENSE`, `dist/${name}.LICENSE`);
 writeFileSync('dist/cjs/package.json', '{ "type": "commonjs" }\n');
