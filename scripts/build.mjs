@@ -8,6 +8,7 @@ import { fileURLToPath } from 'node:url';
 import { transform } from 'esbuild';
 import { rollup } from 'rollup';
 import { dts } from 'rollup-plugin-dts';
+import { buildDashboardPage } from './build-dashboard-page.mjs';
 import { lazyParts } from './lazy-parts.mjs';
 
 const COMPILED = 'build/package';
@@ -22,22 +23,6 @@ const REQUIRED = [
   'opossum',
   'safe-stable-stringify',
 ];
-const PAGE_LIBRARIES = ['preact', 'htm'];
-
-// The dashboard's page becomes a module, so that it needs no file at run time and survives a bundler.
-async function embedDashboard() {
-  const dashboard = 'packages/dashboard/src';
-  const read = (type) => readFileSync(`${dashboard}/page/page.${type}`, 'utf8').replaceAll('\r', '');
-  const resolveId = (id) =>
-    PAGE_LIBRARIES.includes(id) ? fileURLToPath(import.meta.resolve(id)) : undefined;
-  const script = await rollup({
-    input: `${dashboard}/page/page.js`,
-    plugins: [{ name: 'resolve', resolveId }],
-  });
-  const { output } = await script.generate({ format: 'es' });
-  const page = { html: read('html'), css: read('css'), js: output[0].code.replaceAll('\r', '') };
-  writeFileSync(`${dashboard}/page.generated.ts`, `export const PAGE = ${JSON.stringify(page)};\n`);
-}
 
 const entryOf = (name) => EXPORTS[name].import?.default.slice('./dist/esm/'.length, -'.js'.length);
 
@@ -95,7 +80,7 @@ async function chunksOf(bundle) {
   };
 }
 
-await embedDashboard();
+await buildDashboardPage();
 for (const directory of ['dist', COMPILED]) rmSync(directory, { recursive: true, force: true });
 const tsc = createRequire(import.meta.url).resolve('typescript/bin/tsc');
 execFileSync(process.execPath, [tsc, '-p', 'tsconfig.build.json'], { stdio: 'inherit' });
@@ -147,5 +132,5 @@ for (const format of ['cjs', 'esm']) {
   for (const file of [...commonJsFiles].flatMap((path) => [path, `${path}.map`]))
     cpSync(file, `${dir}/${basename(file)}`);
 }
-for (const name of ['zod', ...PAGE_LIBRARIES]) cpSync(`node_modules/${name}/LICENSE`, `dist/${name}.LICENSE`);
+for (const name of ['zod', 'preact']) cpSync(`node_modules/${name}/LICENSE`, `dist/${name}.LICENSE`);
 writeFileSync('dist/cjs/package.json', '{ "type": "commonjs" }\n');
