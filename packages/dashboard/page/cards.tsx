@@ -43,7 +43,10 @@ function Pool({ name, running, queued, maxConcurrent, isAuto }: PoolUsage): VNod
   return (
     <div class="pool muted">
       <span>Pool {name}</span>
-      <span>{queued > 0 ? `${usage}, ${count(queued)} waiting` : usage}</span>
+      <span>
+        {usage}
+        {queued > 0 && `, ${count(queued)} waiting`}
+      </span>
       <div class="bar">
         <div
           class={share === 1 ? 'bad' : share >= 0.8 ? 'warn' : 'good'}

@@ -2,7 +2,8 @@ import { type ClientHttp2Session, type ClientHttp2Stream, connect as connectHttp
 import { Socket } from 'node:net';
 import { Duplex } from 'node:stream';
 import type { Runtime } from '../../core/src/internal.js';
-import { type Method, processWide, splitAddress, type Stop, wrap } from '../../platform/src/internal.js';
+import { type Method, splitAddress, type Stop, wrap } from '../../platform/src/internal.js';
+import { http2SessionPrototype } from '../../watchers/src/internal.js';
 
 export type Fault = 'down' | 'hangs' | 'answer lost';
 
@@ -34,7 +35,6 @@ export class FaultInjector {
     /** Nothing listens on this port, so the operating system itself refuses the connection. */
     private readonly closedPort: number,
   ) {
-    const sessions = processWide<object | undefined>('http2-session', () => undefined);
     this.stops = [
       wrap<Socket>(Socket.prototype, 'connect', (socket, args, connect) =>
         this.connect(socket, args, connect),
@@ -55,10 +55,9 @@ export class FaultInjector {
         'push',
         (socket, args, push) => (args[0] !== null && this.dropsIncoming(socket)) || push.apply(socket, args),
       ),
-      sessions &&
-        wrap<ClientHttp2Session>(sessions, 'request', (session, args, request) =>
-          this.request(session, args, request),
-        ),
+      wrap<ClientHttp2Session>(http2SessionPrototype(), 'request', (session, args, request) =>
+        this.request(session, args, request),
+      ),
     ];
   }
 

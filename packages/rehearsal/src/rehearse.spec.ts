@@ -191,6 +191,13 @@ describe('a rehearsal', () => {
     await expect(rehearse(app, () => ({ status: 401 }))).rejects.toThrow(/called no dependency, and got 401/);
   });
 
+  it('refuses an app whose calls are not watched, before it runs the scenario', async () => {
+    const { app } = await startContext({ resilience: { watch: false } });
+    let runs = 0;
+    await expect(rehearse(app, () => runs++)).rejects.toThrow(/the app has watch: false/);
+    expect(runs).toBe(0);
+  });
+
   it('refuses a dependency that is not on loopback, before it looks the name up', async () => {
     const { app } = await startContext({});
     const errors = [];

@@ -30,6 +30,10 @@ export async function rehearse(
       'rehearse: another rehearsal is running in this process; await one before the next.',
     );
   const runtime = app.get<Runtime>(Runtime);
+  if (!runtime.watchers)
+    throw new ConfigurationError(
+      'rehearse: the app has watch: false, so no call is seen; remove that for this test.',
+    );
   const { dependencies } = runtime;
   const retries = runtime.stateOf(Retries);
   const [{ backoffScale }, crashes] = [retries, [] as unknown[]];

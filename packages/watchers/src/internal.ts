@@ -1,2 +1,3 @@
 // What the other packages may use beside the public names. It is no entry, and changes freely.
+export { http2SessionPrototype } from './http/http2.watcher.js';
 export { startWatchers } from './start-watchers.js';

@@ -21,7 +21,6 @@ type StateName =
   | 'unwatched-runtimes' // The apps and policies that run with `watch: false`.
   | 'sessions' // The transaction state of SQL connections.
   | 'mongodb-sessions' // The same for MongoDB.
-  | 'http2-session'
   | 'bindings' // The app that each instance belongs to.
   | 'interceptor-chain' // The patch of Nest's interceptors.
   | 'exception-rewrites' // The patch of Nest's exception handler.
