@@ -38,7 +38,7 @@ export type { ExtraPolicy, OperationSpec } from './operation/operation-spec.js';
 export { Operation } from './operation/operation.js';
 export { Chaos } from './policies/chaos/chaos.js';
 export { Breakers } from './policies/circuit-breaker/breakers.js';
-export { Deferrals, missingQueue } from './policies/fallback/defer.js';
+export { type DeferredCalls, missingQueue } from './policies/fallback/defer.js';
 export { toFallbackLongForm } from './policies/fallback/fallback.options.js';
 export { rateShape } from './policies/rate-limit/rate-limit.options.js';
 export { type RequestDecision, RequestLimit } from './policies/rate-limit/request-limit.js';

@@ -3,7 +3,7 @@ import { BusinessException } from 'nestjs-breakwater';
 import { outage, refused, until } from '../../../libs/test-kit/src/fixtures.js';
 import { shiftClock, startJobsApp } from '../../../libs/test-kit/src/jobs-app.js';
 import { connect, describeWithRedis, startRedis } from '../../../libs/test-kit/src/redis.js';
-import { jobIdOf } from './journal/stored-job.js';
+import { jobIdOf } from '../../bullmq/src/bull-job.js';
 
 const MINUTE_MS = 60_000;
 const pay = { tool: 'charge', compensate: 'undo' };

@@ -14,10 +14,10 @@ import { startContext } from '../../../libs/test-kit/src/nest-app.js';
 import { startProcess } from '../../../libs/test-kit/src/processes.js';
 import { connect, describeWithRedis, startRedis } from '../../../libs/test-kit/src/redis.js';
 import { currentCall } from '../../core/src/index.js';
+import { jobIdOf } from '../../bullmq/src/bull-job.js';
 import { whyItForgets } from '../../redis/src/durability.js';
 import { Tool, ToolExecutor, ToolsModule } from '../../tools/src/index.js';
 import { bullJobs } from './index.js';
-import { jobIdOf } from './journal/stored-job.js';
 
 describeWithRedis('at shutdown', () => {
   it('the worker has drained before any provider is destroyed', async () => {

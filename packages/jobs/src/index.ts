@@ -1,4 +1,9 @@
-export { type DeadLetter, DeadLetters } from './dead-letters.js';
+// Not a re-export: the main entry takes this token from internal.ts, so that it loads no queue.
+import { DeadLetters } from './dead-letters.js';
+
+export { DeadLetters };
+export type { BullJobsOptions } from '../../bullmq/src/index.js';
+export type { DeadLetter } from '../../durable/src/index.js';
+export type { JobsOptions, OutboxOptions } from '../../durable/src/index.js';
+export { QueueUnavailableException } from '../../durable/src/index.js';
 export { bullJobs } from './bull-jobs.js';
-export type { BullJobsOptions, OutboxOptions } from './options/jobs.options.js';
-export { QueueUnavailableException } from './bullmq/queue-unavailable.exception.js';

@@ -1,4 +1,5 @@
 // What the other packages may use beside the public names. It is no entry, and changes freely.
-export type { JobKind } from './dead-letters.js';
+export { DeadLetters } from './dead-letters.js';
+export { JobsLifecycle } from './jobs-lifecycle.js';
 export { jobsFeature } from './jobs.feature.js';
-export type { Jobs, JobState } from './jobs.js';
+export type { Jobs } from './jobs.js';

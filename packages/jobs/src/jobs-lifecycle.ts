@@ -1,22 +1,26 @@
 import type { ResilienceSnapshot } from '../../core/src/index.js';
 import { effectiveSettingsOf, missingQueue } from '../../core/src/internal.js';
+import type { DurableQueue } from '../../durable/src/internal.js';
+import { ConfigurationError } from '../../errors/src/index.js';
 import type { Binder, FeatureHooks } from '../../nest/src/internal.js';
 import type { DeadLetters } from './dead-letters.js';
-import type { AttachedJobs } from './jobs.js';
 
 /** Ties the app's queue, if it has one, to the app's life. */
 export class JobsLifecycle implements FeatureHooks {
   constructor(
-    readonly queue: AttachedJobs | undefined,
+    readonly queue: DurableQueue | undefined,
     private readonly binder: Binder,
   ) {}
 
+  /** Throws if the app has no queue. `place` says what needs one. */
+  queueFor(place: string): DurableQueue {
+    if (!this.queue) throw missingQueue(place);
+    return this.queue;
+  }
+
   /** In an app with no queue, each of its methods says so. */
   get deadLetters(): DeadLetters {
-    const letters = (): DeadLetters => {
-      if (!this.queue) throw missingQueue('DeadLetters');
-      return this.queue.deadLetters;
-    };
+    const letters = (): DeadLetters => this.queueFor('DeadLetters').deadLetters;
     return {
       list: async (page) => letters().list(page),
       get: async (id) => letters().get(id),
@@ -30,8 +34,23 @@ export class JobsLifecycle implements FeatureHooks {
     const deferring = this.binder
       .providedMethods()
       .filter(({ operation }) => effectiveSettingsOf(operation).fallbacks.includes('defer'));
-    if (this.queue) this.queue.register(deferring);
-    else if (deferring[0]) throw missingQueue(`@Fallback on ${deferring[0].operation.name}`);
+    const names = new Set<string>();
+    for (const provided of deferring) {
+      const { name } = provided.operation;
+      const place = `@Fallback on ${name}`;
+      this.queueFor(place).defineMethod(provided);
+      if (!provided.isSingleton) {
+        throw new ConfigurationError(
+          `${place}: a worker has no request to build this provider from; move the method to a singleton.`,
+        );
+      }
+      if (names.has(name)) {
+        throw new ConfigurationError(
+          `${place}: two providers have this class name, so a worker could not tell them apart; rename one.`,
+        );
+      }
+      names.add(name);
+    }
     await this.queue?.check();
   }
 

@@ -5,9 +5,9 @@ import { Queue, UnrecoverableError, Worker } from 'bullmq';
 import { until } from '../../../libs/test-kit/src/fixtures.js';
 import { shiftClock, startJobsApp } from '../../../libs/test-kit/src/jobs-app.js';
 import { describeWithRedis, startRedis } from '../../../libs/test-kit/src/redis.js';
+import { checkStorable } from '../../durable/src/journal/storable.js';
 import { toBoundedJson } from '../../errors/src/text/plain-json.js';
 import { createFetch } from '../../http/src/index.js';
-import { checkStorable } from './journal/storable.js';
 
 const [FORMAT_1, FORMAT_2, RELEASE_0_3] = ['format-1', 'format-2', 'release-0.3.0'].map((name) =>
   JSON.parse(readFileSync(new URL(`fixtures/${name}.json`, import.meta.url), 'utf8')),

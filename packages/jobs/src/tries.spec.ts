@@ -3,7 +3,7 @@ import { createPolicy, currentCall } from 'nestjs-breakwater';
 import { afterTest, gate, hang, quiet, refused, until } from '../../../libs/test-kit/src/fixtures.js';
 import { shiftClock, startJobsApp } from '../../../libs/test-kit/src/jobs-app.js';
 import { connect, describeWithRedis, startRedis } from '../../../libs/test-kit/src/redis.js';
-import { jobIdOf } from './journal/stored-job.js';
+import { jobIdOf } from '../../bullmq/src/bull-job.js';
 
 const start = async (options) => startJobsApp((await startRedis()).url, options);
 

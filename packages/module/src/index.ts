@@ -32,8 +32,10 @@ export { GlobalExceptionFilter } from '../../nest/src/index.js';
 export { validationExceptionFactory } from '../../nest/src/index.js';
 
 export { FleetChannel, type FleetMember, type FleetView } from '../../fleet/src/index.js';
-export { type DeadLetter, DeadLetters } from '../../jobs/src/index.js';
-export type { Jobs, JobState } from '../../jobs/src/internal.js';
+export type { DeadLetter } from '../../durable/src/index.js';
+export { DeadLetters } from '../../jobs/src/internal.js';
+export type { Jobs } from '../../jobs/src/internal.js';
+export type { JobState } from '../../durable/src/index.js';
 export type { AsyncMethodDecorator } from '../../nest/src/index.js';
 export type { PriorityLevel, SheddingOptions } from '../../nest/src/index.js';
 

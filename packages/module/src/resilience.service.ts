@@ -26,9 +26,10 @@ import {
   runFunction,
   Runtime,
 } from '../../core/src/internal.js';
+import type { JobState } from '../../durable/src/index.js';
 import { toVerdict } from '../../errors/src/internal.js';
 import { FleetChannel, type FleetMember } from '../../fleet/src/index.js';
-import { jobsFeature, type JobState } from '../../jobs/src/internal.js';
+import { jobsFeature } from '../../jobs/src/internal.js';
 import {
   bind,
   Binder,

@@ -13,7 +13,6 @@ export { type Around, declaring, type Method, type Stop, wrap } from './process/
 export { exponentialDelay, withJitter } from './time/backoff.js';
 export { isClockFaked, type ListedTimer, now, startTimer, timers } from './time/clock.js';
 export { type Duration, formatDuration, toMilliseconds } from './time/duration.js';
-export { Patience } from './time/patience.js';
 export { RollingCounter } from './time/rolling-counter.js';
 export { StoreTimeout } from './time/store-timeout.js';
 export { waitAtMost } from './time/wait-at-most.js';

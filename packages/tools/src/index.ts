@@ -1,6 +1,7 @@
+export type { JobStatus } from '../../durable/src/index.js';
+export type { SqlQuery } from '../../durable/src/index.js';
 export { ToolExecutionException } from './tool/tool-execution.exception.js';
-export type { JobStatus } from './task/job-queue.js';
-export type { Plan, PlanResult, StepResult, ToolSignatures } from './task/plan.js';
+export type { Plan, PlanResult, StepResult, ToolSignatures } from '../../durable/src/index.js';
 export type { InputSchema, ObjectSchema } from './tool/input-schema.js';
 export type { ModelError } from './tool/model-error.js';
 export { toModelError } from './tool/to-model-error.js';
@@ -10,5 +11,4 @@ export { Tool } from './tool/tool.decorator.js';
 export { ToolExecutor } from './tool-executor.js';
 export type { ToolSettings } from './tool/tool.settings.js';
 export { ToolsModule, type ToolsModuleOptions } from './tools.module.js';
-export type { SqlQuery } from './task/job-queue.js';
 export type { SubmitOptions } from './tool-executor.js';

@@ -1,18 +1,23 @@
 import { randomUUID } from 'node:crypto';
-import { ApplicationException, ConfigurationError, ProgrammingException } from '../../core/src/index.js';
 import { attemptIn, currentScope, hasOpenTransaction, type Runtime } from '../../core/src/internal.js';
-import type { JobKind } from '../../jobs/src/internal.js';
+import type { JobStatus, Plan, PlanResult, SqlQuery, ToolSignatures } from '../../durable/src/index.js';
+import {
+  type InputOf,
+  type JobKind,
+  planJob,
+  type ResultOf,
+  runDirectly,
+  type RunPlanOptions,
+  type Task,
+  type UntypedTools,
+} from '../../durable/src/internal.js';
+import { ApplicationException, ConfigurationError, ProgrammingException } from '../../errors/src/index.js';
+import type { JobsLifecycle } from '../../jobs/src/internal.js';
 import { Step } from '../../ledger/src/internal.js';
 import type { Binder, FailureReporter } from '../../nest/src/internal.js';
 import { callback, parseOptions } from '../../options/src/internal.js';
+import { knownOptions } from './known-options.js';
 import { type CheckedStep, checkPlan } from './plan/check-plan.js';
-import { planTarget } from './plan/queued-plan.js';
-import { runDirectly, type RunPlanOptions } from './plan/run-plan.js';
-import type { JobStatus, SqlQuery } from './task/job-queue.js';
-import { JobRegistry } from './task/job-registry.js';
-import { knownOptions } from './task/known-options.js';
-import type { InputOf, Plan, PlanResult, ResultOf, ToolSignatures, UntypedTools } from './task/plan.js';
-import type { Task } from './task/task.js';
 import { checkInput } from './tool/input-schema.js';
 import { findTool, lookUp, ToolCatalogue, type ToolTask } from './tool/tool-catalogue.js';
 import { createOffer, pickTools, type ToolOffer } from './tool/tool-offer.js';
@@ -32,7 +37,7 @@ const checkSubmitOptions = knownOptions<SubmitOptions>('ticket', 'transaction');
 /** Calls tools and runs plans, now or through the queue. Give it your tools' signatures to have their inputs and results typed. */
 export class ToolExecutor<Tools extends ToolSignatures<Tools> = UntypedTools> {
   private readonly catalogue: ToolCatalogue;
-  private readonly registry: JobRegistry;
+
   /** Ids that were offered in a constructor, to be checked once the tools are known. */
   private readonly offeredBeforeStart: string[] = [];
 
@@ -41,17 +46,19 @@ export class ToolExecutor<Tools extends ToolSignatures<Tools> = UntypedTools> {
     private readonly runtime: Runtime,
     private readonly binder: Binder,
     private readonly reporter: FailureReporter,
+    private readonly jobs: JobsLifecycle,
   ) {
     this.catalogue = runtime.stateOf(ToolCatalogue);
-    this.registry = runtime.stateOf(JobRegistry);
   }
 
   onModuleInit(): void {
     const { runtime, reporter } = this;
-    const tools = this.catalogue.load(this.binder.providedMethods(), reporter);
+    const tools = this.catalogue.load(this.binder.providedMethods(), reporter, this.jobs);
     pickTools(tools, this.offeredBeforeStart.splice(0));
-    for (const [name, makePlan] of this.catalogue.plans)
-      this.registry.register('plan', name, planTarget(name, makePlan, tools, { runtime, reporter }));
+    for (const name of this.catalogue.plans.keys())
+      this.jobs.queue?.define('plan', name, ([input]) =>
+        planJob(name, this.stepsOf(name, input), { runtime, reporter }),
+      );
   }
 
   /** The tools that a model may see and call. Whatever it asks for, it reaches no other. */
@@ -107,38 +114,44 @@ export class ToolExecutor<Tools extends ToolSignatures<Tools> = UntypedTools> {
 
   /** The same for a plan in `plans`. It records each finished step, and survives a restart. */
   async submitPlan(name: string, input?: unknown, options?: SubmitOptions): Promise<{ ticket: string }> {
-    const makePlan = lookUp(this.catalogue.plans, 'plan', name, 'ToolExecutor.submitPlan');
-    await checkGivenInputs(checkPlan(makePlan(input as never), this.tools, `The plan "${name}"`));
+    await checkGivenInputs(this.stepsOf(name, input));
     return this.enqueue('plan', name, input, options);
   }
 
   /** Where a submitted call has got to. An unknown or expired ticket is a 404 `UNKNOWN_TICKET`. */
   async status<Result = unknown>(ticket: string): Promise<JobStatus<Result>> {
-    const status = await this.registry.queueFor('ToolExecutor.status').status(ticket);
+    const status = await this.jobs.queueFor('ToolExecutor.status').status(ticket);
     if (status) return status as JobStatus<Result>;
     throw unknownTicket();
   }
 
   /** Ends a waiting job, or aborts a running one. A plan is undone. `false` means that it had already ended. */
   async cancel(ticket: string): Promise<boolean> {
-    const isInTime = await this.registry.queueFor('ToolExecutor.cancel').cancel(ticket);
+    const isInTime = await this.jobs.queueFor('ToolExecutor.cancel').cancel(ticket);
     if (isInTime === undefined) throw unknownTicket();
     return isInTime;
   }
 
   /** Ends a callback tool with its result. `false` means that the token is unknown, or its call had already ended. */
   async complete(token: string, result?: unknown): Promise<boolean> {
-    return this.registry.queueFor('ToolExecutor.complete').callBack(token, { result });
+    return this.jobs.queueFor('ToolExecutor.complete').callBack(token, { result });
   }
 
   /** Ends a callback tool with a failure, which is not retried. */
   async fail(token: string, error: unknown): Promise<boolean> {
-    return this.registry.queueFor('ToolExecutor.fail').callBack(token, { error });
+    return this.jobs.queueFor('ToolExecutor.fail').callBack(token, { error });
   }
 
   private get tools(): ReadonlyMap<string, ToolTask> {
     // Loaded here for a testing module that was never started.
-    return this.catalogue.tools ?? this.catalogue.load(this.binder.providedMethods(), this.reporter);
+    return (
+      this.catalogue.tools ?? this.catalogue.load(this.binder.providedMethods(), this.reporter, this.jobs)
+    );
+  }
+
+  private stepsOf(plan: string, input: unknown): CheckedStep[] {
+    const makePlan = lookUp(this.catalogue.plans, 'plan', plan, 'ToolExecutor.submitPlan');
+    return checkPlan(makePlan(input as never), this.tools, `The plan "${plan}"`);
   }
 
   private async enqueue(
@@ -149,7 +162,7 @@ export class ToolExecutor<Tools extends ToolSignatures<Tools> = UntypedTools> {
   ): Promise<{ ticket: string }> {
     const place = kind === 'plan' ? 'ToolExecutor.submitPlan' : 'ToolExecutor.submit';
     checkSubmitOptions(options, place);
-    const queue = this.registry.queueFor(place);
+    const queue = this.jobs.queueFor(place);
     // In a guarded method this is a write, and a retry of that method must not queue it twice.
     const [attempt, ledger] = [attemptIn(currentScope()), currentScope()?.ledger];
     const request = {

@@ -1,11 +1,11 @@
 import { type DynamicModule, Module } from '@nestjs/common';
 import * as z from 'zod/mini';
-import { ConfigurationError } from '../../core/src/index.js';
-import { Runtime } from '../../core/src/internal.js';
-import { Binder, FailureReporter, FeatureHost } from '../../nest/src/internal.js';
+import type { Plan } from '../../durable/src/index.js';
+import { ConfigurationError } from '../../errors/src/index.js';
+import { jobsFeature } from '../../jobs/src/internal.js';
+import { FeatureHost } from '../../nest/src/internal.js';
 import { callback, name, option, parseOptions, settingsObject } from '../../options/src/internal.js';
 import { isObject } from '../../platform/src/internal.js';
-import type { Plan } from './task/plan.js';
 import { ToolExecutor } from './tool-executor.js';
 import { ToolCatalogue } from './tool/tool-catalogue.js';
 import { parseToolSettings, type ToolSettings } from './tool/tool.settings.js';
@@ -31,19 +31,12 @@ const optionsSchema = settingsObject({
 @Module({})
 export class ToolsModule {
   static register(options: ToolsModuleOptions = {}): DynamicModule {
-    const useFactory = (
-      runtime: Runtime | undefined,
-      binder: Binder,
-      reporter: FailureReporter,
-    ): ToolExecutor => {
-      if (!runtime) throw new ConfigurationError(`${PLACE}: import ResilienceModule.forRoot() too.`);
-      addTo(runtime.stateOf(ToolCatalogue), options);
-      return new ToolExecutor(runtime, binder, reporter);
+    const useFactory = (app: FeatureHost | undefined): ToolExecutor => {
+      if (!app) throw new ConfigurationError(`${PLACE}: import ResilienceModule.forRoot() too.`);
+      addTo(app.runtime.stateOf(ToolCatalogue), options);
+      return new ToolExecutor(app.runtime, app.binder, app.reporter, app.get(jobsFeature));
     };
-    const inject = [Runtime, Binder, FailureReporter, FeatureHost].map((token) => ({
-      token,
-      optional: true,
-    }));
+    const inject = [{ token: FeatureHost, optional: true }];
     return {
       module: ToolsModule,
       global: true,

@@ -23,7 +23,7 @@ export class CallKeys {
     // Once the outermost call is over nothing can repeat this one, which then begins afresh.
     const shared = caller?.call.keys.outermost.isOver === false ? caller.call.keys : undefined;
     this.outermost = shared?.outermost ?? call;
-    this.all = shared?.all ?? new IdempotencyKeys(options?.keyHistory);
+    this.all = shared?.all ?? options?.keys ?? new IdempotencyKeys(undefined);
   }
 
   get own(): IdempotencyKey {

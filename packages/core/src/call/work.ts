@@ -1,4 +1,4 @@
-import type { KeyHistory } from '../../../ledger/src/internal.js';
+import type { IdempotencyKeys } from '../../../ledger/src/internal.js';
 import type { Attempt } from './attempt.js';
 import type { Call } from './call.js';
 
@@ -41,7 +41,7 @@ export function spentWork({ self, args, owner }: Work): Work {
 export interface CallOptions {
   readonly signal?: AbortSignal | undefined;
   readonly idempotencyKey?: string;
-  readonly keyHistory?: KeyHistory;
+  readonly keys?: IdempotencyKeys;
   readonly callbackToken?: string | undefined;
   /** The caller will try again later, so no fallback may replace the method's result. */
   readonly isDurable?: boolean;

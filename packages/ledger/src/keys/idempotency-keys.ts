@@ -48,8 +48,7 @@ export interface KeyUse {
 /** Carries what was sent from one run of a call to the next, in another process perhaps. */
 export interface KeyHistory {
   readonly earlier: readonly KeyUse[];
-  /** Earlier runs numbered their keys, with no regard to the payload. Theirs must be sent again. */
-  readonly isByOrder: boolean;
+
   /** An earlier run may have had its effect. */
   readonly wasInDoubt: boolean;
   record(use: KeyUse): void;
@@ -87,11 +86,6 @@ export class IdempotencyKeys {
   }
 
   issue(attempt: object, callKey: IdempotencyKey, request: KeyRequest): IdempotencyKey {
-    if (this.history?.isByOrder)
-      return new IdempotencyKey(
-        deriveKey(callKey.value, request.target, this.count(attempt, request.target)),
-      );
-
     const target = deriveKey(callKey.value, request.target);
     const payload = hashPayload(request.payload);
     const key = deriveKey(target, payload, this.count(attempt, target + payload));
@@ -139,7 +133,8 @@ export class IdempotencyKeys {
     return this.targets.get(name)!;
   }
 
-  private count(attempt: object, what: string): number {
+  /** How often this attempt has asked for the same before. */
+  protected count(attempt: object, what: string): number {
     const counts = this.counts.get(attempt) ?? new Map<string, number>();
     const name = boundedName(counts, what);
     const count = counts.get(name) ?? 0;

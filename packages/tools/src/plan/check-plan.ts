@@ -1,21 +1,12 @@
 import * as z from 'zod/mini';
-import { ConfigurationError } from '../../../core/src/index.js';
+import type { PlanStep } from '../../../durable/src/internal.js';
+import { ConfigurationError } from '../../../errors/src/index.js';
 import { boolean, name, parseOptions, settingsWith } from '../../../options/src/internal.js';
 import { findTool, lookUp, type ToolTask } from '../tool/tool-catalogue.js';
 
 const MAX_STEPS = 10_000;
 
-/** A step whose names have all been found. */
-export interface CheckedStep {
-  readonly name: string;
-  readonly tool: ToolTask;
-  readonly compensate: ToolTask | undefined;
-  readonly input: unknown;
-  readonly optional: boolean;
-  readonly needs: readonly string[];
-  /** The steps that need this one. */
-  readonly dependants: CheckedStep[];
-}
+export type CheckedStep = PlanStep<ToolTask>;
 
 const stepSchema = settingsWith(
   { tool: name },

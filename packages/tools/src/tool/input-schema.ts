@@ -1,4 +1,4 @@
-import { ConfigurationError, ValidationException } from '../../../core/src/index.js';
+import { ConfigurationError, ValidationException } from '../../../errors/src/index.js';
 import { firstViolations, type SchemaIssue, violationsOf } from '../../../nest/src/internal.js';
 import { option } from '../../../options/src/internal.js';
 import { read, readText } from '../../../platform/src/internal.js';

@@ -1,4 +1,4 @@
-import { classify } from '../../../core/src/index.js';
+import { classify } from '../../../errors/src/index.js';
 import { FailureReporter } from '../../../nest/src/internal.js';
 import { type ModelError, modelErrorOf } from './model-error.js';
 import { ToolExecutionException } from './tool-execution.exception.js';

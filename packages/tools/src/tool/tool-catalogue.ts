@@ -1,13 +1,18 @@
-import { ApplicationException, ConfigurationError, ValidationException } from '../../../core/src/index.js';
-import type { Call, OperationSpec, Runtime } from '../../../core/src/internal.js';
+import type { Call, OperationSpec } from '../../../core/src/internal.js';
+import type { Plan } from '../../../durable/src/index.js';
+import {
+  invokeMethod,
+  programmingFailure,
+  type Task,
+  type TaskFailure,
+  taskJob,
+} from '../../../durable/src/internal.js';
+import { ApplicationException, ConfigurationError, ValidationException } from '../../../errors/src/index.js';
 import { classifyFully, nestStatusOf, recogniseControlFlow } from '../../../errors/src/internal.js';
+import type { JobsLifecycle } from '../../../jobs/src/internal.js';
 import { STANDARD_ERRORS } from '../../../nest/src/index.js';
 import type { FailureReporter, ProvidedMethod } from '../../../nest/src/internal.js';
 import { nearestName } from '../../../options/src/internal.js';
-import { JobRegistry } from '../task/job-registry.js';
-import { invokeMethod } from '../task/method-task.js';
-import type { Plan } from '../task/plan.js';
-import { bugEnding, type Task, type TaskFailure } from '../task/task.js';
 import { checkInput, type InputSchema, type ObjectSchema } from './input-schema.js';
 import { modelErrorOf } from './model-error.js';
 import { ToolExecutionException } from './tool-execution.exception.js';
@@ -70,14 +75,12 @@ export class ToolCatalogue {
   readonly plans = new Map<string, (input: never) => Plan>();
   tools: ReadonlyMap<string, ToolTask> | undefined;
 
-  private readonly registry: JobRegistry;
-
-  constructor(runtime: Runtime) {
-    this.registry = runtime.stateOf(JobRegistry);
-  }
-
   /** Finds the tools among the app's methods. */
-  load(methods: readonly ProvidedMethod[], reporter: FailureReporter): ReadonlyMap<string, ToolTask> {
+  load(
+    methods: readonly ProvidedMethod[],
+    reporter: FailureReporter,
+    jobs: JobsLifecycle,
+  ): ReadonlyMap<string, ToolTask> {
     const tools = new Map<string, ToolTask>();
     for (const provided of methods) {
       const task = toolOf(provided, reporter);
@@ -89,9 +92,9 @@ export class ToolCatalogue {
         throw new ConfigurationError(
           `${place}: its provider is request-scoped or transient; move it to a singleton.`,
         );
-      if (task.callbackWithinMs !== undefined) this.registry.requireQueue(place);
+      if (task.callbackWithinMs !== undefined) jobs.queueFor(place);
       tools.set(task.name, task);
-      this.registry.registerTask('tool', task);
+      jobs.queue?.define('tool', task.name, taskJob(task));
     }
     for (const id of this.settings.keys()) lookUp(tools, 'tool', id, 'ToolsModule.register');
     return (this.tools = tools);
@@ -130,8 +133,8 @@ function toolOf(provided: ProvidedMethod, reporter: FailureReporter): ToolTask |
       try {
         checked = tool.input ? [await checkInput(tool.input, args[0])] : args;
       } catch (error) {
-        if (error instanceof ValidationException) return { ...bugEnding(error), kind: 'business' };
-        return wrap(bugEnding(error), undefined);
+        if (error instanceof ValidationException) return { ...programmingFailure(error), kind: 'business' };
+        return wrap(programmingFailure(error), undefined);
       }
       const { ending, call } = await invokeMethod(provided, checked, options);
       return ending.ok ? ending : wrap(ending, call);
@@ -148,6 +151,6 @@ function toolAnswerTo(
   if (answer.code !== 'INTERNAL_ERROR' || nestStatusOf(error) !== undefined) return answer;
   if (kind === 'cancelled') return { status: 499, code: 'CANCELLED', message: 'The call was cancelled' };
   const { category, countsAgainstBreaker } = classifyFully(error);
-  const isDependencys = kind === 'business' || (countsAgainstBreaker && category !== 'unrecognised');
-  return isDependencys ? { code: 'UPSTREAM_ERROR', ...STANDARD_ERRORS.UPSTREAM_ERROR } : answer;
+  const isDependencyFailure = kind === 'business' || (countsAgainstBreaker && category !== 'unrecognised');
+  return isDependencyFailure ? { code: 'UPSTREAM_ERROR', ...STANDARD_ERRORS.UPSTREAM_ERROR } : answer;
 }

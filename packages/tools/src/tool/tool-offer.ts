@@ -1,4 +1,4 @@
-import { ConfigurationError } from '../../../core/src/index.js';
+import { ConfigurationError } from '../../../errors/src/index.js';
 import { jsonSchemaOf } from './input-schema.js';
 import { findTool, lookUp, type ToolDescription, type ToolTask } from './tool-catalogue.js';
 

@@ -1,4 +1,3 @@
-import { ConfigurationError } from '../../../core/src/index.js';
 import {
   DEFAULT_ATTEMPT_TIMEOUT_MS,
   type ExtraPolicy,
@@ -7,6 +6,7 @@ import {
   POLICIES,
   type Runtime,
 } from '../../../core/src/internal.js';
+import { ConfigurationError } from '../../../errors/src/index.js';
 import { REQUEST_LIMITS, type RequestLimits } from '../../../http/src/internal.js';
 import type { AsyncMethodDecorator } from '../../../nest/src/index.js';
 import { declare } from '../../../nest/src/internal.js';

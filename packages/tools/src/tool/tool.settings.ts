@@ -1,14 +1,11 @@
 import type * as z from 'zod/mini';
-import {
-  ConfigurationError,
-  type Duration,
-  type Numeric,
-  type PolicyOptions,
-} from '../../../core/src/index.js';
+import type { PolicyOptions } from '../../../core/src/index.js';
 import { policyShape } from '../../../core/src/internal.js';
+import { ConfigurationError } from '../../../errors/src/index.js';
 import {
   boolean,
   limit,
+  type Numeric,
   option,
   parseOptions,
   positiveDuration,
@@ -17,7 +14,7 @@ import {
   settingsWith,
   wholeNumber,
 } from '../../../options/src/internal.js';
-import { isObject } from '../../../platform/src/internal.js';
+import { type Duration, isObject } from '../../../platform/src/internal.js';
 import { inputOption, type InputSchema } from './input-schema.js';
 
 /** A tool's settings. In JSON each key may also be in snake_case, and `retry.delay` may be `initial_delay`. */
@@ -28,7 +25,7 @@ export interface ToolSettings extends Omit<PolicyOptions, 'timeout'> {
   readonly input?: InputSchema;
   /** When it is queued: the most tries that it gets. Default: as many as fit in `retry.for`. */
   readonly queue?: { readonly maxTries?: Numeric };
-  /** Your word that running the tool twice does no harm. Default `false`. */
+  /** Declares that running the tool twice does no harm. Default `false`. */
   readonly idempotent?: boolean;
   /** A bare duration limits each attempt. Default `'30s'`. */
   readonly timeout?:

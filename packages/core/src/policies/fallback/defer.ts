@@ -3,9 +3,9 @@ import { writeHazard } from '../../../../ledger/src/internal.js';
 import { copyPlainData } from '../../../../platform/src/internal.js';
 import type { Call } from '../../call/call.js';
 
-/** Where `@Fallback({ defer })` puts a call. The app's queue sets `store`. */
-export class Deferrals {
-  store: ((call: Call, args: readonly unknown[]) => Promise<void>) | undefined;
+/** Where `@Fallback({ defer })` puts a call: the app's `jobs` option. */
+export interface DeferredCalls {
+  defer(call: Call, args: readonly unknown[]): Promise<void>;
 }
 
 export function missingQueue(place: string): ConfigurationError {
@@ -34,11 +34,11 @@ export function prepareToDefer(call: Call): void {
 
 /** Resolves once the call is stored. */
 export async function defer(call: Call, place: string): Promise<void> {
-  const { store } = call.operation.runtime.stateOf(Deferrals);
-  if (!store) throw missingQueue(place);
+  const { jobs } = call.operation.runtime.settings as { readonly jobs?: DeferredCalls };
+  if (!jobs) throw missingQueue(place);
   const args = firstArguments.get(call)!();
   // From here it may be in the queue, so no enclosing retry may take it for not done.
   call.noteDelivery('unknown');
   call.root.ledger.note(writeHazard(`a deferred call of ${call.operation.name}`));
-  await store(call, args);
+  await jobs.defer(call, args);
 }

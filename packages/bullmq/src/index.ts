@@ -1,0 +1,1 @@
+export type { BullJobsOptions } from './bull-jobs.options.js';

@@ -1,0 +1,67 @@
+import { read } from '../../../platform/src/internal.js';
+import type { Entry } from '../journal/entry.js';
+import type { Journal } from '../journal/journal.js';
+import { failureIn, hasSucceeded, isStepInDoubt, type StepState } from '../journal/step-state.js';
+import type { PlanResult, StepResult } from '../plans/plan.js';
+import { CALL_STEP, STEP_PREFIX, stepNameOf, UNDO_PREFIX } from '../steps/step-runner.js';
+import type { DeadLetter } from './dead-letter.js';
+
+type Cause = Pick<DeadLetter, 'step' | 'mayHaveHappened' | 'reason'>;
+
+/** Why a job is a dead letter, as its journal tells it. */
+export function causeOfDeath(journal: Journal): Cause {
+  const { death, steps, workerDeaths } = journal;
+  const stepId = stepToCheck(journal);
+  const [state, step] = [steps.get(stepId), stepNameOf(stepId)];
+  if (death?.unrunnable) return { step, mayHaveHappened: mayHaveEffects(journal), reason: death.unrunnable };
+  if (death?.result !== undefined && step !== undefined) {
+    return stepId.startsWith(UNDO_PREFIX)
+      ? { step, mayHaveHappened: mayHaveRun(state), reason: 'not-undone' }
+      : { step, mayHaveHappened: true, reason: 'in-doubt' };
+  }
+
+  const facts = { step, mayHaveHappened: !death || mayHaveRun(state) };
+  const failed = failureIn(state);
+  if (failed) return { ...facts, reason: failed.gaveUp ?? (failed.isInDoubt ? 'in-doubt' : 'permanent') };
+  if (workerDeaths > 1) return { ...facts, reason: 'worker-deaths' };
+  return { ...facts, reason: facts.mayHaveHappened ? 'in-doubt' : 'not-runnable' };
+}
+
+/** The journal entry for a person's replay, which ends the doubt only about the step that the dead letter names. */
+export function replayEntry(journal: Journal): Entry | undefined {
+  const { death, steps } = journal;
+  if (!death || death.isOver) return undefined;
+  const at = Date.now();
+  if (death.unrunnable) return { type: 'revived', at };
+  const checked = stepToCheck(journal);
+  const others = [...steps].flatMap(([stepId, state]) =>
+    stepId !== checked && isStepInDoubt(state) ? stepId : [],
+  );
+  return { type: 'replayed', death: death.index, unchecked: { units: others, at } };
+}
+
+function stepToCheck({ death, steps }: Journal): string {
+  if (death?.unit !== undefined) return death.unit;
+  const results = Object.entries((read(death?.result, 'steps') ?? {}) as PlanResult['steps']);
+  const stepThatIs = (wanted: StepResult['status']): string | undefined =>
+    results.find(([, { status }]) => status === wanted)?.[0];
+  const [unknown, notUndone] = [stepThatIs('unknown'), stepThatIs('compensation-failed')];
+  if (unknown !== undefined) return STEP_PREFIX + unknown;
+  if (notUndone !== undefined) return UNDO_PREFIX + notUndone;
+  const all = [...steps];
+  const found = all.find(([, { openRun }]) => openRun) ?? all.find(([, state]) => isStepInDoubt(state));
+  return found?.[0] ?? CALL_STEP;
+}
+
+function mayHaveRun(state: StepState | undefined): boolean {
+  return state !== undefined && (isStepInDoubt(state) || failureIn(state)?.failure.delivery === 'unknown');
+}
+
+/** Some step has happened, or may have, and has not been undone. */
+function mayHaveEffects({ steps }: Journal): boolean {
+  return [...steps].some(
+    ([stepId, state]) =>
+      (hasSucceeded(state) || isStepInDoubt(state)) &&
+      !hasSucceeded(steps.get(`${UNDO_PREFIX}${stepNameOf(stepId)}`)),
+  );
+}

@@ -1,0 +1,115 @@
+import { ApplicationException } from '../../../errors/src/index.js';
+import { name, parseOptions, settingsObject, wholeNumber } from '../../../options/src/internal.js';
+import type { QueueConnection } from '../journal/queue-connection.js';
+import type { StoredFailure } from '../journal/stored-failure.js';
+import type { JobRecord } from '../store/job-store.js';
+import { unbox } from '../store/stored-job.js';
+import { causeOfDeath, replayEntry } from './cause-of-death.js';
+import type { DeadLetter, DeadLetterPage } from './dead-letter.js';
+
+const pageSchema = settingsObject({ offset: wholeNumber(0), limit: wholeNumber(1), requestId: name });
+
+const MAX_SEARCHED = 10_000;
+const SEARCHED_AT_ONCE = 200;
+
+/** For a job that its store or a person failed, without our worker. */
+export const FAILED_FROM_OUTSIDE: StoredFailure = {
+  name: 'Error',
+  message: 'The job was failed from outside',
+  kind: 'system',
+  delivery: 'unknown',
+  status: 500,
+  code: 'INTERNAL_ERROR',
+  publicMessage: 'Internal server error',
+};
+
+/** Lists, replays and discards the store's dead jobs. */
+export class DeadLetterQueue {
+  constructor(private readonly connection: QueueConnection) {}
+
+  async list(page: DeadLetterPage = {}): Promise<DeadLetter[]> {
+    const { offset = 0, limit = 1_000, requestId } = parseOptions(pageSchema, page, 'DeadLetters.list');
+    const jobs =
+      requestId === undefined
+        ? await this.page(offset, limit)
+        : (await this.search(requestId)).slice(offset, offset + limit);
+    return this.connection.timeout.run(undefined, () => Promise.all(jobs.map((job) => this.letterOf(job))));
+  }
+
+  get(id: string): Promise<DeadLetter | undefined> {
+    return this.connection.timeout.run(id, async () => {
+      const job = await this.find(id);
+      return job && this.letterOf(job);
+    });
+  }
+
+  count(): Promise<number> {
+    return this.connection.timeout.run(undefined, () => this.connection.store.count(['dead']));
+  }
+
+  replay(id: string): Promise<void> {
+    return this.withDead(id, async (job) => {
+      const journal = await this.connection.journalOf(job);
+      const entry = replayEntry(journal);
+      if (entry) await journal.append(entry);
+      // If it is no longer dead, another replay got there first.
+      await job.requeue();
+    });
+  }
+
+  discard(id: string): Promise<void> {
+    return this.withDead(id, (job) => job.remove());
+  }
+
+  private async find(id: string): Promise<JobRecord | undefined> {
+    const { store } = this.connection;
+    return (await store.stateOf(String(id))) === 'dead' ? store.get(String(id)) : undefined;
+  }
+
+  private page(offset: number, limit: number): Promise<JobRecord[]> {
+    return this.connection.timeout.run(undefined, () => this.connection.store.listDead(offset, limit));
+  }
+
+  private async search(requestId: string): Promise<JobRecord[]> {
+    const found: JobRecord[] = [];
+    for (let offset = 0; offset < MAX_SEARCHED; offset += SEARCHED_AT_ONCE) {
+      const jobs = await this.page(offset, SEARCHED_AT_ONCE);
+      if (jobs.length === 0) break;
+      found.push(...jobs.filter(({ data }) => data.requestId === requestId));
+    }
+    return found;
+  }
+
+  private async withDead(id: string, act: (job: JobRecord) => Promise<void>): Promise<void> {
+    const wasDead = await this.connection.timeout.run(id, async () => {
+      const job = await this.find(id);
+      if (!job) return false;
+      await act(job);
+      return true;
+    });
+    if (!wasDead)
+      throw new ApplicationException('UNKNOWN_DEAD_LETTER', 'There is no dead letter with that id', {
+        status: 404,
+      });
+  }
+
+  private async letterOf(job: JobRecord): Promise<DeadLetter> {
+    const journal = await this.connection.journalOf(job);
+    const { death } = journal;
+    const { ticket: id, kind, name, requestId } = job.data;
+    const args = Array.isArray(job.data.args) ? unbox(job.data.args) : [];
+    const diedAt = new Date(death?.at ?? job.changedAt).toISOString();
+    return {
+      id,
+      kind,
+      name,
+      input: args[0],
+      args,
+      error: death?.failure ?? FAILED_FROM_OUTSIDE,
+      ...causeOfDeath(journal),
+      result: death?.result,
+      requestId,
+      diedAt,
+    };
+  }
+}

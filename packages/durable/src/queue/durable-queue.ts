@@ -1,0 +1,237 @@
+import { currentRequestId, type ResilienceSnapshot } from '../../../core/src/index.js';
+import type { AppEvent, Call } from '../../../core/src/internal.js';
+import { ConfigurationError, ProgrammingException } from '../../../errors/src/index.js';
+import { cleanMessageOf } from '../../../errors/src/internal.js';
+import { deriveKey } from '../../../ledger/src/internal.js';
+import { readText } from '../../../platform/src/internal.js';
+import { DeadLetterQueue } from '../dead-letters/dead-letter-queue.js';
+import { acceptCallback, parseToken, storeResult } from '../journal/callback.js';
+import type { StoredEnding } from '../journal/entry.js';
+import { type OpenStore, QueueConnection } from '../journal/queue-connection.js';
+import { checkStorable } from '../journal/storable.js';
+import { storeFailure } from '../journal/stored-failure.js';
+import type { JobsSettings } from '../options/jobs.options.js';
+import { OutboxRelay } from '../outbox/outbox-relay.js';
+import { OutboxTable } from '../outbox/outbox-table.js';
+import type { AppServices } from '../steps/app-services.js';
+import { type BoundMethod, invokeMethod } from '../steps/invoke-method.js';
+import { definitionKey, type JobDefinition, type JobKind, taskJob } from '../steps/job-definition.js';
+import type { Task } from '../steps/task.js';
+import { box, FORMAT, isSameWork, type StoredJob, ticketReused } from '../store/stored-job.js';
+import { JobWorker } from '../worker/job-worker.js';
+import { findTickets } from './find-tickets.js';
+import type { JobRequest } from './job-request.js';
+import { type JobState, type JobStatus, statusOf } from './job-status.js';
+
+const MAX_TICKET_LENGTH = 200;
+
+/** One app's queue: it submits jobs to a store, tells of them, and runs the worker and the outbox's relay. */
+export class DurableQueue {
+  readonly deadLetters: DeadLetterQueue;
+  private readonly connection: QueueConnection;
+  private readonly relay: OutboxRelay | undefined;
+  private readonly definitions = new Map<string, JobDefinition>();
+  private worker: JobWorker | undefined;
+
+  constructor(
+    private readonly host: AppServices,
+    private readonly settings: JobsSettings,
+    openStore: OpenStore,
+  ) {
+    this.connection = new QueueConnection(openStore, (error) =>
+      host.runtime.warnings.everyMinute(
+        'jobs',
+        () => `The job queue reports: ${cleanMessageOf(error) || 'no connection'}.`,
+      ),
+    );
+    this.deadLetters = new DeadLetterQueue(this.connection);
+    const table = settings.outbox && new OutboxTable(settings.outbox, settings);
+    this.relay =
+      table && new OutboxRelay(table, (job, isOwnTicket) => this.enqueue(job, isOwnTicket, 0), host);
+  }
+
+  get outbox(): ResilienceSnapshot['outbox'] {
+    return this.relay?.backlog;
+  }
+
+  /** Tells the worker what to run for a job of this kind and name. */
+  define(kind: JobKind, name: string, definition: JobDefinition): void {
+    this.definitions.set(definitionKey(kind, name), definition);
+  }
+
+  /** The same for a method that defers. */
+  defineMethod(method: BoundMethod): void {
+    const { name, idempotent } = method.operation;
+    const invoke: Task['invoke'] = async (args, options) =>
+      (await invokeMethod(method, args, options)).ending;
+    this.define('method', name, taskJob({ name, idempotent, invoke }));
+  }
+
+  async defer({ operation: { name }, keys }: Call, args: readonly unknown[]): Promise<void> {
+    if (!this.definitions.has(definitionKey('method', name))) {
+      throw new ConfigurationError(
+        `@Fallback on ${name}: no worker could find this method; defer needs a singleton provider that exists when the app starts.`,
+      );
+    }
+    const idempotencyKey = keys.reveal();
+    // An idempotent caller that retries all the same defers it under the same ticket.
+    const ticket = deriveKey(idempotencyKey, 'ticket');
+    await this.submit({ ticket, kind: 'method', name, args, idempotencyKey, keyUses: keys.uses });
+  }
+
+  async submit({
+    ticket,
+    kind,
+    name,
+    args,
+    idempotencyKey,
+    keyUses = [],
+    isOwnTicket,
+    transaction,
+  }: JobRequest): Promise<void> {
+    if (typeof ticket !== 'string' || ticket === '' || ticket.length > MAX_TICKET_LENGTH) {
+      throw new ProgrammingException(
+        `${name} cannot be queued: its ticket must be text of 1 to ${MAX_TICKET_LENGTH} characters.`,
+      );
+    }
+    checkStorable(args, this.settings.maxBytes, name);
+    const requestId = currentRequestId();
+    // Copied now: the store may serialise it only after the caller has moved on.
+    const data = structuredClone({
+      format: FORMAT,
+      ticket,
+      kind,
+      name,
+      args: box(args),
+      idempotencyKey,
+      keyUses,
+      requestId,
+    });
+    if (transaction) return this.relayFor(name).table.insert({ ...data, isOwnTicket }, transaction);
+    // A deferred call has just failed, so its first run waits.
+    const delay = kind === 'method' ? Math.ceil(this.settings.retry.delay) : 0;
+    if (await this.enqueue(data, isOwnTicket === true, delay)) throw ticketReused();
+  }
+
+  status(ticket: string): Promise<JobStatus | undefined> {
+    return this.aboutTicket(ticket, () => statusOf(this.connection, String(ticket)));
+  }
+
+  async jobState(ticket: string): Promise<JobState | undefined> {
+    return (await this.status(ticket))?.state;
+  }
+
+  /** Returns whether it came before the job's end, or `undefined` if there is no such job. */
+  cancel(ticket: string): Promise<boolean | undefined> {
+    return this.aboutTicket(ticket, async () => {
+      const job = await this.connection.store.get(String(ticket));
+      if (!job) return undefined;
+      const state = await this.connection.store.stateOf(String(ticket));
+      if (state === 'finished' || state === 'dead') return false;
+      const journal = await this.connection.journalOf(job);
+      if (!journal.isCancelled) await journal.append({ type: 'cancelled' });
+      await job.wake();
+      return journal.isCancelled;
+    });
+  }
+
+  findTickets(start: string): Promise<string[]> {
+    return this.connection.timeout.run(undefined, () => findTickets(this.connection.store, String(start)));
+  }
+
+  /** How many jobs have not ended. */
+  countBacklog(): Promise<number> {
+    return this.connection.timeout.run(undefined, () =>
+      this.connection.store.count(['ready', 'delayed', 'claimed']),
+    );
+  }
+
+  /** Rejects if the app must not start on this store. */
+  async check(): Promise<void> {
+    try {
+      await this.connection.store.check();
+    } catch (error) {
+      if (error instanceof ConfigurationError) return this.refuseToStart(error);
+      this.host.runtime.warnings.once(
+        'durability',
+        () => `${this.settings.entry}: ${readText(error, 'message')}.`,
+      );
+    }
+  }
+
+  /** Returns whether this callback was the one that counted. */
+  async callBack(
+    token: string,
+    outcome: { readonly result: unknown } | { readonly error: unknown },
+  ): Promise<boolean> {
+    const { ticket, secret } = parseToken(token) ?? {};
+    if (ticket === undefined || secret === undefined) return false;
+    const ending: StoredEnding =
+      'error' in outcome
+        ? { failure: storeFailure(outcome.error, this.host), isInDoubt: false }
+        : storeResult(outcome.result, this.host, this.settings.maxBytes);
+
+    return this.connection.timeout.run(ticket, async () => {
+      const job = await this.connection.store.get(ticket);
+      if (!job || !(await acceptCallback(await this.connection.journalOf(job), secret, ending))) return false;
+      await job.wake();
+      return true;
+    });
+  }
+
+  async startWorking(): Promise<void> {
+    await this.relay?.start(this.settings.worker).catch((error: unknown) => this.refuseToStart(error));
+    if (this.settings.worker)
+      this.worker ??= new JobWorker(this.connection, this.host, this.settings, this.definitions);
+  }
+
+  async stopWorking(): Promise<void> {
+    await Promise.all([this.relay?.stop(), this.worker?.stop()]);
+  }
+
+  close(): Promise<void> {
+    return this.connection.close();
+  }
+
+  /** Nobody closes an app that failed to start. */
+  private async refuseToStart(error: unknown): Promise<never> {
+    await this.close();
+    throw error;
+  }
+
+  /** Returns true if the ticket already stood for other work. */
+  private async enqueue(job: StoredJob, isOwnTicket: boolean, delay: number): Promise<boolean> {
+    const { ticket, name, requestId } = job;
+    const stored = await this.connection.timeout.run(ticket, async () => {
+      await this.connection.store.add(job, delay);
+      return isOwnTicket ? (await this.connection.store.get(ticket))?.data : undefined;
+    });
+    if (stored && !isSameWork(stored, job)) return true;
+    this.host.runtime.events.emit<AppEvent>({
+      type: 'queued',
+      ticket,
+      policy: name,
+      operation: name,
+      requestId,
+    });
+    return false;
+  }
+
+  /** A ticket that the queue does not know may still be in the outbox. */
+  private async aboutTicket<Answer>(
+    ticket: string,
+    command: () => Promise<Answer | undefined>,
+  ): Promise<Answer | undefined> {
+    const answer = await this.connection.timeout.run(ticket, command);
+    if (answer !== undefined || !this.relay) return answer;
+    await this.relay.flushTicket(String(ticket));
+    return this.connection.timeout.run(ticket, command);
+  }
+
+  private relayFor(name: string): OutboxRelay {
+    if (this.relay) return this.relay;
+    throw new ConfigurationError(
+      `${name} cannot be submitted in a transaction, since the queue has no outbox; give ${this.settings.entry} outbox: { dialect, query }.`,
+    );
+  }
+}

@@ -1,0 +1,52 @@
+import type { CallOptions } from '../../../core/src/internal.js';
+import type { Delivery, FailureKind } from '../../../errors/src/index.js';
+
+/** How one run of a task went wrong. */
+export interface TaskFailure {
+  readonly ok: false;
+  readonly error: unknown;
+  readonly kind: FailureKind;
+  readonly delivery: Delivery;
+  /** A transient failure, or one of our refusals: it is worth trying later. */
+  readonly isTransient: boolean;
+  /** Running it again would do nothing twice. */
+  readonly mayRepeat: boolean;
+  /** Its effect may have landed, or may yet. */
+  readonly isInDoubt: boolean;
+  /** The wait that the dependency asked for. */
+  readonly retryAfterMs?: number;
+  /** One of our own policies refused the call before it could have any effect. */
+  readonly isRefused?: boolean;
+  /** Set if the method was given up and runs on. Resolves when the method has really ended. */
+  readonly stillRunning?: Promise<void> | undefined;
+}
+
+export type Ending =
+  { readonly ok: true; readonly result: unknown; readonly isResultDropped?: true | undefined } | TaskFailure;
+
+/** A guarded method that can be called by name: a tool, or a method that defers. */
+export interface Task {
+  readonly name: string;
+  readonly idempotent: boolean;
+  /** Set if it only starts the work, and a callback ends it. */
+  readonly callbackWithinMs?: number;
+  /** The most tries that a queue gives it. */
+  readonly maxTries?: number | undefined;
+  /** For a step of a plan, the tool that undoes it. */
+  readonly compensate?: string | undefined;
+  /** Never rejects. */
+  invoke(args: readonly unknown[], options: CallOptions): Promise<Ending>;
+}
+
+/** A failure from outside the method, such as a step's input function that threw. */
+export function programmingFailure(error: unknown): TaskFailure {
+  return {
+    ok: false,
+    error,
+    kind: 'programming',
+    delivery: 'not-sent',
+    isTransient: false,
+    mayRepeat: false,
+    isInDoubt: false,
+  };
+}

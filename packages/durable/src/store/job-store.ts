@@ -1,0 +1,85 @@
+import type { JobOutcome } from '../steps/job-definition.js';
+import type { StoredJob } from './stored-job.js';
+
+/**
+ * Where a job is in its store. A `delayed` job becomes `ready` when it is due. A `claimed` job becomes `ready` again
+ * if its claim is not renewed in time, however often that happens: the journal decides what may run again.
+ */
+export type StoreState = 'ready' | 'delayed' | 'claimed' | 'finished' | 'dead';
+
+/**
+ * The storage under one app's queue. A store keeps jobs and hands them out, and holds no rule about retries,
+ * cancellation or doubt. Values come back as JSON would return them. Callers set their own time limits.
+ */
+export interface JobStore {
+  /** Rejects with a `ConfigurationError` if the app must not start on this store. Any other error is only a warning. */
+  check(): Promise<void>;
+  /** Stores a job as `ready`, or as `delayed` if `delayMs` is over 0. Does nothing if its ticket is there, in any state. */
+  add(job: StoredJob, delayMs: number): Promise<void>;
+  get(ticket: string): Promise<JobRecord | undefined>;
+  stateOf(ticket: string): Promise<StoreState | undefined>;
+  count(states: readonly StoreState[]): Promise<number>;
+  /** Up to `limit` tickets, in any order. */
+  listTickets(state: StoreState, limit: number): Promise<string[]>;
+  /** The latest to die comes first. */
+  listDead(offset: number, limit: number): Promise<JobRecord[]>;
+  /** Atomically stores `copy` for an outbox row that has none, and returns the stored one. Each call keeps it for `keepMs` more. */
+  firstCopyOf(row: string, copy: string, keepMs: number): Promise<string>;
+  /**
+   * Claims `ready` jobs, oldest first, and runs up to `concurrency` at once, each for a claim of `lockDuration`.
+   * `run` never rejects. Its result is stored only if the claim still holds. While a consumer runs, `finished` jobs
+   * are removed after `keepFinishedFor`. Dead ones stay.
+   */
+  consume(run: (job: ClaimedJob) => Promise<RunResult>): JobConsumer;
+  /** Frees this app's connections and timers, and may be called twice. The jobs stay. */
+  close(): Promise<void>;
+}
+
+/** A job as it was read. Its fields are copies from that moment, and its methods act on the job as it is now. */
+export interface JobRecord {
+  readonly data: StoredJob;
+  /** The latest value given to `saveProgress`, in any run. */
+  readonly progress: unknown;
+  /** Set once the job is `finished`. */
+  readonly outcome: JobOutcome | undefined;
+  /** When the job finished or died, or else when it was added, in milliseconds since 1970. */
+  readonly changedAt: number;
+  readonly log: JobLog;
+  /** Makes a `delayed` job `ready`, and does nothing to any other. Never rejects. */
+  wake(): Promise<void>;
+  /** Makes a `dead` job `ready`, with its log. Returns false, and does nothing, if the job is not dead. */
+  requeue(): Promise<boolean>;
+  /** Deletes a `dead` job and its log, which frees its ticket. */
+  remove(): Promise<void>;
+}
+
+/**
+ * The lines of a job's journal. Any process may append, in any state and with no claim, and all see one order.
+ * A line may be stored twice if a connection drops. The log of a removed job reads as empty.
+ */
+export interface JobLog {
+  /** Resolves to the log's new length, once the line is stored. */
+  append(line: string): Promise<number>;
+  /** The lines from `index` on, and the length of the whole log. */
+  readFrom(index: number): Promise<{ readonly lines: string[]; readonly length: number }>;
+}
+
+/** A job that one worker holds. The store never renews a claim by itself. */
+export interface ClaimedJob extends JobRecord {
+  /** Makes the claim last `lockDuration` from now. Returns false if it has been lost. */
+  renew(): Promise<boolean>;
+  saveProgress(value: unknown): Promise<void>;
+  /** Ends the claim, and makes the job `delayed` until a time by `Date.now()`, which may be past. Rejects if the claim has been lost. */
+  delayUntil(at: number): Promise<void>;
+}
+
+/** How a run ended. After `delayed`, the store does nothing more: the run has called `delayUntil`, or tried to. */
+export type RunResult =
+  | { readonly state: 'finished'; readonly outcome: JobOutcome }
+  | { readonly state: 'dead'; readonly code: string }
+  | { readonly state: 'delayed' };
+
+export interface JobConsumer {
+  /** Claims no more jobs. Resolves once the running ones have ended and their results are stored, or sooner if the store is down. */
+  stop(): Promise<void>;
+}

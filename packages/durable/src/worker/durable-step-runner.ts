@@ -1,0 +1,246 @@
+import { randomUUID } from 'node:crypto';
+import { TimeoutException } from '../../../errors/src/index.js';
+import { deriveKey } from '../../../ledger/src/internal.js';
+import { callbackToken, newSecret, storeResult } from '../journal/callback.js';
+import type { GaveUp, StoredEnding } from '../journal/entry.js';
+import type { Journal } from '../journal/journal.js';
+import { keysOf } from '../journal/key-history.js';
+import { argsOf, reviveEnding } from '../journal/revive.js';
+import type { StepState } from '../journal/step-state.js';
+import { checkStorable } from '../journal/storable.js';
+import { storeFailure } from '../journal/stored-failure.js';
+import { CALL_STEP, type StepEnding, type StepRunner, UNDO_PREFIX, WAITING } from '../steps/step-runner.js';
+import { type Ending, programmingFailure, type Task, type TaskFailure } from '../steps/task.js';
+import type { ClaimedJob } from '../store/job-store.js';
+import { box, type StoredJob } from '../store/stored-job.js';
+import { inDoubt, latestFailure, stillRunning } from './in-doubt.js';
+import { cancellation, type JobLease } from './job-lease.js';
+import { Progress } from './progress.js';
+import { reviveIfDead } from './revive-dead-job.js';
+import { isOutOfTime, mayContinue, nextCheckAt, nextTryAt, reasonToGiveUp } from './tries.js';
+import type { WorkerContext } from './worker-context.js';
+
+type Outcome = StepEnding | typeof WAITING;
+
+const WARN_AFTER_MS = 60_000;
+
+/** Runs the steps of one job. Each is recorded before it starts, so that a run which died is never taken for one that did not begin. */
+export class DurableStepRunner implements StepRunner {
+  /** When the job should next run, if a step is waiting. */
+  wakeAt = Infinity;
+  readonly progress: Progress;
+  private readonly job: StoredJob;
+  private readonly runId = randomUUID();
+  /** The errors behind this run's failures, for the log and `onError`. */
+  private readonly liveErrors = new Map<string, unknown>();
+
+  private readonly presumedLost = new Set<StepState>();
+
+  constructor(
+    private readonly claimed: ClaimedJob,
+    private readonly journal: Journal,
+    private readonly worker: WorkerContext,
+    private readonly lease: JobLease,
+  ) {
+    this.job = claimed.data;
+    this.progress = new Progress(claimed, worker.connection.onError);
+  }
+
+  get isCancelled(): boolean {
+    return this.journal.isCancelled;
+  }
+
+  get isUndoing(): boolean {
+    return this.journal.isUndoing;
+  }
+
+  get hasLostWorkerReported(): boolean {
+    return [...this.presumedLost].some(({ openRun }) => openRun === undefined);
+  }
+
+  recall(stepId: string, task: Task): StepEnding | undefined {
+    const state = this.journal.steps.get(stepId);
+    if (state?.ended) return this.endingOf(stepId, state, state.ended.ending, state.ended.order);
+    if (!state || state.openRun === this.runId || mayContinue(task, state, this.worker.settings.retry))
+      return undefined;
+    // Not written down: if that worker was only slow, its own report will still count.
+    if (state.openRun) this.presumedLost.add(state);
+    return this.endingOf(stepId, state, this.toStored(latestFailure(task, state)), this.journal.length);
+  }
+
+  async run(stepId: string, task: Task, makeArgs: () => readonly unknown[]): Promise<Outcome> {
+    const earlier = this.journal.steps.get(stepId);
+    if (earlier?.callbackDueAt !== undefined) return this.awaitCallback(stepId, task, earlier.callbackDueAt);
+    if (earlier?.postponed && earlier.postponed.until > Date.now())
+      return this.waitUntil(earlier.postponed.until);
+    if (this.worker.isStopping || this.lease.loss()) return this.waitUntil(Date.now());
+
+    const running = this.worker.runningCalls.blocking(this.job, stepId);
+    const isOverdue = running && isOutOfTime(running, Date.now(), this.worker.settings.retry);
+    // A replay came before the first run's end, so whoever checked could not know whether that run does the work.
+    const isReplayedTooEarly = running?.stepId === stepId && !task.idempotent;
+    if (running && !isOverdue && !isReplayedTooEarly) return this.awaitEarlierRun(task, running.since);
+
+    const badInput = await this.begin(stepId, task, earlier ? undefined : makeArgs);
+    const state = this.journal.steps.get(stepId);
+    // A cancellation was noted first, so the journal did not take this run's beginning.
+    if (!state?.openRun && !state?.ended) return this.waitUntil(Date.now());
+    if (badInput) return this.end(stepId, task, badInput);
+    const claimedByAnother = this.recall(stepId, task);
+    if (claimedByAnother) return claimedByAnother;
+    if (running)
+      return this.end(stepId, task, inDoubt(stillRunning(task)), isOverdue ? 'out-of-time' : undefined);
+
+    const ending = await this.worker.runningCalls.track(this.job, stepId, () =>
+      this.invoke(stepId, task, state),
+    );
+    if (!ending.ok) return this.fail(stepId, task, state, ending);
+    if (task.callbackWithinMs === undefined) return this.end(stepId, task, ending);
+
+    const until = Date.now() + task.callbackWithinMs;
+    await this.journal.append({ type: 'awaiting', unit: stepId, until });
+    return this.recall(stepId, task) ?? this.waitUntil(until);
+  }
+
+  async abandon(stepId: string, task: Task): Promise<Outcome | undefined> {
+    const state = this.journal.steps.get(stepId);
+    if (!state) return undefined;
+    if (state.callbackDueAt !== undefined) {
+      // A plan must know what became of the step before it can undo it.
+      if (stepId !== CALL_STEP) return this.awaitCallback(stepId, task, state.callbackDueAt);
+      return this.end(stepId, task, {
+        ...inDoubt(cancellation()),
+        isInDoubt: false,
+      });
+    }
+    return this.end(stepId, task, latestFailure(task, state));
+  }
+
+  private invoke(stepId: string, task: Task, state: StepState): Promise<Ending> {
+    return task.invoke(argsOf(this.job, state), {
+      signal: this.lease.signalFor(stepId),
+      onProgress: (value) => this.progress.report(value),
+      onLateResult: (result) =>
+        void this.reportLate(stepId, task, result).catch(this.worker.connection.onError),
+      isDurable: true,
+      idempotencyKey:
+        this.job.kind === 'plan' ? deriveKey(this.job.idempotencyKey, stepId) : this.job.idempotencyKey,
+      keys: keysOf(this.job, this.journal, stepId),
+      callbackToken: state.secret && callbackToken(this.job.ticket, state.secret),
+    });
+  }
+
+  /** A step's input is made once and kept, so that every try, and its undoing, gets the same. */
+  private async begin(
+    stepId: string,
+    task: Task,
+    makeArgs: (() => readonly unknown[]) | undefined,
+  ): Promise<TaskFailure | undefined> {
+    let args: readonly unknown[] | undefined;
+    let badInput: TaskFailure | undefined;
+    try {
+      args = this.job.kind === 'plan' ? makeArgs?.() : undefined;
+      // An undoing holds both an input and a result.
+      checkStorable(
+        args ?? [],
+        this.worker.settings.maxBytes * (stepId.startsWith(UNDO_PREFIX) ? 3 : 1),
+        task.name,
+      );
+    } catch (error) {
+      [args, badInput] = [[], programmingFailure(error)];
+    }
+    const needsSecret = task.callbackWithinMs !== undefined && !this.journal.steps.get(stepId)?.secret;
+    await this.journal.append({
+      type: 'began',
+      unit: stepId,
+      run: this.runId,
+      at: Date.now(),
+      args: args && box(args),
+      secret: needsSecret ? newSecret() : undefined,
+      keysByPayload: true,
+      tool: task.name,
+      compensate: task.compensate,
+      idempotent: task.idempotent,
+    });
+    return badInput;
+  }
+
+  private async fail(stepId: string, task: Task, state: StepState, failure: TaskFailure): Promise<Outcome> {
+    const { retry } = this.worker.settings;
+    const { interruption } = this.lease;
+    const isInterrupted = (failure.kind === 'cancelled' && interruption !== undefined) || undefined;
+    // The next worker decides, and this one's call may yet end well.
+    if (isInterrupted && interruption === 'lost') return this.waitUntil(Date.now());
+
+    const until = isInterrupted ? Date.now() : nextTryAt(state, failure, retry);
+    const isWorthAnother = failure.mayRepeat && (failure.isTransient || isInterrupted);
+    const gaveUp =
+      isWorthAnother && !isInterrupted ? reasonToGiveUp(task, state, failure, until, retry) : undefined;
+    if (!isWorthAnother || gaveUp) return this.end(stepId, task, failure, gaveUp);
+    const stored = storeFailure(failure.error, this.worker.host, failure);
+    await this.journal.append({
+      type: 'postponed',
+      unit: stepId,
+      until,
+      failure: stored,
+      isInDoubt: failure.isInDoubt,
+      isInterrupted: isInterrupted || failure.isRefused || undefined,
+    });
+    return this.recall(stepId, task) ?? this.waitUntil(until);
+  }
+
+  /** The call outlived this worker's lock, and succeeded all the same. */
+  private async reportLate(stepId: string, task: Task, result: unknown): Promise<void> {
+    if (this.lease.interruption !== 'lost' || task.callbackWithinMs !== undefined) return;
+    await this.journal.append({ type: 'ended', unit: stepId, ending: this.toStored({ ok: true, result }) });
+    await reviveIfDead(this.claimed, this.journal);
+  }
+
+  private awaitEarlierRun({ name }: Task, since: number): typeof WAITING {
+    const { host, settings } = this.worker;
+    if (Date.now() - since > WARN_AFTER_MS) {
+      host.runtime.warnings.everyMinute(
+        'earlier run',
+        () =>
+          `A job waits to run ${name}, since a call of it that was given up is still running. ` +
+          'Pass currentCall().signal to its clients, so that it stops.',
+      );
+    }
+    return this.waitUntil(nextCheckAt(since, settings.retry));
+  }
+
+  private async awaitCallback(stepId: string, task: Task, dueAt: number): Promise<Outcome> {
+    if (Date.now() < dueAt) return this.waitUntil(dueAt);
+    return this.end(
+      stepId,
+      task,
+      inDoubt(new TimeoutException('CALLBACK_TIMEOUT', `No callback for ${task.name} came in time`)),
+    );
+  }
+
+  private async end(stepId: string, task: Task, ending: Ending, gaveUp?: GaveUp): Promise<StepEnding> {
+    if (!ending.ok) this.liveErrors.set(stepId, ending.error);
+    await this.journal.append({
+      type: 'ended',
+      unit: stepId,
+      ending: { ...this.toStored(ending), ...(gaveUp && { gaveUp }) },
+    });
+    // Another worker may have made the job a dead letter while this one was stalled.
+    await reviveIfDead(this.claimed, this.journal);
+    return this.recall(stepId, task)!;
+  }
+
+  private toStored(ending: Ending): StoredEnding {
+    if (ending.ok) return storeResult(ending.result, this.worker.host, this.worker.settings.maxBytes);
+    return { failure: storeFailure(ending.error, this.worker.host, ending), isInDoubt: ending.isInDoubt };
+  }
+
+  private endingOf(stepId: string, state: StepState, stored: StoredEnding, order: number): StepEnding {
+    return { ...reviveEnding(stored, this.liveErrors.get(stepId)), args: argsOf(this.job, state), order };
+  }
+
+  private waitUntil(at: number): typeof WAITING {
+    this.wakeAt = Math.min(this.wakeAt, at);
+    return WAITING;
+  }
+}

@@ -1,0 +1,61 @@
+import { RequestScope, runInScope } from '../../../core/src/internal.js';
+import { PendingWork } from '../../../platform/src/internal.js';
+import type { QueueConnection } from '../journal/queue-connection.js';
+import type { JobsSettings } from '../options/jobs.options.js';
+import type { AppServices } from '../steps/app-services.js';
+import type { ClaimedJob, JobConsumer, RunResult } from '../store/job-store.js';
+import { Isolation } from './isolation.js';
+import { JobLease } from './job-lease.js';
+import { JobRun } from './job-run.js';
+import { RunningCalls } from './running-calls.js';
+import type { WorkerContext } from './worker-context.js';
+
+/** How long aborted jobs get to record how they ended. */
+const AFTER_ABORT_MS = 3_000;
+
+/** Runs the jobs that the store hands out, until it is stopped. */
+export class JobWorker implements WorkerContext {
+  isStopping = false;
+  readonly isolation = new Isolation();
+  readonly runningCalls = new RunningCalls();
+  private readonly consumer: JobConsumer;
+  private readonly leases = new Set<JobLease>();
+  private drained: Promise<void> | undefined;
+
+  constructor(
+    readonly connection: QueueConnection,
+    readonly host: AppServices,
+    readonly settings: JobsSettings,
+    readonly definitions: WorkerContext['definitions'],
+  ) {
+    this.consumer = connection.store.consume((job) => this.process(job));
+  }
+
+  /** An app that is closed twice drains only once. */
+  stop(): Promise<void> {
+    return (this.drained ??= this.drain());
+  }
+
+  /** Lets running jobs finish for a while, and then aborts the rest. */
+  private async drain(): Promise<void> {
+    this.isStopping = true;
+    const running = new PendingWork();
+    void running.add(this.consumer.stop());
+    await running.drain(this.settings.drainFor);
+    for (const lease of this.leases) lease.interrupt('shutdown');
+    await running.drain(AFTER_ABORT_MS);
+    for (const lease of this.leases) lease.release();
+  }
+
+  private async process(job: ClaimedJob): Promise<RunResult> {
+    const lease = new JobLease(job, this.settings.lockDuration);
+    const scope = Object.assign(new RequestScope(job.data?.requestId), { lease });
+    this.leases.add(lease);
+    try {
+      return await runInScope(scope, () => new JobRun(this, job, lease).run());
+    } finally {
+      lease.release();
+      this.leases.delete(lease);
+    }
+  }
+}

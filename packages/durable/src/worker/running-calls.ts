@@ -1,0 +1,33 @@
+import { LRUCache } from '../../../platform/src/internal.js';
+import { stepNameOf } from '../steps/step-runner.js';
+import type { Ending } from '../steps/task.js';
+import type { StoredJob } from '../store/stored-job.js';
+
+const MAX_TRACKED = 10_000;
+
+export interface RunningCall {
+  readonly stepId: string;
+  readonly since: number;
+}
+
+/** A compensation shares its step's key, since it must not overtake that step's effect. */
+const keyOf = (job: StoredJob, stepId: string): string => `${job.idempotencyKey} ${stepNameOf(stepId)}`;
+
+/** The queued calls whose methods are running in this process, including those that a timeout or an abort gave up. */
+export class RunningCalls {
+  private readonly calls = new LRUCache<string, RunningCall>({ max: MAX_TRACKED });
+
+  /** The call beside which this step must not start, if there is one. */
+  blocking(job: StoredJob, stepId: string): RunningCall | undefined {
+    return this.calls.get(keyOf(job, stepId));
+  }
+
+  async track(job: StoredJob, stepId: string, invoke: () => Promise<Ending>): Promise<Ending> {
+    const key = keyOf(job, stepId);
+    this.calls.set(key, { stepId, since: Date.now() });
+    const ending = await invoke();
+    if (!ending.ok && ending.stillRunning) void ending.stillRunning.then(() => this.calls.delete(key));
+    else this.calls.delete(key);
+    return ending;
+  }
+}

@@ -1,0 +1,49 @@
+import { exponentialDelay, withJitter } from '../../../platform/src/internal.js';
+import type { GaveUp } from '../journal/entry.js';
+import type { StepState } from '../journal/step-state.js';
+import type { JobsSettings } from '../options/jobs.options.js';
+import type { Task, TaskFailure } from '../steps/task.js';
+
+type RetrySettings = JobsSettings['retry'];
+
+export function nextTryAt(
+  { tries, since }: StepState,
+  { retryAfterMs = 0, isRefused }: TaskFailure,
+  { delay, maxDelay }: RetrySettings,
+): number {
+  const doubled = exponentialDelay(delay, tries + 1);
+  // Later at random, so that the jobs of one outage do not all return together. Refused jobs spread widely and
+  // slow down gently, since a rate limit lets only a few of them through at a time.
+  const backoff = isRefused
+    ? withJitter(Math.max(doubled, (Date.now() - since) / 8), maxDelay, { above: 1 })
+    : withJitter(doubled, maxDelay, { above: 0.1 });
+  return Math.ceil(Date.now() + Math.max(backoff, retryAfterMs));
+}
+
+/** When to look again at a job that has been unable to start since then. */
+export function nextCheckAt(since: number, { delay }: RetrySettings): number {
+  return Math.ceil(Date.now() + Math.max(delay, (Date.now() - since) / 20));
+}
+
+export function reasonToGiveUp(
+  { maxTries = Infinity }: Task,
+  state: StepState,
+  { isRefused }: TaskFailure,
+  at: number,
+  retry: RetrySettings,
+): GaveUp | undefined {
+  if (!isRefused && state.tries + 1 >= maxTries) return 'max-tries';
+  return isOutOfTime(state, at, retry) ? 'out-of-time' : undefined;
+}
+
+/** Whether a step that an earlier run left unfinished may be tried again, or wait for its callback. */
+export function mayContinue(task: Task, state: StepState, retry: RetrySettings): boolean {
+  // A deploy may have changed `idempotent`, and a repeat is safe only if both runs are.
+  const isRepeatable = task.idempotent && state.idempotent !== false;
+  if (state.openRun) return isRepeatable && !isOutOfTime(state, Date.now(), retry);
+  return isRepeatable || !state.wasInDoubt || state.callbackDueAt !== undefined;
+}
+
+export function isOutOfTime({ since }: Pick<StepState, 'since'>, at: number, retry: RetrySettings): boolean {
+  return at - since > retry.for;
+}
