@@ -1,5 +1,7 @@
+import { stableKey } from '../../platform/src/internal.js';
+
 /** The key of `@Consumer` in a handler's extras, which Nest hands to the server. */
-export const CONSUMER = 'nestjs-breakwater.consumer';
+export const CONSUMER = stableKey('consumer');
 
 export interface DeclaredConsumer {
   /** `Class.method`. */

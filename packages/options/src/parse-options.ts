@@ -26,20 +26,26 @@ export function refined<Value>(
   return schema.check(z.refine(isRight, fix));
 }
 
-/** An object of optional settings that refuses keys it does not know. */
+/** An object of optional settings that refuses keys it does not know. The schema is built at first use, since most are never used. */
 export function settingsObject<Shape extends z.core.$ZodShape>(
   shape: Shape,
-): z.ZodMiniObject<{ -readonly [Key in keyof Shape]: z.ZodMiniOptional<Shape[Key]> }, z.core.$strict> {
+): z.ZodMiniLazy<
+  z.ZodMiniObject<{ -readonly [Key in keyof Shape]: z.ZodMiniOptional<Shape[Key]> }, z.core.$strict>
+> {
+  return z.lazy(() => strictSettings(shape)) as ReturnType<typeof settingsObject<Shape>>;
+}
+
+function strictSettings(shape: z.core.$ZodShape): z.ZodMiniObject {
   const known = Object.keys(shape);
   const blankless = Object.entries(shape).map(([key, schema]) => [
     key,
     schema instanceof z.ZodMiniUnknown ? schema : preprocess(blankAsUnset, z.optional(schema)),
   ]);
   return z.partial(
-    z.strictObject(Object.fromEntries(blankless) as Shape, {
+    z.strictObject(Object.fromEntries(blankless) as z.core.$ZodShape, {
       error: (issue) => (issue.code === 'unrecognized_keys' ? known.join(', ') : 'use an object of options'),
     }),
-  ) as ReturnType<typeof settingsObject<Shape>>;
+  );
 }
 
 /** The same, where the keys of `needed` must be there. */
@@ -47,7 +53,7 @@ export function settingsWith<Needed extends z.core.$ZodShape, Shape extends z.co
   needed: Needed,
   shape: Shape,
 ): z.ZodMiniType<z.output<z.ZodMiniObject<Needed>> & z.output<ReturnType<typeof settingsObject<Shape>>>> {
-  const schema: z.ZodMiniType = z.extend(settingsObject({ ...needed, ...shape }) as z.ZodMiniObject, needed);
+  const schema: z.ZodMiniType = z.lazy(() => z.extend(strictSettings({ ...needed, ...shape }), needed));
   return schema as ReturnType<typeof settingsWith<Needed, Shape>>;
 }
 

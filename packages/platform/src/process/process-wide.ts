@@ -52,6 +52,7 @@ type StableSymbolName =
   | `${string}Exception`
   | 'ConfigurationError'
   | 'stands-for'
+  | 'consumer'
   | 'idempotent'
   | 'route-limits'
   | 'metrics-exporter';
@@ -75,5 +76,5 @@ export function processWide<Value>(name: StateName, create: () => Value): Value 
 /** The key of a symbol that the copies of this version share. Use it as `Symbol.for(sharedKey(name))`. */
 export const sharedKey = (name: SymbolName): string => `nestjs-breakwater.v${SHARED_VERSION}.${name}`;
 
-/** The key of a symbol that all versions share. */
+/** The key of a symbol or property that all versions share. */
 export const stableKey = (name: StableSymbolName): string => `nestjs-breakwater.${name}`;
