@@ -2,7 +2,7 @@
 import { execSync } from 'node:child_process';
 import { pbkdf2, scrypt } from 'node:crypto';
 import { lookup } from 'node:dns/promises';
-import { createReadStream } from 'node:fs';
+import { createReadStream, writeFileSync } from 'node:fs';
 import { readFile } from 'node:fs/promises';
 import { text } from 'node:stream/consumers';
 import { promisify } from 'node:util';
@@ -11,13 +11,15 @@ import { PrismaPg } from '@prisma/adapter-pg';
 import argon2 from 'argon2';
 import { compare, hash } from 'bcrypt';
 import { Redis } from 'ioredis';
-import { createPolicy } from 'nestjs-breakwater/core';
+import { createPolicy, detached } from 'nestjs-breakwater/core';
 import { createTransport } from 'nodemailer';
 import pg from 'pg';
 import { PrismaClient } from '../../build/prisma/typescript/client.ts';
 import Database from './better-sqlite3.cjs';
 
-const [derive, stretch] = [promisify(scrypt), promisify(pbkdf2)];
+// These references are taken before any watcher starts.
+const derive = promisify(scrypt);
+const [execEarly, writeEarly] = [execSync, writeFileSync];
 
 /** Gives how often each method ran under a bare retry. The servers count what arrived. */
 export async function runApp({ postgres, redis: redisPort, smtp, s3: s3Url, dead, isBundled }) {
@@ -52,8 +54,9 @@ export async function runApp({ postgres, redis: redisPort, smtp, s3: s3Url, dead
   const create = (name) => prisma.mark.createMany({ data: { name } });
   const object = { Bucket: 'bucket', Key: 'key' };
   const harmless = {
-    scrypt: () => derive('password', 'salt', 16),
-    pbkdf2: () => stretch('password', 'salt', 1_000, 16, 'sha256'),
+    scrypt: () => promisify(scrypt)('password', 'salt', 16),
+    pbkdf2: () => promisify(pbkdf2)('password', 'salt', 1_000, 16, 'sha256'),
+    'a detached hash': () => detached(() => derive('password', 'salt', 16)),
     readFile: () => readFile('package.json'),
     stream: () => text(createReadStream('package.json')),
     lookup: () => lookup('localhost'),
@@ -76,12 +79,17 @@ export async function runApp({ postgres, redis: redisPort, smtp, s3: s3Url, dead
     mail: () => mailer.sendMail(mail),
     sqlite: () => insert.run(),
     execSync: () => execSync('true'),
+    'execSync, by an early reference': () => execEarly('true'),
+    'a file, by an early reference': () => writeEarly('marks', '.', { flag: 'a' }),
   };
 
   const sent = [];
   const report = {
     retried: await runAll({ ...harmless, ...(!isBundled && needingWatchers) }, runsOf),
-    awaited: await runAll(writes, runsOf),
+    awaited: await runAll(
+      { ...writes, 'a hash, by an early reference': () => derive('password', 'salt', 16) },
+      runsOf,
+    ),
     notAwaited: await runAll(writes, (write) => runsOf(() => void sent.push(write()))),
   };
   await Promise.all(sent);

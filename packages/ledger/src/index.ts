@@ -1,1 +1,1 @@
-export type { Dependency } from './dependencies/tally.js';
+export type { Dependency } from './dependencies/dependency-stats.js';

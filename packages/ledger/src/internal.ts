@@ -2,9 +2,9 @@
 export { ArgumentsSnapshot, type Change } from './arguments/arguments-snapshot.js';
 export { changeSince, noteResponseWrite, snapshotArguments } from './arguments/changes.js';
 export { hasSpentStream } from './arguments/spent-stream.js';
+export { CallSiteFinder } from './dependencies/call-site-finder.js';
 export { dependencyList } from './dependencies/dependency-list.js';
 export { errorForStatus, httpCall, onlyOnce } from './dependencies/http-call.js';
-export { Places } from './dependencies/places.js';
 export {
   addressOfSocket,
   addressOfUrl,
@@ -22,7 +22,7 @@ export {
 export type {
   AsyncContext,
   ClosableConnection,
-  Marker,
+  StepMarker,
   WatchedRequest,
 } from './instrumentation/async-context.js';
 export type { RunningWatchers, StartWatchers } from './instrumentation/running-watchers.js';
@@ -53,9 +53,14 @@ export {
 } from './record/proof.js';
 export { mayHaveRun, Step, type StepKind } from './record/step.js';
 export { STEP_POLL_MS, waitForSteps } from './record/wait-for-steps.js';
-export { Waits } from './record/waits.js';
+export { WaitTracker } from './record/wait-tracker.js';
 export { CallersTransactions } from './transactions/callers-transactions.js';
-export { type Damage, type Finish, type ServerStatus, Session } from './transactions/session.js';
+export {
+  type FinishStatement,
+  type ServerStatus,
+  Session,
+  type TransactionDamage,
+} from './transactions/session.js';
 export {
   BEGIN,
   COMMIT,

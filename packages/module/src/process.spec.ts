@@ -60,7 +60,7 @@ describeWithPostgres('the watchers', () => {
     expect(
       await runProcess('watchers', format, company, String(postgres.port), String(await freePort())),
     ).toEqual({
-      unwatched: { runs: 1, watchers: NODE },
+      unwatched: { runs: 1, watchers: [] },
       watched: {
         runs: 1,
         watchers: [...NODE, ...LOADED_BY_NEST, 'pg'],

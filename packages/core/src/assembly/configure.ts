@@ -18,7 +18,7 @@ export function configureNamed(runtime: Runtime, policy: string, input: unknown,
   const patch = parsePatch(input, place);
   const merged = Object.entries(patch).map(([kind, given]) => [kind, overlay(before[kind], given)] as const);
   runtime.policies.set(policy, { ...before, ...Object.fromEntries(merged) });
-  takeUp(runtime, policy, patch, () => runtime.policies.set(policy, before));
+  applyPatch(runtime, policy, patch, () => runtime.policies.set(policy, before));
 }
 
 /** Lays a patch over the options that were written for one operation. */
@@ -27,7 +27,7 @@ export function configureWritten({ runtime, spec, policy }: Operation, input: un
   const patch = parsePatch(input, place);
   const before = Object.fromEntries(Object.keys(patch).map((kind) => [kind, options[kind]]));
   for (const [kind, given] of Object.entries(patch)) options[kind] = [overlay(options[kind]?.[0], given)];
-  takeUp(runtime, policy, patch, () => Object.assign(options, before));
+  applyPatch(runtime, policy, patch, () => Object.assign(options, before));
 }
 
 function parsePatch(input: unknown, place: string): NamedSettings {
@@ -36,7 +36,7 @@ function parsePatch(input: unknown, place: string): NamedSettings {
   throw new ConfigurationError(`${place}: describeArgs cannot change while the app runs; restart with it.`);
 }
 
-function takeUp(runtime: Runtime, policy: string, patch: NamedSettings, undo: () => void): void {
+function applyPatch(runtime: Runtime, policy: string, patch: NamedSettings, undo: () => void): void {
   runtime.stateOf(Revisables).revise(undo);
   runtime.events.emit<ConfigureEvent>({
     type: 'configured',

@@ -27,7 +27,7 @@ import { type PolicyOptions, policyShape } from './policy.options.js';
 export interface InlinePolicyOptions<Substitute = never> extends PolicyOptions {
   /** What events and errors call it. In a Nest app it also shares state and reads `policies[name]`. */
   readonly name?: string;
-  /** Your word that running the function twice does no harm. Default `false`. */
+  /** Declares that running the function twice does no harm. Default `false`. */
   readonly idempotent?: boolean;
   /** What answers after a `system` failure: a function or `{ value }`. Default: none. */
   readonly fallback?:

@@ -3,7 +3,7 @@ import type { CallEvent, EventSource } from '../events/event-bus.js';
 import type { ConfigureEvent } from './configure.js';
 import type { PolicyEvent } from './policy-list.js';
 
-/** What routes, plans and the queue tell, which only a Nest app has. */
+/** The events of routes, plans and the queue, which only a Nest app has. */
 export type AppEvent =
   | { readonly type: 'rejected'; readonly reason: 'shed' }
   | {

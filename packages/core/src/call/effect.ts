@@ -1,5 +1,5 @@
 import { classifyFully } from '../../../errors/src/internal.js';
-import { type Marker, Step } from '../../../ledger/src/internal.js';
+import { type StepMarker, Step } from '../../../ledger/src/internal.js';
 import { currentScope, runInScope } from '../context/scope.js';
 import { attemptIn } from './attempt.js';
 
@@ -15,7 +15,7 @@ export async function effect<Result>(work: () => Result | PromiseLike<Result>): 
   const { request, ledger, failures, context } = scope;
   const attempt = attemptIn(scope);
   const step = new Step(ledger, EFFECT, 'effect');
-  const marker: Marker = { accountsFor: () => true };
+  const marker: StepMarker = { accountsFor: () => true };
   try {
     const result = await runInScope({ request, attempt, ledger, failures, context, marker }, async () =>
       work(),

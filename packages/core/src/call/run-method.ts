@@ -4,7 +4,7 @@ import {
   noteFailure,
   noteSuccess,
   noteUnwatchedRun,
-  Waits,
+  WaitTracker,
 } from '../../../ledger/src/internal.js';
 import { contextOf, runInScope } from '../context/scope.js';
 import type { CallEvent } from '../events/event-bus.js';
@@ -31,7 +31,7 @@ export function runMethod(attempt: Attempt): Pending {
   const startedAt = call.now();
   for (let each: Attempt | undefined = attempt; each; each = each.outer) each.startedAt ??= startedAt;
   attempt.number = ++call.attempts;
-  attempt.ledger.waits = new Waits();
+  attempt.ledger.waits = new WaitTracker();
   if (!call.operation.runtime.watchers) noteUnwatchedRun(attempt.ledger);
   call.markStarted();
 

@@ -56,7 +56,7 @@ export function outsideCall<Result>(work: () => Result, whose: 'ours' | "the app
   return runInScope({ ...scopeOutsideCall(undefined), caller }, work);
 }
 
-/** Runs a listener or a logger, so that what it sends is not taken for the work of the code that it reports on. */
+/** Runs a listener or a logger outside the call, so that what it sends does not count as the method's work. */
 export function asReporting(report: () => void): void {
   if (currentLedger()) outsideCall(report, "the app's");
   else report();

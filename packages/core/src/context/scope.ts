@@ -6,7 +6,7 @@ import {
   type Caller,
   type Context,
   Ledger,
-  type Marker,
+  type StepMarker,
   NO_CALL,
   NO_CONTEXT,
   UNGUARDED,
@@ -16,14 +16,14 @@ import { type Flag, processWide } from '../../../platform/src/internal.js';
 
 /** A right to act that runs out, such as a worker's lock on its job. */
 export interface Lease {
-  /** The reason, if it has run out. Then nothing new may begin. */
+  /** Why the lease was lost, if it was. Nothing new may begin after that. */
   loss(): unknown;
 }
 
 /** The moment at which the request's own caller gives up. */
 export interface Deadline {
   readonly hasPassed: boolean;
-  /** It has stopped a call of the request, or interrupted one. */
+  /** The deadline has stopped or interrupted a call of the request. */
   hasStoppedWork: boolean;
   /** `Infinity` once it may no longer stop anything. */
   readonly leftMs: number;
@@ -36,7 +36,7 @@ export interface PropagationAllowlist {
   reaches(address: string): boolean;
 }
 
-/** What a message has that is the same in each of its deliveries. */
+/** The part of a message that is the same in each of its deliveries. */
 export interface KeySource {
   readonly seed: string;
   /** Whether an argument is the transport's own, which differs between deliveries. */
@@ -45,9 +45,9 @@ export interface KeySource {
 
 /** The request, message or job that the code is serving. */
 export interface RequestContext extends WatchedRequest {
-  /** A client is waiting for its answer at this moment. */
+  /** A client is waiting for the response at this moment. */
   readonly isAwaited?: boolean;
-  /** The client left before its answer was whole. */
+  /** The client disconnected before the response was complete. */
   readonly hungUp?: boolean | undefined;
   /** Raised when a client that only wanted to read has hung up. */
   readonly abandoned?: Flag;
@@ -71,14 +71,14 @@ export interface Scope {
   readonly request: RequestContext | undefined;
   /** The run of the guarded method that the code belongs to. `attemptIn` reads it. */
   readonly attempt: object | undefined;
-  /** Where what the code does is entered. Outside a guarded call there is one only if something will read it. */
+  /** Records what the code does. Outside a guarded call there is a ledger only if something will read it. */
   readonly ledger: Ledger | undefined;
   /** Where guarded calls that start here note their failures. */
   readonly failures: FailureLog;
   readonly context: Context;
   /** `kindOf` reads it. */
   readonly kind?: ScopeKind | undefined;
-  readonly marker?: Marker | undefined;
+  readonly marker?: StepMarker | undefined;
   /** Set where a client's own code runs, which belongs to no attempt. */
   readonly caller?: Caller | undefined;
   /** For the next call of one operation. `withOptions` sets it. */
@@ -177,7 +177,7 @@ export function hasOpenTransaction(): boolean {
 }
 
 /** A scope in which nothing is entered in any ledger. */
-export function newScope(request?: RequestContext, marker?: Marker, caller?: Caller): Scope {
+export function newScope(request?: RequestContext, marker?: StepMarker, caller?: Caller): Scope {
   return {
     request,
     attempt: undefined,
@@ -231,7 +231,7 @@ export const asyncContext: AsyncContext = {
   },
 };
 
-function hiddenScope(marker: Marker | undefined): Scope {
+function hiddenScope(marker: StepMarker | undefined): Scope {
   const scope = currentScope();
   return newScope(scope?.request, marker ?? scope?.marker, callerIn(scope));
 }

@@ -8,7 +8,7 @@ export class Revision {
 
 /** Something that was built from named settings, and outlives a change of them. */
 export interface Revisable {
-  /** It takes whatever settings its state has, so it goes last. */
+  /** It adopts the settings that others gave its state, so it is prepared last. */
   readonly adopts: boolean;
   /** Throws if the settings are wrong for it. */
   prepare(revision: Revision): void;
@@ -23,7 +23,7 @@ export class Revisables {
     else this.all.unshift(revisable);
   }
 
-  /** Takes up the settings as they are now. If they are wrong, it calls `undo` and throws. */
+  /** Applies the present settings. If they are invalid, it calls `undo` and throws. */
   revise(undo: () => void): void {
     const revision = new Revision();
     try {

@@ -13,7 +13,7 @@ export interface PolicyState {
   /** Its part of the app's snapshot. */
   snapshot?(): object;
   start?(): Promise<void>;
-  /** Forgets what calls have taught it. */
+  /** Clears what the state has learned from calls. */
   reset?(): void;
   dispose?(): void;
 }
@@ -73,7 +73,7 @@ export class Runtime<Settings = object> {
     if (!this.watchers) unwatchedRuntimes.add(this);
     this.classifier =
       settings.classifiers &&
-      combineClassifiers(settings.classifiers, (index, fault) => this.passOver(index, fault));
+      combineClassifiers(settings.classifiers, (index, fault) => this.warnOfSkippedClassifier(index, fault));
   }
 
   /** The app's one instance of this class, which is made on first use. */
@@ -103,7 +103,7 @@ export class Runtime<Settings = object> {
     for (const state of this.states.values()) state.dispose?.();
   }
 
-  private passOver(index: number, fault: unknown): void {
+  private warnOfSkippedClassifier(index: number, fault: unknown): void {
     const problem =
       fault instanceof ConfigurationError ? fault.message : `it threw ${errorClassName(fault)}.`;
     this.warnings.everyMinute(

@@ -65,13 +65,13 @@ export class StateRegistry<Settings extends object, State extends Configurable<S
         `${place}: the app already has ${MAX_ENTRIES} of the kind ${this.noun}; use a fixed name per dependency.`,
       );
     }
-    const twins = this.labelCounts.get(label) ?? 0;
-    const state = this.create(label, settings, twins === 0 ? label : `${label}~${twins + 1}`);
+    const sameLabel = this.labelCounts.get(label) ?? 0;
+    const state = this.create(label, settings, sameLabel === 0 ? label : `${label}~${sameLabel + 1}`);
     const entry = { settings, state, place };
-    this.labelCounts.set(label, twins + 1);
+    this.labelCounts.set(label, sameLabel + 1);
     this.entries.set(name ?? identity, entry);
     revision?.rollbacks.push(() => {
-      this.labelCounts.set(label, twins);
+      this.labelCounts.set(label, sameLabel);
       this.entries.delete(name ?? identity);
     });
     return entry;

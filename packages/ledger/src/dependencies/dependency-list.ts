@@ -1,5 +1,6 @@
-import { processWide } from '../../../platform/src/internal.js';
+import { processWide, splitAddress } from '../../../platform/src/internal.js';
 import { isWriting } from '../transactions/statement.js';
+import { type Dependency, DependencyStats } from './dependency-stats.js';
 import {
   addressOfSocket,
   BACKGROUND,
@@ -8,15 +9,13 @@ import {
   isLoopback,
   LIBRARY,
   noteAddress,
-  portOf,
   type Remote,
   type RemoteCall,
 } from './remote-call.js';
-import { type Dependency, Tally } from './tally.js';
 
 const MAX_DEPENDENCIES = 200;
 
-/** A call of a dependency, for whoever rehearses. */
+/** A call of a dependency, as a rehearsal sees it. */
 export interface ObservedCall extends RemoteCall {
   readonly isWrite: boolean;
   /** No request, job or guarded method made it. */
@@ -32,20 +31,20 @@ export class DependencyList {
   readonly addressOfSocket = addressOfSocket;
   readonly noteAddress = noteAddress;
   readonly isLoopback = isLoopback;
-  private readonly tallies = new Map<string, Tally>();
+  private readonly statsByAddress = new Map<string, DependencyStats>();
   /** Calls come in runs, and this is on the path of every query. */
   private latestRemote: Remote | undefined;
-  private latestTally: Tally | undefined;
+  private latestStats: DependencyStats | undefined;
   private readonly ownPorts = new Set<number>();
 
   /** Returns the function that is told how the call ended. */
-  see(call: RemoteCall, caller: Caller): EndCall | undefined {
+  recordCall(call: RemoteCall, caller: Caller): EndCall | undefined {
     if (!this.isOn || caller === LIBRARY) return undefined;
-    const tally = call.remote === this.latestRemote ? this.latestTally : this.tallyOf(call.remote);
-    if (tally === 'passed over') return undefined;
+    const stats = call.remote === this.latestRemote ? this.latestStats : this.statsOf(call.remote);
+    if (stats === 'own-port') return undefined;
     this.latestRemote = call.remote;
-    this.latestTally = tally;
-    const count = tally?.count(call, caller, this.hasStarted);
+    this.latestStats = stats;
+    const count = stats?.count(call, caller, this.hasStarted);
     if (!this.observer) return count;
     const observe = this.observer({
       ...call,
@@ -58,9 +57,9 @@ export class DependencyList {
     };
   }
 
-  /** Whether a watcher tells of the calls to this address, so that its bytes say nothing new. */
+  /** Whether a client's watcher reports the calls to this address, so that the socket's bytes need not be counted. */
   isWatched(address: string): boolean {
-    return (this.tallies.get(address)?.kind ?? 'tcp') !== 'tcp';
+    return (this.statsByAddress.get(address)?.kind ?? 'tcp') !== 'tcp';
   }
 
   /** A test that calls the app is no dependency of it. Returns the function for when the port is closed. */
@@ -70,26 +69,27 @@ export class DependencyList {
   }
 
   read(): Dependency[] {
-    return [...this.tallies.values()].map((tally) => tally.read());
+    return [...this.statsByAddress.values()].map((stats) => stats.read());
   }
 
-  /** Returns the function that forgets it all. */
+  /** Starts recording. Returns the function that stops it and clears the list. */
   start(): () => void {
     this.isOn = true;
     return () => {
       this.isOn = this.hasStarted = false;
-      this.tallies.clear();
-      this.latestRemote = this.latestTally = undefined;
+      this.statsByAddress.clear();
+      this.latestRemote = this.latestStats = undefined;
     };
   }
 
-  private tallyOf({ kind, address }: Remote): Tally | 'passed over' | undefined {
-    const known = this.tallies.get(address);
+  private statsOf({ kind, address }: Remote): DependencyStats | 'own-port' | undefined {
+    const known = this.statsByAddress.get(address);
     // A client's handshake comes before its watcher has named the address.
     if (known && (known.kind !== 'tcp' || kind === 'tcp')) return known;
-    if (isLoopback(address) && this.ownPorts.has(portOf(address))) return 'passed over';
-    if (known || this.tallies.size < MAX_DEPENDENCIES) this.tallies.set(address, new Tally(kind, address));
-    return this.tallies.get(address);
+    if (isLoopback(address) && this.ownPorts.has(splitAddress(address).port ?? 0)) return 'own-port';
+    if (known || this.statsByAddress.size < MAX_DEPENDENCIES)
+      this.statsByAddress.set(address, new DependencyStats(kind, address));
+    return this.statsByAddress.get(address);
   }
 }
 

@@ -1,5 +1,13 @@
 import type { Socket } from 'node:net';
-import { isObject, read, readText, sharedKey } from '../../../platform/src/internal.js';
+import {
+  addressInUrl,
+  formatAddress,
+  isObject,
+  read,
+  readText,
+  sharedKey,
+  splitAddress,
+} from '../../../platform/src/internal.js';
 import type { Statement } from '../transactions/statement.js';
 
 /** A system that a client calls. */
@@ -16,18 +24,18 @@ export interface Remote {
 export interface RemoteCall {
   readonly remote: Remote;
   readonly statement: Statement;
-  /** Its path, text or key. */
+  /** The path, SQL text or key. */
   readonly detail?: unknown;
-  /** What it has in common with the other calls of its transaction, if it is in one. */
+  /** The object that all calls of one transaction share. */
   readonly transaction?: object | undefined;
   hasIdempotencyKey?(): boolean;
   /** Where the app asked for it, if the stack no longer shows that. */
   readonly place?: string | undefined;
-  /** For a call that is told of only at its end. */
+  /** Set for a call that its client reports only at its end. */
   readonly startedAt?: number;
 }
 
-/** Is given the error, `false` if the call was declined, or nothing. */
+/** Ends a call: with its error, with `false` if the dependency declined it, or with nothing after a success. */
 export type EndCall = (error: unknown) => void;
 
 /** Who makes a call: a guarded method, by its name, or one of these. */
@@ -41,16 +49,13 @@ export const LIBRARY = 2;
 
 /** A client that names no host means this one. A local socket's path is not kept. */
 export function toHostAndPort(host: unknown, port: unknown): string {
-  const name = typeof host === 'string' && host !== '' ? host.toLowerCase() : 'localhost';
-  if (name.startsWith('/') || !Number(port)) return 'a local socket';
-  return `${name.includes(':') && !name.startsWith('[') ? `[${name}]` : name}:${Number(port)}`;
+  const name = typeof host === 'string' && host !== '' ? host : 'localhost';
+  return name.startsWith('/') || !Number(port) ? 'a local socket' : formatAddress(name, Number(port));
 }
 
-export function addressOfUrl(text: string, usualPort = text.startsWith('https:') ? 443 : 80): string {
-  const url = text.includes('://') ? text : `host://${text}`;
-  if (!URL.canParse(url)) return toHostAndPort(undefined, undefined);
-  const { hostname, port } = new URL(url);
-  return toHostAndPort(hostname, port || usualPort);
+export function addressOfUrl(text: string, defaultPort = 80): string {
+  const address = addressInUrl(text);
+  return toHostAndPort(address?.host, address && (address.port ?? defaultPort));
 }
 
 /** A gRPC channel's target, less the scheme of its resolver. */
@@ -75,6 +80,4 @@ export function addressOfSocket(socket: unknown): string | undefined {
 }
 
 export const isLoopback = (address: string): boolean =>
-  /^(localhost|127\.[\d.]+|\[::1\]|\[::ffff:127\.[\d.]+\]):\d+$/.test(address);
-
-export const portOf = (address: string): number => Number(address.slice(address.lastIndexOf(':') + 1));
+  /^(localhost|::1|(::ffff:)?127\.[\d.]+)$/.test(splitAddress(address).host);

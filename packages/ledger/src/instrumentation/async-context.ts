@@ -6,17 +6,17 @@ import type { Sender } from '../transactions/transaction.js';
 /** The request that the app is serving. */
 export interface WatchedRequest {
   readonly id: string;
-  /** Where its answer goes. */
+  /** The socket of its response. */
   readonly socket?: object | undefined;
-  /** Told of each error status that a dependency gives it, so that this is never taken for the app's own. */
+  /** Records an error status from a dependency, so that it is not mistaken for the app's own. */
   noteAnswer?(status: number): void;
 }
 
 /** What a step leaves in the async context, for the watchers of the layers below it. */
-export interface Marker {
+export interface StepMarker {
   /** Whether the step accounts for what is sent to this socket or child process. */
   accountsFor?(receiver: object): boolean;
-  /** A watcher further in knows that what has failed never left. */
+  /** A watcher of a lower layer knows that the failed call was never sent. */
   noteNotSent?(): void;
   /** The write is about to leave the process. */
   noteSending?(): void;
@@ -24,7 +24,7 @@ export interface Marker {
   noteCheckOut?(): void;
   /** A connection with no time limit of its own is being opened. Returns what to call once it is open. */
   noteConnecting?(abort: (reason: Error) => void): () => void;
-  /** A statement is sent. What it returns is told how that ended, before a pool has the connection back. */
+  /** A statement is sent. The returned function gets its outcome, before a pool has the connection back. */
   noteStatement?(text: string, connection: ClosableConnection): ((error: unknown) => void) | undefined;
 }
 
@@ -42,14 +42,14 @@ export interface AsyncContext {
   sender(): Sender;
   caller(): Caller;
   request(): WatchedRequest | undefined;
-  marker(): Marker | undefined;
+  marker(): StepMarker | undefined;
   /** Makes a callback run where this is called, and not wherever its connection was opened. */
   bind<Args extends unknown[], Result>(
     callback: (...args: Args) => Result,
     before?: (...args: Args) => unknown,
   ): (...args: Args) => Result;
   /** Runs a client's own code, so that neither it nor the sockets and timers that it makes belong to any attempt. */
-  hide<Result>(work: () => Result, marker?: Marker): Result;
+  hide<Result>(work: () => Result, marker?: StepMarker): Result;
   /** The same for all that a tracing channel announces. `begin` still runs in the caller's context. */
-  hideTraced(start: Channel, begin: (trace: object) => Marker | undefined): () => void;
+  hideTraced(start: Channel, begin: (trace: object) => StepMarker | undefined): () => void;
 }

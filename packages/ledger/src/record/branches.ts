@@ -2,8 +2,8 @@ import { classifyFully } from '../../../errors/src/internal.js';
 import { processWide } from '../../../platform/src/internal.js';
 import { gapHazard, type StepName } from './hazard.js';
 import type { Ledger } from './ledger.js';
-import { isAppsWord } from './proof.js';
-import type { Waits } from './waits.js';
+import { declaresSafeToRetry } from './proof.js';
+import type { WaitTracker } from './wait-tracker.js';
 
 const detachedPromises = processWide('detached-promises', () => new WeakSet<object>());
 
@@ -29,7 +29,7 @@ export class Branches implements StepName {
 
   constructor(
     private readonly ledger: Ledger,
-    private readonly waits: Waits,
+    private readonly waits: WaitTracker,
   ) {}
 
   get firstPending(): StepName | undefined {
@@ -45,7 +45,7 @@ export class Branches implements StepName {
   }
 
   /** The steps of a branch that outlives its method still explain its turns. */
-  get waitsWhilePending(): Waits | undefined {
+  get waitsWhilePending(): WaitTracker | undefined {
     return this.pending.size > 0 ? this.waits : undefined;
   }
 
@@ -62,10 +62,10 @@ export class Branches implements StepName {
     if (!this.ledger.waits) this.waits.stop();
   }
 
-  /** The app's own exception can speak for a wait that ended in a failure, but not for one that ended well. */
+  /** The app's exception can declare a failed wait safe to repeat, but not one that succeeded. */
   private noteGap(branch: StepName, rejection: Rejection | undefined): void {
     if (rejection && this.ledger.waits) this.waits.noteGapIn(branch);
-    else if (!rejection || !isAppsWord(rejection.error, classifyFully(rejection.error)))
+    else if (!rejection || !declaresSafeToRetry(rejection.error, classifyFully(rejection.error)))
       this.ledger.note(gapHazard(undefined, undefined, branch));
   }
 }

@@ -12,7 +12,7 @@ function nameOf(method: string): string {
   return `a ${method.toUpperCase()}`;
 }
 
-/** One HTTP request, until its answer's headers. Reading the body is a step of its own, if anyone does. */
+/** One HTTP request, until its response headers. Reading the body is a step of its own, if anyone does. */
 export class HttpRequest extends Step {
   private isDecided = false;
 
@@ -20,12 +20,12 @@ export class HttpRequest extends Step {
     super(ledger, { seen: nameOf(method), target: host }, isReadMethod(method) ? 'read' : 'write');
   }
 
-  answered(status: number): void {
+  onResponse(status: number): void {
     const isRedirectedWhole = status === 307 || status === 308;
     this.decide(status >= 400, !wasDeclined(status) && !isRedirectedWhole);
   }
 
-  unanswered(mayHaveArrived: boolean): void {
+  onNoResponse(mayHaveArrived: boolean): void {
     this.decide(true, mayHaveArrived);
   }
 
@@ -39,7 +39,7 @@ export class HttpRequest extends Step {
   }
 }
 
-/** The wait for an answer's body, while the method is reading it. */
+/** The wait for a response body, while the method is reading it. */
 export class BodyRead extends Step {
   constructor(ledger: Ledger) {
     super(ledger, { seen: "an answer's body" }, 'wait');

@@ -1,7 +1,7 @@
 import { processWide } from '../../../platform/src/internal.js';
 import type { Branches } from './branches.js';
 import type { Hazard, StepName } from './hazard.js';
-import type { Waits } from './waits.js';
+import type { WaitTracker } from './wait-tracker.js';
 
 /** The guarded call, request or shared run that a ledger belongs to. */
 export interface LedgerOwner {
@@ -19,10 +19,10 @@ export interface JoinedTransaction {
 
 /** A watched step that failed. */
 export interface FailedStep extends StepName {
-  /** It is a write, and may have taken effect all the same. */
+  /** The step is a write, and may have taken effect despite its error. */
   readonly mayHaveWritten: boolean;
   readonly isInTransaction: boolean;
-  /** An HTTP answer says what was delivered, where a driver's error says only what was done. */
+  /** An HTTP response says what was delivered, where a driver's error says only what was done. */
   readonly isRequest: boolean;
 }
 
@@ -37,14 +37,14 @@ const latestOf = (inFlight: InFlight | undefined): StepName | undefined =>
 
 const writes = processWide('writes', () => ({ count: 0 }));
 
-/** A moment, for `Ledger.hasWrittenSince`. */
+/** The present position in the order of all writes, for `Ledger.hasWrittenSince`. */
 export const writesSoFar = (): number => writes.count;
 
 /** The owner of a ledger that only collects what happens below it. */
 export const NO_CALL: LedgerOwner = { idempotent: false, isOver: false };
 
-const LANES = ['writesInFlight', 'othersInFlight', 'branchesInFlight'] as const;
-type Lane = (typeof LANES)[number];
+const IN_FLIGHT_KINDS = ['writesInFlight', 'othersInFlight', 'branchesInFlight'] as const;
+type InFlightKind = (typeof IN_FLIGHT_KINDS)[number];
 
 /**
  * The record of what one attempt did, which `proof.ts` reads. An entry also reaches the ledgers that enclose it,
@@ -52,16 +52,16 @@ type Lane = (typeof LANES)[number];
  */
 export class Ledger {
   /** Set while the method runs, on the attempt that runs it. */
-  waits: Waits | undefined;
+  waits: WaitTracker | undefined;
   /** The method began a write, also in a transaction, or sent what may be one. It stays set whatever became of that. */
   hasBegunWrite = false;
   /** Set once the method has called `Promise.all` or one of its kin. */
   branches: Branches | undefined;
   failedStep: FailedStep | undefined;
   /** A write in a transaction that is not the attempt's own, and so not the attempt's to undo. */
-  guestWrite: Hazard | undefined;
+  writeInOuterTransaction: Hazard | undefined;
   joined: Set<JoinedTransaction> | undefined;
-  /** Set on an outermost ledger. Each is told of a ledger under it that begins or notes what may be a write. */
+  /** Set on an outermost ledger. Each listener gets the inner ledger that begins or records a possible write. */
   declare writeListeners: Set<(writer: Ledger) => void> | undefined;
   private hazards: Partial<Record<Hazard['kind'], Hazard>> | undefined;
   private writesInFlight: InFlight | undefined;
@@ -69,7 +69,7 @@ export class Ledger {
   private branchesInFlight: InFlight | undefined;
   private latestWrite = 0;
   private isUnwatched = false;
-  /** That of the request, shared run or outermost call that all this is part of, detached work included. */
+  /** The ledger of the enclosing request, shared run or outermost call. Detached work has the same one. */
   readonly outermost: Ledger;
 
   constructor(
@@ -109,14 +109,15 @@ export class Ledger {
     return this.hazards?.[kind];
   }
 
-  /** A write reaches every caller. A mere suspicion stops at a method that is said to be idempotent. */
+  /** Records a hazard. A write reaches every caller; any other hazard stops at an idempotent method. */
   note(hazard: Hazard): void {
     if (hazard.kind === 'write' || hazard.kind === 'send' || hazard.kind === 'gap') this.announceWrite();
     if (hazard.kind === 'write' || hazard.kind === 'send') this.outermost.latestWrite = ++writes.count;
     for (let ledger: Ledger | undefined = this; ledger; ledger = ledger.parent) {
       const known = ledger.find(hazard.kind);
-      const saysMore = (hazard.isInDoubt && !known?.isInDoubt) || (known?.isPresumed && !hazard.isPresumed);
-      if (known && !saysMore) return;
+      const addsInformation =
+        (hazard.isInDoubt && !known?.isInDoubt) || (known?.isPresumed && !hazard.isPresumed);
+      if (known && !addsInformation) return;
       const leftRunning = ledger.waits ? undefined : ledger.branches?.firstPending;
       if (leftRunning && hazard.kind === 'write') hazard = { branch: leftRunning, ...hazard };
       (ledger.hazards ??= {})[hazard.kind] = hazard;
@@ -124,7 +125,7 @@ export class Ledger {
     }
   }
 
-  /** While the method runs it is held back, since the failure may yet be the app's word for it. */
+  /** Records an unwatched send. It waits until the next step, since the app's exception may yet declare it safe. */
   noteSend(send: Hazard): void {
     this.announceWrite();
     this.noteWriteBegun();
@@ -133,7 +134,7 @@ export class Ledger {
     else this.note(send);
   }
 
-  /** Takes what was done for it elsewhere as its own doing. */
+  /** Copies the hazards of a shared run, which count as this caller's own. */
   absorb({ hazards = {}, failedStep }: Ledger): void {
     for (const hazard of Object.values(hazards)) this.note(hazard);
     if (failedStep) this.noteFailedStep(failedStep);
@@ -188,10 +189,10 @@ export class Ledger {
     const former = this.parent;
     while (this.parent?.owner.isOver) this.parent = this.parent.parent;
     if (this.parent === former) return;
-    for (const lane of LANES) {
-      if (!this[lane]?.count) continue;
-      this.parent?.countUp(lane, this[lane].latest);
-      former?.countDown(lane);
+    for (const kind of IN_FLIGHT_KINDS) {
+      if (!this[kind]?.count) continue;
+      this.parent?.countUp(kind, this[kind].latest);
+      former?.countDown(kind);
     }
   }
 
@@ -199,16 +200,16 @@ export class Ledger {
     this.outermost.writeListeners?.forEach((listener) => listener(this));
   }
 
-  private countUp(lane: Lane, step: StepName): void {
+  private countUp(kind: InFlightKind, step: StepName): void {
     for (let ledger: Ledger | undefined = this; ledger; ledger = ledger.parent) {
-      const inFlight = (ledger[lane] ??= { count: 0, latest: step });
+      const inFlight = (ledger[kind] ??= { count: 0, latest: step });
       inFlight.latest = step;
       if (inFlight.count++ > 0) return;
     }
   }
 
-  private countDown(lane: Lane): void {
+  private countDown(kind: InFlightKind): void {
     for (let ledger: Ledger | undefined = this; ledger; ledger = ledger.parent)
-      if (--ledger[lane]!.count > 0) return;
+      if (--ledger[kind]!.count > 0) return;
   }
 }

@@ -16,13 +16,13 @@ import {
   settledHazard,
 } from './proof.js';
 import { Step } from './step.js';
-import { Waits } from './waits.js';
+import { WaitTracker } from './wait-tracker.js';
 
 /** The ledger of a run of a method, in that of its call, in that of its caller if it has one. */
 function run({ idempotent = false, caller } = {}) {
   const owner = { idempotent, isOver: false };
   const root = new Ledger(owner, caller);
-  return Object.assign(new Ledger(owner, root), { waits: new Waits(), root });
+  return Object.assign(new Ledger(owner, root), { waits: new WaitTracker(), root });
 }
 
 const step = (ledger, kind, seen = 'a step') => new Step(ledger, { seen }, kind);
@@ -54,8 +54,8 @@ describe('condition 1', () => {
     const caller = run();
     const ledger = run({ caller });
     const request = new HttpRequest(ledger, method);
-    request.answered(status);
-    request.unanswered(true);
+    request.onResponse(status);
+    request.onNoResponse(true);
     expect([stateOf(ledger), stateOf(caller)]).toEqual([expected, expected]);
   });
 
@@ -64,7 +64,7 @@ describe('condition 1', () => {
     [false, CLEAN],
   ])('a POST with no answer, that may have arrived: %j, leaves %j', (mayHaveArrived, expected) => {
     const ledger = run();
-    new HttpRequest(ledger, 'POST').unanswered(mayHaveArrived);
+    new HttpRequest(ledger, 'POST').onNoResponse(mayHaveArrived);
     expect([stateOf(ledger), ledger.failedStep.mayHaveWritten]).toEqual([expected, mayHaveArrived]);
   });
 
@@ -205,9 +205,9 @@ describe('condition 4', () => {
 
   it.each([
     ['a statement', (ledger) => step(ledger, 'read').finish(lost), undefined, 'rejected'],
-    ['a GET', (ledger) => new HttpRequest(ledger, 'GET').answered(503), undefined, 'unknown'],
+    ['a GET', (ledger) => new HttpRequest(ledger, 'GET').onResponse(503), undefined, 'unknown'],
     ['a body', (ledger) => new BodyRead(ledger).finish(lost), undefined, 'unknown'],
-    ['nothing', (ledger) => new HttpRequest(ledger, 'GET').answered(399), 'failure', 'unknown'],
+    ['nothing', (ledger) => new HttpRequest(ledger, 'GET').onResponse(399), 'failure', 'unknown'],
   ])('any error is explained by %s that failed', (_, act, expected, delivery) => {
     const ledger = run();
     act(ledger);

@@ -26,7 +26,7 @@ function possibleWrite(ledger: Ledger): Hazard | undefined {
 
 /** Condition 1: every watched step was harmless… */
 function harmfulStep(ledger: Ledger): Hazard | undefined {
-  return ledger.find('write') ?? ledger.guestWrite;
+  return ledger.find('write') ?? ledger.writeInOuterTransaction;
 }
 
 /** …and none is in flight. */
@@ -69,7 +69,7 @@ export function isInDoubt(ledger: Ledger): boolean {
   return mayHaveWritten(ledger) || ledger.find('failure')?.isInDoubt === true || !!ledger.stepInFlight;
 }
 
-/** What became of the work of a run that failed so. */
+/** Whether the work of a failed run reached its dependencies. */
 export function deliveryOf(ledger: Ledger, { delivery }: Verdict): Delivery {
   if (mayHaveWritten(ledger) || ledger.find('failure')) return 'unknown';
   return delivery === 'unknown' && ledger.failedStep?.isRequest === false ? 'rejected' : delivery;
@@ -82,26 +82,26 @@ export function noteUnwatchedRun(ledger: Ledger): void {
   if (!ledger.owner.idempotent) ledger.noteWriteBegun();
 }
 
-/** To its callers, a method that is not idempotent has written, unless all that it did was seen. */
+/** Records a success. Callers must assume that a method which is not idempotent wrote, unless all its work was seen. */
 export function noteSuccess(ledger: Ledger, unseenWork: Hazard): void {
   const unseen = endWaits(ledger);
   if (!ledger.owner.idempotent && unseen.length > 0) ledger.note({ ...unseenWork, isPresumed: true });
   else for (const hazard of unseen) ledger.note(hazard);
 }
 
-/** A method that was cut off may run on and do anything, so its failure proves nothing. */
+/** Records a failure. A method that timed out or was aborted may still be running, so its error proves nothing. */
 export function noteFailure(ledger: Ledger, error: unknown, verdict: FullVerdict, wasCutOff: boolean): void {
   const unseen = endWaits(ledger);
-  const isVouchedFor = !wasCutOff && isAppsWord(error, verdict) && unseen.some(({ kind }) => kind === 'gap');
-  // That it was waiting when it was cut off says less than the cut-off does.
-  for (const hazard of isVouchedFor ? [] : unseen)
-    if (!wasCutOff || hazard.kind !== 'gap') ledger.note(hazard);
+  const isCovered =
+    !wasCutOff && declaresSafeToRetry(error, verdict) && unseen.some(({ kind }) => kind === 'gap');
+  // The cut-off is the more useful reason, so the gap that it ended is left out.
+  for (const hazard of isCovered ? [] : unseen) if (!wasCutOff || hazard.kind !== 'gap') ledger.note(hazard);
   if (wasCutOff || !didNothing(ledger, verdict))
     ledger.note(failureHazard(wasCutOff || isRetryable(verdict) || verdict.followsWork === true));
 }
 
-/** The app's own exception speaks for the wait that ended in it, and for what was sent in that wait. */
-export function isAppsWord(error: unknown, { delivery }: Verdict): boolean {
+/** The app threw with `retryable: true` or a `delivery`, which declares the unwatched call before it safe to repeat. */
+export function declaresSafeToRetry(error: unknown, { delivery }: Verdict): boolean {
   if (!(error instanceof SystemException) || delivery === 'unknown') return false;
   return error.retryable === true || error.delivery !== undefined;
 }

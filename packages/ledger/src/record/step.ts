@@ -1,7 +1,7 @@
 import { classifyFully } from '../../../errors/src/internal.js';
 import { gapHazard, hazardOf, type StepName } from './hazard.js';
 import type { FailedStep, Ledger } from './ledger.js';
-import { EXPLAINED_TURN, type Turn, type Waits } from './waits.js';
+import { EXPLAINED_TURN, type Turn, type WaitTracker } from './wait-tracker.js';
 
 /** Every kind of step explains a wait. They differ in what else they mean. */
 // prettier-ignore
@@ -24,7 +24,7 @@ export const mayHaveRun = (error: unknown): boolean => classifyFully(error).deli
 
 /** One watched thing that a method does or waits for, from its start to its end. */
 export class Step {
-  private readonly waits: Waits | undefined;
+  private readonly waits: WaitTracker | undefined;
   private beganIn: Turn = EXPLAINED_TURN;
   private hasEnded = false;
 
@@ -74,7 +74,7 @@ export class Step {
     this.waits.leave(isTrusted ? EXPLAINED_TURN : this.beganIn);
   }
 
-  private enter(waits: Waits): void {
+  private enter(waits: WaitTracker): void {
     const { ledger, name, kind } = this;
     const turn = waits.enter();
     if (waits.openEffects === 0) this.beganIn = turn;

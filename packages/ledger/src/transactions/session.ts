@@ -6,9 +6,9 @@ import type { Statement } from './statement.js';
 import { type Sender, Transaction } from './transaction.js';
 
 /** What a failed statement does to its transaction. */
-export type Damage = 'none' | 'broken' | 'undone';
+export type TransactionDamage = 'none' | 'broken' | 'undone';
 
-/** The server's word on a session, after a statement. */
+/** The transaction status that the server reports after a statement. */
 export interface ServerStatus {
   readonly isInTransaction: boolean;
   readonly isAutocommitOff?: boolean;
@@ -16,8 +16,8 @@ export interface ServerStatus {
   readonly hasWarnings?: boolean;
 }
 
-/** Told how a statement ended: with no error, or with the driver's. */
-export type Finish = (error: unknown, status?: ServerStatus) => void;
+/** Gets the result of a statement: with no error, or with the driver's. */
+export type FinishStatement = (error: unknown, status?: ServerStatus) => void;
 
 const wasNeverSent = (error: unknown): boolean => classifyFully(error).delivery === 'not-sent';
 
@@ -31,17 +31,17 @@ export class Session {
   /** Whoever turned MySQL's autocommit off owns every transaction that follows. */
   private manualOwner: Sender | undefined;
   private unfinished = 0;
-  /** The server's word, if it came before the result of the last statement. */
+  /** The server's status, if it came before the result of the last statement. */
   private status: ServerStatus | undefined;
 
-  constructor(private readonly damageOf: (error: unknown) => Damage) {}
+  constructor(private readonly damageOf: (error: unknown) => TransactionDamage) {}
 
   get isInTransaction(): boolean {
     return this.transaction !== undefined;
   }
 
   /** `undefined` if there is no need to tell how they ended. */
-  send(statements: readonly Statement[], sender: Sender): Finish | undefined {
+  send(statements: readonly Statement[], sender: Sender): FinishStatement | undefined {
     const [first] = statements;
     const isAlone = statements.length === 1;
     this.status = undefined;
@@ -49,7 +49,7 @@ export class Session {
     if (isPlain && !sender.ledger && !this.transaction) return undefined;
 
     const finishes = statements.map((statement) => this.sendOne(statement, sender, isAlone));
-    // With no word from the server, it is taken to have committed.
+    // With no status from the server, the statement is assumed to have committed.
     const setsAutocommit = statements.some(({ kind }) => kind === 'set-autocommit');
     let isFinished = false;
     this.unfinished += 1;
@@ -63,7 +63,7 @@ export class Session {
     };
   }
 
-  /** For a driver that tells it apart from the results. */
+  /** For a driver that reports the status separately from the results. */
   noteStatus(status: ServerStatus): void {
     this.status = status;
     if (status.isInTransaction !== this.isInTransaction)
@@ -104,7 +104,7 @@ export class Session {
     this.transaction?.lose();
   }
 
-  private sendOne(statement: Statement, sender: Sender, isAlone: boolean): Finish {
+  private sendOne(statement: Statement, sender: Sender, isAlone: boolean): FinishStatement {
     const { kind } = statement;
     if (kind === 'commit' || kind === 'early-commit' || kind === 'rollback')
       return this.sendEnd(statement, sender.ledger, isAlone);
@@ -139,7 +139,7 @@ export class Session {
     };
   }
 
-  private sendBegin(statement: Statement, sender: Sender, isAlone: boolean): Finish {
+  private sendBegin(statement: Statement, sender: Sender, isAlone: boolean): FinishStatement {
     const step = sender.ledger && new Step(sender.ledger, statement, 'read');
     if (this.transaction?.isUndone || this.manualOwner) this.detach(sender.ledger)?.undo();
     this.undone?.end(sender.ledger);
@@ -154,7 +154,7 @@ export class Session {
     };
   }
 
-  private sendEnd(statement: Statement, ledger: Ledger | undefined, isAlone: boolean): Finish {
+  private sendEnd(statement: Statement, ledger: Ledger | undefined, isAlone: boolean): FinishStatement {
     const staysOpen = statement.kind === 'early-commit';
     const transaction = staysOpen ? this.transaction : this.detach(ledger);
     const commits = statement.kind !== 'rollback' && transaction?.isUndone === false;
@@ -199,7 +199,7 @@ export class Session {
   }
 }
 
-/** It began out of our sight, so it may hold writes. */
+/** A transaction whose start was not seen may hold writes. */
 function unseenTransaction(owner: Sender): Transaction {
   const transaction = new Transaction(owner);
   transaction.noteWrite({ seen: 'a transaction' }, undefined);

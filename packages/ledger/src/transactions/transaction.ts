@@ -38,17 +38,17 @@ export class Transaction implements JoinedTransaction {
   endedBy: Ledger | undefined;
   firstWrite: StepName | undefined;
   private context: Context;
-  private readonly beginner: Ledger | undefined;
+  private readonly startedBy: Ledger | undefined;
   private isInFlight = false;
   private readonly owners = new Set<Ledger>();
   /** The attempts that use it and did not begin it, each with its first write. */
-  private readonly guests = new WeakMap<Ledger, StepName | undefined>();
+  private readonly participants = new WeakMap<Ledger, StepName | undefined>();
   /** The sender of each statement that has not ended. */
   private readonly running: Ledger[] = [];
   private readonly endListeners = new Set<() => void>();
 
   constructor({ ledger, context }: Sender) {
-    this.beginner = ledger;
+    this.startedBy = ledger;
     this.context = context;
     for (let owner = ledger; owner; owner = owner.parent) this.owners.add(owner);
     if (context !== NO_CONTEXT) this.enterContext();
@@ -58,7 +58,7 @@ export class Transaction implements JoinedTransaction {
   open(): void {
     if (this.isInFlight || this.isUndone) return;
     this.isInFlight = true;
-    this.beginner?.begin(OPEN, false);
+    this.startedBy?.begin(OPEN, false);
     this.enterContext();
   }
 
@@ -71,9 +71,13 @@ export class Transaction implements JoinedTransaction {
 
   beginStatement(ledger: Ledger): void {
     this.running.push(ledger);
-    for (let guest: Ledger | undefined = ledger; guest && this.isStranger(guest); guest = guest.parent) {
-      this.guests.set(guest, undefined);
-      guest.join(this);
+    for (
+      let participant: Ledger | undefined = ledger;
+      participant && this.isNewTo(participant);
+      participant = participant.parent
+    ) {
+      this.participants.set(participant, undefined);
+      participant.join(this);
     }
   }
 
@@ -84,18 +88,18 @@ export class Transaction implements JoinedTransaction {
   noteWrite(write: StepName, ledger: Ledger | undefined): void {
     this.firstWrite ??= write;
     for (
-      let guest = ledger;
-      guest && this.guests.has(guest) && !this.guests.get(guest);
-      guest = guest.parent
+      let participant = ledger;
+      participant && this.participants.has(participant) && !this.participants.get(participant);
+      participant = participant.parent
     ) {
-      this.guests.set(guest, write);
-      guest.guestWrite ??= hazardOf('write', write);
+      this.participants.set(participant, write);
+      participant.writeInOuterTransaction ??= hazardOf('write', write);
     }
   }
 
   hazardTo(ledger: Ledger): Hazard | undefined {
     if (this.isCommitted) return undefined;
-    const write = this.guests.get(ledger);
+    const write = this.participants.get(ledger);
     if (write) return hazardOf('transaction', write, false);
     if (this.isBroken) return hazardOf('transaction', { seen: 'a failed statement' }, false);
     // A statement that is still running may yet break the transaction.
@@ -121,13 +125,13 @@ export class Transaction implements JoinedTransaction {
   /** It was committed, or may have been. */
   commit(): void {
     this.isCommitted = true;
-    if (this.firstWrite) this.beginner?.note(hazardOf('write', { ...this.firstWrite, seen: 'a COMMIT' }));
+    if (this.firstWrite) this.startedBy?.note(hazardOf('write', { ...this.firstWrite, seen: 'a COMMIT' }));
     this.close();
   }
 
   /** A rollback has left some of its writes in place. */
   keepWrites(): void {
-    this.beginner?.note(hazardOf('write', KEPT_WRITE));
+    this.startedBy?.note(hazardOf('write', KEPT_WRITE));
   }
 
   undo(): void {
@@ -141,7 +145,7 @@ export class Transaction implements JoinedTransaction {
   /** Its connection was lost, which explains whatever its client throws next. */
   lose(): void {
     if (this.isInFlight)
-      this.beginner?.noteFailedStep({
+      this.startedBy?.noteFailedStep({
         ...OPEN,
         mayHaveWritten: false,
         isInTransaction: true,
@@ -150,12 +154,12 @@ export class Transaction implements JoinedTransaction {
     this.undo();
   }
 
-  private isStranger(ledger: Ledger): boolean {
-    return !this.owners.has(ledger) && !this.guests.has(ledger);
+  private isNewTo(ledger: Ledger): boolean {
+    return !this.owners.has(ledger) && !this.participants.has(ledger);
   }
 
   private close(): void {
-    if (this.isInFlight) this.beginner?.end(false);
+    if (this.isInFlight) this.startedBy?.end(false);
     this.isInFlight = false;
   }
 

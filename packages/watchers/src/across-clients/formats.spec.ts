@@ -1,6 +1,7 @@
 // One app, built and loaded in each way, against the built package.
 import { execFile } from 'node:child_process';
-import { readFileSync } from 'node:fs';
+import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { resolve } from 'node:path';
 import { promisify } from 'node:util';
 import { expect, it } from '@jest/globals';
 import { freePort } from '../../../../libs/servers/src/free-port.js';
@@ -24,7 +25,7 @@ async function built(name, ...flags) {
   ]);
   building.child.stdin.end(MAIN);
   await building;
-  return [`build/zoo/${name}`];
+  return [resolve(`build/zoo/${name}`)];
 }
 
 const REQUIRE =
@@ -37,7 +38,14 @@ const FORMATS = {
   ESM: () => built('app.mjs', '--format=esm', REQUIRE, '--packages=external', '--tsconfig-raw={}'),
   CommonJS: () => built('app.cjs', ...IN_COMMONJS, '--packages=external', '--tsconfig-raw={}'),
   'one bundle': () => built('bundle.cjs', ...IN_COMMONJS, ...NATIVE, '--minify', '--tsconfig-raw={}'),
-  Vitest: () => ['node_modules/vitest/vitest.mjs', 'run', '--config', 'libs/client-zoo/vitest.config.mjs'],
+  Vitest: () => [
+    resolve('node_modules/vitest/vitest.mjs'),
+    'run',
+    '--root',
+    resolve(),
+    '--config',
+    resolve('libs/client-zoo/vitest.config.mjs'),
+  ],
 };
 
 describeWithRedis('an app', () => {
@@ -57,8 +65,16 @@ describeWithRedis('an app', () => {
         isBundled: format === 'one bundle',
       };
       const { JEST_WORKER_ID: _, ...inherited } = process.env;
-      const env = { ...inherited, SERVERS: JSON.stringify(servers), REPORT: 'build/zoo-report.json' };
-      await run(process.execPath, await FORMATS[format](), { env }).finally(smtp.stop);
+      const env = {
+        ...inherited,
+        SERVERS: JSON.stringify(servers),
+        REPORT: resolve('build/zoo-report.json'),
+      };
+      // In this repository's own manifest the clients are development dependencies, whose ESM builds are left alone.
+      const cwd = 'build/zoo-app';
+      mkdirSync(cwd, { recursive: true });
+      writeFileSync(`${cwd}/package.json`, '{}');
+      await run(process.execPath, await FORMATS[format](), { env, cwd }).finally(smtp.stop);
 
       const { retried, awaited, notAwaited } = JSON.parse(readFileSync(env.REPORT, 'utf8'));
       const otherThan = (expected, runs) => Object.entries(runs).filter(([, count]) => count !== expected);

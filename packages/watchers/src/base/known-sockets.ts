@@ -1,6 +1,6 @@
 import { isObject, sharedKey } from '../../../platform/src/internal.js';
 
-/** A property, since HTTP/2 shows its socket only through a proxy. It is also the event of becoming known. */
+/** A property, since HTTP/2 shows its socket only through a proxy. The socket also emits it when it is marked. */
 export const KNOWN = Symbol.for(sharedKey('known-socket'));
 
 interface Markable {
@@ -8,7 +8,7 @@ interface Markable {
   emit?(event: symbol): unknown;
 }
 
-/** Says whether a watcher accounts for all that is sent on this socket. */
+/** Sets whether a watcher accounts for all that is sent on this socket. */
 export function markSocket(socket: unknown, isKnown = true): void {
   if (!isObject(socket) || isKnownSocket(socket) === isKnown) return;
   (socket as Markable)[KNOWN] = isKnown;

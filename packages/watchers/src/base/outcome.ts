@@ -1,6 +1,6 @@
 import { read } from '../../../platform/src/internal.js';
 
-/** Told how a client's call ended: with no error and its result, or with the error. */
+/** Gets the result of a client's call: with no error and its result, or with the error. */
 export type Outcome = (error: unknown, result?: unknown) => void;
 
 /** Gives a promise of the same outcome. Listening on the client's own would hide a rejection that the app ignores. */
@@ -21,8 +21,8 @@ export function whenSettled(result: unknown, outcome: Outcome): unknown {
   );
 }
 
-/** Calls what may refuse its arguments at once. */
-export function orOutcome<Result>(outcome: Outcome | undefined, call: () => Result): Result {
+/** Runs a call that may throw synchronously, and reports such an error as its outcome. */
+export function reportingThrow<Result>(outcome: Outcome | undefined, call: () => Result): Result {
   try {
     return call();
   } catch (error) {

@@ -1,7 +1,7 @@
 import type { Readable } from 'node:stream';
 import { type AsyncContext, Ledger, NO_CALL, type Sender, Step } from '../../../ledger/src/internal.js';
 import { read, wrap } from '../../../platform/src/internal.js';
-import { orOutcome, type Outcome, whenSettled } from './outcome.js';
+import { reportingThrow, type Outcome, whenSettled } from './outcome.js';
 
 const ROWS = { seen: "a wait for a cursor's rows" };
 
@@ -60,14 +60,14 @@ export class RowWaits {
         const callback = args.at(-1);
         if (typeof callback !== 'function')
           return whenSettled(
-            orOutcome(end, () => original.apply(self, args)),
+            reportingThrow(end, () => original.apply(self, args)),
             end,
           );
         const observed = (...results: unknown[]): unknown => {
           step.end();
           return this.inMethod((): unknown => callback(...results));
         };
-        return orOutcome(end, () => original.apply(self, args.with(-1, observed)));
+        return reportingThrow(end, () => original.apply(self, args.with(-1, observed)));
       });
   }
 

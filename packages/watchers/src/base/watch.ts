@@ -3,7 +3,7 @@ import {
   type AsyncContext,
   dependencyList,
   type EndCall,
-  type Marker,
+  type StepMarker,
   type RemoteCall,
   Step,
   type StepKind,
@@ -23,23 +23,23 @@ import { type Outcome, whenSettled } from './outcome.js';
 const KEPT = Symbol.for(sharedKey('channels'));
 
 /** When Node 20 collects a channel, it may forget a newer one of that name, whose client then goes unheard. */
-const keptChannels = ((nodeGlobal as { [KEPT]?: Set<object> })[KEPT] ??= new Set());
+const retainedChannels = ((nodeGlobal as { [KEPT]?: Set<object> })[KEPT] ??= new Set());
 
-function keptChannel(name: string): Channel {
+function retainedChannel(name: string): Channel {
   const named = channel(name);
-  keptChannels.add(named);
+  retainedChannels.add(named);
   return named;
 }
 
 /** What a watcher does about one traced operation. */
-export interface Following {
-  readonly marker?: Marker;
+export interface TraceHandler {
+  readonly marker?: StepMarker;
   end?(): void;
 }
 
-/** One watcher at work. It remembers all that the watcher has changed, and puts it back. */
+/** The tools of one running watcher. Every patch made through them is undone when the watcher stops. */
 export class Watch {
-  /** Its client is loaded, and is really watched. */
+  /** Whether the watcher's client is loaded and patched. */
   isActive = false;
   private readonly stops: Stop[] = [];
   private readonly wrapped = new WeakMap<object, Set<PropertyKey>>();
@@ -47,7 +47,7 @@ export class Watch {
 
   constructor(readonly context: AsyncContext) {}
 
-  /** What all the files of one watcher share. */
+  /** One instance of this class, which all the files of the watcher share. */
   stateOf<State extends object>(type: new (watch: Watch) => State): State {
     if (!this.states.has(type)) this.states.set(type, new type(this));
     return this.states.get(type) as State;
@@ -60,8 +60,8 @@ export class Watch {
   }
 
   /** Counts a call of a dependency, guarded or not. */
-  see(call: RemoteCall): EndCall | undefined {
-    return dependencyList.see(call, this.context.caller());
+  recordCall(call: RemoteCall): EndCall | undefined {
+    return dependencyList.recordCall(call, this.context.caller());
   }
 
   /** Wraps each of these methods that the target has, once. */
@@ -87,8 +87,14 @@ export class Watch {
     });
   }
 
-  /** Calls a client's method out of the attempt's sight, and tells how it ended, by its callback or its promise. */
-  run<Self>(self: Self, args: unknown[], method: Method<Self>, outcome: Outcome, marker?: Marker): unknown {
+  /** Calls a client's method outside the attempt's context, and reports the result of its callback or promise. */
+  run<Self>(
+    self: Self,
+    args: unknown[],
+    method: Method<Self>,
+    outcome: Outcome,
+    marker?: StepMarker,
+  ): unknown {
     const last = args.at(-1);
     const hasCallback = typeof last === 'function';
     const given = hasCallback ? args.with(-1, this.context.bind(last as Outcome, outcome)) : args;
@@ -103,7 +109,7 @@ export class Watch {
 
   listen<Message>(name: string, listener: (message: Message) => void): void {
     const onMessage = (message: unknown): void => listener(message as Message);
-    keptChannel(name);
+    retainedChannel(name);
     subscribe(name, onMessage);
     this.onStop(() => unsubscribe(name, onMessage));
   }
@@ -112,10 +118,10 @@ export class Watch {
   follow<Trace extends object>(
     name: string,
     { hides }: { readonly hides: boolean },
-    begin: (trace: Trace) => Following | undefined,
+    begin: (trace: Trace) => TraceHandler | undefined,
   ): void {
-    const followed = new WeakMap<object, Following | undefined>();
-    const start = (trace: object): Marker | undefined => {
+    const followed = new WeakMap<object, TraceHandler | undefined>();
+    const start = (trace: object): StepMarker | undefined => {
       const following = begin(trace as Trace);
       this.isActive = true;
       followed.set(trace, following);
@@ -125,7 +131,7 @@ export class Watch {
       followed.get(trace)?.end?.();
       followed.delete(trace);
     };
-    if (hides) this.onStop(this.context.hideTraced(keptChannel(`tracing:${name}:start`), start));
+    if (hides) this.onStop(this.context.hideTraced(retainedChannel(`tracing:${name}:start`), start));
     else this.listen(`tracing:${name}:start`, start);
     this.listen(`tracing:${name}:error`, end);
     this.listen(`tracing:${name}:asyncStart`, end);

@@ -7,9 +7,9 @@ export interface Watcher {
   start?(watch: Watch): void;
   /** The files that it wraps, in every copy of them that the app loads. */
   readonly files?: readonly WatchedFile[];
-  /** Is shown each object that the app's providers hold, for a client whose classes no file gives away. */
+  /** Gets each object that the app's providers hold, to find a client whose classes no loaded file exports. */
   inspect?(object: object, watch: Watch): void;
-  /** Is called when Node has loaded more of its own modules. */
+  /** Runs when Node has loaded more of its own modules. */
   onBuiltInLoaded?(watch: Watch): void;
 }
 

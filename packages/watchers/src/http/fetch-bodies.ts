@@ -1,11 +1,11 @@
 import { BodyRead } from '../../../ledger/src/internal.js';
 import { type Around, read, wrap } from '../../../platform/src/internal.js';
-import { orOutcome, type Outcome, whenSettled } from '../base/outcome.js';
+import { reportingThrow, type Outcome, whenSettled } from '../base/outcome.js';
 import type { Watch } from '../base/watch.js';
 
 export const BODY_METHODS = ['arrayBuffer', 'blob', 'bytes', 'formData', 'json', 'text'];
 
-/** Makes a call that waits for an answer's body a step of whoever calls it. */
+/** Makes a call that waits for a response body a step of whoever calls it. */
 export function asBodyRead({ context }: Watch): Around<object> {
   return (self, args, original) => {
     const ledger = context.ledger();
@@ -13,7 +13,7 @@ export function asBodyRead({ context }: Watch): Around<object> {
     const step = new BodyRead(ledger);
     const outcome: Outcome = (error) => step.finish(error);
     return whenSettled(
-      orOutcome(outcome, () => original.apply(self, args)),
+      reportingThrow(outcome, () => original.apply(self, args)),
       outcome,
     );
   };

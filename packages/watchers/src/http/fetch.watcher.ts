@@ -36,7 +36,7 @@ export const fetchWatcher: Watcher = {
   name: 'fetch',
   start(watch) {
     const { context } = watch;
-    const sendings = new WeakMap<object, Sending>();
+    const requests = new WeakMap<object, Sending>();
     let watchesBodies = false;
     watch.isActive = true;
 
@@ -49,25 +49,25 @@ export const fetchWatcher: Watcher = {
       const ledger = ledgerOfRequest(context, () => String(request.headers).includes('AWS4-'));
       const step = ledger && new HttpRequest(ledger, request.method, String(request.origin));
       const end = onlyOnce(
-        watch.see(
+        watch.recordCall(
           httpCall(String(request.origin), request.method, request.path, () => String(request.headers)),
         ),
       );
-      sendings.set(request, { step, sender: context.request(), end });
+      requests.set(request, { step, sender: context.request(), end });
     });
     watch.listen<Message>('undici:client:connected', ({ socket }) => markSocket(socket));
     watch.listen<Message>('undici:client:sendHeaders', ({ request, socket }) =>
       markSocket(socket, !request.upgrade),
     );
     watch.listen<Message>('undici:request:headers', ({ request, response: { statusCode } }) => {
-      const sending = sendings.get(request);
-      if (statusCode >= 200) sending?.step?.answered(statusCode);
+      const sending = requests.get(request);
+      if (statusCode >= 200) sending?.step?.onResponse(statusCode);
       if (statusCode >= 200) sending?.end?.(errorForStatus(statusCode));
       if (statusCode >= 400) sending?.sender?.noteAnswer?.(statusCode);
     });
     watch.listen<Message>('undici:request:error', ({ request, error }) => {
-      sendings.get(request)?.step?.unanswered(mayHaveArrived(error));
-      sendings.get(request)?.end?.(error);
+      requests.get(request)?.step?.onNoResponse(mayHaveArrived(error));
+      requests.get(request)?.end?.(error);
     });
   },
 };

@@ -50,7 +50,7 @@ function watchCall(call: object, method: string, channel: object, watch: Watch):
     const address = addressOfUrl(hostInGrpcTarget(String(callMethod(channel, 'getTarget'))), 443);
     const hasIdempotencyKey = (): boolean =>
       read(callMethod(metadata, 'getMap'), 'idempotency-key') !== undefined;
-    const end = watch.see({
+    const end = watch.recordCall({
       remote: { kind: 'grpc', address },
       statement: { ...name, kind: 'write' },
       hasIdempotencyKey,

@@ -29,27 +29,27 @@ export const httpWatcher: Watcher = {
   name: 'http',
   start(watch) {
     const { context } = watch;
-    const sendings = new WeakMap<object, Sending>();
+    const requests = new WeakMap<object, Sending>();
     const ledgerOf = (request: ClientRequest): Ledger | undefined =>
       ledgerOfRequest(context, () => request.hasHeader('x-amz-date'));
 
     const begin = (request: ClientRequest): void => {
-      if (sendings.has(request) || !(request instanceof ClientRequest)) return;
+      if (requests.has(request) || !(request instanceof ClientRequest)) return;
       const ledger = ledgerOf(request);
       const step = ledger && new HttpRequest(ledger, request.method, request.host);
-      sendings.set(request, { ledger, step, sender: context.request() });
+      requests.set(request, { ledger, step, sender: context.request() });
       if (!step) return;
       request
-        .on(errorMonitor, (error: unknown) => step.unanswered(mayHaveArrived(error)))
-        .prependListener('close', () => step.unanswered(true));
+        .on(errorMonitor, (error: unknown) => step.onNoResponse(mayHaveArrived(error)))
+        .prependListener('close', () => step.onNoResponse(true));
     };
 
     /** Only the agent, or the socket, knows the port. */
-    const see = (request: ClientRequest, address: string | undefined): void => {
-      const sending = sendings.get(request);
+    const recordCall = (request: ClientRequest, address: string | undefined): void => {
+      const sending = requests.get(request);
       if (!sending || 'end' in sending || address === undefined) return;
       const call = httpCall(address, request.method, request.path, () => String(request.getHeaderNames()));
-      const end = (sending.end = onlyOnce(watch.see(call)));
+      const end = (sending.end = onlyOnce(watch.recordCall(call)));
       if (end) request.on(errorMonitor, end).on('close', () => end('closed'));
     };
 
@@ -57,24 +57,24 @@ export const httpWatcher: Watcher = {
     watch.listen<{ request: ClientRequest }>('http.client.request.created', ({ request }) => begin(request));
     watch.wrap(Agent.prototype, 'addRequest', (agent, args, addRequest) => {
       begin(args[0] as ClientRequest);
-      see(args[0] as ClientRequest, toHostAndPort(read(args[1], 'host'), read(args[1], 'port')));
+      recordCall(args[0] as ClientRequest, toHostAndPort(read(args[1], 'host'), read(args[1], 'port')));
       return addRequest.apply(agent, args);
     });
     watch.wrap<ClientRequest>(ClientRequest.prototype, 'onSocket', (request, args, onSocket) => {
       begin(request);
-      see(request, addressOfSocket(args[0]));
+      recordCall(request, addressOfSocket(args[0]));
       return onSocket.apply(request, args);
     });
 
     // A client that times out rejects at once, and its request closes in a later turn.
     watch.wrap<ClientRequest>(ClientRequest.prototype, 'destroy', (request, args, destroy) => {
-      sendings.get(request)?.step?.noteProgress();
+      requests.get(request)?.step?.noteProgress();
       return destroy.apply(request, args);
     });
 
     // An upload that stays open may be fed by an attempt that did not begin it.
     watch.wrap<ClientRequest>(ClientRequest.prototype, 'write', (request, args, write) => {
-      const isAnothers = sendings.get(request)?.ledger !== context.ledger() && sendings.has(request);
+      const isAnothers = requests.get(request)?.ledger !== context.ledger() && requests.has(request);
       const ledger = isAnothers && !isReadMethod(request.method) ? ledgerOf(request) : undefined;
       if (ledger) new HttpRequest(ledger, request.method, request.host).finish();
       return write.apply(request, args);
@@ -83,9 +83,9 @@ export const httpWatcher: Watcher = {
     watch.listen<{ request: ClientRequest; response: IncomingMessage }>(
       'http.client.response.finish',
       ({ request, response }) => {
-        const { ledger, step, sender, end } = sendings.get(request) ?? {};
+        const { ledger, step, sender, end } = requests.get(request) ?? {};
         const { statusCode = 0 } = response;
-        step?.answered(statusCode);
+        step?.onResponse(statusCode);
         end?.(errorForStatus(statusCode));
         if (statusCode >= 400) sender?.noteAnswer?.(statusCode);
         if (ledger) watchBody(response, ledger);

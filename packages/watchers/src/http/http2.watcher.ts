@@ -12,7 +12,7 @@ import {
 } from '../../../ledger/src/internal.js';
 import { read, readText } from '../../../platform/src/internal.js';
 import { isKnownSocket } from '../base/known-sockets.js';
-import { orOutcome } from '../base/outcome.js';
+import { reportingThrow } from '../base/outcome.js';
 import type { Watch } from '../base/watch.js';
 import type { Watcher } from '../base/watcher.js';
 import { ledgerOfRequest } from './http-senders.js';
@@ -35,15 +35,15 @@ export const http2Watcher: Watcher = {
   start(watch) {
     const prototype = http2SessionPrototype();
     watch.wrap<ClientHttp2Session>(prototype, 'request', (session, args, request) => {
-      const endCall = onlyOnce(see(session, args[0], watch));
-      const stream = orOutcome(endCall, () => request.apply(session, args) as ClientHttp2Stream);
+      const endCall = onlyOnce(recordCall(session, args[0], watch));
+      const stream = reportingThrow(endCall, () => request.apply(session, args) as ClientHttp2Stream);
       if (endCall)
         stream
           .once('response', (answer) => endCall(errorForStatus(answer[':status'] ?? 0)))
           .once('close', () => endCall('closed'));
       const headers = stream.sentHeaders;
       const ledger = ledgerOfRequest(watch.context, () => read(headers, 'x-amz-date') !== undefined);
-      // undici's requests are told on its channels.
+      // undici reports its requests on its channels.
       if (!ledger || isKnownSocket(session.socket)) return stream;
       const step = new HttpRequest(
         ledger,
@@ -51,11 +51,11 @@ export const http2Watcher: Watcher = {
         readText(headers, ':authority'),
       );
       let wasSent = !stream.pending;
-      const end = (error?: unknown): void => step.unanswered(wasSent && !isRefusedStream(error));
+      const end = (error?: unknown): void => step.onNoResponse(wasSent && !isRefusedStream(error));
       return stream
         .once('ready', () => (wasSent = true))
         .once('response', (answer) => {
-          step.answered(answer[':status'] ?? 0);
+          step.onResponse(answer[':status'] ?? 0);
           watchBody(stream, ledger);
         })
         .once(errorMonitor, end)
@@ -64,12 +64,12 @@ export const http2Watcher: Watcher = {
   },
 };
 
-/** undici's and gRPC's own watchers tell of theirs. */
-function see({ socket }: ClientHttp2Session, headers: unknown, watch: Watch): EndCall | undefined {
+/** undici and gRPC have watchers of their own, which record their calls. */
+function recordCall({ socket }: ClientHttp2Session, headers: unknown, watch: Watch): EndCall | undefined {
   const address = addressOfSocket(socket);
   if (!address || isKnownSocket(socket) || readText(headers, 'content-type')?.startsWith('application/grpc'))
     return undefined;
   const [method = 'GET', path = '/'] = [readText(headers, ':method'), readText(headers, ':path')];
   const call = httpCall(address, method, path, () => String(Object.keys(headers ?? {})));
-  return watch.see({ ...call, remote: { ...call.remote, kind: 'http2' } });
+  return watch.recordCall({ ...call, remote: { ...call.remote, kind: 'http2' } });
 }

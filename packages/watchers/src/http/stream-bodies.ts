@@ -8,7 +8,7 @@ export function isBeingRead(stream: Readable): boolean {
   return stream.readableFlowing === true || stream.listenerCount('readable') > 0;
 }
 
-/** An answer's body explains a wait from when something begins to read it. It adds no reader of its own. */
+/** A response body explains a wait from when something begins to read it. It adds no reader of its own. */
 export function watchBody(body: Readable, ledger: Ledger): void {
   let step: BodyRead | undefined;
   const begin = (): void => {

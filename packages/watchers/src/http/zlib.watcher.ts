@@ -10,20 +10,20 @@ import { isBeingRead } from './stream-bodies.js';
 const INFLATING = { seen: 'the inflating of an answer' };
 const CREATORS = ['createGunzip', 'createInflate', 'createBrotliDecompress', 'createZstdDecompress'];
 
-/** Explains the wait for zlib, which works on another thread, after an answer's last byte has come. */
+/** Explains the wait for zlib, which works on another thread, after a response's last byte has come. */
 export const zlibWatcher: Watcher = {
   name: 'zlib',
   start(watch) {
     // fetch makes its own as the headers come, in the context of whoever opened the socket. Its body's reader waits.
-    const fetchesOwn = new WeakSet<object>();
-    let isAnswering = false;
+    const madeByFetch = new WeakSet<object>();
+    let isReceivingHeaders = false;
     watch.listen('undici:request:headers', () => {
-      isAnswering = true;
-      void Promise.resolve().then(() => (isAnswering = false));
+      isReceivingHeaders = true;
+      void Promise.resolve().then(() => (isReceivingHeaders = false));
     });
     watch.wrap(zlib, CREATORS, (self, args, create) => {
       const stream = create.apply(self, args) as object;
-      if (isAnswering) fetchesOwn.add(stream);
+      if (isReceivingHeaders) madeByFetch.add(stream);
       return stream;
     });
 
@@ -33,7 +33,7 @@ export const zlibWatcher: Watcher = {
     );
     watch.wrap<Transform>(prototype, '_transform', (stream, args, transform) => {
       const ledger = ledgerUnlessExporting(watch.context);
-      if (!ledger || fetchesOwn.has(stream) || !isBeingRead(stream)) return transform.apply(stream, args);
+      if (!ledger || madeByFetch.has(stream) || !isBeingRead(stream)) return transform.apply(stream, args);
       const step = new Step(ledger, INFLATING, 'wait');
       const [chunk, encoding, callback] = args as [unknown, unknown, Outcome];
       // Bad data destroys the stream, and never calls back.

@@ -2,7 +2,7 @@ import { addressOfSocket } from '../../../ledger/src/internal.js';
 import { read } from '../../../platform/src/internal.js';
 import { CLOSING, CONNECTING } from '../base/connection-steps.js';
 import { markSocket } from '../base/known-sockets.js';
-import { orOutcome, type Outcome } from '../base/outcome.js';
+import { reportingThrow, type Outcome } from '../base/outcome.js';
 import type { Watch } from '../base/watch.js';
 import type { Watcher } from '../base/watcher.js';
 
@@ -59,7 +59,7 @@ function watchChannel(exports: unknown, watch: Watch): void {
     watch.step(MESSAGE, 'write')?.finish();
     const address = addressOfSocket(read(channel, 'connection', 'stream'));
     if (address)
-      watch.see({
+      watch.recordCall({
         remote: { kind: 'rabbitmq', address },
         statement: MESSAGE,
         detail: read(args[0], 'routingKey'),
@@ -74,7 +74,7 @@ function watchChannel(exports: unknown, watch: Watch): void {
     const step = watch.step(COMMAND, SET_UP.has(args[0]) ? 'read' : 'write');
     if (!step) return rpc.apply(channel, args);
     const outcome: Outcome = (error) => step.finish(error);
-    return orOutcome(outcome, () =>
+    return reportingThrow(outcome, () =>
       rpc.apply(channel, args.with(3, watch.context.bind(args[3] as Outcome, outcome))),
     );
   });

@@ -1,7 +1,7 @@
 import {
   addressOfUrl,
   type EndCall,
-  type Marker,
+  type StepMarker,
   mayHaveRun,
   onlyOnce,
   type Remote,
@@ -99,8 +99,8 @@ function remoteOf(client: object): Remote | undefined {
     : undefined;
 }
 
-/** One message or event. It hears of its outcome before the app does. */
-class Packet implements Observer, Marker {
+/** One message or event. Its step ends before the app gets the outcome. */
+class Packet implements Observer, StepMarker {
   private wasNotSent = false;
 
   constructor(
@@ -134,7 +134,7 @@ class Sending {
     const [statement, remote] = [{ kind: 'write', seen, target } as const, remoteOf(client)];
     return new Packet(
       this.watch.step(statement, 'write'),
-      onlyOnce(remote && this.watch.see({ remote, statement })),
+      onlyOnce(remote && this.watch.recordCall({ remote, statement })),
     );
   }
 

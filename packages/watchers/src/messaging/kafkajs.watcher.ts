@@ -81,7 +81,7 @@ function watchRequests(exports: unknown, watch: Watch): void {
     };
     const end =
       read(args[0], 'request', 'apiName') === 'Produce'
-        ? watch.see({ remote, statement: MESSAGE })
+        ? watch.recordCall({ remote, statement: MESSAGE })
         : undefined;
     if (!step && !end) return send.apply(connection, args);
     return watch.run(connection, args, send, (error) => (end?.(error), step?.finish(error, !isRead)));

@@ -6,7 +6,7 @@ import type { Watcher } from '../base/watcher.js';
 
 const MAIL = { kind: 'write', seen: 'a mail' } as const;
 
-/** It is watched at `sendMail`, since a pooled transport sends later, in the context of another mail. */
+/** nodemailer is watched at `sendMail`, since a pooled transport sends later, in the context of another mail. */
 export const nodemailerWatcher: Watcher = {
   name: 'nodemailer',
   files: [
@@ -38,7 +38,7 @@ function remoteOf(transport: unknown): Remote | undefined {
 function watchMailer(prototype: unknown, watch: Watch): void {
   watch.wrap(prototype, 'sendMail', (mailer, args, send) => {
     const [step, remote] = [watch.step(MAIL, 'write'), remoteOf(read(mailer, 'transporter'))];
-    const end = remote && watch.see({ remote, statement: MAIL });
+    const end = remote && watch.recordCall({ remote, statement: MAIL });
     if (!step && !end) return send.apply(mailer, args);
     return watch.run(mailer, args, send, (error) => (end?.(error), step?.finish(error)));
   });

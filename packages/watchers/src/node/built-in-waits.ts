@@ -1,6 +1,6 @@
 import Module from 'node:module';
 import { Step, type StepKind, type StepName } from '../../../ledger/src/internal.js';
-import { orOutcome, type Outcome, whenSettled } from '../base/outcome.js';
+import { reportingThrow, type Outcome, whenSettled } from '../base/outcome.js';
 import { ledgerUnlessExporting } from '../base/telemetry.js';
 import type { Watch } from '../base/watch.js';
 
@@ -33,7 +33,7 @@ export function watchBuiltInWaits(watch: Watch, waits: BuiltInWaits): void {
         const step = new Step(ledger, name, kind);
         const end = (): void => step.end();
         const given = returnsPromise ? args : args.with(-1, watch.context.bind(callback as Outcome, end));
-        const result = orOutcome(end, () => original.apply(self, given));
+        const result = reportingThrow(end, () => original.apply(self, given));
         return returnsPromise ? whenSettled(result, end) : result;
       });
       // Such as `realpath.native`, and the symbol that tells `promisify` what a callback is given.

@@ -13,7 +13,7 @@ import {
 import { namesOf, read } from '../../../platform/src/internal.js';
 import { CLOSING, CONNECTING } from '../base/connection-steps.js';
 import { isKnownSocket, KNOWN } from '../base/known-sockets.js';
-import { orOutcome } from '../base/outcome.js';
+import { reportingThrow } from '../base/outcome.js';
 import { ledgerUnlessExporting } from '../base/telemetry.js';
 import type { Watch } from '../base/watch.js';
 import type { Watcher } from '../base/watcher.js';
@@ -40,7 +40,7 @@ export const netWatcher: Watcher = {
     });
     watch.wrap<Socket>(Socket.prototype, 'connect', (socket, args, connect) => {
       noteAddress(socket, args);
-      return orOutcome(sockets.noteConnecting(socket), () => connect.apply(socket, args));
+      return reportingThrow(sockets.noteConnecting(socket), () => connect.apply(socket, args));
     });
   },
 };
@@ -56,7 +56,7 @@ class Sockets {
   noteSend(socket: Socket, data: unknown): void {
     const { context } = this.watch;
     if (context.marker()?.accountsFor?.(socket)) return;
-    if (!('_httpMessage' in socket) && isData(data)) this.see(socket);
+    if (!('_httpMessage' in socket) && isData(data)) this.recordSocketCall(socket);
     const ledger = ledgerUnlessExporting(context);
     if (!ledger || !isData(data)) return;
     if (socket === context.request()?.socket) noteResponseWrite(ledger);
@@ -72,13 +72,13 @@ class Sockets {
     else ledger.noteSend(hazardOf('send', send));
   }
 
-  /** Of a client that no watcher knows, a call is whatever it sends after an answer. */
-  private see(socket: Socket): void {
+  /** For an unwatched client, each send that follows a response counts as one call. */
+  private recordSocketCall(socket: Socket): void {
     const address = addressOfSocket(socket);
     if (!address || dependencyList.isWatched(address) || this.readBeforeSend.get(socket) === socket.bytesRead)
       return;
     this.readBeforeSend.set(socket, socket.bytesRead);
-    this.watch.see({ remote: { kind: 'tcp', address }, statement: { kind: 'write', seen: 'data' } });
+    this.watch.recordCall({ remote: { kind: 'tcp', address }, statement: { kind: 'write', seen: 'data' } });
   }
 
   /** Returns the function that ends the step. */
@@ -88,14 +88,14 @@ class Sockets {
     this.openers.set(socket, ledger);
     const step = new Step(ledger, CONNECTING, 'connecting');
     const opened = read(socket, 'encrypted') ? 'secureConnect' : 'connect';
-    const isVouchedFor = this.watch.context.marker()?.accountsFor?.(socket);
+    const isCovered = this.watch.context.marker()?.accountsFor?.(socket);
     return onFirst(socket, [opened, errorMonitor, 'close'], (event) => {
-      if (event === opened && !isVouchedFor) this.noteOpen(socket, ledger);
+      if (event === opened && !isCovered) this.noteOpen(socket, ledger);
       step.end();
     });
   }
 
-  /** Its client may be waiting for a greeting, as a mailer does, and send afterwards. */
+  /** An unwatched client may be waiting for a greeting, as a mailer does, and send afterwards. */
   private noteOpen(socket: Socket, ledger: Ledger): void {
     if (
       isKnownSocket(socket) ||
@@ -116,7 +116,7 @@ class Sockets {
     socket.prependOnceListener('close', () => step.end());
   }
 
-  /** What goes through it is judged when it is sent, so that it is open says nothing. */
+  /** An open tunnel is harmless: each request through it is judged when it is sent. */
   private noteTunnel(socket: Socket): void {
     this.tunnels.add(socket);
     socket.emit(KNOWN);

@@ -33,7 +33,7 @@ export const promiseWatcher: Watcher = {
           // In such a turn it is a client's own upkeep, or it follows an unseen wait that the next step will show.
           if (isUndiciCleaningUp() || !ledger.waits.currentTurn().isExplained)
             return combine.apply(self, args);
-          if (name === 'race' && isLibrarysRace(Native)) return combine.apply(self, args);
+          if (name === 'race' && isRaceInLibrary(Native)) return combine.apply(self, args);
           const branches = (ledger.branches ??= new Branches(ledger, ledger.waits));
           return combine.apply(standInFor(Native, `a branch of Promise.${name}`, branches), args);
         });
@@ -41,7 +41,7 @@ export const promiseWatcher: Watcher = {
 };
 
 /** A client races its work against a timer or a signal, which may never settle and does nothing of the method's. */
-function isLibrarysRace(Native: PromiseConstructor): boolean {
+function isRaceInLibrary(Native: PromiseConstructor): boolean {
   const holder: { stack?: unknown } = {};
   Error.captureStackTrace(holder, Reflect.get(Native, 'race'));
   const [, caller = ''] = String(holder.stack).split('\n', 2);

@@ -2,12 +2,12 @@ import type { Socket } from 'node:net';
 import { clearInterval, setInterval } from 'node:timers';
 import { hazardOf, type Ledger, type StepName } from '../../../ledger/src/internal.js';
 
-const LOOK_EVERY_MS = 20;
-const LOOKS = 50;
+const POLL_INTERVAL_MS = 20;
+const MAX_POLLS = 50;
 
 /**
- * Tells a log sink, which never answers, from a client whose first answer has not yet come. Until a second of
- * silence has settled that, what was sent is in flight.
+ * Tells a log sink, which never responds, from a client that awaits its first response. What was sent stays in
+ * flight until a response comes or a second has passed.
  */
 export class SilentSockets {
   private readonly sinks = new WeakSet<Socket>();
@@ -23,10 +23,10 @@ export class SilentSockets {
 
   private observe(socket: Socket, send: StepName): Set<Ledger> {
     const senders = new Set<Ledger>();
-    let looks = 0;
+    let polls = 0;
     const timer = setInterval(() => {
       const isSink = socket.bytesRead === 0 && !socket.destroyed;
-      if (isSink && ++looks < LOOKS) return;
+      if (isSink && ++polls < MAX_POLLS) return;
       clearInterval(timer);
       this.undecided.delete(socket);
       if (isSink) this.sinks.add(socket);
@@ -34,7 +34,7 @@ export class SilentSockets {
         if (!isSink) ledger.noteSend(hazardOf('send', send));
         ledger.end(false);
       }
-    }, LOOK_EVERY_MS).unref();
+    }, POLL_INTERVAL_MS).unref();
     this.undecided.set(socket, senders);
     return senders;
   }

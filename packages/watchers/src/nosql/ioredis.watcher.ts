@@ -3,7 +3,7 @@ import { addressOfSocket, toHostAndPort } from '../../../ledger/src/internal.js'
 import { read } from '../../../platform/src/internal.js';
 import { CONNECTING } from '../base/connection-steps.js';
 import { markSocket } from '../base/known-sockets.js';
-import { orOutcome, type Outcome, whenSettled } from '../base/outcome.js';
+import { reportingThrow, type Outcome, whenSettled } from '../base/outcome.js';
 import type { Watch } from '../base/watch.js';
 import type { Watcher } from '../base/watcher.js';
 import { redisCall, RedisCommand } from './redis-commands.js';
@@ -62,19 +62,19 @@ function watchAutoPipelining(exports: unknown, watch: Watch): void {
     const ledger = context.ledger();
     if (!ledger) return execute.apply(self, args);
     const step = new RedisCommand(ledger, name, commandArgs[0]);
-    const outcome: Outcome = (error) => step.answered(error);
+    const outcome: Outcome = (error) => step.onResponse(error);
     const given = callback ? args.with(4, context.bind(callback, outcome)) : args;
-    const result = orOutcome(outcome, () => context.hide(() => execute.apply(self, given)));
+    const result = reportingThrow(outcome, () => context.hide(() => execute.apply(self, given)));
     return callback ? result : whenSettled(result, outcome);
   });
 }
 
 class Commands {
-  /** Whether each may have been written. It comes by again when it leaves the offline queue, in whatever context. */
+  /** Whether each command may have been written. A command passes here again when it leaves the offline queue, in whatever context. */
   private readonly wasSent = new WeakMap<Command, boolean>();
   /** ioredis sends a command again whose answer was lost, and a refusal of that one proves nothing. */
   private readonly resent = new WeakSet<Command>();
-  /** Those that certainly left, so that one which comes by again is a second call. */
+  /** The commands that were certainly sent. One that passes again is a second call. */
   private readonly written = new WeakSet<Command>();
   /** By client, what waits in a MULTI for its EXEC. */
   private readonly queued = new WeakMap<Client, RedisCommand[]>();
@@ -87,7 +87,7 @@ class Commands {
       client.stream !== undefined && (client.status === 'ready' || client.status === 'connect');
     this.wasSent.set(command, earlier === true || isConnected);
     if (earlier) this.resent.add(command);
-    if (earlier === undefined || this.written.has(command)) this.see(client, command);
+    if (earlier === undefined || this.written.has(command)) this.recordCall(client, command);
     if (client.status === 'ready') this.written.add(command);
     if (earlier !== undefined) return;
 
@@ -101,12 +101,12 @@ class Commands {
       if (error && !this.wasSent.get(command) && !mayStayQueued(error)) step.finish(error, false);
       else if (error && this.resent.has(command)) step.finish(error, step.kind === 'write');
       else if (step.kind === 'write' && isQueued(result)) this.enqueue(client, step);
-      else step.answered(error);
+      else step.onResponse(error);
     });
   }
 
   /** A cluster passes each command on to the client of one node. */
-  private see({ isCluster, stream, options }: Client, command: Command): void {
+  private recordCall({ isCluster, stream, options }: Client, command: Command): void {
     if (isCluster) return;
     const address = addressOfSocket(stream) ?? toHostAndPort(options.path ?? options.host, options.port);
     const call = redisCall(
@@ -114,7 +114,7 @@ class Commands {
       command.name,
       command.args[0],
     );
-    const end = call && this.watch.see(call);
+    const end = call && this.watch.recordCall(call);
     if (end) onOutcome(command, end);
   }
 

@@ -30,7 +30,7 @@ const READS = new Set<unknown>(
   `find getMore killCursors aggregate count distinct listCollections listIndexes listDatabases dbStats explain
   ping hello buildInfo endSessions`.split(/\s+/),
 );
-/** The others may stop halfway through their documents. */
+/** Any other operation may stop halfway through its documents. */
 const ONE_DOCUMENT = /^((Insert|Update|Replace|Delete)One|FindOneAnd\w+|FindAndModify)Operation$/;
 
 /** Every operation of the driver passes one function, and so does every one of Mongoose. */
@@ -83,7 +83,7 @@ function watchOperations(exports: unknown, watch: Watch): void {
     const sender = watch.context.sender();
     const isAhead = watch.stateOf(Streams).isReadingAhead;
     const finish = (session ?? newSession()).send([statement], isAhead ? cursorSender(sender) : sender);
-    const end = see(args[0], operation, statement, watch);
+    const end = recordCall(args[0], operation, statement, watch);
     if (!finish && !end) return execute.apply(self, args);
     return watch.run(self, args, execute, (error) => {
       end?.(error);
@@ -117,7 +117,12 @@ function watchStreams(exports: unknown, watch: Watch): void {
 }
 
 /** A replica set goes by the first host that the client was given. */
-function see(client: unknown, operation: unknown, statement: Statement, watch: Watch): EndCall | undefined {
+function recordCall(
+  client: unknown,
+  operation: unknown,
+  statement: Statement,
+  watch: Watch,
+): EndCall | undefined {
   const [options, session] = [read(client, 'options'), read(operation, 'session')];
   const address = toHostAndPort(read(options, 'hosts', 0, 'host'), read(options, 'hosts', 0, 'port'));
   const hasOwnTimeout =
@@ -127,7 +132,7 @@ function see(client: unknown, operation: unknown, statement: Statement, watch: W
     : read(operation, 'command', 'abortTransaction')
       ? ROLLBACK
       : undefined;
-  return watch.see({
+  return watch.recordCall({
     remote: { kind: 'mongodb', address, hasOwnTimeout },
     statement: ending ?? statement,
     detail: readText(operation, 'commandName'),
@@ -147,7 +152,7 @@ function mayFollowLostAnswer(operation: unknown, error: unknown): boolean {
   return !wasTriedOnce && classifyFully(error).kind === 'system';
 }
 
-/** The driver sends a commit again too, so only the server's word that it has aborted the transaction counts. */
+/** The driver sends a commit again too, so only the server's report of an aborted transaction counts. */
 function mayHaveCommitted(error: unknown): boolean {
   return (
     !namesOf(error).includes('MongoServerError') || classifyFully(error).category !== 'transaction-conflict'

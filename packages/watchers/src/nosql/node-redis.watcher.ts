@@ -1,8 +1,8 @@
-import { type Ledger, type Marker, toHostAndPort } from '../../../ledger/src/internal.js';
+import { type Ledger, type StepMarker, toHostAndPort } from '../../../ledger/src/internal.js';
 import { read } from '../../../platform/src/internal.js';
 import { CONNECTING, CONNECTION_WAIT } from '../base/connection-steps.js';
-import { orOutcome, type Outcome, whenSettled } from '../base/outcome.js';
-import type { Following, Watch } from '../base/watch.js';
+import { reportingThrow, type Outcome, whenSettled } from '../base/outcome.js';
+import type { TraceHandler, Watch } from '../base/watch.js';
 import type { Watcher } from '../base/watcher.js';
 import { redisCall, RedisCommand } from './redis-commands.js';
 
@@ -23,17 +23,17 @@ export const nodeRedisWatcher: Watcher = {
   start(watch) {
     const asStep =
       (...step: Parameters<Watch['step']>) =>
-      (trace: Trace): Following | undefined => {
+      (trace: Trace): TraceHandler | undefined => {
         const begun = watch.step(...step);
         return begun && { end: () => begun.finish(trace.error) };
       };
     const [multi, connect] = [asStep({ seen: 'a Redis MULTI' }, 'write'), asStep(CONNECTING, 'connecting')];
     watch.follow('node-redis:connect', { hides: true }, connect);
     // A pipeline's commands are told one by one, but a transaction's are not.
-    const pipelines = new WeakMap<Marker, Ledger | undefined>();
+    const pipelines = new WeakMap<StepMarker, Ledger | undefined>();
     watch.follow<Trace>('node-redis:batch', { hides: true }, (trace) => {
       if (trace.batchMode === 'MULTI') return multi(trace);
-      const marker: Marker = {};
+      const marker: StepMarker = {};
       pipelines.set(marker, watch.context.ledger());
       return { marker };
     });
@@ -42,8 +42,8 @@ export const nodeRedisWatcher: Watcher = {
       const step = ledger && new RedisCommand(ledger, trace.command ?? '', trace.args?.[1]);
       const remote = { kind: 'redis', address: toHostAndPort(trace.serverAddress, trace.serverPort) };
       const call = redisCall(remote, trace.command ?? '', trace.args?.[1]);
-      const endCall = call && watch.see(call);
-      return { end: () => (endCall?.(trace.error), step?.answered(trace.error)) };
+      const endCall = call && watch.recordCall(call);
+      return { end: () => (endCall?.(trace.error), step?.onResponse(trace.error)) };
     });
   },
   files: [
@@ -64,7 +64,7 @@ function watchPool(exports: unknown, watch: Watch): void {
     const wait = watch.step(CONNECTION_WAIT, 'wait');
     const outcome: Outcome = () => wait?.end();
     const bound = watch.context.bind(task as Outcome, outcome);
-    const result = orOutcome(outcome, () => execute.call(pool, bound, ...rest));
+    const result = reportingThrow(outcome, () => execute.call(pool, bound, ...rest));
     return wait ? whenSettled(result, outcome) : result;
   });
   // With no channels, its commands are still unwatched.

@@ -32,7 +32,7 @@ export class RedisCommand extends Step {
     this.isScript = SCRIPTS.test(name);
   }
 
-  answered(error: unknown): void {
+  onResponse(error: unknown): void {
     // A script's own error may come after its first writes, which stand.
     const mayBePartial =
       this.isScript &&

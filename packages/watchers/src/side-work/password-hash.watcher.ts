@@ -1,7 +1,7 @@
 import type { Watcher } from '../base/watcher.js';
 import { HASHING } from '../node/crypto.watcher.js';
 
-/** Its native half is wrapped, since an ESM import has its own references to the public functions. */
+/** bcrypt's native addon is wrapped, since an ESM import has its own references to the public functions. */
 export const bcryptWatcher: Watcher = {
   name: 'bcrypt',
   files: [
@@ -15,7 +15,7 @@ export const bcryptWatcher: Watcher = {
   ],
 };
 
-/** It keeps its native function to itself, so ESM must use the default import. */
+/** argon2 does not export its native function, so ESM must use the default import. */
 export const argon2Watcher: Watcher = {
   name: 'argon2',
   files: [

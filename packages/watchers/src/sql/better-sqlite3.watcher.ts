@@ -5,7 +5,7 @@ import { SqliteDriver, STATEMENT_METHODS } from './sqlite-driver.js';
 
 const BETTER_SQLITE3 = { package: 'better-sqlite3', majors: [9, 13] } as const;
 
-/** Its native half is wrapped, which even a bundled app loads from a file of its own. */
+/** The native addon is wrapped, which even a bundled app loads from a file of its own. */
 export const betterSqlite3Watcher: Watcher = {
   name: 'better-sqlite3',
   files: [

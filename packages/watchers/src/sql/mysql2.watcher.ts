@@ -4,7 +4,7 @@ import { type ClosableConnection, type ServerStatus, toHostAndPort } from '../..
 import { declaring, type Method, read, readInteger } from '../../../platform/src/internal.js';
 import { CONNECTING } from '../base/connection-steps.js';
 import { markSocket } from '../base/known-sockets.js';
-import { orOutcome, type Outcome } from '../base/outcome.js';
+import { reportingThrow, type Outcome } from '../base/outcome.js';
 import { RowWaits } from '../base/row-waits.js';
 import type { Watch } from '../base/watch.js';
 import type { Watcher } from '../base/watcher.js';
@@ -113,7 +113,7 @@ class Mysql {
     const wasSending = this.isSending;
     this.isSending = true;
     try {
-      const command = orOutcome(outcome, () => send.apply(connection, args)) as Command | undefined;
+      const command = reportingThrow(outcome, () => send.apply(connection, args)) as Command | undefined;
       if (!callback && outcome) this.followEvents(connection, command, outcome);
       if (!callback && command) this.followRows(connection, command);
       return command;

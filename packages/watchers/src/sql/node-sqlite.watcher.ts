@@ -3,7 +3,7 @@ import type { Watch } from '../base/watch.js';
 import type { Watcher } from '../base/watcher.js';
 import { SqliteDriver, STATEMENT_METHODS } from './sqlite-driver.js';
 
-/** Node 22.5 and later. It warns when it is loaded, so it is watched only once the app has loaded it. */
+/** Node 22.5 and later. The module warns when it is loaded, so it is watched only once the app has loaded it. */
 export const nodeSqliteWatcher: Watcher = {
   name: 'node:sqlite',
   onBuiltInLoaded(watch) {

@@ -2,7 +2,7 @@ import type { EventEmitter } from 'node:events';
 import type { Duplex, Readable } from 'node:stream';
 import {
   type ClosableConnection,
-  type Finish,
+  type FinishStatement,
   type Remote,
   type ServerStatus,
   type Session,
@@ -11,7 +11,7 @@ import {
 import { type Method, read, wrap } from '../../../platform/src/internal.js';
 import { CLOSING, CONNECTING } from '../base/connection-steps.js';
 import { markSocket } from '../base/known-sockets.js';
-import { orOutcome, type Outcome, whenSettled } from '../base/outcome.js';
+import { reportingThrow, type Outcome, whenSettled } from '../base/outcome.js';
 import { RowWaits } from '../base/row-waits.js';
 import type { Watch } from '../base/watch.js';
 import type { Watcher } from '../base/watcher.js';
@@ -98,18 +98,20 @@ class Pg {
     const outcome: Outcome | undefined = finish && ((error) => finish(error));
     if (isSubmittable) {
       const rows = RowWaits.ofMethod(this.watch.context);
-      return orOutcome(finish && watchSubmittable(config, finish, rows), () => query.apply(client, args));
+      return reportingThrow(finish && watchSubmittable(config, finish, rows), () =>
+        query.apply(client, args),
+      );
     }
 
     const callback = typeof args[1] === 'function' ? args[1] : (args[2] ?? (config as QueryConfig).callback);
     if (typeof callback !== 'function') {
-      const result = orOutcome(outcome, () => query.apply(client, args));
+      const result = reportingThrow(outcome, () => query.apply(client, args));
       return outcome ? whenSettled(result, outcome) : result;
     }
     const values = typeof args[1] === 'function' ? undefined : args[1];
     const observed = this.watch.context.bind(callback as Outcome, outcome);
     // In this place, pg does not leave the callback on an options object that the app may use again.
-    return orOutcome(outcome, () =>
+    return reportingThrow(outcome, () =>
       values === undefined
         ? query.call(client, config, observed)
         : query.call(client, config, values, observed),
@@ -134,7 +136,7 @@ function remoteOf(client: Client): Remote {
   return { kind: 'postgres', address: toHostAndPort(setting('host'), setting('port')), hasOwnTimeout };
 }
 
-/** The server ends each statement with its word on the transaction, which may come before the result or after it. */
+/** The server ends each statement with the transaction's status, which may come before the result or after it. */
 function follow(client: Client, session: Session): void {
   client.once('end', () => session.closed());
   client.connection?.prependListener('readyForQuery', ({ status }: { readonly status?: string }) =>
@@ -143,7 +145,7 @@ function follow(client: Client, session: Session): void {
 }
 
 /** A query object, such as a cursor, which the client feeds through these methods. Returns what ends it. */
-function watchSubmittable(submittable: object, finish: Finish, rows: RowWaits | undefined): Outcome {
+function watchSubmittable(submittable: object, finish: FinishStatement, rows: RowWaits | undefined): Outcome {
   const endRows = rows && followRows(submittable, rows);
   const outcome: Outcome = (error) => {
     finish(error);

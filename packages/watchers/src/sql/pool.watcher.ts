@@ -1,4 +1,4 @@
-// A pool's watcher explains a wait, and vouches for no socket: an unwatched driver may use the same pool.
+// A pool's watcher explains a wait, and marks no socket as known: an unwatched driver may use the same pool.
 import { read } from '../../../platform/src/internal.js';
 import { CONNECTION_WAIT } from '../base/connection-steps.js';
 import { type Outcome, whenSettled } from '../base/outcome.js';
@@ -27,7 +27,7 @@ export const knexWatcher: Watcher = {
   ],
 };
 
-/** It also waits outside its pool, to learn the server's version. */
+/** Sequelize also waits outside its pool, to learn the server's version. */
 export const sequelizeWatcher: Watcher = {
   name: 'sequelize',
   files: [

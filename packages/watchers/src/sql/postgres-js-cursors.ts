@@ -1,5 +1,5 @@
 import { isObject, wrap } from '../../../platform/src/internal.js';
-import { orOutcome, whenSettled } from '../base/outcome.js';
+import { reportingThrow, whenSettled } from '../base/outcome.js';
 import { promiseClasses } from '../base/promise-classes.js';
 import { RowWaits } from '../base/row-waits.js';
 import type { Watch } from '../base/watch.js';
@@ -75,7 +75,7 @@ export class PostgresJsCursors {
         rows.end();
         return rows.inMethod(() =>
           whenSettled(
-            orOutcome(waitAgain, () => cursorFn.apply(query, args)),
+            reportingThrow(waitAgain, () => cursorFn.apply(query, args)),
             waitAgain,
           ),
         );

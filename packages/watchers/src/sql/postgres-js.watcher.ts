@@ -2,8 +2,8 @@ import {
   dependencyList,
   isWriting,
   type Ledger,
-  type Marker,
-  Places,
+  type StepMarker,
+  CallSiteFinder,
   READ,
   Session,
   Step,
@@ -13,7 +13,7 @@ import { now } from '../../../platform/src/internal.js';
 import { CONNECTION_WAIT } from '../base/connection-steps.js';
 import { markSocket } from '../base/known-sockets.js';
 import { cursorSender } from '../base/row-waits.js';
-import type { Following, Watch } from '../base/watch.js';
+import type { TraceHandler, Watch } from '../base/watch.js';
 import type { Watcher } from '../base/watcher.js';
 import { SqlReader } from './parser/read-sql.js';
 import { PostgresJsCursors } from './postgres-js-cursors.js';
@@ -45,8 +45,8 @@ export const postgresJsWatcher: Watcher = {
   },
 };
 
-/** It shows no socket, so it is given those that it writes to. Later the app's own callbacks may run in that context. */
-function claimingWhile(isSending: () => boolean): Marker {
+/** postgres.js exposes no socket, so each one that it writes to is marked as known. Later the app's own callbacks may run in that context. */
+function claimingWhile(isSending: () => boolean): StepMarker {
   return {
     accountsFor(socket) {
       if (isSending()) markSocket(socket);
@@ -57,7 +57,7 @@ function claimingWhile(isSending: () => boolean): Marker {
 
 /** postgres.js tells the connection only at a statement's end, so that is when its transaction is worked out. */
 class PostgresJs {
-  private readonly places = new Places();
+  private readonly places = new CallSiteFinder();
   private readonly reader = new SqlReader('postgres');
   /** Only those with an open transaction. */
   private readonly sessions = new Map<number | null, Session>();
@@ -70,15 +70,15 @@ class PostgresJs {
     this.cursors = new PostgresJsCursors(watch);
   }
 
-  sendStatement(trace: Trace): Following {
+  sendStatement(trace: Trace): TraceHandler {
     const method = this.watch.context.sender();
     const rows = this.cursors.starting;
     const sender = rows ? cursorSender(method) : method;
     const inFlight = sender.ledger && new Step(sender.ledger, READ, 'read');
     if (method.ledger) this.endWaits(method.ledger, ({ connection }) => connection !== null);
-    const see = this.seeAtEnd(trace);
+    const recordCall = this.recordAtEnd(trace);
     const end = (): void => {
-      see();
+      recordCall();
       const session = this.sessions.get(trace.connection) ?? new Session(DAMAGE.postgres);
       // With no connection it was never sent.
       session.send(trace.connection === null ? [READ] : this.reader.read(trace.query), sender)?.(trace.error);
@@ -91,7 +91,7 @@ class PostgresJs {
     return { end, marker: claimingWhile(() => !trace.error && trace.firstByte === null) };
   }
 
-  beginTransaction(trace: Trace): Following {
+  beginTransaction(trace: Trace): TraceHandler {
     const ledger = this.watch.context.ledger();
     if (ledger) {
       const waits = this.waits.get(ledger) ?? new Map<Trace, Step>();
@@ -109,7 +109,7 @@ class PostgresJs {
   }
 
   /** Its server and its text are known only at its end, which is too late for a rehearsal's fault. */
-  private seeAtEnd(trace: Trace): () => void {
+  private recordAtEnd(trace: Trace): () => void {
     const [caller, startedAt] = [this.watch.context.caller(), now()];
     const place = typeof caller === 'string' ? undefined : this.places.find();
     return () => {
@@ -118,7 +118,7 @@ class PostgresJs {
       const remote = { kind: 'postgres.js', address: toHostAndPort(trace.host, trace.port) };
       const statement = statements.find(isWriting) ?? statements[0] ?? READ;
       const transaction = this.sessions.get(trace.connection);
-      dependencyList.see(
+      dependencyList.recordCall(
         { remote, statement, detail: trace.query, transaction, place, startedAt },
         caller,
       )?.(trace.error);

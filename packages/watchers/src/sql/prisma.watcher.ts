@@ -3,9 +3,9 @@ import { classifyFully } from '../../../errors/src/internal.js';
 import {
   BEGIN,
   COMMIT,
-  type Damage,
+  type TransactionDamage,
   isWriting,
-  type Marker,
+  type StepMarker,
   mayHaveRun,
   READ,
   ROLLBACK,
@@ -14,7 +14,7 @@ import {
 } from '../../../ledger/src/internal.js';
 import { isObject, type Method, read, readText } from '../../../platform/src/internal.js';
 import { CLOSING, CONNECTING, CONNECTION_WAIT } from '../base/connection-steps.js';
-import { orOutcome, type Outcome, whenSettled } from '../base/outcome.js';
+import { reportingThrow, type Outcome, whenSettled } from '../base/outcome.js';
 import type { Watch } from '../base/watch.js';
 import type { Watcher } from '../base/watcher.js';
 import { ImplicitTransaction } from './implicit-transaction.js';
@@ -77,7 +77,7 @@ interface Interactive {
 }
 
 /** A missing row is found by Prisma itself. Any error of the database may have ended the transaction. */
-function damageOf(error: unknown): Damage {
+function damageOf(error: unknown): TransactionDamage {
   const { category, delivery } = classifyFully(error);
   return category === 'missing-row' || delivery === 'not-sent' ? 'none' : 'broken';
 }
@@ -178,10 +178,10 @@ class Prisma {
     args: unknown[],
     method: Method<object>,
     outcome: Outcome,
-    marker?: Marker,
+    marker?: StepMarker,
   ): unknown {
     const call = (): unknown => this.watch.context.hide(() => method.apply(self, args), marker);
-    return whenSettled(orOutcome(outcome, call), outcome);
+    return whenSettled(reportingThrow(outcome, call), outcome);
   }
 
   private readerFor(provider: string | undefined): SqlReader {

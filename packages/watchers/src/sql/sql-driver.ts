@@ -1,11 +1,11 @@
 import { classifyFully } from '../../../errors/src/internal.js';
 import {
   type ClosableConnection,
-  type Damage,
+  type TransactionDamage,
   type EndCall,
-  type Finish,
+  type FinishStatement,
   isWriting,
-  Places,
+  CallSiteFinder,
   READ,
   type Remote,
   Session,
@@ -13,7 +13,7 @@ import {
 } from '../../../ledger/src/internal.js';
 import { isObject, type Method, processWide, readInteger } from '../../../platform/src/internal.js';
 import { CONNECTION_WAIT } from '../base/connection-steps.js';
-import { orOutcome, type Outcome, whenSettled } from '../base/outcome.js';
+import { reportingThrow, type Outcome, whenSettled } from '../base/outcome.js';
 import { cursorSender } from '../base/row-waits.js';
 import type { Watch } from '../base/watch.js';
 import { SqlReader } from './parser/read-sql.js';
@@ -22,7 +22,7 @@ import type { Dialect } from './parser/tokenize.js';
 const LOCK_WAIT_TIMEOUT = 1205;
 const DEADLOCK = 1213;
 
-function damageInMysql(error: unknown): Damage {
+function damageInMysql(error: unknown): TransactionDamage {
   const number = readInteger(error, 'errno');
   if (number === DEADLOCK) return 'undone';
   const { category, delivery } = classifyFully(error);
@@ -32,13 +32,16 @@ function damageInMysql(error: unknown): Damage {
   return mayHaveEnded ? 'broken' : 'none';
 }
 
-export const DAMAGE: Readonly<Record<Dialect, (error: unknown) => Damage>> = {
+export const DAMAGE: Readonly<Record<Dialect, (error: unknown) => TransactionDamage>> = {
   postgres: () => 'broken',
   mysql: damageInMysql,
   sqlite: (error) => (classifyFully(error).kind === 'business' ? 'none' : 'broken'),
 };
 
-function both(first: Finish | undefined, second: Finish | undefined): Finish | undefined {
+function both(
+  first: FinishStatement | undefined,
+  second: FinishStatement | undefined,
+): FinishStatement | undefined {
   return first && second
     ? (error, status) => (first(error, status), second(error, status))
     : (first ?? second);
@@ -47,7 +50,7 @@ function both(first: Finish | undefined, second: Finish | undefined): Finish | u
 /** What the watchers of SQL drivers share: a session for each connection, and the wait for one. */
 export class SqlDriver {
   private readonly reader: SqlReader;
-  private readonly places = new Places();
+  private readonly places = new CallSiteFinder();
   /** A connection may outlive the app that first saw it. */
   private readonly sessions = processWide('sessions', () => new WeakMap<object, Session>());
 
@@ -71,9 +74,9 @@ export class SqlDriver {
   }
 
   /** `remote` is missing for a database in this process. A cursor's waits are left to `RowWaits`. */
-  send(connection: object, text: unknown, remote?: Remote, isCursor = false): Finish | undefined {
+  send(connection: object, text: unknown, remote?: Remote, isCursor = false): FinishStatement | undefined {
     const [session, statements] = [this.sessionOf(connection), this.reader.read(text)];
-    const end = remote && this.see(remote, session, statements, text);
+    const end = remote && this.recordCall(remote, session, statements, text);
     const sender = this.watch.context.sender();
     const finish = session.send(statements, isCursor ? cursorSender(sender) : sender);
     const tellMarker =
@@ -81,7 +84,7 @@ export class SqlDriver {
     return both(both(end, finish), tellMarker);
   }
 
-  private see(
+  private recordCall(
     remote: Remote,
     session: Session,
     statements: readonly Statement[],
@@ -89,7 +92,7 @@ export class SqlDriver {
   ): EndCall | undefined {
     const statement = statements.length === 1 ? statements[0]! : (statements.find(isWriting) ?? READ);
     const transaction = session.isInTransaction ? session : undefined;
-    return this.watch.see({ remote, statement, detail, transaction, place: session.checkedOutAt });
+    return this.watch.recordCall({ remote, statement, detail, transaction, place: session.checkedOutAt });
   }
 
   /** Follows a pool's wait for a connection, and gives that to the caller in the caller's own context. */
@@ -107,8 +110,8 @@ export class SqlDriver {
     };
     const [callback] = args;
     if (typeof callback === 'function')
-      return orOutcome(outcome, () => original.call(pool, context.bind(callback as Outcome, outcome)));
-    const result = orOutcome(outcome, () => original.apply(pool, args));
+      return reportingThrow(outcome, () => original.call(pool, context.bind(callback as Outcome, outcome)));
+    const result = reportingThrow(outcome, () => original.apply(pool, args));
     return wait || place ? whenSettled(result, outcome) : result;
   }
 }

@@ -1,4 +1,4 @@
-import { orOutcome, type Outcome } from '../base/outcome.js';
+import { reportingThrow, type Outcome } from '../base/outcome.js';
 import type { Watch } from '../base/watch.js';
 import { SqlDriver } from './sql-driver.js';
 
@@ -20,7 +20,7 @@ export class SqliteDriver {
       const answer = isInTransaction();
       finish(error, typeof answer === 'boolean' ? { isInTransaction: answer } : undefined);
     };
-    const result = orOutcome(outcome, run);
+    const result = reportingThrow(outcome, run);
     outcome(undefined);
     return result;
   }

@@ -11,7 +11,7 @@ const resolved = Promise.resolve();
  * microtasks and ticks has ended, so code that outlasts the chain was waiting. The loop's own count of turns
  * would miss a wait that begins and ends in one turn, as a file write can under load.
  */
-export class Yields {
+export class EventLoopYields {
   private count = 0;
   /** The marks that were made since the last yield, and not yet released. With none, the chain can stop. */
   private openMarks = 0;

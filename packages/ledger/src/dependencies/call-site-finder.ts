@@ -10,11 +10,11 @@ const REFILL_MS = 500;
 type Format = (error: Error, frames: NodeJS.CallSite[]) => unknown;
 
 /** Finds where in the app a call is made. That takes up to 70 µs, so after a first burst it is done twice a second. */
-export class Places {
+export class CallSiteFinder {
   private left = BURST;
   private refilledAt = 0;
 
-  /** `file:line`, unless it is not this call's turn or the stack has nothing of the app's. */
+  /** Returns `file:line`, unless the rate is exceeded or the stack has no frame of the app's. */
   find(): string | undefined {
     if (this.left === 0) {
       const earned = Math.floor(Math.abs(Date.now() - this.refilledAt) / REFILL_MS);
@@ -23,11 +23,11 @@ export class Places {
     }
     this.left -= 1;
     this.refilledAt = Date.now();
-    return placeInApp();
+    return callSiteInApp();
   }
 }
 
-function placeInApp(): string | undefined {
+function callSiteInApp(): string | undefined {
   const { stackTraceLimit, prepareStackTrace: format } = Error as {
     stackTraceLimit: number;
     prepareStackTrace?: Format;
@@ -57,7 +57,7 @@ function placeInApp(): string | undefined {
 
 function frameInApp([own, ...others]: readonly NodeJS.CallSite[]): NodeJS.CallSite | undefined {
   // Where this package is linked or run from its source, it is not in node_modules.
-  const ownFolder = own?.getFileName()?.replace(/(?<=packages[/\\])core[/\\]src[/\\].*|[^/\\]*$/, '') ?? '';
+  const ownFolder = own?.getFileName()?.replace(/(?<=packages[/\\])\w+[/\\]src[/\\].*|[^/\\]*$/, '') ?? '';
   return others.find((frame) => {
     const file = frame.getFileName();
     return file && !file.startsWith('node:') && !file.includes('node_modules') && !file.startsWith(ownFolder);

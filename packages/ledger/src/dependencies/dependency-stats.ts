@@ -1,6 +1,6 @@
 import { now } from '../../../platform/src/internal.js';
 import { isWriting, type Statement } from '../transactions/statement.js';
-import { Places } from './places.js';
+import { CallSiteFinder } from './call-site-finder.js';
 import { BACKGROUND, type Caller, type EndCall, type RemoteCall, UNGUARDED } from './remote-call.js';
 
 const MAX_METHODS = 50;
@@ -31,7 +31,7 @@ export interface Dependency {
 }
 
 /** What is counted of one dependency. It keeps no path, query, credential or statement. */
-export class Tally {
+export class DependencyStats {
   private calls = 0;
   private errors = 0;
   private unguardedCalls = 0;
@@ -40,7 +40,7 @@ export class Tally {
   private readonly timed = { calls: 0, totalMs: 0, maxMs: 0 };
   private readonly methods = new Map<string, boolean>();
   private readonly places = new Set<string>();
-  private readonly finder = new Places();
+  private readonly finder = new CallSiteFinder();
   private readonly countError: EndCall = (error) => {
     if (error) this.errors += 1;
   };

@@ -1,7 +1,7 @@
+import { EventLoopYields } from './event-loop-yields.js';
 import { gapHazard, type Hazard, type StepName } from './hazard.js';
-import { Yields } from './yields.js';
 
-const yields = new Yields();
+const yields = new EventLoopYields();
 const NOTHING: readonly Hazard[] = [];
 
 /** The code that runs between two yields to the event loop. */
@@ -20,7 +20,7 @@ export const EXPLAINED_TURN: Turn = { isExplained: true };
  * What one run of a method has waited for and sent, out of the watchers' sight, since its last watched step.
  * A wait with no step under way is a gap. Beside a step, it shows when the method goes on in an unexplained turn.
  */
-export class Waits {
+export class WaitTracker {
   /** How many `effect` steps are under way. Each answers for the waits inside it. */
   openEffects = 0;
   private stepsUnderWay = 0;
