@@ -49,14 +49,14 @@ export function createFetch(options: FetchOptions = {}): GuardedFetch {
       response = await outsideCall(() => transfer.send(target, { ...init, headers }), "the app's");
     } catch (error) {
       if (!transfer.mayHaveArrived) takeBackKey?.();
-      entry?.unanswered(transfer.mayHaveArrived);
+      entry?.onNoResponse(transfer.mayHaveArrived);
       throw error;
     }
     // The first server of a redirect may have done the work, whatever the last one says.
     const isDeclined = wasDeclined(response.status) && !response.redirected;
     if (isDeclined) takeBackKey?.();
     if (response.redirected && entry?.kind === 'write') entry.wrote();
-    entry?.answered(response.status);
+    entry?.onResponse(response.status);
 
     if (response.status < 400) return response;
     throw UpstreamException.fromResponse(response, { method, body: await readErrorBody(response) });

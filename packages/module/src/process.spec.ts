@@ -48,7 +48,7 @@ describeWithPostgres('the watchers', () => {
   ).version.startsWith('11.')
     ? ['ClientProxy']
     : [];
-  const NODE = ['fetch', 'http', 'http2', 'net', 'child_process', 'dns', 'fs', 'zlib', 'crypto'];
+  const NODE = ['fetch', 'http', 'http2', 'net', 'child_process', 'dns', 'fs', 'zlib', 'crypto', 'Promise'];
 
   it.each([
     ['esm', 'alone'],

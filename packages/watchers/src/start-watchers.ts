@@ -1,15 +1,14 @@
 import type { StartWatchers } from '../../ledger/src/internal.js';
 import { processWide } from '../../platform/src/internal.js';
-import { WatcherSet } from './lifecycle/watcher-set.js';
-import { hasNodeBindings } from './node/node-binding.js';
-import { WATCHERS } from './watcher-list.js';
+import type { WatcherSet } from './lifecycle/watcher-set.js';
+import * as lazy from './watchers.lazy.js';
 
 const shared = processWide('watchers', () => ({ running: undefined as WatcherSet | undefined }));
 
 /** The watchers start for the first app or policy that wants them, and stop after the last. */
 export const startWatchers: StartWatchers = (context) => {
-  if (!hasNodeBindings()) return undefined;
-  const set = (shared.running ??= new WatcherSet(WATCHERS, context));
+  if (!lazy.hasNodeBindings()) return undefined;
+  const set = (shared.running ??= new lazy.WatcherSet(lazy.WATCHERS, context));
   let isStopped = false;
   set.users += 1;
   set.scan();
