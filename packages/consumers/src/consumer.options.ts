@@ -34,10 +34,7 @@ const consumerSchema = settingsObject({
   deadLetter: name,
 });
 
-export function consumerSettings({
-  name: handler,
-  options,
-}: Pick<DeclaredConsumer, 'name' | 'options'>): ConsumerSettings {
+export function consumerSettings({ name: handler, options }: DeclaredConsumer): ConsumerSettings {
   const { retry = {}, deadLetter } = parseOptions(consumerSchema, options, `@Consumer on ${handler}`);
   const { delay = 1_000, maxDelay = Math.max(delay, 30_000), for: retryFor = 86_400_000 } = retry;
   return { delay, maxDelay, retryFor, deadLetter };

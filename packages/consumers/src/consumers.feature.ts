@@ -5,5 +5,5 @@ import * as lazy from './consumers.lazy.js';
 export const consumersFeature: Feature<lazy.Consumers> = {
   // A Nest that is too old has no registry, and `HttpHooks` says so.
   setUp: (app) => void app.modules.getRpcTargetRegistry?.().subscribe(() => app.get(consumersFeature)),
-  create: ({ runtime, reporter, binder, modules }) => new lazy.Consumers(runtime, reporter, binder, modules),
+  create: (app) => new lazy.Consumers(app),
 };

@@ -1,16 +1,10 @@
-import type { Store } from '../../core/src/index.js';
 import type { Feature } from '../../nest/src/internal.js';
 import { IdempotencyRecords } from './idempotency-records.js';
-import { idempotencySchema, type IdempotencySettings } from './idempotent.options.js';
+import { type AppSettings, idempotencySchema } from './idempotent.options.js';
 import * as lazy from './idempotency.lazy.js';
 
-interface Settings {
-  readonly idempotency?: IdempotencySettings;
-  readonly store?: Store;
-}
-
 /** `@Idempotent`, which is loaded for an app that has one, or at the first use of `IdempotencyRecords`. */
-export const idempotencyFeature: Feature<lazy.IdempotentHandlers, Settings> = {
+export const idempotencyFeature: Feature<lazy.IdempotentHandlers, AppSettings> = {
   options: { idempotency: idempotencySchema },
   providers: [
     {
@@ -21,8 +15,5 @@ export const idempotencyFeature: Feature<lazy.IdempotentHandlers, Settings> = {
       }),
     },
   ],
-  create({ settings, runtime, reporter, binder, modules }) {
-    const records = new lazy.RecordRepository(runtime, settings.idempotency, settings.store);
-    return new lazy.IdempotentHandlers(runtime, records, reporter, binder, modules);
-  },
+  create: (app) => new lazy.IdempotentHandlers(app),
 };

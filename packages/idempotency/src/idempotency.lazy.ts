@@ -1,2 +1,1 @@
 export { IdempotentHandlers } from './handlers/idempotent-handlers.js';
-export { RecordRepository } from './storage/record-repository.js';

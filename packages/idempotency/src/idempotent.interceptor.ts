@@ -16,20 +16,17 @@ import {
   oursFirst,
   RANK,
 } from '../../nest/src/internal.js';
-import { processWide } from '../../platform/src/internal.js';
 import type { FirstRun } from './handlers/first-run.js';
 import type { IdempotentHandlers } from './handlers/idempotent-handlers.js';
 import { idempotencyFeature } from './idempotency.feature.js';
 
-/** Keyed by the request's scope, so that the handler's wrapper can find its run. */
-export const firstRuns = processWide('first-runs', () => new WeakMap<object, FirstRun>());
-
-const byContext = new WeakMap<ExecutionContext, FirstRun>();
+/** Keyed twice: by the request's scope for the handler's wrapper, and by the execution context for `innermost`. */
+export const firstRuns = new WeakMap<object, FirstRun>();
 
 const innermost: NestInterceptor = {
   intercept(context, next) {
     // An interceptor may have lost the context, as an upload's parser does.
-    const run = byContext.get(context);
+    const run = firstRuns.get(context);
     return run ? handleIn(run.scope, { handle: () => run.runHandler(next) }) : next.handle();
   },
 };
@@ -52,11 +49,8 @@ export class IdempotentInterceptor implements NestInterceptor, Arranging {
   intercept(context: ExecutionContext, next: CallHandler): Observable<unknown> {
     const idempotent = this.handlers.find(context.getClass(), context.getHandler());
     const scope = openScope(context) as RequestScope;
-    const request = this.handlers.keyedRequestOf(scope, context, idempotent);
-    const handle = (): Observable<unknown> =>
-      defer(() =>
-        idempotent.handle(request, next, (run) => (firstRuns.set(scope, run), byContext.set(context, run))),
-      ).pipe(mergeAll());
-    return handleIn(scope, { handle });
+    const onRun = (run: FirstRun): void => void firstRuns.set(scope, run).set(context, run);
+    const handled = defer(() => idempotent.handle(scope, context, next, onRun)).pipe(mergeAll());
+    return handleIn(scope, { handle: () => handled });
   }
 }

@@ -1,5 +1,5 @@
 import type * as z from 'zod/mini';
-import type { Duration, Numeric } from '../../core/src/index.js';
+import type { Duration, Numeric, Store } from '../../core/src/index.js';
 import {
   boolean,
   callback,
@@ -57,4 +57,4 @@ export const idempotencySchema = settingsObject({
 });
 
 export type IdempotentSettings = z.output<typeof idempotentSchema>;
-export type IdempotencySettings = z.output<typeof idempotencySchema>;
+export type AppSettings = { idempotency?: z.output<typeof idempotencySchema>; store?: Store };

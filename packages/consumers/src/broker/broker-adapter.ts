@@ -24,12 +24,10 @@ export interface BrokerMessage {
   header(name: string): string | undefined;
   /** The broker has taken the message back, as after a lost connection, and will deliver it again. */
   readonly isLost: boolean;
-  /** The message is another consumer's dead letter, and is skipped. */
-  readonly isForOtherConsumer: boolean;
+  /** Nothing is to be done: the message is another consumer's dead letter, or an earlier delivery settled it. */
+  readonly shouldSkip: boolean;
   /** This process has had the message before. Resolves when that delivery has ended, and `header` has its progress. */
   readonly earlierDelivery?: Promise<void> | undefined;
-  /** An earlier delivery left nothing to do. */
-  readonly wasSettled?: boolean;
   /** What is left of the wait for which the message was postponed. */
   readonly remainingWaitMs?: number;
   /** So many events of the same pattern are waiting that this one should be postponed before its first attempt. */
@@ -39,8 +37,8 @@ export interface BrokerMessage {
   acknowledge(): void;
   /** Returns the message unchanged, when it is lost or the consumer closes. An adapter may remember the headers. */
   returnToBroker(headers: HeaderChanges): Promise<void>;
-  /** Returns the message with these headers. Resolves to false if other consumers would then receive it twice. */
-  returnWithProgress(headers: HeaderChanges): Promise<boolean>;
+  /** Returns the message with these headers. Kafka cannot, since every other group would receive the copy too. */
+  returnWithProgress?(headers: HeaderChanges): Promise<void>;
   /** Has the message delivered again later, with these headers. `onClose` settles it if a shutdown would lose them. */
   postpone(headers: HeaderChanges, waitMs: number, onClose: (() => Promise<void>) | undefined): Promise<void>;
   /** Resolves once the broker has stored a copy among the dead letters. Rejects, within a time limit, if it has not. */
@@ -55,7 +53,7 @@ export interface BrokerAdapter {
   /** Wraps a handler that has no `@Consumer`, so that its events are acknowledged too. */
   withAutoAck?(handler: ServerHandler): ServerHandler;
   /** Called during shutdown, once no message is being handled. */
-  onDrained(): Promise<void>;
+  drain(): Promise<void>;
   /** Closes the adapter's own connections just before the server closes, even if the drain timed out. */
   close(): Promise<void>;
 }
@@ -68,3 +66,7 @@ export type OnUnhandled = (message: BrokerMessage, error: unknown, reason?: Dead
 
 export const noHandlerError = (): Error =>
   new BusinessException('NO_HANDLER', 'No handler has the pattern of this event', { status: 404 });
+
+/** Resolves to whether the broker did what it was asked. */
+export const succeeds = (request: Promise<unknown>): Promise<boolean> =>
+  request.then(() => true).catch(() => false);

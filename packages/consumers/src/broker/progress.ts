@@ -8,7 +8,7 @@ import { HEADER_PREFIX, type HeaderChanges } from './headers.js';
 export const FORMAT = '1';
 export const FORMAT_HEADER = 'x-breakwater-format';
 
-export const PENDING_DEAD_LETTER_HEADER = 'x-breakwater-unstored';
+export const PENDING_LETTER_HEADER = 'x-breakwater-unstored';
 
 const DEAD_REASONS = ['permanent', 'in-doubt', 'out-of-time', 'unreadable', 'shutdown'] as const;
 
@@ -30,7 +30,7 @@ export class Progress {
   failures: number;
   firstFailedAt: number | undefined;
   /** Set until the dead letter is stored. No handler runs again meanwhile. */
-  pendingDeadLetter: DeadLetter | undefined;
+  pendingLetter: DeadLetter | undefined;
 
   constructor(
     private readonly message: BrokerMessage,
@@ -45,7 +45,7 @@ export class Progress {
     this.failures = Math.max(0, Number(own('failures')) || 0);
     this.firstFailedAt = Number(own('since')) || undefined;
     const reason = DEAD_REASONS.find((each) => each === own('unstored'));
-    this.pendingDeadLetter = reason && {
+    this.pendingLetter = reason && {
       reason,
       code: own('code') ?? 'INTERNAL_ERROR',
       handler: own('handler'),
@@ -61,9 +61,9 @@ export class Progress {
       'x-breakwater-done': [...this.done].join(',') || undefined,
       'x-breakwater-failures': String(this.failures),
       'x-breakwater-since': this.firstFailedAt?.toString(),
-      [PENDING_DEAD_LETTER_HEADER]: this.pendingDeadLetter?.reason,
-      'x-breakwater-code': this.pendingDeadLetter?.code,
-      'x-breakwater-handler': this.pendingDeadLetter?.handler,
+      [PENDING_LETTER_HEADER]: this.pendingLetter?.reason,
+      'x-breakwater-code': this.pendingLetter?.code,
+      'x-breakwater-handler': this.pendingLetter?.handler,
     };
   }
 
@@ -73,8 +73,8 @@ export class Progress {
       ...this.headers,
       'x-breakwater-failures': undefined,
       'x-breakwater-since': undefined,
-      [PENDING_DEAD_LETTER_HEADER]: undefined,
-      'x-breakwater-reason': this.pendingDeadLetter?.reason,
+      [PENDING_LETTER_HEADER]: undefined,
+      'x-breakwater-reason': this.pendingLetter?.reason,
     };
   }
 }

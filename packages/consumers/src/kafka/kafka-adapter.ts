@@ -66,8 +66,10 @@ export class KafkaAdapter implements BrokerAdapter {
     return this.messages.get(heartbeatOf(context))!.take(pattern);
   }
 
-  onDrained(): Promise<void> {
-    return this.finishRuns();
+  /** Waits for the running events, as before a rebalance. */
+  drain(): Promise<void> {
+    const limitMs = Number(read(this.server.options, 'consumer', 'rebalanceTimeout') ?? REBALANCE_TIMEOUT_MS);
+    return this.partitions.finishRuns(this.isClosed ? 0 : limitMs);
   }
 
   close(): Promise<void> {
@@ -80,15 +82,10 @@ export class KafkaAdapter implements BrokerAdapter {
     return consumerIn(this.server.getHandlerByPattern(topic)?.extras) !== undefined;
   }
 
-  private finishRuns(): Promise<void> {
-    const limitMs = Number(read(this.server.options, 'consumer', 'rebalanceTimeout') ?? REBALANCE_TIMEOUT_MS);
-    return this.partitions.finishRuns(this.isClosed ? 0 : limitMs);
-  }
-
   private watchGroup(cluster: Cluster): void {
     this.group = new GroupMembership(cluster, this.partitions, {
       hasConsumer: (topic) => this.hasConsumer(topic),
-      beforeRevoke: () => this.finishRuns(),
+      beforeRevoke: () => this.drain(),
       fetch: (request, send) => {
         this.onStarted();
         return fetchWithout((place) => this.skipsFetch(place), request, send);

@@ -18,7 +18,7 @@ export interface MessageServices {
 export class KafkaMessage implements BrokerMessage {
   /** A rebalance waits for a running event, and ends a postponed one's wait. */
   readonly isLost = false;
-  isForOtherConsumer = false;
+  shouldSkip = false;
   outcome: Outcome = 'plain';
 
   constructor(
@@ -29,7 +29,7 @@ export class KafkaMessage implements BrokerMessage {
 
   take(pattern?: unknown): this {
     const group = this.header(GROUP_HEADER);
-    this.isForOtherConsumer =
+    this.shouldSkip =
       (group !== undefined && group !== this.services.groupId) || this.isDuplicateDeadLetter(pattern);
     this.outcome = 'returned';
     this.run.startMonitoring();
@@ -49,11 +49,6 @@ export class KafkaMessage implements BrokerMessage {
   returnToBroker(headers: HeaderChanges): Promise<void> {
     this.outcome = 'returned';
     return this.run.saveProgress(this.raw, headers);
-  }
-
-  /** A copy in the topic would reach every other group too. */
-  async returnWithProgress(): Promise<boolean> {
-    return false;
   }
 
   /** The event keeps its place in the partition, so the wait is spent here. */

@@ -22,9 +22,9 @@ const MAX_STEP_WAIT_MS = 2_000;
 /** One of an event's handlers. One without `@Consumer` has no settings, and is never tried again. */
 export interface EventHandler {
   readonly name: string;
-  readonly settings: ConsumerSettings | undefined;
+  readonly settings?: ConsumerSettings;
   readonly run: ServerHandler;
-  readonly callOf: ((context: ExecutionContext) => HandlerCall) | undefined;
+  readonly callOf?: (context: ExecutionContext) => HandlerCall;
 }
 
 /** Why an attempt failed, and whether another may follow. */
@@ -32,7 +32,7 @@ export interface AttemptFailure {
   readonly handler: EventHandler;
   readonly error: unknown;
   readonly outlook: RetryOutlook;
-  readonly retryAfterMs: number | undefined;
+  readonly verdict: FullVerdict;
 }
 
 /** One run of one handler for an event, with its guards, interceptors and pipes. */
@@ -103,12 +103,7 @@ export class HandlerAttempt extends MessageScope {
     if (this.ledger?.stepInFlight) await waitForSteps(this.ledger, MAX_STEP_WAIT_MS);
     const { error } = this.failure;
     const verdict = reporter.classifyError(error);
-    return {
-      handler: this.handler,
-      error,
-      outlook: this.outlookOf(error, verdict),
-      retryAfterMs: verdict.retryAfterMs,
-    };
+    return { handler: this.handler, error, verdict, outlook: this.outlookOf(error, verdict) };
   }
 
   private outlookOf(error: unknown, verdict: FullVerdict): RetryOutlook {

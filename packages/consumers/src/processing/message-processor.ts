@@ -1,7 +1,7 @@
 import { InfrastructureException } from '../../../core/src/index.js';
-import { type AppEvent, RequestScope, runInScope, type Runtime } from '../../../core/src/internal.js';
+import { type AppEvent, RequestScope, runInScope } from '../../../core/src/internal.js';
 import { cleanMessageOf } from '../../../errors/src/internal.js';
-import type { FailureReporter } from '../../../nest/src/internal.js';
+import type { FeatureContext } from '../../../nest/src/internal.js';
 import {
   copyPlainData,
   exponentialDelay,
@@ -9,7 +9,7 @@ import {
   now,
   withJitter,
 } from '../../../platform/src/internal.js';
-import type { BrokerMessage } from '../broker/broker-adapter.js';
+import { type BrokerMessage, succeeds } from '../broker/broker-adapter.js';
 import { interruptibleSleep } from '../broker/interruptible-sleep.js';
 import { type DeadLetter, type DeadReason, Progress } from '../broker/progress.js';
 import type { DeadLetterThrottle } from './dead-letter-throttle.js';
@@ -28,8 +28,7 @@ export interface Subscription {
   readonly holdLimitMs: number;
   /** Raised when the server begins to close. */
   readonly stopping: Flag;
-  readonly runtime: Runtime;
-  readonly reporter: FailureReporter;
+  readonly app: FeatureContext;
 }
 
 /** Runs the handlers of one message until it is acknowledged, a dead letter, or back with the broker. Never rejects. */
@@ -48,7 +47,7 @@ export class MessageProcessor {
 
   async run(data: unknown): Promise<void> {
     const { message, progress } = this;
-    if (progress.pendingDeadLetter) return this.storeDeadLetter(progress.pendingDeadLetter);
+    if (progress.pendingLetter) return this.storeDeadLetter(progress.pendingLetter);
     if (message.isBehindWaitingEvents && !progress.firstFailedAt && (await this.postpone(0))) return;
     try {
       await this.tryUntilSettled(data);
@@ -60,8 +59,8 @@ export class MessageProcessor {
 
   /** Makes a dead letter of a message that no consumer can handle. */
   reject(error: unknown, reason: DeadReason = 'unreadable'): Promise<void> {
-    const { pendingDeadLetter } = this.progress;
-    return pendingDeadLetter ? this.storeDeadLetter(pendingDeadLetter) : this.deadLetter(reason, error);
+    const { pendingLetter } = this.progress;
+    return pendingLetter ? this.storeDeadLetter(pendingLetter) : this.deadLetter(reason, error);
   }
 
   private async tryUntilSettled(data: unknown): Promise<void> {
@@ -85,16 +84,17 @@ export class MessageProcessor {
   }
 
   private deadLetter(reason: DeadReason, error: unknown, handler?: EventHandler): Promise<void> {
-    const { throttle, reporter } = this.subscription;
-    throttle.recordDeadLetter(reason, reporter.classifyError(error));
-    this.progress.pendingDeadLetter = { reason, code: reporter.answerTo(error).code, handler: handler?.name };
-    return this.storeDeadLetter(this.progress.pendingDeadLetter, { error });
+    const { throttle, app } = this.subscription;
+    throttle.recordDeadLetter(reason, app.reporter.classifyError(error));
+    const { code } = app.reporter.answerTo(error);
+    this.progress.pendingLetter = { reason, code, handler: handler?.name };
+    return this.storeDeadLetter(this.progress.pendingLetter, { error });
   }
 
   /** Acknowledges the event only once its copy is stored. `unreported` is a failure that `onError` has not been given yet. */
   private async storeDeadLetter(letter: DeadLetter, unreported?: { error: unknown }): Promise<void> {
     const { message, progress } = this;
-    const { name, stopping, runtime } = this.subscription;
+    const { name, stopping, app } = this.subscription;
     do {
       const storeError = await this.copyToDeadLetters(letter);
       if (unreported) {
@@ -103,7 +103,7 @@ export class MessageProcessor {
         unreported = undefined;
       }
       if (!storeError) return;
-      runtime.warnings.everyMinute(`dead letter ${name}`, () => storeError.message);
+      app.runtime.warnings.everyMinute(`dead letter ${name}`, () => storeError.message);
       if (stopping.raised || message.isLost) break;
       if ((await this.wait(STORE_RETRY_MS)) === 'postponed') return;
     } while (!message.isLost && !stopping.raised);
@@ -129,11 +129,11 @@ export class MessageProcessor {
 
   /** Returns the wait before the next attempt, or `undefined` if the event is settled. */
   private async runHandlers(data: unknown): Promise<number | undefined> {
-    const { handlers, throttle, counts, reporter } = this.subscription;
+    const { handlers, throttle, counts, app } = this.subscription;
     const { progress } = this;
     const pending = handlers.filter(({ name }) => !progress.done.has(name));
     const attempts = pending.map((handler) =>
-      new HandlerAttempt(handler, data, this.context, progress.requestId).run(reporter),
+      new HandlerAttempt(handler, data, this.context, progress.requestId).run(app.reporter),
     );
     // Nearly always there is one, and on Node 20 each promise counts.
     const outcomes = attempts.length === 1 ? [await attempts[0]] : await Promise.all(attempts);
@@ -155,20 +155,21 @@ export class MessageProcessor {
     }
     if (failures.some(({ outlook }) => outlook === 'transient')) progress.failures += 1;
     counts.retried += 1;
-    this.emit('retried', () => reporter.answerTo(failures[0]!.error).code, failures[0]!.handler.name);
-    return Math.min(
-      Math.max(...failures.map((failure) => retryDelayMs(failure, progress.failures))),
-      MAX_WAIT_MS,
-    );
+    this.emit('retried', () => app.reporter.answerTo(failures[0]!.error).code, failures[0]!.handler.name);
+    const delaysMs = failures.map((failure) => retryDelayMs(failure, progress.failures));
+    return Math.min(Math.max(...delaysMs), MAX_WAIT_MS);
   }
 
   /** Waits in this process, or postpones the message if the wait is too long or would block other events. */
   private async wait(ms: number): Promise<'postponed' | 'held'> {
     const { message, progress } = this;
-    const isShort = now() + ms - this.receivedAt <= this.subscription.holdLimitMs;
+    const { counts, stopping, holdLimitMs } = this.subscription;
+    const isShort = now() + ms - this.receivedAt <= holdLimitMs;
     const mayHold = isShort && message.reserveWaitSlot?.(progress.headers) !== false;
     if (!mayHold && (await this.postpone(ms))) return 'postponed';
-    await this.hold(ms);
+    counts.held += 1;
+    await interruptibleSleep(ms, [stopping]);
+    counts.held -= 1;
     return 'held';
   }
 
@@ -178,61 +179,49 @@ export class MessageProcessor {
     const { counts, stopping } = this.subscription;
     if (stopping.raised || message.isLost) return false;
     const onClose =
-      progress.done.size > 0 || progress.pendingDeadLetter
+      progress.done.size > 0 || progress.pendingLetter
         ? (): Promise<void> => this.settleAtShutdown()
         : undefined;
     counts.held += 1;
-    const isPostponed = await message.postpone(progress.headers, waitMs, onClose).then(
-      () => true,
-      () => false,
-    );
+    const isPostponed = await succeeds(message.postpone(progress.headers, waitMs, onClose));
     counts.held -= 1;
     return isPostponed;
-  }
-
-  private async hold(ms: number): Promise<void> {
-    const { counts, stopping } = this.subscription;
-    counts.held += 1;
-    await interruptibleSleep(ms, [stopping]);
-    counts.held -= 1;
   }
 
   /** A message that some handlers have finished must not be returned unchanged, or they would run again. */
   private async settleAtShutdown(): Promise<void> {
     const { message, progress } = this;
-    if (progress.pendingDeadLetter) return this.storeDeadLetter(progress.pendingDeadLetter);
+    if (progress.pendingLetter) return this.storeDeadLetter(progress.pendingLetter);
     if (progress.done.size === 0) return message.returnToBroker(progress.headers);
     if (await this.returnWithProgress()) return;
-    await this.deadLetter(
-      'shutdown',
-      new InfrastructureException(
-        'SERVICE_UNAVAILABLE',
-        'The consumer closed before all its handlers had succeeded',
-      ),
-    );
+    const problem = 'The consumer closed before all its handlers had succeeded';
+    await this.deadLetter('shutdown', new InfrastructureException('SERVICE_UNAVAILABLE', problem));
   }
 
   private async returnWithProgress(): Promise<boolean> {
-    return !this.message.isLost && this.message.returnWithProgress(this.progress.headers).catch(() => false);
+    const { message, progress } = this;
+    if (message.isLost || !message.returnWithProgress) return false;
+    return succeeds(message.returnWithProgress(progress.headers));
   }
 
   private alert(error: unknown, label: string): void {
     runInScope(new RequestScope(this.progress.requestId), () =>
-      this.subscription.reporter.alert(error, label),
+      this.subscription.app.reporter.alert(error, label),
     );
   }
 
   private emit(outcome: 'retried' | 'dead', codeOf: () => string, handler: string | undefined): void {
-    const { name, runtime } = this.subscription;
-    if (!runtime.events.observed) return;
+    const { name, app } = this.subscription;
+    if (!app.runtime.events.observed) return;
     const source = { policy: name, operation: handler ?? name, requestId: this.progress.requestId };
-    runtime.events.emit<AppEvent>({ type: 'consumer', outcome, code: codeOf(), ...source });
+    app.runtime.events.emit<AppEvent>({ type: 'consumer', outcome, code: codeOf(), ...source });
   }
 }
 
 /** A refusal costs the dependency nothing, so it does not lengthen the wait. An open circuit says when its next probe is. */
-function retryDelayMs({ outlook, handler, retryAfterMs = 0 }: AttemptFailure, failures: number): number {
+function retryDelayMs({ outlook, handler, verdict }: AttemptFailure, failures: number): number {
   const { delay, maxDelay } = handler.settings!;
+  const { retryAfterMs = 0 } = verdict;
   const backoffMs = outlook === 'refused' ? delay : exponentialDelay(delay, failures);
   const requestedMs = outlook === 'refused' ? Math.min(retryAfterMs, maxDelay) : retryAfterMs;
   return Math.ceil(Math.max(requestedMs, withJitter(backoffMs, maxDelay, JITTER)));

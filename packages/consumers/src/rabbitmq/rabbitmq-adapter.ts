@@ -12,7 +12,7 @@ import {
   type ServerHandler,
 } from '../broker/broker-adapter.js';
 import type { ConsumerStatus } from '../broker/consumer-status.js';
-import { FORMAT, FORMAT_HEADER, PENDING_DEAD_LETTER_HEADER } from '../broker/progress.js';
+import { FORMAT, FORMAT_HEADER, PENDING_LETTER_HEADER } from '../broker/progress.js';
 import { consumerIn } from '../declaration.js';
 import { AckTracker } from './ack-tracker.js';
 import type { Channel, RabbitmqServer, RawMessage } from './amqp.js';
@@ -23,6 +23,11 @@ import { Redeliveries } from './redeliveries.js';
 import { SharedChannel } from './shared-channel.js';
 import { Subscriber } from './subscriber.js';
 import { WaitingQueues } from './waiting-queues.js';
+
+const STRAY_ACK =
+  'A handler settled an event that @Consumer acknowledges itself. That was ignored; remove the call.';
+const LATE_REJECTION =
+  'A handler rejected a message that was acknowledged when the handler ended. That was ignored; reject it before returning.';
 
 /** Returns the fix, if the server's options do not let a consumer hold messages safely. */
 export function rabbitmqProblem({ options = {} }: Server): string | undefined {
@@ -89,7 +94,7 @@ export class RabbitmqAdapter implements BrokerAdapter {
     return Object.assign(run, handler);
   }
 
-  onDrained(): Promise<void> {
+  drain(): Promise<void> {
     return this.close();
   }
 
@@ -118,7 +123,7 @@ export class RabbitmqAdapter implements BrokerAdapter {
       const handler = server.getHandlerByPattern(pattern);
       const message = messageOf(context);
       const isDeadLetter =
-        isCopyFor(this.services.queue, message) && PENDING_DEAD_LETTER_HEADER in message.properties.headers!;
+        isCopyFor(this.services.queue, message) && PENDING_LETTER_HEADER in message.properties.headers!;
       this.events.add(message);
       if (handler && (!isDeadLetter || consumerIn(handler.extras))) return handleEvent.apply(self, args);
       throw noHandlerError();
@@ -179,16 +184,8 @@ export class RabbitmqAdapter implements BrokerAdapter {
     const isWaitingQueue = this.services.subscriber.isForWaitingQueue(channel);
     const prefetch = isWaitingQueue ? { prefetchCount: waitingQueues.limit } : this.server.options;
     const shared = new SharedChannel(channel, prefetch, {
-      onStrayAck: () =>
-        this.warnOnce(
-          'A handler settled an event that @Consumer acknowledges itself. That was ignored; remove the call.',
-        ),
-      onLateNack: (message, requeue) =>
-        requeue
-          ? this.requeueLate(message)
-          : this.warnOnce(
-              'A handler rejected a message that was acknowledged when the handler ended. That was ignored; reject it before returning.',
-            ),
+      onStrayAck: () => this.warnOnce(STRAY_ACK),
+      onLateNack: (message, requeue) => (requeue ? this.requeueLate(message) : this.warnOnce(LATE_REJECTION)),
     });
     const tracker = new AckTracker(shared, isWaitingQueue, prefetch.prefetchCount, redeliveries);
     this.trackers.set(channel, tracker);

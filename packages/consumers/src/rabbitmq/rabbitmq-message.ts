@@ -1,7 +1,7 @@
 import { now } from '../../../platform/src/internal.js';
-import { type BrokerMessage, DEAD_SUFFIX } from '../broker/broker-adapter.js';
+import { type BrokerMessage, DEAD_SUFFIX, succeeds } from '../broker/broker-adapter.js';
 import { type HeaderChanges, headerText } from '../broker/headers.js';
-import { FORMAT_HEADER, PENDING_DEAD_LETTER_HEADER } from '../broker/progress.js';
+import { FORMAT_HEADER, PENDING_LETTER_HEADER } from '../broker/progress.js';
 import type { AckTracker } from './ack-tracker.js';
 import type { RawMessage } from './amqp.js';
 import { hasRoomForHeaders, isCopyFor, propertiesOfCopy, withHeadersThatFit } from './copy.js';
@@ -25,8 +25,7 @@ export interface QueueServices {
 
 /** One message that a `@Consumer` has taken. Progress is saved by replacing the message with a copy. */
 export class RabbitmqMessage implements BrokerMessage {
-  readonly isForOtherConsumer = false;
-  wasSettled = false;
+  shouldSkip = false;
   readonly earlierDelivery: Promise<void> | undefined;
   private readonly receivedAt = now();
   private savedHeaders: HeaderChanges = {};
@@ -48,7 +47,7 @@ export class RabbitmqMessage implements BrokerMessage {
     tracker.add(raw);
     if (this.isLost) return;
     this.earlierDelivery = services.redeliveries.earlierOutcomeOf(raw)?.then((outcome) => {
-      if (outcome === 'settled') this.wasSettled = true;
+      if (outcome === 'settled') this.shouldSkip = true;
       else this.savedHeaders = outcome;
     });
   }
@@ -95,21 +94,15 @@ export class RabbitmqMessage implements BrokerMessage {
     const { tracker, raw } = this;
     // The broker would otherwise deliver the message straight back to this process.
     if (!this.isLost) await tracker.channel.stopReceiving(raw);
-    if (
-      !this.isLost &&
-      this.nearsDeliveryLimit &&
-      (await this.returnWithProgress(headers).catch(() => false))
-    )
-      return;
+    if (!this.isLost && this.nearsDeliveryLimit && (await succeeds(this.returnWithProgress(headers)))) return;
     this.releaseWaitSlot();
     tracker.end(raw, headers);
     tracker.channel.requeue(raw);
   }
 
-  async returnWithProgress(headers: HeaderChanges): Promise<boolean> {
+  async returnWithProgress(headers: HeaderChanges): Promise<void> {
     await this.tracker.channel.stopReceiving(this.raw);
     await this.postpone(headers, 0);
-    return true;
   }
 
   /** Replaces the message with a copy, since a requeued message cannot carry new headers. */
@@ -125,7 +118,7 @@ export class RabbitmqMessage implements BrokerMessage {
         this.copyTo(
           destination,
           { ...headers, [DUE_HEADER]: due, [COPY_HEADER]: copyId },
-          headers[PENDING_DEAD_LETTER_HEADER] !== undefined,
+          headers[PENDING_LETTER_HEADER] !== undefined,
         ),
       );
     } catch (error) {
@@ -155,9 +148,7 @@ export class RabbitmqMessage implements BrokerMessage {
   }
 
   private waitingQueueFor(headers: HeaderChanges): string {
-    return headers[PENDING_DEAD_LETTER_HEADER]
-      ? this.services.waitingQueues.forDeadLetters
-      : this.patternQueue;
+    return headers[PENDING_LETTER_HEADER] ? this.services.waitingQueues.forDeadLetters : this.patternQueue;
   }
 
   private releaseWaitSlot(): void {

@@ -1,14 +1,10 @@
-import type { ModulesContainer } from '@nestjs/core';
 import { ConfigurationError, type ResilienceSnapshot } from '../../../core/src/index.js';
-import type { Runtime } from '../../../core/src/internal.js';
 import {
   acknowledgingChannels,
   answersMessage,
-  type Binder,
-  type FailureReporter,
+  type FeatureContext,
   type FeatureHooks,
   type Handler,
-  HandlerCall,
   handlerExtrasOf,
   handlersIn,
   isMessageHandler,
@@ -25,16 +21,10 @@ export class Consumers implements FeatureHooks {
   /** The event handlers on RabbitMQ or Kafka whose failed events are lost, for the audit. */
   readonly unprotected: { readonly name: string; readonly kind: 'rabbitmq' | 'kafka' }[] = [];
   private readonly servers: ConsumingServer[] = [];
-  private readonly calls = new Map<unknown, Map<object, HandlerCall>>();
 
-  constructor(
-    private readonly runtime: Runtime,
-    private readonly reporter: FailureReporter,
-    private readonly binder: Binder,
-    private readonly modules: ModulesContainer,
-  ) {
+  constructor(private readonly app: FeatureContext) {
     // The registry also replays the servers that it has already.
-    modules.getRpcTargetRegistry?.<Server>().subscribe((server) => {
+    app.modules.getRpcTargetRegistry?.<Server>().subscribe((server) => {
       let hasListened = false;
       wrap(server, 'listen', (self, args, listen) => {
         if (!hasListened) this.takeOver(server);
@@ -45,7 +35,7 @@ export class Consumers implements FeatureHooks {
   }
 
   onModuleInit(): void {
-    for (const { name, method } of handlersIn(this.modules)) {
+    for (const { name, method } of handlersIn(this.app.modules)) {
       const declared = consumerIn(handlerExtrasOf(method));
       if (!declared) continue;
       if (!isMessageHandler(method) || answersMessage(method))
@@ -54,20 +44,6 @@ export class Consumers implements FeatureHooks {
         );
       consumerSettings(declared);
     }
-  }
-
-  private callOf(type: Handler['type'], method: object): HandlerCall {
-    const calls = this.calls.get(type) ?? new Map<object, HandlerCall>();
-    if (!calls.has(method)) {
-      const key = String(consumerIn(handlerExtrasOf(method))!.key);
-      const call = new HandlerCall(
-        { type, key, method, name: `${type.name}.${key}` },
-        this.binder,
-        this.runtime,
-      );
-      this.calls.set(type, calls.set(method, call));
-    }
-    return calls.get(method)!;
   }
 
   snapshot(): Pick<ResilienceSnapshot, 'consumers'> {
@@ -93,7 +69,7 @@ export class Consumers implements FeatureHooks {
       chain: chainFrom(head),
     }));
     const consumed = chains.filter(({ chain }) => chain.some(declaredOn));
-    const plainHandlers = plainHandlersOf(this.modules, server);
+    const plainHandlers = plainHandlersOf(this.app.modules, server);
     const others = chains
       .filter((each) => kind && !consumed.includes(each))
       .map(({ pattern }) => ({ pattern, handlers: plainHandlers(pattern) }))
@@ -108,13 +84,8 @@ export class Consumers implements FeatureHooks {
       );
     if (consumed.length === 0) return;
 
-    const { runtime, reporter } = this;
-    const consuming = new ConsumingServer(server, firstFound(consumed[0]!.chain, declaredOn)!.name, {
-      runtime,
-      reporter,
-    });
-    for (const { pattern, chain } of consumed)
-      consuming.subscribe(pattern, chain, (context) => this.callOf(context.getClass(), context.getHandler()));
+    const consuming = new ConsumingServer(server, firstFound(consumed[0]!.chain, declaredOn)!.name, this.app);
+    for (const { pattern, chain } of consumed) consuming.subscribe(pattern, chain);
     this.servers.push(consuming);
     // `close()` on a microservice closes its server before any hook runs.
     wrap(server, 'close', (self, args, close) => consuming.close().then(() => close.apply(self, args)));
@@ -125,7 +96,7 @@ export class Consumers implements FeatureHooks {
     // A `@MessagePattern` also receives what a client emits, and that has no reply to settle it.
     for (const { pattern, chain } of chains) if (!chain[0]!.isEventHandler) consuming.acknowledgeFor(pattern);
     if (byHand.length > 0)
-      runtime.warnings.once(
+      this.app.runtime.warnings.once(
         `unconsumed ${namesIn(byHand).join()}`,
         () =>
           `These handlers share a queue with a @Consumer, and have none: ${namesIn(byHand).join(', ')}. Add it, or acknowledge their events by hand; otherwise those fill the prefetch, and stop the queue.`,

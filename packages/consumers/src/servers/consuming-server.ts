@@ -1,4 +1,6 @@
+import type { ExecutionContext } from '@nestjs/common';
 import { ConfigurationError } from '../../../core/src/index.js';
+import { type FeatureContext, type Handler, HandlerCall } from '../../../nest/src/internal.js';
 import { Flag, namesOf, PendingWork, waitAtMost } from '../../../platform/src/internal.js';
 import type {
   BrokerAdapter,
@@ -31,24 +33,15 @@ export class ConsumingServer {
   constructor(
     private readonly server: Server,
     consumerName: string,
-    private readonly services: Pick<Subscription, 'runtime' | 'reporter'>,
+    private readonly app: FeatureContext,
   ) {
-    this.status = new ConsumerStatus(`The consumer of ${consumerName}`, services.reporter);
+    this.status = new ConsumerStatus(`The consumer of ${consumerName}`, app.reporter);
     this.adapter = this.createAdapter(`@Consumer on ${consumerName}`);
   }
 
   /** Puts one handler in place of Nest's chain, so that each handler of the chain can be retried alone. */
-  subscribe(pattern: unknown, chain: readonly ServerHandler[], callOf: EventHandler['callOf']): void {
-    const handlers = chain.map((run, index): EventHandler => {
-      const declared = consumerIn(run.extras);
-      run.next = undefined;
-      return {
-        name: declared?.name ?? `handler ${index + 1}`,
-        settings: declared && consumerSettings(declared),
-        callOf: declared && callOf,
-        run,
-      };
-    });
+  subscribe(pattern: unknown, chain: readonly ServerHandler[]): void {
+    const handlers = chain.map((run, index) => this.eventHandlerOf(run, index));
     const duplicate = handlers.find(
       ({ name }, index) => handlers.findIndex((other) => other.name === name) < index,
     );
@@ -75,15 +68,29 @@ export class ConsumingServer {
   /** Lets the running handlers finish. Events that are waiting, or that arrive from now on, go back to the broker. */
   drain(): Promise<void> {
     this.stopping.raise();
-    return (this.drained ??= waitAtMost(
-      DRAIN_TIMEOUT_MS,
-      this.unsettled.settled().then(() => this.adapter.onDrained()),
-    ));
+    const finish = (): Promise<void> => this.unsettled.settled().then(() => this.adapter.drain());
+    return (this.drained ??= waitAtMost(DRAIN_TIMEOUT_MS, finish()));
   }
 
   async close(): Promise<void> {
     await this.drain();
     await this.adapter.close();
+  }
+
+  private eventHandlerOf(run: ServerHandler, index: number): EventHandler {
+    run.next = undefined;
+    const declared = consumerIn(run.extras);
+    if (!declared) return { name: `handler ${index + 1}`, run };
+
+    // The class may have inherited the method, and is known only at the first event.
+    let call: HandlerCall | undefined;
+    const createCall = (context: ExecutionContext): HandlerCall => {
+      const [type, key] = [context.getClass() as Handler['type'], String(declared.key)];
+      const handler = { type, key, method: context.getHandler(), name: `${type.name}.${key}` };
+      return new HandlerCall(handler, this.app.binder, this.app.runtime);
+    };
+    const settings = consumerSettings(declared);
+    return { name: declared.name, run, settings, callOf: (context) => (call ??= createCall(context)) };
   }
 
   private createAdapter(place: string): BrokerAdapter {
@@ -99,12 +106,12 @@ export class ConsumingServer {
       ? rabbitmqProblem(server)
       : `${server.constructor.name} cannot deliver an event again; use RabbitMQ or Kafka and, if the app has several transports, name that one, as in @EventPattern(pattern, Transport.RMQ)`;
     if (problem) throw new ConfigurationError(`${place}: ${problem}.`);
-    return new RabbitmqAdapter(server, onUnhandled, this.status, this.services.runtime.warnings);
+    return new RabbitmqAdapter(server, onUnhandled, this.status, this.app.runtime.warnings);
   }
 
   private addSubscription(name: string, handlers: readonly EventHandler[]): Subscription {
     const subscription = {
-      ...this.services,
+      app: this.app,
       name,
       handlers,
       stopping: this.stopping,
@@ -124,7 +131,7 @@ export class ConsumingServer {
     settle: (processor: MessageProcessor) => Promise<void>,
   ): Promise<void> {
     const start = (): Promise<void> =>
-      message.isForOtherConsumer || message.wasSettled
+      message.shouldSkip
         ? Promise.resolve(message.acknowledge())
         : settle(new MessageProcessor(subscription, message, context));
     return this.unsettled.add(message.earlierDelivery?.then(start) ?? start());

@@ -57,7 +57,7 @@ export class FirstRun {
     next: CallHandler,
     onResponse: (response: Promise<StoredResponse | undefined>) => void,
   ): Observable<unknown> {
-    const client = this.client;
+    const { client } = this;
     const values: unknown[] = [];
     let end!: (outcome: ChainOutcome) => void;
     onResponse(
@@ -84,7 +84,9 @@ export class FirstRun {
   /** Runs the handler. After our timeout the client gets its error, while the app's interceptors wait for the late result. */
   runHandler(next: CallHandler): Observable<unknown> {
     return new Observable((chain) => {
-      let [call, late, hasEmitted]: [Call?, { value: unknown }?, boolean?] = [];
+      let call: Call | undefined;
+      let late: { value: unknown } | undefined;
+      let hasEmitted = false;
       let end!: (wasAbandoned: boolean) => void;
       this.work = new Promise((resolve) => (end = resolve));
       const afterWork = (then: () => void): void =>

@@ -1,15 +1,26 @@
-import type { CallHandler } from '@nestjs/common';
+import type { CallHandler, ExecutionContext } from '@nestjs/common';
 import type { Observable } from 'rxjs';
 import { ConfigurationError, ProgrammingException, type RecordClaim } from '../../../core/src/index.js';
-import type { AppEvent, Runtime } from '../../../core/src/internal.js';
+import type { AppEvent, RequestScope } from '../../../core/src/internal.js';
 import { deriveKey, hashPayload } from '../../../ledger/src/internal.js';
-import { type FailureReporter, type Handler, type HandlerCall, toText } from '../../../nest/src/internal.js';
+import {
+  type FeatureContext,
+  type Handler,
+  HandlerCall,
+  HttpExchange,
+  toText,
+  userOf,
+} from '../../../nest/src/internal.js';
+import { parseOptions } from '../../../options/src/internal.js';
 import { read } from '../../../platform/src/internal.js';
-import type { IdempotentSettings } from '../idempotent.options.js';
+import { type DeclaredIdempotent, IDEMPOTENT } from '../declaration.js';
+import { KeyedHttpRequest } from '../http/keyed-http-request.js';
+import { idempotentSchema, type IdempotentSettings } from '../idempotent.options.js';
 import { keyError } from '../key-errors.js';
-import { callerOf, hasUser, userIdOf } from '../requests/caller.js';
+import { callerOf, hasUser } from '../requests/caller.js';
 import { fingerprintOf } from '../requests/fingerprint.js';
 import { missingKeyError, validateKey } from '../requests/idempotency-key.js';
+import { KeyedMessage } from '../requests/keyed-message.js';
 import type { KeyedRequest } from '../requests/keyed-request.js';
 import type { KeyName } from '../storage/record-id.js';
 import type { RecordRepository } from '../storage/record-repository.js';
@@ -41,37 +52,39 @@ interface Digests extends Pick<RecordClaim, 'fingerprint' | 'content'> {
   readonly body: string;
 }
 
-export interface IdempotencyServices {
-  readonly runtime: Runtime;
-  readonly records: RecordRepository;
-  readonly reporter: FailureReporter;
-}
-
 /** One handler with `@Idempotent`: it finds a request's key, and then runs the handler or answers from the record. */
 export class IdempotentHandler {
+  readonly settings: IdempotentSettings;
   private readonly place: string;
+  private readonly call: HandlerCall;
 
   constructor(
     readonly handler: Handler,
-    readonly settings: IdempotentSettings,
-    private readonly call: HandlerCall,
-    private readonly services: IdempotencyServices,
+    private readonly app: FeatureContext,
+    private readonly records: RecordRepository,
   ) {
+    const { options } = Reflect.getMetadata(IDEMPOTENT, handler.method) as DeclaredIdempotent;
     this.place = `@Idempotent on ${handler.name}`;
+    this.settings = parseOptions(idempotentSchema, options, this.place);
+    this.call = new HandlerCall(handler, app.binder, app.runtime);
   }
 
   async handle(
-    request: KeyedRequest,
+    scope: RequestScope,
+    context: ExecutionContext,
     next: CallHandler,
     onRun: (run: FirstRun) => void,
   ): Promise<Observable<unknown>> {
-    const { records, reporter } = this.services;
+    const { handler, settings, records } = this;
+    const request: KeyedRequest =
+      scope instanceof HttpExchange
+        ? new KeyedHttpRequest(scope, handler)
+        : new KeyedMessage(scope, context, handler, this.app.reporter);
     const key = this.keyOf(request);
     if (key === undefined) return next.handle();
 
-    const { settings } = this;
     const isWebhookOrEvent = request.isEvent || (settings.key !== undefined && !hasUser(request));
-    const name = { operation: this.handler.name, key, scope: this.scopeOf(request) };
+    const name = { operation: handler.name, key, scope: this.scopeOf(request) };
     // A scope is part of the record's id already.
     const caller = settings.scope === undefined ? callerOf(request) : 'scope';
     const { body, ...digests } = await this.digestsOf(request);
@@ -86,7 +99,7 @@ export class IdempotentHandler {
     if (found.state === 'done') return this.replay(request, decodeResponse(found.answer), origin, name);
     if (found.state !== 'claimed') throw this.refusal(request, found.state, name);
 
-    const run = new FirstRun(request, this.call, reporter, {
+    const run = new FirstRun(request, this.call, this.app.reporter, {
       idempotencyKey: deriveKey(claim.key),
       comparesUpload: !settings.fingerprint,
       isWebhookOrEvent,
@@ -122,13 +135,13 @@ export class IdempotentHandler {
     const { key: find, required } = this.settings;
     const found = find ? this.textFrom('key', find(...request.args)) : request.key();
     if (found === undefined && required) throw missingKeyError();
-    return found === undefined ? undefined : find ? validateKey(found) : found;
+    return find && found !== undefined ? validateKey(found) : found;
   }
 
   private scopeOf(request: KeyedRequest): string | undefined {
     const { scope, key } = this.settings;
     if (scope === false || (!scope && (key || request.isEvent))) return undefined;
-    const user = this.textFrom('scope', scope ? scope(...request.args) : userIdOf(request));
+    const user = this.textFrom('scope', scope ? scope(...request.args) : userOf(request.userHolder));
     if (user) return user;
     throw new ConfigurationError(
       `${this.place}: the request has no user, so one caller could be given the answer of another; ` +
@@ -152,7 +165,7 @@ export class IdempotentHandler {
     // The store has compared these too, unless it is the app's own and knows only `fingerprint`.
     const { origin = { caller, body } } = response;
     if (origin.caller !== caller) throw this.refusal(request, 'other-caller', name);
-    const isSameBody = origin.body === body && (await request.hasSameUpload(response));
+    const isSameBody = origin.body === body && (await request.hasSameUpload?.(response)) !== false;
     if (!isSameBody && !this.ignoresBody(request)) throw this.refusal(request, 'reused', name);
     this.emit(request, response.kind === 'not-replayable' ? 'not-replayable' : 'replayed');
     return request.replay(isSameBody ? response : withoutBody(response));
@@ -163,14 +176,14 @@ export class IdempotentHandler {
     const error = keyError(code);
     this.emit(request, outcome);
     if (state === 'other-caller')
-      this.services.runtime.warnings.everyMinute(
+      this.app.runtime.warnings.everyMinute(
         `other caller of ${this.handler.name}`,
         () =>
           `${this.place}: a key that one user or host name had used came from another, who was refused. ` +
           'If callers may choose the same keys, set scope to a function that tells them apart.',
       );
     if (state === 'abandoned')
-      this.services.reporter.alert(
+      this.app.reporter.alert(
         error,
         `${this.handler.name} with ${JSON.stringify({ key, scope })}, whose process died or stalled,`,
       );
@@ -179,7 +192,7 @@ export class IdempotentHandler {
 
   private emit({ scope }: KeyedRequest, outcome: KeyOutcome): void {
     const { name } = this.handler;
-    this.services.runtime.events.emit<AppEvent>({
+    this.app.runtime.events.emit<AppEvent>({
       type: 'idempotency',
       outcome,
       policy: name,

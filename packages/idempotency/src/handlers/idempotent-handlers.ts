@@ -1,59 +1,37 @@
-import type { ExecutionContext } from '@nestjs/common';
-import type { ModulesContainer } from '@nestjs/core';
 import { ConfigurationError } from '../../../core/src/index.js';
-import type { RequestScope, Runtime } from '../../../core/src/internal.js';
 import {
-  type Binder,
-  type FailureReporter,
+  type FeatureContext,
   type FeatureHooks,
-  HandlerCall,
   handlersIn,
-  HttpExchange,
+  type HttpExchange,
   isChainPatched,
   isMessageHandler,
   isRouteHandler,
 } from '../../../nest/src/internal.js';
-import { parseOptions } from '../../../options/src/internal.js';
 import { type DeclaredIdempotent, IDEMPOTENT } from '../declaration.js';
-import { KeyedHttpRequest } from '../http/keyed-http-request.js';
 import { startUploadDigest } from '../http/request-body.js';
-import { idempotentSchema } from '../idempotent.options.js';
-import { KeyedMessage } from '../requests/keyed-message.js';
-import type { KeyedRequest } from '../requests/keyed-request.js';
-import type { RecordRepository } from '../storage/record-repository.js';
+import type { AppSettings } from '../idempotent.options.js';
+import { RecordRepository } from '../storage/record-repository.js';
 import { IdempotentHandler } from './idempotent-handler.js';
 
 /** The app's handlers that have `@Idempotent`, checked as it starts. */
 export class IdempotentHandlers implements FeatureHooks {
+  readonly records: RecordRepository;
   /** The classes whose interceptors were put in order. */
   readonly arranged = new Set<unknown>();
   private all: IdempotentHandler[] | undefined;
   /** Which HTTP requests may turn out to have a key. */
   private keyedRequests: 'none' | 'with-header' | 'any' = 'none';
 
-  constructor(
-    private readonly runtime: Runtime,
-    readonly records: RecordRepository,
-    private readonly reporter: FailureReporter,
-    private readonly binder: Binder,
-    private readonly modules: ModulesContainer,
-  ) {}
+  constructor(private readonly app: FeatureContext<AppSettings>) {
+    this.records = new RecordRepository(app);
+  }
 
   find(type: unknown, method: object): IdempotentHandler {
     const { key } = Reflect.getMetadata(IDEMPOTENT, method) as DeclaredIdempotent;
     const found = this.handlers.find(({ handler }) => handler.type === type && handler.key === key);
     if (found && this.arranged.has(type)) return found;
     throw interceptorOrderError(String(key));
-  }
-
-  keyedRequestOf(
-    scope: RequestScope,
-    context: ExecutionContext,
-    { handler }: IdempotentHandler,
-  ): KeyedRequest {
-    return scope instanceof HttpExchange
-      ? new KeyedHttpRequest(scope, handler)
-      : new KeyedMessage(scope, context, handler, this.reporter);
   }
 
   onRequest({ incoming }: HttpExchange): void {
@@ -83,8 +61,7 @@ export class IdempotentHandlers implements FeatureHooks {
   }
 
   private build(): IdempotentHandler[] {
-    const { runtime, records, reporter } = this;
-    const declaring = handlersIn(this.modules).filter(({ method }) =>
+    const declaring = handlersIn(this.app.modules).filter(({ method }) =>
       Reflect.hasMetadata(IDEMPOTENT, method),
     );
     return declaring.map((handler) => {
@@ -98,16 +75,7 @@ export class IdempotentHandlers implements FeatureHooks {
         throw new ConfigurationError(
           `${place}: two handlers have this name, and would share their keys; rename one.`,
         );
-      const settings = parseOptions(
-        idempotentSchema,
-        (Reflect.getMetadata(IDEMPOTENT, method) as DeclaredIdempotent).options,
-        place,
-      );
-      return new IdempotentHandler(handler, settings, new HandlerCall(handler, this.binder, runtime), {
-        runtime,
-        records,
-        reporter,
-      });
+      return new IdempotentHandler(handler, this.app, this.records);
     });
   }
 }

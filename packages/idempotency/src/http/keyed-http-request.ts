@@ -61,10 +61,9 @@ export class KeyedHttpRequest implements KeyedRequest {
   key(): string | undefined {
     const { headers, rawHeaders } = this.scope.incoming;
     const given = headers['idempotency-key'];
-    const count = rawHeaders.filter(
-      (name, index) => index % 2 === 0 && /^idempotency-key$/i.test(name),
-    ).length;
-    return parseKeyHeader(given === undefined ? [] : count > 1 ? ['', ''] : [given].flat());
+    if (given === undefined) return undefined;
+    const names = rawHeaders.filter((name, index) => index % 2 === 0 && /^idempotency-key$/i.test(name));
+    return parseKeyHeader(String(given), names.length);
   }
 
   hostNames(): readonly string[] {

@@ -12,7 +12,6 @@ export class UploadDigest {
   /** The last bytes, which are not hashed yet because they may be the start of a boundary. */
   private tail = '';
   private bytes = 0;
-
   private digest: string | undefined;
 
   /** Observes the chunks without making the stream flow. */

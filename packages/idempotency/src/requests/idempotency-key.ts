@@ -8,12 +8,11 @@ const invalid = (problem: string): Error =>
 export const missingKeyError = (): Error => invalid('header is missing');
 
 /** Reads the header's value, which the IETF draft puts in quotes and most clients send without. */
-export function parseKeyHeader(values: readonly string[]): string | undefined {
-  if (values.length === 0) return undefined;
-  const text = values[0]!.trim();
+export function parseKeyHeader(value: string, headerCount: number): string {
+  const text = value.trim();
   const [, quoted] = /^"((?:[^"\\]|\\["\\])*)"$/.exec(text) ?? [];
   // A proxy or a client joins two headers with a comma.
-  if (values.length > 1 || (quoted === undefined && text.includes(',')))
+  if (headerCount > 1 || (quoted === undefined && text.includes(',')))
     throw invalid('is given more than once');
   return validateKey(quoted?.replaceAll(/\\(.)/g, '$1') ?? text);
 }

@@ -20,8 +20,6 @@ import type { ChainOutcome, KeyedRequest, RequestContent } from './keyed-request
 export class KeyedMessage implements KeyedRequest {
   readonly args: readonly unknown[];
   readonly isEvent: boolean;
-  readonly hasErrorStatus = false;
-  readonly isCutOff = false;
   /** The message's context. The payload is only what the sender claims. */
   readonly userHolder: unknown;
 
@@ -45,17 +43,9 @@ export class KeyedMessage implements KeyedRequest {
     );
   }
 
-  hostNames(): readonly string[] {
-    return [];
-  }
-
   content(): RequestContent {
     const [pattern, body] = [patternOf(this.host), this.args[0]];
     return { target: [pattern], body, legacy: [pattern, body] };
-  }
-
-  async hasSameUpload(): Promise<boolean> {
-    return true;
   }
 
   record(): (outcome: ChainOutcome) => Promise<StoredResponse> {

@@ -16,7 +16,7 @@ export interface RequestContent {
   readonly legacy: unknown;
 }
 
-/** A request or a message to an `@Idempotent` handler. */
+/** A request or a message to an `@Idempotent` handler. Only HTTP has the optional members. */
 export interface KeyedRequest {
   readonly scope: RequestScope;
   /** The arguments for the functions in the handler's options. */
@@ -26,14 +26,14 @@ export interface KeyedRequest {
   /** The object on which a guard leaves `user`. */
   readonly userHolder: unknown;
   /** The handler has set an error status on its response, without throwing. */
-  readonly hasErrorStatus: boolean;
+  readonly hasErrorStatus?: boolean;
   /** The connection was lost before the whole body had arrived. */
-  readonly isCutOff: boolean;
+  readonly isCutOff?: boolean;
   key(): string | undefined;
-  hostNames(): readonly string[];
+  hostNames?(): readonly string[];
   content(): RequestContent;
   /** Compares what is known only once the whole body has been read. */
-  hasSameUpload(response: StoredResponse): Promise<boolean>;
+  hasSameUpload?(response: StoredResponse): Promise<boolean>;
   /** Starts to record the response. The returned function resolves to what the client was sent, or would have been. */
   record(comparesUpload: boolean): (outcome: ChainOutcome) => Promise<StoredResponse>;
   /** Sends the stored response, or rejects with the stored error. */

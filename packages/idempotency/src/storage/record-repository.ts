@@ -6,9 +6,9 @@ import {
   InfrastructureException,
   type RecordClaim,
   type RecordStore,
-  type Store,
 } from '../../../core/src/index.js';
-import { outsideCall, type Runtime } from '../../../core/src/internal.js';
+import { outsideCall } from '../../../core/src/internal.js';
+import type { FeatureContext } from '../../../nest/src/internal.js';
 import {
   now,
   PendingWork,
@@ -17,7 +17,7 @@ import {
   StoreTimeout,
 } from '../../../platform/src/internal.js';
 import type { IdempotencyRecord, IdempotencyRecords } from '../idempotency-records.js';
-import type { IdempotencySettings } from '../idempotent.options.js';
+import type { AppSettings } from '../idempotent.options.js';
 import { MemoryRecords } from './memory-records.js';
 import { type KeyName, recordIdOf } from './record-id.js';
 import { decodeResponse, encodeResponse, NOT_REPLAYABLE, type StoredResponse } from './stored-response.js';
@@ -41,21 +41,18 @@ export class RecordRepository implements IdempotencyRecords {
   private withdrawals = 0;
   private readonly timeout = new StoreTimeout(STORE_TIMEOUT_MS);
 
-  constructor(
-    private readonly runtime: Runtime,
-    private readonly settings: IdempotencySettings = {},
-    shared: Store | undefined,
-  ) {
-    this.store = shared?.records ?? (settings.volatile ? new MemoryRecords() : undefined);
+  constructor(private readonly app: FeatureContext<AppSettings>) {
+    const { store, idempotency } = app.settings;
+    this.store = store?.records ?? (idempotency?.volatile ? new MemoryRecords() : undefined);
   }
 
   /** Rejects if the app must not start with this store. */
   async check(place: string): Promise<void> {
     const store = this.storeFor(place);
-    if (this.settings.volatile) return;
+    if (this.app.settings.idempotency?.volatile) return;
     const problem = await store.whyItForgets().catch(({ message }: Error) => {
       this.uncheckedPlace = place;
-      this.runtime.warnings.once('records', () => `${place}: ${message}.`);
+      this.app.runtime.warnings.once('records', () => `${place}: ${message}.`);
     });
     if (problem) throw new ConfigurationError(durabilityMessage(place, problem));
   }
@@ -74,7 +71,7 @@ export class RecordRepository implements IdempotencyRecords {
     name: KeyName,
     given: Pick<RecordClaim, 'fingerprint' | 'content' | 'caller' | 'keepMs' | 'mayTakeOver'>,
   ): RecordClaim {
-    const { lease = 15_000, maxPerUser = 100_000 } = this.settings;
+    const { lease = 15_000, maxPerUser = 100_000 } = this.app.settings.idempotency ?? {};
     return { ...recordIdOf(name), ...given, holder: randomUUID(), leaseMs: Math.ceil(lease), maxPerUser };
   }
 
@@ -144,7 +141,7 @@ export class RecordRepository implements IdempotencyRecords {
 
   private async save(claim: RecordClaim, response: string | undefined): Promise<void> {
     if (await this.end(claim, response)) return;
-    this.runtime.warnings.everyMinute(
+    this.app.runtime.warnings.everyMinute(
       'unsaved answer',
       () =>
         'The answer to a request with an idempotency key could not be stored, so a repeat may be told that its outcome is unknown.',

@@ -25,8 +25,7 @@ type StateName =
   | 'interceptor-chain' // The patch of Nest's interceptors.
   | 'exception-rewrites' // The patch of Nest's exception handler.
   | 'acknowledging-channels' // The RabbitMQ channels that deliver again.
-  | 'propagations' // The `propagate` setting of each controller's app.
-  | 'first-runs'; // The `@Idempotent` run of each request.
+  | 'propagations'; // The `propagate` setting of each controller's app.
 
 /** Keys of properties and metadata on sockets and Nest's objects, and topics of notes between nested calls. */
 type SymbolName =
