@@ -1,5 +1,5 @@
 import type { EffectiveSettings } from '../../core/src/index.js';
-import { markdownTable } from './markdown-table.js';
+import { markdownTable } from '../../platform/src/internal.js';
 
 /** The checklist by rule, from the most harmful gap to the least. */
 export const RULES = {

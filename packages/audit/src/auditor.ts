@@ -16,7 +16,7 @@ interface Observation {
   readonly note?: string;
 }
 
-const FATE_OF_EVENT = {
+const RISK_BY_BROKER = {
   rabbitmq: 'An event is lost if this handler fails.',
   kafka: 'An event that this handler cannot handle blocks its partition.',
 };
@@ -54,7 +54,7 @@ export class Auditor {
       ...unprotected.map(({ name, kind }) => ({
         rule: 'events' as const,
         operation: name,
-        message: `${FATE_OF_EVENT[kind]} Add @Consumer.`,
+        message: `${RISK_BY_BROKER[kind]} Add @Consumer.`,
       })),
       ...rules.flatMap((rule) =>
         observations[rule].problem ? [{ rule, operation: 'app', message: observations[rule].problem }] : [],

@@ -1,3 +1,2 @@
 // What the other packages may use beside the public names. It is no entry, and changes freely.
 export { auditFeature } from './audit.feature.js';
-export { markdownTable } from './markdown-table.js';

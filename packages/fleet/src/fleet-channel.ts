@@ -6,15 +6,15 @@ export interface FleetMember {
   readonly id: string;
   readonly host: string;
   readonly pid: number;
-  /** It is the process that asks. */
+  /** True for the process that reads the list. */
   readonly isSelf: boolean;
-  /** How old its report is. */
+  /** The age of the process's last report. */
   readonly ageMs: number;
   /** A circuit's `cause` is cleaned text, and its `key` a digest. Closed circuits with a key are left out. */
   readonly snapshot: ResilienceSnapshot;
-  /** What it shares, by topic. */
+  /** What the process shares, by topic. */
   readonly topics: Readonly<Record<string, unknown>>;
-  /** Its report was over the bound, and parts are missing. */
+  /** The report was over the size limit, so parts are missing. */
   readonly isTrimmed: boolean;
 }
 
@@ -30,12 +30,12 @@ export interface FleetView {
 
 /** How the processes on one `store` see and reach each other. The dashboard is built on it. Inject it. */
 export abstract class FleetChannel {
-  /** It never rejects, and waits half a second at most. */
+  /** Lists the processes. It never rejects, and waits half a second at most. */
   abstract read(): Promise<FleetView>;
   /** Adds JSON to each report of this process. `listen` hears what any process sends on the topic. */
   abstract share(topic: string, describe: () => unknown, listen?: (body: unknown) => void): void;
-  /** Gives up to 1,000 characters of JSON to every running process, this one too. Says whether the others will get it. */
+  /** Gives up to 1,000 characters of JSON to every running process, this one too. Returns true if the others will get it. */
   abstract send(topic: string, body: unknown): Promise<boolean>;
-  /** Forces a breaker open, or resets it, in every running process. Says whether the others will get it. */
+  /** Forces a breaker open, or resets it, in every running process. Returns true if the others will get it. */
   abstract setCircuit(name: string, change: 'force' | 'reset'): Promise<boolean>;
 }

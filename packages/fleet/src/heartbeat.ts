@@ -47,7 +47,7 @@ export class Heartbeat {
     );
   }
 
-  /** Says whether it was sent. This process then gets it like any other, so that all obey in one order. */
+  /** Returns true if the message was sent. This process receives it from the store too, so all apply messages in one order. */
   async send(message: string): Promise<boolean> {
     if (this.clockOffset === undefined || !this.timer) return false;
     const notAfter = Math.floor(now() + this.clockOffset + SEND_WITHIN_MS);
@@ -80,7 +80,7 @@ export class Heartbeat {
     this.cursor = answer.cursor;
     if (answer.messages.length === 0) return;
     for (const message of answer.messages) this.reporter.receive(message);
-    // Whoever sent them is waiting to see the effect.
+    // The sender is waiting to see the effect, so report again at once.
     this.reportedAt = -Infinity;
     await this.exchange();
   }

@@ -5,9 +5,9 @@ import type { FleetMember } from './fleet-channel.js';
 import { decode, type Report } from './report.js';
 
 const FRESH_FOR_MS = 900;
-const PATIENCE_MS = 500;
+const READ_TIMEOUT_MS = 500;
 
-/** The processes that the store knows. However many ask, it reads once a second, and only the reports that are new. */
+/** The processes that the store knows. The store is read once a second at most, and only for new reports. */
 export class MemberList {
   private reports = new Map<string, Report | undefined>();
   private members: FleetMember[] | undefined;
@@ -19,14 +19,14 @@ export class MemberList {
 
   constructor(private readonly store: MemberStore) {}
 
-  /** Gives nothing if the store does not answer. */
+  /** Returns `undefined` if the store does not respond in time. */
   async read(): Promise<readonly FleetMember[] | undefined> {
     if (!this.reading && now() - this.askedAt > FRESH_FOR_MS) {
       this.askedAt = now();
       this.isAnswered = false;
       this.reading = outsideCall(() => this.refresh()).finally(() => (this.reading = undefined));
     }
-    if (this.reading) await waitAtMost(Math.max(0, this.askedAt + PATIENCE_MS - now()), this.reading);
+    if (this.reading) await waitAtMost(Math.max(0, this.askedAt + READ_TIMEOUT_MS - now()), this.reading);
     // The time that it takes to unpack is not the store's.
     if (this.isAnswered) await this.reading;
     return this.isAnswered ? this.members : undefined;

@@ -91,7 +91,7 @@ export class StoreChannel extends FleetChannel implements OnApplicationBootstrap
     return reportOf({ host: hostname(), pid: process.pid, topics }, this.app.snapshot());
   }
 
-  /** A topic that nobody here listens to is passed over. */
+  /** A message whose topic has no listener is ignored. */
   private receive(text: string): void {
     this.app.runtime.events.shield(() => {
       const { topic, body } = JSON.parse(text) as { topic: string; body: unknown };

@@ -5,7 +5,7 @@ import { ConfigurationError } from '../../core/src/index.js';
 import { currentScope, Propagation, runInScope, Runtime } from '../../core/src/internal.js';
 import { GlobalExceptionFilter } from '../../nest/src/index.js';
 import {
-  answerOverHttp,
+  respondOverHttp,
   beforeOtherFilters,
   catchRouterFaults,
   enterMessage,
@@ -20,7 +20,7 @@ import {
   isMounted,
   knownExchangeOf,
   patchInterceptorChain,
-  standInFor,
+  toHttpException,
   watchFiles,
 } from '../../nest/src/internal.js';
 import { read, wrap } from '../../platform/src/internal.js';
@@ -39,7 +39,7 @@ function enterHandler(request: unknown, proceed: () => unknown): unknown {
   return currentScope() === exchange ? proceed() : runInScope(exchange, proceed);
 }
 
-/** Opens each request's context before all middleware, and answers the failures that no filter is told of. */
+/** Opens each request's context before all middleware, and responds to the errors that reach no filter. */
 @Injectable()
 export class HttpHooks implements OnApplicationBootstrap {
   private isStarted = false;
@@ -65,7 +65,7 @@ export class HttpHooks implements OnApplicationBootstrap {
       if (reporter.options.filter !== false) watchFiles(adapter, reporter);
       beforeOtherFilters(adapter, {
         ownFilter: GlobalExceptionFilter,
-        rewrite: (exception, failed) => standInFor(exception, failed, reporter),
+        rewrite: (exception, failed) => toHttpException(exception, failed, reporter),
       });
     });
   }
@@ -84,8 +84,8 @@ export class HttpHooks implements OnApplicationBootstrap {
       });
   }
 
-  /** With Nest's format, what the router answers by itself stays as it is. */
-  private get answersForRouter(): boolean {
+  /** With Nest's format, the router's own error responses stay as they are. */
+  private get respondsForRouter(): boolean {
     const { filter, format } = this.reporter.options;
     return filter !== false && format !== 'nest';
   }
@@ -97,14 +97,14 @@ export class HttpHooks implements OnApplicationBootstrap {
   }
 
   private hookExpress(express: ExpressApp): void {
-    let needsLastResort = this.answersForRouter;
+    let needsNotFoundHandler = this.respondsForRouter;
     express.use((request, response, next) => {
       // Nest's 404 covers only the global prefix. Ours is added at the first request, so it follows every route.
-      if (needsLastResort && this.isStarted && !isMounted(express)) {
-        needsLastResort = false;
+      if (needsNotFoundHandler && this.isStarted && !isMounted(express)) {
+        needsNotFoundHandler = false;
         express.use((unknownRequest, unanswered) => {
           const exchange = exchangeOf(unknownRequest, unanswered);
-          answerOverHttp(
+          respondOverHttp(
             new NotFoundException(`Cannot ${unknownRequest.method} ${exchange.path}`),
             exchange,
             this.reporter,
@@ -119,9 +119,9 @@ export class HttpHooks implements OnApplicationBootstrap {
     fastify.addHook('onRequest', (request, reply, next) =>
       runInScope(this.receive(exchangeOf(request, reply)), next),
     );
-    if (!this.answersForRouter) return;
+    if (!this.respondsForRouter) return;
     catchRouterFaults(fastify, (fault, request, response) =>
-      answerOverHttp(fault, exchangeOf(request, response), this.reporter),
+      respondOverHttp(fault, exchangeOf(request, response), this.reporter),
     );
   }
 }

@@ -75,7 +75,7 @@ export class Installer
     await this.findClients();
   }
 
-  /** Again, for the clients that providers make as they start. */
+  /** Searches again, for the clients that providers make as they start. */
   onApplicationBootstrap(): Promise<void> {
     return this.findClients();
   }

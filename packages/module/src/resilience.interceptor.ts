@@ -45,7 +45,7 @@ export class ResilienceInterceptor implements NestInterceptor {
     const route = isRouteHandler(handler)
       ? this.gate?.table.find(controller.constructor, handler)
       : undefined;
-    const isNeeded = !route || route.isEndless || route.afterGuards.length > 0;
+    const isNeeded = !route || route.isEventStream || route.afterGuards.length > 0;
     return isNeeded ? interceptors : interceptors.filter((each) => read(each, RANK) !== this[RANK]);
   }
 
@@ -74,7 +74,7 @@ export class ResilienceInterceptor implements NestInterceptor {
     const results = handleIn(scope, next);
     const { reporter } = this;
     if (!reporter || reporter.options.filter === false || !(scope instanceof HttpExchange)) return results;
-    return route?.isEndless ? watchEvents(results, scope, reporter) : results;
+    return route?.isEventStream ? watchEvents(results, scope, reporter) : results;
   }
 }
 

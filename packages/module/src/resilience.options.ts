@@ -40,7 +40,7 @@ export interface ResilienceModuleOptions {
   readonly idempotency?: IdempotencyOptions;
   /** Sends the request id and the deadline to your other services, and heeds theirs. Default: off. */
   readonly propagate?: PropagateOptions;
-  /** `false` leaves every client from npm unwatched, so that a retry knows nothing of statements and transactions. Default `true`. */
+  /** `false` patches none of Node's modules and no client, so only a method that is declared `idempotent` runs again. Default `true`. */
   readonly watch?: boolean;
   /** Allows `ResilienceService.chaos.inject`. Default `false`. */
   readonly chaos?: boolean;

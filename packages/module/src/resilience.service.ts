@@ -43,7 +43,7 @@ import { eventStream } from './event-stream.js';
 
 /** What one `execute` call adds to its policy. */
 export interface ExecuteOptions extends RunOptions {
-  /** Your word that running the function twice does no harm. Default `false`. */
+  /** Declares that the function is safe to run twice. Default `false`. */
   readonly idempotent?: boolean;
 }
 
@@ -191,7 +191,7 @@ export class ResilienceService implements OnModuleInit {
     return instance;
   }
 
-  /** Also on demand, for a testing module that was never started. */
+  /** Runs at the start, and on demand for a testing module that was never started. */
   private buildOperations(): void {
     this.binder.providedMethods();
     // After the decorators, whose inline options win.

@@ -1,4 +1,9 @@
 // What the other packages may use beside the public names. It is no entry, and changes freely.
+export { toText, userOf } from './admission/caller-key.js';
+export { RouteGate } from './admission/route-gate.js';
+export { routeLimitSchema } from './admission/route-limit.options.js';
+export type { Route } from './admission/route-table.js';
+export { sheddingSchema } from './admission/shedding.options.js';
 export { Binder, type ProvidedMethod } from './binding/binder.js';
 export { callSiteOf } from './binding/call-site.js';
 export { FunctionOperations } from './binding/function-operations.js';
@@ -38,9 +43,9 @@ export {
   takesMoreThanPayload,
 } from './compat/route-metadata.js';
 export { declare } from './decorators/declare.js';
-export { errorShape } from './errors/error.options.js';
-export { FailureReporter } from './errors/failure-reporter.js';
-export { ReplayedFailure } from './errors/replayed-failure.js';
+export { errorShape } from './envelope/error.options.js';
+export { FailureReporter } from './envelope/failure-reporter.js';
+export { ReplayedFailure } from './envelope/replayed-failure.js';
 export { FeatureHost } from './feature/feature-host.js';
 export type { Feature, FeatureContext, FeatureHooks } from './feature/feature.js';
 export { LOG_CONTEXT } from './log/log-context.js';
@@ -56,16 +61,11 @@ export {
 } from './request/http-exchange.js';
 export { messageKeyOf, patternOf } from './request/message-headers.js';
 export { type Handle, MessageScope } from './request/message-scope.js';
-export { toText, userOf } from './routes/caller-key.js';
-export { RouteGate } from './routes/route-gate.js';
-export { routeLimitSchema } from './routes/route-limit.options.js';
-export type { Route } from './routes/route-table.js';
-export { sheddingSchema } from './routes/shedding.options.js';
-export { answerOverHttp } from './transports/answer-over-http.js';
 export { acknowledgingChannels, enterMessage } from './transports/enter-message.js';
+export { respondOverHttp } from './transports/http.js';
 export { sendAnswer } from './transports/send-answer.js';
-export { standInFor } from './transports/stand-in.js';
 export { watchEvents, watchFiles } from './transports/streamed-failures.js';
 export { guardSubscriptions, type Schema } from './transports/subscriptions.js';
+export { toHttpException } from './transports/to-http-exception.js';
 export { createValidationPipe } from './validation/validation.pipe.js';
 export { firstViolations, type SchemaIssue, violationsOf } from './validation/violations.js';

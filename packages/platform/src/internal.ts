@@ -19,6 +19,7 @@ export { waitAtMost } from './time/wait-at-most.js';
 export { type Address, addressInUrl, formatAddress, splitAddress } from './values/address.js';
 export { copyKeepingClasses, copyPlainData } from './values/copy.js';
 export { firstFound } from './values/first-found.js';
+export { markdownTable } from './values/markdown-table.js';
 export {
   callMethod,
   isAsyncIterable,

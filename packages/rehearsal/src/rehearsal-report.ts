@@ -1,6 +1,6 @@
-import { markdownTable } from '../../audit/src/internal.js';
-import type { RehearsalRule } from './rehearse.options.js';
+import { markdownTable } from '../../platform/src/internal.js';
 import type { Fault } from './fault-injector.js';
+import type { RehearsalRule } from './rehearse.options.js';
 
 /** What became of the scenario under one fault at one step. */
 export interface RehearsalRow {

@@ -117,5 +117,5 @@ export class Binder implements BindingSource {
   }
 }
 
-/** It is `'unknown'` for what a factory made. */
+/** An instance that a factory made has an `'unknown'` lifetime. */
 type Lifetime = 'request' | 'transient' | 'unknown';

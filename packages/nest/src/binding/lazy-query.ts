@@ -15,14 +15,14 @@ const isPrismaQuery = (value: unknown): value is PrismaQuery =>
 /** A method that only the query builders of Drizzle, Knex or Mongoose have beside `then`. */
 const BUILDER_METHODS = ['_prepare', 'toSQL', 'exec'];
 
-/** It runs when it is awaited, and until then can be refined or handed to a batch. */
+/** A lazy query runs when it is awaited. Until then it can be refined, or given to a batch. */
 const isLazyQuery = (value: unknown): boolean =>
   isPrismaQuery(value) ||
   (!(value instanceof Promise) &&
     read(value, 'then') !== undefined &&
     BUILDER_METHODS.some((name) => typeof read(value, name) === 'function'));
 
-/** Ends a call whose query nobody has asked for. It reaches no caller. */
+/** Ends a call whose query was never awaited. No caller sees this error. */
 class QueryNotAwaited extends Error {
   override readonly name = 'AbortError';
 }

@@ -8,7 +8,7 @@ import {
   StreamWork,
 } from '../../../core/src/internal.js';
 import type { Invocation } from './guarded-method.js';
-import { Relay } from './relay.js';
+import { ObservableRelay } from './observable-relay.js';
 
 /** Each subscription is one call. The policies see it succeed at its first value; the rest just flows. */
 export function guardObservable(operation: () => Operation, invocation: Invocation): Observable<unknown> {
@@ -29,7 +29,7 @@ export function guardObservable(operation: () => Operation, invocation: Invocati
 class ObservableWork extends StreamWork {
   isDecided = false;
   /** A policy may run several at once, but only one may reach the subscriber. */
-  private relays: Relay[] = [];
+  private relays: ObservableRelay[] = [];
   /** The subscriber's code is no part of the attempt, so it runs back here. */
   private readonly subscribersScope = currentScope();
 
@@ -79,12 +79,12 @@ class ObservableWork extends StreamWork {
 
   private relay(source: Observable<unknown>, attempt: Attempt | undefined): Promise<unknown> {
     if (this.isDecided || this.subscriber.closed) return Promise.reject(consumerLeft().reason);
-    const relay: Relay = new Relay(attempt, () => this.choose(relay));
+    const relay: ObservableRelay = new ObservableRelay(attempt, () => this.choose(relay));
     this.relays = [...this.relays.filter(({ hasEnded }) => !hasEnded), relay];
     return relay.start(source);
   }
 
-  private choose(chosen: Relay | undefined): void {
+  private choose(chosen: ObservableRelay | undefined): void {
     for (const relay of this.relays) if (relay !== chosen) relay.leave();
     if (!chosen) return;
     this.isDecided = true;

@@ -25,7 +25,7 @@ import { afterTest } from '../../../../libs/test-kit/src/fixtures.js';
 import { ADAPTERS, startApp, startContext } from '../../../../libs/test-kit/src/nest-app.js';
 import { GlobalExceptionFilter } from '../../../module/src/index.js';
 import { addressOfUpgrade } from './client-address.js';
-import { beforeOtherFilters, nestsOwnAnswerTo } from './exceptions-handler.js';
+import { beforeOtherFilters, nestResponseTo } from './exceptions-handler.js';
 import { isMounted } from './express-app.js';
 import { catchRouterFaults } from './fastify-router.js';
 import { enhanceGateways } from './gateways.js';
@@ -197,7 +197,7 @@ describe.each(ADAPTERS)('on %s', (adapter) => {
     const { get } = await startApp(adapter, { resilience: false, controllers: [Routes], setUp });
     const { status, body } = await get('/bare');
     expect([{ status, body }, status, (await get('/ours')).status]).toEqual([
-      nestsOwnAnswerTo(teapot),
+      nestResponseTo(teapot),
       418,
       500,
     ]);

@@ -26,7 +26,7 @@ const rewrites = (): WeakMap<object, Rewrite> =>
     wrap<Handler>(ExceptionsHandler.prototype, 'next', (handler, [exception, host], next) => {
       const app = byAdapter.get(handler.applicationRef);
       const given =
-        app && isForStranger(handler, exception, app.ownFilter)
+        app && goesToOtherFilter(handler, exception, app.ownFilter)
           ? app.rewrite(exception, host as ArgumentsHost)
           : exception;
       return next.call(handler, given, host);
@@ -39,7 +39,7 @@ export function beforeOtherFilters(adapter: object, rewrite: Rewrite): void {
   rewrites().set(adapter, rewrite);
 }
 
-function isForStranger({ filters }: Handler, exception: unknown, ownFilter: Class): boolean {
+function goesToOtherFilter({ filters }: Handler, exception: unknown, ownFilter: Class): boolean {
   const types = filters
     .map(({ exceptionMetatypes }) => exceptionMetatypes)
     .find((each) => each.length === 0 || each.some((type) => exception instanceof type));
@@ -48,8 +48,8 @@ function isForStranger({ filters }: Handler, exception: unknown, ownFilter: Clas
   return !types || types.length === 0 || types.some((type) => type.name === 'Error');
 }
 
-/** The status and body that Nest would answer with. */
-export function nestsOwnAnswerTo(exception: unknown): { status: number; body: unknown } {
+/** The status and body that Nest's own filter would send. */
+export function nestResponseTo(exception: unknown): { status: number; body: unknown } {
   const answer = { status: 500, body: undefined as unknown };
   const adapter = {
     isHeadersSent: () => false,

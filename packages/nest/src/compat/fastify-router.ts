@@ -11,7 +11,7 @@ export interface FastifyRouter {
   findRoute(request: { method?: string; url?: string }): { readonly searchParams?: object } | null;
 }
 
-/** Fastify answers a URL that its router cannot take by itself, before any hook. This gets there first. */
+/** Fastify rejects a malformed or overlong URL before any hook runs. This listener sees such requests first. */
 export function catchRouterFaults(
   fastify: FastifyRouter,
   onFault: (fault: HttpException, request: IncomingMessage, response: ServerResponse) => void,

@@ -8,9 +8,9 @@ import { processWide, sharedKey, wrap } from '../../../platform/src/internal.js'
 export const ARRANGE = Symbol.for(sharedKey('arrange'));
 export const RANK = Symbol.for(sharedKey('rank'));
 
-/** An interceptor that has a say in which ones a handler gets, and in what order. */
+/** An interceptor that can filter and reorder the interceptors of a handler. */
 export interface Arranging {
-  /** Its place among ours. The lowest is outermost. */
+  /** The position among the library's interceptors. The lowest is outermost. */
   readonly [RANK]: number;
   [ARRANGE](interceptors: readonly object[], controller: object, handler: object): readonly object[];
 }

@@ -40,7 +40,7 @@ export function isEntryPoint(handler: object): boolean {
   return isRouteHandler(handler) || resolverType === 'Query' || resolverType === 'Mutation';
 }
 
-/** A microservice's handler for a message that has an answer, as opposed to an event. */
+/** Whether this is a microservice's request-response handler, as opposed to an event handler. */
 export function answersMessage(handler: object): boolean {
   return Reflect.getMetadata('microservices:handler_type', handler) === 1;
 }
@@ -64,7 +64,7 @@ export function patternsOf(handler: object): readonly unknown[] {
   return (Reflect.getMetadata('microservices:pattern', handler) as unknown[] | undefined) ?? [];
 }
 
-/** Nest makes its answer from what it returns, but not as JSON. */
+/** Whether the handler has `@Render` or `@Redirect`, so that its result is not sent as JSON. */
 export function rendersOrRedirects(handler: object): boolean {
   return Reflect.hasMetadata(RENDER_METADATA, handler) || Reflect.hasMetadata(REDIRECT_METADATA, handler);
 }

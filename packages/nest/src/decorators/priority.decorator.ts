@@ -1,5 +1,5 @@
 import { SetMetadata } from '@nestjs/common';
-import { PRIORITY_METADATA, type PriorityLevel } from '../routes/shedding.options.js';
+import { PRIORITY_METADATA, type PriorityLevel } from '../admission/shedding.options.js';
 
 /** Says which routes are shed first under overload: `'background'`, then `'normal'` (the default), then `'critical'`. */
 export function Priority(level: PriorityLevel): MethodDecorator & ClassDecorator {

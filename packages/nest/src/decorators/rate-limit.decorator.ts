@@ -1,6 +1,6 @@
 import type { RateLimitOptions } from '../../../core/src/index.js';
 import { isObject } from '../../../platform/src/internal.js';
-import { declareRouteLimit, type RouteLimitOptions } from '../routes/route-limit.options.js';
+import { declareRouteLimit, type RouteLimitOptions } from '../admission/route-limit.options.js';
 import { type AsyncMethodDecorator, declare } from './declare.js';
 
 /** Limits a route, or each route of a class, per caller. A refusal is a 429. `false` lifts the limits that it inherits. */

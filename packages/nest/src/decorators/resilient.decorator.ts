@@ -2,7 +2,7 @@ import { type AsyncMethodDecorator, declare } from './declare.js';
 
 /** What one method adds to a named policy. */
 export interface ResilientOptions {
-  /** Your word that running the method twice does no harm. Default: only for a GET or HEAD handler. */
+  /** Declares that the method is safe to run twice. Default: only for a GET or HEAD handler. */
   readonly idempotent?: boolean;
 }
 

@@ -1,11 +1,11 @@
 import type { ModulesContainer } from '@nestjs/core';
 import type { ResilienceSnapshot } from '../../../core/src/index.js';
 import { type Runtime, snapshotOf } from '../../../core/src/internal.js';
+import type { RouteGate } from '../admission/route-gate.js';
 import type { Binder } from '../binding/binder.js';
 import type { GlobalEnhancers } from '../compat/global-enhancers.js';
-import type { FailureReporter } from '../errors/failure-reporter.js';
+import type { FailureReporter } from '../envelope/failure-reporter.js';
 import type { HttpExchange } from '../request/http-exchange.js';
-import type { RouteGate } from '../routes/route-gate.js';
 import type { Feature, FeatureContext, FeatureHooks } from './feature.js';
 
 type LifecycleHook = Exclude<keyof FeatureHooks, 'onRequest' | 'snapshot'>;

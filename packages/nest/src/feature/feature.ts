@@ -3,11 +3,11 @@ import type { ModulesContainer } from '@nestjs/core';
 import type * as z from 'zod/mini';
 import type { ResilienceSnapshot } from '../../../core/src/index.js';
 import type { Runtime } from '../../../core/src/internal.js';
+import type { RouteGate } from '../admission/route-gate.js';
 import type { Binder } from '../binding/binder.js';
 import type { GlobalEnhancers } from '../compat/global-enhancers.js';
-import type { FailureReporter } from '../errors/failure-reporter.js';
+import type { FailureReporter } from '../envelope/failure-reporter.js';
 import type { HttpExchange } from '../request/http-exchange.js';
-import type { RouteGate } from '../routes/route-gate.js';
 
 /** A part of the library that plugs into `ResilienceModule`, such as idempotency. `Settings` are the options that it reads. */
 export interface Feature<Service extends object = never, Settings = object> {
@@ -32,7 +32,7 @@ export interface FeatureHooks {
   startWorking?(): void | Promise<void>;
   /** Gets each HTTP request before any middleware, when its route is not yet known. */
   onRequest?(exchange: HttpExchange): void;
-  /** Its part of the app's snapshot. */
+  /** The feature's part of the app's snapshot. */
   snapshot?(): Partial<ResilienceSnapshot>;
   /** Finishes the work in progress, before any provider of the app is destroyed. */
   drain?(): void | Promise<void>;

@@ -4,6 +4,7 @@ import { Observable } from 'rxjs';
 import { Propagation } from '../../../core/src/internal.js';
 import {
   type Around,
+  formatAddress,
   isObject,
   namesOf,
   read,
@@ -74,6 +75,6 @@ function addressesOf(options: unknown): string[] {
       readText(each, 'host') ?? readText(each, 'hostname') ?? 'localhost',
       Number(read(each, 'port')),
     ];
-    return `${host.includes(':') ? `[${host}]` : host}${port ? `:${port}` : ''}`;
+    return formatAddress(host, port || undefined);
   });
 }

@@ -33,7 +33,7 @@ export class Propagator implements OnModuleInit, OnApplicationBootstrap, OnAppli
     this.findClients();
   }
 
-  /** Again, for the clients that providers make as they start. */
+  /** Searches again, for the clients that providers make as they start. */
   onApplicationBootstrap(): void {
     this.findClients();
   }

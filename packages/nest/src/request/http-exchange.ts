@@ -77,7 +77,7 @@ export class HttpExchange extends RequestScope {
     return this.answers?.has(status) === true;
   }
 
-  /** The client left before the answer was whole. */
+  /** The client disconnected before the response was complete. */
   get hungUp(): boolean {
     const { outgoing, incoming } = this;
     return !outgoing.writableEnded && (outgoing.destroyed || incoming.socket?.destroyed === true);

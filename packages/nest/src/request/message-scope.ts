@@ -15,7 +15,7 @@ export type Handle = () => Promise<unknown>;
 /** The scope of one message, gateway event, or GraphQL operation over a WebSocket. */
 export class MessageScope extends RequestScope {
   isAwaited = false;
-  /** Its handler's function has returned. */
+  /** The handler's function has returned. */
   isHandled = false;
   onlyDelivery: Promise<void> | undefined;
   /** `Class.method`, once the guards have let the message through. */
@@ -61,7 +61,7 @@ export class MessageScope extends RequestScope {
     );
   }
 
-  /** Says whether it deals with the handler's failure itself, so that no filter should. */
+  /** Returns true if this scope handles the error itself, so that no filter should. */
   takeFailure(_error: unknown): boolean {
     return false;
   }

@@ -25,10 +25,10 @@ export function enterMessage(
   const isEvent = !answersMessage(context.getHandler());
   scope.handlerName = `${context.getClass().name}.${context.getHandler().name}`;
   const propagation = propagations.get(context.getClass());
-  if (propagation?.isOn) propagation.receive(scope, isEvent ? undefined : offerOf(context));
+  if (propagation?.isOn) propagation.receive(scope, isEvent ? undefined : incomingDeadlineOf(context));
 
   let onHandled: (() => void) | undefined;
-  if (isEvent && !comesAgain(context.getArgByIndex(1)))
+  if (isEvent && !isRedelivered(context.getArgByIndex(1)))
     scope.onlyDelivery = new Promise((resolve) => (onHandled = resolve));
   const end = (): void => {
     scope.isHandled = true;
@@ -38,14 +38,14 @@ export function enterMessage(
 }
 
 /** Kafka delivers a message again if its handler fails. */
-function comesAgain(context: unknown): boolean {
+function isRedelivered(context: unknown): boolean {
   return (
     callMethod(context, 'getConsumer') !== undefined ||
     acknowledgingChannels.has(callMethod(context, 'getChannelRef') as object)
   );
 }
 
-function offerOf(context: ExecutionContext): Parameters<Propagation['receive']>[1] {
+function incomingDeadlineOf(context: ExecutionContext): Parameters<Propagation['receive']>[1] {
   const [, metadata, grpcCall] = context.getArgs<unknown[]>();
   const [headers, deadline] = [headersIn(metadata), callMethod(grpcCall, 'getDeadline')];
   if (deadline === undefined) return { headers };

@@ -2,13 +2,13 @@ import { type ArgumentsHost, Catch, type ExceptionFilter, Inject, Optional } fro
 import { STANDS_FOR } from '../../../errors/src/internal.js';
 import { parseOptions, settingsObject } from '../../../options/src/internal.js';
 import { read } from '../../../platform/src/internal.js';
-import { type ErrorOptions, errorShape } from '../errors/error.options.js';
-import { FailureReporter } from '../errors/failure-reporter.js';
+import { type ErrorOptions, errorShape } from '../envelope/error.options.js';
+import { FailureReporter } from '../envelope/failure-reporter.js';
 import { exchangeOf } from '../request/http-exchange.js';
-import { answerOverHttp } from './answer-over-http.js';
-import { answerOverGraphql } from './graphql.js';
-import { answerOverRpc } from './rpc.js';
-import { answerOverWebSocket } from './websocket.js';
+import { respondOverGraphql } from './graphql.js';
+import { respondOverHttp } from './http.js';
+import { respondOverRpc } from './rpc.js';
+import { respondOverWebSocket } from './websocket.js';
 
 /**
  * Answers whatever was thrown with the error envelope, and logs each 5xx once.
@@ -32,17 +32,17 @@ export class GlobalExceptionFilter implements ExceptionFilter {
     const exception = read(thrown, STANDS_FOR) ?? thrown;
     switch (host.getType<string>()) {
       case 'http':
-        return answerOverHttp(
+        return respondOverHttp(
           exception,
           exchangeOf(host.getArgByIndex(0), host.getArgByIndex(1)),
           this.reporter,
         );
       case 'graphql':
-        throw answerOverGraphql(exception, host, this.reporter);
+        throw respondOverGraphql(exception, host, this.reporter);
       case 'rpc':
-        return answerOverRpc(exception, host, this.reporter);
+        return respondOverRpc(exception, host, this.reporter);
       case 'ws':
-        return answerOverWebSocket(exception, host, this.reporter);
+        return respondOverWebSocket(exception, host, this.reporter);
       default:
         // Another library's kind of handler, which has its own way with errors.
         throw exception;

@@ -3,9 +3,9 @@ import { EMPTY, type Observable, throwError } from 'rxjs';
 import { REQUEST_ID_HEADER } from '../../../core/src/internal.js';
 import { transportPayloadOf } from '../../../errors/src/internal.js';
 import { callMethod, isObject, read } from '../../../platform/src/internal.js';
-import { type Answer, messageEnvelopeOf, retryHeadersOf } from '../errors/envelope.js';
-import type { FailureReporter } from '../errors/failure-reporter.js';
-import { grpcHeadersOf } from '../errors/grpc-answer.js';
+import { type Answer, messageEnvelopeOf, retryHeadersOf } from '../envelope/envelope.js';
+import type { FailureReporter } from '../envelope/failure-reporter.js';
+import { grpcHeadersOf } from '../envelope/grpc-response.js';
 import { scopeOfFailure } from '../request/entry-scope.js';
 import { patternOf } from '../request/message-headers.js';
 import { MessageScope } from '../request/message-scope.js';
@@ -29,7 +29,7 @@ const GRPC_STATUS: Readonly<Record<number, number>> = {
 const GRPC_FAILED_PRECONDITION = 9;
 const GRPC_INTERNAL = 13;
 
-export function answerOverRpc(
+export function respondOverRpc(
   error: unknown,
   host: ArgumentsHost,
   reporter: FailureReporter,

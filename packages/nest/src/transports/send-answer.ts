@@ -6,15 +6,15 @@ export interface PreparedAnswer {
   readonly body: string | Buffer;
 }
 
-/** Headers that describe the answer which the handler meant to give. */
-const OF_THE_LOST_BODY =
+/** Headers that describe the body which the handler meant to send. */
+const BODY_HEADERS =
   /^(content-(type|length|encoding|disposition|language|location|digest|md5)|transfer-encoding|etag|last-modified|expires|location|(.+-)?cache-control|surrogate-control)$/;
 
 function isStale(name: string, value: unknown): boolean {
-  return OF_THE_LOST_BODY.test(name) && !String(value).includes('no-store');
+  return BODY_HEADERS.test(name) && !String(value).includes('no-store');
 }
 
-/** Sends this in place of the handler's answer, or cuts the connection if the answer has begun. */
+/** Sends this in place of the handler's response, or closes the connection if that response has begun. */
 export function sendAnswer(
   { outgoing, reply }: HttpExchange,
   { status, headers, body }: PreparedAnswer,

@@ -3,9 +3,9 @@ import type { HttpServer, StreamableFile } from '@nestjs/common';
 import { Observable } from 'rxjs';
 import { nestStatusOf } from '../../../errors/src/internal.js';
 import { onUnhandledFile } from '../compat/streamable-file.js';
-import type { FailureReporter } from '../errors/failure-reporter.js';
+import type { FailureReporter } from '../envelope/failure-reporter.js';
 import { type HttpExchange, knownExchangeOf } from '../request/http-exchange.js';
-import { answerOverHttp, reportOverHttp } from './answer-over-http.js';
+import { reportOverHttp, respondOverHttp } from './http.js';
 
 /** Gives the failure of server-sent events that have begun the envelope and the log. */
 export function watchEvents(
@@ -43,7 +43,8 @@ export function watchFiles(adapter: Pick<HttpServer, 'reply'>, reporter: Failure
 }
 
 function watchFile(file: StreamableFile, exchange: HttpExchange, reporter: FailureReporter): void {
-  if (!exchange.reply) return void file.setErrorHandler((error) => answerOverHttp(error, exchange, reporter));
+  if (!exchange.reply)
+    return void file.setErrorHandler((error) => respondOverHttp(error, exchange, reporter));
   // Fastify calls the filter itself until the first byte; after that it only cuts the connection.
   file
     .getStream()

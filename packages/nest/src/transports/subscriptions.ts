@@ -1,7 +1,7 @@
 // A subscription fails after its resolver has returned, where Nest calls no filter.
 import { RequestScope } from '../../../core/src/internal.js';
 import { callMethod } from '../../../platform/src/internal.js';
-import type { FailureReporter } from '../errors/failure-reporter.js';
+import type { FailureReporter } from '../envelope/failure-reporter.js';
 import { graphqlErrorFor } from './graphql.js';
 
 type Resolver = (...args: unknown[]) => unknown;

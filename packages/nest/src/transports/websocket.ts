@@ -1,12 +1,12 @@
 import type { ArgumentsHost } from '@nestjs/common';
 import { transportPayloadOf } from '../../../errors/src/internal.js';
 import { callMethod, isObject, read } from '../../../platform/src/internal.js';
-import { messageEnvelopeOf } from '../errors/envelope.js';
-import type { FailureReporter } from '../errors/failure-reporter.js';
+import { messageEnvelopeOf } from '../envelope/envelope.js';
+import type { FailureReporter } from '../envelope/failure-reporter.js';
 import { scopeOfFailure } from '../request/entry-scope.js';
 
 /** Sends the `exception` event, as Nest does. A WsException with an object is the app's own contract. */
-export function answerOverWebSocket(error: unknown, host: ArgumentsHost, reporter: FailureReporter): void {
+export function respondOverWebSocket(error: unknown, host: ArgumentsHost, reporter: FailureReporter): void {
   const client = host.switchToWs().getClient<unknown>();
   const pattern = host.switchToWs().getPattern();
   const payload = transportPayloadOf(error);

@@ -17,13 +17,13 @@ export class Shedder {
   }
 
   /** An endless request, such as server-sent events, is counted only as it starts. */
-  admit(exchange: HttpExchange, priority: PriorityLevel, isEndless: boolean): boolean {
+  admit(exchange: HttpExchange, priority: PriorityLevel, isEventStream: boolean): boolean {
     // One GraphQL request runs many resolvers.
     if (this.admitted.has(exchange)) return true;
     this.loopDelay.check();
     if (!this.cap.tryEnter(priority)) return false;
     this.admitted.add(exchange);
-    if (isEndless || exchange.hungUp || exchange.outgoing.writableEnded) this.finish(priority);
+    if (isEventStream || exchange.hungUp || exchange.outgoing.writableEnded) this.finish(priority);
     else exchange.outgoing.once('close', () => this.finish(priority));
     return true;
   }

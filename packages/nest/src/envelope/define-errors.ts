@@ -8,7 +8,7 @@ import {
 } from '../../../core/src/index.js';
 import { errorStatus, option, parseOptions, settingsWith } from '../../../options/src/internal.js';
 import { read } from '../../../platform/src/internal.js';
-import { STANDARD_ERRORS } from './standard-answers.js';
+import { STANDARD_ERRORS } from './standard-responses.js';
 
 /** One code of the app. */
 export interface ErrorDefinition {

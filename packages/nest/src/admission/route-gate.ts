@@ -6,7 +6,7 @@ import type { RequestDecision, Runtime } from '../../../core/src/internal.js';
 import { withoutStack } from '../../../errors/src/internal.js';
 import { read } from '../../../platform/src/internal.js';
 import { addressOfUpgrade } from '../compat/client-address.js';
-import { shedRequest } from '../errors/shed.exception.js';
+import { shedRequest } from '../envelope/shed.exception.js';
 import { exchangeOf, type HttpExchange, knownExchangeOf } from '../request/http-exchange.js';
 import { addressKey, callerKey } from './caller-key.js';
 import type { ParsedRouteLimit } from './route-limit.options.js';
@@ -48,7 +48,7 @@ export class RouteGate implements CanActivate {
     if (!route) return true;
     const visit = visitOf(context, route);
     const { exchange } = visit;
-    if (exchange && this.shedder?.admit(exchange, route.priority, route.isEndless) === false) {
+    if (exchange && this.shedder?.admit(exchange, route.priority, route.isEventStream) === false) {
       this.emitRefusal(visit, route.operation, 'shed');
       this.runtime.warnings.everyMinute(
         'shedding',

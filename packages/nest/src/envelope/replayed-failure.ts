@@ -1,4 +1,4 @@
 import { SystemException } from '../../../core/src/index.js';
 
-/** A failure that is told again to a repeat. Its sender must not try once more. */
+/** A stored failure, replayed to a repeated request. The client must not retry it. */
 export class ReplayedFailure extends SystemException {}

@@ -1,7 +1,7 @@
 import ipaddr from 'ipaddr.js';
 import { ProgrammingException } from '../../../core/src/index.js';
 import { boundedKey, type Runtime } from '../../../core/src/internal.js';
-import { firstFound, isObject, read } from '../../../platform/src/internal.js';
+import { firstFound, isObject, read, splitAddress } from '../../../platform/src/internal.js';
 import type { ParsedRouteLimit } from './route-limit.options.js';
 
 const USER_IDS = ['id', 'sub', 'userId', 'user_id', '_id', 'uid', 'uuid'];
@@ -55,7 +55,7 @@ export function addressKey(address: string): string {
   if (ipv4) return `ip:${boundedKey(ipv4)}`;
 
   // Some proxies add the port.
-  const bare = address.replace(/^\[(.*)\](:\d+)?$/, '$1');
+  const bare = splitAddress(address).host;
   if (!ipaddr.IPv6.isValid(bare)) return `ip:${boundedKey(address)}`;
   const parsed = ipaddr.IPv6.parse(bare);
   return `ip:${parsed.isIPv4MappedAddress() ? parsed.toIPv4Address().toString() : parsed.parts.slice(0, 4).join(':')}`;

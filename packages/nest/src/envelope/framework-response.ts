@@ -3,7 +3,7 @@ import { HttpStatus } from '@nestjs/common';
 import { isError } from '../../../errors/src/internal.js';
 import { isObject, read } from '../../../platform/src/internal.js';
 import { violationsInBody, violationsInList } from '../validation/violations.js';
-import { type Draft, isStatusIn, STANDARD_ERRORS, standardAnswer } from './standard-answers.js';
+import { isStatusIn, type ResponseDraft, STANDARD_ERRORS, standardResponse } from './standard-responses.js';
 
 /** Messages in which Express, Fastify or Nest repeat what the client sent, and what to say instead. */
 const ECHOES: readonly (readonly [RegExp, string])[] = [
@@ -19,9 +19,9 @@ export function statusName(status: number): string {
   return status === 500 ? 'INTERNAL_ERROR' : (HttpStatus[status] ?? `HTTP_${status}`);
 }
 
-/** The answer to a Nest `HttpException` or a parser's error, from its status and body. */
-export function answerForFramework(status: number, response: unknown, exception?: unknown): Draft {
-  if (!isStatusIn(status, 300, 599)) return standardAnswer('INTERNAL_ERROR');
+/** The response to a Nest `HttpException` or a parser's error, from its status and body. */
+export function responseForFramework(status: number, response: unknown, exception?: unknown): ResponseDraft {
+  if (!isStatusIn(status, 300, 599)) return standardResponse('INTERNAL_ERROR');
 
   const {
     message,

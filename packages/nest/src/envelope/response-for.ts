@@ -13,15 +13,15 @@ import {
 } from '../../../errors/src/internal.js';
 import { callMethod, read, readText, toMilliseconds } from '../../../platform/src/internal.js';
 import { isMessageEnvelope } from './envelope.js';
-import { answerForFramework, statusName } from './framework-answer.js';
-import { answerInGrpcError } from './grpc-answer.js';
+import { responseForFramework, statusName } from './framework-response.js';
+import { responseInGrpcError } from './grpc-response.js';
 import {
-  type Draft,
   isStatusIn,
+  type ResponseDraft,
   STANDARD_ERRORS,
-  standardAnswer,
   type StandardCode,
-} from './standard-answers.js';
+  standardResponse,
+} from './standard-responses.js';
 
 const CODE_BY_CATEGORY: Readonly<Record<Category, StandardCode>> = {
   timeout: 'TIMEOUT',
@@ -38,36 +38,37 @@ const CODE_BY_CATEGORY: Readonly<Record<Category, StandardCode>> = {
 };
 
 /** What Nest throws in a gateway or a microservice when a guard says no. */
-const GUARD_REFUSAL = 'Forbidden resource';
+const GUARD_REJECTION = 'Forbidden resource';
 
-/** The envelope's table. What the app chose wins; anything else is answered by what `classify` makes of it. */
-export function answerFor(error: unknown, verdict: FullVerdict): Draft {
-  const usual = chosenAnswerFor(error, verdict) ?? standardAnswer(CODE_BY_CATEGORY[verdict.category]);
+/** Chooses the status and code. An exception that has its own keeps them; any other gets those of its verdict. */
+export function responseFor(error: unknown, verdict: FullVerdict): ResponseDraft {
+  const usual = chosenResponseFor(error, verdict) ?? standardResponse(CODE_BY_CATEGORY[verdict.category]);
   const { status = usual.status, code, message } = verdict.answer ?? {};
   if (status === usual.status && code === undefined) return { ...usual, message: message ?? usual.message };
   return { status, code: code ?? statusName(status), message };
 }
 
-function chosenAnswerFor(error: unknown, verdict: FullVerdict): Draft | undefined {
-  if (error instanceof AppException) return answerForOurs(error) ?? standardAnswer('INTERNAL_ERROR');
+function chosenResponseFor(error: unknown, verdict: FullVerdict): ResponseDraft | undefined {
+  if (error instanceof AppException)
+    return responseForAppException(error) ?? standardResponse('INTERNAL_ERROR');
 
   const nestStatus = nestStatusOf(error);
   if (nestStatus !== undefined)
-    return answerForFramework(nestStatus, callMethod(error, 'getResponse'), error);
+    return responseForFramework(nestStatus, callMethod(error, 'getResponse'), error);
 
   const parserStatus = frameworkStatusOf(error);
   if (parserStatus !== undefined) {
-    return answerForFramework(
+    return responseForFramework(
       parserStatus,
       read(error, 'expose') === false ? undefined : readText(error, 'message'),
     );
   }
 
   const payload = transportPayloadOf(error);
-  if (payload !== undefined) return answerForFramework(payload === GUARD_REFUSAL ? 403 : 400, payload);
+  if (payload !== undefined) return responseForFramework(payload === GUARD_REJECTION ? 403 : 400, payload);
 
   // One of our own microservices has already decided what may be shown.
-  const overGrpc = answerInGrpcError(error);
+  const overGrpc = responseInGrpcError(error);
   if (overGrpc) return { ...overGrpc, retryAfterMs: verdict.retryAfterMs };
   if (!isMessageEnvelope(error)) return undefined;
   const { statusCode: status, code, message, details } = error;
@@ -75,7 +76,7 @@ function chosenAnswerFor(error: unknown, verdict: FullVerdict): Draft | undefine
 }
 
 /** `undefined` for a bug, and for a status that the class cannot have. */
-function answerForOurs(error: AppException): Draft | undefined {
+function responseForAppException(error: AppException): ResponseDraft | undefined {
   const { status } = error;
   if (!isStatusIn(status, 400, 599)) return undefined;
   const code = readText(error, 'code') || statusName(status);

@@ -8,11 +8,11 @@ import {
   toPlainJson,
 } from '../../../errors/src/internal.js';
 import { callMethod, isObject, read, readInteger, readText } from '../../../platform/src/internal.js';
-import { nestsOwnAnswerTo } from '../compat/exceptions-handler.js';
-import { type Answer, isMessageEnvelope, retryHeadersOf } from '../errors/envelope.js';
-import type { FailureReporter } from '../errors/failure-reporter.js';
-import { statusName } from '../errors/framework-answer.js';
-import { isStatusIn, messageOf } from '../errors/standard-answers.js';
+import { nestResponseTo } from '../compat/exceptions-handler.js';
+import { type Answer, isMessageEnvelope, retryHeadersOf } from '../envelope/envelope.js';
+import type { FailureReporter } from '../envelope/failure-reporter.js';
+import { statusName } from '../envelope/framework-response.js';
+import { isStatusIn, messageOf } from '../envelope/standard-responses.js';
 import type { HttpExchange } from '../request/http-exchange.js';
 import { sendAnswer } from './send-answer.js';
 
@@ -23,16 +23,16 @@ export function reportOverHttp(error: unknown, exchange: HttpExchange, reporter:
   return reporter.report(error, { scope: exchange, label: exchange.label, hungUp: exchange.hungUp });
 }
 
-/** Reports a failure and sends its answer. */
-export function answerOverHttp(thrown: unknown, exchange: HttpExchange, reporter: FailureReporter): void {
+/** Reports a failure and sends its response. */
+export function respondOverHttp(thrown: unknown, exchange: HttpExchange, reporter: FailureReporter): void {
   const headers = { 'content-type': JSON_TYPE, [REQUEST_ID_HEADER]: exchange.id };
   const healthReport = healthReportIn(thrown);
   if (healthReport) return sendAnswer(exchange, { status: 503, headers, body: JSON.stringify(healthReport) });
 
   const { format } = reporter.options;
-  const error = asMiddlewaresAnswer(thrown, exchange) ?? thrown;
+  const error = asMiddlewareRejection(thrown, exchange) ?? thrown;
   const answer = reportOverHttp(error, exchange, reporter);
-  const nests = format === 'nest' ? nestsAnswerTo(error) : undefined;
+  const nests = format === 'nest' ? serializedNestResponseTo(error) : undefined;
   sendAnswer(exchange, {
     status: nests?.status ?? answer.status,
     headers: {
@@ -45,10 +45,12 @@ export function answerOverHttp(thrown: unknown, exchange: HttpExchange, reporter
 }
 
 /** `undefined` for what Nest would not know, or could not send. */
-function nestsAnswerTo(error: unknown): { readonly status: number; readonly text: string } | undefined {
+function serializedNestResponseTo(
+  error: unknown,
+): { readonly status: number; readonly text: string } | undefined {
   try {
     if (!(error instanceof HttpException) && frameworkStatusOf(error) === undefined) return undefined;
-    const { status, body } = nestsOwnAnswerTo(error);
+    const { status, body } = nestResponseTo(error);
     return isStatusIn(status, 200, 599) ? { status, text: JSON.stringify(body) } : undefined;
   } catch {
     return undefined;
@@ -56,10 +58,10 @@ function nestsAnswerTo(error: unknown): { readonly status: number; readonly text
 }
 
 /**
- * Middleware and plugins refuse a request with an error that has a status, as some clients report an answer.
- * Theirs comes before the handler, holds no part of an answer, and has a status that no dependency gave this request.
+ * Middleware and plugins reject a request with an error that has a status, and some HTTP clients throw similar ones.
+ * A middleware's error comes before the handler, holds no response, and has a status that no dependency returned.
  */
-function asMiddlewaresAnswer(error: unknown, exchange: HttpExchange): HttpException | undefined {
+function asMiddlewareRejection(error: unknown, exchange: HttpExchange): HttpException | undefined {
   const isKnown =
     error instanceof AppException || (nestStatusOf(error) ?? frameworkStatusOf(error)) !== undefined;
   if (exchange.hasReachedHandler || isKnown || carriesResponse(error) || isMessageEnvelope(error))

@@ -1,5 +1,5 @@
 import { read } from '../../../platform/src/internal.js';
-import { isStatusIn } from './standard-answers.js';
+import { isStatusIn } from './standard-responses.js';
 
 /** What a client is told of a failure, on any transport. */
 export interface Answer {
@@ -18,7 +18,7 @@ export interface ErrorEnvelope {
   readonly error: {
     readonly code: string;
     readonly message: string;
-    /** Only where there are some. */
+    /** Left out if there are none. */
     readonly details?: unknown;
     readonly request_id: string;
     /** ISO 8601, in UTC. */

@@ -10,9 +10,9 @@ import {
 type Notification = (observer: Observer<unknown>) => void;
 
 /** One subscription to a method's Observable. It holds the first value back while the policies record the success. */
-export class Relay {
+export class ObservableRelay {
   hasEnded = false;
-  /** It gave exactly one value, and has ended. */
+  /** The source emitted exactly one value, and completed. */
   isWhole = false;
   private hasSucceeded = false;
   private isLeft = false;
@@ -51,7 +51,7 @@ export class Relay {
 
       source.pipe(takeUntil(this.stop)).subscribe({
         next: (value) => {
-          // It may have stopped early, so nothing more of it is passed on.
+          // An aborted source may be incomplete, so its later values are dropped.
           if (attempt?.aborted && attempt.hasTakenSignal) return;
           if (!this.hasSucceeded) succeed(value);
           else if (!this.deliver) this.onSecondValue();
@@ -80,7 +80,7 @@ export class Relay {
     for (const notification of this.held.splice(0)) deliver(notification);
   }
 
-  /** Nobody wants the rest. */
+  /** Aborts the attempt, because the subscriber has unsubscribed. */
   leave(): void {
     if (this.hasEnded) return;
     this.isLeft = true;
@@ -89,7 +89,7 @@ export class Relay {
     this.onError(abort.reason);
   }
 
-  /** Ends it with no outcome of its own. */
+  /** Unsubscribes from the source, and reports no outcome. */
   discard(): void {
     if (!this.hasEnded) this.end();
     this.hasSucceeded = false;

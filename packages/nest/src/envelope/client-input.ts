@@ -5,7 +5,7 @@ import { isObject } from '../../../platform/src/internal.js';
 const MAX_INPUTS = 10_000;
 
 /** A bad value or token that the client did not send is our own bug, and must raise an alert. */
-export function blamingTheRightSide(verdict: FullVerdict, sent: () => Sent | undefined): FullVerdict {
+export function verdictBySourceOfInput(verdict: FullVerdict, sent: () => Sent | undefined): FullVerdict {
   const { isCausedBy } = verdict;
   const known = isCausedBy && sent();
   if (!known) return verdict;

@@ -23,18 +23,18 @@ import { isAbortReason } from '../../../ledger/src/internal.js';
 import { readText } from '../../../platform/src/internal.js';
 import { LOG_CONTEXT } from '../log/log-context.js';
 import { logEntryOf } from '../log/log-entry.js';
-import { answerFor } from './answer-for.js';
-import { blamingTheRightSide } from './client-input.js';
+import { verdictBySourceOfInput } from './client-input.js';
 import { refuseDuplicateCodes } from './define-errors.js';
 import type { Answer } from './envelope.js';
 import type { ErrorOptions, ErrorReport } from './error.options.js';
 import { formattedBodyOf, httpBodyOf } from './http-body.js';
 import { ReplayedFailure } from './replayed-failure.js';
+import { responseFor } from './response-for.js';
 import { ShedException } from './shed.exception.js';
-import { type Draft, messageOf, standardAnswer } from './standard-answers.js';
+import { messageOf, type ResponseDraft, standardResponse } from './standard-responses.js';
 
-/** Where a failure came out. */
-export interface Occasion {
+/** The request or message in which a failure reached the filter. */
+export interface FailureSite {
   readonly scope: Scope;
   /** The route or handler, such as `GET /orders/:id`. */
   readonly label: string;
@@ -44,7 +44,7 @@ export interface Occasion {
 /** How Node, the body parsers and multer tell of a request or response that was cut off. */
 const CUT_OFF = /^(aborted|request aborted|request closed|premature close)$/i;
 
-/** Turns a failure into its answer, and logs it once. It is the same for every transport, and never throws. */
+/** Turns a failure into its response, and logs it once. Every transport uses this class, and it never throws. */
 export class FailureReporter {
   private readonly logger = new Logger(LOG_CONTEXT);
   private readonly texts: ReadonlyMap<string, string>;
@@ -59,16 +59,19 @@ export class FailureReporter {
   }
 
   /** What a client is told of the failure. */
-  answerTo(error: unknown, verdict = this.classifyError(error)): Draft & { readonly message: string } {
-    const draft = attempt(() => answerFor(unwrap(error), verdict)) ?? standardAnswer('INTERNAL_ERROR');
+  answerTo(
+    error: unknown,
+    verdict = this.classifyError(error),
+  ): ResponseDraft & { readonly message: string } {
+    const draft = attempt(() => responseFor(unwrap(error), verdict)) ?? standardResponse('INTERNAL_ERROR');
     return { ...draft, message: messageOf(draft, this.texts) };
   }
 
-  /** Answers a failed request or message. */
-  report(error: unknown, { scope, label, hungUp }: Occasion): Answer {
+  /** Logs a failed request or message, and returns its response. */
+  report(error: unknown, { scope, label, hungUp }: FailureSite): Answer {
     const judged = this.classifyError(error);
     const sent = (): Sent | undefined => (scope.request as Partial<RequestScope> | undefined)?.sent;
-    const verdict = attempt(() => blamingTheRightSide(judged, sent)) ?? judged;
+    const verdict = attempt(() => verdictBySourceOfInput(judged, sent)) ?? judged;
     const { status, code, message, details, retryAfterMs } = this.answerTo(error, verdict);
     const requestId = scope.request?.id ?? '';
     const report = { error, kind: verdict.kind, status, code, requestId };
@@ -76,7 +79,7 @@ export class FailureReporter {
     const isRoutine =
       status < 500 ||
       attempt(() => error instanceof ShedException) ||
-      (hungUp && isCausedByHangUp(error, verdict));
+      (hungUp && isCausedByDisconnect(error, verdict));
     if (isRoutine) attempt(() => this.logger.debug(summaryOf(label, report)));
     else runInScope(scope, () => this.raise(label, report));
 
@@ -144,7 +147,7 @@ function summaryOf(label: string, report: ErrorReport): string {
   return cleanText(`${label} failed with ${report.status} ${report.code}`) + idTagOf(report);
 }
 
-function isCausedByHangUp(error: unknown, { kind }: FullVerdict): boolean {
+function isCausedByDisconnect(error: unknown, { kind }: FullVerdict): boolean {
   return (
     kind === 'cancelled' ||
     isAbortReason(error) ||
@@ -152,7 +155,7 @@ function isCausedByHangUp(error: unknown, { kind }: FullVerdict): boolean {
   );
 }
 
-/** A thrown value can have getters that throw, and a logger can fail. Neither may cost the client its answer. */
+/** A thrown value can have getters that throw, and a logger can fail. Neither may cost the client its response. */
 function attempt<Result>(work: () => Result): Result | undefined {
   try {
     return work();

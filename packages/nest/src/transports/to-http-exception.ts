@@ -2,17 +2,17 @@ import { type ArgumentsHost, HttpException } from '@nestjs/common';
 import { AppException } from '../../../core/src/index.js';
 import { STANDS_FOR, WrapperException } from '../../../errors/src/internal.js';
 import { read } from '../../../platform/src/internal.js';
-import { retryHeadersOf } from '../errors/envelope.js';
-import type { FailureReporter } from '../errors/failure-reporter.js';
-import { httpBodyOf } from '../errors/http-body.js';
+import { retryHeadersOf } from '../envelope/envelope.js';
+import type { FailureReporter } from '../envelope/failure-reporter.js';
+import { httpBodyOf } from '../envelope/http-body.js';
 import { exchangeOf } from '../request/http-exchange.js';
-import { reportOverHttp } from './answer-over-http.js';
+import { reportOverHttp } from './http.js';
 
 /**
  * Nest, and most catch-all filters, answer 500 to all but an `HttpException`. So they get one in place of ours,
  * which has the right status and a safe message, and still passes for our class. Anything else is left as it is.
  */
-export function standInFor(error: unknown, host: ArgumentsHost, reporter: FailureReporter): unknown {
+export function toHttpException(error: unknown, host: ArgumentsHost, reporter: FailureReporter): unknown {
   if (!(error instanceof AppException || error instanceof WrapperException) || read(error, STANDS_FOR))
     return error;
   const exchange = exchangeOf(host.getArgByIndex(0), host.getArgByIndex(1));

@@ -1,4 +1,4 @@
-/** Its cells stay text. */
+/** A Markdown table, with every cell escaped. */
 export function markdownTable(header: readonly string[], rows: readonly (readonly string[])[]): string {
   const escape = (cell: string): string =>
     cell.replaceAll(/[\\|<>[\]`*_&]/g, String.raw`\$&`).replaceAll(/\s+/g, ' ');

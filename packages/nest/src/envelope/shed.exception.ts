@@ -1,6 +1,6 @@
 import { SystemException } from '../../../core/src/index.js';
 
-/** A request that was turned away before any work. Logging each one in full would deepen the overload. */
+/** A request that was shed before any work. Logging each one in full would deepen the overload. */
 export class ShedException extends SystemException {}
 
 export function shedRequest(): ShedException {

@@ -17,8 +17,8 @@ export const STANDARD_ERRORS = {
 /** One of the library's own codes. */
 export type StandardCode = keyof typeof STANDARD_ERRORS;
 
-/** What a failure is to be answered with. With no `message`, a fixed text stands in. */
-export interface Draft {
+/** The response to a failure, before its text is chosen. With no `message`, a fixed text stands in. */
+export interface ResponseDraft {
   readonly status: number;
   readonly code: string;
   readonly message?: string;
@@ -28,7 +28,7 @@ export interface Draft {
   readonly retryAfterMs?: number;
 }
 
-export function standardAnswer(code: StandardCode): Draft {
+export function standardResponse(code: StandardCode): ResponseDraft {
   return { code, status: STANDARD_ERRORS[code].status };
 }
 
@@ -40,7 +40,7 @@ const CODE_BY_STATUS: Readonly<Record<number, StandardCode>> = {
 
 /** The draft's own message, else the app's text for its code, else ours. */
 export function messageOf(
-  { status, code, message, stockMessage }: Draft,
+  { status, code, message, stockMessage }: ResponseDraft,
   texts: ReadonlyMap<string, string>,
 ): string {
   const chosen = message ?? texts.get(code) ?? stockMessage;

@@ -1,12 +1,12 @@
 import { unescape } from 'node:querystring';
 import { callMethod, read, readText } from '../../../platform/src/internal.js';
 import type { Answer } from './envelope.js';
-import { type Draft, isStatusIn } from './standard-answers.js';
+import { isStatusIn, type ResponseDraft } from './standard-responses.js';
 
 /** Half of what a gRPC client takes in all its metadata. */
 const MAX_DETAILS_LENGTH = 4_096;
 
-/** What gRPC's own status cannot say of an answer. */
+/** The metadata for the parts of the envelope that a gRPC status cannot hold. */
 export function grpcHeadersOf({ status, code, details }: Answer): Record<string, string> {
   const encoded = details === undefined ? '' : Buffer.from(JSON.stringify(details)).toString('base64url');
   return {
@@ -16,8 +16,8 @@ export function grpcHeadersOf({ status, code, details }: Answer): Record<string,
   };
 }
 
-/** The answer that one of our own gRPC services gave, if the error is that. */
-export function answerInGrpcError(error: unknown): Draft | undefined {
+/** The envelope that a gRPC service with this library sent, if the error carries one. */
+export function responseInGrpcError(error: unknown): ResponseDraft | undefined {
   const headers = callMethod(read(error, 'metadata'), 'getMap');
   const [status, code] = [Number(readText(headers, 'x-error-status')), readText(headers, 'x-error-code')];
   if (!code || !isStatusIn(status, 400, 599)) return undefined;

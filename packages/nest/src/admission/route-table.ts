@@ -22,10 +22,10 @@ export interface RouteLimit {
 export interface Route {
   readonly operation: string;
   readonly priority: PriorityLevel;
-  readonly isEndless: boolean;
-  /** It has, or inherits, `@RateLimit(false)`. */
+  readonly isEventStream: boolean;
+  /** The route has, or inherits, `@RateLimit(false)`. */
   readonly isExempt: boolean;
-  /** It or its class has `@UseFilters`. */
+  /** The handler or its class has `@UseFilters`. */
   readonly hasFilters: boolean;
   readonly beforeGuards: readonly RouteLimit[];
   readonly afterGuards: readonly RouteLimit[];
@@ -89,7 +89,7 @@ export class RouteTable {
       priority: parseOptions(prioritySchema, priority ?? 'normal', `@Priority on ${operation}`),
       isExempt: exemptFrom >= 0,
       hasFilters: [handler, type].some(usesFilters),
-      isEndless: sendsEvents(handler),
+      isEventStream: sendsEvents(handler),
       // One caller's own limit first, so that its refusals never touch the allowance that all share.
       beforeGuards: limits
         .filter(isEarly)
