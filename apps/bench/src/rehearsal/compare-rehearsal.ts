@@ -12,17 +12,18 @@ import { freePort } from '../../../../libs/servers/src/free-port.js';
 import { startPostgres } from '../../../../libs/servers/src/postgres-server.js';
 import { RedisServer } from '../../../../libs/servers/src/redis-server.js';
 import { Order, sampleApp } from '../../../../libs/test-kit/src/sample-app.js';
-import { processWide } from '../../../../packages/platform/src/process/process-wide.js';
 
 const TURNS = 600;
 const QUERIES = 50;
 const REHEARSALS = Number(process.env.REHEARSALS ?? 1);
 
 /** Users have no switch for the list, so this reaches for the process's own. */
-const dependencyList = (): { isOn: boolean } =>
-  processWide('dependencies', () => {
-    throw new Error('The built library is older than its source; build it again');
-  });
+function dependencyList(): { isOn: boolean } {
+  const slot = Object.getOwnPropertySymbols(globalThis).find(({ description = '' }) =>
+    /^nestjs-breakwater\.v\d+$/.test(description),
+  )!;
+  return (Reflect.get(globalThis, slot) as () => Map<string, { isOn: boolean }>)().get('dependencies')!;
+}
 
 async function costOfList(query: () => Promise<unknown>): Promise<object> {
   const microsecondsWith = async (isOn: boolean): Promise<number> => {

@@ -48,7 +48,10 @@ export class FleetLink {
         () => outsideCall(() => command(this.store)),
         (problem, cause) => (problem === 'failed' ? `failed with ${errorClassName(cause)}` : problem),
       )
-      .catch((problem: string) => void this.leave(problem));
+      .catch((problem: string) => {
+        this.leave(problem);
+        return undefined;
+      });
   }
 
   close(): void {

@@ -1,6 +1,6 @@
 import { waitForSteps } from './wait-for-steps.js';
 
-const STEP: any = { client: 'pg' };
+const STEP = { seen: 'a SELECT' };
 
 it('waits through a gap between two steps', async () => {
   const ledger = { stepInFlight: STEP };
