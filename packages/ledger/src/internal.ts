@@ -12,6 +12,7 @@ export {
   type Caller,
   type EndCall,
   hostInGrpcTarget,
+  isLoopback,
   LIBRARY,
   noteAddress,
   type Remote,

@@ -1,7 +1,7 @@
 import { type ClientHttp2Session, type ClientHttp2Stream, connect as connectHttp2 } from 'node:http2';
 import { Socket } from 'node:net';
 import { Duplex } from 'node:stream';
-import type { Runtime } from '../../core/src/internal.js';
+import { addressOfSocket, isLoopback, noteAddress } from '../../ledger/src/internal.js';
 import { type Method, splitAddress, type Stop, wrap } from '../../platform/src/internal.js';
 import { http2SessionPrototype } from '../../watchers/src/internal.js';
 
@@ -31,7 +31,6 @@ export class FaultInjector {
   private awaitingResponse: Socket | undefined;
 
   constructor(
-    private readonly dependencies: Runtime['dependencies'],
     /** Nothing listens on this port, so the operating system itself refuses the connection. */
     private readonly closedPort: number,
   ) {
@@ -62,7 +61,6 @@ export class FaultInjector {
   }
 
   isSameServer(address: string | undefined, other: string): boolean {
-    const { isLoopback } = this.dependencies;
     if (address === undefined || address === other) return address === other;
     return (
       isLoopback(address) && isLoopback(other) && splitAddress(address).port === splitAddress(other).port
@@ -96,15 +94,13 @@ export class FaultInjector {
   }
 
   private faultOn(connection: Connection): Fault | undefined {
-    const address = this.dependencies.addressOfSocket(
-      connection instanceof Socket ? connection : connection.socket,
-    );
+    const address = addressOfSocket(connection instanceof Socket ? connection : connection.socket);
     if (address !== undefined) this.open.add(connection);
     return this.active && this.isSameServer(address, this.active.address) ? this.active.fault : undefined;
   }
 
   private connect(socket: Socket, args: unknown[], connect: Method<Socket>): unknown {
-    this.dependencies.noteAddress(socket, args);
+    noteAddress(socket, args);
     if (this.faultOn(socket) !== 'down') return connect.apply(socket, args);
     this.active!.onFaultInjected();
     connect.call(
@@ -113,7 +109,7 @@ export class FaultInjector {
       ...args.flat().filter((arg) => typeof arg === 'function'),
     );
     // The socket watcher has just recorded the closed port as the address.
-    this.dependencies.noteAddress(socket, args);
+    noteAddress(socket, args);
     return socket;
   }
 

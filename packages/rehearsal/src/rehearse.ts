@@ -1,6 +1,7 @@
 import type { INestApplicationContext } from '@nestjs/common';
 import { ConfigurationError } from '../../core/src/index.js';
 import { Retries, Runtime } from '../../core/src/internal.js';
+import { isLoopback } from '../../ledger/src/internal.js';
 import { formatAddress, splitAddress } from '../../platform/src/internal.js';
 import { holdClosedPort } from './closed-port.js';
 import { catchCrashes } from './crashes.js';
@@ -34,17 +35,16 @@ export async function rehearse(
     throw new ConfigurationError(
       'rehearse: the app has watch: false, so no call is seen; remove that for this test.',
     );
-  const { dependencies } = runtime;
   const retries = runtime.stateOf(Retries);
   const [{ backoffScale }, crashes] = [retries, [] as unknown[]];
   const isAllowed = (address: string): boolean =>
-    dependencies.isLoopback(address) ||
+    isLoopback(address) ||
     !address.includes(':') ||
     [address, formatAddress(splitAddress(address).host)].some((name) => settings.hosts?.includes(name));
 
   isRehearsing = true;
   const closed = await holdClosedPort();
-  const injector = new FaultInjector(dependencies, closed.port);
+  const injector = new FaultInjector(closed.port);
   const stopCatching = catchCrashes(crashes);
   retries.backoffScale = 0;
   try {

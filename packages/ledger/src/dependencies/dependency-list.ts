@@ -2,13 +2,11 @@ import { processWide, splitAddress } from '../../../platform/src/internal.js';
 import { isWriting } from '../transactions/statement.js';
 import { type Dependency, DependencyStats } from './dependency-stats.js';
 import {
-  addressOfSocket,
   BACKGROUND,
   type Caller,
   type EndCall,
   isLoopback,
   LIBRARY,
-  noteAddress,
   type Remote,
   type RemoteCall,
 } from './remote-call.js';
@@ -28,9 +26,6 @@ export class DependencyList {
   /** What an app calls as it boots, such as its migrations, needs no guard. */
   hasStarted = false;
   observer: ((call: ObservedCall) => EndCall | undefined) | undefined;
-  readonly addressOfSocket = addressOfSocket;
-  readonly noteAddress = noteAddress;
-  readonly isLoopback = isLoopback;
   private readonly statsByAddress = new Map<string, DependencyStats>();
   /** Calls come in runs, and this is on the path of every query. */
   private latestRemote: Remote | undefined;

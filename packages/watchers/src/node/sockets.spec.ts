@@ -15,7 +15,7 @@ import { WebSocket, WebSocketServer } from 'ws';
 import { freePort } from '../../../../libs/servers/src/free-port.js';
 import { afterTest, failureOf, quiet, until } from '../../../../libs/test-kit/src/fixtures.js';
 import { startApp } from '../../../../libs/test-kit/src/nest-app.js';
-import { createPolicy, currentCall, Retry } from '../../../module/src/index.js';
+import { createPolicy, Retry } from '../../../module/src/index.js';
 
 let refusedGet;
 beforeAll(async () => {
@@ -94,19 +94,22 @@ describe('a send that is not awaited', () => {
     expect(await runsOf(() => void upload.write('row'))).toBe(1);
   });
 
-  it("does not count in the answer to the method's own client", async () => {
+  it("to the method's own client is a write to its response, and not an unwatched send", async () => {
+    let runs = 0;
     @Controller()
     class Routes {
       @Get() route(@Res() response) {
-        return this.stream(response);
+        return this.stream(() => response.write('.')).catch(() => void response.end());
       }
-      @Retry({ delay: 1 }) async stream(response) {
-        response.write('.');
-        if (currentCall().attempt < 3) await refusedGet();
-        response.end();
+      @Retry({ delay: 1 }) async stream(write) {
+        runs += 1;
+        write();
+        await refusedGet();
       }
     }
-    expect((await (await startApp('express', { controllers: [Routes] })).get('/')).text).toBe('...');
+    const { get: send, logs } = await startApp('express', { controllers: [Routes] });
+    expect([(await send('/')).text, runs]).toEqual(['.', 1]);
+    expect(logs.warnings).toEqual([expect.stringContaining('it had written to its response')]);
   });
 });
 

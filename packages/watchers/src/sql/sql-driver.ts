@@ -50,7 +50,7 @@ function both(
 /** What the watchers of SQL drivers share: a session for each connection, and the wait for one. */
 export class SqlDriver {
   private readonly reader: SqlReader;
-  private readonly places = new CallSiteFinder();
+  private readonly callSites = new CallSiteFinder();
   /** A connection may outlive the app that first saw it. */
   private readonly sessions = processWide('sessions', () => new WeakMap<object, Session>());
 
@@ -102,7 +102,7 @@ export class SqlDriver {
     const wait = this.watch.step(CONNECTION_WAIT, 'wait');
     const sender = this.dialect === 'mysql' && context.sender();
     // A pool sends the statement from a callback of its own, where the stack has nothing of the app's.
-    const place = typeof context.caller() === 'string' ? undefined : this.places.find();
+    const place = typeof context.caller() === 'string' ? undefined : this.callSites.find();
     const outcome: Outcome = (error, connection) => {
       wait?.finish(error);
       if (isObject(connection)) this.sessionOf(connection).checkedOutAt = place;
