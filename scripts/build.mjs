@@ -9,7 +9,7 @@ import { transform } from 'esbuild';
 import { rollup } from 'rollup';
 import { dts } from 'rollup-plugin-dts';
 import { buildDashboardPage } from './build-dashboard-page.mjs';
-import { lazyParts } from './lazy-parts.mjs';
+import { lazyParts, lazyPartsIn } from './lazy-parts.mjs';
 
 const COMPILED = 'build/package';
 const EXPORTS = JSON.parse(readFileSync('package.json', 'utf8')).exports;
@@ -67,7 +67,12 @@ async function chunksOf(bundle) {
   const loadedBy = (entry) => {
     const files = new Set([`${entry}.js`]);
     const chunkOf = (file) => output.find(({ fileName }) => fileName === file);
-    for (const file of files) for (const each of chunkOf(file)?.imports ?? []) files.add(each);
+    for (const file of files) {
+      const { imports = [], code = '' } = chunkOf(file) ?? {};
+      // What a lazy part shares with another entry cannot be lazy, since the ESM build must import it.
+      const shared = lazyPartsIn(code).flatMap((name) => chunkOf(`${name}.js`).imports);
+      for (const each of [...imports, ...shared]) files.add(each);
+    }
     const modules = [...files].flatMap((file) => chunkOf(file)?.moduleIds ?? []);
     return new Set(modules.filter((id) => !id.endsWith('/src/index.js')));
   };

@@ -9,6 +9,9 @@ const REQUIRES = 'requires.cjs';
 
 const quote = JSON.stringify;
 
+/** The names of the lazy parts that a chunk's code can load. */
+export const lazyPartsIn = (code) => [...new Set([...code.matchAll(LAZY_USE)].map(([, name]) => name))];
+
 /** `isShared(id)` says which imports a lazy part must share with the ES modules around it. `required` are CommonJS packages. */
 export function lazyParts({ isShared, required }) {
   const names = new Set();
@@ -85,7 +88,7 @@ export function lazyParts({ isShared, required }) {
     },
 
     renderChunk(source, { fileName }, { format }, { chunks }) {
-      const parts = [...new Set([...source.matchAll(LAZY_USE)].map(([, name]) => name))];
+      const parts = lazyPartsIn(source);
       if (parts.length > 0 && fileName.includes('/'))
         this.error(`${fileName} is too deep to load a lazy part.`);
       const loader =
