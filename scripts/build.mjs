@@ -63,7 +63,7 @@ async function renderChunk(source) {
  * What only other entries and lazy parts use is left to Rollup, unless it is in a package that all of them build on.
  */
 async function chunksOf(bundle) {
-  const { output } = await bundle.generate({ format: 'es' });
+  const { output } = await bundle.generate({ format: 'es', chunkFileNames: '[name].js' });
   const loadedBy = (entry) => {
     const files = new Set([`${entry}.js`]);
     const chunkOf = (file) => output.find(({ fileName }) => fileName === file);
