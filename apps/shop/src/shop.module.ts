@@ -18,7 +18,7 @@ import { LoopbackGuard } from './demo/loopback.guard.js';
 import { MetricsController } from './metrics.controller.js';
 import { ProductsController } from './products.controller.js';
 import { OptionalRedis, RedisModule } from './redis.module.js';
-import { resilienceOptions } from './resilience.config.js';
+import { resilienceOptions, type ShopOptions } from './resilience.config.js';
 import { ShippingController } from './shipping.controller.js';
 
 @Module({
@@ -46,12 +46,12 @@ import { ShippingController } from './shipping.controller.js';
   ],
 })
 export class ShopModule {
-  static register({ sheds }: { readonly sheds: boolean }): DynamicModule {
+  static register(options: ShopOptions): DynamicModule {
     const resilience = ResilienceModule.forRootAsync({
       imports: [RedisModule, DatabaseModule],
       inject: [OptionalRedis, OptionalDatabase],
       useFactory: ({ client }: OptionalRedis, { pool }: OptionalDatabase) =>
-        resilienceOptions(client, pool, sheds),
+        resilienceOptions(client, pool, options),
     });
     return { module: ShopModule, imports: [resilience] };
   }

@@ -11,13 +11,13 @@ import { ShopModule } from './shop.module.js';
 
 const ORDER = { sku: 'kettle', quantity: 1, card: 'good' };
 
-async function openShop(env = {}) {
+async function openShop(env = {}, { worker = true } = {}) {
   Object.assign(process.env, env);
   afterTest(() => Object.keys(env).forEach((name) => delete process.env[name]));
   register.clear();
   const shop = await startApp('express', {
     resilience: false,
-    imports: [ShopModule.register({ sheds: false })],
+    imports: [ShopModule.register({ sheds: false, worker })],
   });
   return { ...shop, dependencies: shop.app.get(Dependencies) };
 }
@@ -42,26 +42,32 @@ it('charges once for a checkout that arrives twice', async () => {
   ]);
 });
 
-describeWithRedis('with Redis', () => {
-  describeWithPostgres('and a database', () => {
-    it('commits a waiting order with its job', async () => {
-      const [redis, postgres] = [await startRedis(), await startPostgres()];
-      afterTest(() => postgres.stop());
-      const DATABASE_URL = `postgres://test@127.0.0.1:${postgres.port}/postgres`;
-      const { get, post, dependencies } = await openShop({ REDIS_URL: redis.url, DATABASE_URL });
-      await dependencies.payments.stop();
-      const { ticket } = (await post('/checkout', ORDER)).body;
-      await dependencies.payments.listen();
+async function expectOrderCommittedWithJob(REDIS_URL) {
+  const postgres = await startPostgres();
+  afterTest(() => postgres.stop());
+  const DATABASE_URL = `postgres://test@127.0.0.1:${postgres.port}/postgres`;
+  const { get, post, dependencies } = await openShop({ REDIS_URL, DATABASE_URL });
+  await dependencies.payments.stop();
+  const { ticket } = (await post('/checkout', ORDER)).body;
+  await dependencies.payments.listen();
 
-      await until(async () => (await get(`/checkout/${ticket}`)).body.status === 'paid');
-      expect((await postgres.pool.query('select ticket from waiting_orders')).rows).toEqual([{ ticket }]);
-      expect(dependencies.payments.calls).toBe(1);
-    });
+  await until(async () => (await get(`/checkout/${ticket}`)).body.status === 'paid');
+  expect((await postgres.pool.query('select ticket from waiting_orders')).rows).toEqual([{ ticket }]);
+  expect(dependencies.payments.calls).toBe(1);
+}
+
+describeWithPostgres('with a database', () => {
+  it('commits a waiting order with its job', () => expectOrderCommittedWithJob(''));
+
+  describeWithRedis('and Redis', () => {
+    it('commits a waiting order with its job', async () =>
+      expectOrderCommittedWithJob((await startRedis()).url));
   });
 });
 
 it('survives each failure of each step of its checkout', async () => {
-  const { app, post } = await openShop();
+  // An order that one run queues must not be charged in the middle of the next.
+  const { app, post } = await openShop({}, { worker: false });
   // A reservation is a PUT under the order's id, so twice is once.
   const accept = [{ rule: 'repeated', step: 'PUT /reservations' }];
   const report = await rehearse(app, () => post('/checkout', ORDER), { accept });

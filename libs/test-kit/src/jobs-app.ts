@@ -4,6 +4,7 @@ import {
   type CurrentCall,
   currentRequestId,
   Fallback,
+  type Jobs,
   type ResilienceService,
   Retry,
 } from 'nestjs-breakwater';
@@ -89,18 +90,22 @@ export function shiftClock(ms: number): void {
   jest.spyOn(Date, 'now').mockImplementation(() => new Date().getTime() + offset);
 }
 
+type AppOptions = Partial<Pick<Payments, 'behave'>> & ToolsModuleOptions;
+
 /** An app on the queue in this Redis, which tries again after 20 ms. */
 export async function startJobsApp(
   connection: string,
-  {
-    plans,
-    behave,
-    tools: settings,
-    ...options
-  }: Partial<BullJobsOptions & Pick<Payments, 'behave'>> & ToolsModuleOptions = {},
+  { plans, behave, tools, ...options }: Partial<BullJobsOptions> & AppOptions = {},
+): Promise<JobsApp> {
+  const jobs = bullJobs({ connection, prefix: 'test', retry: { delay: 20 }, ...options });
+  return startAppOnQueue(jobs, { plans, behave, tools });
+}
+
+export async function startAppOnQueue(
+  jobs: Jobs,
+  { plans, behave, tools: settings }: AppOptions = {},
 ): Promise<JobsApp> {
   const alerts: unknown[] = [];
-  const jobs = bullJobs({ connection, prefix: 'test', retry: { delay: 20 }, ...options });
   const { app, resilience, logs } = await startContext({
     resilience: { jobs, errors: { onError: (report) => alerts.push(report) } },
     imports: [ToolsModule.register({ plans, tools: settings })],

@@ -2,6 +2,7 @@
 export type { DeadLetterPage } from './dead-letters/dead-letter.js';
 export type { OpenStore } from './journal/queue-connection.js';
 export { type JobsSettings, jobsSettings, jobsShape } from './options/jobs.options.js';
+export { runInRootContext } from './outbox/root-context.js';
 export type { PlanStep } from './plans/plan-scheduler.js';
 export type { InputOf, ResultOf, UntypedTools } from './plans/plan.js';
 export { planJob } from './plans/queued-plan.js';

@@ -11,7 +11,7 @@ export { nodeGlobal, nodeProcess } from './process/node-process.js';
 export { processWide, sharedKey, stableKey } from './process/process-wide.js';
 export { type Around, declaring, type Method, type Stop, wrap } from './process/wrap.js';
 export { exponentialDelay, withJitter } from './time/backoff.js';
-export { isClockFaked, type ListedTimer, now, startTimer, timers } from './time/clock.js';
+export { isClockFaked, type ListedTimer, MAX_TIMEOUT_MS, now, startTimer, timers } from './time/clock.js';
 export { type Duration, formatDuration, toMilliseconds } from './time/duration.js';
 export { RollingCounter } from './time/rolling-counter.js';
 export { StoreTimeout } from './time/store-timeout.js';

@@ -2,7 +2,6 @@ import { randomUUID } from 'node:crypto';
 import { Body, Controller, Get, Param, Post, Res } from '@nestjs/common';
 import { classify, Idempotent, Priority, RateLimit } from 'nestjs-breakwater';
 import { type PlanResult, ToolExecutor } from 'nestjs-breakwater/tools';
-import { OptionalRedis } from '../redis.module.js';
 import { checkoutPlan, type CheckoutSteps, type ShopTools } from './checkout.plan.js';
 import { OrderDto } from './order.dto.js';
 import { WaitingOrders } from './waiting-orders.js';
@@ -27,7 +26,6 @@ function receiptOf({ steps }: Checkout): object {
 export class CheckoutController {
   constructor(
     private readonly tools: ToolExecutor<ShopTools>,
-    private readonly redis: OptionalRedis,
     private readonly waiting: WaitingOrders,
   ) {}
 
@@ -46,7 +44,7 @@ export class CheckoutController {
 
     // "failed", as opposed to "unknown", means that no money moved, so the whole order can wait in the queue.
     const isOutage = payment.status === 'failed' && classify(payment.error).kind === 'system';
-    if (!isOutage || !this.redis.client) throw payment.error ?? stock.error;
+    if (!isOutage) throw payment.error ?? stock.error;
     const ticket = await this.waiting.add(order);
     response.status(202);
     return { status: 'queued', ticket };

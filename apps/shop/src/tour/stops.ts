@@ -126,14 +126,12 @@ export const STOPS: readonly Stop[] = [
     },
   },
   {
-    title:
-      'Payments refuse every connection. With Redis the order is queued, and charged once they are back.',
+    title: 'Payments refuse every connection. The order is queued, and charged once they are back.',
     async play(guide) {
       const { payments } = guide.dependencies;
       await payments.stop();
-      const { status, text } = await guide.send('/checkout', order('later'));
+      const { text } = await guide.send('/checkout', order('later'));
       await payments.listen();
-      if (status !== 202) return guide.say('There is no queue without Redis; set REDIS_URL to see it.');
 
       const path = `/checkout/${(JSON.parse(text) as { ticket: string }).ticket}`;
       await waitFor(async () => (await guide.ask(path)).text.includes('"paid"'));

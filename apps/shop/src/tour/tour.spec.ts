@@ -3,7 +3,7 @@ import { afterTest } from '../../../../libs/test-kit/src/fixtures.js';
 import { describeWithRedis, startRedis } from '../../../../libs/test-kit/src/redis.js';
 import { playTour } from './play-tour.js';
 
-async function expectTour(redisUrl, paymentOutage) {
+async function expectTour(redisUrl) {
   const before = process.env.REDIS_URL ?? '';
   afterTest(() => (process.env.REDIS_URL = before));
   process.env.REDIS_URL = redisUrl;
@@ -22,20 +22,15 @@ async function expectTour(redisUrl, paymentOutage) {
       /(→ 201 .*){3}→ 429 .*RATE_LIMITED.*payments saw 3 calls/s,
       /background 20\/20.*10 checkouts → 10 got 201/s,
       /→ 201 .*"receiptSent":false.*mail saw 1 call/s,
-      paymentOutage,
+      /→ 202 \{"status":"queued".*→ 200 \{"status":"paid".*payments saw 1 call/s,
       /log: TypeError: .* \[(.{36})\].*→ 500 .*"Internal server error","request_id":"\1"/s,
       /checkout → 201 .*quotes → \d+ got 200, \d+ got 503/s,
     ].map((pattern) => expect.stringMatching(pattern)),
   );
 }
 
-it('shows what each title says', () => expectTour('', /→ 503 .*set REDIS_URL/s));
+it('shows what each title says, with its queue in memory', () => expectTour(''));
 
 describeWithRedis('with Redis', () => {
-  it('also queues an order through a payment outage', async () => {
-    await expectTour(
-      (await startRedis()).url,
-      /→ 202 \{"status":"queued".*→ 200 \{"status":"paid".*payments saw 1 call/s,
-    );
-  });
+  it('shows the same', async () => expectTour((await startRedis()).url));
 });

@@ -1,0 +1,1 @@
+export default { test: { include: ['packages/jobs/src/memory/*.vitest.mjs'] } };
