@@ -5,7 +5,6 @@ import { cpSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { basename, dirname, isAbsolute, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { transform } from 'esbuild';
 import { rollup } from 'rollup';
 import { dts } from 'rollup-plugin-dts';
 import { buildDashboardPage } from './build-dashboard-page.mjs';
@@ -44,18 +43,6 @@ function load(id) {
   if (!id.includes(`/${COMPILED}/`)) return undefined;
   const code = readFileSync(id, 'utf8').replace(/^\/\/# sourceMappingURL=.*/m, '');
   return { code, map: readFileSync(`${id}.map`, 'utf8') };
-}
-
-/** Node parses a file faster with no comments, and in ASCII. Names and layout stay, and the source map has the comments. */
-async function renderChunk(source) {
-  const { code, map } = await transform(source, {
-    sourcemap: true,
-    sourcesContent: false,
-    legalComments: 'none',
-  });
-  // esbuild leaves regular expressions as they are.
-  const escape = (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
-  return { code: code.replace(/[\u0080-\uffff]/g, escape), map };
 }
 
 /**
@@ -117,7 +104,6 @@ for (const format of ['cjs', 'esm']) {
     format,
     dir,
     interop: 'auto',
-    plugins: [{ name: 'plain-text', renderChunk }],
     manualChunks,
     onlyExplicitManualChunks: true,
     chunkFileNames: '[name].js',
