@@ -1,8 +1,8 @@
 import { UseInterceptors } from '@nestjs/common';
 import { addHandlerExtras } from '../../nest/src/internal.js';
 import { ConsumerInterceptor } from './consumer.interceptor.js';
-import type { ConsumerOptions } from './consumer.options.js';
-import { CONSUMER, type DeclaredConsumer } from './declaration.js';
+import type { ConsumerOptions } from './options/consumer.options.js';
+import { CONSUMER, type DeclaredConsumer } from './options/declaration.js';
 
 /** On an `@EventPattern` handler of RabbitMQ or Kafka: acknowledges its events, tries again when that is safe, and keeps dead letters. */
 export function Consumer(options: ConsumerOptions = {}): MethodDecorator {

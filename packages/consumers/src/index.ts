@@ -1,2 +1,2 @@
 export { Consumer } from './consumer.decorator.js';
-export type { ConsumerOptions } from './consumer.options.js';
+export type { ConsumerOptions } from './options/consumer.options.js';

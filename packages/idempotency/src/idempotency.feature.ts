@@ -1,6 +1,6 @@
 import type { Feature } from '../../nest/src/internal.js';
-import { IdempotencyRecords } from './idempotency-records.js';
-import { type AppSettings, idempotencySchema } from './idempotent.options.js';
+import { type AppSettings, idempotencySchema } from './options/idempotent.options.js';
+import { IdempotencyRecords } from './storage/idempotency-records.js';
 import * as lazy from './idempotency.lazy.js';
 
 /** `@Idempotent`, which is loaded for an app that has one, or at the first use of `IdempotencyRecords`. */

@@ -1,9 +1,9 @@
 import { UseInterceptors } from '@nestjs/common';
 import { currentScope } from '../../core/src/internal.js';
 import type { Method } from '../../nest/src/internal.js';
-import { type DeclaredIdempotent, IDEMPOTENT } from './declaration.js';
 import { firstRuns, IdempotentInterceptor } from './idempotent.interceptor.js';
-import type { IdempotentOptions } from './idempotent.options.js';
+import { type DeclaredIdempotent, IDEMPOTENT } from './options/declaration.js';
+import type { IdempotentOptions } from './options/idempotent.options.js';
 
 const SWAGGER_EXTENSIONS = 'swagger/apiExtension';
 

@@ -1,3 +1,3 @@
 // What the other packages may use beside the public names. It is no entry, and changes freely.
-export { IDEMPOTENT } from './declaration.js';
 export { idempotencyFeature } from './idempotency.feature.js';
+export { IDEMPOTENT } from './options/declaration.js';

@@ -7,7 +7,7 @@ import {
   type Server,
 } from '../broker/broker-adapter.js';
 import type { ConsumerStatus } from '../broker/consumer-status.js';
-import { consumerIn } from '../declaration.js';
+import { consumerIn } from '../options/declaration.js';
 import { type BatchHost, BatchRun, type Outcome } from './batch-run.js';
 import { dropConnectionsTo, onNextCluster } from './cluster.js';
 import { DeadLetterProducers } from './dead-letter-producers.js';

@@ -15,7 +15,7 @@ import {
 } from '../../../nest/src/internal.js';
 import { callMethod, isObject, readText } from '../../../platform/src/internal.js';
 import type { ServerHandler } from '../broker/broker-adapter.js';
-import type { ConsumerSettings } from '../consumer.options.js';
+import type { ConsumerSettings } from '../options/consumer.options.js';
 
 const MAX_STEP_WAIT_MS = 2_000;
 

@@ -13,7 +13,7 @@ import {
 } from '../broker/broker-adapter.js';
 import type { ConsumerStatus } from '../broker/consumer-status.js';
 import { FORMAT, FORMAT_HEADER, PENDING_LETTER_HEADER } from '../broker/progress.js';
-import { consumerIn } from '../declaration.js';
+import { consumerIn } from '../options/declaration.js';
 import { AckTracker } from './ack-tracker.js';
 import type { Channel, RabbitmqServer, RawMessage } from './amqp.js';
 import { isCopyFor, propertiesOfCopy, REQUEUED_HEADER, restoreFields } from './copy.js';

@@ -1,5 +1,5 @@
 import { createHash } from 'node:crypto';
-import { consumerIn } from '../declaration.js';
+import { consumerIn } from '../options/declaration.js';
 import type { QueueOptions, RabbitmqServer } from './amqp.js';
 
 const MAX_NAME_BYTES = 255;

@@ -11,8 +11,8 @@ import {
 } from '../../../nest/src/internal.js';
 import { firstFound, wrap } from '../../../platform/src/internal.js';
 import type { Server, ServerHandler } from '../broker/broker-adapter.js';
-import { consumerSettings } from '../consumer.options.js';
-import { consumerIn, type DeclaredConsumer } from '../declaration.js';
+import { consumerSettings } from '../options/consumer.options.js';
+import { consumerIn, type DeclaredConsumer } from '../options/declaration.js';
 import { brokerKindOf, ConsumingServer } from './consuming-server.js';
 import { maySettleByHand, plainHandlersOf } from './plain-handlers.js';
 

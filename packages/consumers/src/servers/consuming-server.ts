@@ -10,9 +10,9 @@ import type {
   ServerHandler,
 } from '../broker/broker-adapter.js';
 import { ConsumerStatus } from '../broker/consumer-status.js';
-import { consumerSettings } from '../consumer.options.js';
-import { consumerIn } from '../declaration.js';
 import { KafkaAdapter } from '../kafka/kafka-adapter.js';
+import { consumerSettings } from '../options/consumer.options.js';
+import { consumerIn } from '../options/declaration.js';
 import { DeadLetterThrottle } from '../processing/dead-letter-throttle.js';
 import type { EventHandler } from '../processing/handler-attempt.js';
 import { MessageProcessor, type Subscription } from '../processing/message-processor.js';

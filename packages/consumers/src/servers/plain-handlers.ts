@@ -10,7 +10,7 @@ import {
 } from '../../../nest/src/internal.js';
 import { callMethod } from '../../../platform/src/internal.js';
 import type { Server } from '../broker/broker-adapter.js';
-import { consumerIn } from '../declaration.js';
+import { consumerIn } from '../options/declaration.js';
 
 /** The handlers of one of a server's event patterns that have no `@Consumer`. */
 export function plainHandlersOf(modules: ModulesContainer, server: Server): (pattern: unknown) => Handler[] {

@@ -13,13 +13,13 @@ import {
 } from '../../../nest/src/internal.js';
 import { parseOptions } from '../../../options/src/internal.js';
 import { read } from '../../../platform/src/internal.js';
-import { type DeclaredIdempotent, IDEMPOTENT } from '../declaration.js';
 import { KeyedHttpRequest } from '../http/keyed-http-request.js';
-import { idempotentSchema, type IdempotentSettings } from '../idempotent.options.js';
-import { keyError } from '../key-errors.js';
+import { type DeclaredIdempotent, IDEMPOTENT } from '../options/declaration.js';
+import { idempotentSchema, type IdempotentSettings } from '../options/idempotent.options.js';
 import { callerOf, hasUser } from '../requests/caller.js';
 import { fingerprintOf } from '../requests/fingerprint.js';
 import { missingKeyError, validateKey } from '../requests/idempotency-key.js';
+import { keyError } from '../requests/key-errors.js';
 import { KeyedMessage } from '../requests/keyed-message.js';
 import type { KeyedRequest } from '../requests/keyed-request.js';
 import type { KeyName } from '../storage/record-id.js';

@@ -8,9 +8,9 @@ import {
   isMessageHandler,
   isRouteHandler,
 } from '../../../nest/src/internal.js';
-import { type DeclaredIdempotent, IDEMPOTENT } from '../declaration.js';
 import { startUploadDigest } from '../http/request-body.js';
-import type { AppSettings } from '../idempotent.options.js';
+import { type DeclaredIdempotent, IDEMPOTENT } from '../options/declaration.js';
+import type { AppSettings } from '../options/idempotent.options.js';
 import { RecordRepository } from '../storage/record-repository.js';
 import { IdempotentHandler } from './idempotent-handler.js';
 

@@ -11,8 +11,8 @@ import {
   serializeAsAdapter,
 } from '../../../nest/src/internal.js';
 import { isAsyncIterable, isObject } from '../../../platform/src/internal.js';
-import { keyError } from '../key-errors.js';
 import { parseKeyHeader } from '../requests/idempotency-key.js';
+import { keyError } from '../requests/key-errors.js';
 import {
   type ChainOutcome,
   isRetryableStatus,

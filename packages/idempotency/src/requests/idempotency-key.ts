@@ -1,4 +1,4 @@
-import { keyError } from '../key-errors.js';
+import { keyError } from './key-errors.js';
 
 const MAX_LENGTH = 255;
 

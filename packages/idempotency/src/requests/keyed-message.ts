@@ -12,8 +12,8 @@ import {
   ReplayedFailure,
 } from '../../../nest/src/internal.js';
 import { isObject } from '../../../platform/src/internal.js';
-import { keyError } from '../key-errors.js';
 import { NOT_REPLAYABLE, type StoredResponse } from '../storage/stored-response.js';
+import { keyError } from './key-errors.js';
 import type { ChainOutcome, KeyedRequest, RequestContent } from './keyed-request.js';
 
 /** A message or event to an `@Idempotent` handler of a microservice. */

@@ -16,8 +16,8 @@ import {
   RenewingLease,
   StoreTimeout,
 } from '../../../platform/src/internal.js';
-import type { IdempotencyRecord, IdempotencyRecords } from '../idempotency-records.js';
-import type { AppSettings } from '../idempotent.options.js';
+import type { AppSettings } from '../options/idempotent.options.js';
+import type { IdempotencyRecord, IdempotencyRecords } from './idempotency-records.js';
 import { MemoryRecords } from './memory-records.js';
 import { type KeyName, recordIdOf } from './record-id.js';
 import { decodeResponse, encodeResponse, NOT_REPLAYABLE, type StoredResponse } from './stored-response.js';

@@ -1,4 +1,4 @@
-import { stableKey } from '../../platform/src/internal.js';
+import { stableKey } from '../../../platform/src/internal.js';
 
 /** The key of `@Consumer` in a handler's extras, which Nest hands to the server. */
 export const CONSUMER = stableKey('consumer');

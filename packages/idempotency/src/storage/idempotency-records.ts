@@ -1,4 +1,4 @@
-import type { KeyName } from './storage/record-id.js';
+import type { KeyName } from './record-id.js';
 
 /** What is known of one key. */
 export interface IdempotencyRecord {

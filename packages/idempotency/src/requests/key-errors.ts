@@ -1,4 +1,4 @@
-import { BusinessException } from '../../core/src/index.js';
+import { BusinessException } from '../../../core/src/index.js';
 
 /** What `@Idempotent` can answer by itself. */
 export const IDEMPOTENCY_ERRORS = {

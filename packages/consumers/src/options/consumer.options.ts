@@ -1,11 +1,11 @@
-import type { Duration } from '../../core/src/index.js';
+import type { Duration } from '../../../core/src/index.js';
 import {
   duration,
   name,
   parseOptions,
   positiveDuration,
   settingsObject,
-} from '../../options/src/internal.js';
+} from '../../../options/src/internal.js';
 import type { DeclaredConsumer } from './declaration.js';
 
 /** What `@Consumer` accepts. */

@@ -1,5 +1,5 @@
 import type * as z from 'zod/mini';
-import type { Duration, Numeric, Store } from '../../core/src/index.js';
+import type { Duration, Numeric, Store } from '../../../core/src/index.js';
 import {
   boolean,
   callback,
@@ -8,7 +8,7 @@ import {
   settingsObject,
   toBoolean,
   wholeNumber,
-} from '../../options/src/internal.js';
+} from '../../../options/src/internal.js';
 
 /** What `@Idempotent` accepts. Its functions get the request or, on a message handler, the payload and its context. */
 export interface IdempotentOptions {
