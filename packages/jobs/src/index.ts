@@ -7,4 +7,4 @@ export type { DeadLetter } from '../../durable/src/index.js';
 export type { JobsOptions, OutboxOptions } from '../../durable/src/index.js';
 export { QueueUnavailableException } from '../../durable/src/index.js';
 export { bullJobs } from './bull-jobs.js';
-export { memoryJobs, type MemoryJobsOptions } from './memory/memory-jobs.js';
+export { memoryJobs, type MemoryJobsOptions } from './memory-jobs.js';
