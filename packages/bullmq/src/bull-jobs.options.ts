@@ -1,9 +1,16 @@
 import type { JobsOptions } from '../../durable/src/index.js';
 import { type JobsSettings, jobsSettings, jobsShape } from '../../durable/src/internal.js';
-import { boolean, keyPrefix, option, parseOptions, settingsWith } from '../../options/src/internal.js';
-import { isObject } from '../../platform/src/internal.js';
-import type { Peers } from './load-bullmq.cjs';
-import { requirePeers } from './peers.js';
+import { ConfigurationError } from '../../errors/src/index.js';
+import {
+  boolean,
+  keyPrefix,
+  option,
+  parseOptions,
+  requireVersion,
+  settingsWith,
+} from '../../options/src/internal.js';
+import { isObject, readText } from '../../platform/src/internal.js';
+import { loadBullmq, type Peers } from './load-bullmq.cjs';
 
 /** What `bullJobs` accepts. */
 export interface BullJobsOptions extends JobsOptions {
@@ -38,4 +45,16 @@ export function bullSettings(options: unknown): BullSettings {
   // A hash tag, so that a cluster keeps the queue's keys together.
   const queueName = /\{.+\}/.test(prefix) ? prefix : `{${prefix}}`;
   return { ...jobsSettings(given, 'bullJobs', queueName), connection, volatile, peers };
+}
+
+/** BullMQ and ioredis are optional peers, and are loaded only when `bullJobs` is called. */
+function requirePeers(): Peers {
+  requireVersion('bullmq', '5.16.0', 'bullJobs');
+  requireVersion('ioredis', '5.4.1', 'bullJobs');
+  const loaded = loadBullmq();
+  if (!('error' in loaded)) return loaded;
+  const [problem] = String(readText(loaded.error, 'message')).split('\n');
+  throw new ConfigurationError(
+    `bullJobs needs bullmq and ioredis (${problem}); install both, or use memoryJobs() in tests.`,
+  );
 }

@@ -18,7 +18,7 @@ export class JobsLifecycle implements FeatureHooks {
     return this.queue;
   }
 
-  /** In an app with no queue, each of its methods says so. */
+  /** In an app with no queue, each method rejects with a configuration error. */
   get deadLetters(): DeadLetters {
     const letters = (): DeadLetters => this.queueFor('DeadLetters').deadLetters;
     return {

@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto';
-import { attemptIn, currentScope, hasOpenTransaction, type Runtime } from '../../core/src/internal.js';
+import { attemptIn, currentScope, hasOpenTransaction } from '../../core/src/internal.js';
 import type { JobStatus, Plan, PlanResult, SqlQuery, ToolSignatures } from '../../durable/src/index.js';
 import {
   type InputOf,
@@ -12,9 +12,9 @@ import {
   type UntypedTools,
 } from '../../durable/src/internal.js';
 import { ApplicationException, ConfigurationError, ProgrammingException } from '../../errors/src/index.js';
-import type { JobsLifecycle } from '../../jobs/src/internal.js';
+import { jobsFeature, type JobsLifecycle } from '../../jobs/src/internal.js';
 import { Step } from '../../ledger/src/internal.js';
-import type { Binder, FailureReporter } from '../../nest/src/internal.js';
+import type { FeatureContext } from '../../nest/src/internal.js';
 import { callback, parseOptions } from '../../options/src/internal.js';
 import { knownOptions } from './known-options.js';
 import { type CheckedStep, checkPlan } from './plan/check-plan.js';
@@ -37,28 +37,21 @@ const checkSubmitOptions = knownOptions<SubmitOptions>('ticket', 'transaction');
 /** Calls tools and runs plans, now or through the queue. Give it your tools' signatures to have their inputs and results typed. */
 export class ToolExecutor<Tools extends ToolSignatures<Tools> = UntypedTools> {
   private readonly catalogue: ToolCatalogue;
+  private readonly jobs: JobsLifecycle;
 
   /** Ids that were offered in a constructor, to be checked once the tools are known. */
   private readonly offeredBeforeStart: string[] = [];
 
   /** @internal */
-  constructor(
-    private readonly runtime: Runtime,
-    private readonly binder: Binder,
-    private readonly reporter: FailureReporter,
-    private readonly jobs: JobsLifecycle,
-  ) {
-    this.catalogue = runtime.stateOf(ToolCatalogue);
+  constructor(private readonly app: FeatureContext) {
+    this.catalogue = app.runtime.stateOf(ToolCatalogue);
+    this.jobs = app.get(jobsFeature);
   }
 
   onModuleInit(): void {
-    const { runtime, reporter } = this;
-    const tools = this.catalogue.load(this.binder.providedMethods(), reporter, this.jobs);
-    pickTools(tools, this.offeredBeforeStart.splice(0));
+    pickTools(this.catalogue.load(this.app), this.offeredBeforeStart.splice(0));
     for (const name of this.catalogue.plans.keys())
-      this.jobs.queue?.define('plan', name, ([input]) =>
-        planJob(name, this.stepsOf(name, input), { runtime, reporter }),
-      );
+      this.jobs.queue?.define('plan', name, ([input]) => planJob(name, this.stepsOf(name, input), this.app));
   }
 
   /** The tools that a model may see and call. Whatever it asks for, it reaches no other. */
@@ -94,10 +87,7 @@ export class ToolExecutor<Tools extends ToolSignatures<Tools> = UntypedTools> {
     const steps = checkPlan(plan, this.tools, 'ToolExecutor.run');
     for (const { tool, compensate } of steps) for (const task of [tool, compensate]) refuseCallback(task);
     await checkGivenInputs(steps);
-    return (await runDirectly(steps, options, {
-      runtime: this.runtime,
-      reporter: this.reporter,
-    })) as PlanResult<Tools, Steps>;
+    return (await runDirectly(steps, options, this.app)) as PlanResult<Tools, Steps>;
   }
 
   /** Resolves once the call is stored in the queue. */
@@ -144,9 +134,7 @@ export class ToolExecutor<Tools extends ToolSignatures<Tools> = UntypedTools> {
 
   private get tools(): ReadonlyMap<string, ToolTask> {
     // Loaded here for a testing module that was never started.
-    return (
-      this.catalogue.tools ?? this.catalogue.load(this.binder.providedMethods(), this.reporter, this.jobs)
-    );
+    return this.catalogue.tools ?? this.catalogue.load(this.app);
   }
 
   private stepsOf(plan: string, input: unknown): CheckedStep[] {
@@ -182,10 +170,7 @@ export class ToolExecutor<Tools extends ToolSignatures<Tools> = UntypedTools> {
     };
     // Its row is a write of that transaction, which a rollback undoes.
     if ('transaction' in options) {
-      await queue.submit({
-        ...job,
-        transaction: parseOptions(callback<SqlQuery>(), options.transaction, 'submit: transaction'),
-      });
+      await queue.submit(job, parseOptions(callback<SqlQuery>(), options.transaction, 'submit: transaction'));
       return { ticket };
     }
 
@@ -203,7 +188,7 @@ export class ToolExecutor<Tools extends ToolSignatures<Tools> = UntypedTools> {
   }
 
   private warnOfTransaction(name: string): void {
-    this.runtime.warnings.once(
+    this.app.runtime.warnings.once(
       `submit in transaction ${name}`,
       () =>
         `${name} was submitted inside a transaction, so it may run before the commit, or after a rollback. Give bullJobs ` +

@@ -2,7 +2,6 @@ import { type DynamicModule, Module } from '@nestjs/common';
 import * as z from 'zod/mini';
 import type { Plan } from '../../durable/src/index.js';
 import { ConfigurationError } from '../../errors/src/index.js';
-import { jobsFeature } from '../../jobs/src/internal.js';
 import { FeatureHost } from '../../nest/src/internal.js';
 import { callback, name, option, parseOptions, settingsObject } from '../../options/src/internal.js';
 import { isObject } from '../../platform/src/internal.js';
@@ -34,7 +33,7 @@ export class ToolsModule {
     const useFactory = (app: FeatureHost | undefined): ToolExecutor => {
       if (!app) throw new ConfigurationError(`${PLACE}: import ResilienceModule.forRoot() too.`);
       addTo(app.runtime.stateOf(ToolCatalogue), options);
-      return new ToolExecutor(app.runtime, app.binder, app.reporter, app.get(jobsFeature));
+      return new ToolExecutor(app);
     };
     const inject = [{ token: FeatureHost, optional: true }];
     return {

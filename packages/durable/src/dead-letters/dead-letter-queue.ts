@@ -33,18 +33,18 @@ export class DeadLetterQueue {
       requestId === undefined
         ? await this.page(offset, limit)
         : (await this.search(requestId)).slice(offset, offset + limit);
-    return this.connection.timeout.run(undefined, () => Promise.all(jobs.map((job) => this.letterOf(job))));
+    return this.connection.run(undefined, () => Promise.all(jobs.map((job) => this.letterOf(job))));
   }
 
   get(id: string): Promise<DeadLetter | undefined> {
-    return this.connection.timeout.run(id, async () => {
+    return this.connection.run(id, async () => {
       const job = await this.find(id);
       return job && this.letterOf(job);
     });
   }
 
   count(): Promise<number> {
-    return this.connection.timeout.run(undefined, () => this.connection.store.count(['dead']));
+    return this.connection.run(undefined, (store) => store.count(['dead']));
   }
 
   replay(id: string): Promise<void> {
@@ -67,7 +67,7 @@ export class DeadLetterQueue {
   }
 
   private page(offset: number, limit: number): Promise<JobRecord[]> {
-    return this.connection.timeout.run(undefined, () => this.connection.store.listDead(offset, limit));
+    return this.connection.run(undefined, (store) => store.listDead(offset, limit));
   }
 
   private async search(requestId: string): Promise<JobRecord[]> {
@@ -81,7 +81,7 @@ export class DeadLetterQueue {
   }
 
   private async withDead(id: string, act: (job: JobRecord) => Promise<void>): Promise<void> {
-    const wasDead = await this.connection.timeout.run(id, async () => {
+    const wasDead = await this.connection.run(id, async () => {
       const job = await this.find(id);
       if (!job) return false;
       await act(job);

@@ -11,7 +11,6 @@ export function keysOf(job: StoredJob, journal: Journal, stepId: string): Idempo
   let stored: Promise<unknown> = Promise.resolve();
   return new Keys({
     earlier: [...beforeQueueing, ...(journal.keyUses.get(stepId) ?? [])],
-
     wasInDoubt: journal.steps.get(stepId)?.wasInDoubt === true,
     record(use) {
       stored = Promise.all([

@@ -12,7 +12,7 @@ export type OpenStore = (onError: (error: unknown) => void) => JobStore;
 
 /** One app's access to its job store and the journals in it. The store is opened on first use. */
 export class QueueConnection {
-  readonly timeout = new QueueTimeout();
+  private readonly timeout = new QueueTimeout();
   private opened: JobStore | undefined;
   /** A plan is woken once per callback, and would otherwise read all its steps each time. */
   private readonly journals = new LRUCache<string, Journal>({
@@ -28,6 +28,11 @@ export class QueueConnection {
   get store(): JobStore {
     // The store's connections and timers outlive whatever request first needed them.
     return (this.opened ??= runInScope(undefined, () => this.openStore(this.onError)));
+  }
+
+  /** Uses the store, within the time limit. `ticket` is for the error. */
+  run<Result>(ticket: string | undefined, command: (store: JobStore) => Promise<Result>): Promise<Result> {
+    return this.timeout.run(ticket, () => command(this.store));
   }
 
   async journalOf({ data, log }: JobRecord): Promise<Journal> {

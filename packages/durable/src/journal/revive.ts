@@ -1,5 +1,5 @@
 // A run always works from the stored form, so that later steps see the same whether or not the worker was restarted.
-import type { Ending } from '../steps/task.js';
+import { type Ending, finalFailure } from '../steps/task.js';
 import { type StoredArgs, type StoredJob, unbox } from '../store/stored-job.js';
 import type { StoredEnding } from './entry.js';
 import type { StepState } from './step-state.js';
@@ -11,8 +11,7 @@ export function reviveEnding(stored: StoredEnding, liveError: unknown): Ending {
     return { ok: true, result: structuredClone(stored.result), isResultDropped: stored.isResultDropped };
   const { failure, isInDoubt } = stored;
   const { kind, delivery } = failure;
-  const error = reviveFailure(failure, liveError);
-  return { ok: false, error, kind, delivery, isTransient: false, mayRepeat: false, isInDoubt };
+  return finalFailure({ error: reviveFailure(failure, liveError), kind, delivery, isInDoubt });
 }
 
 /** A fresh copy of a step's arguments. */

@@ -42,7 +42,7 @@ export interface OutboxOptions {
   readonly dialect: 'postgres' | 'mysql';
   /** Runs a statement outside any transaction, and gives its rows. */
   readonly query: SqlQuery;
-  /** It is made if it is missing. Default `'breakwater_outbox'`. */
+  /** The table is made if it is missing. Default `'breakwater_outbox'`. */
   readonly table?: string;
 }
 
@@ -95,7 +95,6 @@ export interface JobsSettings {
   readonly maxBytes: number;
   readonly lockDuration: number;
   readonly drainFor: number;
-
   readonly outbox: OutboxOptions | undefined;
 }
 

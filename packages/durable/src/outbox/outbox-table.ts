@@ -18,7 +18,7 @@ export interface OutboxRow {
   readonly job: string;
 }
 
-/** What a row's `job` holds, as JSON. */
+/** What a row's `job` holds, as JSON. `isOwnTicket` means that the user chose the ticket, and may have used it before. */
 export type OutboxJob = StoredJob & { readonly isOwnTicket?: boolean | undefined };
 
 const digestOf = (text: string): string => createHash('sha256').update(text).digest('hex');

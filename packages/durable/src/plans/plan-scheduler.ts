@@ -17,7 +17,7 @@ export interface PlanStep<Tool extends Task = Task> {
   readonly dependants: PlanStep<Tool>[];
 }
 
-/** Told of each change that happens in this run, and not of what an earlier run recorded. `ending` is that of a call that was made. */
+/** Called for each change that happens in this run, and not for what an earlier run recorded. `ending` is that of a call that was made. */
 export type StepListener = (
   step: PlanStep,
   status: StepResult['status'] | 'running',

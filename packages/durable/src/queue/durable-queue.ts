@@ -10,22 +10,29 @@ import type { StoredEnding } from '../journal/entry.js';
 import { type OpenStore, QueueConnection } from '../journal/queue-connection.js';
 import { checkStorable } from '../journal/storable.js';
 import { storeFailure } from '../journal/stored-failure.js';
-import type { JobsSettings } from '../options/jobs.options.js';
+import type { JobsSettings, SqlQuery } from '../options/jobs.options.js';
 import { OutboxRelay } from '../outbox/outbox-relay.js';
-import { OutboxTable } from '../outbox/outbox-table.js';
+import { type OutboxJob, OutboxTable } from '../outbox/outbox-table.js';
 import type { AppServices } from '../steps/app-services.js';
 import { type BoundMethod, invokeMethod } from '../steps/invoke-method.js';
 import { definitionKey, type JobDefinition, type JobKind, taskJob } from '../steps/job-definition.js';
 import type { Task } from '../steps/task.js';
+import type { JobStore } from '../store/job-store.js';
 import { box, FORMAT, isSameWork, type StoredJob, ticketReused } from '../store/stored-job.js';
 import { JobWorker } from '../worker/job-worker.js';
 import { findTickets } from './find-tickets.js';
-import type { JobRequest } from './job-request.js';
-import { type JobState, type JobStatus, statusOf } from './job-status.js';
+import { type JobStatus, statusOf } from './job-status.js';
 
 const MAX_TICKET_LENGTH = 200;
 
-/** One app's queue: it submits jobs to a store, tells of them, and runs the worker and the outbox's relay. */
+interface JobRequest extends Pick<
+  OutboxJob,
+  'ticket' | 'kind' | 'name' | 'idempotencyKey' | 'keyUses' | 'isOwnTicket'
+> {
+  readonly args: readonly unknown[];
+}
+
+/** One app's queue: it submits jobs to a store, reports their status, and runs the worker and the outbox's relay. */
 export class DurableQueue {
   readonly deadLetters: DeadLetterQueue;
   private readonly connection: QueueConnection;
@@ -79,16 +86,9 @@ export class DurableQueue {
     await this.submit({ ticket, kind: 'method', name, args, idempotencyKey, keyUses: keys.uses });
   }
 
-  async submit({
-    ticket,
-    kind,
-    name,
-    args,
-    idempotencyKey,
-    keyUses = [],
-    isOwnTicket,
-    transaction,
-  }: JobRequest): Promise<void> {
+  /** With `transaction`, the job goes to the outbox. */
+  async submit({ args, isOwnTicket, ...job }: JobRequest, transaction?: SqlQuery): Promise<void> {
+    const { ticket, kind, name } = job;
     if (typeof ticket !== 'string' || ticket === '' || ticket.length > MAX_TICKET_LENGTH) {
       throw new ProgrammingException(
         `${name} cannot be queued: its ticket must be text of 1 to ${MAX_TICKET_LENGTH} characters.`,
@@ -97,16 +97,7 @@ export class DurableQueue {
     checkStorable(args, this.settings.maxBytes, name);
     const requestId = currentRequestId();
     // Copied now: the store may serialise it only after the caller has moved on.
-    const data = structuredClone({
-      format: FORMAT,
-      ticket,
-      kind,
-      name,
-      args: box(args),
-      idempotencyKey,
-      keyUses,
-      requestId,
-    });
+    const data = structuredClone({ format: FORMAT, keyUses: [], ...job, args: box(args), requestId });
     if (transaction) return this.relayFor(name).table.insert({ ...data, isOwnTicket }, transaction);
     // A deferred call has just failed, so its first run waits.
     const delay = kind === 'method' ? Math.ceil(this.settings.retry.delay) : 0;
@@ -117,16 +108,12 @@ export class DurableQueue {
     return this.aboutTicket(ticket, () => statusOf(this.connection, String(ticket)));
   }
 
-  async jobState(ticket: string): Promise<JobState | undefined> {
-    return (await this.status(ticket))?.state;
-  }
-
   /** Returns whether it came before the job's end, or `undefined` if there is no such job. */
   cancel(ticket: string): Promise<boolean | undefined> {
-    return this.aboutTicket(ticket, async () => {
-      const job = await this.connection.store.get(String(ticket));
+    return this.aboutTicket(ticket, async (store) => {
+      const job = await store.get(String(ticket));
       if (!job) return undefined;
-      const state = await this.connection.store.stateOf(String(ticket));
+      const state = await store.stateOf(String(ticket));
       if (state === 'finished' || state === 'dead') return false;
       const journal = await this.connection.journalOf(job);
       if (!journal.isCancelled) await journal.append({ type: 'cancelled' });
@@ -136,14 +123,12 @@ export class DurableQueue {
   }
 
   findTickets(start: string): Promise<string[]> {
-    return this.connection.timeout.run(undefined, () => findTickets(this.connection.store, String(start)));
+    return this.connection.run(undefined, (store) => findTickets(store, String(start)));
   }
 
   /** How many jobs have not ended. */
   countBacklog(): Promise<number> {
-    return this.connection.timeout.run(undefined, () =>
-      this.connection.store.count(['ready', 'delayed', 'claimed']),
-    );
+    return this.connection.run(undefined, (store) => store.count(['ready', 'delayed', 'claimed']));
   }
 
   /** Rejects if the app must not start on this store. */
@@ -171,8 +156,8 @@ export class DurableQueue {
         ? { failure: storeFailure(outcome.error, this.host), isInDoubt: false }
         : storeResult(outcome.result, this.host, this.settings.maxBytes);
 
-    return this.connection.timeout.run(ticket, async () => {
-      const job = await this.connection.store.get(ticket);
+    return this.connection.run(ticket, async (store) => {
+      const job = await store.get(ticket);
       if (!job || !(await acceptCallback(await this.connection.journalOf(job), secret, ending))) return false;
       await job.wake();
       return true;
@@ -202,30 +187,25 @@ export class DurableQueue {
   /** Returns true if the ticket already stood for other work. */
   private async enqueue(job: StoredJob, isOwnTicket: boolean, delay: number): Promise<boolean> {
     const { ticket, name, requestId } = job;
-    const stored = await this.connection.timeout.run(ticket, async () => {
-      await this.connection.store.add(job, delay);
-      return isOwnTicket ? (await this.connection.store.get(ticket))?.data : undefined;
+    const stored = await this.connection.run(ticket, async (store) => {
+      await store.add(job, delay);
+      return isOwnTicket ? (await store.get(ticket))?.data : undefined;
     });
     if (stored && !isSameWork(stored, job)) return true;
-    this.host.runtime.events.emit<AppEvent>({
-      type: 'queued',
-      ticket,
-      policy: name,
-      operation: name,
-      requestId,
-    });
+    const { events } = this.host.runtime;
+    events.emit<AppEvent>({ type: 'queued', ticket, policy: name, operation: name, requestId });
     return false;
   }
 
   /** A ticket that the queue does not know may still be in the outbox. */
   private async aboutTicket<Answer>(
     ticket: string,
-    command: () => Promise<Answer | undefined>,
+    command: (store: JobStore) => Promise<Answer | undefined>,
   ): Promise<Answer | undefined> {
-    const answer = await this.connection.timeout.run(ticket, command);
+    const answer = await this.connection.run(ticket, command);
     if (answer !== undefined || !this.relay) return answer;
     await this.relay.flushTicket(String(ticket));
-    return this.connection.timeout.run(ticket, command);
+    return this.connection.run(ticket, command);
   }
 
   private relayFor(name: string): OutboxRelay {

@@ -31,7 +31,7 @@ export interface JobStatus<Result = unknown> {
     /** What the last try failed with. */
     readonly error?: JobStatus['error'];
   };
-  /** It succeeded, and its result was over `maxBytes`. */
+  /** The job succeeded, and its result was over `maxBytes`. */
   readonly isResultDropped?: true | undefined;
   /** As JSON. For a plan it is the plan's result, whose own `status` may be `'failed'`. */
   readonly result?: Result;

@@ -38,15 +38,13 @@ export interface Task {
   invoke(args: readonly unknown[], options: CallOptions): Promise<Ending>;
 }
 
-/** A failure from outside the method, such as a step's input function that threw. */
-export function programmingFailure(error: unknown): TaskFailure {
-  return {
-    ok: false,
-    error,
-    kind: 'programming',
-    delivery: 'not-sent',
-    isTransient: false,
-    mayRepeat: false,
-    isInDoubt: false,
-  };
+/** A failure that is not tried again. */
+export function finalFailure(
+  facts: Pick<TaskFailure, 'error' | 'kind' | 'delivery' | 'isInDoubt'>,
+): TaskFailure {
+  return { ...facts, ok: false, isTransient: false, mayRepeat: false };
 }
+
+/** A failure from outside the method, such as a step's input function that threw. */
+export const programmingFailure = (error: unknown): TaskFailure =>
+  finalFailure({ error, kind: 'programming', delivery: 'not-sent', isInDoubt: false });

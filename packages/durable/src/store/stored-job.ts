@@ -21,7 +21,7 @@ export interface StoredJob {
   /** The idempotency keys that a deferred call had sent.  */
   readonly keyUses?: readonly KeyUse[];
   readonly requestId?: string;
-  /** It came through the outbox. Two relays may each queue a copy of one row. */
+  /** Set if the job came through the outbox. Two relays may each queue a copy of one row. */
   readonly outbox?: { readonly row: string; readonly copy: string; readonly reusesTicket?: true };
 }
 

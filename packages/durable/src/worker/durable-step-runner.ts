@@ -15,10 +15,10 @@ import type { ClaimedJob } from '../store/job-store.js';
 import { box, type StoredJob } from '../store/stored-job.js';
 import { inDoubt, latestFailure, stillRunning } from './in-doubt.js';
 import { cancellation, type JobLease } from './job-lease.js';
+import type { JobWorker } from './job-worker.js';
 import { Progress } from './progress.js';
 import { reviveIfDead } from './revive-dead-job.js';
 import { isOutOfTime, mayContinue, nextCheckAt, nextTryAt, reasonToGiveUp } from './tries.js';
-import type { WorkerContext } from './worker-context.js';
 
 type Outcome = StepEnding | typeof WAITING;
 
@@ -39,7 +39,7 @@ export class DurableStepRunner implements StepRunner {
   constructor(
     private readonly claimed: ClaimedJob,
     private readonly journal: Journal,
-    private readonly worker: WorkerContext,
+    private readonly worker: JobWorker,
     private readonly lease: JobLease,
   ) {
     this.job = claimed.data;
@@ -108,10 +108,7 @@ export class DurableStepRunner implements StepRunner {
     if (state.callbackDueAt !== undefined) {
       // A plan must know what became of the step before it can undo it.
       if (stepId !== CALL_STEP) return this.awaitCallback(stepId, task, state.callbackDueAt);
-      return this.end(stepId, task, {
-        ...inDoubt(cancellation()),
-        isInDoubt: false,
-      });
+      return this.end(stepId, task, { ...inDoubt(cancellation()), isInDoubt: false });
     }
     return this.end(stepId, task, latestFailure(task, state));
   }

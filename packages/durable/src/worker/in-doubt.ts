@@ -1,17 +1,10 @@
 import { SystemException, TimeoutException } from '../../../errors/src/index.js';
 import type { StepState } from '../journal/step-state.js';
 import { reviveFailure } from '../journal/stored-failure.js';
-import type { Task, TaskFailure } from '../steps/task.js';
+import { finalFailure, type Task, type TaskFailure } from '../steps/task.js';
 
-export const inDoubt = (error: unknown): TaskFailure => ({
-  ok: false,
-  error,
-  kind: 'system',
-  delivery: 'unknown',
-  isTransient: false,
-  mayRepeat: false,
-  isInDoubt: true,
-});
+export const inDoubt = (error: unknown): TaskFailure =>
+  finalFailure({ error, kind: 'system', delivery: 'unknown', isInDoubt: true });
 
 export function stillRunning({ name }: Task): TimeoutException {
   return new TimeoutException(

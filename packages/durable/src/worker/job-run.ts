@@ -10,9 +10,9 @@ import type { ClaimedJob, RunResult } from '../store/job-store.js';
 import { type StoredJob, ticketReused } from '../store/stored-job.js';
 import { DurableStepRunner } from './durable-step-runner.js';
 import type { JobLease } from './job-lease.js';
+import type { JobWorker } from './job-worker.js';
 import { loadJob, type Unrunnable } from './load-job.js';
 import { nextCheckAt } from './tries.js';
-import type { WorkerContext } from './worker-context.js';
 
 /** One death may be any deploy's doing. After this many, a job runs alone. */
 const ISOLATE_AFTER_DEATHS = 2;
@@ -25,7 +25,7 @@ export class JobRun {
   private wakeAt = Date.now();
 
   constructor(
-    private readonly worker: WorkerContext,
+    private readonly worker: JobWorker,
     private readonly job: ClaimedJob,
     private readonly lease: JobLease,
   ) {}
@@ -88,7 +88,7 @@ export class JobRun {
       return this.makeDeadLetter(journal, death.error, { result: ending.result, unit: death.stepId }, runner);
     const finished: RunResult = { state: 'finished', outcome };
     if (data.kind !== 'plan') return finished;
-    // Whichever of this and a cancellation is noted first decides.
+    // Whichever of this and a cancellation is recorded first decides.
     await journal.append({ type: 'closed' });
     return journal.isCancelled && !ending.isCancelled ? WAITING : finished;
   }
@@ -154,8 +154,6 @@ function killsWorkers({ name }: StoredJob): SystemException {
   return new SystemException(
     'WORKER_LOST',
     `${MAX_WORKER_DEATHS} workers died while they ran ${name}, so it may be the cause`,
-    {
-      delivery: 'unknown',
-    },
+    { delivery: 'unknown' },
   );
 }

@@ -3,18 +3,18 @@ import { PendingWork } from '../../../platform/src/internal.js';
 import type { QueueConnection } from '../journal/queue-connection.js';
 import type { JobsSettings } from '../options/jobs.options.js';
 import type { AppServices } from '../steps/app-services.js';
+import type { JobDefinition } from '../steps/job-definition.js';
 import type { ClaimedJob, JobConsumer, RunResult } from '../store/job-store.js';
 import { Isolation } from './isolation.js';
 import { JobLease } from './job-lease.js';
 import { JobRun } from './job-run.js';
 import { RunningCalls } from './running-calls.js';
-import type { WorkerContext } from './worker-context.js';
 
 /** How long aborted jobs get to record how they ended. */
 const AFTER_ABORT_MS = 3_000;
 
 /** Runs the jobs that the store hands out, until it is stopped. */
-export class JobWorker implements WorkerContext {
+export class JobWorker {
   isStopping = false;
   readonly isolation = new Isolation();
   readonly runningCalls = new RunningCalls();
@@ -26,7 +26,7 @@ export class JobWorker implements WorkerContext {
     readonly connection: QueueConnection,
     readonly host: AppServices,
     readonly settings: JobsSettings,
-    readonly definitions: WorkerContext['definitions'],
+    readonly definitions: ReadonlyMap<string, JobDefinition>,
   ) {
     this.consumer = connection.store.consume((job) => this.process(job));
   }

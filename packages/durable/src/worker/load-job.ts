@@ -5,7 +5,7 @@ import type { StepState } from '../journal/step-state.js';
 import { definitionKey, type LoadedJob } from '../steps/job-definition.js';
 import { stepNameOf, UNDO_PREFIX } from '../steps/step-runner.js';
 import { FORMAT, type StoredJob, unbox } from '../store/stored-job.js';
-import type { WorkerContext } from './worker-context.js';
+import type { JobWorker } from './job-worker.js';
 
 /** Longer than a rolling deploy takes to start a worker with the other code. */
 const CHANGED_PLAN_WAIT_MS = 900_000;
@@ -23,7 +23,7 @@ export interface Unrunnable {
 export function loadJob(
   data: StoredJob,
   journal: Journal,
-  { definitions, settings }: WorkerContext,
+  { definitions, settings }: JobWorker,
 ): LoadedJob | Unrunnable {
   const unknown = (problem: string): Unrunnable => ({
     reason: 'not-runnable',

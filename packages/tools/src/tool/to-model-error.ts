@@ -3,7 +3,7 @@ import { FailureReporter } from '../../../nest/src/internal.js';
 import { type ModelError, modelErrorOf } from './model-error.js';
 import { ToolExecutionException } from './tool-execution.exception.js';
 
-/** Says enough for a model to correct its call, and nothing that the envelope would hide. */
+/** Describes an error so that a model can correct its call, with nothing that the envelope would hide. */
 export function toModelError(error: unknown): ModelError {
   if (error instanceof ToolExecutionException) return error.forModel;
   const { kind, decision, delivery } = classify(error);

@@ -9,9 +9,9 @@ import {
 } from '../../../durable/src/internal.js';
 import { ApplicationException, ConfigurationError, ValidationException } from '../../../errors/src/index.js';
 import { classifyFully, nestStatusOf, recogniseControlFlow } from '../../../errors/src/internal.js';
-import type { JobsLifecycle } from '../../../jobs/src/internal.js';
+import { jobsFeature } from '../../../jobs/src/internal.js';
 import { STANDARD_ERRORS } from '../../../nest/src/index.js';
-import type { FailureReporter, ProvidedMethod } from '../../../nest/src/internal.js';
+import type { FailureReporter, FeatureContext, ProvidedMethod } from '../../../nest/src/internal.js';
 import { nearestName } from '../../../options/src/internal.js';
 import { checkInput, type InputSchema, type ObjectSchema } from './input-schema.js';
 import { modelErrorOf } from './model-error.js';
@@ -48,9 +48,7 @@ export function findTool(tools: ReadonlyMap<string, ToolTask>, id: string, step?
   throw new ApplicationException(
     'UNKNOWN_TOOL',
     `${opening} is no tool named ${JSON.stringify(asked)}${hint}`,
-    {
-      status: 404,
-    },
+    { status: 404 },
   );
 }
 
@@ -76,14 +74,11 @@ export class ToolCatalogue {
   tools: ReadonlyMap<string, ToolTask> | undefined;
 
   /** Finds the tools among the app's methods. */
-  load(
-    methods: readonly ProvidedMethod[],
-    reporter: FailureReporter,
-    jobs: JobsLifecycle,
-  ): ReadonlyMap<string, ToolTask> {
+  load(app: FeatureContext): ReadonlyMap<string, ToolTask> {
     const tools = new Map<string, ToolTask>();
-    for (const provided of methods) {
-      const task = toolOf(provided, reporter);
+    const jobs = app.get(jobsFeature);
+    for (const provided of app.binder.providedMethods()) {
+      const task = toolOf(provided, app.reporter);
       if (!task) continue;
       const place = `@Tool "${task.name}" on ${provided.operation.name}`;
       if (tools.has(task.name))

@@ -11,7 +11,7 @@ export class ToolExecutionException extends WrapperException {
   readonly tool: string;
   /** The code that its cause is answered with. */
   readonly code: string;
-  /** It is 0 if a policy refused the call. */
+  /** 0 if a policy refused the call. */
   readonly attempts: number;
   readonly elapsedMs: number;
   /** What `toModelError` gives. */
