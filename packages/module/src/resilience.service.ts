@@ -163,7 +163,10 @@ export class ResilienceService implements OnModuleInit {
 
   /** Where the job with this ticket has got to, if the queue has it. */
   async jobState(ticket: string): Promise<JobState | undefined> {
-    return this.features.get(jobsFeature).queue?.status(ticket).then((status) => status?.state);
+    return this.features
+      .get(jobsFeature)
+      .queue?.status(ticket)
+      .then((status) => status?.state);
   }
 
   /** Up to 20 tickets that begin so, in any case of letters, of 10,000 jobs in each state. */

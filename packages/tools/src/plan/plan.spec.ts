@@ -1,6 +1,13 @@
 import { beforeEach, expect, it, jest } from '@jest/globals';
 import fc from 'fast-check';
-import { BusinessException, createPolicy, currentCall, detached, TimeoutException } from 'nestjs-breakwater';
+import {
+  BusinessException,
+  createPolicy,
+  currentCall,
+  detached,
+  effect,
+  TimeoutException,
+} from 'nestjs-breakwater';
 import {
   advance,
   hang,
@@ -85,10 +92,7 @@ it('is partial when an optional step fails, and those that need it run without i
   expect(onError).not.toHaveBeenCalled();
 });
 
-const afterAWrite = (error) => () =>
-  createPolicy({})
-    .execute(() => 'saved')
-    .then(failWith(error));
+const afterAWrite = (error) => () => effect(() => 'saved').then(failWith(error));
 
 it.each([
   ['a business failure', 'write', declined, 'failed: compensated failed skipped', 0],
