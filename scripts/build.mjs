@@ -38,6 +38,12 @@ function resolveId(id, importer) {
   return id.startsWith('.') || isAbsolute(id) ? undefined : { id, external: true };
 }
 
+/** The `.cts` files lie at the top of each build, and an entry lies deeper. */
+function renderChunk(code, { fileName }) {
+  const toTop = '../'.repeat(fileName.split('/').length - 1);
+  return toTop ? { code: code.replace(/'\.\/([\w-]+\.cjs)'/g, `'${toTop}$1'`), map: null } : null;
+}
+
 /** With tsc's map, so that the bundle's leads to the TypeScript. */
 function load(id) {
   if (!id.includes(`/${COMPILED}/`)) return undefined;
@@ -81,7 +87,7 @@ const entries = Object.keys(EXPORTS).flatMap((name) => entryOf(name) ?? []);
 const bundle = await rollup({
   input: Object.fromEntries(entries.map((entry) => [entry, `./${COMPILED}/${entry}.js`])),
   plugins: [
-    { name: 'resolve', resolveId, load },
+    { name: 'resolve', resolveId, load, renderChunk },
     lazyParts({ required: REQUIRED, isShared: (id) => /^(\.\/.*\.js$|@nestjs\/|rxjs)/.test(id) }),
   ],
   makeAbsoluteExternalsRelative: false,

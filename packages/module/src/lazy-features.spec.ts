@@ -6,15 +6,15 @@ import { expect, it } from '@jest/globals';
 import { Test } from '@nestjs/testing';
 import { afterTest } from '../../../libs/test-kit/src/fixtures.js';
 
-/** The source files of the features in these built files, by their source maps. */
+/** The features' source files in these built files, as `package/file`, by their source maps. */
 function featureSourcesIn(urls: string[]): string[] {
   const sources = urls
     .map((url) => (url.startsWith('file:') ? fileURLToPath(url) : url))
     .map((path) => path.replace(/(breakwater-\w+)\.cjs$/, '$1.js').concat('.map'))
     .filter((path) => existsSync(path))
     .flatMap((path) => JSON.parse(readFileSync(path, 'utf8')).sources);
-  const feature = /packages\/((?:idempotency|consumers|audit|jobs|durable|bullmq|tools)\/src\/.*)/;
-  return sources.flatMap((path) => feature.exec(path)?.[1] ?? []).toSorted();
+  const feature = /packages\/(idempotency|consumers|audit|jobs|durable|bullmq|tools)\/.*\/(.*)/;
+  return sources.flatMap((path) => feature.exec(path)?.slice(1).join('/') ?? []).toSorted();
 }
 
 const packagesIn = (urls: string[]) => [...new Set(featureSourcesIn(urls).map((path) => path.split('/')[0]))];
@@ -28,23 +28,23 @@ it.each(['import', 'require'])('by %s, each feature is loaded at its first use',
   expect(plain.result).toEqual(['none', 'NOT_FOUND']);
   // Only what declares a feature: its plug, its decorator, its options and what can be injected.
   expect(featureSourcesIn(plain.files)).toEqual([
-    'audit/src/audit.feature.ts',
-    'audit/src/metrics-exporter.ts',
-    'consumers/src/consumer.decorator.ts',
-    'consumers/src/consumer.interceptor.ts',
-    'consumers/src/consumers.feature.ts',
-    'consumers/src/declaration.ts',
-    'idempotency/src/declaration.ts',
-    'idempotency/src/idempotency-records.ts',
-    'idempotency/src/idempotency.feature.ts',
-    'idempotency/src/idempotent.decorator.ts',
-    'idempotency/src/idempotent.interceptor.ts',
-    'idempotency/src/idempotent.options.ts',
-    'idempotency/src/key-errors.ts',
-    'jobs/src/dead-letters.ts',
-    'jobs/src/jobs-lifecycle.ts',
-    'jobs/src/jobs.feature.ts',
-    'jobs/src/jobs.ts',
+    'audit/audit.feature.ts',
+    'audit/metrics-exporter.ts',
+    'consumers/consumer.decorator.ts',
+    'consumers/consumer.interceptor.ts',
+    'consumers/consumers.feature.ts',
+    'consumers/declaration.ts',
+    'idempotency/declaration.ts',
+    'idempotency/idempotency-records.ts',
+    'idempotency/idempotency.feature.ts',
+    'idempotency/idempotent.decorator.ts',
+    'idempotency/idempotent.interceptor.ts',
+    'idempotency/idempotent.options.ts',
+    'idempotency/key-errors.ts',
+    'jobs/dead-letters.ts',
+    'jobs/jobs-lifecycle.ts',
+    'jobs/jobs.feature.ts',
+    'jobs/jobs.ts',
   ]);
 
   expect([audit.result, packagesIn(audit.files)]).toEqual(['Stock.read', ['audit']]);
