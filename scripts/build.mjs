@@ -38,10 +38,14 @@ function resolveId(id, importer) {
   return id.startsWith('.') || isAbsolute(id) ? undefined : { id, external: true };
 }
 
-/** The `.cts` files lie at the top of each build, and an entry lies deeper. */
-function renderChunk(code, { fileName }) {
-  const toTop = '../'.repeat(fileName.split('/').length - 1);
-  return toTop ? { code: code.replace(/'\.\/([\w-]+\.cjs)'/g, `'${toTop}$1'`), map: null } : null;
+const escape = (character) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
+
+function renderChunk(source, { fileName }) {
+  // The `.cts` files lie at the top of each build, and an entry lies deeper.
+  const toTop = '../'.repeat(fileName.split('/').length - 1) || './';
+  const code = source.replace(/'\.\/([\w-]+\.cjs)'/g, `'${toTop}$1'`);
+  // One character beyond ASCII doubles the memory that Node needs for a file's text.
+  return { code: code.replace(/[\u0080-\uffff]/g, escape), map: null };
 }
 
 /** With tsc's map, so that the bundle's leads to the TypeScript. */
@@ -53,7 +57,7 @@ function load(id) {
 
 /**
  * Each file costs time to load, so all that the main entry needs is in two: one that is free of Nest, and the rest.
- * What only other entries and lazy parts use is left to Rollup, unless it is in a package that all of them build on.
+ * What only other entries and lazy parts use is left to Rollup.
  */
 async function chunksOf(bundle) {
   const { output } = await bundle.generate({ format: 'es', chunkFileNames: '[name].js' });
@@ -70,18 +74,15 @@ async function chunksOf(bundle) {
     return new Set(modules.filter((id) => !id.endsWith('/src/index.js')));
   };
   const [core, main] = [loadedBy(entryOf('./core')), loadedBy(entryOf('.'))];
-  return (id) => {
-    if (id.endsWith('/src/index.js')) return undefined;
-    if (core.has(id) || /\/zod\/|\/package\/(platform|errors|options|ledger|core)\//.test(id))
-      return 'breakwater-core';
-    return main.has(id) || id.includes('/package/nest/') ? 'breakwater-nest' : undefined;
-  };
+  return (id) => (core.has(id) ? 'breakwater-core' : main.has(id) ? 'breakwater-nest' : undefined);
 }
 
 await buildDashboardPage();
 for (const directory of ['dist', COMPILED]) rmSync(directory, { recursive: true, force: true });
 const tsc = createRequire(import.meta.url).resolve('typescript/bin/tsc');
-execFileSync(process.execPath, [tsc, '-p', 'tsconfig.build.json'], { stdio: 'inherit' });
+// Comments are for the declarations. In the code they cost time at each start, and the source maps have them.
+for (const flags of [['--emitDeclarationOnly'], ['--noCheck', '--removeComments', '--declaration', 'false']])
+  execFileSync(process.execPath, [tsc, '-p', 'tsconfig.build.json', ...flags], { stdio: 'inherit' });
 
 const entries = Object.keys(EXPORTS).flatMap((name) => entryOf(name) ?? []);
 const bundle = await rollup({
