@@ -1,4 +1,5 @@
 // Compares Node's built-ins and a client's classes before an app starts, with what they are while it works.
+import { EventEmitter, once } from 'node:events';
 import Module, { createRequire } from 'node:module';
 import { Controller, Get, Module as NestModule } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
@@ -58,8 +59,19 @@ class Slow {
 @NestModule({ imports: [ResilienceModule.forRoot({ watch })], controllers: [Slow] })
 class App {}
 
+class MadeByHand {
+  @Retry({ delay: 0 })
+  async run(work: () => Promise<unknown>): Promise<unknown> {
+    return work();
+  }
+}
+
+// One call starts before the app, and fails after the app has started.
+const [early, boot] = [new MadeByHand(), new EventEmitter()];
+const acrossStart = runsUnder((work) => early.run(() => (watch ? work() : once(boot, 'done').then(work))));
 const app = await NestFactory.create(App, { logger: false });
 await app.listen(0, '127.0.0.1');
+boot.emit('done');
 const resilience = app.get(ResilienceService);
 
 async function runsUnder(guard: (work: () => Promise<unknown>) => Promise<unknown>): Promise<number> {
@@ -68,18 +80,12 @@ async function runsUnder(guard: (work: () => Promise<unknown>) => Promise<unknow
   return runs;
 }
 
-class MadeByHand {
-  @Retry({ delay: 0 })
-  async run(work: () => Promise<unknown>): Promise<unknown> {
-    return work();
-  }
-}
-
 const retry = { delay: 0 };
 const runs = {
   bare: await runsUnder((work) => resilience.execute({ retry }, work)),
   idempotent: await runsUnder((work) => resilience.execute({ retry, idempotent: true }, work)),
   madeByHand: await runsUnder((work) => new MadeByHand().run(work)),
+  madeEarly: [await acrossStart, await runsUnder((work) => early.run(work))],
   policy: await runsUnder((work) => createPolicy({ retry, watch, logger: { warn() {} } }).execute(work)),
 };
 

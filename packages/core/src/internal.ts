@@ -45,7 +45,7 @@ export { type RequestDecision, RequestLimit } from './policies/rate-limit/reques
 export { Retries } from './policies/retry/retries.js';
 export { DEFAULT_ATTEMPT_TIMEOUT_MS, type ParsedTimeout } from './policies/timeout/timeout.options.js';
 export { Propagation } from './propagation/propagation.js';
-export { isAnyRuntimeUnwatched, Runtime } from './runtime/runtime.js';
+export { Runtime } from './runtime/runtime.js';
 export { guardGenerator, isAsyncGeneratorFunction } from './streams/generator-work.js';
 export { alsoAsGenerator } from './streams/lazy-generator.js';
 export { consumerLeft, failMidway, streamObserverOf, StreamWork } from './streams/stream.js';

@@ -136,6 +136,8 @@ function noteFailedRun(attempt: Attempt, error: unknown): void {
   if (call.isKeyedRepeat && mayMeanKeyInUse(error)) call.overrule(error, KEY_IN_USE);
 
   const verdict = call.classify(error);
+  // The watchers of an instance with no app may have stopped during the run.
+  if (!call.operation.runtime.watchers) noteUnwatchedRun(ledger);
   noteFailure(ledger, error, verdict, aborted !== undefined);
   call.noteDelivery(aborted ? 'unknown' : deliveryOf(ledger, verdict));
   const kind = aborted?.cause === 'policy' ? 'cancelled' : call.kindOf(error);

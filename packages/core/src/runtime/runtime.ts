@@ -29,12 +29,16 @@ export interface RuntimeSettings {
   readonly policies?: Readonly<Record<string, NamedSettings>> | undefined;
   readonly classifiers?: readonly Classifier[] | undefined;
   readonly watch?: boolean | undefined;
+  /** The runtime of an instance that was made with `new`. It is watched until an app or policy says `watch: false`. */
+  readonly hasNoApp?: boolean;
 }
 
-const unwatchedRuntimes = processWide('unwatched-runtimes', () => new Set<object>());
-
-/** Whether an app or a policy runs with `watch: false`. Code that belongs to no app then patches nothing either. */
-export const isAnyRuntimeUnwatched = (): boolean => unwatchedRuntimes.size > 0;
+const shared = processWide('unwatched-runtimes', () => ({
+  /** The open apps and policies that have `watch: false`. */
+  unwatched: new Set<object>(),
+  /** The one use of the watchers that all instances with no app share. */
+  withoutApp: undefined as RunningWatchers | undefined,
+}));
 
 /** What one app's policies share. The watchers, the async context and the list of dependencies are the process's. */
 export class Runtime<Settings = object> {
@@ -50,8 +54,6 @@ export class Runtime<Settings = object> {
       () => `An event listener threw ${errorClassName(fault)}; no call was affected.`,
     ),
   );
-  /** `undefined` under `watch: false`, and in a process that cannot be watched. */
-  readonly watchers: RunningWatchers | undefined;
   readonly dependencies = dependencyList;
 
   /** How often `reset` ran. State that is in no list, such as stale results, checks this count. */
@@ -59,6 +61,7 @@ export class Runtime<Settings = object> {
 
   private readonly states = new Map<StateClass<object>, PolicyState>();
   private readonly classifier: Classifier | undefined;
+  private readonly startedWatchers: RunningWatchers | undefined;
 
   constructor(
     logger: WarningLogger,
@@ -69,11 +72,22 @@ export class Runtime<Settings = object> {
     this.policies = new Map(Object.entries(settings.policies ?? {}));
     this.warnings = new Warnings(logger);
     this.unawaitedFailures = new UnawaitedFailures(this.warnings);
-    this.watchers = settings.watch === false ? undefined : startWatchers(asyncContext);
-    if (!this.watchers) unwatchedRuntimes.add(this);
+    if (settings.watch === false) {
+      shared.unwatched.add(this);
+      shared.withoutApp?.stop();
+      shared.withoutApp = undefined;
+    } else if (!settings.hasNoApp) this.startedWatchers = startWatchers(asyncContext);
+    else if (shared.unwatched.size === 0)
+      this.startedWatchers = shared.withoutApp ??= startWatchers(asyncContext);
     this.classifier =
       settings.classifiers &&
       combineClassifiers(settings.classifiers, (index, fault) => this.warnOfSkippedClassifier(index, fault));
+  }
+
+  /** `undefined` under `watch: false`, and in a process that cannot be watched. */
+  get watchers(): RunningWatchers | undefined {
+    const wereStopped = this.settings.hasNoApp && this.startedWatchers !== shared.withoutApp;
+    return wereStopped ? undefined : this.startedWatchers;
   }
 
   /** The app's one instance of this class, which is made on first use. */
@@ -99,7 +113,7 @@ export class Runtime<Settings = object> {
   /** Lets go of timers and subscriptions, once the last calls have drained. */
   dispose(): void {
     this.watchers?.stop();
-    unwatchedRuntimes.delete(this);
+    shared.unwatched.delete(this);
     for (const state of this.states.values()) state.dispose?.();
   }
 

@@ -1,7 +1,7 @@
 // How an instance finds its app. Nest injects an optional property into every class with a guarded
 // method, whatever its scope; the property's setter notes the app.
 import { Inject, Logger, Optional } from '@nestjs/common';
-import { createRuntime, isAnyRuntimeUnwatched } from '../../../core/src/internal.js';
+import { createRuntime } from '../../../core/src/internal.js';
 import { isObject, processWide, sharedKey } from '../../../platform/src/internal.js';
 import { startWatchers } from '../../../watchers/src/internal.js';
 import { LOG_CONTEXT } from '../log/log-context.js';
@@ -47,7 +47,7 @@ export function bindingOf(self: unknown, host: object): Binding {
     bindings.set(
       owner,
       (binding = new Binding(
-        createRuntime(new Logger(LOG_CONTEXT), { watch: !isAnyRuntimeUnwatched() }, startWatchers),
+        createRuntime(new Logger(LOG_CONTEXT), { hasNoApp: true }, startWatchers),
         owner,
         false,
       )),

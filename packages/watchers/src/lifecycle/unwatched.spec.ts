@@ -6,7 +6,7 @@ import { bullJobs, DeadLetters } from 'nestjs-breakwater/jobs';
 import { Tool, ToolExecutor, ToolsModule } from 'nestjs-breakwater/tools';
 import { freePort } from '../../../../libs/servers/src/free-port.js';
 import { describeWithRabbitmq, startRabbitmq } from '../../../../libs/test-kit/src/brokers.js';
-import { consuming, rabbitmqLine } from '../../../../libs/test-kit/src/event-brokers.js';
+import { consuming, rabbitmqSource } from '../../../../libs/test-kit/src/event-brokers.js';
 import { afterTest, gate, until } from '../../../../libs/test-kit/src/fixtures.js';
 import { startApp, startContext } from '../../../../libs/test-kit/src/nest-app.js';
 import { runProcess } from '../../../../libs/test-kit/src/processes.js';
@@ -26,7 +26,7 @@ function refusedMethods() {
 describe('in a process of its own', () => {
   it.each(['esm', 'commonjs'])('watch: false changes no built-in and no client in %s', async (format) => {
     expect(await runProcess('unwatched', format, 'unwatched', String(deadPort))).toEqual({
-      runs: { bare: 1, idempotent: 3, madeByHand: 1, policy: 1 },
+      runs: { bare: 1, idempotent: 3, madeByHand: 1, madeEarly: [1, 1], policy: 1 },
       timedOut: 504,
       changed: [],
     });
@@ -34,7 +34,7 @@ describe('in a process of its own', () => {
 
   it('the same comparison finds the patches of the default', async () => {
     const { runs, changed } = await runProcess('unwatched', 'esm', 'watched', String(deadPort));
-    expect(runs).toEqual({ bare: 3, idempotent: 3, madeByHand: 3, policy: 3 });
+    expect(runs).toEqual({ bare: 3, idempotent: 3, madeByHand: 3, madeEarly: [3, 3], policy: 3 });
     expect(changed).toEqual(
       expect.arrayContaining([
         'Promise.all',
@@ -143,7 +143,7 @@ describeWithRabbitmq('an event', () => {
     afterTest(() => broker.stop());
     const { runs, run } = refusedMethods();
     const consumer = () => Consumer({ retry: { delay: 5 } });
-    const [bare, declared] = [await rabbitmqLine(broker.url), await rabbitmqLine(broker.url)];
+    const [bare, declared] = [await rabbitmqSource(broker.url), await rabbitmqSource(broker.url)];
     await consuming(bare, [[[consumer()], () => run('bare')]], resilience);
     const failOnce = () => (runs.declared ? void (runs.declared += 1) : run('declared'));
     await consuming(
