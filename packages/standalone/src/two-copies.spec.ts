@@ -39,7 +39,11 @@ const PROGRAM = `
   process.exit();`;
 
 beforeAll(() => {
-  const options = { entryPoints: ['packages/standalone/src/index.ts'], bundle: true, platform: 'node' } as const;
+  const options = {
+    entryPoints: ['packages/standalone/src/index.ts'],
+    bundle: true,
+    platform: 'node',
+  } as const;
   buildSync({ ...options, format: 'esm', outfile: `${DIRECTORY}/library.mjs`, banner: { js: REQUIRE } });
   buildSync({ ...options, format: 'cjs', outfile: `${DIRECTORY}/library.cjs`, logLevel: 'error' });
   const library = readFileSync(`${DIRECTORY}/library.cjs`, 'utf8');

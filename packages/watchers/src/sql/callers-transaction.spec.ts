@@ -332,7 +332,7 @@ for (const server of ['postgres', 'mariadb']) {
       const { db, guards } = await start();
       const saving = db.transaction(async (query) => {
         await query(`${add(1, -10)}; set local statement_timeout = 200`);
-        return guards.onResponse(() => query(`select pg_sleep(5), '${'x'.repeat(1_100_000)}'`));
+        return guards.answered(() => query(`select pg_sleep(5), '${'x'.repeat(1_100_000)}'`));
       });
       await expect(saving).rejects.toThrow('statement timeout');
     });

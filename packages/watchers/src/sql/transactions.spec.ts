@@ -247,7 +247,7 @@ for (const server of ['postgres', 'mariadb']) {
       const cls = ClsModule.forRoot({ plugins: [new ClsPluginTransactional({ adapter })] });
       const orders = (await startContext({ imports: [Sources, cls], providers: [Orders] })).app.get(Orders);
       await orders.retried();
-      expect([await orders.onResponse(), await database.marks()]).toEqual(['substitute', ['attempt 2']]);
+      expect([await orders.answered(), await database.marks()]).toEqual(['substitute', ['attempt 2']]);
     });
   });
 }
