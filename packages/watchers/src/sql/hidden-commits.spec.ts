@@ -29,10 +29,12 @@ async function startProxy(port) {
 
 /** PostgreSQL, made to commit at the RELEASE as CockroachDB does, and to accept TypeORM's setting for it. */
 async function startCockroachStandIn(port) {
+  // A RELEASE that fails leaves CockroachDB's transaction open and aborted, which a failed COMMIT alone would not.
+  const commit = 'SET CONSTRAINTS ALL IMMEDIATE;END';
   const translate = (message) =>
     message
       .toString('latin1')
-      .replace('RELEASE SAVEPOINT cockroach_restart', (release) => 'COMMIT'.padEnd(release.length))
+      .replace('RELEASE SAVEPOINT cockroach_restart', (release) => commit.padEnd(release.length))
       .replace('SET enable_experimental', 'SET enable.experimental');
   const server = createServer({ noDelay: true }, (client) => {
     const database = connect({ host, port, noDelay: true });
