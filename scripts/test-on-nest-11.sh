@@ -10,4 +10,6 @@ npm install --no-save --ignore-scripts --legacy-peer-deps --loglevel=error \
   @nestjs/{common,core,testing,platform-express,platform-fastify,microservices,websockets,platform-socket.io,swagger,terminus}@11 \
   @nestjs/{graphql,apollo,mercurius}@13 bullmq@5 ioredis@5 prom-client@14
 node -e "require('assert').match(require('@nestjs/core/package.json').version, /^11\./)"
-npm test -- --testPathIgnorePatterns nest-12 proof/bank proof/matrix proof/statements proof/callers-transaction --testPathPatterns 'packages/(?!core|http)|apps/shop'
+# What is left out does not depend on the version of Nest, BullMQ or ioredis.
+npm test -- --testPathIgnorePatterns nest-12 watchers/src/sql across-clients/matrix across-clients/differential \
+  --testPathPatterns 'packages/(?!core|http|errors|platform|standalone)|shared-results|reader-left|client-mistakes|apps/shop'

@@ -121,12 +121,12 @@ describeWithRedis('on a queue', () => {
     ]);
   });
 
-  it('limits our own queued calls', async () => {
+  it('limits our own queued calls to 15 minutes', async () => {
     const [jobs, limits] = [await startJobsApp((await startRedis()).url), []];
     jobs.payments.behave = () =>
-      limits.push(currentCall().remainingMs <= 30_000) < 3 ? Promise.reject(refused()) : 'done';
+      limits.push(Math.ceil(currentCall().remainingMs / 60_000)) < 3 ? Promise.reject(refused()) : 'done';
     await jobs.payments.deferring();
     await until(() => limits.length === 3);
-    expect(limits).toEqual([false, false, true]);
+    expect(limits).toEqual([Infinity, Infinity, 15]);
   });
 });

@@ -1,7 +1,14 @@
 import { request } from 'node:http';
 import { describe, expect, it } from '@jest/globals';
 import axios from 'axios';
-import { AMPLE_MS, failureOf, quiet, refused, startServer } from '../../../../libs/test-kit/src/fixtures.js';
+import {
+  AMPLE_MS,
+  failureOf,
+  quiet,
+  refused,
+  startServer,
+  unseenWait,
+} from '../../../../libs/test-kit/src/fixtures.js';
 import {
   createPolicy,
   currentCall,
@@ -98,9 +105,13 @@ describe('a nested guarded call', () => {
     return runs;
   };
 
-  it('is a write unless it is idempotent', async () => {
-    expect(await runsOfOuter(() => createPolicy({}).execute(() => 'saved'))).toBe(1);
-    expect(await runsOfOuter(() => createPolicy({ idempotent: true }).execute(() => 'read'))).toBe(3);
+  it('is a write if it waited for something unseen, unless it is idempotent', async () => {
+    expect(await runsOfOuter(() => createPolicy({}).execute(unseenWait))).toBe(1);
+    expect(await runsOfOuter(() => createPolicy({ idempotent: true }).execute(unseenWait))).toBe(3);
+  });
+
+  it('is no write if it returned at once', async () => {
+    expect(await runsOfOuter(() => createPolicy({}).execute(() => 'cached'))).toBe(3);
   });
 
   it('is no write if it was never sent', async () => {
