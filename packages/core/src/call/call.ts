@@ -14,14 +14,7 @@ import {
   type StepName,
 } from '../../../ledger/src/internal.js';
 import { type Flag, isObject, now } from '../../../platform/src/internal.js';
-import {
-  contextOf,
-  currentScope,
-  kindOf,
-  type RequestContext,
-  type Scope,
-  type ScopeKind,
-} from '../context/scope.js';
+import { contextOf, kindOf, type RequestContext, type Scope, type ScopeKind } from '../context/scope.js';
 import type { EventDetails } from '../events/event-bus.js';
 import type { Runtime } from '../runtime/runtime.js';
 import { Attempt, attemptIn } from './attempt.js';
@@ -98,8 +91,9 @@ export class Call implements LedgerOwner {
     readonly operation: Callee,
     public work: Work,
     readonly options: CallOptions | undefined,
+    scope: Scope | undefined,
   ) {
-    const scope = (this.origin = currentScope());
+    this.origin = scope;
     const caller = (this.caller = attemptIn(scope));
     const parent = caller?.isRunning ? caller : undefined;
     this.request = scope?.request;

@@ -122,7 +122,8 @@ function noteSuccessfulRun(attempt: Attempt): void {
   const { call, number } = attempt;
   attempt.settle();
   noteSuccess(attempt.ledger, call.operation.unseenWork);
-  for (const transaction of attempt.transactions ?? []) transaction.moveTo(contextOf(call.origin));
+  if (attempt.transactions)
+    for (const transaction of attempt.transactions) transaction.moveTo(contextOf(call.origin));
   if (call.isObserved)
     call.emit<CallEvent>({ type: 'attempt', attempt: number, elapsedMs: attempt.elapsedMs });
 }

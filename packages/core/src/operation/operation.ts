@@ -85,9 +85,10 @@ export class Operation implements Callee {
   }
 
   createCall(work: Work, options?: CallOptions): Call {
-    const nextCall = currentScope()?.nextCall as NextCall | undefined;
-    if (nextCall?.operation !== this || nextCall.isTaken) return new Call(this, work, options);
-    const call = new Call(this, work, nextCall.options);
+    const scope = currentScope();
+    const nextCall = scope?.nextCall as NextCall | undefined;
+    if (nextCall?.operation !== this || nextCall.isTaken) return new Call(this, work, options, scope);
+    const call = new Call(this, work, nextCall.options, scope);
     nextCall.isTaken = true;
     nextCall.onCall(call);
     return call;

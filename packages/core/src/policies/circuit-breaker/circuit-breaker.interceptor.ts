@@ -42,7 +42,7 @@ export class CircuitBreakerInterceptor implements Interceptor {
     const admission =
       callers && circuit.isCurrent(callers.admission)
         ? callers.admission
-        : circuit.admit(this.probeTimeoutFor(call));
+        : circuit.admit(circuit.state === 'closed' ? 0 : this.probeTimeoutFor(call));
     if (!admission) {
       const refusal = (): CircuitOpenException => refusalOf(circuit);
       return wouldLoseEvent(attempt, refusal)

@@ -3,7 +3,7 @@ import { copyKeepingClasses } from '../../../../platform/src/internal.js';
 import type { Attempt } from '../../call/attempt.js';
 import { Call } from '../../call/call.js';
 import { freeCaller } from '../../call/waiting.js';
-import { type Lease, newScope, runInScope } from '../../context/scope.js';
+import { type Lease, newScope } from '../../context/scope.js';
 import type { Next } from '../../operation/interceptor.js';
 
 /** Given to a caller in place of an outcome that must not be shared with it. */
@@ -38,10 +38,8 @@ export class SharedRun implements Lease, LedgerOwner {
     const request = first.request && { id: first.request.id, isAwaited: first.hasClient, lease: this };
     // It has its starter's arguments and async context, and so may turn out to be in that one's transaction.
     const ledger = (this.ledger = new Ledger(this, starter.ledger, 'itself'));
-    this.call = runInScope(
-      { ...newScope(request), ledger, kind: first.scopeKind },
-      () => new Call(first.operation, work, undefined),
-    );
+    const scope = { ...newScope(request), ledger, kind: first.scopeKind };
+    this.call = new Call(first.operation, work, undefined, scope);
   }
 
   /** A run in a transaction shares its outcome with no other caller. */
