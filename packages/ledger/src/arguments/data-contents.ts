@@ -1,5 +1,5 @@
+import { createHash } from 'node:crypto';
 import { types } from 'node:util';
-import { crc32 } from 'node:zlib';
 import { callMethod, isObject, read, readText } from '../../../platform/src/internal.js';
 import { isLive, isPlain } from './live-objects.js';
 
@@ -35,7 +35,9 @@ function builtInContentsOf(object: object): Contents | undefined {
     return { values: Array.from(entries).flat() };
   }
   const bytes = types.isAnyArrayBuffer(object) ? new Uint8Array(object) : object;
-  return ArrayBuffer.isView(bytes) ? { values: [bytes.byteLength, crc32(bytes as Uint8Array)] } : undefined;
+  if (!ArrayBuffer.isView(bytes)) return undefined;
+  const hash = createHash('sha256').update(bytes as Uint8Array);
+  return { values: [bytes.byteLength, hash.digest('base64')] };
 }
 
 /** Only the columns count, less those that the ORM stamps anew before each save. */
