@@ -5,7 +5,7 @@ import type { Ledger } from './ledger.js';
 export const STEP_POLL_MS = 50;
 
 /**
- * WaitTracker for the steps that failed work left running, such as the rest of a `Promise.all`, which may yet write.
+ * Waits for the steps that failed work left running, such as the rest of a `Promise.all`, which may yet write.
  * Two polls in a row must find none, since one step may lead to another. If `pause` returns a value, the wait ends with it.
  */
 export async function waitForSteps<Interruption = never>(

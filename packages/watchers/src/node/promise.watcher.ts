@@ -7,6 +7,9 @@ import type { Watcher } from '../base/watcher.js';
 
 const COMBINATORS = ['all', 'allSettled', 'any', 'race'] as const;
 
+const IN_LIBRARY = /node_modules|node:internal/;
+const IN_UNDICI = /(node_modules|node:internal\/deps)[/\\]undici[/\\]/;
+
 type Settle = (outcome: unknown) => void;
 
 // oxlint-disable-next-line unicorn/no-thenable
@@ -33,19 +36,22 @@ export const promiseWatcher: Watcher = {
           // In such a turn it is a client's own upkeep, or it follows an unseen wait that the next step will show.
           if (isUndiciCleaningUp() || !ledger.waits.currentTurn().isExplained)
             return combine.apply(self, args);
-          if (name === 'race' && isRaceInLibrary(Native)) return combine.apply(self, args);
+          // A client races its work against a timer or a signal, which may never settle and does nothing of the method's.
+          if (name === 'race' && IN_LIBRARY.test(callerOf(Native, name))) return combine.apply(self, args);
+          // Newer versions of undici close their pool only after the caller has heard of the failure.
+          if (ledger.failedStep && IN_UNDICI.test(callerOf(Native, name))) return combine.apply(self, args);
           const branches = (ledger.branches ??= new Branches(ledger, ledger.waits));
           return combine.apply(standInFor(Native, `a branch of Promise.${name}`, branches), args);
         });
   },
 };
 
-/** A client races its work against a timer or a signal, which may never settle and does nothing of the method's. */
-function isRaceInLibrary(Native: PromiseConstructor): boolean {
+/** The stack frame that called the combinator. */
+function callerOf(Native: PromiseConstructor, combinator: string): string {
   const holder: { stack?: unknown } = {};
-  Error.captureStackTrace(holder, Reflect.get(Native, 'race'));
+  Error.captureStackTrace(holder, Reflect.get(Native, combinator));
   const [, caller = ''] = String(holder.stack).split('\n', 2);
-  return /node_modules|node:internal/.test(caller);
+  return caller;
 }
 
 /** Right after a failure undici may close its pool, with a `Promise.all` over the connections of other callers. */
