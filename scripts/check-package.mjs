@@ -133,12 +133,10 @@ try {
   show('npx', 'attw', '--format', 'ascii', tarball);
   checkReleaseAge(tarball);
   for (const age of Object.keys(PEERS)) checkBeside(age, tarball);
-  for (const [source, age] of [
-    [tarball, 'oldest'],
-    [gitUrl(), 'newest'],
-  ]) {
-    for (const app of ['nest-12-esm', 'nest-11-commonjs']) checkIn(app, source, age);
-  }
+  for (const app of ['nest-12-esm', 'nest-11-commonjs']) checkIn(app, tarball, 'oldest');
+  checkIn('nest-11-commonjs', tarball, 'newest');
+  // Once only, since npm installs every development dependency and builds the package for it.
+  checkIn('nest-12-esm', gitUrl(), 'newest');
 } finally {
   rmSync(scratch, { recursive: true, force: true });
 }
