@@ -25,7 +25,9 @@ const roots: [string, unknown][] = [
 function functions(): Map<string, unknown> {
   const found = new Map<string, unknown>();
   const visit = (path: string, object: unknown, depth: number): void => {
-    for (const [key, property] of Object.entries(Object.getOwnPropertyDescriptors(object))) {
+    // Node's native `onread` belongs to an instance, and gives a different value at each read of the prototype.
+    for (const key of Object.getOwnPropertyNames(object).filter((name) => name !== 'onread')) {
+      const property = Object.getOwnPropertyDescriptor(object, key);
       const { value, get, set } = property as { value?: unknown; get?: unknown; set?: unknown };
       const code = typeof value === 'function' ? value : (get ?? set);
       if (code) found.set(`${path}.${key}`, code);
