@@ -7,8 +7,9 @@ import { errorClassName } from '../../errors/src/internal.js';
 import type { FeatureContext } from '../../nest/src/internal.js';
 import { read } from '../../platform/src/internal.js';
 import { FleetChannel, type FleetMember, type FleetView } from './fleet-channel.js';
-import { Heartbeat } from './heartbeat.js';
-import { MemberList } from './member-list.js';
+import type { Heartbeat } from './heartbeat.js';
+import * as lazy from './fleet.lazy.js';
+import type { MemberList } from './member-list.js';
 import { encode, type Report, reportOf } from './report.js';
 
 /** Three reports missed. */
@@ -30,8 +31,8 @@ export class StoreChannel extends FleetChannel implements OnApplicationBootstrap
     super();
     const { store } = app.settings;
     if (!store?.members) return;
-    this.members = new MemberList(store.members);
-    this.heartbeat = new Heartbeat(store.members, {
+    this.members = new lazy.MemberList(store.members);
+    this.heartbeat = new lazy.Heartbeat(store.members, {
       id: this.id,
       report: () => encode(this.report()),
       receive: (message) => this.receive(message),

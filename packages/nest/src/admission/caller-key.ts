@@ -1,7 +1,6 @@
-import ipaddr from 'ipaddr.js';
 import { ProgrammingException } from '../../../core/src/index.js';
 import { boundedKey, type Runtime } from '../../../core/src/internal.js';
-import { firstFound, isObject, read, splitAddress } from '../../../platform/src/internal.js';
+import { firstFound, isObject, read } from '../../../platform/src/internal.js';
 import type { ParsedRouteLimit } from './route-limit.options.js';
 
 const USER_IDS = ['id', 'sub', 'userId', 'user_id', '_id', 'uid', 'uuid'];
@@ -45,18 +44,4 @@ export function toText(value: unknown): string | undefined {
   const toString = isObject(value) && !Array.isArray(value) ? read(value, 'toString') : undefined;
   const text: unknown = typeof toString === 'function' ? toString.call(value) : undefined;
   return typeof text === 'string' && !text.startsWith('[object ') ? text : undefined;
-}
-
-const PLAIN_IPV4 = /^(?:::ffff:)?(\d+\.\d+\.\d+\.\d+)(?::\d+)?$/i;
-
-/** The framework's `request.ip`, which obeys its trust-proxy setting. One IPv6 user has a whole /64. */
-export function addressKey(address: string): string {
-  const [, ipv4] = PLAIN_IPV4.exec(address) ?? [];
-  if (ipv4) return `ip:${boundedKey(ipv4)}`;
-
-  // Some proxies add the port.
-  const bare = splitAddress(address).host;
-  if (!ipaddr.IPv6.isValid(bare)) return `ip:${boundedKey(address)}`;
-  const parsed = ipaddr.IPv6.parse(bare);
-  return `ip:${parsed.isIPv4MappedAddress() ? parsed.toIPv4Address().toString() : parsed.parts.slice(0, 4).join(':')}`;
 }

@@ -8,10 +8,11 @@ import { read } from '../../../platform/src/internal.js';
 import { addressOfUpgrade } from '../compat/client-address.js';
 import { shedRequest } from '../envelope/shed.exception.js';
 import { exchangeOf, type HttpExchange, knownExchangeOf } from '../request/http-exchange.js';
-import { addressKey, callerKey } from './caller-key.js';
+import { callerKey } from './caller-key.js';
 import type { ParsedRouteLimit } from './route-limit.options.js';
 import { type Route, type RouteLimit, RouteTable } from './route-table.js';
-import { Shedder } from './shedder.js';
+import type { Shedder } from './shedder.js';
+import * as lazy from './admission.lazy.js';
 import type { ParsedShedding } from './shedding.options.js';
 
 interface Visit {
@@ -37,7 +38,7 @@ export class RouteGate implements CanActivate {
     private readonly adapterHost: HttpAdapterHost,
   ) {
     this.table = new RouteTable(runtime, routeLimit, modules);
-    this.shedder = shedding && new Shedder(shedding);
+    this.shedder = shedding && new lazy.Shedder(shedding);
     this.isNeeded =
       !!shedding ||
       this.table.all().some((route) => route.beforeGuards.length + route.afterGuards.length > 0);
@@ -99,7 +100,7 @@ export class RouteGate implements CanActivate {
     const upgrade = read(request, 'extra', 'request') as IncomingMessage | undefined;
     const app = upgrade && this.adapterHost.httpAdapter.getInstance<object>();
     const address = read(request, 'ip') ?? (app && addressOfUpgrade(app, upgrade));
-    return addressKey(typeof address === 'string' ? address : '');
+    return lazy.addressKey(typeof address === 'string' ? address : '');
   }
 
   private emitRefusal({ route, exchange }: Visit, policy: string, reason: 'shed' | 'rate-limit'): void {

@@ -1,6 +1,7 @@
 import { Queue, Semaphore } from '../../../../platform/src/internal.js';
 import type { AttemptObserver } from '../../call/attempt-observer.js';
-import { AdaptiveLimit } from './adaptive-limit.js';
+import type { AdaptiveLimit } from './adaptive-limit.js';
+import * as lazy from './adaptive.lazy.js';
 import type { PoolSettings } from './bulkhead.options.js';
 
 /** Receives a permit, and removes itself from each queue. */
@@ -112,7 +113,7 @@ export class Pool {
 
   resetLimit(): void {
     const { auto } = this.owner.settings;
-    this.limit = auto && new AdaptiveLimit(auto);
+    this.limit = auto && new lazy.AdaptiveLimit(auto);
     this.semaphore.admitWaiters();
   }
 

@@ -3,7 +3,8 @@ import type { RetryStop } from '../../call/call.js';
 import type { CircuitSettings } from './circuit-breaker.options.js';
 import type { CircuitHandle, CircuitSnapshot, CircuitState } from './circuit-handle.js';
 import { longestOpenTime, openTimeAfter } from './open-time.js';
-import { OpossumMirror } from './opossum-mirror.js';
+import type { OpossumMirror } from './opossum-mirror.js';
+import * as lazy from './opossum.lazy.js';
 import {
   type Admission,
   ClosedPhase,
@@ -51,7 +52,7 @@ export class Circuit {
     private readonly onChange: CircuitListener,
   ) {
     this.phase = new ClosedPhase(settings, this.streak);
-    this.mirror = new OpossumMirror(name, this);
+    this.mirror = new lazy.OpossumMirror(name, this);
   }
 
   get opossum(): CircuitHandle['opossum'] {

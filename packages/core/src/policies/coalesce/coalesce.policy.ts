@@ -2,7 +2,7 @@ import { ConfigurationError } from '../../../../errors/src/index.js';
 import { RequestFollowing } from '../../context/scope.js';
 import type { PolicyDefinition } from '../../operation/policy-definition.js';
 import { streamRefusal } from '../../streams/stream.js';
-import { CoalesceInterceptor } from './coalesce.interceptor.js';
+import * as lazy from './coalesce.lazy.js';
 import { coalesceSchema, namedCoalesceSchema, type ParsedCoalesce } from './coalesce.options.js';
 
 export interface EffectiveCoalesce {
@@ -33,7 +33,7 @@ export const coalescePolicy: PolicyDefinition<ParsedCoalesce> = {
     }
     context.runtime.stateOf(RequestFollowing);
     return {
-      interceptors: [new CoalesceInterceptor(label, options.key)],
+      interceptors: [new lazy.CoalesceInterceptor(label, options.key)],
       names: [label],
       settings: { coalesce: { name: label } } satisfies EffectiveCoalesce,
       audit: {

@@ -3,7 +3,7 @@ import { formatDuration } from '../../../../platform/src/internal.js';
 import type { PolicyDefinition, StageAudit } from '../../operation/policy-definition.js';
 import { StateRegistry } from '../../runtime/state-registry.js';
 import { streamRefusal } from '../../streams/stream.js';
-import { HedgeInterceptor } from './hedge.interceptor.js';
+import * as lazy from './hedge.lazy.js';
 import {
   hedgeSchema,
   type HedgeSettings,
@@ -11,7 +11,7 @@ import {
   namedHedgeSchema,
   type ParsedHedge,
 } from './hedge.options.js';
-import { Hedging } from './hedging.js';
+import type { Hedging } from './hedging.js';
 
 export interface EffectiveHedge {
   readonly hedge?: HedgeSettings & { readonly name: string };
@@ -19,7 +19,7 @@ export interface EffectiveHedge {
 
 class Hedgings extends StateRegistry<HedgeSettings, Hedging> {
   constructor() {
-    super('hedge', (label, settings) => new Hedging(label, settings));
+    super('hedge', (label, settings) => new lazy.Hedging(label, settings));
   }
 }
 
@@ -46,7 +46,7 @@ export const hedgePolicy: PolicyDefinition<ParsedHedge> = {
     const settings = hedgeSettings(resolved.options);
     const hedging = runtime.stateOf(Hedgings).obtain(resolved, settings);
     return {
-      interceptors: [new HedgeInterceptor(hedging)],
+      interceptors: [new lazy.HedgeInterceptor(hedging)],
       names: [hedging.name],
       settings: { hedge: { ...settings, name: hedging.name } } satisfies EffectiveHedge,
       audit: auditOf(settings),

@@ -3,8 +3,8 @@ import { Fleet } from '../../fleet/fleet.js';
 import type { PolicyDefinition } from '../../operation/policy-definition.js';
 import type { PolicyState, Runtime } from '../../runtime/runtime.js';
 import { StateRegistry } from '../../runtime/state-registry.js';
-import { Limit, type LimitSnapshot } from './limit.js';
-import { RateLimitInterceptor } from './rate-limit.interceptor.js';
+import type { Limit, LimitSnapshot } from './limit.js';
+import * as lazy from './limits.lazy.js';
 import {
   namedRateLimitSchema,
   type ParsedRateLimit,
@@ -29,7 +29,7 @@ export interface RateLimitEvent {
 /** One app's limits, on methods and on routes. */
 export class Limits extends StateRegistry<RateSettings, Limit> implements PolicyState {
   constructor(runtime: Runtime) {
-    super('rate limit', (name, rate, id) => new Limit(name, id, rate, runtime.stateOf(Fleet).link), [
+    super('rate limit', (name, rate, id) => new lazy.Limit(name, id, rate, runtime.stateOf(Fleet).link), [
       'algorithm',
     ]);
   }
@@ -63,7 +63,7 @@ export const rateLimitPolicy: PolicyDefinition<ParsedRateLimit> = {
       // The longest span first: a wait at a later limit then shifts its starts by little.
       interceptors: limits
         .toSorted((a, b) => b.rate.per - a.rate.per)
-        .map(({ limit, options }) => new RateLimitInterceptor(limit, options)),
+        .map(({ limit, options }) => new lazy.RateLimitInterceptor(limit, options)),
       names: rateLimits.map(({ name }) => name),
       settings: { rateLimits } satisfies EffectiveRateLimits,
       audit: {

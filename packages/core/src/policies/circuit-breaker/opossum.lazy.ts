@@ -1,0 +1,2 @@
+// Loaded with the first breaker.
+export { OpossumMirror } from './opossum-mirror.js';

@@ -1,0 +1,2 @@
+// Loaded with the first coalesced method.
+export { CoalesceInterceptor } from './coalesce.interceptor.js';
