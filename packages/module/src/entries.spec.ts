@@ -30,5 +30,5 @@ it.each([
   );
   const others = Object.keys(peerDependencies).filter((peer) => !allowed.includes(peer));
   expect(others.filter((peer) => loaded.some((path) => path.includes(`/node_modules/${peer}/`)))).toEqual([]);
-  expect(loaded.length).toBeGreaterThan(5);
+  expect(loaded).toContainEqual(expect.stringContaining('/dist/cjs/breakwater-core.js'));
 });
