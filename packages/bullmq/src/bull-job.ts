@@ -1,5 +1,5 @@
 import type { Job, Queue } from 'bullmq';
-import type { JobLog, JobOutcome, JobRecord, StoredJob } from '../../durable/src/internal.js';
+import type { JobOutcome, JobRecord, StoredJob } from '../../durable/src/internal.js';
 import { read } from '../../platform/src/internal.js';
 import { SilentConnectionError } from '../../redis/src/internal.js';
 
@@ -11,26 +11,23 @@ export const jobIdOf = (ticket: string): string => `t-${Buffer.from(ticket).toSt
 export const ticketOf = (jobId: string): string => String(Buffer.from(jobId.slice('t-'.length), 'base64url'));
 
 export function recordOf(job: BullJob, queue: Queue<BullJob>): JobRecord {
+  const jobId = job.id!;
   return {
     data: job.data,
     progress: read(job.progress, 'value'),
     outcome: job.returnvalue ?? undefined,
     changedAt: job.finishedOn ?? job.timestamp,
-    log: logOf(job.id!, queue),
+    // A worker that gave up on a write would leave finished work in doubt, so these outlast a silent connection.
+    log: {
+      append: (line) => despiteSilence(() => queue.addJobLog(jobId, line)),
+      async readFrom(index) {
+        const { logs, count } = await despiteSilence(() => queue.getJobLogs(jobId, index));
+        return { lines: logs, length: count };
+      },
+    },
     wake: () => despiteSilence(() => job.promote()).catch(() => undefined),
     requeue: () => requeue(job),
     remove: () => job.remove(),
-  };
-}
-
-/** A worker that gave up on a write would leave finished work in doubt, so these outlast a silent connection. */
-function logOf(jobId: string, queue: Queue<BullJob>): JobLog {
-  return {
-    append: (line) => despiteSilence(() => queue.addJobLog(jobId, line)),
-    async readFrom(index) {
-      const { logs, count } = await despiteSilence(() => queue.getJobLogs(jobId, index));
-      return { lines: logs, length: count };
-    },
   };
 }
 

@@ -41,10 +41,7 @@ export class Heartbeat {
     clearInterval(this.timer);
     this.timer = undefined;
     const leaving = outsideCall(() => this.store.leave(this.reporter.id));
-    await waitAtMost(
-      LEAVE_WITHIN_MS,
-      leaving.catch(() => undefined),
-    );
+    await waitAtMost(LEAVE_WITHIN_MS, Promise.allSettled([leaving]));
   }
 
   /** Returns true if the message was sent. This process receives it from the store too, so all apply messages in one order. */
@@ -57,10 +54,7 @@ export class Heartbeat {
       await this.syncing;
       await this.sync();
     };
-    await waitAtMost(
-      SEND_WITHIN_MS * 1.5,
-      outsideCall(deliver).catch(() => undefined),
-    );
+    await waitAtMost(SEND_WITHIN_MS * 1.5, Promise.allSettled([outsideCall(deliver)]));
     return isSent;
   }
 

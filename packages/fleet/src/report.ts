@@ -31,19 +31,16 @@ export function reportOf(
 }
 
 export async function encode(report: Report): Promise<string> {
-  const whole = await pack(report);
-  return (
-    whole ?? (await pack(cutTo(MAX_ENTRIES_IF_TRIMMED, { ...report, topics: {}, isTrimmed: true }))) ?? ''
-  );
+  const trimmed = (): Report => cutTo(MAX_ENTRIES_IF_TRIMMED, { ...report, topics: {}, isTrimmed: true });
+  return (await pack(report)) ?? (await pack(trimmed())) ?? '';
 }
 
 export async function decode(text: string): Promise<Report | undefined> {
   if (!text.startsWith(VERSION)) return undefined;
   try {
     const packed = Buffer.from(text.slice(VERSION.length), 'base64');
-    return JSON.parse(
-      String(await promisify(inflateRaw)(packed, { maxOutputLength: MAX_JSON_BYTES })),
-    ) as Report;
+    const json = await promisify(inflateRaw)(packed, { maxOutputLength: MAX_JSON_BYTES });
+    return JSON.parse(String(json)) as Report;
   } catch {
     return undefined;
   }

@@ -20,14 +20,9 @@ export class JobsLifecycle implements FeatureHooks {
 
   /** In an app with no queue, each method rejects with a configuration error. */
   get deadLetters(): DeadLetters {
-    const letters = (): DeadLetters => this.queueFor('DeadLetters').deadLetters;
-    return {
-      list: async (page) => letters().list(page),
-      get: async (id) => letters().get(id),
-      count: async () => letters().count(),
-      replay: async (id) => letters().replay(id),
-      discard: async (id) => letters().discard(id),
-    };
+    const refuse = (): Promise<never> => Promise.reject(missingQueue('DeadLetters'));
+    const none = { list: refuse, get: refuse, count: refuse, replay: refuse, discard: refuse };
+    return this.queue?.deadLetters ?? none;
   }
 
   async onModuleInit(): Promise<void> {

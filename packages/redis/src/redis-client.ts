@@ -2,8 +2,6 @@ import type { Cluster, Redis } from 'ioredis';
 import type { ScriptArguments } from './connection/script-runner.js';
 import { StoreConnection } from './connection/store-connection.js';
 
-export type { ScriptArguments };
-
 /** An ioredis `Redis` or `Cluster`. */
 export interface RedisClient {
   defineCommand(name: string, definition: { lua: string; numberOfKeys: number }): void;
@@ -25,14 +23,8 @@ export function defineScripts<Name extends string>(
 ): (script: Name, ...args: ScriptArguments) => Promise<unknown> {
   const connection = connections.get(client) ?? new StoreConnection(client as Redis | Cluster);
   connections.set(client, connection);
-  return (script, ...args) =>
-    connection.run(
-      {
-        name: `breakwater:${format}:${script}`,
-        lua: scripts[script],
-        numberOfKeys,
-        isRepeatable: !unrepeatable.includes(script),
-      },
-      args,
-    );
+  return (script, ...args) => {
+    const [name, isRepeatable] = [`breakwater:${format}:${script}`, !unrepeatable.includes(script)];
+    return connection.run({ name, lua: scripts[script], numberOfKeys, isRepeatable }, args);
+  };
 }

@@ -1,6 +1,7 @@
 // Each script is atomic, and uses Redis's clock. Its three keys share a hash tag.
 import type { MemberStore } from '../../core/src/index.js';
-import { defineScripts, type RedisClient, type ScriptArguments } from './redis-client.js';
+import type { ScriptArguments } from './connection/script-runner.js';
+import { defineScripts, type RedisClient } from './redis-client.js';
 import { CLOCK } from './scripts.js';
 
 /** Change it whenever a key's name or type changes. */
@@ -52,6 +53,8 @@ return redis.call('PEXPIRE', messages, ${KEEP_MS})`,
 forget(ARGV[1])`,
 };
 
+type SyncReply = [now: unknown, cursor: string, ...messages: string[]];
+
 export function redisMembers(client: RedisClient, prefix: string): MemberStore {
   const keys = ['members', 'reports', 'messages'].map((name) => `${prefix}:${FORMAT}:{fleet}:${name}`);
   const runScript = defineScripts(client, FORMAT, SCRIPTS, keys.length, ['send']);
@@ -60,11 +63,7 @@ export function redisMembers(client: RedisClient, prefix: string): MemberStore {
 
   return {
     async sync(id, report = '', since = '') {
-      const [now, cursor, ...messages] = (await run('sync', id, report, since)) as [
-        unknown,
-        string,
-        ...string[],
-      ];
+      const [now, cursor, ...messages] = (await run('sync', id, report, since)) as SyncReply;
       return { now: Number(now), cursor, messages };
     },
     async read(since) {

@@ -1,7 +1,8 @@
 // Each script is atomic, and uses Redis's clock. KEYS are a record and its user's index, which share a hash tag.
 import type { RecordId, RecordStore } from '../../core/src/index.js';
+import type { ScriptArguments } from './connection/script-runner.js';
 import { type InfoClient, whyItForgets } from './durability.js';
-import { defineScripts, type RedisClient, type ScriptArguments } from './redis-client.js';
+import { defineScripts, type RedisClient } from './redis-client.js';
 import { CLOCK } from './scripts.js';
 
 /** The layout of the keys. Processes that differ in it would not see each other's records, and so run work twice. */
@@ -75,14 +76,10 @@ return forget()`,
 export function redisRecords(client: RedisClient, prefix: string): RecordStore {
   const runScript = defineScripts(client, FORMAT, SCRIPTS, 2);
 
-  async function run(
-    script: keyof typeof SCRIPTS,
-    { user, key }: RecordId,
-    ...args: ScriptArguments
-  ): Promise<unknown> {
+  const run = (script: keyof typeof SCRIPTS, { user, key }: RecordId, ...args: ScriptArguments) => {
     const index = `${prefix}:${FORMAT}:idempotency:{${user ?? key}}`;
     return runScript(script, `${index}:${key}`, index, ...args);
-  }
+  };
   const stateIn = <State>(reply: unknown): State => {
     const [state, answer] = reply as string[];
     return (state && { state, ...(answer !== undefined && { answer }) }) as State;
@@ -93,20 +90,8 @@ export function redisRecords(client: RedisClient, prefix: string): RecordStore {
     async claim(claim) {
       const { holder, leaseMs, keepMs, fingerprint, caller, content, user, maxPerUser, mayTakeOver } = claim;
       const bound = user === undefined ? 0 : maxPerUser;
-      return stateIn(
-        await run(
-          'claim',
-          claim,
-          holder,
-          leaseMs,
-          keepMs,
-          fingerprint,
-          bound,
-          String(mayTakeOver),
-          caller,
-          content,
-        ),
-      );
+      const args = [holder, leaseMs, keepMs, fingerprint, bound, String(mayTakeOver), caller, content];
+      return stateIn(await run('claim', claim, ...args));
     },
     renew: async (claim) => (await run('renew', claim, claim.holder, claim.leaseMs, claim.keepMs)) === 1,
     end: async (claim, answer) =>

@@ -16,6 +16,8 @@ export interface RedisStoreOptions {
 /** Change it, and add a migration, whenever a key's name or content changes. */
 const FORMAT = 'v1';
 
+type NoticeRow = [key: string, change: CircuitNotice['change'], remainingMs: unknown, id: string];
+
 const optionsSchema = settingsWith({ prefix: keyPrefix }, {});
 
 /** Shares rate limits, idempotency records, each process's summary, and circuits marked `shared`, through Redis. The client stays yours to close. */
@@ -59,18 +61,8 @@ export function redisStore(client: RedisClient, options: RedisStoreOptions): Sto
       run('announce', circuitKey(breaker), key, change, remainingMs, id),
 
     async notices(breaker) {
-      const rows = (await run('notices', circuitKey(breaker))) as [
-        string,
-        CircuitNotice['change'],
-        unknown,
-        string,
-      ][];
-      return rows.map(([key, change, remainingMs, id]) => ({
-        key,
-        change,
-        remainingMs: Number(remainingMs),
-        id,
-      }));
+      const rows = (await run('notices', circuitKey(breaker))) as NoticeRow[];
+      return rows.map(([key, change, leftMs, id]) => ({ key, change, remainingMs: Number(leftMs), id }));
     },
   };
 }

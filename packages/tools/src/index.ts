@@ -1,14 +1,11 @@
-export type { JobStatus } from '../../durable/src/index.js';
-export type { SqlQuery } from '../../durable/src/index.js';
+export type { JobStatus, SqlQuery } from '../../durable/src/index.js';
 export { ToolExecutionException } from './tool/tool-execution.exception.js';
 export type { Plan, PlanResult, StepResult, ToolSignatures } from '../../durable/src/index.js';
 export type { InputSchema, ObjectSchema } from './tool/input-schema.js';
-export type { ModelError } from './tool/model-error.js';
-export { toModelError } from './tool/to-model-error.js';
+export { type ModelError, toModelError } from './tool/model-error.js';
 export type { ToolDescription } from './tool/tool-catalogue.js';
 export type { ToolOffer } from './tool/tool-offer.js';
 export { Tool } from './tool/tool.decorator.js';
-export { ToolExecutor } from './tool-executor.js';
+export { type SubmitOptions, ToolExecutor } from './tool-executor.js';
 export type { ToolSettings } from './tool/tool.settings.js';
 export { ToolsModule, type ToolsModuleOptions } from './tools.module.js';
-export type { SubmitOptions } from './tool-executor.js';

@@ -1,4 +1,5 @@
 import { randomUUID } from 'node:crypto';
+import * as z from 'zod/mini';
 import { attemptIn, currentScope, hasOpenTransaction } from '../../core/src/internal.js';
 import type { JobStatus, Plan, PlanResult, SqlQuery, ToolSignatures } from '../../durable/src/index.js';
 import {
@@ -15,11 +16,10 @@ import { ApplicationException, ConfigurationError, ProgrammingException } from '
 import { jobsFeature, type JobsLifecycle } from '../../jobs/src/internal.js';
 import { Step } from '../../ledger/src/internal.js';
 import type { FeatureContext } from '../../nest/src/internal.js';
-import { callback, parseOptions } from '../../options/src/internal.js';
-import { knownOptions } from './known-options.js';
+import { callback, parseOptions, settingsObject } from '../../options/src/internal.js';
 import { type CheckedStep, checkPlan } from './plan/check-plan.js';
 import { checkInput } from './tool/input-schema.js';
-import { findTool, lookUp, ToolCatalogue, type ToolTask } from './tool/tool-catalogue.js';
+import { callTool, findTool, lookUp, ToolCatalogue, type ToolTask } from './tool/tool-catalogue.js';
 import { createOffer, pickTools, type ToolOffer } from './tool/tool-offer.js';
 
 /** What `submit` and `submitPlan` accept. */
@@ -30,15 +30,15 @@ export interface SubmitOptions {
   readonly transaction?: SqlQuery;
 }
 
-const checkCallOptions = knownOptions<{ readonly signal?: AbortSignal }>('signal');
-const checkRunOptions = knownOptions<RunPlanOptions>('signal', 'concurrency');
-const checkSubmitOptions = knownOptions<SubmitOptions>('ticket', 'transaction');
+// These refuse any other option by name. Each value is checked where it is used.
+const callSchema = settingsObject({ signal: z.unknown() });
+const runSchema = settingsObject({ signal: z.unknown(), concurrency: z.unknown() });
+const submitSchema = settingsObject({ ticket: z.unknown(), transaction: z.unknown() });
 
 /** Calls tools and runs plans, now or through the queue. Give it your tools' signatures to have their inputs and results typed. */
 export class ToolExecutor<Tools extends ToolSignatures<Tools> = UntypedTools> {
   private readonly catalogue: ToolCatalogue;
   private readonly jobs: JobsLifecycle;
-
   /** Ids that were offered in a constructor, to be checked once the tools are known. */
   private readonly offeredBeforeStart: string[] = [];
 
@@ -68,14 +68,12 @@ export class ToolExecutor<Tools extends ToolSignatures<Tools> = UntypedTools> {
   async call<Id extends keyof Tools & string>(
     id: Id,
     input?: InputOf<Tools[Id]>,
-    options?: { readonly signal?: AbortSignal },
+    options: { readonly signal?: AbortSignal } = {},
   ): Promise<ResultOf<Tools[Id]>> {
-    checkCallOptions(options, 'ToolExecutor.call');
+    parseOptions(callSchema, options, 'ToolExecutor.call');
     const tool = findTool(this.tools, id);
     refuseCallback(tool);
-    const ending = await tool.invoke([input], { signal: options?.signal });
-    if (!ending.ok) throw ending.error;
-    return ending.result as ResultOf<Tools[Id]>;
+    return (await callTool(tool, input, options.signal)) as ResultOf<Tools[Id]>;
   }
 
   /** Runs a graph of steps, and undoes them if a required one fails. It rejects only for a plan that cannot run. */
@@ -83,7 +81,7 @@ export class ToolExecutor<Tools extends ToolSignatures<Tools> = UntypedTools> {
     plan: Plan<Tools, Steps>,
     options: RunPlanOptions = {},
   ): Promise<PlanResult<Tools, Steps>> {
-    checkRunOptions(options, 'ToolExecutor.run');
+    parseOptions(runSchema, options, 'ToolExecutor.run');
     const steps = checkPlan(plan, this.tools, 'ToolExecutor.run');
     for (const { tool, compensate } of steps) for (const task of [tool, compensate]) refuseCallback(task);
     await checkGivenInputs(steps);
@@ -149,7 +147,7 @@ export class ToolExecutor<Tools extends ToolSignatures<Tools> = UntypedTools> {
     options: SubmitOptions = {},
   ): Promise<{ ticket: string }> {
     const place = kind === 'plan' ? 'ToolExecutor.submitPlan' : 'ToolExecutor.submit';
-    checkSubmitOptions(options, place);
+    parseOptions(submitSchema, options, place);
     const queue = this.jobs.queueFor(place);
     // In a guarded method this is a write, and a retry of that method must not queue it twice.
     const [attempt, ledger] = [attemptIn(currentScope()), currentScope()?.ledger];
@@ -160,14 +158,8 @@ export class ToolExecutor<Tools extends ToolSignatures<Tools> = UntypedTools> {
     };
     const key = options.ticket === undefined ? attempt?.call.keys.issue(attempt, request) : undefined;
     const ticket = options.ticket ?? key?.value ?? randomUUID();
-    const job = {
-      ticket,
-      kind,
-      name,
-      args: [input],
-      idempotencyKey: randomUUID(),
-      isOwnTicket: options.ticket !== undefined,
-    };
+    const isOwnTicket = options.ticket !== undefined;
+    const job = { ticket, kind, name, args: [input], idempotencyKey: randomUUID(), isOwnTicket };
     // Its row is a write of that transaction, which a rollback undoes.
     if ('transaction' in options) {
       await queue.submit(job, parseOptions(callback<SqlQuery>(), options.transaction, 'submit: transaction'));

@@ -1,4 +1,5 @@
 import { BusinessException } from '../../../core/src/index.js';
+import type { Flag } from '../../../platform/src/internal.js';
 import type { HeaderChanges } from './headers.js';
 import type { DeadReason } from './progress.js';
 
@@ -58,11 +59,20 @@ export interface BrokerAdapter {
   close(): Promise<void>;
 }
 
+/** The server that an adapter works for, and reports to. */
+export interface AdapterHost {
+  readonly server: Server;
+  /** Raised when the server begins to close. */
+  readonly stopping: Flag;
+  /** Makes a dead letter of a message that reached no consumer. The reason is `unreadable` by default. */
+  onUnhandled(message: BrokerMessage, error: unknown, reason?: DeadReason): Promise<void>;
+  /** No more events arrive, until `onRunning` is called. */
+  onStopped(error: unknown): void;
+  onRunning(): void;
+}
+
 /** The name of a queue or topic, with this added, is the default destination of its dead letters. */
 export const DEAD_SUFFIX = '.dead';
-
-/** Makes a dead letter of a message that reached no consumer. The reason is `unreadable` by default. */
-export type OnUnhandled = (message: BrokerMessage, error: unknown, reason?: DeadReason) => Promise<void>;
 
 export const noHandlerError = (): Error =>
   new BusinessException('NO_HANDLER', 'No handler has the pattern of this event', { status: 404 });

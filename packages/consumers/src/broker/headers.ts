@@ -1,3 +1,5 @@
+import { overlay } from '../../../options/src/internal.js';
+
 /** The start of the name of each header that this library adds to a message. */
 export const HEADER_PREFIX = 'x-breakwater-';
 
@@ -5,9 +7,7 @@ export const HEADER_PREFIX = 'x-breakwater-';
 export type HeaderChanges = Readonly<Record<string, string | undefined>>;
 
 export function withHeaders(own: object | undefined, changes: HeaderChanges): Record<string, unknown> {
-  return Object.fromEntries(
-    Object.entries({ ...own, ...changes }).filter(([, value]) => value !== undefined),
-  );
+  return overlay({ ...own, ...changes });
 }
 
 export function headerText(value: unknown): string | undefined {

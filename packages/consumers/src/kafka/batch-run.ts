@@ -1,9 +1,10 @@
+import type { Consumer, EachBatchPayload, KafkaMessage as RawMessage, PartitionOffset } from 'kafkajs';
 import { Flag, now, waitAtMost } from '../../../platform/src/internal.js';
+import { succeeds } from '../broker/broker-adapter.js';
 import type { HeaderChanges } from '../broker/headers.js';
 import { interruptibleSleep } from '../broker/interruptible-sleep.js';
-import type { BatchPayload, KafkaConsumer, RawMessage, TopicOffsets } from './kafkajs.js';
 import type { PartitionProgress } from './partition-progress.js';
-import type { Partition } from './partitions.js';
+import type { Partition } from './partition.js';
 
 const HEARTBEAT_MS = 1_000;
 const POLL_MS = 100;
@@ -14,7 +15,7 @@ const SLOW_EVENT_MS = 1_000;
 export type Outcome = 'plain' | 'settled' | 'postponed' | 'returned';
 
 export interface BatchHost {
-  readonly consumer: KafkaConsumer;
+  readonly consumer: Consumer;
   readonly autoCommit: boolean;
   /** Raised when the server begins to close. */
   readonly stopping: Flag;
@@ -40,7 +41,7 @@ export class BatchRun {
   private timers: NodeJS.Timeout[] | undefined;
 
   constructor(
-    readonly payload: BatchPayload,
+    readonly payload: EachBatchPayload,
     private readonly partition: Partition,
     private readonly host: BatchHost,
   ) {
@@ -72,9 +73,7 @@ export class BatchRun {
   /** Commits the progress of an event that is not settled. If that fails, this process still remembers it. */
   async saveProgress(message: RawMessage, headers: HeaderChanges): Promise<void> {
     this.progress.markWaiting(message, headers);
-    await this.commit([{ partition: this.partition.partition, offset: message.offset }]).catch(
-      () => undefined,
-    );
+    await succeeds(this.commit([{ partition: this.partition.partition, offset: message.offset }]));
   }
 
   /** Waits in the background. A rebalance or the server's closing ends the wait early. */
@@ -152,7 +151,7 @@ export class BatchRun {
     return this.commit(uncommitted?.partitions.filter((each) => Number(each.partition) === partition) ?? []);
   }
 
-  private async commit(partitions: TopicOffsets['partitions']): Promise<void> {
+  private async commit(partitions: PartitionOffset[]): Promise<void> {
     if (this.isReleased || partitions.length === 0) return;
     await this.payload.commitOffsetsIfNecessary({ topics: [{ topic: this.partition.topic, partitions }] });
   }

@@ -1,6 +1,7 @@
+import type { Socket } from 'node:net';
+import type { Cluster } from 'kafkajs';
 import { ConfigurationError } from '../../../core/src/index.js';
-import { wrap } from '../../../platform/src/internal.js';
-import type { Cluster } from './kafkajs.js';
+import { read, wrap } from '../../../platform/src/internal.js';
 
 /** Hands over the cluster of the next consumer that the client makes. kafkajs has no hooks for a group's requests. */
 export function onNextCluster(client: object, use: (cluster: Cluster) => void): void {
@@ -16,9 +17,18 @@ export function onNextCluster(client: object, use: (cluster: Cluster) => void): 
   });
 }
 
+/** The private parts of a kafkajs broker that lead to its sockets. */
+interface PooledBroker {
+  readonly brokerAddress: string;
+  readonly connectionPool: { readonly pool: readonly { readonly socket?: Socket }[] };
+}
+
+type BrokerPool = { readonly seedBroker?: PooledBroker; readonly brokers: Record<string, PooledBroker> };
+
 /** After a timeout, kafkajs would send its retries over the same silent connection. */
-export function dropConnectionsTo({ brokerPool }: Cluster, address: string): void {
-  for (const broker of [brokerPool.seedBroker, ...Object.values(brokerPool.brokers)])
+export function dropConnectionsTo(cluster: Cluster, address: string): void {
+  const { seedBroker, brokers } = read(cluster, 'brokerPool') as BrokerPool;
+  for (const broker of [seedBroker, ...Object.values(brokers)])
     if (broker?.brokerAddress === address)
       for (const { socket } of broker.connectionPool.pool)
         socket?.destroy(new Error('The broker did not answer in time'));

@@ -1,6 +1,6 @@
+import type { Kafka, Message, Producer, ProducerConfig, ProducerRecord } from 'kafkajs';
 import { read, StoreTimeout, waitAtMost } from '../../../platform/src/internal.js';
 import type { Server } from '../broker/broker-adapter.js';
-import type { Client, Producer } from './kafkajs.js';
 
 const STORE_TIMEOUT_MS = 30_000;
 const DISCONNECT_TIMEOUT_MS = 1_000;
@@ -22,7 +22,7 @@ export class DeadLetterProducers {
 
   constructor(private readonly server: Server) {}
 
-  async store(topic: string, message: object): Promise<void> {
+  async store(topic: string, message: Message): Promise<void> {
     const used = this.byTopic.get(topic) ?? this.open(topic);
     used.sending += 1;
     const sent = send(used, { topic, acks: -1, messages: [message] });
@@ -48,12 +48,9 @@ export class DeadLetterProducers {
   }
 
   private open(topic: string): TopicProducer {
-    const [client] = this.server.unwrap() as [Client];
-    const producer = client.producer({
-      allowAutoTopicCreation: read(this.server.options, 'producer', 'allowAutoTopicCreation'),
-      createPartitioner: read(this.server.options, 'producer', 'createPartitioner'),
-      retry: { retries: 2 },
-    });
+    const [client] = this.server.unwrap() as [Kafka];
+    const { allowAutoTopicCreation, createPartitioner }: ProducerConfig = this.server.options?.producer ?? {};
+    const producer = client.producer({ allowAutoTopicCreation, createPartitioner, retry: { retries: 2 } });
     const opened = { producer, connected: producer.connect(), sending: 0 };
     this.byTopic.set(topic, opened);
     return opened;
@@ -61,7 +58,7 @@ export class DeadLetterProducers {
 }
 
 /** The broker's size limit applies after compression, so an event that arrived compressed may fit only that way. */
-async function send({ producer, connected }: TopicProducer, record: object): Promise<void> {
+async function send({ producer, connected }: TopicProducer, record: ProducerRecord): Promise<void> {
   await connected;
   try {
     await producer.send(record);

@@ -1,18 +1,15 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Broker, Cluster, Offsets, PartitionOffset, TopicOffsets } from 'kafkajs';
 import { wrap } from '../../../platform/src/internal.js';
-import type { FetchRequest } from './fetch-filter.js';
-import type { Cluster, ClusterBroker, Offsets, TopicOffsets } from './kafkajs.js';
-import type { Partitions } from './partitions.js';
+import type { KafkaAdapter } from './kafka-adapter.js';
 
-export interface GroupListener {
-  hasConsumer(topic: string): boolean;
-  /** Awaited before the group may give this member's partitions to another. */
-  beforeRevoke(): Promise<void>;
-  /** Sends a fetch request. Each assigned partition has its offset by then. */
-  fetch(request: FetchRequest, send: (request: FetchRequest) => unknown): unknown;
-}
+/** How long a fetch may wait for events while it leaves a partition out, and so how late that one is fetched again. */
+const SHORT_WAIT_MS = 100;
+
+type FetchRequest = Required<Parameters<Broker['fetch']>[0]>;
 
 interface Member {
-  readonly coordinator: ClusterBroker;
+  readonly coordinator: Broker;
   readonly identity: { groupId: string; memberId: string; groupGenerationId: number };
 }
 
@@ -21,15 +18,14 @@ export class GroupMembership {
   /** Set while this member gives up its partitions and joins again. Never rejects. */
   joining: Promise<unknown> | undefined;
   private member: Member | undefined;
-  private readonly watched = new WeakSet<ClusterBroker>();
+  private readonly watched = new WeakSet<Broker>();
 
   constructor(
     private readonly cluster: Cluster,
-    private readonly partitions: Partitions,
-    private readonly listener: GroupListener,
+    private readonly adapter: KafkaAdapter,
   ) {
     wrap(cluster, 'findBroker', async (self, args, find) =>
-      this.watch((await find.apply(self, args)) as ClusterBroker),
+      this.watch((await find.apply(self, args)) as Broker),
     );
     // kafkajs asks for these only where the group has no committed offset.
     wrap(cluster, 'fetchTopicsOffset', async (self, args, fetchOffsets) => {
@@ -39,38 +35,49 @@ export class GroupMembership {
     });
   }
 
-  private watch(broker: ClusterBroker): ClusterBroker {
+  private watch(broker: Broker): Broker {
     if (this.watched.has(broker)) return broker;
     this.watched.add(broker);
-    const { listener } = this;
+    const { adapter } = this;
     wrap(broker, 'fetch', (self, [request], fetch) =>
-      listener.fetch(request as FetchRequest, (own) => fetch.call(self, own)),
+      this.fetch(request as FetchRequest, (own) => fetch.call(self, own)),
     );
     wrap(broker, 'joinGroup', (self, args, join) => {
-      const joined = this.join(broker, (args[0] as { groupId: string }).groupId, () =>
-        join.apply(self, args),
-      );
+      const { groupId } = args[0] as { groupId: string };
+      const joined = this.join(broker, groupId, () => join.apply(self, args));
       this.joining = Promise.allSettled([joined]).then(() => (this.joining = undefined));
       return joined;
     });
-    wrap(broker, 'leaveGroup', (self, args, leave) =>
-      listener.beforeRevoke().then(() => leave.apply(self, args)),
-    );
+    wrap(broker, 'leaveGroup', (self, args, leave) => adapter.drain().then(() => leave.apply(self, args)));
     wrap(broker, 'offsetCommit', (self, [request], commit) =>
       commit.call(self, this.withProgress(request as Offsets)),
     );
     wrap(broker, 'offsetFetch', async (self, args, fetchOffsets) => {
       const response = (await fetchOffsets.apply(self, args)) as { responses: TopicOffsets[] };
       for (const { topic, partitions } of response.responses)
-        for (const { partition, metadata } of partitions)
-          if (metadata) this.partitions.get({ topic, partition }).progress.restore(metadata);
+        for (const { partition, metadata } of partitions as (PartitionOffset & { metadata?: string })[])
+          if (metadata) adapter.partitionOf({ topic, partition }).progress.restore(metadata);
       return response;
     });
     return broker;
   }
 
-  private async join(coordinator: ClusterBroker, groupId: string, send: () => unknown): Promise<unknown> {
-    await this.listener.beforeRevoke();
+  /** Sends a fetch request without the partitions that must wait. Each assigned partition has its offset by now. */
+  private fetch(request: FetchRequest, send: (request: FetchRequest) => unknown): unknown {
+    this.adapter.onStarted();
+    const kept = request.topics.map(({ topic, partitions }) => ({
+      topic,
+      partitions: partitions.filter(({ partition }) => !this.adapter.skipsFetch({ topic, partition })),
+    }));
+    if (kept.every(({ partitions }, index) => partitions.length === request.topics[index]!.partitions.length))
+      return send(request);
+    const topics = kept.filter(({ partitions }) => partitions.length > 0);
+    if (topics.length === 0) return sleep(SHORT_WAIT_MS, { responses: [] });
+    return send({ ...request, topics, maxWaitTime: Math.min(request.maxWaitTime, SHORT_WAIT_MS) });
+  }
+
+  private async join(coordinator: Broker, groupId: string, send: () => unknown): Promise<unknown> {
+    await this.adapter.drain();
     const response = (await send()) as { memberId: string; generationId: number };
     const identity = { groupId, memberId: response.memberId, groupGenerationId: response.generationId };
     this.member = { coordinator, identity };
@@ -80,11 +87,12 @@ export class GroupMembership {
   /** kafkajs commits nothing until an event is handled, so a restart before that would begin at the topic's end again. */
   private async commitStartOffsets(all: readonly TopicOffsets[]): Promise<void> {
     const topics = all.filter(
-      ({ topic, partitions }) => partitions.length > 0 && this.listener.hasConsumer(topic),
+      ({ topic, partitions }) => partitions.length > 0 && this.adapter.hasConsumer(topic),
     );
     if (topics.length === 0 || !this.member) return;
     const { coordinator, identity } = this.member;
-    await (await this.cluster.findBroker(coordinator)).offsetCommit({ ...identity, topics });
+    const broker = await this.cluster.findBroker(coordinator as Broker & { nodeId: string });
+    await broker.offsetCommit({ ...identity, topics });
   }
 
   /** Every commit carries the progress, since kafkajs's own commits would otherwise erase it. */
@@ -92,7 +100,7 @@ export class GroupMembership {
     const topics = request.topics.map(({ topic, partitions }) => ({
       topic,
       partitions: partitions.map((each) => {
-        const { metadata } = this.partitions.get({ topic, partition: Number(each.partition) }).progress;
+        const { metadata } = this.adapter.partitionOf({ topic, partition: Number(each.partition) }).progress;
         return metadata ? { ...each, metadata } : each;
       }),
     }));

@@ -1,18 +1,11 @@
-import type { Flag } from '../../../platform/src/internal.js';
+import type { IHeaders, KafkaMessage as RawMessage } from 'kafkajs';
 import { type BrokerMessage, DEAD_SUFFIX } from '../broker/broker-adapter.js';
 import { HEADER_PREFIX, type HeaderChanges, headerText, withHeaders } from '../broker/headers.js';
 import type { BatchRun, Outcome } from './batch-run.js';
-import type { DeadLetterProducers } from './dead-letter-producers.js';
-import type { RawMessage } from './kafkajs.js';
+import type { KafkaAdapter } from './kafka-adapter.js';
 
 const GROUP_HEADER = 'x-breakwater-group';
 const TOPIC_HEADER = 'x-breakwater-topic';
-
-export interface MessageServices {
-  readonly groupId: string | undefined;
-  readonly deadLetters: DeadLetterProducers;
-  readonly stopping: Flag;
-}
 
 /** One message on its way through Nest. Its outcome stays `'plain'` unless a `@Consumer` takes it. */
 export class KafkaMessage implements BrokerMessage {
@@ -24,13 +17,13 @@ export class KafkaMessage implements BrokerMessage {
   constructor(
     private readonly raw: RawMessage,
     private readonly run: BatchRun,
-    private readonly services: MessageServices,
+    private readonly adapter: KafkaAdapter,
   ) {}
 
   take(pattern?: unknown): this {
     const group = this.header(GROUP_HEADER);
     this.shouldSkip =
-      (group !== undefined && group !== this.services.groupId) || this.isDuplicateDeadLetter(pattern);
+      (group !== undefined && group !== this.adapter.groupId) || this.isDuplicateDeadLetter(pattern);
     this.outcome = 'returned';
     this.run.startMonitoring();
     return this;
@@ -55,18 +48,14 @@ export class KafkaMessage implements BrokerMessage {
   async postpone(headers: HeaderChanges, waitMs: number, onClose?: () => Promise<void>): Promise<void> {
     this.outcome = 'postponed';
     await Promise.all([this.run.saveProgress(this.raw, headers), this.run.wait(waitMs)]);
-    if (this.services.stopping.raised) await onClose?.();
+    if (this.adapter.host.stopping.raised) await onClose?.();
   }
 
   copyToDeadLetters(name: string | undefined, changes: HeaderChanges): Promise<void> {
     const { key, value, headers } = this.raw;
-    const { groupId, deadLetters } = this.services;
-    const copy = {
-      key,
-      value,
-      headers: withHeaders(headers, { ...changes, [GROUP_HEADER]: groupId, [TOPIC_HEADER]: this.topic }),
-    };
-    return deadLetters.store(name ?? this.topic + DEAD_SUFFIX, copy);
+    const { groupId, deadLetters } = this.adapter;
+    const marked = withHeaders(headers, { ...changes, [GROUP_HEADER]: groupId, [TOPIC_HEADER]: this.topic });
+    return deadLetters.store(name ?? this.topic + DEAD_SUFFIX, { key, value, headers: marked as IHeaders });
   }
 
   /** A regular expression that matches a topic may match its dead letters too, and would get each event twice. */

@@ -1,7 +1,7 @@
+import type { KafkaMessage as RawMessage } from 'kafkajs';
 import { REQUEST_ID_HEADER } from '../../../core/src/internal.js';
 import { isObject } from '../../../platform/src/internal.js';
 import { HEADER_PREFIX, type HeaderChanges } from '../broker/headers.js';
-import type { RawMessage } from './kafkajs.js';
 
 const METADATA_FORMAT = 1;
 /** Kafka's default `offset.metadata.max.bytes`. The broker refuses a whole commit that has more. */
@@ -34,7 +34,7 @@ export class PartitionProgress {
     this.settled = { offset, newestAt: Math.max(Number(timestamp), this.settled?.newestAt ?? -1) };
   }
 
-  markCommitted(offset: string | number): void {
+  markCommitted(offset: string): void {
     if (this.settled && BigInt(offset) > BigInt(this.settled.offset)) this.settled = undefined;
   }
 

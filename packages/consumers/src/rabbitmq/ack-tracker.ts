@@ -1,4 +1,4 @@
-import type { RawMessage } from './amqp.js';
+import type { ConsumeMessage } from 'amqplib';
 import type { Outcome, Redeliveries } from './redeliveries.js';
 import type { SharedChannel } from './shared-channel.js';
 
@@ -10,13 +10,13 @@ export class AckTracker {
   /** How many events have failed and are waiting for a retry. */
   waiting = 0;
   /** Once the channel has closed, each message has the function that passes its outcome to the redelivery. */
-  private readonly unsettled = new Map<RawMessage, ((outcome: Outcome) => void) | undefined>();
+  private readonly unsettled = new Map<ConsumeMessage, ((outcome: Outcome) => void) | undefined>();
   /** The messages that wait here because they could not be moved to a waiting queue. */
-  private readonly stuck = new Set<RawMessage>();
+  private readonly stuck = new Set<ConsumeMessage>();
   /** The messages whose acknowledgements are held back until the connection is known to be alive. */
-  private readonly handled = new Set<RawMessage>();
+  private readonly handled = new Set<ConsumeMessage>();
   /** The latest messages with an id to be acknowledged. Only a prefetch's worth can still be on their way. */
-  private readonly acknowledged: RawMessage[] = [];
+  private readonly acknowledged: ConsumeMessage[] = [];
 
   constructor(
     readonly channel: SharedChannel,
@@ -32,20 +32,20 @@ export class AckTracker {
     });
   }
 
-  add(message: RawMessage): void {
+  add(message: ConsumeMessage): void {
     this.channel.take(message);
     this.unsettled.set(message, undefined);
   }
 
   /** Records how a message's delivery ended. */
-  end(message: RawMessage, outcome: Outcome): void {
+  end(message: ConsumeMessage, outcome: Outcome): void {
     this.unsettled.get(message)?.(outcome);
     this.unsettled.delete(message);
     this.stuck.delete(message);
   }
 
   /** Notes an event that could not be moved. Returns true if such events now take half of a subscription's prefetch. */
-  markStuck(message: RawMessage): boolean {
+  markStuck(message: ConsumeMessage): boolean {
     const { stuck, prefetchCount } = this;
     if (stuck.add(message).size >= prefetchCount * MAX_STUCK_PREFETCHES) return false;
     if (this.isWaitingQueue || this.channel.isClosed || this.channel.hasStoppedReceiving(message))
@@ -58,7 +58,7 @@ export class AckTracker {
    * The broker does not confirm an acknowledgement. If it is lost, a message with no id cannot be told from an equal one that
    * follows it, and runs again. So with `checkFirst`, it is sent only on a connection that has just answered.
    */
-  acknowledge(message: RawMessage, checkFirst: boolean): void {
+  acknowledge(message: ConsumeMessage, checkFirst: boolean): void {
     const { channel, handled, acknowledged } = this;
     this.end(message, 'settled');
     if (message.properties.messageId || message.properties.headers?.['idempotency-key']) {

@@ -1,7 +1,7 @@
+import type { ConsumeMessage } from 'amqplib';
 import { isObject } from '../../../platform/src/internal.js';
 import { HEADER_PREFIX, type HeaderChanges, headerText, withHeaders } from '../broker/headers.js';
 import { FORMAT_HEADER } from '../broker/progress.js';
-import type { RawMessage } from './amqp.js';
 import { DELIVERY_COUNT_HEADER } from './redeliveries.js';
 
 const QUEUE_HEADER = 'x-breakwater-queue';
@@ -18,12 +18,12 @@ export interface CopyProperties {
 }
 
 /** Whether the message's progress headers belong to this queue. A copy that 0.3.0 made names no queue. */
-export function isCopyFor(queue: string, { properties: { headers } }: RawMessage): boolean {
+export function isCopyFor(queue: string, { properties: { headers } }: ConsumeMessage): boolean {
   return headers?.[FORMAT_HEADER] !== undefined && (headers[QUEUE_HEADER] ?? queue) === queue;
 }
 
 /** A copy is sent straight to its queue. This gives it back the exchange and routing key of its original. */
-export function restoreFields(queue: string, message: RawMessage): void {
+export function restoreFields(queue: string, message: ConsumeMessage): void {
   const { fields, properties } = message;
   const header = (name: string): string | undefined => headerText(properties.headers?.[name]);
   if (fields.exchange !== '' || !isCopyFor(queue, message)) return;
@@ -35,7 +35,7 @@ export function restoreFields(queue: string, message: RawMessage): void {
 /** A copy must not expire, be routed to further queues, or claim to come from the sender's account. */
 export function propertiesOfCopy(
   queue: string,
-  { fields, properties }: RawMessage,
+  { fields, properties }: ConsumeMessage,
   changes: HeaderChanges,
 ): CopyProperties {
   const headers = withHeaders(properties.headers, {

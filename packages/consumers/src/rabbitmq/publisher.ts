@@ -1,7 +1,6 @@
+import type { ChannelModel, ConfirmChannel } from 'amqplib';
 import { StoreTimeout, waitAtMost } from '../../../platform/src/internal.js';
 import {
-  type Channel,
-  type Connection,
   type ConnectionManager,
   dropConnection,
   ensureQueue,
@@ -26,7 +25,7 @@ export interface Destination {
  */
 export class Publisher {
   private manager: Promise<ConnectionManager> | undefined;
-  private idle: ConfirmChannel[] = [];
+  private idle: CopyChannel[] = [];
   private blockedBy: Error | undefined;
   private readonly running = new Set<AbortController>();
   private isClosed = false;
@@ -41,7 +40,7 @@ export class Publisher {
     if (this.isClosed) throw new Error('The consumer has closed');
     if (this.blockedBy) throw this.blockedBy;
     const beforeSending = new AbortController();
-    let connection: Connection | undefined;
+    let connection: ChannelModel | undefined;
     const command = (): Promise<void> =>
       new Promise((resolve, reject) => {
         beforeSending.signal.addEventListener('abort', () => reject(beforeSending.signal.reason));
@@ -51,7 +50,7 @@ export class Publisher {
       });
     const giveUp = (error: Error): Error => {
       beforeSending.abort(error);
-      if (connection && !this.blockedBy) dropConnection(connection.connection, error.message);
+      if (connection && !this.blockedBy) dropConnection(connection, error.message);
       return error;
     };
     this.running.add(beforeSending);
@@ -71,17 +70,17 @@ export class Publisher {
     if (!manager) return;
     const { connection } = manager;
     await waitAtMost(CLOSE_TIMEOUT_MS, manager.close().catch(ignore));
-    if (connection) dropConnection(connection.connection, 'The consumer has closed');
+    if (connection) dropConnection(connection, 'The consumer has closed');
   }
 
   private async send(
-    connection: Connection,
+    connection: ChannelModel,
     { queue, options }: Destination,
     content: Buffer,
     properties: object,
     beforeSending: AbortController,
   ): Promise<void> {
-    const channel = this.idle.pop() ?? new ConfirmChannel(await connection.createConfirmChannel());
+    const channel = this.idle.pop() ?? new CopyChannel(await connection.createConfirmChannel());
     try {
       // An alarm shows only once something is published, and that is stored when the alarm ends. So an empty
       // message goes first, to no queue.
@@ -98,7 +97,7 @@ export class Publisher {
     }
   }
 
-  private async connect(): Promise<Connection> {
+  private async connect(): Promise<ChannelModel> {
     const manager = await (this.manager ??= this.createManager());
     // Longer than the timeout of `publish`, whose error names RabbitMQ.
     if (!manager.connection) await manager.connect({ timeout: 2 * this.timeoutMs });
@@ -131,12 +130,12 @@ export class Publisher {
 }
 
 /** Carries one message at a time, so that a return or an error belongs to that message. */
-class ConfirmChannel {
+class CopyChannel {
   isOpen = true;
   private wasReturned = false;
   private error: Error | undefined;
 
-  constructor(private readonly channel: Channel) {
+  constructor(private readonly channel: ConfirmChannel) {
     channel.on('return', () => (this.wasReturned = true));
     channel.on('error', (error) => (this.error = error));
     channel.on('close', () => (this.isOpen = false));
@@ -148,10 +147,8 @@ class ConfirmChannel {
     return new Promise((resolve, reject) => {
       this.channel.sendToQueue(queue, content, { ...properties, mandatory: true }, (cause) => {
         if (!cause) return resolve(!this.wasReturned);
-        reject(
-          this.error ??
-            new Error(`RabbitMQ did not store a message in ${queue}, which may be full`, { cause }),
-        );
+        const problem = `RabbitMQ did not store a message in ${queue}, which may be full`;
+        reject(this.error ?? new Error(problem, { cause }));
       });
     });
   }

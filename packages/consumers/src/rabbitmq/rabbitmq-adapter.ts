@@ -1,24 +1,23 @@
+import type { Channel, ConsumeMessage } from 'amqplib';
 import { finalize, isObservable, tap } from 'rxjs';
 import { BusinessException } from '../../../core/src/index.js';
 import type { Runtime } from '../../../core/src/internal.js';
 import { cleanMessageOf } from '../../../errors/src/internal.js';
 import { callMethod, read, wrap } from '../../../platform/src/internal.js';
 import {
+  type AdapterHost,
   type BrokerAdapter,
-  type BrokerMessage,
   noHandlerError,
-  type OnUnhandled,
   type Server,
   type ServerHandler,
 } from '../broker/broker-adapter.js';
-import type { ConsumerStatus } from '../broker/consumer-status.js';
 import { FORMAT, FORMAT_HEADER, PENDING_LETTER_HEADER } from '../broker/progress.js';
 import { consumerIn } from '../options/declaration.js';
 import { AckTracker } from './ack-tracker.js';
-import type { Channel, RabbitmqServer, RawMessage } from './amqp.js';
+import type { RabbitmqServer } from './amqp.js';
 import { isCopyFor, propertiesOfCopy, REQUEUED_HEADER, restoreFields } from './copy.js';
 import { Publisher } from './publisher.js';
-import { type QueueServices, RabbitmqMessage } from './rabbitmq-message.js';
+import { RabbitmqMessage } from './rabbitmq-message.js';
 import { Redeliveries } from './redeliveries.js';
 import { SharedChannel } from './shared-channel.js';
 import { Subscriber } from './subscriber.js';
@@ -43,28 +42,26 @@ export function rabbitmqProblem({ options = {} }: Server): string | undefined {
 export class RabbitmqAdapter implements BrokerAdapter {
   /** With the longest single wait added, this is half of the 30 minutes after which RabbitMQ closes the channel. */
   readonly holdLimitMs = 600_000;
+  readonly queue: string;
+  readonly waitingQueues: WaitingQueues;
+  readonly publisher: Publisher;
+  readonly subscriber: Subscriber;
+  readonly redeliveries = new Redeliveries();
   private readonly server: RabbitmqServer;
-  private readonly services: QueueServices;
   private readonly trackers = new WeakMap<Channel, AckTracker>();
   /** The messages that await no reply. A `@MessagePattern` can receive these too. */
-  private readonly events = new WeakSet<RawMessage>();
+  private readonly events = new WeakSet<ConsumeMessage>();
   private readonly openTrackers = new Set<AckTracker>();
 
   constructor(
-    server: Server,
-    private readonly onUnhandled: OnUnhandled,
-    status: ConsumerStatus,
+    private readonly host: AdapterHost,
     private readonly warnings: Runtime['warnings'],
   ) {
-    this.server = server as RabbitmqServer;
-    const waitingQueues = new WaitingQueues(this.server);
-    this.services = {
-      queue: this.server.options.queue,
-      waitingQueues,
-      publisher: new Publisher(this.server),
-      redeliveries: new Redeliveries(),
-      subscriber: new Subscriber(this.server, waitingQueues, status, (text) => this.warnOnce(text)),
-    };
+    const server = (this.server = host.server as RabbitmqServer);
+    this.queue = server.options.queue;
+    this.waitingQueues = new WaitingQueues(server);
+    this.publisher = new Publisher(server);
+    this.subscriber = new Subscriber(server, this.waitingQueues, host, (text) => this.warnOnce(text));
     this.catchUnhandledMessages();
     // Nest leaves this to the handler, which had no need to do it before a consumer turned `noAck` off.
     wrap(server, 'sendMessage', (self, args, sendReply) => {
@@ -75,7 +72,7 @@ export class RabbitmqAdapter implements BrokerAdapter {
     });
   }
 
-  toBrokerMessage(context: unknown, pattern: unknown): BrokerMessage {
+  toBrokerMessage(context: unknown, pattern: unknown): RabbitmqMessage {
     return this.take(messageOf(context), channelOf(context), pattern);
   }
 
@@ -99,23 +96,23 @@ export class RabbitmqAdapter implements BrokerAdapter {
   }
 
   async close(): Promise<void> {
-    this.services.subscriber.isClosing = true;
+    this.subscriber.isClosing = true;
     for (const tracker of this.openTrackers) tracker.flush();
-    await this.services.publisher.close();
+    await this.publisher.close();
   }
 
   /** Nest would leave a message that its deserializer rejects unsettled, and drop the others that it cannot handle. */
   private catchUnhandledMessages(): void {
-    const { server, onUnhandled } = this;
+    const { server, host } = this;
     wrap(server, 'handleMessage', (self, args, handleMessage) => {
-      const [message, channel] = args as [RawMessage | null, Channel];
-      if (!message) return this.services.subscriber.onCancelled(channel);
+      const [message, channel] = args as [ConsumeMessage | null, Channel];
+      if (!message) return this.subscriber.onCancelled(channel);
       const shared = this.trackerOf(channel).channel;
       shared.receive(message);
-      restoreFields(this.services.queue, message);
+      restoreFields(this.queue, message);
       return (handleMessage.apply(self, args) as Promise<unknown>).catch((error: unknown) => {
         if (!shared.isOpen(message)) throw error;
-        return onUnhandled(this.take(message, channel), error);
+        return host.onUnhandled(this.take(message, channel), error);
       });
     });
     wrap(server, 'handleEvent', (self, args, handleEvent) => {
@@ -123,13 +120,13 @@ export class RabbitmqAdapter implements BrokerAdapter {
       const handler = server.getHandlerByPattern(pattern);
       const message = messageOf(context);
       const isDeadLetter =
-        isCopyFor(this.services.queue, message) && PENDING_LETTER_HEADER in message.properties.headers!;
+        isCopyFor(this.queue, message) && PENDING_LETTER_HEADER in message.properties.headers!;
       this.events.add(message);
       if (handler && (!isDeadLetter || consumerIn(handler.extras))) return handleEvent.apply(self, args);
       throw noHandlerError();
     });
     wrap(server, 'skipOversizedMessage', (self, args, skip) => {
-      if ((args[0] as RawMessage).properties.replyTo) return skip.apply(self, args);
+      if ((args[0] as ConsumeMessage).properties.replyTo) return skip.apply(self, args);
       throw new BusinessException('PAYLOAD_TOO_LARGE', 'The event is larger than maxMessageSize', {
         status: 413,
       });
@@ -146,42 +143,38 @@ export class RabbitmqAdapter implements BrokerAdapter {
     const [message, channel] = [messageOf(context), channelOf(context)];
     const shared = this.trackerOf(channel).channel;
     if (!shared.isOpen(message)) return;
-    if (failure) void this.onUnhandled(this.take(message, channel), failure.error, 'in-doubt');
+    if (failure) void this.host.onUnhandled(this.take(message, channel), failure.error, 'in-doubt');
     else shared.acknowledgeIfOpen(message);
   }
 
   /** The message was acknowledged with its reply, so only a copy can come again. */
-  private requeueLate(message: RawMessage): void {
-    const { queue, publisher } = this.services;
+  private requeueLate(message: ConsumeMessage): void {
+    const { queue, publisher } = this;
     const properties = propertiesOfCopy(queue, message, {
       [FORMAT_HEADER]: FORMAT,
       [REQUEUED_HEADER]: 'true',
     });
-    publisher
-      .publish({ queue }, message.content, properties)
-      .catch((error: unknown) =>
-        this.warnings.everyMinute(
-          'late nack',
-          () => `A message that was given back after its reply is lost: ${cleanMessageOf(error)}`,
-        ),
-      );
+    publisher.publish({ queue }, message.content, properties).catch((error: unknown) => {
+      const warning = `A message that was given back after its reply is lost: ${cleanMessageOf(error)}`;
+      this.warnings.everyMinute('late nack', () => warning);
+    });
   }
 
   private warnOnce(text: string): void {
     this.warnings.once(text, () => text);
   }
 
-  private take(message: RawMessage, channel: Channel, pattern?: unknown): BrokerMessage {
-    const { waitingQueues } = this.services;
+  private take(message: ConsumeMessage, channel: Channel, pattern?: unknown): RabbitmqMessage {
+    const { waitingQueues } = this;
     const queue = pattern === undefined ? waitingQueues.forDeadLetters : waitingQueues.forPattern(pattern);
-    return new RabbitmqMessage(message, this.trackerOf(channel), queue, this.services);
+    return new RabbitmqMessage(message, this.trackerOf(channel), queue, this);
   }
 
   private trackerOf(channel: Channel): AckTracker {
     const known = this.trackers.get(channel);
     if (known) return known;
-    const { waitingQueues, redeliveries } = this.services;
-    const isWaitingQueue = this.services.subscriber.isForWaitingQueue(channel);
+    const { waitingQueues, redeliveries } = this;
+    const isWaitingQueue = this.subscriber.isForWaitingQueue(channel);
     const prefetch = isWaitingQueue ? { prefetchCount: waitingQueues.limit } : this.server.options;
     const shared = new SharedChannel(channel, prefetch, {
       onStrayAck: () => this.warnOnce(STRAY_ACK),
@@ -195,5 +188,5 @@ export class RabbitmqAdapter implements BrokerAdapter {
   }
 }
 
-const messageOf = (context: unknown): RawMessage => callMethod(context, 'getMessage') as RawMessage;
+const messageOf = (context: unknown): ConsumeMessage => callMethod(context, 'getMessage') as ConsumeMessage;
 const channelOf = (context: unknown): Channel => callMethod(context, 'getChannelRef') as Channel;

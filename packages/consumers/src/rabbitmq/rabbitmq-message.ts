@@ -1,27 +1,17 @@
+import type { ConsumeMessage } from 'amqplib';
 import { now } from '../../../platform/src/internal.js';
 import { type BrokerMessage, DEAD_SUFFIX, succeeds } from '../broker/broker-adapter.js';
 import { type HeaderChanges, headerText } from '../broker/headers.js';
 import { FORMAT_HEADER, PENDING_LETTER_HEADER } from '../broker/progress.js';
 import type { AckTracker } from './ack-tracker.js';
-import type { RawMessage } from './amqp.js';
 import { hasRoomForHeaders, isCopyFor, propertiesOfCopy, withHeadersThatFit } from './copy.js';
-import type { Destination, Publisher } from './publisher.js';
-import { COPY_HEADER, DELIVERY_COUNT_HEADER, type Redeliveries } from './redeliveries.js';
-import type { Subscriber } from './subscriber.js';
-import type { WaitingQueues } from './waiting-queues.js';
+import type { Destination } from './publisher.js';
+import type { RabbitmqAdapter } from './rabbitmq-adapter.js';
+import { COPY_HEADER, DELIVERY_COUNT_HEADER } from './redeliveries.js';
 
 const DUE_HEADER = 'x-breakwater-due';
 /** A connection that brought a message so recently is taken to be alive. */
 const RECENT_MS = 5;
-
-/** What the messages of one server share. */
-export interface QueueServices {
-  readonly queue: string;
-  readonly publisher: Publisher;
-  readonly redeliveries: Redeliveries;
-  readonly waitingQueues: WaitingQueues;
-  readonly subscriber: Subscriber;
-}
 
 /** One message that a `@Consumer` has taken. Progress is saved by replacing the message with a copy. */
 export class RabbitmqMessage implements BrokerMessage {
@@ -34,19 +24,19 @@ export class RabbitmqMessage implements BrokerMessage {
 
   /** `patternQueue` is the name of its pattern's waiting queue. */
   constructor(
-    private readonly raw: RawMessage,
+    private readonly raw: ConsumeMessage,
     private readonly tracker: AckTracker,
     private readonly patternQueue: string,
-    private readonly services: QueueServices,
+    private readonly adapter: RabbitmqAdapter,
   ) {
     const { headers } = raw.properties;
-    if (isCopyFor(services.queue, raw))
+    if (isCopyFor(adapter.queue, raw))
       this.savedHeaders = { [FORMAT_HEADER]: headerText(headers![FORMAT_HEADER]) };
     // A handler may pass the headers on to a new event. Without this one, the others mean nothing there.
     delete headers?.[FORMAT_HEADER];
     tracker.add(raw);
     if (this.isLost) return;
-    this.earlierDelivery = services.redeliveries.earlierOutcomeOf(raw)?.then((outcome) => {
+    this.earlierDelivery = adapter.redeliveries.earlierOutcomeOf(raw)?.then((outcome) => {
       if (outcome === 'settled') this.shouldSkip = true;
       else this.savedHeaders = outcome;
     });
@@ -63,7 +53,7 @@ export class RabbitmqMessage implements BrokerMessage {
   }
 
   get isBehindWaitingEvents(): boolean {
-    return !this.tracker.isWaitingQueue && this.services.waitingQueues.isBackedUp(this.patternQueue);
+    return !this.tracker.isWaitingQueue && this.adapter.waitingQueues.isBackedUp(this.patternQueue);
   }
 
   header(name: string): string | undefined {
@@ -74,7 +64,7 @@ export class RabbitmqMessage implements BrokerMessage {
 
   reserveWaitSlot(headers: HeaderChanges): boolean {
     const { tracker } = this;
-    const { waitingQueues } = this.services;
+    const { waitingQueues } = this.adapter;
     if (this.nearsDeliveryLimit) return false;
     if (this.countedIn !== undefined) return true;
     const queue = this.waitingQueueFor(headers);
@@ -107,19 +97,16 @@ export class RabbitmqMessage implements BrokerMessage {
 
   /** Replaces the message with a copy, since a requeued message cannot carry new headers. */
   async postpone(headers: HeaderChanges, waitMs: number): Promise<void> {
-    const { waitingQueues, redeliveries } = this.services;
+    const { waitingQueues, redeliveries } = this.adapter;
     const queue = this.waitingQueueFor(headers);
     const destination = waitingQueues.consumed.has(queue)
       ? { queue, options: waitingQueues.options }
-      : { queue: this.services.queue };
+      : { queue: this.adapter.queue };
     const due = waitMs > 0 ? String(Date.now() + waitMs) : undefined;
+    const isDeadLetter = headers[PENDING_LETTER_HEADER] !== undefined;
     try {
       await redeliveries.replaceWithCopy((copyId) =>
-        this.copyTo(
-          destination,
-          { ...headers, [DUE_HEADER]: due, [COPY_HEADER]: copyId },
-          headers[PENDING_LETTER_HEADER] !== undefined,
-        ),
+        this.copyTo(destination, { ...headers, [DUE_HEADER]: due, [COPY_HEADER]: copyId }, isDeadLetter),
       );
     } catch (error) {
       if (waitMs > 0 && waitingQueues.consumed.has(queue) && this.tracker.markStuck(this.raw))
@@ -130,7 +117,7 @@ export class RabbitmqMessage implements BrokerMessage {
   }
 
   copyToDeadLetters(name: string | undefined, headers: HeaderChanges): Promise<void> {
-    const destination = { queue: name ?? this.services.queue + DEAD_SUFFIX, options: { durable: true } };
+    const destination = { queue: name ?? this.adapter.queue + DEAD_SUFFIX, options: { durable: true } };
     return this.copyTo(destination, { ...headers, [DUE_HEADER]: undefined, [COPY_HEADER]: undefined }, true);
   }
 
@@ -142,32 +129,28 @@ export class RabbitmqMessage implements BrokerMessage {
   /** A new subscription has a whole prefetch. The broker's memory alarm may end only if the queue is still consumed. */
   private async renewPrefetch(): Promise<void> {
     const { channel } = this.tracker;
-    if (!this.services.subscriber.canRenew) return;
+    if (!this.adapter.subscriber.canRenew) return;
     await channel.stopReceiving(this.raw);
-    await this.services.subscriber.subscribeAgain(channel.channel);
+    await this.adapter.subscriber.subscribeAgain(channel.channel);
   }
 
   private waitingQueueFor(headers: HeaderChanges): string {
-    return headers[PENDING_LETTER_HEADER] ? this.services.waitingQueues.forDeadLetters : this.patternQueue;
+    return headers[PENDING_LETTER_HEADER] ? this.adapter.waitingQueues.forDeadLetters : this.patternQueue;
   }
 
   private releaseWaitSlot(): void {
     if (this.countedIn === undefined) return;
     this.tracker.waiting -= 1;
-    this.services.waitingQueues.count(this.countedIn, -1);
+    this.adapter.waitingQueues.count(this.countedIn, -1);
     this.countedIn = undefined;
   }
 
-  private async copyTo(
-    destination: Destination,
-    changes: HeaderChanges,
-    isDeadLetter: boolean,
-  ): Promise<void> {
-    const { queue, publisher } = this.services;
+  private async copyTo(target: Destination, changes: HeaderChanges, isDeadLetter: boolean): Promise<void> {
+    const { queue, publisher } = this.adapter;
     const whole = propertiesOfCopy(queue, this.raw, changes);
     // A handler that runs again needs every header.
     if (!isDeadLetter && !hasRoomForHeaders(whole))
       throw new Error('The headers of the event leave no room for ours');
-    await publisher.publish(destination, this.raw.content, withHeadersThatFit(whole));
+    await publisher.publish(target, this.raw.content, withHeadersThatFit(whole));
   }
 }

@@ -1,7 +1,7 @@
 import { createHash, randomUUID } from 'node:crypto';
+import type { ConsumeMessage } from 'amqplib';
 import { LRUCache } from '../../../platform/src/internal.js';
 import type { HeaderChanges } from '../broker/headers.js';
-import type { RawMessage } from './amqp.js';
 
 const MAX_REMEMBERED = 10_000;
 const REMEMBER_MS = 3_600_000;
@@ -21,14 +21,14 @@ export class Redeliveries {
   private readonly abandonedCopies = new LRUCache<string, true>({ max: MAX_REMEMBERED });
 
   /** Notes a message whose channel closed before the broker had its acknowledgement. */
-  expect(message: RawMessage, outcome: Promise<Outcome>): void {
+  expect(message: ConsumeMessage, outcome: Promise<Outcome>): void {
     const key = fingerprintOf(message);
     this.lost.set(key, [...(this.lost.get(key) ?? []), outcome]);
   }
 
   /** The outcome of this message's earlier delivery, if it had one here. */
-  earlierOutcomeOf(message: RawMessage): Promise<Outcome> | undefined {
-    const copyId = message.properties.headers?.[COPY_HEADER];
+  earlierOutcomeOf(message: ConsumeMessage): Promise<Outcome> | undefined {
+    const copyId: unknown = message.properties.headers?.[COPY_HEADER];
     if (typeof copyId === 'string') {
       if (this.abandonedCopies.has(copyId)) return Promise.resolve('settled');
       this.unconfirmedCopies.get(copyId)?.();
@@ -57,7 +57,7 @@ export class Redeliveries {
   }
 }
 
-function fingerprintOf({ content, fields, properties }: RawMessage): string {
+function fingerprintOf({ content, fields, properties }: ConsumeMessage): string {
   const headers = { ...properties.headers, [DELIVERY_COUNT_HEADER]: undefined };
   return createHash('sha256')
     .update(JSON.stringify([fields.exchange, fields.routingKey, { ...properties, headers }]))

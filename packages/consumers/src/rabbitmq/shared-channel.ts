@@ -1,20 +1,21 @@
+import type { Channel, ConsumeMessage } from 'amqplib';
 import { wrap } from '../../../platform/src/internal.js';
-import { type Channel, ignore, type RabbitmqServer, type RawMessage } from './amqp.js';
+import { ignore, type RabbitmqServer } from './amqp.js';
 
 interface Listeners {
   /** The app tried to settle an event that belongs to a `@Consumer`. */
   readonly onStrayAck: () => void;
   /** The app rejected a message that we had acknowledged for it. */
-  readonly onLateNack: (message: RawMessage, requeue: boolean) => void;
+  readonly onLateNack: (message: ConsumeMessage, requeue: boolean) => void;
 }
 
 /** A channel whose messages are settled partly by us and partly by the app. Settling one twice would close it. */
 export class SharedChannel {
   isClosed = false;
   /** The messages that we have not taken and the app has not settled. The prefetch bounds them. */
-  private readonly open = new Set<RawMessage>();
+  private readonly open = new Set<ConsumeMessage>();
   /** The app cannot settle these. `'closed'` is for one that it has tried to settle since. */
-  private readonly taken = new WeakMap<RawMessage, 'consumer' | 'acknowledged' | 'closed'>();
+  private readonly taken = new WeakMap<ConsumeMessage, 'consumer' | 'acknowledged' | 'closed'>();
   private isSettling = false;
   private readonly cancelled = new Map<string, Promise<unknown>>();
   private roundTrip: Promise<unknown> | undefined;
@@ -29,7 +30,7 @@ export class SharedChannel {
     for (const method of ['ack', 'nack', 'reject'])
       wrap(channel, method, (self, args, settle) => {
         if (this.isSettling) return settle.apply(self, args);
-        const [message, allUpTo, ...rest] = args as [RawMessage, unknown];
+        const [message, allUpTo, ...rest] = args as [ConsumeMessage, unknown];
         // Settling many at once would include our events, which may yet fail.
         if (allUpTo && method !== 'reject') {
           for (const each of this.open)
@@ -52,42 +53,42 @@ export class SharedChannel {
     );
   }
 
-  receive(message: RawMessage): void {
+  receive(message: ConsumeMessage): void {
     this.open.add(message);
   }
 
-  isOpen(message: RawMessage): boolean {
+  isOpen(message: ConsumeMessage): boolean {
     return this.open.has(message);
   }
 
-  take(message: RawMessage): void {
+  take(message: ConsumeMessage): void {
     this.open.delete(message);
     this.taken.set(message, 'consumer');
   }
 
   /** For a handler without `@Consumer` that has ended. A later acknowledgement of its own is harmless. */
-  acknowledgeIfOpen(message: RawMessage): void {
+  acknowledgeIfOpen(message: ConsumeMessage): void {
     if (!this.open.delete(message)) return;
     this.taken.set(message, 'acknowledged');
     this.acknowledge(message);
   }
 
-  acknowledge(message: RawMessage): void {
+  acknowledge(message: ConsumeMessage): void {
     this.settle(() => this.channel.ack(message));
   }
 
-  requeue(message: RawMessage): void {
+  requeue(message: ConsumeMessage): void {
     this.settle(() => this.channel.nack(message, false, true));
   }
 
   /** Ends the subscription that brought this message. Its other messages stay ours to settle. */
-  stopReceiving({ fields: { consumerTag } }: RawMessage): Promise<unknown> {
+  stopReceiving({ fields: { consumerTag } }: ConsumeMessage): Promise<unknown> {
     if (!this.cancelled.has(consumerTag))
       this.cancelled.set(consumerTag, this.channel.cancel(consumerTag).catch(ignore));
     return this.cancelled.get(consumerTag)!;
   }
 
-  hasStoppedReceiving({ fields }: RawMessage): boolean {
+  hasStoppedReceiving({ fields }: ConsumeMessage): boolean {
     return this.cancelled.has(fields.consumerTag);
   }
 

@@ -1,15 +1,9 @@
+import type { Channel, Connection } from 'amqplib';
 import { InfrastructureException } from '../../../core/src/index.js';
 import { cleanMessageOf } from '../../../errors/src/internal.js';
 import { wrap } from '../../../platform/src/internal.js';
-import type { ConsumerStatus } from '../broker/consumer-status.js';
-import {
-  type Channel,
-  dropConnection,
-  ensureQueue,
-  ignore,
-  type RabbitmqServer,
-  type Socket,
-} from './amqp.js';
+import type { AdapterHost } from '../broker/broker-adapter.js';
+import { dropConnection, ensureQueue, ignore, type RabbitmqServer, type Socket } from './amqp.js';
 import type { WaitingQueues } from './waiting-queues.js';
 
 /** Keeps a server subscribed to its queue and its waiting queues, and reports when it is not. */
@@ -17,14 +11,15 @@ export class Subscriber {
   /** Once this is set, nothing is subscribed to again. */
   isClosing = false;
   private hasStarted = false;
-  private readonly watched = new WeakMap<Channel, { consuming?: Promise<unknown> }>();
-  private readonly dropped = new WeakSet<Socket>();
+  /** The channels that are watched, each with its latest call of `consume`. */
+  private readonly watched = new WeakMap<Channel, Promise<unknown> | undefined>();
+  private readonly dropped = new WeakSet<Connection>();
   private readonly waitingChannels = new WeakSet<Channel>();
 
   constructor(
     private readonly server: RabbitmqServer,
     private readonly waitingQueues: WaitingQueues,
-    private readonly status: ConsumerStatus,
+    private readonly host: AdapterHost,
     private readonly warn: (message: string) => void,
   ) {
     wrap(server, 'setupChannel', (self, args, setUp) =>
@@ -59,8 +54,8 @@ export class Subscriber {
       if (isNew) await this.consumeWaitingQueues();
       await setUp();
       this.hasStarted = true;
-      await this.watched.get(channel)!.consuming;
-      this.status.running();
+      await this.watched.get(channel);
+      this.host.onRunning();
     } catch (error) {
       // At the start Nest reports it. Later, Nest 11 would end the process.
       if (!this.hasStarted) throw error;
@@ -69,13 +64,13 @@ export class Subscriber {
   }
 
   private watch(channel: Channel): void {
-    const state: { consuming?: Promise<unknown> } = {};
-    this.watched.set(channel, state);
+    this.watched.set(channel, undefined);
     // Nest 11 does not wait for this call.
     wrap(channel, 'consume', (self, args, consume) => {
-      state.consuming = consume.apply(self, args) as Promise<unknown>;
-      state.consuming.catch(ignore);
-      return state.consuming;
+      const consuming = consume.apply(self, args) as Promise<unknown>;
+      this.watched.set(channel, consuming);
+      consuming.catch(ignore);
+      return consuming;
     });
     this.reconnectOnClose(channel);
   }
@@ -121,7 +116,7 @@ export class Subscriber {
     let cause: unknown;
     channel.on('error', (error) => (cause = error));
     const onDisconnect = (error?: Error): unknown => (cause ??= error);
-    channel.connection.setMaxListeners(0).once('close', onDisconnect);
+    (channel.connection as Socket).setMaxListeners(0).once('close', onDisconnect);
     // A lost connection closes its channels first, and then gives its error.
     channel.on('close', () =>
       queueMicrotask(() => this.reconnect(channel, cause ?? new Error('Its channel was closed'))),
@@ -133,11 +128,11 @@ export class Subscriber {
     if (this.isClosing || !this.hasStarted || this.dropped.has(channel.connection)) return;
     this.dropped.add(channel.connection);
     this.stopped(cleanMessageOf(cause), cause);
-    dropConnection(channel.connection, 'The consumer subscribes again on a new connection');
+    dropConnection(channel, 'The consumer subscribes again on a new connection');
   }
 
   private stopped(problem: string, cause?: unknown): void {
     const message = `No events arrive from the queue ${this.server.options.queue}: ${problem}`;
-    this.status.stopped(new InfrastructureException('CONSUMER_STOPPED', message, { cause }));
+    this.host.onStopped(new InfrastructureException('CONSUMER_STOPPED', message, { cause }));
   }
 }

@@ -1,3 +1,4 @@
+import type { ModulesContainer } from '@nestjs/core';
 import { ConfigurationError, type ResilienceSnapshot } from '../../../core/src/index.js';
 import {
   acknowledgingChannels,
@@ -8,13 +9,14 @@ import {
   handlerExtrasOf,
   handlersIn,
   isMessageHandler,
+  patternsOf,
+  takesMoreThanPayload,
 } from '../../../nest/src/internal.js';
-import { firstFound, wrap } from '../../../platform/src/internal.js';
+import { callMethod, firstFound, wrap } from '../../../platform/src/internal.js';
 import type { Server, ServerHandler } from '../broker/broker-adapter.js';
 import { consumerSettings } from '../options/consumer.options.js';
 import { consumerIn, type DeclaredConsumer } from '../options/declaration.js';
 import { brokerKindOf, ConsumingServer } from './consuming-server.js';
-import { maySettleByHand, plainHandlersOf } from './plain-handlers.js';
 
 /** Attaches `@Consumer` to each transport server as it starts to listen, and drains its events before it closes. */
 export class Consumers implements FeatureHooks {
@@ -48,11 +50,11 @@ export class Consumers implements FeatureHooks {
 
   snapshot(): Pick<ResilienceSnapshot, 'consumers'> {
     if (this.servers.length === 0) return {};
-    const consumers = this.servers.flatMap(({ subscriptions, status: { cause } }) =>
+    const consumers = this.servers.flatMap(({ subscriptions, stopCause: stopped }) =>
       subscriptions.map(({ name, counts }) => ({
         name,
         ...counts,
-        ...(cause !== undefined && { stopped: cause }),
+        ...(stopped !== undefined && { stopped }),
       })),
     );
     return { consumers };
@@ -77,11 +79,10 @@ export class Consumers implements FeatureHooks {
     const acknowledges = kind === 'rabbitmq' && server.options?.noAck === false;
     if (kind && !acknowledges) this.unprotected.push(...namesIn(others).map((name) => ({ name, kind })));
     if (acknowledges)
-      wrap(
-        server,
-        'handleMessage',
-        (self, args, handle) => (acknowledgingChannels.add(args[1] as object), handle.apply(self, args)),
-      );
+      wrap(server, 'handleMessage', (self, args, handle) => {
+        acknowledgingChannels.add(args[1] as object);
+        return handle.apply(self, args);
+      });
     if (consumed.length === 0) return;
 
     const consuming = new ConsumingServer(server, firstFound(consumed[0]!.chain, declaredOn)!.name, this.app);
@@ -111,3 +112,22 @@ const namesIn = (patterns: readonly { handlers: readonly Handler[] }[]): string[
 
 const chainFrom = (head: ServerHandler | undefined): ServerHandler[] =>
   head ? [head, ...chainFrom(head.next)] : [];
+
+/** The handlers of one of a server's event patterns that have no `@Consumer`. */
+function plainHandlersOf(modules: ModulesContainer, server: Server): (pattern: unknown) => Handler[] {
+  const plain = handlersIn(modules).filter(
+    ({ method }) =>
+      isMessageHandler(method) && !answersMessage(method) && !consumerIn(handlerExtrasOf(method)),
+  );
+  // Nest normalizes an object pattern to a string.
+  return (pattern) =>
+    plain.filter(({ method }) =>
+      patternsOf(method).some(
+        (own) => own === pattern || callMethod(server, 'normalizePattern', own) === pattern,
+      ),
+    );
+}
+
+/** A handler that has the context may settle its message itself, also after it has returned. */
+const maySettleByHand = ({ type, key }: Handler): boolean =>
+  takesMoreThanPayload({ host: type.prototype!, key });

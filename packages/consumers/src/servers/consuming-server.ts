@@ -1,15 +1,16 @@
 import type { ExecutionContext } from '@nestjs/common';
 import { ConfigurationError } from '../../../core/src/index.js';
+import { cleanMessageOf } from '../../../errors/src/internal.js';
 import { type FeatureContext, type Handler, HandlerCall } from '../../../nest/src/internal.js';
 import { Flag, namesOf, PendingWork, waitAtMost } from '../../../platform/src/internal.js';
 import type {
+  AdapterHost,
   BrokerAdapter,
   BrokerMessage,
-  OnUnhandled,
   Server,
   ServerHandler,
 } from '../broker/broker-adapter.js';
-import { ConsumerStatus } from '../broker/consumer-status.js';
+import type { DeadReason } from '../broker/progress.js';
 import { KafkaAdapter } from '../kafka/kafka-adapter.js';
 import { consumerSettings } from '../options/consumer.options.js';
 import { consumerIn } from '../options/declaration.js';
@@ -21,33 +22,32 @@ import { RabbitmqAdapter, rabbitmqProblem } from '../rabbitmq/rabbitmq-adapter.j
 const DRAIN_TIMEOUT_MS = 25_000;
 
 /** One of Nest's servers that has a `@Consumer`. It takes over the events of each such pattern. */
-export class ConsumingServer {
+export class ConsumingServer implements AdapterHost {
   readonly subscriptions: Subscription[] = [];
-  readonly status: ConsumerStatus;
-  private readonly stopping = new Flag();
+  /** Why no events arrive, or `undefined` while they do. */
+  stopCause: string | undefined;
+  readonly stopping = new Flag();
   private readonly unsettled = new PendingWork();
   private readonly adapter: BrokerAdapter;
+  private unhandled: Subscription | undefined;
   private drained: Promise<void> | undefined;
 
   /** `consumerName` is any one of the server's consumers, to be named in errors. */
   constructor(
-    private readonly server: Server,
-    consumerName: string,
+    readonly server: Server,
+    private readonly consumerName: string,
     private readonly app: FeatureContext,
   ) {
-    this.status = new ConsumerStatus(`The consumer of ${consumerName}`, app.reporter);
-    this.adapter = this.createAdapter(`@Consumer on ${consumerName}`);
+    this.adapter = this.createAdapter();
   }
 
   /** Puts one handler in place of Nest's chain, so that each handler of the chain can be retried alone. */
   subscribe(pattern: unknown, chain: readonly ServerHandler[]): void {
     const handlers = chain.map((run, index) => this.eventHandlerOf(run, index));
-    const duplicate = handlers.find(
-      ({ name }, index) => handlers.findIndex((other) => other.name === name) < index,
-    );
+    const duplicate = handlers.map(({ name }) => name).find((name, at, names) => names.indexOf(name) < at);
     if (duplicate)
       throw new ConfigurationError(
-        `@Consumer on ${duplicate.name}: two handlers of one event have this name; rename one.`,
+        `@Consumer on ${duplicate}: two handlers of one event have this name; rename one.`,
       );
 
     const subscription = this.addSubscription(String(pattern), handlers);
@@ -63,6 +63,23 @@ export class ConsumingServer {
   acknowledgeFor(pattern: unknown): void {
     const handlers = this.server.getHandlers();
     if (this.adapter.withAutoAck) handlers.set(pattern, this.adapter.withAutoAck(handlers.get(pattern)!));
+  }
+
+  onUnhandled(message: BrokerMessage, error: unknown, reason?: DeadReason): Promise<void> {
+    this.unhandled ??= this.addSubscription('(unreadable)', this.subscriptions[0]!.handlers);
+    return this.consume(this.unhandled, message, undefined, (processor) => processor.reject(error, reason));
+  }
+
+  /** Tells `onError` once for each stop, however often the adapter fails to start again. */
+  onStopped(error: unknown): void {
+    const wasRunning = this.stopCause === undefined;
+    this.stopCause = cleanMessageOf(error) || 'The consumer has stopped';
+    if (wasRunning)
+      this.app.reporter.alert(error, `The consumer of ${this.consumerName}, which has stopped,`);
+  }
+
+  onRunning(): void {
+    this.stopCause = undefined;
   }
 
   /** Lets the running handlers finish. Events that are waiting, or that arrive from now on, go back to the broker. */
@@ -93,20 +110,15 @@ export class ConsumingServer {
     return { name: declared.name, run, settings, callOf: (context) => (call ??= createCall(context)) };
   }
 
-  private createAdapter(place: string): BrokerAdapter {
+  private createAdapter(): BrokerAdapter {
     const { server } = this;
-    let unhandled: Subscription | undefined;
-    const onUnhandled: OnUnhandled = (message, error, reason) => {
-      unhandled ??= this.addSubscription('(unreadable)', this.subscriptions[0]!.handlers);
-      return this.consume(unhandled, message, undefined, (processor) => processor.reject(error, reason));
-    };
     const kind = brokerKindOf(server);
-    if (kind === 'kafka') return new KafkaAdapter(server, onUnhandled, this.status, this.stopping);
+    if (kind === 'kafka') return new KafkaAdapter(this);
     const problem = kind
       ? rabbitmqProblem(server)
       : `${server.constructor.name} cannot deliver an event again; use RabbitMQ or Kafka and, if the app has several transports, name that one, as in @EventPattern(pattern, Transport.RMQ)`;
-    if (problem) throw new ConfigurationError(`${place}: ${problem}.`);
-    return new RabbitmqAdapter(server, onUnhandled, this.status, this.app.runtime.warnings);
+    if (problem) throw new ConfigurationError(`@Consumer on ${this.consumerName}: ${problem}.`);
+    return new RabbitmqAdapter(this, this.app.runtime.warnings);
   }
 
   private addSubscription(name: string, handlers: readonly EventHandler[]): Subscription {

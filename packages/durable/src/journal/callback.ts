@@ -40,16 +40,10 @@ export async function acceptCallback(
     [...journal.steps].find(
       ([, each]) => each.secret && timingSafeEqual(digest(each.secret), digest(secret)),
     ) ?? [];
+  if (stepId === undefined || !state || state.ended) return false;
   // A job that no worker could run is only paused, and needs its callbacks when it is replayed.
   const isDead = journal.isDead && !journal.death?.unrunnable;
-  if (
-    stepId === undefined ||
-    !state ||
-    state.ended ||
-    isDead ||
-    Date.now() > (state.callbackDueAt ?? Infinity)
-  )
-    return false;
+  if (isDead || Date.now() > (state.callbackDueAt ?? Infinity)) return false;
 
   const by = randomUUID();
   await journal.append({ type: 'ended', unit: stepId, ending, by });

@@ -13,10 +13,8 @@ export function keysOf(job: StoredJob, journal: Journal, stepId: string): Idempo
     earlier: [...beforeQueueing, ...(journal.keyUses.get(stepId) ?? [])],
     wasInDoubt: journal.steps.get(stepId)?.wasInDoubt === true,
     record(use) {
-      stored = Promise.all([
-        stored,
-        outsideCall(() => journal.append({ type: 'keyed', of: stepId, ...use })),
-      ]);
+      const written = outsideCall(() => journal.append({ type: 'keyed', of: stepId, ...use }));
+      stored = Promise.all([stored, written]);
       // Whoever flushes is told of a failure.
       stored.catch(() => undefined);
     },

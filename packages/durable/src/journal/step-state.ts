@@ -1,4 +1,4 @@
-import type { StoredArgs } from '../store/stored-job.js';
+import { type StoredArgs, type StoredJob, unbox } from '../store/stored-job.js';
 import type { EntryOf, StoredEnding } from './entry.js';
 
 /** What the journal says of one step. */
@@ -73,4 +73,9 @@ export function reopen(stepId: string, state: StepState, at: number): void {
     callbackDueAt: undefined,
     ended: undefined,
   } satisfies Partial<StepState>);
+}
+
+/** A fresh copy of a step's arguments. */
+export function argsOf(job: StoredJob, state: StepState): unknown[] {
+  return unbox(JSON.parse(JSON.stringify(state.args ?? job.args)) as StoredArgs);
 }

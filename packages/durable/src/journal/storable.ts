@@ -8,10 +8,8 @@ export function checkStorable(args: readonly unknown[], maxBytes: number, name: 
   // Each value takes a byte at least. Shared objects can make a small input stand for billions.
   const budget = { values: maxBytes };
   for (const [index, argument] of args.entries()) {
-    const problem =
-      argument === undefined
-        ? undefined
-        : problemIn(argument, args.length > 1 ? `argument ${index + 1}` : 'input', [], budget);
+    if (argument === undefined) continue;
+    const problem = problemIn(argument, args.length > 1 ? `argument ${index + 1}` : 'input', [], budget);
     if (problem) {
       throw new ProgrammingException(
         `${name} cannot be queued: ${problem}, which would not come back the same; pass plain JSON data.`,

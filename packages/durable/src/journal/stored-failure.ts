@@ -10,7 +10,8 @@ import {
 import { cleanMessageOf, errorClassName, toPlainJson, unwrap } from '../../../errors/src/internal.js';
 import { read } from '../../../platform/src/internal.js';
 import type { AppServices } from '../steps/app-services.js';
-import type { TaskFailure } from '../steps/task.js';
+import { type Ending, finalFailure, type TaskFailure } from '../steps/task.js';
+import type { StoredEnding } from './entry.js';
 
 /** A failure as the queue keeps it. */
 export interface StoredFailure {
@@ -43,16 +44,8 @@ export function storeFailure(
   const found = failureContext(error);
   const context = found && (toPlainJson({ ...found, originalError: undefined }) as StoredFailure['context']);
   const cause = unwrap(error);
-  return {
-    name: errorClassName(cause),
-    message: cleanMessageOf(cause),
-    kind,
-    delivery,
-    status,
-    code,
-    publicMessage,
-    context,
-  };
+  const [name, message] = [errorClassName(cause), cleanMessageOf(cause)];
+  return { name, message, kind, delivery, status, code, publicMessage, context };
 }
 
 /** An exception that is answered as the stored one was. `cause` is the original, while this process still has it. */
@@ -65,4 +58,13 @@ export function reviveFailure(stored: StoredFailure, cause?: unknown): Error {
       ? new BusinessException(code, publicMessage, { status, cause })
       : new SystemException(code, message, { status, publicMessage, delivery, cause });
   return Object.defineProperty(error, STORED, { value: stored });
+}
+
+/** `liveError` is the original of a stored failure, while this process still has it. */
+export function reviveEnding(stored: StoredEnding, liveError: unknown): Ending {
+  if (!('failure' in stored))
+    return { ok: true, result: structuredClone(stored.result), isResultDropped: stored.isResultDropped };
+  const { failure, isInDoubt } = stored;
+  const { kind, delivery } = failure;
+  return finalFailure({ error: reviveFailure(failure, liveError), kind, delivery, isInDoubt });
 }

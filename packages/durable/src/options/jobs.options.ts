@@ -32,7 +32,6 @@ export interface JobsOptions {
   readonly lockDuration?: Duration;
   /** How long running jobs may go on at shutdown, before their signals abort. Default `'35s'`. */
   readonly drainFor?: Duration;
-
   /** Lets `submit` take a `transaction`. Default: none. */
   readonly outbox?: OutboxOptions;
 }
@@ -83,6 +82,7 @@ export type ParsedJobsOptions = Partial<z.output<z.ZodMiniObject<typeof jobsShap
 
 const DAY_MS = 86_400_000;
 
+/** The options, parsed and with their defaults. */
 export interface JobsSettings {
   /** The function that made the queue, such as `bullJobs`, for error messages. */
   readonly entry: string;
@@ -112,7 +112,6 @@ export function jobsSettings(given: ParsedJobsOptions, entry: string, queueName:
     lockDuration: Math.ceil(given.lockDuration ?? 30_000),
     // Enough for a call of 30 s, and a moment to record how it ended.
     drainFor: given.drainFor ?? 35_000,
-
     outbox: given.outbox,
   };
 }

@@ -49,12 +49,8 @@ export class OutboxTable {
       (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`,
     );
     const sql = `insert into ${this.table} (id, format, queue, ticket, job) values (?, ${ROW_FORMAT}, ?, ?, ?)`;
-    await transaction(this.database.withPlaceholders(sql), [
-      randomUUID(),
-      this.queue,
-      digestOf(job.ticket),
-      json,
-    ]);
+    const values = [randomUUID(), this.queue, digestOf(job.ticket), json];
+    await transaction(this.database.withPlaceholders(sql), values);
   }
 
   oldest(limit: number): Promise<OutboxRow[]> {
@@ -66,14 +62,15 @@ export class OutboxTable {
     return this.select("ticket = ? and concat(queue, '') = ?", [digestOf(ticket), this.queue], 100);
   }
 
-  async delete(ids: readonly string[]): Promise<void> {
+  async delete(ids: string[]): Promise<void> {
     // MySQL would scan, and so lock, a small table for a list of ids.
     if (this.options.dialect === 'mysql')
       for (const id of ids) await this.database.run(`delete from ${this.table} where id = ?`, [id]);
     else if (ids.length > 0)
-      await this.database.run(`delete from ${this.table} where id in (${ids.map(() => '?').join(', ')})`, [
-        ...ids,
-      ]);
+      await this.database.run(
+        `delete from ${this.table} where id in (${ids.map(() => '?').join(', ')})`,
+        ids,
+      );
   }
 
   /** Keeps a row that cannot be read out of the way of the others. */

@@ -79,15 +79,10 @@ export class PlanScheduler {
   }
 
   private async runAll(steps: readonly PlanStep[]): Promise<void> {
-    // Settled, not all: if the queue fails under one step, the others must not be left running unwatched.
-    const failure = (await Promise.allSettled(steps.map((step) => this.runWithDependants(step)))).find(
-      ({ status }) => status === 'rejected',
-    );
-    if (failure) throw (failure as PromiseRejectedResult).reason;
-  }
-
-  private async runWithDependants(step: PlanStep): Promise<void> {
-    await this.runAll(await this.semaphore.run(() => this.runStep(step)));
+    const runs = steps.map(async (step) => this.runAll(await this.semaphore.run(() => this.runStep(step))));
+    // Settled first: if the queue fails under one step, the others must not be left running unwatched.
+    await Promise.allSettled(runs);
+    await Promise.all(runs);
   }
 
   /** Returns the steps that are ready now. */
@@ -187,14 +182,9 @@ export class PlanScheduler {
   private result(): PlanResult {
     for (const step of this.unfinished()) this.onStep(step, 'skipped');
     const isWhole = this.steps.every((step) => this.endings.get(step)?.ok);
+    const unlessUnresolved = this.hasFailed ? 'failed' : isWhole ? 'succeeded' : 'partial';
     return {
-      status: this.isUnresolved
-        ? 'unresolved'
-        : this.hasFailed
-          ? 'failed'
-          : isWhole
-            ? 'succeeded'
-            : 'partial',
+      status: this.isUnresolved ? 'unresolved' : unlessUnresolved,
       steps: Object.fromEntries(
         this.steps.map((step) => [step.name, this.outcomes.get(step) ?? { status: 'skipped' }]),
       ),

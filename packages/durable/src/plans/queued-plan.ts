@@ -7,35 +7,28 @@ import { PlanScheduler, type PlanStep } from './plan-scheduler.js';
 import type { PlanResult } from './plan.js';
 import { stepReporter, unresolvedStepsOf } from './step-reports.js';
 
-/** What the queue runs for a submitted plan. */
+/** What the queue runs for a plan. One with an unresolved step, or that failed and leaves a step in doubt, is a dead letter. */
 export function planJob(name: string, steps: readonly PlanStep[], host: AppServices): LoadedJob {
   const tasks = new Map<string, string>();
   for (const { name: step, tool, compensate } of steps) {
     tasks.set(STEP_PREFIX + step, tool.name);
     if (compensate) tasks.set(UNDO_PREFIX + step, compensate.name);
   }
-  return { tasks, run: (runner) => runQueued(name, steps, runner, host) };
-}
-
-/** A plan with an unresolved step, or one that failed and leaves a step in doubt, is a dead letter. */
-async function runQueued(
-  name: string,
-  steps: readonly PlanStep[],
-  runner: StepRunner,
-  host: AppServices,
-): Promise<JobEnding> {
   const listener = stepReporter(name, host, needsAlert);
-  const result = await new PlanScheduler(steps, runner, listener, () => runner.isCancelled).runPlan();
-  if (result === WAITING) return result;
+  const run = async (runner: StepRunner): Promise<JobEnding> => {
+    const result = await new PlanScheduler(steps, runner, listener, () => runner.isCancelled).runPlan();
+    if (result === WAITING) return result;
 
-  const hasFailed = result.status === 'failed';
-  const death = unresolvedStepsOf(steps, result)[0] ?? (hasFailed ? doubtLeftBy(steps, result) : undefined);
-  if (!death) reportLostSteps(result, host);
-  return {
-    result: withPublicErrors(result, host),
-    death,
-    isCancelled: (runner.isCancelled && hasFailed) || undefined,
+    const hasFailed = result.status === 'failed';
+    const death = unresolvedStepsOf(steps, result)[0] ?? (hasFailed ? doubtLeftBy(steps, result) : undefined);
+    if (!death) reportLostSteps(result, host);
+    return {
+      result: withPublicErrors(result, host),
+      death,
+      isCancelled: (runner.isCancelled && hasFailed) || undefined,
+    };
   };
+  return { tasks, run };
 }
 
 /** No caller sees how a queued step ends, so every failure but a clean refusal is reported. */
@@ -68,11 +61,10 @@ function withPublicErrors({ status, steps }: PlanResult, { reporter }: AppServic
     return { code, message };
   };
   const shown = Object.entries(steps).map(([name, step]) => {
-    const errors = (['error', 'compensationError'] as const).filter((field) => field in step);
-    return [
-      name,
-      { ...step, ...Object.fromEntries(errors.map((field) => [field, publicError(step[field])])) },
-    ] as const;
+    const copy = { ...step };
+    for (const field of ['error', 'compensationError'] as const)
+      if (field in step) copy[field] = publicError(step[field]);
+    return [name, copy] as const;
   });
   return { status, steps: Object.fromEntries(shown) };
 }

@@ -1,3 +1,4 @@
+import * as z from 'zod/mini';
 import { runningAttempt } from '../../../core/src/internal.js';
 import { parseOptions, wholeNumber } from '../../../options/src/internal.js';
 import type { AppServices } from '../steps/app-services.js';
@@ -23,15 +24,10 @@ export async function runDirectly(
 ): Promise<PlanResult> {
   const caller = runningAttempt();
   const isCancelled = (): boolean => signal?.aborted === true || caller?.aborted !== undefined;
-  const result = (await new PlanScheduler(
-    steps,
-    directRunner(signal),
-    stepReporter('plan', host, ({ kind }) => kind === 'programming'),
-    isCancelled,
-    concurrency === undefined
-      ? undefined
-      : parseOptions(wholeNumber(1), concurrency, 'ToolExecutor.run: concurrency'),
-  ).runPlan()) as PlanResult;
+  const listener = stepReporter('plan', host, ({ kind }) => kind === 'programming');
+  const limit = parseOptions(z.optional(wholeNumber(1)), concurrency, 'ToolExecutor.run: concurrency');
+  const scheduler = new PlanScheduler(steps, directRunner(signal), listener, isCancelled, limit);
+  const result = (await scheduler.runPlan()) as PlanResult;
   for (const { label, error } of unresolvedStepsOf(steps, result)) host.reporter.alert(error, label);
   return result;
 }
@@ -49,11 +45,8 @@ function directRunner(signal: AbortSignal | undefined): StepRunner {
       } catch (error) {
         return { ...programmingFailure(error), args: [], order: 0 };
       }
-      return {
-        ...(await task.invoke(args, { signal: stepId.startsWith(UNDO_PREFIX) ? undefined : signal })),
-        args,
-        order: 0,
-      };
+      const ending = await task.invoke(args, { signal: stepId.startsWith(UNDO_PREFIX) ? undefined : signal });
+      return { ...ending, args, order: 0 };
     },
   };
 }

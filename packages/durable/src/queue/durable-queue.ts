@@ -20,17 +20,14 @@ import type { Task } from '../steps/task.js';
 import type { JobStore } from '../store/job-store.js';
 import { box, FORMAT, isSameWork, type StoredJob, ticketReused } from '../store/stored-job.js';
 import { JobWorker } from '../worker/job-worker.js';
-import { findTickets } from './find-tickets.js';
 import { type JobStatus, statusOf } from './job-status.js';
 
 const MAX_TICKET_LENGTH = 200;
+const SEARCHED_STATES = ['dead', 'claimed', 'delayed', 'ready', 'finished'] as const;
+const MAX_SEARCHED = 10_000;
+const MAX_FOUND = 20;
 
-interface JobRequest extends Pick<
-  OutboxJob,
-  'ticket' | 'kind' | 'name' | 'idempotencyKey' | 'keyUses' | 'isOwnTicket'
-> {
-  readonly args: readonly unknown[];
-}
+type JobRequest = Omit<OutboxJob, 'format' | 'args' | 'requestId' | 'outbox'> & { args: readonly unknown[] };
 
 /** One app's queue: it submits jobs to a store, reports their status, and runs the worker and the outbox's relay. */
 export class DurableQueue {
@@ -122,8 +119,15 @@ export class DurableQueue {
     });
   }
 
+  /** Reads one state at a time, so that no command keeps the store busy for long. */
   findTickets(start: string): Promise<string[]> {
-    return this.connection.run(undefined, (store) => findTickets(store, String(start)));
+    return this.connection.run(undefined, async (store) => {
+      const [wanted, found] = [String(start).toLowerCase(), new Set<string>()];
+      for (const state of SEARCHED_STATES)
+        for (const ticket of await store.listTickets(state, MAX_SEARCHED))
+          if (ticket.toLowerCase().startsWith(wanted)) found.add(ticket);
+      return [...found].slice(0, MAX_FOUND);
+    });
   }
 
   /** How many jobs have not ended. */
@@ -145,10 +149,7 @@ export class DurableQueue {
   }
 
   /** Returns whether this callback was the one that counted. */
-  async callBack(
-    token: string,
-    outcome: { readonly result: unknown } | { readonly error: unknown },
-  ): Promise<boolean> {
+  async callBack(token: string, outcome: { result: unknown } | { error: unknown }): Promise<boolean> {
     const { ticket, secret } = parseToken(token) ?? {};
     if (ticket === undefined || secret === undefined) return false;
     const ending: StoredEnding =

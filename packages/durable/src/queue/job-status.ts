@@ -49,33 +49,26 @@ export async function statusOf(connection: QueueConnection, ticket: string): Pro
   const { progress } = job;
   if (state === 'finished') {
     const { result, isCancelled, isResultDropped } = job.outcome ?? {};
-    return overlay<JobStatus>({
-      state: isCancelled ? 'cancelled' : 'succeeded',
-      result,
-      isResultDropped,
-      progress,
-    }) as JobStatus;
+    return compact({ state: isCancelled ? 'cancelled' : 'succeeded', result, isResultDropped, progress });
   }
 
   const journal = await connection.journalOf(job);
   if (state === 'dead') {
     const { failure = FAILED_FROM_OUTSIDE, result } = journal.death ?? {};
-    return overlay<JobStatus>({
-      state: 'dead',
-      result,
-      error: publicErrorOf(failure),
-      progress,
-    }) as JobStatus;
+    return compact({ state: 'dead', result, error: publicErrorOf(failure), progress });
   }
   if (isCleanlyCancelled(journal)) return { state: 'cancelled' };
-  return overlay<JobStatus>({
+  return compact({
     state: STATES[state] ?? 'queued',
     isCancelling: journal.isCancelled || undefined,
     progress,
     steps: job.data.kind === 'plan' ? stepsOf(journal) : undefined,
     waitingFor: state === 'delayed' ? waitOf(journal) : undefined,
-  }) as JobStatus;
+  });
 }
+
+/** Leaves out the fields that are `undefined`. */
+const compact = (status: JobStatus): JobStatus => overlay(status) as JobStatus;
 
 const publicErrorOf = ({ code, publicMessage }: StoredFailure): JobStatus['error'] => ({
   code,

@@ -1,4 +1,4 @@
-import { isObservable, lastValueFrom } from 'rxjs';
+import { from, isObservable, lastValueFrom, toArray } from 'rxjs';
 import type { Call, CallOptions, Operation } from '../../../core/src/internal.js';
 import { type FullVerdict, isRetryable, retryOutlookOf, wasRefused } from '../../../errors/src/internal.js';
 import { hazardOfRepeating, isInDoubt } from '../../../ledger/src/internal.js';
@@ -22,7 +22,8 @@ export async function invokeMethod(
   const invoke = (): unknown => {
     const returned: unknown = Reflect.apply(Reflect.get(subject, method.key) as () => unknown, subject, args);
     // A generator that nobody read would pass for a success without having run.
-    if (isAsyncIterable(returned) && operation.spec.isStream) return valuesOf(returned);
+    if (isAsyncIterable(returned) && operation.spec.isStream)
+      return lastValueFrom(from(returned).pipe(toArray()));
     return isObservable(returned) ? lastValueFrom(returned, { defaultValue: undefined }) : returned;
   };
   try {
@@ -31,12 +32,6 @@ export async function invokeMethod(
   } catch (error) {
     return { ending: failureOf(error, operation, call), call };
   }
-}
-
-async function valuesOf(stream: AsyncIterable<unknown>): Promise<unknown[]> {
-  const values: unknown[] = [];
-  for await (const value of stream) values.push(value);
-  return values;
 }
 
 function failureOf(error: unknown, operation: Operation, call: Call | undefined): TaskFailure {

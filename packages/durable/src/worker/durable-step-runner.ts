@@ -5,20 +5,27 @@ import { callbackToken, newSecret, storeResult } from '../journal/callback.js';
 import type { GaveUp, StoredEnding } from '../journal/entry.js';
 import type { Journal } from '../journal/journal.js';
 import { keysOf } from '../journal/key-history.js';
-import { argsOf, reviveEnding } from '../journal/revive.js';
-import type { StepState } from '../journal/step-state.js';
+import { argsOf, type StepState } from '../journal/step-state.js';
 import { checkStorable } from '../journal/storable.js';
-import { storeFailure } from '../journal/stored-failure.js';
+import { reviveEnding, storeFailure } from '../journal/stored-failure.js';
 import { CALL_STEP, type StepEnding, type StepRunner, UNDO_PREFIX, WAITING } from '../steps/step-runner.js';
 import { type Ending, programmingFailure, type Task, type TaskFailure } from '../steps/task.js';
 import type { ClaimedJob } from '../store/job-store.js';
 import { box, type StoredJob } from '../store/stored-job.js';
-import { inDoubt, latestFailure, stillRunning } from './in-doubt.js';
 import { cancellation, type JobLease } from './job-lease.js';
 import type { JobWorker } from './job-worker.js';
 import { Progress } from './progress.js';
 import { reviveIfDead } from './revive-dead-job.js';
-import { isOutOfTime, mayContinue, nextCheckAt, nextTryAt, reasonToGiveUp } from './tries.js';
+import {
+  inDoubt,
+  isOutOfTime,
+  latestFailure,
+  mayContinue,
+  nextCheckAt,
+  nextTryAt,
+  reasonToGiveUp,
+  stillRunning,
+} from './tries.js';
 
 type Outcome = StepEnding | typeof WAITING;
 
@@ -138,11 +145,8 @@ export class DurableStepRunner implements StepRunner {
     try {
       args = this.job.kind === 'plan' ? makeArgs?.() : undefined;
       // An undoing holds both an input and a result.
-      checkStorable(
-        args ?? [],
-        this.worker.settings.maxBytes * (stepId.startsWith(UNDO_PREFIX) ? 3 : 1),
-        task.name,
-      );
+      const maxBytes = this.worker.settings.maxBytes * (stepId.startsWith(UNDO_PREFIX) ? 3 : 1);
+      checkStorable(args ?? [], maxBytes, task.name);
     } catch (error) {
       [args, badInput] = [[], programmingFailure(error)];
     }
@@ -208,20 +212,14 @@ export class DurableStepRunner implements StepRunner {
 
   private async awaitCallback(stepId: string, task: Task, dueAt: number): Promise<Outcome> {
     if (Date.now() < dueAt) return this.waitUntil(dueAt);
-    return this.end(
-      stepId,
-      task,
-      inDoubt(new TimeoutException('CALLBACK_TIMEOUT', `No callback for ${task.name} came in time`)),
-    );
+    const error = new TimeoutException('CALLBACK_TIMEOUT', `No callback for ${task.name} came in time`);
+    return this.end(stepId, task, inDoubt(error));
   }
 
   private async end(stepId: string, task: Task, ending: Ending, gaveUp?: GaveUp): Promise<StepEnding> {
     if (!ending.ok) this.liveErrors.set(stepId, ending.error);
-    await this.journal.append({
-      type: 'ended',
-      unit: stepId,
-      ending: { ...this.toStored(ending), ...(gaveUp && { gaveUp }) },
-    });
+    const stored = { ...this.toStored(ending), ...(gaveUp && { gaveUp }) };
+    await this.journal.append({ type: 'ended', unit: stepId, ending: stored });
     // Another worker may have made the job a dead letter while this one was stalled.
     await reviveIfDead(this.claimed, this.journal);
     return this.recall(stepId, task)!;
@@ -232,6 +230,7 @@ export class DurableStepRunner implements StepRunner {
     return { failure: storeFailure(ending.error, this.worker.host, ending), isInDoubt: ending.isInDoubt };
   }
 
+  /** A run always works from the stored form, so that later steps see the same whether or not the worker was restarted. */
   private endingOf(stepId: string, state: StepState, stored: StoredEnding, order: number): StepEnding {
     return { ...reviveEnding(stored, this.liveErrors.get(stepId)), args: argsOf(this.job, state), order };
   }

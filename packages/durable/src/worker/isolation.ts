@@ -6,18 +6,11 @@ export class Isolation {
   private readonly inside = new Set<Promise<unknown>>();
   private lastAlone: Promise<unknown> = Promise.resolve();
 
-  async run<Result>(isAlone: boolean, work: () => Promise<Result>): Promise<Result> {
+  run<Result>(isAlone: boolean, work: () => Promise<Result>): Promise<Result> {
     const result = Promise.all(isAlone ? this.inside : [this.lastAlone]).then(work);
-    const over = result.then(
-      () => undefined,
-      () => undefined,
-    );
+    const over = Promise.allSettled([result]);
     this.inside.add(over);
     if (isAlone) this.lastAlone = over;
-    try {
-      return await result;
-    } finally {
-      this.inside.delete(over);
-    }
+    return result.finally(() => this.inside.delete(over));
   }
 }

@@ -39,10 +39,8 @@ export class JobLease implements Lease {
     if (this.interruption) return;
     this.interruption = why;
     if (why === 'lost') this.lease.release();
-    const reason = new DOMException(
-      why === 'lost' ? 'The worker lost its lock on the job' : 'The worker is shutting down',
-      'AbortError',
-    );
+    const message = why === 'lost' ? 'The worker lost its lock on the job' : 'The worker is shutting down';
+    const reason = new DOMException(message, 'AbortError');
     this.undoing.abort(reason);
     this.doing.abort(reason);
   }

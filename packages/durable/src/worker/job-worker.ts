@@ -1,5 +1,6 @@
 import { RequestScope, runInScope } from '../../../core/src/internal.js';
 import { PendingWork } from '../../../platform/src/internal.js';
+import type { Journal } from '../journal/journal.js';
 import type { QueueConnection } from '../journal/queue-connection.js';
 import type { JobsSettings } from '../options/jobs.options.js';
 import type { AppServices } from '../steps/app-services.js';
@@ -52,10 +53,38 @@ export class JobWorker {
     const scope = Object.assign(new RequestScope(job.data?.requestId), { lease });
     this.leases.add(lease);
     try {
-      return await runInScope(scope, () => new JobRun(this, job, lease).run());
+      return await runInScope(scope, () => this.run(job, lease));
     } finally {
       lease.release();
       this.leases.delete(lease);
     }
+  }
+
+  /** Ends the job, or puts it back until there is more to do. */
+  private async run(job: ClaimedJob, lease: JobLease): Promise<RunResult> {
+    const { onError } = this.connection;
+    const { delay, maxDelay } = this.settings.retry;
+    let journal: Journal | undefined;
+    let wakeUps = 0;
+    let wakeAt: number;
+    try {
+      journal = await this.connection.journalOf(job);
+      wakeUps = journal.wakeUps;
+      const ending = await new JobRun(job, journal, this, lease).advance();
+      if ('state' in ending) return ending;
+      wakeAt = ending.wakeAt;
+    } catch (error) {
+      // The queue failed, not the job.
+      onError(error);
+      wakeAt = Date.now() + delay;
+    }
+
+    // Never for longer than `maxDelay`, in case a callback's process died before it could wake the job.
+    // If the lock is gone, the job is another worker's now.
+    await job.delayUntil(Math.min(wakeAt, Date.now() + maxDelay)).catch(onError);
+    // A callback or cancellation that came just now found the job running, and could not wake it.
+    await journal?.catchUp().catch(onError);
+    if (journal && journal.wakeUps !== wakeUps) await job.wake();
+    return { state: 'delayed' };
   }
 }

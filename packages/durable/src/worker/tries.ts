@@ -1,8 +1,10 @@
+import { SystemException, TimeoutException } from '../../../errors/src/index.js';
 import { exponentialDelay, withJitter } from '../../../platform/src/internal.js';
 import type { GaveUp } from '../journal/entry.js';
 import type { StepState } from '../journal/step-state.js';
+import { reviveFailure } from '../journal/stored-failure.js';
 import type { JobsSettings } from '../options/jobs.options.js';
-import type { Task, TaskFailure } from '../steps/task.js';
+import { finalFailure, type Task, type TaskFailure } from '../steps/task.js';
 
 type RetrySettings = JobsSettings['retry'];
 
@@ -47,3 +49,23 @@ export function mayContinue(task: Task, state: StepState, retry: RetrySettings):
 export function isOutOfTime({ since }: Pick<StepState, 'since'>, at: number, retry: RetrySettings): boolean {
   return at - since > retry.for;
 }
+
+export const inDoubt = (error: unknown): TaskFailure =>
+  finalFailure({ error, kind: 'system', delivery: 'unknown', isInDoubt: true });
+
+export function stillRunning({ name }: Task): TimeoutException {
+  return new TimeoutException(
+    'TIMEOUT',
+    `${name} could not start, since an earlier run of its work has not ended`,
+  );
+}
+
+/** How a step ends if it is not tried again. */
+export function latestFailure(task: Task, { openRun, postponed, wasInDoubt }: StepState): TaskFailure {
+  if (!openRun && postponed) return { ...inDoubt(reviveFailure(postponed.failure)), isInDoubt: wasInDoubt };
+  const error = workerLost(`The worker died while it ran ${task.name}, which may have been done`);
+  return { ...inDoubt(error), isInDoubt: openRun !== undefined || wasInDoubt };
+}
+
+export const workerLost = (message: string): SystemException =>
+  new SystemException('WORKER_LOST', message, { delivery: 'unknown' });

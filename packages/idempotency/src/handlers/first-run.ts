@@ -60,11 +60,8 @@ export class FirstRun {
     const { client } = this;
     const values: unknown[] = [];
     let end!: (outcome: ChainOutcome) => void;
-    onResponse(
-      new Promise<ChainOutcome>((resolve) => (end = resolve)).then((outcome) =>
-        this.responseToStore(outcome),
-      ),
-    );
+    const ended = new Promise<ChainOutcome>((resolve) => (end = resolve));
+    onResponse(ended.then((outcome) => this.responseToStore(outcome)));
     const chain = handleIn(this.scope, next).subscribe({
       next(value) {
         values[Math.min(values.length, 1)] = value;

@@ -22,7 +22,7 @@ import { missingKeyError, validateKey } from '../requests/idempotency-key.js';
 import { keyError } from '../requests/key-errors.js';
 import { KeyedMessage } from '../requests/keyed-message.js';
 import type { KeyedRequest } from '../requests/keyed-request.js';
-import type { KeyName } from '../storage/record-id.js';
+import type { KeyName } from '../storage/idempotency-records.js';
 import type { RecordRepository } from '../storage/record-repository.js';
 import {
   decodeResponse,
@@ -48,9 +48,7 @@ const REFUSALS = {
 type KeyOutcome = Extract<AppEvent, { type: 'idempotency' }>['outcome'];
 
 /** What a request is compared with a record by. */
-interface Digests extends Pick<RecordClaim, 'fingerprint' | 'content'> {
-  readonly body: string;
-}
+type Digests = Pick<RecordClaim, 'fingerprint' | 'content'> & { readonly body: string };
 
 /** One handler with `@Idempotent`: it finds a request's key, and then runs the handler or answers from the record. */
 export class IdempotentHandler {
@@ -105,12 +103,7 @@ export class IdempotentHandler {
       isWebhookOrEvent,
     });
     onRun(run);
-    return run.runChain(next, (response) =>
-      records.holdUntilSaved(
-        claim,
-        response.then((known) => known && { ...known, origin }),
-      ),
-    );
+    return run.runChain(next, (response) => records.hold(claim, response, origin));
   }
 
   private async digestsOf(request: KeyedRequest): Promise<Digests> {

@@ -57,14 +57,11 @@ export class IdempotentHandlers implements FeatureHooks {
   }
 
   private get handlers(): IdempotentHandler[] {
-    return (this.all ??= this.build());
-  }
-
-  private build(): IdempotentHandler[] {
+    if (this.all) return this.all;
     const declaring = handlersIn(this.app.modules).filter(({ method }) =>
       Reflect.hasMetadata(IDEMPOTENT, method),
     );
-    return declaring.map((handler) => {
+    this.all = declaring.map((handler) => {
       const { name, method } = handler;
       const place = `@Idempotent on ${name}`;
       if (!isRouteHandler(method) && !isMessageHandler(method))
@@ -77,6 +74,7 @@ export class IdempotentHandlers implements FeatureHooks {
         );
       return new IdempotentHandler(handler, this.app, this.records);
     });
+    return this.all;
   }
 }
 

@@ -1,4 +1,5 @@
 import { once } from 'node:events';
+import { isIPv4 } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { StreamableFile } from '@nestjs/common';
 import { NEVER, type Observable } from 'rxjs';
@@ -10,7 +11,7 @@ import {
   sendAnswer,
   serializeAsAdapter,
 } from '../../../nest/src/internal.js';
-import { isAsyncIterable, isObject } from '../../../platform/src/internal.js';
+import { isAsyncIterable, isObject, readText, splitAddress } from '../../../platform/src/internal.js';
 import { parseKeyHeader } from '../requests/idempotency-key.js';
 import { keyError } from '../requests/key-errors.js';
 import {
@@ -25,9 +26,8 @@ import {
   NOT_REPLAYABLE,
   type StoredResponse,
 } from '../storage/stored-response.js';
-import { hostNamesOf } from './host-names.js';
 import { RequestBody } from './request-body.js';
-import { replayedHeadersIn, ResponseRecorder } from './response-recorder.js';
+import { recordResponse, replayedHeadersIn } from './response-recorder.js';
 
 /** How long to wait for a response after the client has left: for one that Nest sends, and for one sent with `@Res()`. */
 const NEST_RESPONSE_WAIT_MS = 1_000;
@@ -66,8 +66,17 @@ export class KeyedHttpRequest implements KeyedRequest {
     return parseKeyHeader(String(given), names.length);
   }
 
-  hostNames(): readonly string[] {
-    return hostNamesOf(this.scope);
+  /**
+   * The host names that a request was sent to. The framework's own name obeys its trust-proxy setting. A forwarded name
+   * that it does not trust is added, since an app may choose its tenant by that header all the same.
+   */
+  hostNames(): string[] {
+    const { frameworkRequest, incoming } = this.scope;
+    const forwarded = readText(incoming.headers, 'x-forwarded-host')?.split(',', 1)[0];
+    const names = [readText(frameworkRequest, 'hostname'), forwarded].map(
+      (host = '') => splitAddress(host.trim()).host,
+    );
+    return [...new Set(names.filter(isHostName))];
   }
 
   content(): RequestContent {
@@ -84,7 +93,7 @@ export class KeyedHttpRequest implements KeyedRequest {
 
   record(comparesUpload: boolean): (outcome: ChainOutcome) => Promise<StoredResponse> {
     const { outgoing, reply } = this.scope;
-    const recorder = new ResponseRecorder(this.scope);
+    const sent = recordResponse(this.scope);
     const defaults = {
       status: outgoing.statusCode,
       headers: replayedHeadersIn((reply ?? outgoing).getHeaders()),
@@ -100,9 +109,7 @@ export class KeyedHttpRequest implements KeyedRequest {
         return this.unsentResponse(outcome, defaults);
       };
       const isLate = 'values' in outcome && outcome.isLate;
-      const response = isLate
-        ? this.unsentResponse(outcome, defaults)
-        : await Promise.race([recorder.ended, unsent()]);
+      const response = isLate ? this.unsentResponse(outcome, defaults) : await Promise.race([sent, unsent()]);
       return response ? { ...response, ...(comparesUpload && this.body.uploads()) } : NOT_REPLAYABLE;
     };
   }
@@ -132,13 +139,8 @@ export class KeyedHttpRequest implements KeyedRequest {
     outcome: ChainOutcome,
     defaults: Pick<HttpResponse, 'status' | 'headers'>,
   ): HttpResponse | undefined {
-    if (
-      !('values' in outcome) ||
-      !outcome.isComplete ||
-      this.answersByItself ||
-      rendersOrRedirects(this.handler.method)
-    )
-      return undefined;
+    if (!('values' in outcome) || !outcome.isComplete) return undefined;
+    if (this.answersByItself || rendersOrRedirects(this.handler.method)) return undefined;
     const value = outcome.values.at(-1);
     if (value instanceof StreamableFile || isAsyncIterable(value) || ArrayBuffer.isView(value))
       return undefined;
@@ -150,4 +152,9 @@ export class KeyedHttpRequest implements KeyedRequest {
     const headers = { ...(text !== '' && { 'content-type': type }), ...defaults.headers };
     return { kind: 'http', status: defaults.status, headers, body: Buffer.from(text).toString('base64') };
   }
+}
+
+/** An address or `localhost` says which process was reached, and not which site. */
+function isHostName(name: string): boolean {
+  return name !== '' && name !== 'localhost' && !name.includes(':') && !isIPv4(name);
 }

@@ -1,4 +1,3 @@
-import type { OutgoingHttpHeaders } from 'node:http';
 import { brotliDecompressSync, unzipSync } from 'node:zlib';
 import type { HttpExchange } from '../../../nest/src/internal.js';
 import { wrap } from '../../../platform/src/internal.js';
@@ -8,51 +7,41 @@ import { type HttpResponse, MAX_RESPONSE_BYTES } from '../storage/stored-respons
 const REPLAYED_HEADERS =
   /^(content-(type|language|disposition|location)|location|link|etag|last-modified|cache-control|retry-after|x-should-retry)$/;
 
-export function replayedHeadersIn(
-  headers: OutgoingHttpHeaders | Record<string, unknown>,
-): Record<string, string> {
+export function replayedHeadersIn(headers: Record<string, unknown>): Record<string, string> {
   const kept = Object.entries(headers).filter(([name]) => REPLAYED_HEADERS.test(name));
   return Object.fromEntries(kept.map(([name, value]) => [name, [value].flat().join(', ')]));
 }
 
-/** Records what is sent, below every serializer and filter, and also after the client has left. */
-export class ResponseRecorder {
-  /** Resolves to `undefined` for a stream, or for a response that is too large. */
-  readonly ended: Promise<HttpResponse | undefined>;
-  private chunks: Buffer[] | undefined = [];
-  private bytes = 0;
-
-  constructor(private readonly exchange: HttpExchange) {
-    const { outgoing } = exchange;
-    wrap(outgoing, 'write', (self, args, write) => {
-      // Fastify's compression writes even a small response in parts.
-      if (outgoing.hasHeader('content-encoding') && exchange.reply) this.add(args);
-      else this.chunks = undefined;
-      return write.apply(self, args);
-    });
-    this.ended = new Promise((resolve) => {
-      wrap(outgoing, 'end', (self, args, end) => {
-        this.add(args);
-        resolve(this.response());
-        return end.apply(self, args);
-      });
-    });
-  }
-
-  private add([chunk, encoding]: readonly unknown[]): void {
+/**
+ * Records what is sent, below every serializer and filter, and also after the client has left.
+ * Resolves to `undefined` for a stream, or for a response that is too large.
+ */
+export function recordResponse({ outgoing, reply }: HttpExchange): Promise<HttpResponse | undefined> {
+  let chunks: Buffer[] | undefined = [];
+  let bytes = 0;
+  const add = ([chunk, encoding]: readonly unknown[]): void => {
     if (typeof chunk !== 'string' && !ArrayBuffer.isView(chunk)) return;
     const textEncoding = typeof encoding === 'string' ? (encoding as BufferEncoding) : undefined;
-    this.bytes += Buffer.byteLength(chunk as string, textEncoding);
-    if (this.bytes > MAX_RESPONSE_BYTES) this.chunks = undefined;
-    this.chunks?.push(Buffer.from(chunk as string, textEncoding));
-  }
+    bytes += Buffer.byteLength(chunk as string, textEncoding);
+    if (bytes > MAX_RESPONSE_BYTES) chunks = undefined;
+    chunks?.push(Buffer.from(chunk as string, textEncoding));
+  };
 
-  private response(): HttpResponse | undefined {
-    const { outgoing } = this.exchange;
-    const body = this.chunks && decoded(Buffer.concat(this.chunks), outgoing.getHeader('content-encoding'));
-    const headers = replayedHeadersIn(outgoing.getHeaders());
-    return body && { kind: 'http', status: outgoing.statusCode, headers, body: body.toString('base64') };
-  }
+  wrap(outgoing, 'write', (self, args, write) => {
+    // Fastify's compression writes even a small response in parts.
+    if (outgoing.hasHeader('content-encoding') && reply) add(args);
+    else chunks = undefined;
+    return write.apply(self, args);
+  });
+  return new Promise((resolve) => {
+    wrap(outgoing, 'end', (self, args, end) => {
+      add(args);
+      const body = chunks && decoded(Buffer.concat(chunks), outgoing.getHeader('content-encoding'));
+      const headers = replayedHeadersIn(outgoing.getHeaders());
+      resolve(body && { kind: 'http', status: outgoing.statusCode, headers, body: body.toString('base64') });
+      return end.apply(self, args);
+    });
+  });
 }
 
 /** The next client may accept another encoding. */

@@ -1,4 +1,11 @@
-import type { KeyName } from './record-id.js';
+/** Identifies one record. */
+export interface KeyName {
+  /** The handler, as `Class.method`. */
+  readonly operation: string;
+  readonly key: string;
+  /** The user's id, or what the `scope` function gave. Leave it out where keys are shared. */
+  readonly scope?: string | number | undefined;
+}
 
 /** What is known of one key. */
 export interface IdempotencyRecord {

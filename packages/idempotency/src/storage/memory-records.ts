@@ -19,18 +19,13 @@ interface Entry extends Pick<RecordClaim, 'user' | 'caller' | 'content' | 'holde
   answer: string | undefined;
 }
 
-interface Usage {
-  records: number;
-  characters: number;
-}
-
 /** A key from a `key` function has no `user`, and counts against its caller. */
 const ownerOf = ({ user, caller }: Pick<RecordClaim, 'user' | 'caller'>): string => user ?? caller;
 
 /** Records for one process. When it is full it takes no more, since to forget one would let its work run twice. */
 export class MemoryRecords implements RecordStore {
   private readonly entries = new Map<string, Entry>();
-  private readonly usageByOwner = new Map<string, Usage>();
+  private readonly usageByOwner = new Map<string, { records: number; characters: number }>();
   private characters = 0;
   private sweptAt = -Infinity;
 

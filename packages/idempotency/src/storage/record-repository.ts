@@ -1,10 +1,11 @@
-import { randomUUID } from 'node:crypto';
+import { createHash, randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import {
   type ClaimResult,
   ConfigurationError,
   InfrastructureException,
   type RecordClaim,
+  type RecordId,
   type RecordStore,
 } from '../../../core/src/index.js';
 import { outsideCall } from '../../../core/src/internal.js';
@@ -17,16 +18,33 @@ import {
   StoreTimeout,
 } from '../../../platform/src/internal.js';
 import type { AppSettings } from '../options/idempotent.options.js';
-import type { IdempotencyRecord, IdempotencyRecords } from './idempotency-records.js';
+import type { IdempotencyRecord, IdempotencyRecords, KeyName } from './idempotency-records.js';
 import { MemoryRecords } from './memory-records.js';
-import { type KeyName, recordIdOf } from './record-id.js';
-import { decodeResponse, encodeResponse, NOT_REPLAYABLE, type StoredResponse } from './stored-response.js';
+import {
+  decodeResponse,
+  encodeResponse,
+  NOT_REPLAYABLE,
+  type ResponseOrigin,
+  type StoredResponse,
+} from './stored-response.js';
 
 const STORE_TIMEOUT_MS = 2_000;
 const SAVE_ATTEMPTS = 30;
 const SAVE_RETRY_MS = 1_000;
 const MAX_WITHDRAWALS = 1_000;
-const NOT_STARTED = { retryable: true, delivery: 'not-sent', retryAfter: 1_000 } as const;
+
+const digestOf = (...parts: readonly unknown[]): string =>
+  createHash('sha256').update(JSON.stringify(parts)).digest('base64url');
+
+function recordIdOf({ operation, key, scope }: KeyName): RecordId {
+  const user = scope === undefined ? undefined : digestOf(String(scope));
+  return { user, key: digestOf(operation, user, key) };
+}
+
+function notStarted(message: string, cause?: unknown): Error {
+  const options = { retryable: true, delivery: 'not-sent', retryAfter: 1_000, cause } as const;
+  return new InfrastructureException('SERVICE_UNAVAILABLE', message, options);
+}
 
 const durabilityMessage = (place: string, problem: string): string =>
   `${place}: ${problem}. To accept that risk, as in development, set idempotency: { volatile: true }.`;
@@ -88,14 +106,14 @@ export class RecordRepository implements IdempotencyRecords {
   }
 
   /** Renews the lease until the response is known, and then stores that. With no response, the key is free again. */
-  holdUntilSaved(claim: RecordClaim, response: Promise<StoredResponse | undefined>): void {
+  hold(claim: RecordClaim, response: Promise<StoredResponse | undefined>, origin: ResponseOrigin): void {
     const giveUpAt = now() + Math.max(claim.keepMs, 3_600_000);
     const lease = new RenewingLease({
       durationMs: claim.leaseMs,
       renew: async () => now() < giveUpAt && this.run((store) => store.renew(claim)),
     });
     const saved = response.then(
-      (known) => this.save(claim, known && encodeResponse(known)),
+      (known) => this.save(claim, known && encodeResponse({ ...known, origin })),
       () => this.save(claim, encodeResponse(NOT_REPLAYABLE)),
     );
     void this.held.add(saved.finally(() => lease.release()));
@@ -109,12 +127,7 @@ export class RecordRepository implements IdempotencyRecords {
   /** Checks the durability of a store that was down at startup, before any handler runs. */
   private async checkLate(place: string): Promise<void> {
     const problem = await outsideCall(() => this.store!.whyItForgets()).catch(() => undefined);
-    if (problem)
-      throw new InfrastructureException(
-        'SERVICE_UNAVAILABLE',
-        durabilityMessage(place, problem),
-        NOT_STARTED,
-      );
+    if (problem) throw notStarted(durabilityMessage(place, problem));
     this.uncheckedPlace = undefined;
   }
 
@@ -161,11 +174,7 @@ export class RecordRepository implements IdempotencyRecords {
     // The store's commands must not count as effects of the request.
     return this.timeout.run(
       () => outsideCall(() => command(store)),
-      (problem, cause) =>
-        new InfrastructureException('SERVICE_UNAVAILABLE', `The store of idempotency records ${problem}`, {
-          ...NOT_STARTED,
-          cause,
-        }),
+      (problem, cause) => notStarted(`The store of idempotency records ${problem}`, cause),
     );
   }
 }

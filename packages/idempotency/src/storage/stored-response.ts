@@ -52,19 +52,13 @@ export const NOT_REPLAYABLE: StoredResponse = { kind: 'not-replayable' };
 /** The response's status alone, for a copy of the request that has another body. */
 export function withoutBody(response: StoredResponse): StoredResponse {
   const message = 'The first request with this key failed';
-  switch (response.kind) {
-    case 'http':
-      return { kind: 'http', status: response.status, headers: {}, body: '' };
-    case 'value':
-      return { kind: 'value' };
-    case 'payload':
-      // `code` is gRPC's status.
-      return { kind: 'payload', payload: { code: readInteger(response.payload, 'code'), message } };
-    case 'error':
-      return { kind: 'error', status: response.status, code: response.code, message };
-    default:
-      return response;
-  }
+  if (response.kind === 'http') return { kind: 'http', status: response.status, headers: {}, body: '' };
+  if (response.kind === 'value') return { kind: 'value' };
+  if (response.kind === 'error')
+    return { kind: 'error', status: response.status, code: response.code, message };
+  if (response.kind !== 'payload') return response;
+  // `code` is gRPC's status.
+  return { kind: 'payload', payload: { code: readInteger(response.payload, 'code'), message } };
 }
 
 export function encodeResponse(response: StoredResponse): string {

@@ -49,11 +49,8 @@ export class ScriptRunner {
     const result = new Promise((resolve, reject) => {
       if (!(name in client)) client.defineCommand(name, { lua: CHECK_PERMIT + lua, numberOfKeys });
       const command = read(client, name) as (...args: unknown[]) => Promise<unknown>;
-      const reply = command.call(
-        client,
-        ...args,
-        (isRepeatable ? permits.repeatable : permits.once).argument,
-      );
+      const permit = isRepeatable ? permits.repeatable : permits.once;
+      const reply = command.call(client, ...args, permit.argument);
       this.rejecters.add(reject);
       void reply.then(resolve, reject).then(() => this.rejecters.delete(reject));
     });

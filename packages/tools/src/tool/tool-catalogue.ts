@@ -45,11 +45,14 @@ export function findTool(tools: ReadonlyMap<string, ToolTask>, id: string, step?
   const nearest = nearestName(asked, tools.keys());
   const hint = nearest ? `; use "${nearest}"` : '';
   const opening = step === undefined ? 'There' : `In step ${JSON.stringify(step.slice(0, 100))}, there`;
-  throw new ApplicationException(
-    'UNKNOWN_TOOL',
-    `${opening} is no tool named ${JSON.stringify(asked)}${hint}`,
-    { status: 404 },
-  );
+  const message = `${opening} is no tool named ${JSON.stringify(asked)}${hint}`;
+  throw new ApplicationException('UNKNOWN_TOOL', message, { status: 404 });
+}
+
+export async function callTool(tool: ToolTask, input: unknown, signal?: AbortSignal): Promise<unknown> {
+  const ending = await tool.invoke([input], { signal });
+  if (!ending.ok) throw ending.error;
+  return ending.result;
 }
 
 export function lookUp<Found>(

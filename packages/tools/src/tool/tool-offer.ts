@@ -1,6 +1,6 @@
 import { ConfigurationError } from '../../../errors/src/index.js';
 import { jsonSchemaOf } from './input-schema.js';
-import { findTool, lookUp, type ToolDescription, type ToolTask } from './tool-catalogue.js';
+import { callTool, findTool, lookUp, type ToolDescription, type ToolTask } from './tool-catalogue.js';
 
 const PLACE = 'ToolExecutor.offer';
 
@@ -16,11 +16,7 @@ export interface ToolOffer {
 export function createOffer(offered: () => ReadonlyMap<string, ToolTask>): ToolOffer {
   return {
     list: () => [...offered().values()].map(describeTool),
-    async call(name, input, { signal } = {}) {
-      const ending = await findTool(offered(), name).invoke([input], { signal });
-      if (!ending.ok) throw ending.error;
-      return ending.result;
-    },
+    call: async (name, input, { signal } = {}) => callTool(findTool(offered(), name), input, signal),
   };
 }
 

@@ -1,5 +1,5 @@
+import type { TopicPartition } from 'kafkajs';
 import type { BatchRun } from './batch-run.js';
-import type { TopicPartition } from './kafkajs.js';
 import { PartitionProgress } from './partition-progress.js';
 
 /** One partition in this process. */
@@ -26,21 +26,5 @@ export class Partition implements TopicPartition {
   onSeek(): void {
     this.run?.release();
     this.progress = new PartitionProgress();
-  }
-}
-
-/** Bounded by the partitions of the server's topics. */
-export class Partitions {
-  private readonly byName = new Map<string, Partition>();
-
-  get({ topic, partition }: TopicPartition): Partition {
-    const name = `${topic}/${partition}`;
-    if (!this.byName.has(name)) this.byName.set(name, new Partition(topic, partition));
-    return this.byName.get(name)!;
-  }
-
-  /** Resolves once each running event has ended, or `limitMs` have passed. */
-  async finishRuns(limitMs: number): Promise<void> {
-    await Promise.all([...this.byName.values()].map(async ({ run }) => run?.finish(limitMs)));
   }
 }
