@@ -17,28 +17,33 @@ export type { HedgeOptions } from './policies/hedge/hedge.options.js';
 export type { FaultOptions } from './policies/chaos/fault.options.js';
 export type { CircuitBreakerOptions } from './policies/circuit-breaker/circuit-breaker.options.js';
 export type { CircuitHandle, CircuitState } from './policies/circuit-breaker/circuit-handle.js';
-export type { FallbackHandler, FallbackOptions } from './policies/fallback/fallback.options.js';
+export type {
+  FallbackCondition,
+  FallbackHandler,
+  FallbackOptions,
+} from './policies/fallback/fallback.options.js';
 export type { CircuitNotice, LimitRequest, Rate, SharedLimitDecision, Store } from './fleet/store.js';
 
-export type { RateLimitOptions } from './policies/rate-limit/rate-limit.options.js';
+export type { RateLimitOptions, RateOptions } from './policies/rate-limit/rate-limit.options.js';
 export type { RetryOptions } from './policies/retry/retry.options.js';
 export type { Duration } from '../../platform/src/internal.js';
 export type { TimeoutOptions } from './policies/timeout/timeout.options.js';
 
 export type { CustomPolicyDefinition, PolicyUse } from './assembly/define-policy.js';
 export type { NextAttempt, PolicyCall, PolicyHandler } from './policies/custom/custom.interceptor.js';
-export type { InlinePolicyOptions, RunOptions } from './assembly/inline-policy.js';
+export type {
+  GuardedFunction,
+  GuardedGenerator,
+  InlinePolicyOptions,
+  RunOptions,
+} from './assembly/inline-policy.js';
 export type { PolicyOptions } from './assembly/policy.options.js';
-export type { ResilienceEvent } from './assembly/resilience-event.js';
+export type { ResilienceEvent, ResilienceListener } from './assembly/resilience-event.js';
 export type { ResilienceSnapshot } from './assembly/create-runtime.js';
 export { customPolicy as definePolicy } from './assembly/define-policy.js';
-export type { GuardedFunction, GuardedGenerator } from './assembly/inline-policy.js';
 export type { EffectiveSettings } from './assembly/policy-list.js';
 export type { FaultInjector } from './policies/chaos/chaos.js';
-export type { FallbackCondition } from './policies/fallback/fallback.options.js';
-export type { RateOptions } from './policies/rate-limit/rate-limit.options.js';
 export type { Numeric } from '../../options/src/internal.js';
-export type { ResilienceListener } from './assembly/resilience-event.js';
 export type { WarningLogger } from './events/warnings.js';
 export type { MemberStore, MemberSync, StoredMember } from './fleet/member-store.js';
 export type { ClaimResult, RecordClaim, RecordId, RecordState, RecordStore } from './fleet/record-store.js';

@@ -6,8 +6,7 @@ export {
   DomainException,
   ValidationException,
 } from './exceptions/business.exception.js';
-export { ConfigurationError } from './exceptions/configuration-error.js';
-export { ProgrammingException } from './exceptions/programming.exception.js';
+export { ConfigurationError, ProgrammingException } from './exceptions/programming.exception.js';
 export {
   BulkheadFullException,
   CircuitOpenException,
@@ -25,4 +24,4 @@ export type { Classifier, PartialVerdict } from './classify/classifier.js';
 export { classify } from './classify/classify.js';
 export type { ErrorMatcher } from './classify/error-matcher.js';
 export { type Delivery, type FailureKind, RetryDecision, type Verdict } from './verdict/verdict.js';
-export type { FailureContext } from './failure/failure-context.js';
+export type { FailureContext } from './failure/failure-log.js';

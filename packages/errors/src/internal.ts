@@ -1,8 +1,8 @@
 // What the other packages may use beside the public names. It is no entry, and changes freely.
 export { classifyFully } from './classify/classify.js';
 export { isClass, type Match, toMatch } from './classify/error-matcher.js';
-export { type RetryOutlook, retryOutlookOf, wasRefused } from './classify/retry-outlook.js';
-export { nestStatusOf, transportPayloadOf } from './classify/thrown-by-app.js';
+export { isTransient, type RetryOutlook, retryOutlookOf, wasRefused } from './classify/retry-outlook.js';
+export { isBareServerError, nestStatusOf, transportPayloadOf } from './classify/thrown-by-app.js';
 export { brand, STANDS_FOR } from './exceptions/brand.js';
 export type { UpstreamResponse } from './exceptions/upstream.exception.js';
 export { withoutStack } from './exceptions/without-stack.js';
@@ -17,7 +17,7 @@ export { isRefusedStream } from './protocols/socket.js';
 export { cleanMessageOf } from './text/clean-message.js';
 export { cleanText } from './text/clean-text.js';
 export { toBoundedJson, toPlainJson } from './text/plain-json.js';
-export { causeChain, causeOf, errorClassName, hiddenAbortReasonOf, isError } from './verdict/thrown-value.js';
+export { causeChain, errorClassName, hiddenAbortReasonOf, isError } from './verdict/thrown-value.js';
 export {
   type Category,
   DELIVERIES,

@@ -1,8 +1,9 @@
 import { UpstreamException } from '../../core/src/index.js';
 import { attemptIn, currentScope, outsideCall, runningAttempt } from '../../core/src/internal.js';
 import { HttpRequest, wasDeclined } from '../../ledger/src/internal.js';
+import { parseOptions } from '../../options/src/internal.js';
 import { readErrorBody } from './error-body.js';
-import { type FetchOptions, fetchSettings } from './fetch.options.js';
+import { type FetchOptions, fetchSchema } from './fetch.options.js';
 import { prepareRequest } from './prepare-request.js';
 import { REQUEST_LIMITS, type RequestLimits } from './request-limits.js';
 import { Transfer } from './transfer.js';
@@ -12,7 +13,7 @@ export type GuardedFetch = (input: string | URL | Request, init?: RequestInit) =
 
 /** Wraps the global `fetch` with connect and read timeouts, the current call's signal, and errors that say what happened. */
 export function createFetch(options: FetchOptions = {}): GuardedFetch {
-  const settings = fetchSettings(options);
+  const settings = parseOptions(fetchSchema, options, 'createFetch');
 
   return async (input, init = {}) => {
     const attempt = runningAttempt();
@@ -21,24 +22,14 @@ export function createFetch(options: FetchOptions = {}): GuardedFetch {
       connect: tool?.connect ?? settings.connect ?? 3_000,
       read: tool?.read ?? settings.read ?? 15_000,
     };
-    const { target, method, headers, origin, signal, key, propagated } = prepareRequest(
-      input,
-      init,
-      settings,
-      limits.read,
-    );
+    const request = prepareRequest(input, init, settings, limits.read);
+    const { method, origin, key } = request;
     const takeBackKey = /^(POST|PATCH)$/.test(method) ? key?.use() : undefined;
     // Entered here, not by the watcher, which cannot tell that our connect timeout sent nothing.
     const [sender, ledger] = [attemptIn(currentScope()), currentScope()?.ledger];
     const entry = ledger && new HttpRequest(ledger, method, origin);
-    const transfer = new Transfer({
-      method,
-      origin,
-      limits,
-      signals: [attempt?.signal, signal],
-      via: init.dispatcher,
-      propagated,
-    });
+    const callSignal = attempt?.signal;
+    const transfer = new Transfer(request, limits);
 
     let response: Response;
     try {
@@ -46,7 +37,7 @@ export function createFetch(options: FetchOptions = {}): GuardedFetch {
       if (storing) await storing;
       const loss = currentScope()?.request?.lease?.loss();
       if (loss) throw loss;
-      response = await outsideCall(() => transfer.send(target, { ...init, headers }), "the app's");
+      response = await outsideCall(() => transfer.send(init, callSignal), "the app's");
     } catch (error) {
       if (!transfer.mayHaveArrived) takeBackKey?.();
       entry?.onNoResponse(transfer.mayHaveArrived);

@@ -1,13 +1,7 @@
 import type * as z from 'zod/mini';
 import type { Duration } from '../../core/src/index.js';
-import {
-  boolean,
-  limit,
-  option,
-  parseOptions,
-  positiveDuration,
-  settingsObject,
-} from '../../options/src/internal.js';
+import { boolean, limit, option, positiveDuration, settingsObject } from '../../options/src/internal.js';
+import { unlessThrown } from '../../platform/src/internal.js';
 
 /** What `createFetch` accepts. */
 export interface FetchOptions {
@@ -32,15 +26,11 @@ function toBaseUrl(input: unknown): URL | undefined {
 }
 
 function toHeaders(input: unknown): Headers | undefined {
-  try {
-    const isComplete = !Object.values(input as object).includes(undefined);
-    return isComplete ? new Headers(input as Record<string, string>) : undefined;
-  } catch {
-    return undefined;
-  }
+  const isComplete = (): boolean => !Object.values(input as object).includes(undefined);
+  return unlessThrown(() => (isComplete() ? new Headers(input as Record<string, string>) : undefined));
 }
 
-const fetchSchema = settingsObject({
+export const fetchSchema = settingsObject({
   baseUrl: option('use an http or https URL with no query or credentials', toBaseUrl),
   connect: positiveDuration,
   read: limit,
@@ -50,7 +40,3 @@ const fetchSchema = settingsObject({
 });
 
 export type FetchSettings = z.output<typeof fetchSchema>;
-
-export function fetchSettings(options: unknown): FetchSettings {
-  return parseOptions(fetchSchema, options, 'createFetch');
-}

@@ -1,7 +1,7 @@
 // Node's fetch sends through an undici dispatcher, which alone sees when the connection is made.
 
 import { nodeGlobal } from '../../platform/src/internal.js';
-import type { Propagated } from './propagate.js';
+import type { Propagated } from './prepare-request.js';
 
 type Handler = Record<string, ((...args: unknown[]) => unknown) | undefined>;
 

@@ -1,7 +1,12 @@
 import { currentRequestId, ProgrammingException } from '../../core/src/index.js';
-import { attemptIn, currentScope, keyOfRequest } from '../../core/src/internal.js';
+import { attemptIn, currentScope, keyOfRequest, Propagation } from '../../core/src/internal.js';
 import type { FetchSettings } from './fetch.options.js';
-import { propagate, type Propagated } from './propagate.js';
+
+/** The headers that `propagate` gave a request. */
+export interface Propagated {
+  /** Removes these headers if a redirect has led to a host outside `to`. */
+  confine(origin: string, headers: Readonly<Record<string, unknown>>): Readonly<Record<string, unknown>>;
+}
 
 export interface PreparedRequest {
   readonly target: URL | Request;
@@ -10,7 +15,6 @@ export interface PreparedRequest {
   readonly headers: Headers;
   readonly signal: AbortSignal | undefined;
   readonly key: ReturnType<typeof keyOfRequest> | undefined;
-  /** The names of the headers that `propagate` added, and where they may go. */
   readonly propagated: Propagated | undefined;
 }
 
@@ -36,14 +40,21 @@ export function prepareRequest(
   const key = wantsKey ? keyFor(method, url, init.body ?? request?.body) : undefined;
   if (headers.has('idempotency-key')) attemptIn(currentScope())?.call.keys.noteOwnKey();
   add('idempotency-key', key?.value);
+  const signal = init.signal ?? request?.signal;
+  return { target: request ?? url, origin: url.origin, method, headers, key, propagated, signal };
+}
+
+/** Adds the request id and the time that is left, if the host is one of the app's own. */
+function propagate(headers: Headers, url: URL, limitMs: number): Propagated | undefined {
+  const reach = Propagation.currentAllowlist();
+  if (!reach?.reaches(url.origin)) return undefined;
+  const added = new Map(Object.entries(Propagation.headers(limitMs)).filter(([name]) => !headers.has(name)));
+  for (const [name, value] of added) headers.set(name, value);
   return {
-    target: request ?? url,
-    origin: url.origin,
-    method,
-    headers,
-    key,
-    propagated,
-    signal: init.signal ?? request?.signal,
+    confine: (origin, all) =>
+      reach.reaches(origin)
+        ? all
+        : Object.fromEntries(Object.entries(all).filter(([name]) => !added.has(name))),
   };
 }
 

@@ -2,57 +2,45 @@ import { TimeoutException } from '../../core/src/index.js';
 import { isRefusedStream } from '../../errors/src/internal.js';
 import { followSignal, isObject, startTimer } from '../../platform/src/internal.js';
 import { type Hop, observingDispatcher } from './observe-dispatch.js';
-import type { Propagated } from './propagate.js';
-
-export interface TransferPlan {
-  readonly method: string;
-  readonly origin: string;
-  readonly limits: { readonly connect: number; readonly read: number };
-  readonly signals: readonly (AbortSignal | undefined)[];
-  /** The caller's own dispatcher. */
-  readonly via: unknown;
-  readonly propagated: Propagated | undefined;
-}
+import type { PreparedRequest } from './prepare-request.js';
 
 const NO_TIMER = (): void => undefined;
 
 /** One `fetch`, from its start to the end of its body: its timers, and the signals that it follows. */
 export class Transfer {
   private readonly controller = new AbortController();
-  private readonly endListeners: (() => void)[] = [];
+  private readonly unfollows: (() => void)[] = [];
   private progress: 'unseen' | 'connecting' | 'connected' | 'refused' = 'unseen';
   /** The wait for the headers, and each hop whose body has not ended. */
   private unfinished = 1;
   private hasBegun = false;
 
-  constructor(private readonly plan: TransferPlan) {}
+  constructor(
+    private readonly request: PreparedRequest,
+    private readonly limits: { readonly connect: number; readonly read: number },
+  ) {}
 
   get mayHaveArrived(): boolean {
     return this.hasBegun && this.progress !== 'connecting' && this.progress !== 'refused';
   }
 
-  onEnd(listener: () => void): void {
-    if (this.unfinished === 0) listener();
-    else this.endListeners.push(listener);
-  }
-
-  async send(target: URL | Request, init: RequestInit): Promise<Response> {
+  async send(init: RequestInit, callSignal: AbortSignal | undefined): Promise<Response> {
     this.hasBegun = true;
-    const { signal } = this.controller;
-    const { signals, via, limits, propagated } = this.plan;
-    for (const followed of signals) {
-      if (followed?.aborted) this.controller.abort(followed.reason);
-      if (followed) this.onEnd(followSignal(followed, () => this.controller.abort(followed.reason)));
+    const { controller, limits } = this;
+    const { target, headers, signal, propagated } = this.request;
+    for (const followed of [callSignal, signal]) {
+      if (followed?.aborted) controller.abort(followed.reason);
+      if (followed) this.unfollows.push(followSignal(followed, () => controller.abort(followed.reason)));
     }
 
     // A mock of the global fetch never dispatches, and gets both limits as one.
     const cancelOverall = this.limit('answer', limits.connect + limits.read);
-    const dispatcher = observingDispatcher(via, propagated, () => {
+    const dispatcher = observingDispatcher(init.dispatcher, propagated, () => {
       cancelOverall();
       return this.beginHop();
     });
     try {
-      return await fetch(target, { ...init, signal, dispatcher });
+      return await fetch(target, { ...init, headers, signal: controller.signal, dispatcher });
     } catch (error) {
       this.noteMethod(error);
       throw error;
@@ -67,7 +55,7 @@ export class Transfer {
     if (isFirst) this.progress = 'connecting';
     this.unfinished += 1;
     let ended = false;
-    let cancel = this.limit('connect', this.plan.limits.connect);
+    let cancel = this.limit('connect', this.limits.connect);
     const end = (error?: unknown): void => {
       if (ended) return;
       ended = true;
@@ -84,7 +72,7 @@ export class Transfer {
         if (ended) return;
         this.progress = 'connected';
         cancel();
-        cancel = this.limit('answer', this.plan.limits.read);
+        cancel = this.limit('answer', this.limits.read);
       },
     };
   }
@@ -92,7 +80,7 @@ export class Transfer {
   private limit(goal: 'connect' | 'answer', ms: number): () => void {
     if (ms === Infinity) return NO_TIMER;
     return startTimer(ms, () => {
-      const { origin, method } = this.plan;
+      const { origin, method } = this.request;
       const delivery = this.mayHaveArrived ? 'unknown' : 'not-sent';
       const timeout = new TimeoutException('TIMEOUT', `${origin} did not ${goal} within ${ms} ms`, {
         delivery,
@@ -103,10 +91,10 @@ export class Transfer {
 
   /** An abort's reason is left alone, since other requests may share it. */
   private noteMethod(error: unknown): void {
-    if (isObject(error) && !this.controller.signal.aborted) Reflect.set(error, 'method', this.plan.method);
+    if (isObject(error) && !this.controller.signal.aborted) Reflect.set(error, 'method', this.request.method);
   }
 
   private finishOne(): void {
-    if (--this.unfinished === 0) for (const listener of this.endListeners) listener();
+    if (--this.unfinished === 0) for (const unfollow of this.unfollows) unfollow();
   }
 }

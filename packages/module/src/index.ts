@@ -7,12 +7,9 @@ export * from '../../audit/src/index.js';
 export * from '../../consumers/src/index.js';
 export * from '../../fleet/src/index.js';
 export * from '../../idempotency/src/index.js';
-export type { DeadLetter } from '../../durable/src/index.js';
-export { DeadLetters } from '../../jobs/src/internal.js';
-export type { Jobs } from '../../jobs/src/internal.js';
-export type { JobState } from '../../durable/src/index.js';
+export type { DeadLetter, JobState } from '../../durable/src/index.js';
+export { DeadLetters, type Jobs } from '../../jobs/src/internal.js';
 
-export { ResilienceInterceptor } from './resilience.interceptor.js';
 export { ResilienceModule } from './resilience.module.js';
 export type { ResilienceModuleAsyncOptions, ResilienceModuleOptions } from './resilience.options.js';
 export { type ExecuteOptions, ResilienceService } from './resilience.service.js';

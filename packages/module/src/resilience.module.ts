@@ -2,25 +2,24 @@ import { type DynamicModule, Inject, Logger, Module, Optional, type Provider } f
 import { APP_INTERCEPTOR, HttpAdapterHost, ModulesContainer } from '@nestjs/core';
 import { ConfigurationError } from '../../core/src/index.js';
 import { createRuntime, Runtime } from '../../core/src/internal.js';
-import { GlobalExceptionFilter } from '../../nest/src/index.js';
+import { GlobalExceptionFilter, ResilienceInterceptor } from '../../nest/src/index.js';
 import {
   Binder,
   BINDER,
   FailureReporter,
   FeatureHost,
   GlobalEnhancers,
+  HttpHooks,
+  Installer,
   LOG_CONTEXT,
-  Propagator,
+  MODULE_SETTINGS,
   RouteGate,
 } from '../../nest/src/internal.js';
+import { parseOptions } from '../../options/src/internal.js';
 import { startWatchers } from '../../watchers/src/internal.js';
 import { FEATURES } from './features.js';
-import { HttpHooks } from './http-hooks.js';
-import { Installer } from './installer.js';
-import { ResilienceInterceptor } from './resilience.interceptor.js';
 import {
-  MODULE_SETTINGS,
-  moduleSettings,
+  moduleSchema,
   type ModuleSettings,
   type ResilienceModuleAsyncOptions,
   type ResilienceModuleOptions,
@@ -42,14 +41,14 @@ export class ResilienceModule {
   static forRoot(options: ResilienceModuleOptions = {}): DynamicModule {
     return moduleWith({
       provide: MODULE_SETTINGS,
-      useFactory: () => moduleSettings(options, 'ResilienceModule.forRoot'),
+      useFactory: () => parseOptions(moduleSchema, options, 'ResilienceModule.forRoot'),
     });
   }
 
   /** The same, with options that come from other providers. */
   static forRootAsync({ imports, inject, useFactory }: ResilienceModuleAsyncOptions): DynamicModule {
     const settings = async (...dependencies: never[]): Promise<ModuleSettings> =>
-      moduleSettings(await useFactory(...dependencies), 'ResilienceModule.forRootAsync');
+      parseOptions(moduleSchema, await useFactory(...dependencies), 'ResilienceModule.forRootAsync');
     return {
       ...moduleWith({ provide: MODULE_SETTINGS, inject, useFactory: settings as () => unknown }),
       imports: [...(imports ?? []), WorkerModule],
@@ -103,7 +102,6 @@ function moduleWith(settingsProvider: Provider): DynamicModule {
         useFactory: (...parts: HostParts) => new FeatureHost(FEATURES, ...parts),
       },
       ...featureProviders.map((provider) => ({ ...provider, inject: [FeatureHost] })),
-      Propagator,
       ResilienceService,
       { provide: APP_INTERCEPTOR, useClass: ResilienceInterceptor },
     ],

@@ -10,7 +10,6 @@ import {
   boolean,
   classifierList,
   option,
-  parseOptions,
   settingsObject,
   toBoolean,
   wholeNumber,
@@ -62,15 +61,13 @@ export interface ResilienceModuleAsyncOptions {
   ) => ResilienceModuleOptions | Promise<ResilienceModuleOptions>;
 }
 
-export const MODULE_SETTINGS = Symbol('ResilienceModule settings');
-
 const storeOption = option('use redisStore(client, { prefix }) from nestjs-breakwater/redis', (input) =>
   typeof read(input, 'take') === 'function' ? (input as Store) : undefined,
 );
 
 const featureOptions = Object.assign({}, ...FEATURES.map(({ options }) => options)) as object;
 
-const moduleSchema = settingsObject({
+export const moduleSchema = settingsObject({
   defaults: policySchema,
   policies: z.record(z.string(), policySchema, 'use an object with a key per dependency'),
   classifiers: classifierList,
@@ -89,7 +86,3 @@ const moduleSchema = settingsObject({
 });
 
 export type ModuleSettings = z.output<typeof moduleSchema>;
-
-export function moduleSettings(options: unknown, place: string): ModuleSettings {
-  return parseOptions(moduleSchema, options, place);
-}

@@ -17,7 +17,6 @@ import {
   type Verdict,
 } from '../../core/src/index.js';
 import {
-  boundedKey,
   Breakers,
   Chaos,
   configureNamed,
@@ -121,15 +120,12 @@ export class ResilienceService implements OnModuleInit {
   /** The breaker with this name, or an unnamed one by its `Class.method`. With `key`, that key's circuit. */
   breaker(name: string, key?: string): CircuitHandle {
     const { registry } = this.runtime.stateOf(Breakers);
-    if (!registry.all().some((breaker) => breaker.name === name)) this.buildOperations();
-    const breakers = registry.all();
-    const [found, twin] = breakers.filter((breaker) => breaker.name === name);
-    if (found && !twin) return found.handle(key === undefined ? undefined : boundedKey(key));
+    const names = (): string[] => registry.all().map((breaker) => breaker.name);
+    if (!names().includes(name)) this.buildOperations();
+    const [found, twin] = registry.all().filter((breaker) => breaker.name === name);
+    if (found && !twin) return found.handle(key);
 
-    const nearest = nearestName(
-      name,
-      breakers.map((breaker) => breaker.name),
-    );
+    const nearest = nearestName(name, names());
     const problem = twin
       ? `several providers have a breaker on ${name}; give each a name`
       : `there is no breaker named ${JSON.stringify(name)}; ${nearest ? `use "${nearest}"` : 'give @CircuitBreaker that name'}`;
@@ -163,10 +159,7 @@ export class ResilienceService implements OnModuleInit {
 
   /** Where the job with this ticket has got to, if the queue has it. */
   async jobState(ticket: string): Promise<JobState | undefined> {
-    return this.features
-      .get(jobsFeature)
-      .queue?.status(ticket)
-      .then((status) => status?.state);
+    return (await this.features.get(jobsFeature).queue?.status(ticket))?.state;
   }
 
   /** Up to 20 tickets that begin so, in any case of letters, of 10,000 jobs in each state. */
@@ -181,11 +174,8 @@ export class ResilienceService implements OnModuleInit {
 
   /** For tests and drills: shortens every wait between attempts to this share. At 0 there is none. */
   setBackoffScale(scale: number): void {
-    this.runtime.stateOf(Retries).backoffScale = parseOptions(
-      fraction,
-      scale,
-      'ResilienceService.setBackoffScale',
-    );
+    const share = parseOptions(fraction, scale, 'ResilienceService.setBackoffScale');
+    this.runtime.stateOf(Retries).backoffScale = share;
   }
 
   /** Gives this app's policies to an instance that Nest did not construct, such as a scoped factory's. */

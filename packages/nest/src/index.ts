@@ -1,3 +1,4 @@
+export { ResilienceInterceptor } from './app/resilience.interceptor.js';
 export { Bulkhead } from './decorators/bulkhead.decorator.js';
 export { CircuitBreaker } from './decorators/circuit-breaker.decorator.js';
 export { Coalesce } from './decorators/coalesce.decorator.js';

@@ -2,8 +2,9 @@
 export { toText, userOf } from './admission/caller-key.js';
 export { RouteGate } from './admission/route-gate.js';
 export { routeLimitSchema } from './admission/route-limit.options.js';
-export type { Route } from './admission/route-table.js';
 export { sheddingSchema } from './admission/shedding.options.js';
+export { HttpHooks } from './app/http-hooks.js';
+export { Installer, MODULE_SETTINGS } from './app/installer.js';
 export { Binder, type ProvidedMethod } from './binding/binder.js';
 export { callSiteOf } from './binding/call-site.js';
 export { FunctionOperations } from './binding/function-operations.js';
@@ -11,25 +12,18 @@ export type { Method } from './binding/guarded-method.js';
 export { type Handler, HandlerCall, handlersIn } from './binding/handlers.js';
 export { bind, BINDER } from './binding/instance-binding.js';
 export { requirePolicy } from './binding/policy-names.js';
-export { separateBackgroundRuns } from './compat/background-runs.js';
-export { beforeOtherFilters } from './compat/exceptions-handler.js';
-export { type ExpressApp, isMounted } from './compat/express-app.js';
-export { catchRouterFaults, type FastifyRouter } from './compat/fastify-router.js';
 export { closeFirst } from './compat/first-to-close.js';
-export { enhanceGateways } from './compat/gateways.js';
 export { GlobalEnhancers } from './compat/global-enhancers.js';
-export { filterFieldResolvers, onSchema } from './compat/graphql-options.js';
 export {
   ARRANGE,
   type Arranging,
   isChainPatched,
   messageContextOf,
   oursFirst,
-  patchInterceptorChain,
   RANK,
 } from './compat/interceptor-chain.js';
 export { serializeAsAdapter } from './compat/late-answer.js';
-export { objectsHeldIn, providersOf, registrationsIn } from './compat/providers.js';
+export { providersOf, registrationsIn } from './compat/providers.js';
 export {
   addHandlerExtras,
   answersByItself,
@@ -44,28 +38,15 @@ export {
 } from './compat/route-metadata.js';
 export { declare } from './decorators/declare.js';
 export { errorShape } from './envelope/error.options.js';
-export { FailureReporter } from './envelope/failure-reporter.js';
-export { ReplayedFailure } from './envelope/replayed-failure.js';
+export { FailureReporter, ReplayedFailure } from './envelope/failure-reporter.js';
 export { FeatureHost } from './feature/feature-host.js';
 export type { Feature, FeatureContext, FeatureHooks } from './feature/feature.js';
 export { LOG_CONTEXT } from './log/log-context.js';
-export { Propagator } from './propagation/propagator.js';
 export { openScope } from './request/entry-scope.js';
 export { handleIn } from './request/handle-in.js';
-export {
-  exchangeOf,
-  type FastifyReply,
-  type FastifyRequest,
-  HttpExchange,
-  knownExchangeOf,
-} from './request/http-exchange.js';
+export { HttpExchange } from './request/http-exchange.js';
 export { messageKeyOf, patternOf } from './request/message-headers.js';
 export { type Handle, MessageScope } from './request/message-scope.js';
-export { acknowledgingChannels, enterMessage } from './transports/enter-message.js';
-export { respondOverHttp } from './transports/http.js';
+export { acknowledgingChannels } from './transports/enter-message.js';
 export { sendAnswer } from './transports/send-answer.js';
-export { watchEvents, watchFiles } from './transports/streamed-failures.js';
-export { guardSubscriptions, type Schema } from './transports/subscriptions.js';
-export { toHttpException } from './transports/to-http-exception.js';
-export { createValidationPipe } from './validation/validation.pipe.js';
 export { firstViolations, type SchemaIssue, violationsOf } from './validation/violations.js';

@@ -3,7 +3,7 @@ import { type Classifier, RetryDecision } from '../../errors/src/index.js';
 import { DELIVERIES } from '../../errors/src/internal.js';
 import { callMethod, read } from '../../platform/src/internal.js';
 import { parseOptions, settingsObject } from './parse-options.js';
-import { boolean, duration, errorStatus, name, option } from './values.js';
+import { boolean, duration, errorStatus, listOf, name } from './values.js';
 
 const oneOf = <Choice extends string>(choices: readonly Choice[]): z.ZodMiniType<Choice> =>
   z.enum(choices, `use one of ${choices.join(', ')}`);
@@ -20,10 +20,9 @@ const partialVerdictSchema = settingsObject({
   message: name,
 });
 
-export const classifierList = option('use a list of functions', (input) =>
-  Array.isArray(input) && input.every((each) => typeof each === 'function')
-    ? (input as Classifier[])
-    : undefined,
+export const classifierList = listOf<Classifier>(
+  'use a list of functions',
+  (each) => typeof each === 'function',
 );
 
 /** Combines classifiers, of which the first with a result wins. One that throws or returns an invalid result is reported and skipped. */

@@ -12,6 +12,7 @@ export {
   fraction,
   keyPrefix,
   limit,
+  listOf,
   name,
   type Numeric,
   option,

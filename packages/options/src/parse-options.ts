@@ -49,9 +49,9 @@ function strictSettings(shape: z.core.$ZodShape): z.ZodMiniObject {
 }
 
 /** The same, where the keys of `needed` must be there. */
-export function settingsWith<Needed extends z.core.$ZodShape, Shape extends z.core.$ZodShape>(
+export function settingsWith<Needed extends z.core.$ZodShape, Shape extends z.core.$ZodShape = {}>(
   needed: Needed,
-  shape: Shape,
+  shape = {} as Shape,
 ): z.ZodMiniType<z.output<z.ZodMiniObject<Needed>> & z.output<ReturnType<typeof settingsObject<Shape>>>> {
   const schema: z.ZodMiniType = z.lazy(() => z.extend(strictSettings({ ...needed, ...shape }), needed));
   return schema as ReturnType<typeof settingsWith<Needed, Shape>>;

@@ -97,8 +97,11 @@ export function toChoice<Choice extends string>(
   return choices.find((choice) => choice === wordOf(input));
 }
 
-export const callback = <Callback>(): z.ZodMiniType<Callback> =>
-  option('use a function', (input) => (typeof input === 'function' ? (input as Callback) : undefined));
+export const listOf = <Item>(fix: string, isItem: (each: unknown) => boolean): z.ZodMiniType<Item[]> =>
+  option(fix, (input) => (Array.isArray(input) && input.every(isItem) ? (input as Item[]) : undefined));
+
+export const callback = <Callback>(fix = 'use a function'): z.ZodMiniType<Callback> =>
+  option(fix, (input) => (typeof input === 'function' ? (input as Callback) : undefined));
 
 export const errorMatcher = option('use a list of error classes or a predicate', (input) => {
   const isClassList = Array.isArray(input) && input.every((each) => isClass(each));

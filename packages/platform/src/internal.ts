@@ -28,4 +28,5 @@ export {
   read,
   readInteger,
   readText,
+  unlessThrown,
 } from './values/read.js';

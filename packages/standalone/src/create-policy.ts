@@ -10,7 +10,6 @@ import type {
   WarningLogger,
 } from '../../core/src/index.js';
 import {
-  boundedKey,
   Breakers,
   buildOperation,
   configureWritten,
@@ -55,6 +54,8 @@ export interface Policy<Substitute = never> {
   dispose(): void;
 }
 
+const runtimeSchema = settingsObject({ classifiers: classifierList, watch: boolean });
+
 /** Guards functions with no Nest. A wrong option throws here. */
 export function createPolicy<Substitute = never>({
   logger = console,
@@ -62,15 +63,8 @@ export function createPolicy<Substitute = never>({
   watch,
   ...options
 }: CreatePolicyOptions<Substitute>): Policy<Substitute> {
-  const runtime = createRuntime(
-    logger,
-    parseOptions(
-      settingsObject({ classifiers: classifierList, watch: boolean }),
-      { classifiers, watch },
-      'createPolicy',
-    ),
-    startWatchers,
-  );
+  const settings = parseOptions(runtimeSchema, { classifiers, watch }, 'createPolicy');
+  const runtime = createRuntime(logger, settings, startWatchers);
   void runtime.watchers?.findClients([]);
   const spec = inlineSpec(options, 'createPolicy');
   // Under a name, its state is found again after `configure`.
@@ -81,7 +75,7 @@ export function createPolicy<Substitute = never>({
     configure: (patch) => configureWritten(operation, patch, 'configure'),
     breaker(key) {
       const [breaker] = runtime.stateOf(Breakers).registry.all();
-      if (breaker) return breaker.handle(key === undefined ? undefined : boundedKey(key));
+      if (breaker) return breaker.handle(key);
       throw new ConfigurationError(
         `${operation.name}: it has no circuit; add circuitBreaker: {} to its options.`,
       );

@@ -20,7 +20,7 @@ export function auditOperation(operation: Operation, isRoute: boolean): Operatio
   };
   const cells = POLICIES.flatMap(({ name }) => stages.get(name)?.audit ?? []);
   const problems = cells
-    .flatMap((audit) => audit.problems?.(method) ?? [])
-    .flatMap(([rule, message]) => (message ? [{ rule, message }] : []));
+    .flatMap((audit) => Object.entries(audit.problems?.(method) ?? {}))
+    .flatMap(([rule, found]) => [found].flat().flatMap((message) => (message ? { rule, message } : [])));
   return { cells, problems };
 }

@@ -9,6 +9,8 @@ import { Revisables, type Revision } from '../runtime/revision.js';
 import type { Runtime } from '../runtime/runtime.js';
 import { type EffectiveSettings, POLICIES } from './policy-list.js';
 
+type Stages = Operation['stages'];
+
 interface Slot {
   readonly name: string;
   /** It reads named settings, so it is built again when they change. */
@@ -21,7 +23,7 @@ const BY_NAMING = POLICIES.toSorted((a, b) => Number(b.namesOperation ?? 0) - Nu
 
 /** Builds the pipeline. Its order is that of the definitions, however the decorators are stacked. */
 export function buildOperation(runtime: Runtime, spec: OperationSpec): Operation {
-  const stages = stagesOf(runtime, spec, undefined, undefined);
+  const stages = stagesOf(runtime, spec);
   const name = policyNameOf(spec);
   const configured = name === undefined ? undefined : runtime.policies.get(name);
   const describeArgs = spec.describeArgs ?? configured?.describeArgs ?? runtime.defaults.describeArgs;
@@ -44,12 +46,7 @@ export function keepRevised(operation: Operation): Operation {
   return operation;
 }
 
-function stagesOf(
-  runtime: Runtime,
-  spec: OperationSpec,
-  revision: Revision | undefined,
-  earlier: ReadonlyMap<string, Stage> | undefined,
-): Map<string, Stage> {
+function stagesOf(runtime: Runtime, spec: OperationSpec, revision?: Revision, earlier?: Stages): Stages {
   const stages = new Map<string, Stage>();
   for (const slot of slotsOf(runtime, spec)) {
     const kept = slot.isRevisable ? undefined : earlier?.get(slot.name);

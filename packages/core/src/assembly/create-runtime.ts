@@ -1,11 +1,23 @@
 import type { StartWatchers } from '../../../ledger/src/internal.js';
 import type { WarningLogger } from '../events/warnings.js';
-import { Fleet, type FleetSnapshot } from '../fleet/fleet.js';
+import { Fleet } from '../fleet/fleet.js';
+import type { PoolSnapshot } from '../policies/bulkhead/pool-group.js';
+import type { CircuitSnapshot } from '../policies/circuit-breaker/circuit-handle.js';
+import type { LimitSnapshot } from '../policies/rate-limit/limit.js';
 import { type PolicyState, Runtime, type RuntimeSettings, type StateClass } from '../runtime/runtime.js';
-import { POLICIES, type PolicySnapshots } from './policy-list.js';
+import { POLICIES } from './policy-list.js';
 
 /** The present state of every breaker, bulkhead and rate limit. */
-export interface ResilienceSnapshot extends PolicySnapshots, FleetSnapshot {
+export interface ResilienceSnapshot {
+  /** The calls that are waiting to retry, or retrying. */
+  readonly retrying: number;
+  readonly circuits: readonly CircuitSnapshot[];
+  readonly bulkheads: readonly PoolSnapshot[];
+  readonly rateLimits: readonly LimitSnapshot[];
+  /** The names that a fault is being injected into. */
+  readonly faults: readonly string[];
+  /** Whether the store is answering, where there is one. */
+  readonly store: 'up' | 'down' | undefined;
   readonly hasQueue: boolean;
   /** For each pattern that has a `@Consumer`: the events that wait now, and the retries and dead letters since the start. */
   readonly consumers?:

@@ -1,5 +1,11 @@
 import { ConfigurationError } from '../../../errors/src/index.js';
-import { callback, name, parseOptions, refined, settingsWith } from '../../../options/src/internal.js';
+import {
+  callback,
+  name as policyName,
+  parseOptions,
+  refined,
+  settingsWith,
+} from '../../../options/src/internal.js';
 import type { ExtraPolicy } from '../operation/operation-spec.js';
 import type { Stage } from '../operation/policy-definition.js';
 import { CustomInterceptor, type PolicyHandler } from '../policies/custom/custom.interceptor.js';
@@ -21,8 +27,10 @@ export interface PolicyUse {
   readonly policy: ExtraPolicy;
 }
 
+type Create = (options: unknown) => unknown;
+
 const definitionSchema = refined(
-  settingsWith({ name, create: callback<(options: unknown) => unknown>() }, { inside: name, outside: name }),
+  settingsWith({ name: policyName, create: callback<Create>() }, { inside: policyName, outside: policyName }),
   ({ inside, outside }) => (inside === undefined) !== (outside === undefined),
   'give one of inside and outside',
 );
@@ -31,21 +39,16 @@ const definitionSchema = refined(
 export function customPolicy<Options = void>(
   definition: CustomPolicyDefinition<Options>,
 ): (options: Options) => PolicyUse {
-  const {
-    name: policy,
-    inside,
-    outside,
-    create,
-  } = parseOptions(definitionSchema, definition, 'definePolicy');
+  const { name, inside, outside, create } = parseOptions(definitionSchema, definition, 'definePolicy');
   const build = (options: Options): Stage => {
     const handler = create(options);
     if (typeof handler === 'function')
       return { interceptors: [new CustomInterceptor(handler as PolicyHandler)] };
-    throw new ConfigurationError(`The policy "${policy}": create must return a function of (call, next).`);
+    throw new ConfigurationError(`The policy "${name}": create must return a function of (call, next).`);
   };
   return (options) => ({
     policy: {
-      name: policy,
+      name,
       side: inside ? 'inside' : 'outside',
       neighbour: (inside ?? outside)!,
       build: () => build(options),

@@ -1,8 +1,8 @@
 import { types } from 'node:util';
 import {
   boolean,
+  listOf,
   name,
-  option,
   parseOptions,
   refined,
   settingsObject,
@@ -51,23 +51,16 @@ const inlineSchema = settingsObject({
     ({ method, defer }) => !method && !defer,
     'use a function or { value }, since there is no class here',
   ),
-  use: option('use a list of policies from definePolicy, each with its options', (input) =>
-    Array.isArray(input) && input.every((each) => isObject(read(each, 'policy')))
-      ? (input as PolicyUse[])
-      : undefined,
+  use: listOf<PolicyUse>('use a list of policies from definePolicy, each with its options', (each) =>
+    isObject(read(each, 'policy')),
   ),
   ...policyShape,
 });
 
 /** `place` is the function that was given the options. */
 export function inlineSpec(input: unknown, place: string): OperationSpec {
-  const {
-    name: policy,
-    idempotent,
-    describeArgs,
-    use,
-    ...options
-  } = parseOptions(inlineSchema, input, place);
+  const parsed = parseOptions(inlineSchema, input, place);
+  const { name: policy, idempotent, describeArgs, use, ...options } = parsed;
   return {
     operation: policy ?? place,
     policy,

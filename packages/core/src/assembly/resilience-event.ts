@@ -1,7 +1,22 @@
 import type { FailureKind } from '../../../errors/src/index.js';
 import type { CallEvent, EventSource } from '../events/event-bus.js';
+import type { CircuitEvent } from '../policies/circuit-breaker/breaker.js';
+import type { CoalesceEvent } from '../policies/coalesce/coalesce.interceptor.js';
+import type { FallbackEvent } from '../policies/fallback/fallback.interceptor.js';
+import type { HedgeEvent } from '../policies/hedge/hedge.interceptor.js';
+import type { RetryEvent } from '../policies/retry/retry.events.js';
+import type { TimeoutEvent } from '../policies/timeout/timeout.interceptor.js';
 import type { ConfigureEvent } from './configure.js';
-import type { PolicyEvent } from './policy-list.js';
+
+type PolicyEvent =
+  | TimeoutEvent
+  | RetryEvent
+  | CircuitEvent
+  | FallbackEvent
+  | HedgeEvent
+  | CoalesceEvent
+  | { readonly type: 'rejected'; readonly reason: 'bulkhead-full' }
+  | { readonly type: 'rejected'; readonly reason: 'rate-limit' };
 
 /** The events of routes, plans and the queue, which only a Nest app has. */
 export type AppEvent =

@@ -76,13 +76,14 @@ export class Call implements LedgerOwner {
   passedOn: { readonly error: unknown; readonly nested: FailureRecord } | undefined;
   failure: FailureRecord | undefined;
   isOver = false;
+  /** Retries are used up, here or in a nested call, so no enclosing call may repeat this one. */
+  isFinal = false;
+  halt: RetryStop | undefined;
   /** Called when the method has returned or thrown, before that becomes the run's outcome. */
   onMethodEnd: ((hasFailed: boolean) => void) | undefined;
 
   /** Nothing has waited yet, so the time is still `startedAt`. */
   private isStarting = true;
-  private final = false;
-  private haltingOn: RetryStop | undefined;
   private callKeys: CallKeys | undefined;
   private classified: { readonly error: unknown; readonly verdict: FullVerdict } | undefined;
   private overruled: WeakMap<object, FullVerdict> | undefined;
@@ -132,15 +133,6 @@ export class Call implements LedgerOwner {
     return this.callKeys?.isRepeat === true;
   }
 
-  /** Retries are used up, here or in a nested call, so no enclosing call may repeat this one. */
-  get isFinal(): boolean {
-    return this.final;
-  }
-
-  get halt(): RetryStop | undefined {
-    return this.haltingOn;
-  }
-
   get elapsedMs(): number {
     return now() - this.startedAt;
   }
@@ -151,11 +143,7 @@ export class Call implements LedgerOwner {
   }
 
   markFinal(): void {
-    this.final = true;
-  }
-
-  haltOn(halt: RetryStop): void {
-    this.haltingOn = halt;
+    this.isFinal = true;
   }
 
   /** Ends the call's synchronous start, after which `now()` reads the clock. */

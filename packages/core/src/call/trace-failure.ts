@@ -1,13 +1,5 @@
-import { SystemException } from '../../../errors/src/index.js';
-import {
-  causeChain,
-  causeOf,
-  type FailureRecord,
-  INTERRUPTED,
-  nestStatusOf,
-  worstDelivery,
-} from '../../../errors/src/internal.js';
-import { firstFound, isObject, read } from '../../../platform/src/internal.js';
+import { causeChain, INTERRUPTED, isBareServerError, worstDelivery } from '../../../errors/src/internal.js';
+import { firstFound, isObject } from '../../../platform/src/internal.js';
 import type { Attempt } from './attempt.js';
 import type { Call } from './call.js';
 import { failureMarks } from './failure-marks.js';
@@ -21,7 +13,8 @@ export function noteCutOff({ idempotent, delivery }: Call, reason: unknown): voi
 
 /** Finds out where a method's failure came from, if it is not the method's own. */
 export function traceFailure({ call, failures }: Attempt, error: unknown): void {
-  const nested = failures.find(error) ?? (isBareServerError(error) ? finalOnly(failures.latest) : undefined);
+  const { latest } = failures;
+  const nested = failures.find(error) ?? (latest?.isFinal && isBareServerError(error) ? latest : undefined);
   call.passedOn = nested && { error, nested };
   if (nested) {
     if (nested.isFinal) call.markFinal();
@@ -32,14 +25,4 @@ export function traceFailure({ call, failures }: Attempt, error: unknown): void 
   const delivery = firstFound(causeChain(error), (link) => (isObject(link) ? cutOffs.get(link) : undefined));
   if (delivery && call.classify(error).kind !== 'business')
     call.overrule(error, { ...INTERRUPTED, delivery, countsAgainstBreaker: false });
-}
-
-function finalOnly(record: FailureRecord | undefined): FailureRecord | undefined {
-  return record?.isFinal ? record : undefined;
-}
-
-/** A 5xx that the app made from nothing, as in `catch { throw new ServiceUnavailableException() }`. */
-export function isBareServerError(error: unknown): boolean {
-  const status = error instanceof SystemException ? error.status : (nestStatusOf(error) ?? 0);
-  return status >= 500 && causeOf(error) === undefined && read(error, 'upstreamStatus') === undefined;
 }

@@ -14,16 +14,11 @@ export class Fleet implements PolicyState {
     await this.link?.ready();
   }
 
-  snapshot(): FleetSnapshot {
+  snapshot(): { store: 'up' | 'down' | undefined } {
     return { store: this.link && (this.link.isUp ? 'up' : 'down') };
   }
 
   dispose(): void {
     this.link?.close();
   }
-}
-
-export interface FleetSnapshot {
-  /** Whether the store is answering, where there is one. */
-  readonly store: 'up' | 'down' | undefined;
 }

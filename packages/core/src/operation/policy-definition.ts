@@ -75,7 +75,7 @@ export interface StageAudit {
   readonly title: string;
   /** Missing if the policy is off. */
   readonly summary: string | undefined;
-  problems?(method: AuditedMethod): readonly AuditProblem[];
+  problems?(method: AuditedMethod): AuditProblems;
 }
 
 export interface AuditedMethod {
@@ -87,5 +87,9 @@ export interface AuditedMethod {
   has(policy: string): boolean;
 }
 
-/** A rule, and the message if the method breaks it. */
-export type AuditProblem = readonly [rule: string, message: string | false | undefined];
+type Problem = string | false | undefined;
+
+/** By rule, the message for each way in which the method breaks it. */
+export type AuditProblems = Readonly<Record<string, Problem | Problem[]>>;
+
+export type Named<Settings> = Settings & { readonly name: string };

@@ -43,10 +43,7 @@ interface Observer {
   complete(): void;
 }
 
-function push(
-  generator: AsyncGenerator<unknown, unknown, unknown>,
-  observer: Observer,
-): { unsubscribe(): void } {
+function push(generator: AsyncGenerator, observer: Observer): { unsubscribe(): void } {
   const drain = async (): Promise<void> => {
     for await (const value of generator) observer.next(value);
   };

@@ -3,10 +3,6 @@ import { brand } from '../../../errors/src/internal.js';
 
 /** The queue did not answer. What was asked of it may still happen, so look for `ticket` before submitting anew. */
 export class QueueUnavailableException extends InfrastructureException {
-  static {
-    brand(this, 'QueueUnavailableException');
-  }
-
   constructor(
     message: string,
     readonly ticket: string | undefined,
@@ -15,3 +11,5 @@ export class QueueUnavailableException extends InfrastructureException {
     super('SERVICE_UNAVAILABLE', message, { cause, retryable: true, delivery: 'unknown' });
   }
 }
+
+brand({ QueueUnavailableException });

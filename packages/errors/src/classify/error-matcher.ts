@@ -42,11 +42,7 @@ export function toMatch(matcher: ErrorMatcher | undefined, label: string): Match
     if (typeof read(answer, 'then') !== 'function') return answer === undefined ? undefined : Boolean(answer);
 
     callMethod(answer, 'then', undefined, () => undefined);
-    throw new ProgrammingException(
-      `${label} returned a promise; it must be synchronous and return true or false.`,
-      {
-        cause: error,
-      },
-    );
+    const message = `${label} returned a promise; it must be synchronous and return true or false.`;
+    throw new ProgrammingException(message, { cause: error });
   };
 }

@@ -1,6 +1,7 @@
 import { RefusalException } from '../exceptions/refusal.exception.js';
 import { causeChain } from '../verdict/thrown-value.js';
 import { type FullVerdict, isRetryable } from '../verdict/verdict.js';
+import { isBareServerError, nestStatusOf } from './thrown-by-app.js';
 
 /**
  * What may follow a failure of work that can be run again later, such as a job or an event.
@@ -20,18 +21,20 @@ interface FailedWork {
   readonly isSafeToRepeat: boolean;
 }
 
-export function retryOutlookOf({
-  error,
-  verdict,
-  hasSpentRetries,
-  isSafeToRepeat,
-}: FailedWork): RetryOutlook {
+/** Whether another try may pass, for retry policies, jobs and events alike. `undefined` if the error does not say. */
+export function isTransient(error: unknown, verdict: FullVerdict): boolean | undefined {
+  if (isRetryable(verdict)) return true;
+  // A bare 500 from a `catch` block may stand for anything.
+  const hidesItsCause = nestStatusOf(error) === 500 && isBareServerError(error);
+  return verdict.category === 'unrecognised' || hidesItsCause ? undefined : false;
+}
+
+export function retryOutlookOf(failed: FailedWork): RetryOutlook {
+  const { error, verdict, hasSpentRetries, isSafeToRepeat } = failed;
   const isRefusal = wasRefused(error);
-  const mayPass =
-    isRefusal ||
-    hasSpentRetries ||
-    isRetryable(verdict) ||
-    ['timeout', 'unavailable'].includes(verdict.category);
+  // These are not worth a retry at once, but they pass with time.
+  const mayPassLater = isRefusal || hasSpentRetries || ['timeout', 'unavailable'].includes(verdict.category);
+  const mayPass = mayPassLater || isTransient(error, verdict);
   if (verdict.kind !== 'system' || !mayPass) return 'permanent';
   if (!isSafeToRepeat) return 'in-doubt';
   return isRefusal ? 'refused' : 'transient';

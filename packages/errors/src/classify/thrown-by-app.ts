@@ -9,12 +9,13 @@ import {
 } from '../exceptions/system.exception.js';
 import { UpstreamException } from '../exceptions/upstream.exception.js';
 import { classifyResponse } from '../verdict/http-answer.js';
-import { type FullVerdict, isDelivery, isRetryable, withRetryAfter } from '../verdict/verdict.js';
+import { causeOf } from '../verdict/thrown-value.js';
+import { DELIVERIES, type FullVerdict, isRetryable, withRetryAfter } from '../verdict/verdict.js';
 import {
-  ERROR_RESPONSE,
   BROKEN,
   BUG,
   BUSINESS,
+  ERROR_RESPONSE,
   INTERRUPTED,
   REFUSED,
   TIMED_OUT,
@@ -28,6 +29,12 @@ export function nestStatusOf(error: unknown): number | undefined {
   if (typeof read(error, 'getResponse') !== 'function') return undefined;
   const status = callMethod(error, 'getStatus');
   return typeof status === 'number' ? status : undefined;
+}
+
+/** A 5xx that the app made from nothing, as in `catch { throw new ServiceUnavailableException() }`. */
+export function isBareServerError(error: unknown): boolean {
+  const status = error instanceof SystemException ? error.status : (nestStatusOf(error) ?? 0);
+  return status >= 500 && causeOf(error) === undefined && read(error, 'upstreamStatus') === undefined;
 }
 
 /** What an `RpcException` or `WsException` has for the client. An error in it is a cause, and not for them. */
@@ -76,7 +83,7 @@ function classifySystem(error: object, classifyCause: ClassifyCause): FullVerdic
 function applyOverrides(error: object, base: FullVerdict): FullVerdict {
   const retryable = read(error, 'retryable');
   const delivery = read(error, 'delivery');
-  const verdict = { ...base, delivery: isDelivery(delivery) ? delivery : base.delivery };
+  const verdict = { ...base, delivery: DELIVERIES.find((each) => each === delivery) ?? base.delivery };
   if (retryable === false) verdict.decision = 'NON_RETRYABLE';
   if (retryable === true && !isRetryable(base)) verdict.decision = 'RETRYABLE';
   return withRetryAfter(verdict, toMilliseconds(read(error, 'retryAfterMs')) ?? base.retryAfterMs);

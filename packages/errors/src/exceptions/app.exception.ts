@@ -12,10 +12,6 @@ export interface AppExceptionOptions {
 
 /** The root of the hierarchy. Throw a `BusinessException`, `SystemException` or `ProgrammingException`. */
 export abstract class AppException extends Error {
-  static {
-    brand(this, 'AppException');
-  }
-
   protected static readonly defaultStatus: number = 500;
 
   /** The stable name that clients switch on, such as `ORDER_NOT_FOUND`. */
@@ -33,3 +29,5 @@ export abstract class AppException extends Error {
     if (details !== undefined) this.details = details;
   }
 }
+
+brand({ AppException });

@@ -3,19 +3,11 @@ import { SystemException, type SystemExceptionOptions } from './system.exception
 
 /** A policy refused the call, so the method did not run. */
 export abstract class RefusalException extends SystemException {
-  static {
-    brand(this, 'RefusalException');
-  }
-
   protected static override readonly defaultStatus: number = 503;
 }
 
 /** The circuit is open, so the method did not run. Status 503 and code `CIRCUIT_OPEN` by default. */
 export class CircuitOpenException extends RefusalException {
-  static {
-    brand(this, 'CircuitOpenException');
-  }
-
   constructor(code = 'CIRCUIT_OPEN', message = 'The circuit is open', options?: SystemExceptionOptions) {
     super(code, message, { retryAfter: '1s', ...options });
   }
@@ -23,10 +15,6 @@ export class CircuitOpenException extends RefusalException {
 
 /** The bulkhead had no room, so the method did not run. Status 503 and code `SERVICE_BUSY` by default. */
 export class BulkheadFullException extends RefusalException {
-  static {
-    brand(this, 'BulkheadFullException');
-  }
-
   constructor(code = 'SERVICE_BUSY', message = 'The bulkhead is full', options?: SystemExceptionOptions) {
     super(code, message, { retryAfter: '1s', ...options });
   }
@@ -34,10 +22,6 @@ export class BulkheadFullException extends RefusalException {
 
 /** A rate limit was reached, so the method did not run. Status 429 and code `RATE_LIMITED` by default. */
 export class RateLimitedException extends RefusalException {
-  static {
-    brand(this, 'RateLimitedException');
-  }
-
   protected static override readonly defaultStatus: number = 429;
 
   constructor(
@@ -48,3 +32,5 @@ export class RateLimitedException extends RefusalException {
     super(code, message, { retryAfter: '1s', ...options });
   }
 }
+
+brand({ RefusalException, CircuitOpenException, BulkheadFullException, RateLimitedException });

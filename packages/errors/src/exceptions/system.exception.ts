@@ -17,10 +17,6 @@ export interface SystemExceptionOptions extends AppExceptionOptions {
 
 /** Something that the app depends on failed. Status 500 or any 5xx; the message goes to the log only. */
 export class SystemException extends AppException {
-  static {
-    brand(this, 'SystemException');
-  }
-
   readonly retryable: boolean | undefined;
   readonly delivery: Delivery | undefined;
   readonly retryAfterMs: number | undefined;
@@ -37,22 +33,16 @@ export class SystemException extends AppException {
 
 /** A database, cache or broker failed. Status 503 and retryable by default. */
 export class InfrastructureException extends SystemException {
-  static {
-    brand(this, 'InfrastructureException');
-  }
-
   protected static override readonly defaultStatus: number = 503;
 }
 
 /** Time ran out. Status 504 and code `TIMEOUT` by default. */
 export class TimeoutException extends SystemException {
-  static {
-    brand(this, 'TimeoutException');
-  }
-
   protected static override readonly defaultStatus: number = 504;
 
   constructor(code = 'TIMEOUT', message = 'The call timed out', options?: SystemExceptionOptions) {
     super(code, message, options);
   }
 }
+
+brand({ SystemException, InfrastructureException, TimeoutException });

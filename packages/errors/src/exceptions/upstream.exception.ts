@@ -24,10 +24,6 @@ export interface UpstreamExceptionOptions extends SystemExceptionOptions {
 
 /** Another service answered with an error. `status` is ours (502 by default); `upstreamStatus` is theirs. */
 export class UpstreamException extends SystemException {
-  static {
-    brand(this, 'UpstreamException');
-  }
-
   protected static override readonly defaultStatus: number = 502;
 
   readonly upstreamStatus: number | undefined;
@@ -54,16 +50,12 @@ export class UpstreamException extends SystemException {
       category === 'unavailable' ? ['SERVICE_UNAVAILABLE', 503] : ['UPSTREAM_ERROR', 502];
     const target = url && URL.canParse(url) ? new URL(url).origin : 'The service';
     void releaseBody(response.body).catch(() => undefined);
-    return new this(code, `${target} answered ${upstreamStatus}`, {
-      status,
-      upstreamStatus,
-      method,
-      headers,
-      body,
-      retryAfter,
-    });
+    const options = { status, upstreamStatus, method, headers, body, retryAfter };
+    return new this(code, `${target} answered ${upstreamStatus}`, options);
   }
 }
+
+brand({ UpstreamException });
 
 async function releaseBody(body: unknown): Promise<void> {
   // Yielding first lets the caller's next line start reading.

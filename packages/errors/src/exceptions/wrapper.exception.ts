@@ -2,11 +2,9 @@ import { read } from '../../../platform/src/internal.js';
 import { brand } from './brand.js';
 
 /** An error that only adds facts to its `cause`, and is classified and answered as that is. */
-export abstract class WrapperException extends Error {
-  static {
-    brand(this, 'WrapperException');
-  }
-}
+export abstract class WrapperException extends Error {}
+
+brand({ WrapperException });
 
 const MAX_WRAPPERS = 16;
 

@@ -4,56 +4,37 @@ import { readDriverMessage } from '../verdict/thrown-value.js';
 import type { FullVerdict, Input } from '../verdict/verdict.js';
 import { MALFORMED } from '../verdict/verdicts.js';
 
-type Test = (input: Input) => boolean;
+/** Whether an input fits what the database's message quotes: a value, a length or a column. */
+type Test = (input: Input, quoted: string) => boolean;
 
 const simplified = (name: string): string => name.replaceAll(/[_-]/g, '').toLowerCase();
 
 /** A GraphQL query holds its values inside its text. */
-const holds =
-  (value: string): Test =>
-  ({ name, text }) => {
-    const [sent, refused] = [text.trim().toLowerCase(), value.trim().toLowerCase()];
-    return (
-      sent === refused ||
-      (refused.length > 2 && (name === 'query' ? sent.includes(refused) : sent.startsWith(refused)))
-    );
-  };
-const isLongerThan =
-  (length: string): Test =>
-  ({ name, text }) =>
-    name !== HEADER && text.length > Number(length);
-const isNamed =
-  (column: string): Test =>
-  ({ name }) =>
-    simplified(name) === simplified(column);
+const holds: Test = ({ name, text }, value) => {
+  const [sent, refused] = [text.trim().toLowerCase(), value.trim().toLowerCase()];
+  return (
+    sent === refused ||
+    (refused.length > 2 && (name === 'query' ? sent.includes(refused) : sent.startsWith(refused)))
+  );
+};
+const isLongerThan: Test = ({ name, text }, length) => name !== HEADER && text.length > Number(length);
+const isNamed: Test = ({ name }, column) => simplified(name) === simplified(column);
 
 /** The name of every input that is a header, since none of those is meant for a column. */
 export const HEADER = '(header)';
 
-const RULES: readonly (readonly [RegExp, (found: string) => Test])[] = [
+const RULES: readonly (readonly [RegExp, Test])[] = [
   // PostgreSQL
   [/invalid input (?:syntax|value) for [^:]+: "(.*)"/s, holds],
   [/(?:date\/time field value out of range|malformed array literal): "(.*)"/s, holds],
   [/value "(.*)" is out of range for type/s, holds],
   [/value too long for type [a-z ]+\((\d+)\)/, isLongerThan],
-  [
-    /invalid byte sequence for encoding "\w+": (0x00)/,
-    () =>
-      ({ text }) =>
-        text.includes('\0'),
-  ],
+  [/invalid byte sequence for encoding "\w+": (0x00)/, ({ text }) => text.includes('\0')],
   [
     /absolute value less than 10\^(\d+)/,
-    (digits) =>
-      ({ text }) =>
-        Math.abs(Number(text)) >= 10 ** Number(digits),
+    ({ text }, digits) => Math.abs(Number(text)) >= 10 ** Number(digits),
   ],
-  [
-    /(LIMIT|OFFSET) must not be negative/,
-    () =>
-      ({ name, text }) =>
-        name !== HEADER && Number(text) <= 0,
-  ],
+  [/(LIMIT|OFFSET) must not be negative/, ({ name, text }) => name !== HEADER && Number(text) <= 0],
   // MySQL and MariaDB
   [/^Incorrect (?!string)\w+ value: '(.*)' for column/s, holds],
   [/(?:Data too long|Out of range value|Data truncated) for column '(.+?)'/, isNamed],
@@ -63,9 +44,9 @@ const RULES: readonly (readonly [RegExp, (found: string) => Test])[] = [
   [/Value out of range for the type[^"]*"(.*)"/s, holds],
 ];
 
-const hasAnyValue: Test = ({ name }) => name !== HEADER;
+const hasAnyValue = ({ name }: Input): boolean => name !== HEADER;
 
-function testFor(error: object): Test | undefined {
+function testFor(error: object): FullVerdict['isCausedBy'] {
   if (namesOf(error).includes('BSONError'))
     return /24 (character )?hex|UUID string/.test(readText(error, 'message') ?? '') ? hasAnyValue : undefined;
   const isPrisma = readText(error, 'clientVersion') !== undefined;
@@ -76,9 +57,9 @@ function testFor(error: object): Test | undefined {
     readText(error, 'detail'),
   ];
   return firstFound(said, (text = '') =>
-    firstFound(RULES, ([pattern, testOf]) => {
-      const found = pattern.exec(text)?.[1];
-      return found === undefined ? undefined : testOf(found);
+    firstFound(RULES, ([pattern, test]) => {
+      const quoted = pattern.exec(text)?.[1];
+      return quoted === undefined ? undefined : (input: Input) => test(input, quoted);
     }),
   );
 }

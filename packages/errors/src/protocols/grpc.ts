@@ -53,13 +53,13 @@ export function recogniseGrpc(error: object): FullVerdict | undefined {
   const details = readText(error, 'details');
   if (details === undefined || !isObject(read(error, 'metadata'))) return undefined;
   const status = readInteger(error, 'code');
+  const headers = callMethod(read(error, 'metadata'), 'getMap');
   // A server can pass on these words from a call of its own, but then its headers come with them.
-  const hasHeaders = Object.keys(callMethod(read(error, 'metadata'), 'getMap') ?? {}).length > 0;
+  const hasHeaders = Object.keys(headers ?? {}).length > 0;
   if (status === Status.UNAVAILABLE && NEVER_CONNECTED.test(details) && !hasHeaders) return UNREACHABLE;
-  // The client gives this status to an response that is too large, or a stream that was reset, after the work was done.
+  // The client gives this status to a response that is too large, or a stream that was reset, after the work was done.
   if (status === Status.RESOURCE_EXHAUSTED && TOO_LARGE.test(details)) return BAD_RESULT;
   if (status === Status.RESOURCE_EXHAUSTED && details.startsWith('Bandwidth exhausted')) return INTERRUPTED;
-  const headers = callMethod(read(error, 'metadata'), 'getMap');
   const usual = byStatus(status);
   const pushback = Number(header(headers, 'grpc-retry-pushback-ms'));
   const found = usual && withRetryAfter(usual, pushback >= 0 ? pushback : retryAfterMs(headers));

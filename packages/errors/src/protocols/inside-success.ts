@@ -1,4 +1,4 @@
-// Errors that come in the body or the stream of an response whose status was 200. Work has begun by then.
+// Errors that come in the body or the stream of a response whose status was 200. Work has begun by then.
 import { firstFound, namesOf, read, readText } from '../../../platform/src/internal.js';
 import { waitInBody } from '../verdict/body-wait.js';
 import { classifyResponse } from '../verdict/http-answer.js';
@@ -36,12 +36,8 @@ function classifyModelError(error: object): FullVerdict | undefined {
 
 /** The `ai` SDK hands on a provider's error as data. Other data has such codes too, so only an outage is read from it. */
 function classifyErrorData(error: object): FullVerdict | undefined {
-  if (
-    namesOf(error).includes('Error') ||
-    readText(error, 'message') === undefined ||
-    statusCodeOf(error) === 500
-  )
-    return undefined;
+  const isData = !namesOf(error).includes('Error') && readText(error, 'message') !== undefined;
+  if (!isData || statusCodeOf(error) === 500) return undefined;
   const found = classifyModelError(error);
   return found && isRetryable(found) ? found : undefined;
 }

@@ -70,10 +70,6 @@ export interface Input {
 
 export const DELIVERIES: readonly Delivery[] = ['not-sent', 'rejected', 'unknown'];
 
-export function isDelivery(value: unknown): value is Delivery {
-  return DELIVERIES.includes(value as Delivery);
-}
-
 export function worstDelivery(a: Delivery, b: Delivery): Delivery {
   return DELIVERIES.indexOf(a) > DELIVERIES.indexOf(b) ? a : b;
 }

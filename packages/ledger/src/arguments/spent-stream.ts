@@ -32,7 +32,7 @@ export function isSpent(value: unknown): boolean {
   if (!isObject(value)) return false;
   if (isIterator(value)) return true;
   if (typeof read(value, 'getReader') === 'function')
-    return read(value, 'locked') === true || isDisturbed(value);
+    return read(value, 'locked') === true || Readable.isDisturbed(value as Readable);
   // Fetch's Request and Response, and the form-data package.
   if (read(value, 'bodyUsed') === true || read(value, '_released') === true) return true;
 
@@ -43,8 +43,4 @@ export function isSpent(value: unknown): boolean {
 function isParsedRequest(value: unknown): boolean {
   const isRequest = (read(value, 'httpVersion') ?? read(value, 'raw', 'httpVersion')) !== undefined;
   return isRequest && read(value, 'body') !== undefined;
-}
-
-function isDisturbed(webStream: object): boolean {
-  return Readable.isDisturbed(webStream as Readable);
 }

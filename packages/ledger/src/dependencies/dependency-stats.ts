@@ -61,11 +61,9 @@ export class DependencyStats {
     return (error) => {
       const ms = now() - startedAt;
       this.countError(error);
-      Object.assign(timed, {
-        calls: timed.calls + 1,
-        totalMs: timed.totalMs + ms,
-        maxMs: Math.max(timed.maxMs, ms),
-      });
+      timed.calls += 1;
+      timed.totalMs += ms;
+      timed.maxMs = Math.max(timed.maxMs, ms);
     };
   }
 

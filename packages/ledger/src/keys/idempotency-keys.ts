@@ -48,7 +48,6 @@ export interface KeyUse {
 /** Carries what was sent from one run of a call to the next, in another process perhaps. */
 export interface KeyHistory {
   readonly earlier: readonly KeyUse[];
-
   /** An earlier run may have had its effect. */
   readonly wasInDoubt: boolean;
   record(use: KeyUse): void;
@@ -96,7 +95,8 @@ export class IdempotencyKeys {
         const state = this.targetOf(target);
         this.hasRepeated ||=
           change > 0 && state.arrivals > 0 && this.known.has(key) && !state.sendersOfLast.has(attempt);
-        this.record({ target, key, change });
+        this.apply({ target, key, change });
+        this.history?.record({ target, key, change });
         if (change > 0 && state.last === key) state.sendersOfLast.add(attempt);
       },
     });
@@ -110,11 +110,6 @@ export class IdempotencyKeys {
       `An earlier attempt may have reached ${request.target}, and this one has another payload, so it was not ` +
         `sent: a new idempotency key could do the work twice. Keep the payload the same, or ${request.advice}.`,
     );
-  }
-
-  private record(use: KeyUse): void {
-    this.apply(use);
-    this.history?.record(use);
   }
 
   private apply({ target, key, change }: KeyUse): void {

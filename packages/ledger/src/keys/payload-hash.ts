@@ -7,34 +7,26 @@ const MAX_DEPTH = 64;
 /** A digest that is equal for equal payloads. It reads no stream, and keeps nothing. */
 export function hashPayload(payload: unknown): string {
   const hash = createHash('sha256');
-  new PayloadWriter(hash).write(payload, 0);
-  return hash.digest('base64url');
-}
+  // An object that was met before is written as its number, so that a cycle ends.
+  const met = new Map<object, number>();
+  const token = (type: string, content: string | Uint8Array): Hash =>
+    hash.update(`${type} ${content.length} `).update(content);
 
-class PayloadWriter {
-  /** An object that was met before is written as its number, so that a cycle ends. */
-  private readonly met = new Map<object, number>();
-
-  constructor(private readonly hash: Hash) {}
-
-  write(value: unknown, depth: number): void {
-    if (typeof value === 'function' || depth > MAX_DEPTH) return this.token('opaque', '');
-    if (typeof value !== 'object' || value === null) return this.token(typeof value, String(value));
+  function write(value: unknown, depth: number): Hash {
+    if (typeof value === 'function' || depth > MAX_DEPTH) return token('opaque', '');
+    if (typeof value !== 'object' || value === null) return token(typeof value, String(value));
     if (ArrayBuffer.isView(value))
-      return this.token('bytes', new Uint8Array(value.buffer, value.byteOffset, value.byteLength));
-    if (types.isAnyArrayBuffer(value)) return this.token('bytes', new Uint8Array(value));
+      return token('bytes', new Uint8Array(value.buffer, value.byteOffset, value.byteLength));
+    if (types.isAnyArrayBuffer(value)) return token('bytes', new Uint8Array(value));
+    if (met.has(value)) return token('again', String(met.get(value)));
 
-    const known = this.met.get(value);
-    if (known !== undefined) return this.token('again', String(known));
-    this.met.set(value, this.met.size);
+    met.set(value, met.size);
     const parts = partsOf(value);
-    this.token('parts', String(parts.length));
-    for (const part of parts) this.write(part, depth + 1);
+    token('parts', String(parts.length));
+    for (const part of parts) write(part, depth + 1);
+    return hash;
   }
-
-  private token(type: string, content: string | Uint8Array): void {
-    this.hash.update(`${type} ${content.length} `).update(content);
-  }
+  return write(payload, 0).digest('base64url');
 }
 
 function partsOf(value: object): readonly unknown[] {

@@ -38,16 +38,9 @@ export function hazardOf(kind: Hazard['kind'], { seen, target }: StepName, isInD
 
 export const writeHazard = (seen: string): Hazard => hazardOf('write', { seen });
 
-export const gapHazard = (
-  after: StepName | undefined,
-  before: StepName | undefined,
-  branch?: StepName,
-): Hazard => ({
-  ...hazardOf('gap', { seen: 'a wait that we cannot see' }),
-  after,
-  before,
-  branch,
-});
+export function gapHazard(after?: StepName, before?: StepName, branch?: StepName): Hazard {
+  return { ...hazardOf('gap', { seen: 'a wait that we cannot see' }), after, before, branch };
+}
 
 export const failureHazard = (isInDoubt: boolean): Hazard =>
   hazardOf('failure', { seen: 'a failure after which the work may have been done' }, isInDoubt);

@@ -6,8 +6,8 @@ import type { RequestDecision, Runtime } from '../../../core/src/internal.js';
 import { withoutStack } from '../../../errors/src/internal.js';
 import { read } from '../../../platform/src/internal.js';
 import { addressOfUpgrade } from '../compat/client-address.js';
-import { shedRequest } from '../envelope/shed.exception.js';
-import { exchangeOf, type HttpExchange, knownExchangeOf } from '../request/http-exchange.js';
+import { ShedException } from '../envelope/failure-reporter.js';
+import { exchangeIn, type HttpExchange, knownExchangeOf } from '../request/http-exchange.js';
 import { callerKey } from './caller-key.js';
 import type { ParsedRouteLimit } from './route-limit.options.js';
 import { type Route, type RouteLimit, RouteTable } from './route-table.js';
@@ -55,7 +55,8 @@ export class RouteGate implements CanActivate {
         'shedding',
         () => 'The app is overloaded, and turned a request away.',
       );
-      throw withoutStack(shedRequest);
+      const options = { status: 503, retryAfter: 1_000, delivery: 'not-sent' } as const;
+      throw withoutStack(() => new ShedException('SERVICE_BUSY', 'The request was shed', options));
     }
     if (route.beforeGuards.length === 0) return true;
 
@@ -84,11 +85,9 @@ export class RouteGate implements CanActivate {
       if (!decision.granted) {
         for (const earlier of taken) earlier.giveBack();
         this.emitRefusal(visit, limit.name, 'rate-limit');
+        const message = `The limit "${limit.name}" was reached`;
         throw withoutStack(
-          () =>
-            new RateLimitedException('RATE_LIMITED', `The limit "${limit.name}" was reached`, {
-              retryAfter: decision.waitMs,
-            }),
+          () => new RateLimitedException('RATE_LIMITED', message, { retryAfter: decision.waitMs }),
         );
       }
       taken.push(decision);
@@ -115,13 +114,8 @@ export class RouteGate implements CanActivate {
 }
 
 function visitOf(context: ExecutionContext, route: Route): Visit {
-  if (context.getType() === 'http') {
-    return {
-      route,
-      request: context.getArgByIndex(0),
-      exchange: exchangeOf(context.getArgByIndex(0), context.getArgByIndex(1)),
-    };
-  }
+  if (context.getType() === 'http')
+    return { route, request: context.getArgByIndex(0), exchange: exchangeIn(context) };
   const graphql: unknown = context.getArgByIndex(2);
   const request = read(graphql, 'req') ?? read(graphql, 'request');
   return { route, request, exchange: knownExchangeOf(request) };

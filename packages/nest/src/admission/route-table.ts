@@ -59,10 +59,8 @@ export class RouteTable {
     const { type, key, method, name } = handler;
     if (isEntryPoint(method)) {
       Reflect.defineMetadata(HANDLER_METADATA, method, method);
-      this.routes.set(
-        type,
-        (this.routes.get(type) ?? new Map<unknown, Route>()).set(method, this.routeOf(handler)),
-      );
+      const routes = this.routes.get(type) ?? new Map<unknown, Route>();
+      this.routes.set(type, routes.set(method, this.routeOf(handler)));
     } else if (routeLimitsOf(type.prototype, key).length > 0) throw notARoute(name);
   }
 

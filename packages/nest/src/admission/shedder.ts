@@ -8,7 +8,6 @@ export class Shedder {
   private readonly cap: AdaptiveCap;
   readonly loopDelay: LoopDelay;
   private readonly admitted = new WeakSet<HttpExchange>();
-
   private readonly finished: PriorityLevel[] = [];
 
   constructor({ maxEventLoopDelay = 50, maxInFlight = 10_000 }: ParsedShedding) {

@@ -35,6 +35,7 @@ export function isChainPatched(): boolean {
 type AfterGuards = (request: unknown, proceed: () => unknown) => unknown;
 
 type Handle = () => Promise<unknown>;
+type InterceptArgs = [unknown, unknown[], object, () => unknown, Handle, string];
 
 /** The same for a message's handler, which it may wrap. */
 type AfterMessageGuards = (
@@ -65,14 +66,7 @@ export function patchInterceptorChain(
         );
     });
     wrap(InterceptorsConsumer.prototype, 'intercept', (consumer, args, intercept) => {
-      const [, handlerArgs, instance, handler, handle, type] = args as [
-        unknown,
-        unknown[],
-        object,
-        () => unknown,
-        Handle,
-        string,
-      ];
+      const [, handlerArgs, instance, handler, handle, type] = args as InterceptArgs;
       if (type === 'rpc') {
         const context = messageContextOf(handlerArgs, instance.constructor as Type, handler);
         return afterMessageGuards(context, handle, (wrapped) =>

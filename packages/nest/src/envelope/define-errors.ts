@@ -39,19 +39,15 @@ export type DefinedErrors<Definitions extends Record<string, ErrorDefinition>> =
 
 export type ErrorCatalogue = Readonly<Record<string, DeclaredError>>;
 
+const messageOption = option('use text, or a function that returns it', (input) =>
+  typeof input === 'string' || typeof input === 'function'
+    ? (input as ErrorDefinition['message'])
+    : undefined,
+);
+
 const definitionsSchema = z.record(
   z.string(),
-  settingsWith(
-    {
-      status: errorStatus,
-      message: option('use text, or a function that returns it', (input) =>
-        typeof input === 'string' || typeof input === 'function'
-          ? (input as ErrorDefinition['message'])
-          : undefined,
-      ),
-    },
-    {},
-  ),
+  settingsWith({ status: errorStatus, message: messageOption }),
   'use an object with a key per code',
 );
 

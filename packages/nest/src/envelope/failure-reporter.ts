@@ -9,6 +9,7 @@ import {
   type Scope,
   type Sent,
 } from '../../../core/src/internal.js';
+import { SystemException } from '../../../errors/src/index.js';
 import {
   causeChain,
   classifyFully,
@@ -20,7 +21,7 @@ import {
   unwrap,
 } from '../../../errors/src/internal.js';
 import { isAbortReason } from '../../../ledger/src/internal.js';
-import { readText } from '../../../platform/src/internal.js';
+import { readText, unlessThrown } from '../../../platform/src/internal.js';
 import { LOG_CONTEXT } from '../log/log-context.js';
 import { logEntryOf } from '../log/log-entry.js';
 import { verdictBySourceOfInput } from './client-input.js';
@@ -28,10 +29,10 @@ import { refuseDuplicateCodes } from './define-errors.js';
 import type { Answer } from './envelope.js';
 import type { ErrorOptions, ErrorReport } from './error.options.js';
 import { formattedBodyOf, httpBodyOf } from './http-body.js';
-import { ReplayedFailure } from './replayed-failure.js';
 import { responseFor } from './response-for.js';
-import { ShedException } from './shed.exception.js';
 import { messageOf, type ResponseDraft, standardResponse } from './standard-responses.js';
+
+type WordedResponse = ResponseDraft & { readonly message: string };
 
 /** The request or message in which a failure reached the filter. */
 export interface FailureSite {
@@ -41,11 +42,22 @@ export interface FailureSite {
   readonly hungUp?: boolean;
 }
 
+/** A request that was shed before any work. Logging each one in full would deepen the overload. */
+export class ShedException extends SystemException {}
+
+/** A stored failure, replayed to a repeated request. The client must not retry it. */
+export class ReplayedFailure extends SystemException {}
+
 /** How Node, the body parsers and multer tell of a request or response that was cut off. */
 const CUT_OFF = /^(aborted|request aborted|request closed|premature close)$/i;
 
-/** Turns a failure into its response, and logs it once. Every transport uses this class, and it never throws. */
+/**
+ * Turns a failure into its response, and logs it once. Every transport uses this class, and it never throws: neither
+ * a thrown value's getters nor a failing logger may cost the client its response.
+ */
 export class FailureReporter {
+  /** `errors.filter: false` leaves exceptions to Nest and to the app's own filters. */
+  readonly hasFilter: boolean;
   private readonly logger = new Logger(LOG_CONTEXT);
   private readonly texts: ReadonlyMap<string, string>;
 
@@ -54,16 +66,15 @@ export class FailureReporter {
     /** Missing for a filter that is used without the module. */
     private readonly runtime?: Runtime,
   ) {
+    this.hasFilter = options.filter !== false;
     refuseDuplicateCodes(options.codes ?? []);
     this.texts = new Map(Object.entries(options.messages ?? {}));
   }
 
   /** What a client is told of the failure. */
-  answerTo(
-    error: unknown,
-    verdict = this.classifyError(error),
-  ): ResponseDraft & { readonly message: string } {
-    const draft = attempt(() => responseFor(unwrap(error), verdict)) ?? standardResponse('INTERNAL_ERROR');
+  answerTo(error: unknown, verdict = this.classifyError(error)): WordedResponse {
+    const draft =
+      unlessThrown(() => responseFor(unwrap(error), verdict)) ?? standardResponse('INTERNAL_ERROR');
     return { ...draft, message: messageOf(draft, this.texts) };
   }
 
@@ -71,16 +82,16 @@ export class FailureReporter {
   report(error: unknown, { scope, label, hungUp }: FailureSite): Answer {
     const judged = this.classifyError(error);
     const sent = (): Sent | undefined => (scope.request as Partial<RequestScope> | undefined)?.sent;
-    const verdict = attempt(() => verdictBySourceOfInput(judged, sent)) ?? judged;
+    const verdict = unlessThrown(() => verdictBySourceOfInput(judged, sent)) ?? judged;
     const { status, code, message, details, retryAfterMs } = this.answerTo(error, verdict);
     const requestId = scope.request?.id ?? '';
     const report = { error, kind: verdict.kind, status, code, requestId };
 
     const isRoutine =
       status < 500 ||
-      attempt(() => error instanceof ShedException) ||
+      unlessThrown(() => error instanceof ShedException) ||
       (hungUp && isCausedByDisconnect(error, verdict));
-    if (isRoutine) attempt(() => this.logger.debug(summaryOf(label, report)));
+    if (isRoutine) unlessThrown(() => this.logger.debug(summaryOf(label, report)));
     else runInScope(scope, () => this.raise(label, report));
 
     if (this.runtime?.events.observed)
@@ -93,7 +104,7 @@ export class FailureReporter {
 
     const isFinal =
       verdict.isFinal === true ||
-      attempt(() => error instanceof ReplayedFailure) ||
+      unlessThrown(() => error instanceof ReplayedFailure) ||
       scope.failures.find(error)?.isFinal === true;
     return { status, code, message, details: toPlainJson(details), requestId, retryAfterMs, isFinal };
   }
@@ -105,7 +116,7 @@ export class FailureReporter {
     try {
       return formattedBodyOf(answer, format, exception, request);
     } catch (fault) {
-      attempt(() =>
+      unlessThrown(() =>
         this.logger.warn(`errors.format failed, so the envelope was sent: ${cleanMessageOf(fault)}`),
       );
       return httpBodyOf(answer, 'envelope');
@@ -129,14 +140,14 @@ export class FailureReporter {
   }
 
   private logAndNotify(label: string, report: ErrorReport): void {
-    attempt(() => {
+    unlessThrown(() => {
       const { stack, ...entry } = logEntryOf(summaryOf(label, report), report);
       // Nest's own logger prints a separate stack well. nestjs-pino would take it for the message.
       if (this.logger.localInstance instanceof ConsoleLogger) this.logger.error(entry, stack);
       else this.logger.error({ ...entry, stack });
     });
     new Promise((resolve) => resolve(this.options.onError?.(report))).catch((fault: unknown) =>
-      attempt(() => this.logger.warn(`errors.onError threw ${errorClassName(fault)}${idTagOf(report)}`)),
+      unlessThrown(() => this.logger.warn(`errors.onError threw ${errorClassName(fault)}${idTagOf(report)}`)),
     );
   }
 }
@@ -153,13 +164,4 @@ function isCausedByDisconnect(error: unknown, { kind }: FullVerdict): boolean {
     isAbortReason(error) ||
     causeChain(error).some((link) => CUT_OFF.test(readText(link, 'message') ?? ''))
   );
-}
-
-/** A thrown value can have getters that throw, and a logger can fail. Neither may cost the client its response. */
-function attempt<Result>(work: () => Result): Result | undefined {
-  try {
-    return work();
-  } catch {
-    return undefined;
-  }
 }

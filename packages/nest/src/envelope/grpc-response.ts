@@ -1,5 +1,5 @@
 import { unescape } from 'node:querystring';
-import { callMethod, read, readText } from '../../../platform/src/internal.js';
+import { callMethod, read, readText, unlessThrown } from '../../../platform/src/internal.js';
 import type { Answer } from './envelope.js';
 import { isStatusIn, type ResponseDraft } from './standard-responses.js';
 
@@ -21,13 +21,7 @@ export function responseInGrpcError(error: unknown): ResponseDraft | undefined {
   const headers = callMethod(read(error, 'metadata'), 'getMap');
   const [status, code] = [Number(readText(headers, 'x-error-status')), readText(headers, 'x-error-code')];
   if (!code || !isStatusIn(status, 400, 599)) return undefined;
-  return { status, code: unescape(code), message: readText(error, 'details'), details: detailsIn(headers) };
-}
-
-function detailsIn(headers: unknown): unknown {
-  try {
-    return JSON.parse(Buffer.from(readText(headers, 'x-error-details') ?? '', 'base64url').toString());
-  } catch {
-    return undefined;
-  }
+  const json = Buffer.from(readText(headers, 'x-error-details') ?? '', 'base64url').toString();
+  const details = unlessThrown((): unknown => JSON.parse(json));
+  return { status, code: unescape(code), message: readText(error, 'details'), details };
 }

@@ -58,10 +58,8 @@ function chosenResponseFor(error: unknown, verdict: FullVerdict): ResponseDraft 
 
   const parserStatus = frameworkStatusOf(error);
   if (parserStatus !== undefined) {
-    return responseForFramework(
-      parserStatus,
-      read(error, 'expose') === false ? undefined : readText(error, 'message'),
-    );
+    const message = read(error, 'expose') === false ? undefined : readText(error, 'message');
+    return responseForFramework(parserStatus, message);
   }
 
   const payload = transportPayloadOf(error);

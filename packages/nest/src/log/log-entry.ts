@@ -16,16 +16,10 @@ const MAX_MEMBERS = 5;
 const FRAME = /^\s+at .*(:\d+:\d+\)?|\(<anonymous>\)|\(native\)|\(index \d+\))$/;
 const PLAIN_CODE = /^[\w.-]{1,64}$/;
 
-export function logEntryOf(
-  summary: string,
-  {
-    requestId,
-    status,
-    code,
-    kind,
-    error,
-  }: Readonly<Record<'requestId' | 'status' | 'code' | 'kind' | 'error', unknown>>,
-): { readonly stack: string } {
+type Report = Readonly<Record<'requestId' | 'status' | 'code' | 'kind' | 'error', unknown>>;
+
+export function logEntryOf(summary: string, report: Report): { readonly stack: string } {
+  const { requestId, status, code, kind, error } = report;
   const context = failureContext(error);
   const [, ...causes] = errorsIn(error);
   return toPlainJson({
@@ -44,7 +38,6 @@ export function logEntryOf(
     chain: context?.chain,
     args: toPlainJson(context?.args),
     originalError: context && 'originalError' in context ? describe(context.originalError) : undefined,
-
     stack: stackOf(error),
   }) as { stack: string };
 }

@@ -1,12 +1,5 @@
-import {
-  Inject,
-  Injectable,
-  type OnApplicationBootstrap,
-  type OnApplicationShutdown,
-  type OnModuleInit,
-} from '@nestjs/common';
-import { ModulesContainer } from '@nestjs/core';
-import { Propagation, Runtime } from '../../../core/src/internal.js';
+import type { ModulesContainer } from '@nestjs/core';
+import type { Propagation } from '../../../core/src/internal.js';
 import { namesOf, type Stop } from '../../../platform/src/internal.js';
 import { classOf, objectsHeldIn, registrationsIn } from '../compat/providers.js';
 import { propagations } from '../transports/enter-message.js';
@@ -14,35 +7,23 @@ import { propagateThroughProxy } from './client-headers.js';
 import { propagateThroughGrpc } from './grpc-headers.js';
 
 /** Applies `propagate` to the app's message handlers, and to the Nest clients that its providers hold. */
-@Injectable()
-export class Propagator implements OnModuleInit, OnApplicationBootstrap, OnApplicationShutdown {
-  private readonly propagation: Propagation;
+export class Propagator {
   private readonly clients = new WeakSet<object>();
   private readonly stops: (Stop | undefined)[] = [];
 
   constructor(
-    @Inject(Runtime) runtime: Runtime,
-    @Inject(ModulesContainer) private readonly modules: ModulesContainer,
+    private readonly propagation: Propagation,
+    private readonly modules: ModulesContainer,
   ) {
-    this.propagation = runtime.stateOf(Propagation);
     for (const controller of registrationsIn(modules, ['controllers']))
-      propagations.set(classOf(controller) ?? {}, this.propagation);
+      propagations.set(classOf(controller) ?? {}, propagation);
   }
 
-  onModuleInit(): void {
-    this.findClients();
-  }
-
-  /** Searches again, for the clients that providers make as they start. */
-  onApplicationBootstrap(): void {
-    this.findClients();
-  }
-
-  onApplicationShutdown(): void {
+  stop(): void {
     for (const stop of this.stops.splice(0)) stop?.();
   }
 
-  private findClients(): void {
+  findClients(): void {
     if (!this.propagation.isOn) return;
     for (const object of objectsHeldIn(this.modules)) {
       if (this.clients.has(object) || !Object.hasOwn(object, 'routingMap')) continue;

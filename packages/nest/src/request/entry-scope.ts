@@ -1,7 +1,7 @@
 import type { ArgumentsHost } from '@nestjs/common';
 import { currentScope, RequestScope, type Scope } from '../../../core/src/internal.js';
 import { read } from '../../../platform/src/internal.js';
-import { exchangeOf, knownExchangeOf } from './http-exchange.js';
+import { exchangeIn, knownExchangeOf } from './http-exchange.js';
 import { MessageScope } from './message-scope.js';
 
 /** A connection lives in the context of whatever opened it, so only this message's own scope is kept. */
@@ -20,7 +20,7 @@ function graphqlScopeOf(host: ArgumentsHost): Scope {
 export function openScope(host: ArgumentsHost): Scope {
   switch (host.getType<string>()) {
     case 'http':
-      return exchangeOf(host.getArgByIndex(0), host.getArgByIndex(1));
+      return exchangeIn(host);
     case 'graphql':
       return knownExchangeOf(read(host.getArgByIndex(2), 'req')) ?? graphqlScopeOf(host);
     case 'rpc':

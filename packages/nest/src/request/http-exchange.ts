@@ -1,4 +1,5 @@
 import type { IncomingMessage, ServerResponse } from 'node:http';
+import type { ArgumentsHost } from '@nestjs/common';
 import { isSaneRequestId, REQUEST_ID_HEADER, RequestScope, type Sent } from '../../../core/src/internal.js';
 import { Flag, read, sharedKey, wrap } from '../../../platform/src/internal.js';
 
@@ -162,6 +163,9 @@ export function exchangeOf(
     reply,
   ));
 }
+
+export const exchangeIn = (host: ArgumentsHost): HttpExchange =>
+  exchangeOf(host.getArgByIndex(0), host.getArgByIndex(1));
 
 /** The exchange of an Express or Fastify request, if one was opened. */
 export function knownExchangeOf(request: unknown): HttpExchange | undefined {

@@ -4,7 +4,7 @@ import { parseOptions, settingsObject } from '../../../options/src/internal.js';
 import { read } from '../../../platform/src/internal.js';
 import { type ErrorOptions, errorShape } from '../envelope/error.options.js';
 import { FailureReporter } from '../envelope/failure-reporter.js';
-import { exchangeOf } from '../request/http-exchange.js';
+import { exchangeIn } from '../request/http-exchange.js';
 import { respondOverGraphql } from './graphql.js';
 import { respondOverHttp } from './http.js';
 import { respondOverRpc } from './rpc.js';
@@ -32,11 +32,7 @@ export class GlobalExceptionFilter implements ExceptionFilter {
     const exception = read(thrown, STANDS_FOR) ?? thrown;
     switch (host.getType<string>()) {
       case 'http':
-        return respondOverHttp(
-          exception,
-          exchangeOf(host.getArgByIndex(0), host.getArgByIndex(1)),
-          this.reporter,
-        );
+        return respondOverHttp(exception, exchangeIn(host), this.reporter);
       case 'graphql':
         throw respondOverGraphql(exception, host, this.reporter);
       case 'rpc':

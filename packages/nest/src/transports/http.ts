@@ -7,7 +7,14 @@ import {
   nestStatusOf,
   toPlainJson,
 } from '../../../errors/src/internal.js';
-import { callMethod, isObject, read, readInteger, readText } from '../../../platform/src/internal.js';
+import {
+  callMethod,
+  isObject,
+  read,
+  readInteger,
+  readText,
+  unlessThrown,
+} from '../../../platform/src/internal.js';
 import { nestResponseTo } from '../compat/exceptions-handler.js';
 import { type Answer, isMessageEnvelope, retryHeadersOf } from '../envelope/envelope.js';
 import type { FailureReporter } from '../envelope/failure-reporter.js';
@@ -32,7 +39,7 @@ export function respondOverHttp(thrown: unknown, exchange: HttpExchange, reporte
   const { format } = reporter.options;
   const error = asMiddlewareRejection(thrown, exchange) ?? thrown;
   const answer = reportOverHttp(error, exchange, reporter);
-  const nests = format === 'nest' ? serializedNestResponseTo(error) : undefined;
+  const nests = format === 'nest' ? unlessThrown(() => nestAnswerTo(error)) : undefined;
   sendAnswer(exchange, {
     status: nests?.status ?? answer.status,
     headers: {
@@ -45,16 +52,10 @@ export function respondOverHttp(thrown: unknown, exchange: HttpExchange, reporte
 }
 
 /** `undefined` for what Nest would not know, or could not send. */
-function serializedNestResponseTo(
-  error: unknown,
-): { readonly status: number; readonly text: string } | undefined {
-  try {
-    if (!(error instanceof HttpException) && frameworkStatusOf(error) === undefined) return undefined;
-    const { status, body } = nestResponseTo(error);
-    return isStatusIn(status, 200, 599) ? { status, text: JSON.stringify(body) } : undefined;
-  } catch {
-    return undefined;
-  }
+function nestAnswerTo(error: unknown): { readonly status: number; readonly text: string } | undefined {
+  if (!(error instanceof HttpException) && frameworkStatusOf(error) === undefined) return undefined;
+  const { status, body } = nestResponseTo(error);
+  return isStatusIn(status, 200, 599) ? { status, text: JSON.stringify(body) } : undefined;
 }
 
 /**

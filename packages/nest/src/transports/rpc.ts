@@ -50,11 +50,7 @@ export function respondOverRpc(
 function grpcErrorOf(answer: Answer, requestMetadata: object): object {
   const { status, message, requestId } = answer;
   const metadata = new (requestMetadata.constructor as new () => GrpcMetadata)();
-  const headers = {
-    [REQUEST_ID_HEADER]: requestId,
-    ...grpcHeadersOf(answer),
-    ...retryHeadersOf(answer),
-  };
+  const headers = { [REQUEST_ID_HEADER]: requestId, ...grpcHeadersOf(answer), ...retryHeadersOf(answer) };
   for (const [name, value] of Object.entries(headers)) metadata.set(name, value);
   return {
     code: GRPC_STATUS[status] ?? (status < 500 ? GRPC_FAILED_PRECONDITION : GRPC_INTERNAL),

@@ -1,5 +1,5 @@
 // A stream fails after its handler has returned, where Nest calls no filter and may show the thrown message.
-import type { HttpServer, StreamableFile } from '@nestjs/common';
+import type { HttpServer } from '@nestjs/common';
 import { Observable } from 'rxjs';
 import { nestStatusOf } from '../../../errors/src/internal.js';
 import { onUnhandledFile } from '../compat/streamable-file.js';
@@ -18,7 +18,6 @@ export function watchEvents(
     return results.subscribe({
       next(result) {
         hasSent = true;
-
         subscriber.next(result);
       },
       error(error: unknown) {
@@ -38,15 +37,12 @@ export function watchEvents(
 export function watchFiles(adapter: Pick<HttpServer, 'reply'>, reporter: FailureReporter): void {
   onUnhandledFile(adapter, (file, request) => {
     const exchange = knownExchangeOf(request);
-    if (exchange) watchFile(file, exchange, reporter);
+    if (!exchange) return;
+    if (!exchange.reply)
+      return void file.setErrorHandler((error) => respondOverHttp(error, exchange, reporter));
+    // Fastify calls the filter itself until the first byte; after that it only cuts the connection.
+    file
+      .getStream()
+      .once('error', (error) => exchange.outgoing.headersSent && reportOverHttp(error, exchange, reporter));
   });
-}
-
-function watchFile(file: StreamableFile, exchange: HttpExchange, reporter: FailureReporter): void {
-  if (!exchange.reply)
-    return void file.setErrorHandler((error) => respondOverHttp(error, exchange, reporter));
-  // Fastify calls the filter itself until the first byte; after that it only cuts the connection.
-  file
-    .getStream()
-    .once('error', (error) => exchange.outgoing.headersSent && reportOverHttp(error, exchange, reporter));
 }

@@ -24,12 +24,9 @@ export function guardSubscriptions(schema: Schema, reporter: FailureReporter): v
   for (const field of Object.values(type?.getFields() ?? {})) {
     if (guarded.has(field)) continue;
     guarded.add(field);
+    const label = `GraphQL ${type!.name}.${field.name}`;
     const fail = (error: unknown): never => {
-      throw graphqlErrorFor(
-        error,
-        { scope: new RequestScope(), label: `GraphQL ${type!.name}.${field.name}` },
-        reporter,
-      );
+      throw graphqlErrorFor(error, { scope: new RequestScope(), label }, reporter);
     };
     const { subscribe, resolve } = field;
     if (subscribe) field.subscribe = async (...args) => guardIterator(await subscribe(...args), fail);

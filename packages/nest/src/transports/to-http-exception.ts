@@ -5,7 +5,7 @@ import { read } from '../../../platform/src/internal.js';
 import { retryHeadersOf } from '../envelope/envelope.js';
 import type { FailureReporter } from '../envelope/failure-reporter.js';
 import { httpBodyOf } from '../envelope/http-body.js';
-import { exchangeOf } from '../request/http-exchange.js';
+import { exchangeIn } from '../request/http-exchange.js';
 import { reportOverHttp } from './http.js';
 
 /**
@@ -15,7 +15,7 @@ import { reportOverHttp } from './http.js';
 export function toHttpException(error: unknown, host: ArgumentsHost, reporter: FailureReporter): unknown {
   if (!(error instanceof AppException || error instanceof WrapperException) || read(error, STANDS_FOR))
     return error;
-  const exchange = exchangeOf(host.getArgByIndex(0), host.getArgByIndex(1));
+  const exchange = exchangeIn(host);
   // Reported here, since such filters log only what is not an `HttpException`.
   const answer = reportOverHttp(error, exchange, reporter);
   if (!exchange.outgoing.headersSent)

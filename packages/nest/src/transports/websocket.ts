@@ -1,7 +1,7 @@
 import type { ArgumentsHost } from '@nestjs/common';
 import { transportPayloadOf } from '../../../errors/src/internal.js';
 import { callMethod, isObject, read } from '../../../platform/src/internal.js';
-import { messageEnvelopeOf } from '../envelope/envelope.js';
+import { type Answer, messageEnvelopeOf } from '../envelope/envelope.js';
 import type { FailureReporter } from '../envelope/failure-reporter.js';
 import { scopeOfFailure } from '../request/entry-scope.js';
 
@@ -10,14 +10,9 @@ export function respondOverWebSocket(error: unknown, host: ArgumentsHost, report
   const client = host.switchToWs().getClient<unknown>();
   const pattern = host.switchToWs().getPattern();
   const payload = transportPayloadOf(error);
-  const data = isObject(payload)
-    ? payload
-    : {
-        ...messageEnvelopeOf(
-          reporter.report(error, { scope: scopeOfFailure(host), label: `Event ${pattern}` }),
-        ),
-        cause: { pattern },
-      };
+  const report = (): Answer =>
+    reporter.report(error, { scope: scopeOfFailure(host), label: `Event ${pattern}` });
+  const data = isObject(payload) ? payload : { ...messageEnvelopeOf(report()), cause: { pattern } };
 
   if (typeof read(client, 'readyState') === 'number')
     callMethod(client, 'send', JSON.stringify({ event: 'exception', data }));

@@ -2,9 +2,6 @@ import { createCopier } from 'fast-copy';
 
 type Copy = <Value>(value: Value) => Value;
 
-/** Thrown for a value that holds what only one caller can read. */
-export class SingleUseError extends Error {}
-
 /** A deep copy that shares, and does not copy, each instance of a class that fails the test. */
 function copier(canCopy: (object: object) => boolean): Copy {
   const shared = <Value extends object>(value: Value): Value => (canCopy(value), value);
@@ -72,8 +69,8 @@ function isSingleUse(object: Partial<Record<PropertyKey, unknown>>): boolean {
 
 export const copyPlainData = copier(() => false);
 
-/** Copies a value, or throws `SingleUseError`. An instance with functions of its own is shared, since they would act on the original. */
+/** Copies a value, or throws if only one caller can read it. An instance with functions of its own is shared, since they would act on the original. */
 export const copyKeepingClasses = copier((object) => {
-  if (isSingleUse(object as Record<PropertyKey, unknown>)) throw new SingleUseError();
+  if (isSingleUse(object as Record<PropertyKey, unknown>)) throw new Error('Only one caller can read it');
   return isCopyableClass(Object.getPrototypeOf(object) as object) && functionsOf(object).length === 0;
 });

@@ -32,6 +32,15 @@ export function readInteger(value: unknown, ...path: readonly PropertyKey[]): nu
   return Number.isInteger(found) ? (found as number) : undefined;
 }
 
+/** The result of work that may throw, or `undefined` if it does. */
+export function unlessThrown<Result>(work: () => Result): Result | undefined {
+  try {
+    return work();
+  } catch {
+    return undefined;
+  }
+}
+
 /** Calls a method that may be missing or may throw. */
 export function callMethod(value: unknown, name: PropertyKey, ...args: unknown[]): unknown {
   try {

@@ -3,10 +3,6 @@ import type { ModelError } from './model-error.js';
 
 /** A tool failed, after any retries. It is classified and answered as its `cause` is. */
 export class ToolExecutionException extends WrapperException {
-  static {
-    brand(this, 'ToolExecutionException');
-  }
-
   override readonly name = 'ToolExecutionException';
   readonly tool: string;
   /** The code that its cause is answered with. */
@@ -32,3 +28,5 @@ export class ToolExecutionException extends WrapperException {
     this.forModel = facts.forModel;
   }
 }
+
+brand({ ToolExecutionException });

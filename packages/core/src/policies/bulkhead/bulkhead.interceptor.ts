@@ -38,21 +38,20 @@ export class BulkheadInterceptor implements Interceptor {
     }
 
     // A caller that waits for its nested call would otherwise starve it.
-    const callersPermit = callersPermitIn(pool, attempt);
-    const permit = callersPermit?.lend() ?? pool.tryAcquire();
-    return permit ? this.run(attempt, next, permit) : this.whenFull(attempt, next, pool, callersPermit);
+    const permit = callersPermitIn(pool, attempt)?.lend() ?? pool.tryAcquire();
+    return permit ? this.run(attempt, next, permit) : this.whenFull(attempt, next, pool);
   }
 
-  private whenFull(attempt: Attempt, next: Next, pool: Pool, callersPermit: Permit | undefined): Pending {
+  private whenFull(attempt: Attempt, next: Next, pool: Pool): Pending {
     if (attempt.isOptional) return this.refuse(attempt, 'is full');
     const { isQueueChosen, hasFallback } = this.rules;
     const { isDefault } = this.pools.settings;
     const prefersFallback = isDefault && hasFallback && !isQueueChosen;
     if (isDefault && !prefersFallback && cannotWait(attempt, pool)) return next(attempt);
     if (!isQueueChosen && wouldLoseEvent(attempt, () => this.refusal('is full')))
-      return this.delay(attempt, next, pool, callersPermit);
+      return this.delay(attempt, next, pool);
     if (prefersFallback || !pool.canQueue) return this.refuse(attempt, 'is full');
-    return this.queue(attempt, next, pool, callersPermit);
+    return this.queue(attempt, next, pool);
   }
 
   private run(attempt: Attempt, next: Next, permit: Permit): Pending {
@@ -61,16 +60,11 @@ export class BulkheadInterceptor implements Interceptor {
     return permit.limit ? runMeasured(attempt, next, permit) : next(attempt);
   }
 
-  private async queue(
-    attempt: Attempt,
-    next: Next,
-    pool: Pool,
-    callersPermit: Permit | undefined,
-  ): Promise<unknown> {
+  private async queue(attempt: Attempt, next: Next, pool: Pool): Promise<unknown> {
     const { maxWait, isDefault } = this.pools.settings;
     const longestMs = isDefault && !this.rules.isQueueChosen ? LONGEST_DEFAULT_WAIT_MS : maxWait;
     let waitedMs = 0;
-    const permit = await waitForPermit(attempt, pool, callersPermit, (giveUp) => {
+    const permit = await waitForPermit(attempt, pool, (giveUp) => {
       const waitOnce = (): (() => void) => {
         const { served } = pool;
         return startTimer(maxWait, () => {
@@ -86,16 +80,11 @@ export class BulkheadInterceptor implements Interceptor {
     return this.run(attempt, next, permit);
   }
 
-  private delay(
-    attempt: Attempt,
-    next: Next,
-    pool: Pool,
-    callersPermit: Permit | undefined,
-  ): Promise<unknown> {
+  private delay(attempt: Attempt, next: Next, pool: Pool): Promise<unknown> {
     const delayed = attempt.call.operation.runtime.stateOf(DelayedCalls);
     return delayed.run(attempt, async (maxWaitMs) => {
       if (maxWaitMs === 0) return next(attempt);
-      const permit = await waitForPermit(attempt, pool, callersPermit, (giveUp) => [
+      const permit = await waitForPermit(attempt, pool, (giveUp) => [
         startTimer(maxWaitMs, giveUp),
         delayed.waitIsOver.watch(giveUp),
       ]);
@@ -140,12 +129,11 @@ function cannotWait(attempt: Attempt, pool: Pool): boolean {
 function waitForPermit(
   attempt: Attempt,
   pool: Pool,
-  callersPermit: Permit | undefined,
   limitWait: (giveUp: () => void) => readonly (() => void)[],
 ): Promise<Permit | undefined> {
   return waitFor<Permit | undefined>(attempt, (done) => [
     pool.enqueue(done),
-    callersPermit?.enqueue(done),
+    callersPermitIn(pool, attempt)?.enqueue(done),
     nestedWaiters.add(attempt, pool),
     ...limitWait(() => done(undefined)),
   ]);

@@ -1,4 +1,4 @@
-import type { PolicyDefinition, StageAudit } from '../../operation/policy-definition.js';
+import type { Named, PolicyDefinition, StageAudit } from '../../operation/policy-definition.js';
 import type { PolicyState, Runtime } from '../../runtime/runtime.js';
 import { StateRegistry } from '../../runtime/state-registry.js';
 import { BulkheadInterceptor } from './bulkhead.interceptor.js';
@@ -12,25 +12,12 @@ import {
 } from './bulkhead.options.js';
 import { PoolGroup, type PoolSnapshot } from './pool-group.js';
 
-export interface BulkheadSnapshot {
-  readonly bulkheads: readonly PoolSnapshot[];
-}
-
-export interface EffectiveBulkhead {
-  readonly bulkhead?: PoolSettings & { readonly name: string };
-}
-
-export interface BulkheadEvent {
-  readonly type: 'rejected';
-  readonly reason: 'bulkhead-full';
-}
-
 class Pools extends StateRegistry<PoolConfig, PoolGroup> implements PolicyState {
   constructor({ warnings }: Runtime) {
     super('bulkhead', (name, settings) => new PoolGroup(name, settings, warnings));
   }
 
-  snapshot(): BulkheadSnapshot {
+  snapshot(): { bulkheads: PoolSnapshot[] } {
     return { bulkheads: this.all().map((pool) => pool.snapshot()) };
   }
 
@@ -60,14 +47,14 @@ export const bulkheadPolicy: PolicyDefinition<ParsedBulkhead> = {
     return {
       interceptors: [new BulkheadInterceptor(pools, key, { isQueueChosen, hasFallback })],
       names: [pools.name],
-      settings: { bulkhead } satisfies EffectiveBulkhead,
+      settings: { bulkhead },
       audit: auditOf(bulkhead),
       capacity: pools,
     };
   },
 };
 
-function auditOf(pool: EffectiveBulkhead['bulkhead']): StageAudit {
+function auditOf(pool: Named<PoolSettings> | undefined): StageAudit {
   const limit = pool?.auto ? `${pool.auto.min} to ${pool.auto.max}` : pool?.maxConcurrent;
   return {
     title: 'Bulkhead',

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { Warnings } from '../../events/warnings.js';
 import type { PoolConfig, PoolSettings } from './bulkhead.options.js';
-import { Pool, type PoolOwner } from './pool.js';
+import { Pool } from './pool.js';
 
 /** One bulkhead at one moment. With `key`, the counts are those of all its pools, and the settings of each. */
 export interface PoolSnapshot extends PoolSettings {
@@ -15,7 +15,7 @@ export interface PoolSnapshot extends PoolSettings {
 const MAX_BUSY_KEYS = 10_000;
 
 /** The pools under one name: one, and one more for each key that has calls. */
-export class PoolGroup implements PoolOwner {
+export class PoolGroup {
   private readonly main: Pool;
   private readonly keyed = new Map<string, Pool>();
   private exhaustions = 0;
@@ -28,6 +28,7 @@ export class PoolGroup implements PoolOwner {
     this.main = new Pool(this, undefined);
   }
 
+  /** An injected fault leaves no slot free. */
   get isExhausted(): boolean {
     return this.exhaustions > 0;
   }

@@ -2,22 +2,13 @@ import { Queue, Semaphore } from '../../../../platform/src/internal.js';
 import type { AttemptObserver } from '../../call/attempt-observer.js';
 import type { AdaptiveLimit } from './adaptive-limit.js';
 import * as lazy from './adaptive.lazy.js';
-import type { PoolSettings } from './bulkhead.options.js';
+import type { PoolGroup } from './pool-group.js';
 
 /** Receives a permit, and removes itself from each queue. */
 type Waiter = (permit: Permit) => void;
 
 /** How long work that was given up may keep its slot. */
 const RECLAIM_AFTER_MS = 60_000;
-
-/** What the pools of one bulkhead have in common. */
-export interface PoolOwner {
-  readonly settings: PoolSettings;
-  /** An injected fault leaves no slot free. */
-  readonly isExhausted: boolean;
-  onIdle(pool: Pool): void;
-  onReclaim(): void;
-}
 
 /** The right to one slot. Its holder may lend it on, and the slot is free once both are done with it. */
 export class Permit implements AttemptObserver {
@@ -78,7 +69,7 @@ export class Pool {
   served = 0;
 
   constructor(
-    readonly owner: PoolOwner,
+    readonly owner: PoolGroup,
     readonly key: string | undefined,
   ) {
     this.resetLimit();

@@ -1,6 +1,6 @@
 import { firstFound } from '../../../../platform/src/internal.js';
+import type { Interceptor } from '../../operation/interceptor.js';
 import type { PolicyDefinition } from '../../operation/policy-definition.js';
-import { ChaosInterceptor } from './chaos.interceptor.js';
 import { Chaos } from './chaos.js';
 
 /** Innermost, so that a fault stands in for the method. Without `chaos: true` it adds nothing. */
@@ -18,6 +18,10 @@ export const chaosPolicy: PolicyDefinition = {
       targets,
       firstFound(outer, (stage) => stage.capacity),
     );
-    return { interceptors: [new ChaosInterceptor(chaos, targets)] };
+    const intercept: Interceptor['intercept'] = (attempt, next) => {
+      chaos.faultFor(targets)?.afflict(attempt);
+      return next(attempt);
+    };
+    return { interceptors: [{ intercept }] };
   },
 };

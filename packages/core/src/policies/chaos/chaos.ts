@@ -18,11 +18,6 @@ export interface FaultInjector {
 
 const PLACE = 'chaos.inject';
 
-export interface ChaosSnapshot {
-  /** The names that a fault is being injected into. */
-  readonly faults: readonly string[];
-}
-
 /** An app's faults. */
 export class Chaos implements FaultInjector, PolicyState {
   readonly isAllowed: boolean;
@@ -30,7 +25,6 @@ export class Chaos implements FaultInjector, PolicyState {
   /** Every name that a fault can be aimed at, with the pools of its methods. */
   private readonly targets = new Map<string, Set<Capacity>>();
   private readonly active = new Map<string, { readonly fault: Fault; readonly end: () => void }>();
-
   private readonly warnings: Warnings;
 
   constructor({ settings, warnings, closing }: Runtime<{ readonly chaos?: boolean }>) {
@@ -52,7 +46,7 @@ export class Chaos implements FaultInjector, PolicyState {
     return names.map((name) => this.active.get(name)?.fault).find((fault) => fault?.hits());
   }
 
-  snapshot(): ChaosSnapshot {
+  snapshot(): { faults: string[] } {
     return { faults: [...this.active.keys()] };
   }
 

@@ -10,7 +10,7 @@ import {
   settingsObject,
   wholeNumber,
 } from '../../../../options/src/internal.js';
-import type { Duration } from '../../../../platform/src/internal.js';
+import { type Duration, isObject } from '../../../../platform/src/internal.js';
 
 /** A fault to rehearse. It needs at least one of `error`, `latency`, `hang` and `exhaustPool`. */
 export interface FaultOptions {
@@ -33,9 +33,7 @@ export interface FaultOptions {
 export const faultSchema = refined(
   settingsObject({
     error: option('use true, an error, or a function that returns one', (input) =>
-      input === true || typeof input === 'function' || (typeof input === 'object' && input !== null)
-        ? (input as FaultOptions['error'])
-        : undefined,
+      input === true || isObject(input) ? input : undefined,
     ),
     latency: duration,
     hang: boolean,

@@ -3,6 +3,7 @@ import { InfrastructureException } from '../../../../errors/src/index.js';
 import { Step } from '../../../../ledger/src/internal.js';
 import { Flag, followSignal, startTimer } from '../../../../platform/src/internal.js';
 import type { Attempt } from '../../call/attempt.js';
+import type { Work } from '../../call/work.js';
 import type { ParsedFault } from './fault.options.js';
 
 /** One fault, while it lasts. */
@@ -25,8 +26,15 @@ export class Fault {
     return draw < (this.settings.rate ?? 1);
   }
 
+  /** Puts the fault before the method, where it counts as the method's own. */
+  afflict(attempt: Attempt): void {
+    const { work } = attempt;
+    const run: Work['run'] = (running) => this.inject(running).then(() => work.run(running));
+    attempt.work = { self: work.self, args: work.args, run };
+  }
+
   /** Resolves if the method is to run after all. */
-  async inject(attempt: Attempt): Promise<void> {
+  private async inject(attempt: Attempt): Promise<void> {
     const { error, latency, hang } = this.settings;
     if (hang || latency) {
       const wait = new Step(attempt.ledger, { seen: 'an injected delay' }, 'wait');

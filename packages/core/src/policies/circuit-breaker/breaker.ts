@@ -1,4 +1,5 @@
 import { LRUCache } from '../../../../platform/src/internal.js';
+import { boundedKey } from '../../call/key-of.js';
 import { currentRequestId } from '../../context/scope.js';
 import type { EventBus } from '../../events/event-bus.js';
 import type { CircuitNotice } from '../../fleet/store.js';
@@ -47,7 +48,8 @@ export class Breaker {
     return circuit;
   }
 
-  handle(key: string | undefined): CircuitHandle {
+  handle(givenKey: string | undefined): CircuitHandle {
+    const key = givenKey && boundedKey(givenKey);
     const circuit = (): Circuit => this.circuit(key);
     const decide = (change: Change): void => {
       this.follow(key, change, 0);

@@ -1,4 +1,3 @@
-import type { FleetLink } from '../../fleet/fleet-link.js';
 import { Fleet } from '../../fleet/fleet.js';
 import type { PolicyState, Runtime } from '../../runtime/runtime.js';
 import { StateRegistry } from '../../runtime/state-registry.js';
@@ -6,10 +5,6 @@ import { Breaker } from './breaker.js';
 import type { CircuitSettings } from './circuit-breaker.options.js';
 import type { CircuitSnapshot } from './circuit-handle.js';
 import { SharedCircuits } from './shared-circuits.js';
-
-export interface BreakerSnapshot {
-  readonly circuits: readonly CircuitSnapshot[];
-}
 
 /** One app's breakers. */
 export class Breakers implements PolicyState {
@@ -19,18 +14,15 @@ export class Breakers implements PolicyState {
     ['shared'],
   );
   private readonly shared: SharedCircuits[] = [];
-  private readonly fleet: FleetLink | undefined;
 
-  constructor(private readonly runtime: Runtime) {
-    this.fleet = runtime.stateOf(Fleet).link;
-  }
+  constructor(private readonly runtime: Runtime) {}
 
   /** Takes over the fleet's circuits. */
   async start(): Promise<void> {
     await Promise.all(this.shared.map((circuits) => circuits.sync()));
   }
 
-  snapshot(): BreakerSnapshot {
+  snapshot(): { circuits: CircuitSnapshot[] } {
     return { circuits: this.registry.all().flatMap((breaker) => breaker.snapshot()) };
   }
 
@@ -47,7 +39,8 @@ export class Breakers implements PolicyState {
 
   private create(name: string, settings: CircuitSettings): Breaker {
     const breaker = new Breaker(name, settings, this.runtime.events);
-    if (settings.shared && this.fleet) this.shared.push(new SharedCircuits(breaker, this.fleet));
+    const { link } = this.runtime.stateOf(Fleet);
+    if (settings.shared && link) this.shared.push(new SharedCircuits(breaker, link));
     return breaker;
   }
 }

@@ -1,12 +1,12 @@
 import { CircuitOpenException } from '../../../../errors/src/index.js';
 import { isAbortReason } from '../../../../ledger/src/internal.js';
 import { now } from '../../../../platform/src/internal.js';
+import { listenForOverdue } from '../../call/attempt-observer.js';
 import type { Attempt } from '../../call/attempt.js';
 import type { Call } from '../../call/call.js';
 import { wouldLoseEvent } from '../../call/delayed-calls.js';
 import { type KeyFunction, keyOf } from '../../call/key-of.js';
 import type { Pending } from '../../call/outcome.js';
-import { listenForOverdue } from '../../call/overdue.js';
 import type { Interceptor, Next } from '../../operation/interceptor.js';
 import { midwayFailureOf } from '../../streams/stream.js';
 import type { Breaker } from './breaker.js';
@@ -35,7 +35,7 @@ export class CircuitBreakerInterceptor implements Interceptor {
       return Promise.reject(fault);
     }
 
-    call.haltOn(circuit.halt);
+    call.halt = circuit.halt;
     if (attempt.isOptional && circuit.state !== 'closed') return Promise.reject(refusalOf(circuit));
     // A probe's nested calls go in with it, or they would be refused for want of a place.
     const callers = call.root.parent?.findNote<Visit>(circuit);

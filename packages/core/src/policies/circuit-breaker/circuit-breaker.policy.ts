@@ -5,15 +5,10 @@ import { auditBreaker } from './circuit-breaker.audit.js';
 import { CircuitBreakerInterceptor } from './circuit-breaker.interceptor.js';
 import {
   circuitBreakerSchema,
-  type CircuitSettings,
   circuitSettings,
   namedCircuitBreakerSchema,
   type ParsedCircuitBreaker,
 } from './circuit-breaker.options.js';
-
-export interface EffectiveCircuitBreaker {
-  readonly circuitBreaker?: CircuitSettings & { readonly name: string };
-}
 
 export const circuitBreakerPolicy: PolicyDefinition<ParsedCircuitBreaker> = {
   name: 'circuitBreaker',
@@ -39,7 +34,7 @@ export const circuitBreakerPolicy: PolicyDefinition<ParsedCircuitBreaker> = {
     return {
       interceptors: [new CircuitBreakerInterceptor(breaker, options.key)],
       names: [breaker.name],
-      settings: { circuitBreaker } satisfies EffectiveCircuitBreaker,
+      settings: { circuitBreaker },
       audit: auditBreaker(circuitBreaker),
     };
   },

@@ -83,9 +83,7 @@ export class Circuit {
   }
 
   record(admission: Admission, { outcome, error, durationMs, at, operation }: Result): void {
-    if (outcome !== 'uncounted') {
-      this.mirror.count(outcome, durationMs, at);
-    }
+    if (outcome !== 'uncounted') this.mirror.count(outcome, durationMs, at);
     if (!this.isCurrent(admission)) return;
 
     const next = this.phase.record(admission, outcome, durationMs > this.settings.slowCallAfter, at);

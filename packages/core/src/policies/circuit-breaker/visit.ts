@@ -1,6 +1,6 @@
 import { now } from '../../../../platform/src/internal.js';
+import type { OverdueListener } from '../../call/attempt-observer.js';
 import type { Attempt } from '../../call/attempt.js';
-import type { OverdueListener } from '../../call/overdue.js';
 import type { Circuit } from './circuit.js';
 import type { Admission, Outcome } from './phases.js';
 

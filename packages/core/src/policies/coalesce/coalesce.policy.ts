@@ -5,10 +5,6 @@ import { streamRefusal } from '../../streams/stream.js';
 import * as lazy from './coalesce.lazy.js';
 import { coalesceSchema, namedCoalesceSchema, type ParsedCoalesce } from './coalesce.options.js';
 
-export interface EffectiveCoalesce {
-  readonly coalesce?: { readonly name: string };
-}
-
 const UNLIMITED =
   'Its shared run has no limit of its own, so new callers can keep a hung one alive. Add @Timeout.';
 
@@ -35,11 +31,11 @@ export const coalescePolicy: PolicyDefinition<ParsedCoalesce> = {
     return {
       interceptors: [new lazy.CoalesceInterceptor(label, options.key)],
       names: [label],
-      settings: { coalesce: { name: label } } satisfies EffectiveCoalesce,
+      settings: { coalesce: { name: label } },
       audit: {
         title: 'Coalesce',
         summary: 'by key',
-        problems: ({ timeout }) => [['timeout', timeout.attempt === Infinity && UNLIMITED]],
+        problems: ({ timeout }) => ({ timeout: timeout.attempt === Infinity && UNLIMITED }),
       },
     };
   },

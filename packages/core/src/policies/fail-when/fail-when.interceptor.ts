@@ -34,12 +34,9 @@ function failureFor(value: unknown, operation: string): Error {
   const status = read(value, 'status');
   if (typeof status === 'number' && status >= 400 && isObject(read(value, 'headers')))
     return UpstreamException.fromResponse(value as UpstreamResponse);
-  return new InfrastructureException(
-    'SERVICE_UNAVAILABLE',
-    `${operation} returned a value that failWhen rejects`,
-    {
-      retryable: true,
-      delivery: 'unknown',
-    },
-  );
+  const message = `${operation} returned a value that failWhen rejects`;
+  return new InfrastructureException('SERVICE_UNAVAILABLE', message, {
+    retryable: true,
+    delivery: 'unknown',
+  });
 }

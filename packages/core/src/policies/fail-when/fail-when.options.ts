@@ -6,7 +6,7 @@ export type FailureTest<Value = never> = (value: Value) => boolean | Error | und
 
 export const failWhenSchema = preprocess(
   (input) => ({ test: input }),
-  settingsWith({ test: callback<(value: unknown) => unknown>() }, {}),
+  settingsWith({ test: callback<(value: unknown) => unknown>() }),
 );
 
 export type ParsedFailWhen = Partial<z.output<typeof failWhenSchema>>;

@@ -19,12 +19,9 @@ export const failWhenPolicy: PolicyDefinition<ParsedFailWhen> = {
       audit: {
         title: 'Fail when',
         summary: 'your own test',
-        problems: (method) => [
-          [
-            'transient',
-            !['retry', 'circuitBreaker', 'fallback'].some((policy) => method.has(policy)) && UNUSED,
-          ],
-        ],
+        problems: (method) => ({
+          transient: !['retry', 'circuitBreaker', 'fallback'].some((policy) => method.has(policy)) && UNUSED,
+        }),
       },
     };
   },

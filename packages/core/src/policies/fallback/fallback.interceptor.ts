@@ -39,7 +39,7 @@ export class FallbackInterceptor implements Interceptor {
     this.prepare?.(attempt.call);
     if (attempt.request?.onlyDelivery) this.announceTo(attempt);
     if (this.stale) return this.remembering(this.stale.of(attempt.call), attempt, next);
-    return next(attempt).catch((error: unknown) => this.recover(attempt, error, undefined));
+    return next(attempt).catch((error: unknown) => this.recover(attempt, error));
   }
 
   /** Tells the inner policies that they may refuse an event if this fallback would handle the refusal. */
@@ -59,8 +59,7 @@ export class FallbackInterceptor implements Interceptor {
     const { call, work } = attempt;
     // Taken now, since the method may change its arguments.
     const key = results.keyOf(call);
-    if (key === undefined)
-      return next(attempt).catch((error: unknown) => this.recover(attempt, error, undefined));
+    if (key === undefined) return next(attempt).catch((error: unknown) => this.recover(attempt, error));
     // A transaction may see its own changes, which no other caller may be given.
     const fresh = call.callersTransactions.isOpen ? undefined : results.fresh(key);
     if (fresh) return adopt(work, fresh.value);
@@ -78,7 +77,7 @@ export class FallbackInterceptor implements Interceptor {
     }
   }
 
-  private async recover(attempt: Attempt, failure: unknown, staleKey: string | undefined): Promise<unknown> {
+  private async recover(attempt: Attempt, failure: unknown, staleKey?: string): Promise<unknown> {
     const { call } = attempt;
     // An answer would let the transaction's owner go on, and commit half of it or nothing at all.
     if (hazardToTransaction(attempt.ledger)) throw failure;

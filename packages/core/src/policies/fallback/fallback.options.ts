@@ -7,7 +7,6 @@ import {
   errorMatcher,
   name,
   type Numeric,
-  option,
   positiveDuration,
   preprocess,
   refined,
@@ -61,18 +60,11 @@ export type FallbackOptions<Result = unknown> = FallbackCondition &
 
 const SOURCES = ['method', 'handler', 'value', 'stale'] as const;
 
+const KEY_FIX = 'use a function of the arguments, so that one caller never gets the result of another';
+
 const staleSchema = settingsWith(
-  {
-    key: option(
-      'use a function of the arguments, so that one caller never gets the result of another',
-      (input) => (typeof input === 'function' ? (input as StaleSettings['key']) : undefined),
-    ),
-  },
-  {
-    maxAge: positiveDuration,
-    freshFor: duration,
-    maxEntries: wholeNumber(1),
-  },
+  { key: callback<StaleSettings['key']>(KEY_FIX) },
+  { maxAge: positiveDuration, freshFor: duration, maxEntries: wholeNumber(1) },
 );
 
 export function staleSettings(options: z.output<typeof staleSchema>, place: string): StaleSettings {

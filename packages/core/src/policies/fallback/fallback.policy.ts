@@ -1,17 +1,8 @@
 import { ConfigurationError } from '../../../../errors/src/index.js';
 import type { PolicyDefinition } from '../../operation/policy-definition.js';
 import { FallbackInterceptor } from './fallback.interceptor.js';
-import {
-  type FallbackKind,
-  fallbackKindOf,
-  fallbackSchema,
-  type ParsedFallback,
-} from './fallback.options.js';
+import { fallbackKindOf, fallbackSchema, type ParsedFallback } from './fallback.options.js';
 import { createSubstitute } from './substitute.js';
-
-export interface EffectiveFallbacks {
-  readonly fallbacks: readonly FallbackKind[];
-}
 
 const MISSING = 'Its callers get 503 while the circuit is open. Add @Fallback, if anything else would do.';
 
@@ -30,18 +21,15 @@ export const fallbackPolicy: PolicyDefinition<ParsedFallback> = {
     const substitutes = written.map((options) => createSubstitute(options, place));
     return {
       interceptors: substitutes.length > 0 ? [new FallbackInterceptor(substitutes)] : [],
-      settings: { fallbacks } satisfies EffectiveFallbacks,
+      settings: { fallbacks },
       // Cut off midway, it might be neither done nor safe to queue.
       outlivesCaller: fallbacks.includes('defer'),
       audit: {
         title: 'Fallback',
         summary: fallbacks.join(', then '),
-        problems: (method) => [
-          [
-            'fallback',
-            method.has('circuitBreaker') && fallbacks.length === 0 && !method.isSupervised && MISSING,
-          ],
-        ],
+        problems: (method) => ({
+          fallback: method.has('circuitBreaker') && fallbacks.length === 0 && !method.isSupervised && MISSING,
+        }),
       },
     };
   },

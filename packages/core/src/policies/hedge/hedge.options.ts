@@ -45,7 +45,3 @@ export interface HedgeSettings {
   readonly after: HedgeDelay;
   readonly maxExtra: number;
 }
-
-export function hedgeSettings({ after = { percentile: 95 }, maxExtra = 1 }: ParsedHedge): HedgeSettings {
-  return { after, maxExtra };
-}

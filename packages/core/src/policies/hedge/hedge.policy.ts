@@ -4,18 +4,10 @@ import type { PolicyDefinition, StageAudit } from '../../operation/policy-defini
 import { StateRegistry } from '../../runtime/state-registry.js';
 import { streamRefusal } from '../../streams/stream.js';
 import * as lazy from './hedge.lazy.js';
-import {
-  hedgeSchema,
-  type HedgeSettings,
-  hedgeSettings,
-  namedHedgeSchema,
-  type ParsedHedge,
-} from './hedge.options.js';
+import { hedgeSchema, type HedgeSettings, namedHedgeSchema, type ParsedHedge } from './hedge.options.js';
 import type { Hedging } from './hedging.js';
 
-export interface EffectiveHedge {
-  readonly hedge?: HedgeSettings & { readonly name: string };
-}
+const TOO_LATE = 'Its hedge would start only after its timeout. Lower after.';
 
 class Hedgings extends StateRegistry<HedgeSettings, Hedging> {
   constructor() {
@@ -43,12 +35,13 @@ export const hedgePolicy: PolicyDefinition<ParsedHedge> = {
         `${resolved.place}: it runs the method twice at once; if that does no harm, add idempotent: true.`,
       );
     }
-    const settings = hedgeSettings(resolved.options);
+    const { after = { percentile: 95 }, maxExtra = 1 } = resolved.options;
+    const settings: HedgeSettings = { after, maxExtra };
     const hedging = runtime.stateOf(Hedgings).obtain(resolved, settings);
     return {
       interceptors: [new lazy.HedgeInterceptor(hedging)],
       names: [hedging.name],
-      settings: { hedge: { ...settings, name: hedging.name } } satisfies EffectiveHedge,
+      settings: { hedge: { ...settings, name: hedging.name } },
       audit: auditOf(settings),
     };
   },
@@ -58,13 +51,8 @@ function auditOf({ after, maxExtra }: HedgeSettings): StageAudit {
   return {
     title: 'Hedge',
     summary: `${maxExtra} more after ${'ms' in after ? formatDuration(after.ms) : `p${after.percentile}`}`,
-    problems: ({ timeout }) => [
-      [
-        'timeout',
-        'ms' in after &&
-          after.ms >= Math.min(timeout.attempt, timeout.total) &&
-          'Its hedge would start only after its timeout. Lower after.',
-      ],
-    ],
+    problems: ({ timeout }) => ({
+      timeout: 'ms' in after && after.ms >= Math.min(timeout.attempt, timeout.total) && TOO_LATE,
+    }),
   };
 }

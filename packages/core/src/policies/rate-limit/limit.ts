@@ -26,9 +26,7 @@ export class Limit {
   ) {}
 
   take(key: string, demand: Demand, ahead: number): LimitDecision | Promise<LimitDecision> {
-    return this.fleet?.isUp
-      ? this.takeShared(this.fleet, key, demand, ahead)
-      : this.local.take(key, demand, ahead);
+    return this.fleet?.isUp ? this.takeShared(key, demand, ahead) : this.local.take(key, demand, ahead);
   }
 
   costWaitingFor(key: string): number {
@@ -53,12 +51,8 @@ export class Limit {
     return { name: this.name, ...this.settings, keys: this.local.keys };
   }
 
-  private async takeShared(
-    fleet: FleetLink,
-    key: string,
-    demand: Demand,
-    ahead: number,
-  ): Promise<LimitDecision> {
+  private async takeShared(key: string, demand: Demand, ahead: number): Promise<LimitDecision> {
+    const fleet = this.fleet!;
     const shared = await fleet.run((store) => store.take({ id: this.id, key, ...demand, ahead }));
     if (!shared) return this.local.take(key, demand, ahead);
     if (!shared.granted) return { ...shared, giveBack: NOTHING_TO_GIVE_BACK };

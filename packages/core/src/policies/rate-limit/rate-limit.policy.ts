@@ -13,19 +13,6 @@ import {
   type RateSettings,
 } from './rate-limit.options.js';
 
-export interface RateLimitSnapshot {
-  readonly rateLimits: readonly LimitSnapshot[];
-}
-
-export interface EffectiveRateLimits {
-  readonly rateLimits: readonly (RateSettings & { readonly name: string })[];
-}
-
-export interface RateLimitEvent {
-  readonly type: 'rejected';
-  readonly reason: 'rate-limit';
-}
-
 /** One app's limits, on methods and on routes. */
 export class Limits extends StateRegistry<RateSettings, Limit> implements PolicyState {
   constructor(runtime: Runtime) {
@@ -38,7 +25,7 @@ export class Limits extends StateRegistry<RateSettings, Limit> implements Policy
     for (const limit of this.all()) limit.reset();
   }
 
-  snapshot(): RateLimitSnapshot {
+  snapshot(): { rateLimits: LimitSnapshot[] } {
     return { rateLimits: this.all().map((limit) => limit.snapshot()) };
   }
 }
@@ -65,16 +52,12 @@ export const rateLimitPolicy: PolicyDefinition<ParsedRateLimit> = {
         .toSorted((a, b) => b.rate.per - a.rate.per)
         .map(({ limit, options }) => new lazy.RateLimitInterceptor(limit, options)),
       names: rateLimits.map(({ name }) => name),
-      settings: { rateLimits } satisfies EffectiveRateLimits,
-      audit: {
-        title: 'Rate limit',
-        summary: rateLimits
-          .map(
-            ({ limit, per }) =>
-              `${typeof limit === 'number' ? limit : 'its own number'} per ${formatDuration(per)}`,
-          )
-          .join(', '),
-      },
+      settings: { rateLimits },
+      audit: { title: 'Rate limit', summary: rateLimits.map(summaryOf).join(', ') },
     };
   },
 };
+
+function summaryOf({ limit, per }: RateSettings): string {
+  return `${typeof limit === 'number' ? limit : 'its own number'} per ${formatDuration(per)}`;
+}

@@ -15,6 +15,7 @@ export interface RequestDecision extends LimitDecision {
 
 /** A limit that guards no method, as on a route. It follows `configure` as an operation does. */
 export class RequestLimit {
+  readonly name: string;
   private readonly limit: Limit;
   private metering: Metering;
 
@@ -34,6 +35,7 @@ export class RequestLimit {
       return [runtime.stateOf(Limits).obtain(resolved, rateOf(options, place)), options];
     };
     [this.limit, this.metering] = resolve(undefined);
+    this.name = this.limit.name;
     runtime.stateOf(Revisables).add({
       adopts: false,
       prepare: (revision) => {
@@ -41,10 +43,6 @@ export class RequestLimit {
         revision.commits.push(() => (this.metering = metering));
       },
     });
-  }
-
-  get name(): string {
-    return this.limit.name;
   }
 
   /** `undefined` if the request is exempt, and then its key is not asked for. */

@@ -2,11 +2,6 @@ import type { PolicyState, Runtime } from '../../runtime/runtime.js';
 import { StateRegistry } from '../../runtime/state-registry.js';
 import { type BudgetSettings, RetryBudget } from './retry-budget.js';
 
-export interface RetrySnapshot {
-  /** The calls that are waiting to retry, or retrying. */
-  readonly retrying: number;
-}
-
 /** One app's retries: a budget per dependency, and a cap of which no dependency may take more than a quarter. */
 export class Retries implements PolicyState {
   readonly budgets = new StateRegistry<BudgetSettings, RetryBudget>(
@@ -39,7 +34,7 @@ export class Retries implements PolicyState {
     for (const budget of this.budgets.all()) budget.reset();
   }
 
-  snapshot(): RetrySnapshot {
+  snapshot(): { retrying: number } {
     return { retrying: this.retrying };
   }
 }

@@ -1,4 +1,4 @@
-import { type FullVerdict, isRetryable, nestStatusOf } from '../../../../errors/src/internal.js';
+import { type FullVerdict, isRetryable, isTransient } from '../../../../errors/src/internal.js';
 import {
   type ArgumentsSnapshot,
   type Change,
@@ -14,9 +14,8 @@ import {
 import { now } from '../../../../platform/src/internal.js';
 import type { Attempt } from '../../call/attempt.js';
 import type { Call, RetryStop } from '../../call/call.js';
-import { isBareServerError } from '../../call/trace-failure.js';
 import { waitAfter } from './backoff.js';
-import { retryStopsOf, leftRunning } from './pause.js';
+import { leftRunning, retryStopsOf } from './pause.js';
 import type { Retries } from './retries.js';
 import type { RetryBudget } from './retry-budget.js';
 import type { RetryEvent, WithheldReason } from './retry.events.js';
@@ -105,11 +104,7 @@ export class RetryRules {
   /** `undefined` means that neither the options nor `classify` know this failure. */
   private isWanted(error: unknown, verdict: FullVerdict): boolean | undefined {
     if (verdict.category === 'control-flow' || this.settings.ignore(error, verdict)) return false;
-    const chosen = this.settings.retryOn(error, verdict);
-    if (chosen !== undefined) return chosen;
-    return verdict.category === 'unrecognised' || hidesItsCause(error, verdict)
-      ? undefined
-      : isRetryable(verdict);
+    return this.settings.retryOn(error, verdict) ?? isTransient(error, verdict);
   }
 
   /** The budget comes last, because asking spends it. */
@@ -149,11 +144,6 @@ export class RetryRules {
 }
 
 const obstacleOf = ({ reason }: RetryStop): Obstacle => ({ reason: reason as WithheldReason });
-
-/** A bare 500 from a `catch` block may stand for anything. */
-function hidesItsCause(error: unknown, verdict: FullVerdict): boolean {
-  return !isRetryable(verdict) && nestStatusOf(error) === 500 && isBareServerError(error);
-}
 
 /** Tells every enclosing retry not to repeat this failure, unless only an enclosing transaction can mend it. */
 export function giveUp({ attempt: { call, ledger }, error }: FailedAttempt): unknown {

@@ -1,7 +1,7 @@
 import { BusinessException } from '../../../../errors/src/index.js';
 import { classifyFully } from '../../../../errors/src/internal.js';
-import { formatDuration } from '../../../../platform/src/internal.js';
-import type { AuditedMethod, AuditProblem, StageAudit } from '../../operation/policy-definition.js';
+import { formatDuration, unlessThrown } from '../../../../platform/src/internal.js';
+import type { AuditedMethod, AuditProblems, StageAudit } from '../../operation/policy-definition.js';
 import { plainWait } from './backoff.js';
 import type { BudgetSettings } from './retry-budget.js';
 import type { RetrySettings } from './retry.options.js';
@@ -15,33 +15,27 @@ export function auditRetry(retry: Audited | undefined): StageAudit {
   return {
     title: 'Retry',
     summary: retry && `${retry.maxAttempts} attempts, ${backoff} from ${formatDuration(retry.delay)}`,
-    problems: ({ timeout }) => (retry ? retryProblems(retry, timeout) : []),
+    problems: ({ timeout }) => (retry ? retryProblems(retry, timeout) : {}),
   };
 }
 
-function retryProblems(retry: Audited, timeout: AuditedMethod['timeout']): AuditProblem[] {
+function retryProblems(retry: Audited, timeout: AuditedMethod['timeout']): AuditProblems {
   const { maxAttempts, delay, jitter, budget, backoff } = retry;
-  if (maxAttempts === 1) return [];
-  return [
-    [
-      'retry',
+  if (maxAttempts === 1) return {};
+  return {
+    retry: [
       maxAttempts > MOST_ATTEMPTS &&
         `It makes ${maxAttempts} attempts. More than ${MOST_ATTEMPTS} rarely help, and add load.`,
-    ],
-    ['retry', delay === 0 && typeof backoff === 'string' && 'It retries with no wait. Set a delay.'],
-    ['retry', jitter === 0 && 'It has no jitter, so callers that failed together retry together.'],
-    ['retry', budget.reserve === Infinity && 'It has no retry budget, so an outage multiplies the load.'],
-    [
-      'retry',
+      delay === 0 && typeof backoff === 'string' && 'It retries with no wait. Set a delay.',
+      jitter === 0 && 'It has no jitter, so callers that failed together retry together.',
+      budget.reserve === Infinity && 'It has no retry budget, so an outage multiplies the load.',
       !canReachLastAttempt(retry, timeout) &&
         `If attempts time out, ${maxAttempts} of them and their waits cannot fit in the total of ${timeout.total} ms.`,
     ],
-    [
-      'transient',
+    transient:
       retriesPermanentFailures(retry) &&
-        'Its retryOn also takes business errors or bugs, which no retry can mend.',
-    ],
-  ];
+      'Its retryOn also takes business errors or bugs, which no retry can mend.',
+  };
 }
 
 function canReachLastAttempt(retry: Audited, { attempt, total }: AuditedMethod['timeout']): boolean {
@@ -56,11 +50,8 @@ function canReachLastAttempt(retry: Audited, { attempt, total }: AuditedMethod['
 
 function retriesPermanentFailures({ retryOn, ignore }: Audited): boolean {
   return [new BusinessException('AUDIT', 'A sample'), new TypeError('A sample')].some((sample) => {
-    try {
-      return retryOn(sample, classifyFully(sample)) === true && !ignore(sample, classifyFully(sample));
-    } catch {
-      // A predicate that cannot read the sample does not retry it.
-      return false;
-    }
+    const verdict = classifyFully(sample);
+    // A predicate that cannot read the sample does not retry it.
+    return unlessThrown(() => retryOn(sample, verdict) === true && !ignore(sample, verdict));
   });
 }

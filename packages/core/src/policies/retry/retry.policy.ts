@@ -2,7 +2,6 @@ import { overlay } from '../../../../options/src/internal.js';
 import { keyOf } from '../../call/key-of.js';
 import type { PolicyDefinition } from '../../operation/policy-definition.js';
 import { Retries } from './retries.js';
-import type { BudgetSettings } from './retry-budget.js';
 import { RetryRules } from './retry-rules.js';
 import { auditRetry } from './retry.audit.js';
 import { RetryInterceptor } from './retry.interceptor.js';
@@ -11,17 +10,8 @@ import {
   namedRetrySchema,
   type ParsedRetry,
   retrySchema,
-  type RetrySettings,
   retrySettings,
 } from './retry.options.js';
-
-export interface EffectiveRetry {
-  readonly retry?: RetrySettings & {
-    readonly name: string;
-    readonly budget: BudgetSettings;
-    readonly hasRetryOn: boolean;
-  };
-}
 
 export const retryPolicy: PolicyDefinition<ParsedRetry> = {
   name: 'retry',
@@ -51,7 +41,7 @@ export const retryPolicy: PolicyDefinition<ParsedRetry> = {
         new RetryInterceptor(new RetryRules(label, settings, budget, retries, overlay(...context.written))),
       ],
       names: [label],
-      settings: { retry } satisfies EffectiveRetry,
+      settings: { retry },
       audit: auditRetry(retry),
       idempotencyKeyOf: idempotencyKey && ((call) => keyOf(call, idempotencyKey)),
     };

@@ -1,9 +1,8 @@
 import { TimeoutException } from '../../../../errors/src/index.js';
 import { formatDuration } from '../../../../platform/src/internal.js';
-import type { AttemptTimer } from '../../call/attempt-observer.js';
+import { type AttemptTimer, reportOverdue } from '../../call/attempt-observer.js';
 import type { Attempt } from '../../call/attempt.js';
 import type { Pending } from '../../call/outcome.js';
-import { reportOverdue } from '../../call/overdue.js';
 import type { Interceptor, Next } from '../../operation/interceptor.js';
 import { DEFAULT_QUEUED_TIMEOUT_MS, DEFAULT_WRITING_TIMEOUT_MS, type TimeLimits } from './timeout.options.js';
 
@@ -96,10 +95,8 @@ export class AttemptTimeoutInterceptor implements Interceptor {
 
   private timeoutOf({ call }: Attempt, timeoutMs: number): TimeoutException {
     const advice = this.limits.isDefault ? HOW_TO_CHANGE : '';
-    return new TimeoutException(
-      'TIMEOUT',
-      `${call.operation.name} did not finish within ${timeoutMs} ms${advice}`,
-    );
+    const message = `${call.operation.name} did not finish within ${timeoutMs} ms${advice}`;
+    return new TimeoutException('TIMEOUT', message);
   }
 }
 

@@ -10,9 +10,7 @@ import {
   timeoutSchema,
 } from './timeout.options.js';
 
-export interface EffectiveTimeout {
-  readonly timeout: { readonly attempt: number; readonly total: number };
-}
+const MISSING = 'It has no timeout, so a hung dependency holds its caller for ever. Add @Timeout.';
 
 /** The limit for one run of the method. It is innermost, so that no wait counts towards it. */
 export const timeoutPolicy: PolicyDefinition<ParsedTimeout> = {
@@ -31,7 +29,7 @@ export const timeoutPolicy: PolicyDefinition<ParsedTimeout> = {
       ],
       names: [label],
       timeLimitMs: attempt,
-      settings: { timeout: { attempt, total } } satisfies EffectiveTimeout,
+      settings: { timeout: { attempt, total } },
     };
   },
 };
@@ -67,34 +65,18 @@ function timeLimitsOf(context: BuildContext<ParsedTimeout>): TimeLimits {
   const isDefault = options.attempt === undefined && (callsDependency || options.total === undefined);
   const attempt = isDefault ? DEFAULT_ATTEMPT_TIMEOUT_MS : (options.attempt ?? Infinity);
   const isAskedFor = spec.isSupervised === true || (isOn && options.total === undefined);
-  return {
-    label,
-    attempt,
-    total: options.total ?? Infinity,
-    idle: options.idle ?? Infinity,
-    stream: options.stream ?? Infinity,
-    isDefault,
-    hasFallback,
-    needsClient: isDefault && !isAskedFor,
-  };
+  const { total = Infinity, idle = Infinity, stream = Infinity } = options;
+  const needsClient = isDefault && !isAskedFor;
+  return { label, attempt, total, idle, stream, isDefault, hasFallback, needsClient };
 }
 
 function auditOf({ attempt, total, idle, stream, needsClient }: TimeLimits): StageAudit {
   const set = Object.entries({ attempt, total, idle, stream }).filter(([, ms]) => ms !== Infinity);
+  const conditionOf = (scope: string): string =>
+    needsClient && scope === 'attempt' ? ' while a client waits' : '';
   return {
     title: 'Timeout',
-    summary: set
-      .map(
-        ([scope, ms]) =>
-          `${scope} ${formatDuration(ms)}${needsClient && scope === 'attempt' ? ' while a client waits' : ''}`,
-      )
-      .join(', '),
-    problems: () => [
-      [
-        'timeout',
-        set.length === 0 &&
-          'It has no timeout, so a hung dependency holds its caller for ever. Add @Timeout.',
-      ],
-    ],
+    summary: set.map(([scope, ms]) => `${scope} ${formatDuration(ms)}${conditionOf(scope)}`).join(', '),
+    problems: () => ({ timeout: set.length === 0 && MISSING }),
   };
 }

@@ -1,29 +1,27 @@
 import type { Server } from 'node:net';
 import { Inject, Injectable, NotFoundException, type OnApplicationBootstrap } from '@nestjs/common';
 import { HttpAdapterHost } from '@nestjs/core';
-import { ConfigurationError } from '../../core/src/index.js';
-import { currentScope, Propagation, runInScope, Runtime } from '../../core/src/internal.js';
-import { GlobalExceptionFilter } from '../../nest/src/index.js';
+import { ConfigurationError } from '../../../core/src/index.js';
+import { currentScope, Propagation, runInScope, Runtime } from '../../../core/src/internal.js';
+import { read, wrap } from '../../../platform/src/internal.js';
+import { beforeOtherFilters } from '../compat/exceptions-handler.js';
+import { type ExpressApp, isMounted } from '../compat/express-app.js';
+import { catchRouterFaults, type FastifyRouter } from '../compat/fastify-router.js';
+import { patchInterceptorChain } from '../compat/interceptor-chain.js';
+import { FailureReporter } from '../envelope/failure-reporter.js';
+import { FeatureHost } from '../feature/feature-host.js';
 import {
-  respondOverHttp,
-  beforeOtherFilters,
-  catchRouterFaults,
-  enterMessage,
   exchangeOf,
-  type ExpressApp,
-  FailureReporter,
   type FastifyReply,
   type FastifyRequest,
-  type FastifyRouter,
-  FeatureHost,
   type HttpExchange,
-  isMounted,
   knownExchangeOf,
-  patchInterceptorChain,
-  toHttpException,
-  watchFiles,
-} from '../../nest/src/internal.js';
-import { read, wrap } from '../../platform/src/internal.js';
+} from '../request/http-exchange.js';
+import { enterMessage } from '../transports/enter-message.js';
+import { GlobalExceptionFilter } from '../transports/global-exception.filter.js';
+import { respondOverHttp } from '../transports/http.js';
+import { watchFiles } from '../transports/streamed-failures.js';
+import { toHttpException } from '../transports/to-http-exception.js';
 
 type Hook<Request, Response> = (request: Request, response: Response, next: () => void) => void;
 
@@ -62,7 +60,7 @@ export class HttpHooks implements OnApplicationBootstrap {
       if (!adapter) return;
       if (adapter.getType() === 'fastify') this.hookFastify(adapter.getInstance());
       else this.hookExpress(adapter.getInstance());
-      if (reporter.options.filter !== false) watchFiles(adapter, reporter);
+      if (reporter.hasFilter) watchFiles(adapter, reporter);
       beforeOtherFilters(adapter, {
         ownFilter: GlobalExceptionFilter,
         rewrite: (exception, failed) => toHttpException(exception, failed, reporter),
@@ -86,8 +84,7 @@ export class HttpHooks implements OnApplicationBootstrap {
 
   /** With Nest's format, the router's own error responses stay as they are. */
   private get respondsForRouter(): boolean {
-    const { filter, format } = this.reporter.options;
-    return filter !== false && format !== 'nest';
+    return this.reporter.hasFilter && this.reporter.options.format !== 'nest';
   }
 
   private receive(exchange: HttpExchange): HttpExchange {
@@ -104,11 +101,8 @@ export class HttpHooks implements OnApplicationBootstrap {
         needsNotFoundHandler = false;
         express.use((unknownRequest, unanswered) => {
           const exchange = exchangeOf(unknownRequest, unanswered);
-          respondOverHttp(
-            new NotFoundException(`Cannot ${unknownRequest.method} ${exchange.path}`),
-            exchange,
-            this.reporter,
-          );
+          const notFound = new NotFoundException(`Cannot ${unknownRequest.method} ${exchange.path}`);
+          respondOverHttp(notFound, exchange, this.reporter);
         });
       }
       runInScope(this.receive(exchangeOf(request, response)), next);

@@ -5,39 +5,37 @@ import {
   type OnApplicationBootstrap,
   type OnApplicationShutdown,
   type OnModuleInit,
+  type ValidationPipeOptions,
 } from '@nestjs/common';
 import { ModulesContainer } from '@nestjs/core';
-import { ConfigurationError } from '../../core/src/index.js';
-import { Runtime } from '../../core/src/internal.js';
-import { GlobalExceptionFilter } from '../../nest/src/index.js';
-import {
-  createValidationPipe,
-  enhanceGateways,
-  FailureReporter,
-  filterFieldResolvers,
-  GlobalEnhancers,
-  guardSubscriptions,
-  objectsHeldIn,
-  onSchema,
-  providersOf,
-  RouteGate,
-  type Schema,
-  separateBackgroundRuns,
-} from '../../nest/src/internal.js';
+import { ConfigurationError } from '../../../core/src/index.js';
+import { Propagation, Runtime } from '../../../core/src/internal.js';
+import { RouteGate } from '../admission/route-gate.js';
+import { separateBackgroundRuns } from '../compat/background-runs.js';
+import { enhanceGateways } from '../compat/gateways.js';
+import { GlobalEnhancers } from '../compat/global-enhancers.js';
+import { filterFieldResolvers, onSchema } from '../compat/graphql-options.js';
+import { objectsHeldIn, providersOf } from '../compat/providers.js';
+import { FailureReporter } from '../envelope/failure-reporter.js';
+import { Propagator } from '../propagation/propagator.js';
+import { GlobalExceptionFilter } from '../transports/global-exception.filter.js';
+import { guardSubscriptions, type Schema } from '../transports/subscriptions.js';
+import { createValidationPipe } from '../validation/validation.pipe.js';
 import { ResilienceInterceptor } from './resilience.interceptor.js';
-import { MODULE_SETTINGS, type ModuleSettings } from './resilience.options.js';
 
-/** Adds the filter, the guard and the pipe to the app, and ends every wait when the app closes. */
+export const MODULE_SETTINGS = Symbol('ResilienceModule settings');
+
+/** Adds the filter, the guard and the pipe to the app, finds its clients, and ends every wait when the app closes. */
 @Injectable()
 export class Installer
   implements OnModuleInit, OnApplicationBootstrap, BeforeApplicationShutdown, OnApplicationShutdown
 {
-  private readonly hasFilter: boolean;
+  private readonly propagator: Propagator;
   private readonly removals: (() => void)[];
 
   constructor(
     @Inject(Runtime) private readonly runtime: Runtime,
-    @Inject(MODULE_SETTINGS) { errors, validation }: ModuleSettings,
+    @Inject(MODULE_SETTINGS) { validation }: { readonly validation?: boolean | ValidationPipeOptions },
     @Inject(GlobalExceptionFilter) filter: GlobalExceptionFilter,
     @Inject(FailureReporter) private readonly reporter: FailureReporter,
     @Inject(RouteGate) private readonly gate: RouteGate,
@@ -50,13 +48,14 @@ export class Installer
       );
     }
 
+    this.propagator = new Propagator(runtime.stateOf(Propagation), modules);
     this.removals = [
+      () => this.propagator.stop(),
       enhanceGateways(modules, 'interceptor', new ResilienceInterceptor()),
       ...separateBackgroundRuns(modules),
       runtime.unawaitedFailures.reportTo((error, label) => reporter.alert(error, label)),
     ];
-    this.hasFilter = errors?.filter !== false;
-    if (this.hasFilter) {
+    if (reporter.hasFilter) {
       // As an APP_FILTER, ours would outrank the app's own.
       enhancers.addFilter(filter);
       this.removals.push(enhanceGateways(modules, 'filter', filter));
@@ -67,7 +66,7 @@ export class Installer
 
   // A global module starts first, so this comes before the schema is built.
   async onModuleInit(): Promise<void> {
-    if (this.hasFilter) {
+    if (this.reporter.hasFilter) {
       filterFieldResolvers(this.modules);
       onSchema<Schema>(this.modules, (schema) => guardSubscriptions(schema, this.reporter));
     }
@@ -91,6 +90,7 @@ export class Installer
   }
 
   private async findClients(): Promise<void> {
+    this.propagator.findClients();
     await this.runtime.watchers?.findClients(objectsHeldIn(this.modules));
   }
 }

@@ -7,21 +7,17 @@ import {
   Optional,
 } from '@nestjs/common';
 import { finalize, type Observable } from 'rxjs';
-import {
-  answersMessage,
-  ARRANGE,
-  FailureReporter,
-  handleIn,
-  HttpExchange,
-  isRouteHandler,
-  MessageScope,
-  openScope,
-  RANK,
-  type Route,
-  RouteGate,
-  watchEvents,
-} from '../../nest/src/internal.js';
-import { read } from '../../platform/src/internal.js';
+import { read } from '../../../platform/src/internal.js';
+import { RouteGate } from '../admission/route-gate.js';
+import type { Route } from '../admission/route-table.js';
+import { ARRANGE, RANK } from '../compat/interceptor-chain.js';
+import { answersMessage, isRouteHandler } from '../compat/route-metadata.js';
+import { FailureReporter } from '../envelope/failure-reporter.js';
+import { openScope } from '../request/entry-scope.js';
+import { handleIn } from '../request/handle-in.js';
+import { HttpExchange } from '../request/http-exchange.js';
+import { MessageScope } from '../request/message-scope.js';
+import { watchEvents } from '../transports/streamed-failures.js';
 
 /**
  * Opens the request context for a handler that has none, such as a message's, applies per-user limits,
@@ -73,7 +69,7 @@ export class ResilienceInterceptor implements NestInterceptor {
 
     const results = handleIn(scope, next);
     const { reporter } = this;
-    if (!reporter || reporter.options.filter === false || !(scope instanceof HttpExchange)) return results;
+    if (!reporter?.hasFilter || !(scope instanceof HttpExchange)) return results;
     return route?.isEventStream ? watchEvents(results, scope, reporter) : results;
   }
 }
