@@ -29,6 +29,7 @@ const MAY_IMPORT = {
   redis: UP_TO_CORE,
   durable: UP_TO_CORE,
   bullmq: [...UP_TO_CORE, 'redis', 'durable'],
+  postgres: [...UP_TO_CORE, 'durable'],
   nest: UP_TO_NEST,
   idempotency: UP_TO_NEST,
   consumers: [...UP_TO_NEST, 'idempotency'],

@@ -1,0 +1,2 @@
+export type { PostgresOptions } from './connection/postgres.options.js';
+export { postgresSchema } from './schema/migrations.js';
