@@ -1,14 +1,14 @@
 // What the other packages may use beside the public names. It is no entry, and changes freely.
 export type { DeadLetterPage } from './dead-letters/dead-letter.js';
-export type { OpenStore } from './journal/queue-connection.js';
 export { type JobsSettings, jobsSettings, jobsShape } from './options/jobs.options.js';
+export { rowsOf } from './outbox/outbox-database.js';
 export { runInRootContext } from './outbox/root-context.js';
 export type { PlanStep } from './plans/plan-scheduler.js';
 export type { InputOf, ResultOf, UntypedTools } from './plans/plan.js';
 export { planJob } from './plans/queued-plan.js';
 export { runDirectly, type RunPlanOptions } from './plans/run-plan.js';
+export { createJobs, type Jobs } from './queue/create-jobs.js';
 export { DurableQueue } from './queue/durable-queue.js';
-export type { AppServices } from './steps/app-services.js';
 export { invokeMethod } from './steps/invoke-method.js';
 export { type JobKind, type JobOutcome, taskJob } from './steps/job-definition.js';
 export { programmingFailure, type Task, type TaskFailure } from './steps/task.js';
@@ -21,4 +21,5 @@ export type {
   RunResult,
   StoreState,
 } from './store/job-store.js';
-export type { StoredJob } from './store/stored-job.js';
+export { QueueTimeout } from './store/queue-timeout.js';
+export { type StoredJob, workOf } from './store/stored-job.js';

@@ -3,9 +3,12 @@ import { randomUUID } from 'node:crypto';
 import { afterAll, beforeAll, describe, expect, it } from '@jest/globals';
 import { RedisServer } from '../../../libs/servers/src/redis-server.js';
 import { afterTest, AMPLE_MS, gate, sleep, until, watch } from '../../../libs/test-kit/src/fixtures.js';
+import { describeWithPostgres, startPostgres } from '../../../libs/test-kit/src/postgres.js';
 import { describeWithRedis } from '../../../libs/test-kit/src/redis.js';
 import { BullJobStore } from '../../bullmq/src/bull-job-store.js';
 import { bullSettings } from '../../bullmq/src/bull-jobs.options.js';
+import { Database } from '../../postgres/src/connection/database.js';
+import { PostgresJobStore } from '../../postgres/src/jobs/postgres-job-store.js';
 import { MemoryJobStore } from './memory/memory-job-store.js';
 
 const HOUR_MS = 3_600_000;
@@ -352,5 +355,21 @@ describeWithRedis('the job store on BullMQ', () => {
   jobStoreContract((settings) => {
     const options = { ...settings, connection: redis.url, prefix: randomUUID(), volatile: true };
     return new BullJobStore(bullSettings(options), () => undefined);
+  });
+});
+
+describeWithPostgres('the job store on PostgreSQL', () => {
+  let postgres;
+  beforeAll(async () => {
+    postgres = await startPostgres();
+  });
+  afterAll(() => postgres.stop());
+
+  jobStoreContract((settings) => {
+    const database = new Database(
+      { connection: `postgres://test@127.0.0.1:${postgres.port}/postgres` },
+      'test',
+    );
+    return new PostgresJobStore(database, { ...settings, queueName: randomUUID() }, () => undefined);
   });
 });

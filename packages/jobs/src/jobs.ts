@@ -1,14 +1,10 @@
-import type { DeferredCalls } from '../../core/src/internal.js';
-import type { AppServices, DurableQueue } from '../../durable/src/internal.js';
+import type { Jobs } from '../../durable/src/internal.js';
 import { option } from '../../options/src/internal.js';
 import { read } from '../../platform/src/internal.js';
 
-/** A queue: `bullJobs()` or `memoryJobs()` from `/jobs`. It holds no connection, so one value may serve several apps. */
-export interface Jobs extends DeferredCalls {
-  attach(host: AppServices): DurableQueue;
-}
+export type { Jobs };
 
 export const jobsOption = option(
-  'use bullJobs({ connection, prefix }) from nestjs-breakwater/jobs',
+  'use bullJobs({ connection, prefix }) from nestjs-breakwater/jobs, or postgresJobs from nestjs-breakwater/postgres',
   (input) => (typeof read(input, 'attach') === 'function' ? (input as Jobs) : undefined),
 );

@@ -1,9 +1,7 @@
 import type { Duration, Numeric } from '../../core/src/index.js';
 import type { JobsOptions } from '../../durable/src/index.js';
-import { jobsSettings, jobsShape } from '../../durable/src/internal.js';
+import { createJobs, type Jobs, jobsSettings, jobsShape } from '../../durable/src/internal.js';
 import { parseOptions, settingsObject, wholeNumber } from '../../options/src/internal.js';
-import { createJobs } from './create-jobs.js';
-import type { Jobs } from './jobs.js';
 import { MemoryJobStore } from './memory/memory-job-store.js';
 
 /** What `memoryJobs` accepts. */

@@ -31,7 +31,7 @@ export class Journal {
   /** What a replay dropped, in case its worker reports after all. */
   private readonly forgotten = new Map<string, StepState>();
 
-  private constructor(private readonly log: JobLog) {}
+  constructor(private readonly log: JobLog) {}
 
   get isDead(): boolean {
     return this.death !== undefined && !this.death.isOver;

@@ -1,6 +1,6 @@
 import { runInScope } from '../../../core/src/internal.js';
 import { LRUCache } from '../../../platform/src/internal.js';
-import type { JobRecord, JobStore } from '../store/job-store.js';
+import type { ClaimedJob, JobRecord, JobStore } from '../store/job-store.js';
 import { QueueTimeout } from '../store/queue-timeout.js';
 import { Journal } from './journal.js';
 
@@ -35,12 +35,12 @@ export class QueueConnection {
     return this.timeout.run(ticket, () => command(this.store));
   }
 
-  async journalOf({ data, log }: JobRecord): Promise<Journal> {
+  async journalOf({ data, log, hadEmptyLog }: JobRecord & Pick<ClaimedJob, 'hadEmptyLog'>): Promise<Journal> {
     // A ticket may be used again, and its idempotency key never is.
     const key = `${data?.ticket} ${data?.idempotencyKey}`;
     let journal = this.journals.get(key);
     await journal?.catchUp();
-    if (!journal || journal.hasShrunk) journal = await Journal.read(log);
+    if (!journal || journal.hasShrunk) journal = hadEmptyLog ? new Journal(log) : await Journal.read(log);
     // Taken out first, so that its size is counted anew.
     this.journals.delete(key);
     if (data?.kind === 'plan') this.journals.set(key, journal);

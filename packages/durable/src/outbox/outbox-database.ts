@@ -15,6 +15,10 @@ const isReadOnly = (error: unknown): boolean =>
   readText(error, 'code') === READ_ONLY_SQLSTATE ||
   READ_ONLY_MYSQL_NUMBERS.includes(readInteger(error, 'errno'));
 
+/** The rows in what a client returned. pg gives them in a result, and mysql2 beside their fields. */
+export const rowsOf = (result: unknown): unknown[] | undefined =>
+  [read(result, 'rows'), read(result, 0), result].find((each) => Array.isArray(each));
+
 const unavailable = (problem: string, cause?: unknown): Error =>
   new InfrastructureException('SERVICE_UNAVAILABLE', `its database ${problem}`, { cause, retryable: true });
 
@@ -41,9 +45,7 @@ export class OutboxDatabase {
   }
 
   async rows<Row>(sql: string, values: string[] = []): Promise<Row[]> {
-    const result = await this.run(sql, values);
-    // pg gives its rows in a result, and mysql2 beside their fields.
-    const rows = [read(result, 'rows'), read(result, 0), result].find((each) => Array.isArray(each));
+    const rows = rowsOf(await this.run(sql, values));
     if (rows) return rows as Row[];
     throw this.configurationError('outbox.query must give the rows of a SELECT, as a list of objects.');
   }

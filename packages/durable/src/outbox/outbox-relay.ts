@@ -4,6 +4,7 @@ import type { ResilienceSnapshot } from '../../../core/src/index.js';
 import { ConfigurationError, ProgrammingException } from '../../../errors/src/index.js';
 import { cleanMessageOf } from '../../../errors/src/internal.js';
 import { now, PendingWork, waitAtMost } from '../../../platform/src/internal.js';
+import type { SqlQuery } from '../options/jobs.options.js';
 import type { AppServices } from '../steps/app-services.js';
 import { QueueTimeout } from '../store/queue-timeout.js';
 import type { StoredJob } from '../store/stored-job.js';
@@ -33,7 +34,7 @@ export class OutboxRelay {
   private preparing: Promise<void> | undefined;
 
   constructor(
-    readonly table: OutboxTable,
+    private readonly table: OutboxTable,
     private readonly enqueue: Enqueue,
     private readonly app: AppServices,
   ) {
@@ -53,6 +54,10 @@ export class OutboxRelay {
     this.stopping.abort();
     await this.loops.drain(LAST_BATCH_MS);
     this.table.database.abortStatements();
+  }
+
+  async insert(job: OutboxJob, transaction: SqlQuery): Promise<void> {
+    await this.table.insert(job, transaction);
   }
 
   /** Moves a ticket's rows now, for someone who asks about it before their turn. */

@@ -18,7 +18,7 @@ import { type BoundMethod, invokeMethod } from '../steps/invoke-method.js';
 import { definitionKey, type JobDefinition, type JobKind, taskJob } from '../steps/job-definition.js';
 import type { Task } from '../steps/task.js';
 import type { JobStore } from '../store/job-store.js';
-import { box, FORMAT, isSameWork, type StoredJob, ticketReused } from '../store/stored-job.js';
+import { box, FORMAT, type StoredJob, ticketReused, workOf } from '../store/stored-job.js';
 import { JobWorker } from '../worker/job-worker.js';
 import { type JobStatus, statusOf } from './job-status.js';
 
@@ -45,7 +45,7 @@ export class DurableQueue {
     this.connection = new QueueConnection(openStore, (error) =>
       host.runtime.warnings.everyMinute(
         'jobs',
-        () => `The job queue reports: ${cleanMessageOf(error) || 'no connection'}.`,
+        () => `The job queue reports: ${cleanMessageOf(error).replace(/\.$/, '') || 'no connection'}.`,
       ),
     );
     this.deadLetters = new DeadLetterQueue(this.connection);
@@ -83,7 +83,6 @@ export class DurableQueue {
     await this.submit({ ticket, kind: 'method', name, args, idempotencyKey, keyUses: keys.uses });
   }
 
-  /** With `transaction`, the job goes to the outbox. */
   async submit({ args, isOwnTicket, ...job }: JobRequest, transaction?: SqlQuery): Promise<void> {
     const { ticket, kind, name } = job;
     if (typeof ticket !== 'string' || ticket === '' || ticket.length > MAX_TICKET_LENGTH) {
@@ -95,7 +94,7 @@ export class DurableQueue {
     const requestId = currentRequestId();
     // Copied now: the store may serialise it only after the caller has moved on.
     const data = structuredClone({ format: FORMAT, keyUses: [], ...job, args: box(args), requestId });
-    if (transaction) return this.relayFor(name).table.insert({ ...data, isOwnTicket }, transaction);
+    if (transaction) return this.submitInTransaction(data, isOwnTicket, transaction);
     // A deferred call has just failed, so its first run waits.
     const delay = kind === 'method' ? Math.ceil(this.settings.retry.delay) : 0;
     if (await this.enqueue(data, isOwnTicket === true, delay)) throw ticketReused();
@@ -143,7 +142,7 @@ export class DurableQueue {
       if (error instanceof ConfigurationError) return this.refuseToStart(error);
       this.host.runtime.warnings.once(
         'durability',
-        () => `${this.settings.entry}: ${readText(error, 'message')}.`,
+        () => `${this.settings.entry}: ${readText(error, 'message')?.replace(/\.$/, '')}.`,
       );
     }
   }
@@ -187,15 +186,43 @@ export class DurableQueue {
 
   /** Returns true if the ticket already stood for other work. */
   private async enqueue(job: StoredJob, isOwnTicket: boolean, delay: number): Promise<boolean> {
-    const { ticket, name, requestId } = job;
+    const { ticket } = job;
     const stored = await this.connection.run(ticket, async (store) => {
       await store.add(job, delay);
       return isOwnTicket ? (await store.get(ticket))?.data : undefined;
     });
-    if (stored && !isSameWork(stored, job)) return true;
+    if (stored && workOf(stored) !== workOf(job)) return true;
+    this.announce(job);
+    return false;
+  }
+
+  /** The job goes to the outbox if there is one, and otherwise straight into a store that is in the same database. */
+  private async submitInTransaction(
+    job: StoredJob,
+    isOwnTicket: boolean | undefined,
+    transaction: SqlQuery,
+  ): Promise<void> {
+    if (this.relay) return this.relay.insert({ ...job, isOwnTicket }, transaction);
+    const { store } = this.connection;
+    const refusal = `${job.name} cannot be submitted in a transaction`;
+    if (!store.addInTransaction) {
+      throw new ConfigurationError(
+        `${refusal}, since the queue has no outbox; give ${this.settings.entry} outbox: { dialect, query }.`,
+      );
+    }
+    const isReused = await store.addInTransaction(job, transaction);
+    if (isOwnTicket && isReused === undefined) {
+      throw new ConfigurationError(
+        `${refusal} under a ticket of your own, since \`transaction\` gave no rows; let it return the client's result.`,
+      );
+    }
+    if (isOwnTicket && isReused) throw ticketReused();
+    this.announce(job);
+  }
+
+  private announce({ ticket, name, requestId }: StoredJob): void {
     const { events } = this.host.runtime;
     events.emit<AppEvent>({ type: 'queued', ticket, policy: name, operation: name, requestId });
-    return false;
   }
 
   /** A ticket that the queue does not know may still be in the outbox. */
@@ -207,12 +234,5 @@ export class DurableQueue {
     if (answer !== undefined || !this.relay) return answer;
     await this.relay.flushTicket(String(ticket));
     return this.connection.run(ticket, command);
-  }
-
-  private relayFor(name: string): OutboxRelay {
-    if (this.relay) return this.relay;
-    throw new ConfigurationError(
-      `${name} cannot be submitted in a transaction, since the queue has no outbox; give ${this.settings.entry} outbox: { dialect, query }.`,
-    );
   }
 }

@@ -1,3 +1,4 @@
+import type { SqlQuery } from '../options/jobs.options.js';
 import type { JobOutcome } from '../steps/job-definition.js';
 import type { StoredJob } from './stored-job.js';
 
@@ -16,6 +17,11 @@ export interface JobStore {
   check(): Promise<void>;
   /** Stores a job as `ready`, or as `delayed` if `delayMs` is over 0. Does nothing if its ticket is there, in any state. */
   add(job: StoredJob, delayMs: number): Promise<void>;
+  /**
+   * For a store in the app's own database: `add`, as a statement of the app's transaction. Returns whether the ticket
+   * stands for other work, or `undefined` if what `transaction` returned does not tell.
+   */
+  addInTransaction?(job: StoredJob, transaction: SqlQuery): Promise<boolean | undefined>;
   get(ticket: string): Promise<JobRecord | undefined>;
   stateOf(ticket: string): Promise<StoreState | undefined>;
   count(states: readonly StoreState[]): Promise<number>;
@@ -58,14 +64,16 @@ export interface JobRecord {
  * A line may be stored twice if a connection drops. The log of a removed job reads as empty.
  */
 export interface JobLog {
-  /** Resolves to the log's new length, once the line is stored. */
-  append(line: string): Promise<number>;
+  /** Resolves to the log's new length, once the lines are stored, all or none and with no other between them. */
+  append(...lines: string[]): Promise<number>;
   /** The lines from `index` on, and the length of the whole log. */
   readFrom(index: number): Promise<{ readonly lines: string[]; readonly length: number }>;
 }
 
 /** A job that one worker holds. The store never renews a claim by itself. */
 export interface ClaimedJob extends JobRecord {
+  /** True if the store knows that the log was empty at the claim, which saves the worker a read. */
+  readonly hadEmptyLog?: boolean;
   /** Makes the claim last `lockDuration` from now. Returns false if it has been lost. */
   renew(): Promise<boolean>;
   saveProgress(value: unknown): Promise<void>;

@@ -31,8 +31,5 @@ export const ticketReused = (): Error =>
 export const box = (args: readonly unknown[]): StoredArgs => args.map((value) => ({ value }));
 export const unbox = (args: StoredArgs): unknown[] => args.map(({ value }) => value);
 
-/** Compares as JSON, whatever the order of fields. */
-export function isSameWork(first: StoredJob, second: StoredJob): boolean {
-  const workOf = ({ kind, name, args }: StoredJob): string => stringify([kind, name, args]);
-  return workOf(first) === workOf(second);
-}
+/** What a job does, as JSON that is the same whatever the order of fields. */
+export const workOf = ({ kind, name, args }: StoredJob): string => stringify([kind, name, args]);

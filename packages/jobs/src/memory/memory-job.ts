@@ -27,9 +27,9 @@ export class MemoryJobRecord implements JobRecord {
     this.outcome = fromJson(row.outcome) as JobOutcome | undefined;
     this.changedAt = row.changedAt;
     this.log = {
-      append: async (line) => {
+      append: async (...lines) => {
         if (!table.has(row)) throw new Error('The job has been removed');
-        return row.lines.push(line);
+        return row.lines.push(...lines);
       },
       readFrom: async (index) => ({ lines: row.lines.slice(index), length: row.lines.length }),
     };

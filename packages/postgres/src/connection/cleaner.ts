@@ -3,6 +3,7 @@ import { hidden } from './database.js';
 
 const CLEAN_EVERY_MS = 30_000;
 const FIRST_AFTER_MS = 5_000;
+const MIN_PAUSE_MS = 1_000;
 /** The most rows that one statement should delete, so that it holds its locks only briefly. */
 export const CLEAN_BATCH = 1_000;
 
@@ -14,6 +15,8 @@ export class Cleaner {
     /** Returns how many rows it deleted. It is called again at once while that is `CLEAN_BATCH` or more. */
     private readonly deleteBatch: () => Promise<number>,
     private readonly onError: (error: unknown) => void,
+    /** How long the rows are kept, if that may be shorter than the usual pause between two cleanings. */
+    private readonly keptForMs = Infinity,
   ) {}
 
   start(): void {
@@ -26,7 +29,7 @@ export class Cleaner {
   }
 
   private schedule(delayMs: number): void {
-    const jittered = withJitter(delayMs, delayMs, { below: 0.2 });
+    const jittered = withJitter(delayMs, Math.max(this.keptForMs, MIN_PAUSE_MS), { below: 0.2 });
     this.timer = hidden(() => setTimeout(() => void this.clean(), jittered).unref());
   }
 

@@ -1,3 +1,4 @@
+import { JOB_TABLES } from './job-tables.js';
 import { STORE_TABLES } from './store-tables.js';
 
 interface Migration {
@@ -13,6 +14,8 @@ const MIGRATIONS: readonly Migration[] = [
     statements: [
       // Shared limits, circuits, records and members.
       STORE_TABLES,
+      // The job queue.
+      JOB_TABLES,
     ],
     olderVersionsServed: 0,
   },

@@ -1,0 +1,122 @@
+import type { ClaimedJob, JobLog, JobOutcome, JobRecord, StoredJob } from '../../../durable/src/internal.js';
+import type { JobConnection } from './job-connection.js';
+
+export interface JobRow {
+  readonly id: number;
+  readonly data: string;
+  readonly progress: string | null;
+  readonly outcome?: string | null;
+  readonly changedAt: number;
+}
+
+const APPEND = 'select breakwater.append_job_lines($1, $2) as length';
+const READ = `select log_length as length,
+  to_json(array(select line from breakwater.job_lines where job_id = $1 and number > $2 order by number)) as lines
+  from breakwater.job_states where id = $1`;
+const MAKE_READY = `update breakwater.job_states set state = 'ready', due_at = null, turn = default
+  where id = $1 and state = $2 returning pg_notify($3, '')`;
+const REMOVE = `select breakwater.delete_jobs(array(
+  select id from breakwater.job_states where id = $1 and state = 'dead' for update))`;
+const IN_MS = "clock_timestamp() + $3::float8 * interval '1 ms'";
+const IF_HELD = 'where id = $1 and claim = $2 returning id';
+const RENEW = `update breakwater.job_states set due_at = ${IN_MS} ${IF_HELD}`;
+const DELAY = `update breakwater.job_states set state = 'delayed', claim = null, due_at = ${IN_MS} ${IF_HELD}`;
+const SAVE_PROGRESS = `update breakwater.job_states set progress = $3 ${IF_HELD}`;
+
+const fromJson = (json: string | null | undefined): unknown => (json ? JSON.parse(json) : undefined);
+
+class PostgresJobLog implements JobLog {
+  constructor(
+    private readonly connection: JobConnection,
+    private readonly id: number,
+  ) {}
+
+  async append(...lines: string[]): Promise<number> {
+    const [row] = await this.connection.queryUntilAnswered<{ length: number | null }>(APPEND, [
+      this.id,
+      lines,
+    ]);
+    if (!row?.length) throw new Error('The job has been removed');
+    return row.length;
+  }
+
+  async readFrom(index: number): ReturnType<JobLog['readFrom']> {
+    type Read = Awaited<ReturnType<JobLog['readFrom']>>;
+    const [row] = await this.connection.queryUntilAnswered<Read>(READ, [this.id, index]);
+    return row ?? { lines: [], length: 0 };
+  }
+}
+
+/** A job in PostgreSQL, as one reader sees it. It is known by its id, which a later job with its ticket does not share. */
+export class PostgresJobRecord implements JobRecord {
+  readonly id: number;
+  readonly data: StoredJob;
+  readonly progress: unknown;
+  readonly outcome: JobOutcome | undefined;
+  readonly changedAt: number;
+  readonly log: JobLog;
+
+  constructor(
+    protected readonly connection: JobConnection,
+    row: JobRow,
+  ) {
+    this.id = row.id;
+    this.data = fromJson(row.data) as StoredJob;
+    this.progress = fromJson(row.progress);
+    this.outcome = fromJson(row.outcome) as JobOutcome | undefined;
+    this.changedAt = Math.floor(row.changedAt);
+    this.log = new PostgresJobLog(connection, row.id);
+  }
+
+  async wake(): Promise<void> {
+    await this.makeReady('delayed').catch(this.connection.onError);
+  }
+
+  requeue(): Promise<boolean> {
+    return this.makeReady('dead');
+  }
+
+  async remove(): Promise<void> {
+    await this.connection.query(REMOVE, [this.id]);
+  }
+
+  private async makeReady(from: 'delayed' | 'dead'): Promise<boolean> {
+    const { connection, id } = this;
+    const rows = await connection.query(MAKE_READY, [id, from, connection.channel]);
+    if (rows.length > 0) connection.wakeConsumers();
+    return rows.length > 0;
+  }
+}
+
+/** A job that this process has claimed. Each change names the claim, so that a worker which lost it changes nothing. */
+export class PostgresClaimedJob extends PostgresJobRecord implements ClaimedJob {
+  readonly hadEmptyLog: boolean;
+
+  constructor(
+    connection: JobConnection,
+    row: JobRow & { readonly logLength: number },
+    readonly claim: string,
+    private readonly lockDuration: number,
+  ) {
+    super(connection, row);
+    this.hadEmptyLog = row.logLength === 0;
+  }
+
+  renew(): Promise<boolean> {
+    return this.change(RENEW, this.lockDuration);
+  }
+
+  async saveProgress(value: unknown): Promise<void> {
+    await this.change(SAVE_PROGRESS, JSON.stringify(value));
+  }
+
+  async delayUntil(at: number): Promise<void> {
+    // As a delay, since the database's clock may differ from ours.
+    if (!(await this.change(DELAY, Math.max(at - Date.now(), 0))))
+      throw new Error('The claim on the job has been lost');
+  }
+
+  private async change(sql: string, value: unknown): Promise<boolean> {
+    return (await this.connection.query(sql, [this.id, this.claim, value])).length > 0;
+  }
+}
