@@ -84,7 +84,7 @@ export function createPolicy<Substitute = never>({
     snapshot: () => snapshotOf(runtime),
     dispose() {
       runtime.closing.raise();
-      runtime.dispose();
+      void runtime.dispose();
     },
   };
 }

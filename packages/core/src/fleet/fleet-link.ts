@@ -35,6 +35,12 @@ export class FleetLink {
 
   /** Gives a client that is still connecting a moment, so that the first requests are counted by the fleet. */
   async ready(): Promise<void> {
+    try {
+      await this.store.start?.((message) => this.warnings.everyMinute('store problem', () => message));
+    } catch (error) {
+      await this.close();
+      throw error;
+    }
     await waitAtMost(START_UP_WAIT_MS, this.firstJoin);
     if (!this.isUp) this.warn('is not answering');
   }
@@ -54,9 +60,10 @@ export class FleetLink {
       });
   }
 
-  close(): void {
+  async close(): Promise<void> {
     this.isClosed = true;
     this.isUp = false;
+    await this.store.close?.();
   }
 
   private leave(problem: string): void {

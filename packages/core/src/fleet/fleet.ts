@@ -18,7 +18,7 @@ export class Fleet implements PolicyState {
     return { store: this.link && (this.link.isUp ? 'up' : 'down') };
   }
 
-  dispose(): void {
-    this.link?.close();
+  async dispose(): Promise<void> {
+    await this.link?.close();
   }
 }

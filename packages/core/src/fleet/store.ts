@@ -60,4 +60,8 @@ export interface Store {
   readonly records?: RecordStore;
   /** Without it, `fleet()` and the dashboard show one process. */
   readonly members?: MemberStore;
+  /** Called as the app starts. A rejection stops the start, so report an outage through `warn` instead. */
+  start?(warn: (message: string) => void): Promise<void>;
+  /** Called when the app has closed, for a store that has connections of its own. */
+  close?(): Promise<void>;
 }

@@ -15,7 +15,7 @@ export interface PolicyState {
   start?(): Promise<void>;
   /** Clears what the state has learned from calls. */
   reset?(): void;
-  dispose?(): void;
+  dispose?(): void | Promise<void>;
 }
 
 /** It reads from the app's settings only the keys that it declares. */
@@ -110,11 +110,11 @@ export class Runtime<Settings = object> {
     for (const state of this.states.values()) state.reset?.();
   }
 
-  /** Lets go of timers and subscriptions, once the last calls have drained. */
-  dispose(): void {
+  /** Lets go of timers and subscriptions, once the last calls have drained. Resolves when connections are closed too. */
+  async dispose(): Promise<void> {
     this.watchers?.stop();
     shared.unwatched.delete(this);
-    for (const state of this.states.values()) state.dispose?.();
+    await Promise.allSettled([...this.states.values()].map(async (state) => state.dispose?.()));
   }
 
   private warnOfSkippedClassifier(index: number, fault: unknown): void {

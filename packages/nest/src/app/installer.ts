@@ -83,10 +83,11 @@ export class Installer
     this.runtime.closing.raise();
   }
 
-  onApplicationShutdown(): void {
-    this.runtime.dispose();
+  async onApplicationShutdown(): Promise<void> {
+    const disposed = this.runtime.dispose();
     this.gate.shedder?.loopDelay.stop();
     for (const remove of this.removals) remove();
+    await disposed;
   }
 
   private async findClients(): Promise<void> {

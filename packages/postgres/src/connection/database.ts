@@ -5,7 +5,7 @@ import { exponentialDelay, now } from '../../../platform/src/internal.js';
 import { prepareSchema } from '../schema/prepare-schema.js';
 import type { PgDriver } from './load-pg.cjs';
 import { BEGIN, type OwnConnection } from './own-connection.js';
-import { OwnPool } from './own-pool.js';
+import { OwnPool, type PoolOptions } from './own-pool.js';
 import { isMissingObject, PostgresUnavailableError } from './postgres-errors.js';
 import { type PostgresOptions, requirePg } from './postgres.options.js';
 import { joinPool, leavePool } from './shared-pool.js';
@@ -38,11 +38,11 @@ export class Database {
 
   /** `entry` is the function that the user called. Nothing connects until the first statement. */
   constructor(
-    private readonly options: Pick<PostgresOptions, 'connection' | 'migrate'>,
+    private readonly options: PoolOptions & Pick<PostgresOptions, 'migrate'>,
     entry: string,
   ) {
     this.pg = requirePg(entry);
-    this.server = new OwnPool(this.pg, options.connection).server;
+    this.server = new OwnPool(this.pg, options).server;
   }
 
   /** Resolves when the schema is fit for this code. Every statement waits for it. After a failure it tries anew. */
@@ -69,7 +69,7 @@ export class Database {
 
   /** A client outside the pool and not yet connected, as for LISTEN. The caller watches it and ends it. */
   createClient(): Client {
-    return new OwnPool(this.pg, this.options.connection).createClient();
+    return new OwnPool(this.pg, this.options).createClient();
   }
 
   /** Closes the pool unless another still uses it. A later statement opens it again. */
@@ -80,7 +80,7 @@ export class Database {
   }
 
   private get pool(): OwnPool {
-    return (this.joined ??= joinPool(this, this.pg, this.options.connection));
+    return (this.joined ??= joinPool(this, this.pg, this.options));
   }
 
   private prepare(): Promise<void> {
@@ -113,6 +113,7 @@ export class Database {
           const isSafe =
             error instanceof PostgresUnavailableError && (isRepeatable || !isReady || !error.mayHaveRun);
           const delayMs = exponentialDelay(FIRST_RETRY_MS, failures);
+          // The last test ends the loop under a fake clock.
           if (!isSafe || now() + delayMs > retryUntil || delayMs > RETRY_FOR_MS) throw error;
           await sleep(delayMs);
           if (this.joined !== pool) throw error;

@@ -19,19 +19,25 @@ const PARSERS = new Map<number, (text: string) => unknown>([
   ...[114, 3802].map((id) => [id, JSON.parse] as const),
 ]);
 
-function configOf(connection: string | object): PoolConfig {
+export interface PoolOptions {
+  readonly connection: string | object;
+  /** One connection that stays open, for quick statements whose callers cannot wait for a slow one or a handshake. */
+  readonly isDedicated?: boolean | undefined;
+}
+
+function configOf({ connection, isDedicated }: PoolOptions): PoolConfig {
   const given: PoolConfig = typeof connection === 'string' ? { connectionString: connection } : connection;
   return {
     ...given,
     // A pool's own `options` hide the password from a spread.
     password: given.password,
     fallback_application_name: 'breakwater',
-    max: given.max ?? DEFAULT_SIZE,
+    max: isDedicated ? 1 : (given.max ?? DEFAULT_SIZE),
     min: 0,
     keepAlive: true,
     allowExitOnIdle: true,
     connectionTimeoutMillis: CONNECT_TIMEOUT_MS,
-    idleTimeoutMillis: IDLE_TIMEOUT_MS,
+    idleTimeoutMillis: isDedicated ? 0 : IDLE_TIMEOUT_MS,
     types: { getTypeParser: (id: number) => PARSERS.get(id) ?? String } as ClientConfig['types'],
   };
 }
@@ -47,10 +53,10 @@ export class OwnPool {
 
   constructor(
     private readonly pg: PgDriver,
-    connection: string | object,
+    options: PoolOptions,
     private readonly maxSilenceMs = MAX_SILENCE_MS,
   ) {
-    this.config = configOf(connection);
+    this.config = configOf(options);
     try {
       const { host, port, database } = this.createClient();
       this.server = `PostgreSQL at ${formatAddress(host, port)}/${database}`;

@@ -1,9 +1,9 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { PgDriver } from './load-pg.cjs';
-import { OwnPool } from './own-pool.js';
+import { OwnPool, type PoolOptions } from './own-pool.js';
 
 interface SharedPool {
-  readonly connection: string | object;
+  readonly options: PoolOptions;
   readonly pool: OwnPool;
   readonly users: Set<object>;
 }
@@ -12,10 +12,11 @@ interface SharedPool {
 const pools = new Set<SharedPool>();
 
 /** The pool for this connection, which stays open until each of its users has called `leavePool`. */
-export function joinPool(user: object, pg: PgDriver, connection: string | object): OwnPool {
-  const shared = [...pools].find((each) => isDeepStrictEqual(each.connection, connection)) ?? {
-    connection,
-    pool: new OwnPool(pg, connection),
+export function joinPool(user: object, pg: PgDriver, { connection, isDedicated }: PoolOptions): OwnPool {
+  const options = { connection, isDedicated };
+  const shared = [...pools].find((each) => isDeepStrictEqual(each.options, options)) ?? {
+    options,
+    pool: new OwnPool(pg, options),
     users: new Set(),
   };
   pools.add(shared);

@@ -1,5 +1,8 @@
+import { FLEET_TABLES } from './fleet-tables.js';
+import { LIMIT_TABLES } from './limit-tables.js';
+import { RECORD_TABLES } from './record-tables.js';
+import { STORE_BASICS } from './store-basics.js';
 import { JOB_TABLES } from './job-tables.js';
-import { STORE_TABLES } from './store-tables.js';
 
 interface Migration {
   /** Statements that may stand in a PL/pgSQL block. They quote a function's body with `$$`. */
@@ -13,7 +16,10 @@ const MIGRATIONS: readonly Migration[] = [
   {
     statements: [
       // Shared limits, circuits, records and members.
-      STORE_TABLES,
+      STORE_BASICS,
+      LIMIT_TABLES,
+      FLEET_TABLES,
+      RECORD_TABLES,
       // The job queue.
       JOB_TABLES,
     ],
