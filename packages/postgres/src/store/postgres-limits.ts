@@ -46,6 +46,13 @@ function toRow([key, requests]: [string, Request[]]): object {
   return {
     key,
     algorithm: requests[0]!.rate.algorithm,
-    requests: requests.map(({ rate: { limit, per, burst }, cost, ahead, returned }) => ({ calls: limit, per, burst, cost, ahead, returned })),
+    requests: requests.map(({ rate: { limit, per, burst }, cost, ahead, returned }) => ({
+      calls: limit,
+      per,
+      burst,
+      cost,
+      ahead,
+      returned,
+    })),
   };
 }

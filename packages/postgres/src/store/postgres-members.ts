@@ -33,6 +33,7 @@ export function postgresMembers(database: Database, prefix: string): MemberStore
       const sql = 'select where breakwater.send_message($1, $2, $3)';
       return (await database.query(sql, [prefix, toStoredText(message), notAfter])).length > 0;
     },
-    leave: (id) => database.query('delete from breakwater.members where prefix = $1 and id = $2', [prefix, id]),
+    leave: (id) =>
+      database.query('delete from breakwater.members where prefix = $1 and id = $2', [prefix, id]),
   };
 }

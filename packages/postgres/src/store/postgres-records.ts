@@ -6,7 +6,8 @@ const RECORD = 'prefix = $1 and owner = $2 and key = $3 and expires_at > now()';
 const HELD_RECORD = `${RECORD} and claimant = $4 and breakwater.commit_durably()`;
 
 const STATEMENTS = {
-  claim: 'select state, stored_answer as answer from breakwater.claim_record($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)',
+  claim:
+    'select state, stored_answer as answer from breakwater.claim_record($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)',
   renew: `update breakwater.records set is_abandoned = false, lease_end = breakwater.from_now($5),
     expires_at = breakwater.from_now(greatest($5, $6)) where ${HELD_RECORD} and answer is null returning 1`,
   save: `update breakwater.records set answer = $5,
@@ -23,7 +24,8 @@ interface Row {
   readonly answer: string | null;
 }
 
-const toState = ({ state, answer }: Row): ClaimResult => (answer === null ? { state } : { state, answer }) as ClaimResult;
+const toState = ({ state, answer }: Row): ClaimResult =>
+  (answer === null ? { state } : { state, answer }) as ClaimResult;
 
 export function postgresRecords(database: Database, prefix: string): RecordStore {
   async function run(name: keyof typeof STATEMENTS, { user = '', key }: RecordId, ...values: unknown[]) {
@@ -37,7 +39,9 @@ export function postgresRecords(database: Database, prefix: string): RecordStore
     async claim(claim) {
       const { holder, caller, content, leaseMs, keepMs, user, maxPerUser, mayTakeOver } = claim;
       const bound = user === undefined ? 0 : maxPerUser;
-      return toState((await run('claim', claim, holder, caller, content, leaseMs, keepMs, bound, mayTakeOver))!);
+      return toState(
+        (await run('claim', claim, holder, caller, content, leaseMs, keepMs, bound, mayTakeOver))!,
+      );
     },
     renew: async (claim) => Boolean(await run('renew', claim, claim.holder, claim.leaseMs, claim.keepMs)),
     async end(claim, answer) {
