@@ -61,8 +61,9 @@ export interface ResilienceModuleAsyncOptions {
   ) => ResilienceModuleOptions | Promise<ResilienceModuleOptions>;
 }
 
-const storeOption = option('use redisStore(client, { prefix }) from nestjs-breakwater/redis', (input) =>
-  typeof read(input, 'take') === 'function' ? (input as Store) : undefined,
+const storeOption = option(
+  'use redisStore(client, { prefix }) from nestjs-breakwater/redis, or postgresStore({ connection, prefix }) from nestjs-breakwater/postgres',
+  (input) => (typeof read(input, 'take') === 'function' ? (input as Store) : undefined),
 );
 
 const featureOptions = Object.assign({}, ...FEATURES.map(({ options }) => options)) as object;

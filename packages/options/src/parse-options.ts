@@ -94,7 +94,9 @@ function show(value: unknown): string {
     return JSON.stringify(
       String(value)
         .replace(/\/\/.*@/s, '//…@')
-        .replace(/\?.+/s, '?…'),
+        .replace(/^[^/\s]*:[^/].*@/s, '…@')
+        .replace(/\?.+/s, '?…')
+        .replace(/(password\s*=).*/is, '$1…'),
     );
   }
   const isRecord = typeof value === 'object' && value !== null && !Array.isArray(value);

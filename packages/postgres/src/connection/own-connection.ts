@@ -33,10 +33,7 @@ export class OwnConnection {
   private readonly socket: Socket;
   private silence = { ticks: 0, bytesRead: 0 };
 
-  constructor(
-    private readonly client: Client,
-    private readonly maxSilenceMs: number,
-  ) {
+  constructor(private readonly client: Client) {
     this.socket = client.connection.stream as Socket;
     this.socket.on('timeout', () => this.onSilentTick());
     // A frozen server never closes its side, which would leave the socket open for ever.
@@ -61,7 +58,7 @@ export class OwnConnection {
   /** The rows of the statement. Without values there may be several statements, and the rows are the last one's. */
   async send<Row>(sql: string, values?: readonly unknown[]): Promise<Row[]> {
     this.silence = { ticks: 0, bytesRead: this.socket.bytesRead };
-    this.socket.setTimeout(this.maxSilenceMs / SILENT_TICKS);
+    this.socket.setTimeout(MAX_SILENCE_MS / SILENT_TICKS);
     try {
       const result: QueryResult | QueryResult[] = await this.client.query(sql, values as unknown[]);
       return (Array.isArray(result) ? (result.at(-1) as QueryResult) : result).rows as Row[];
@@ -78,7 +75,7 @@ export class OwnConnection {
   private onSilentTick(): void {
     const { bytesRead } = this.socket;
     this.silence = { ticks: bytesRead === this.silence.bytesRead ? this.silence.ticks + 1 : 1, bytesRead };
-    if (this.silence.ticks < SILENT_TICKS) this.socket.setTimeout(this.maxSilenceMs / SILENT_TICKS);
-    else this.socket.destroy(new Error(`it was silent for ${this.maxSilenceMs / 1_000} s, and is replaced`));
+    if (this.silence.ticks < SILENT_TICKS) this.socket.setTimeout(MAX_SILENCE_MS / SILENT_TICKS);
+    else this.socket.destroy(new Error(`it was silent for ${MAX_SILENCE_MS / 1_000} s, and is replaced`));
   }
 }

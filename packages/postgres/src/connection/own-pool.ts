@@ -2,12 +2,13 @@ import type { Client, ClientConfig, Pool, PoolClient, PoolConfig } from 'pg';
 import { ConfigurationError } from '../../../errors/src/index.js';
 import { formatAddress, PendingWork, readText, waitAtMost } from '../../../platform/src/internal.js';
 import type { PgDriver } from './load-pg.cjs';
-import { MAX_SILENCE_MS, OwnConnection } from './own-connection.js';
+import { OwnConnection } from './own-connection.js';
 import { explain, PostgresUnavailableError } from './postgres-errors.js';
 
 const DEFAULT_SIZE = 5;
 const CONNECT_TIMEOUT_MS = 10_000;
 const IDLE_TIMEOUT_MS = 10_000;
+const DEDICATED_IDLE_TIMEOUT_MS = 600_000;
 const MAX_WAITING = 10_000;
 const CLOSE_WITHIN_MS = 1_000;
 
@@ -37,7 +38,7 @@ function configOf({ connection, isDedicated }: PoolOptions): PoolConfig {
     keepAlive: true,
     allowExitOnIdle: true,
     connectionTimeoutMillis: CONNECT_TIMEOUT_MS,
-    idleTimeoutMillis: isDedicated ? 0 : IDLE_TIMEOUT_MS,
+    idleTimeoutMillis: isDedicated ? DEDICATED_IDLE_TIMEOUT_MS : IDLE_TIMEOUT_MS,
     types: { getTypeParser: (id: number) => PARSERS.get(id) ?? String } as ClientConfig['types'],
   };
 }
@@ -54,7 +55,6 @@ export class OwnPool {
   constructor(
     private readonly pg: PgDriver,
     options: PoolOptions,
-    private readonly maxSilenceMs = MAX_SILENCE_MS,
   ) {
     this.config = configOf(options);
     try {
@@ -104,7 +104,7 @@ export class OwnPool {
     const client = await pool.connect().catch((error: unknown) => {
       throw explain(error, this.server, false);
     });
-    const connection = this.connections.get(client) ?? new OwnConnection(client as Client, this.maxSilenceMs);
+    const connection = this.connections.get(client) ?? new OwnConnection(client as Client);
     this.connections.set(client, connection);
     busy.add(connection);
     let wasSent = false;

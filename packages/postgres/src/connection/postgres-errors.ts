@@ -15,7 +15,7 @@ export class PostgresUnavailableError extends Error {
   }
 }
 
-export const READ_ONLY = '25006';
+const READ_ONLY = '25006';
 /** The SQLSTATEs with which a server or a pooler ends a connection. */
 const DISCONNECTED = /^(08|57P|25P03)/;
 /** The schema, one of its tables or one of its functions does not exist. */
@@ -24,6 +24,8 @@ const MISSING_OBJECT = /^(3F000|42P01|42883)$/;
 const CHECK_LOGIN = 'check the user and the password in `connection`';
 const CHECK_DATABASE = 'create the database, or correct its name in `connection`';
 const CHECK_TLS = 'check `sslmode` or `ssl` in `connection`';
+const CHECK_POOLER =
+  'run PgBouncer in transaction mode, and keep settings that it does not pass on out of `connection`';
 const GRANT_RIGHTS =
   'grant this user CREATE on the database. Or have an owner run `postgresSchema`, and then grant this user USAGE on ' +
   'the schema breakwater, and SELECT, INSERT, UPDATE and DELETE on all its tables';
@@ -31,7 +33,8 @@ const GRANT_RIGHTS =
 /** What waiting will not mend, by SQLSTATE or, for PgBouncer and pg itself, by message. */
 const FIXES: readonly (readonly [pattern: RegExp, fix: string])[] = [
   [/^28|authentication failed|no such user|password must be|no PostgreSQL user name/i, CHECK_LOGIN],
-  [/^3D000|^08P01 no such database/, CHECK_DATABASE],
+  [/^3D000|^08P01 (no such database|bouncer config error)/, CHECK_DATABASE],
+  [/^08P01 (unsupported startup parameter|.*statement pooling)/, CHECK_POOLER],
   [/^42501/, GRANT_RIGHTS],
   [/does not support SSL|SSL required|self.signed certificate|unable to verify|ERR_TLS_CERT/, CHECK_TLS],
 ];

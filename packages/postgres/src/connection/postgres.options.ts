@@ -13,14 +13,19 @@ export interface PostgresOptions {
   readonly migrate?: boolean;
 }
 
+/** An unescaped `/` or `#` in a password would put a part of it into the host or the database, and so into messages. */
+const CUT_PASSWORD = /^\w+:\/\/[^/?#]*[/#][^?]*@/;
+
 const isUrl = (input: unknown): input is string =>
-  typeof input === 'string' && /^(postgres(ql)?:\/\/|socket:|\/)/i.test(input.trim());
+  typeof input === 'string' &&
+  /^(postgres(ql)?:\/\/|socket:|\/)/i.test(input.trim()) &&
+  !CUT_PASSWORD.test(input.trim());
 
 function toConnection(input: unknown): string | object | undefined {
   if (isUrl(input)) return input.trim();
   if (!isObject(input) || Array.isArray(input) || input instanceof URL) return undefined;
-  // For a client, a pool or an unset URL, pg would fall back to localhost, which may be another database.
-  if (typeof read(input, 'query') === 'function' || 'url' in input) return undefined;
+  // For a client, a pool, an ORM's options or an unset URL, pg would fall back to its defaults: maybe another database.
+  if (typeof read(input, 'query') === 'function' || 'url' in input || 'username' in input) return undefined;
   if (!('connectionString' in input)) return input;
   const url = input.connectionString;
   return isUrl(url) || (url === undefined && 'host' in input) ? input : undefined;
@@ -30,7 +35,7 @@ function toConnection(input: unknown): string | object | undefined {
 export const postgresShape = {
   needed: {
     connection: option(
-      'use a URL such as "postgres://user:password@host/database", or the options of a pg Pool',
+      'use a URL such as "postgres://user:password@host/database", with the password percent-encoded, or the options of a pg Pool',
       toConnection,
     ),
     prefix: keyPrefix,

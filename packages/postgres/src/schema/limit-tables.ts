@@ -39,7 +39,9 @@ begin
 end $$;
 
 -- Each of the next two decides one key's requests in order. A request with "returned" gives a place back.
-create function breakwater.take_from_bucket(_key text, requests json) returns json language plpgsql as $$
+-- A plan that was cached while a table was small must not scan it once a flood has filled it.
+create function breakwater.take_from_bucket(_key text, requests json) returns json
+language plpgsql set enable_seqscan = off as $$
 declare
   state breakwater.limits := breakwater.lock_limit(_key);
   clock float8 := breakwater.clock_ms();
@@ -71,7 +73,8 @@ begin
   return array_to_json(decisions);
 end $$;
 
-create function breakwater.take_from_window(_key text, requests json) returns json language plpgsql as $$
+create function breakwater.take_from_window(_key text, requests json) returns json
+language plpgsql set enable_seqscan = off as $$
 declare
   state breakwater.limits := breakwater.lock_limit(_key);
   clock float8 := breakwater.clock_ms();

@@ -16,6 +16,12 @@ interface Installed {
   readonly oldest: number;
 }
 
+/** Found at the start, a missing right stops a deploy. Found at its first use, it would fail a request. */
+const FORBIDDEN_TABLES = `select distinct relname as name
+  from pg_catalog.pg_class, unnest('{select,insert,update,delete}'::text[]) as privilege
+  where relnamespace = 'breakwater'::regnamespace and relkind = 'r' and relname <> 'schema_version'
+    and not has_table_privilege(oid, privilege) order by 1`;
+
 async function readVersion(send: Send): Promise<Installed> {
   const [table] = await send<{ exists: boolean }>(`select ${HAS_VERSION_TABLE} as "exists"`);
   const [installed] = table?.exists
@@ -48,5 +54,12 @@ export async function prepareSchema(send: Send, { server, begin, migrate }: Sche
       `The schema breakwater in ${server} ${version === 0 ? 'is missing' : `has version ${version}`}, and this release ` +
         `needs version ${SCHEMA_VERSION}; set migrate: true, or run this SQL, which nestjs-breakwater/postgres ` +
         `exports as postgresSchema:\n\n${postgresSchema}`,
+    );
+
+  const forbidden = await send<{ name: string }>(FORBIDDEN_TABLES);
+  if (forbidden.length > 0)
+    throw new ConfigurationError(
+      `${server} does not let this user change ${forbidden.map(({ name }) => `breakwater.${name}`).join(', ')}; ` +
+        'grant it SELECT, INSERT, UPDATE and DELETE on all tables in the schema breakwater.',
     );
 }

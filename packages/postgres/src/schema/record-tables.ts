@@ -31,7 +31,7 @@ create index on breakwater.record_counts (expires_at);
 create function breakwater.claim_record(
   _prefix text, _owner text, _key text, _holder text, _caller text, _content text,
   lease_ms float8, keep_ms float8, bound float8, may_take_over boolean, out state text, out stored_answer text
-) language plpgsql set lock_timeout = '10s' as $$
+) language plpgsql set lock_timeout = '10s' set enable_seqscan = off as $$
 declare
   existing breakwater.records;
   held bigint;
