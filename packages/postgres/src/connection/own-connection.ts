@@ -4,7 +4,7 @@ import { ConfigurationError } from '../../../errors/src/index.js';
 import { now } from '../../../platform/src/internal.js';
 import { readOnlyError } from './postgres-errors.js';
 
-export const MAX_SILENCE_MS = 30_000;
+const MAX_SILENCE_MS = 30_000;
 /** Silence is counted in ticks: a stall of our own event loop is one tick, and so is not blamed on the server. */
 const SILENT_TICKS = 5;
 const CHECK_SETTINGS_EVERY_MS = 30_000;

@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { read } from '../../../platform/src/internal.js';
-import { MAX_SILENCE_MS, OwnConnection } from '../connection/own-connection.js';
+import { OwnConnection } from '../connection/own-connection.js';
 import type { JobConnection } from './job-connection.js';
 
 const RECONNECT_AFTER_MS = 2_000;
@@ -29,7 +29,7 @@ async function listenUntilLost(jobs: JobConnection, stopped: AbortSignal): Promi
   try {
     client.on('error', end).on('notification', () => jobs.wakeConsumers());
     await client.connect();
-    const connection = new OwnConnection(client, MAX_SILENCE_MS);
+    const connection = new OwnConnection(client);
     connection.unref();
     const [session] = await connection.send<{ pid: number }>('select pg_backend_pid() as pid');
     if (session?.pid !== read(client, 'processID')) return true;
