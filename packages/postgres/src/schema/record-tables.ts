@@ -22,6 +22,7 @@ create unlogged table breakwater.record_counts (
   prefix text collate "C",
   owner text collate "C",
   at_most bigint,
+  counted_at timestamptz,
   expires_at timestamptz not null,
   primary key (prefix, owner)
 );
@@ -35,12 +36,14 @@ create function breakwater.claim_record(
 declare
   existing breakwater.records;
   held bigint;
+  last_count timestamptz;
 begin
   perform breakwater.commit_durably();
   if bound > 0 then
     -- The lock on this row lets one owner claim one key at a time, which keeps the bound exact.
-    insert into breakwater.record_counts as counts values (_prefix, _owner, null, now() + interval '10 minutes')
-      on conflict (prefix, owner) do update set at_most = counts.at_most returning at_most into held;
+    insert into breakwater.record_counts as counts values (_prefix, _owner, null, null, now() + interval '10 minutes')
+      on conflict (prefix, owner) do update set at_most = counts.at_most
+      returning at_most, counted_at into held, last_count;
   end if;
 
   loop
@@ -50,12 +53,15 @@ begin
     if found then delete from breakwater.records where prefix = _prefix and owner = _owner and key = _key; end if;
 
     if bound > 0 then
-      if held is null or held >= bound then
+      -- A large count is slow, so an owner who is at the bound and keeps trying gets one a second.
+      if held is null or held >= bound and (held < 1000 or last_count < clock_timestamp() - interval '1 second') then
         select count(*) into held from breakwater.records
           where prefix = _prefix and owner = _owner and expires_at > clock_timestamp();
+        last_count := clock_timestamp();
       end if;
+      update breakwater.record_counts set at_most = held + (held < bound)::int, counted_at = last_count
+        where prefix = _prefix and owner = _owner;
       if held >= bound then state := 'full'; return; end if;
-      update breakwater.record_counts set at_most = held + 1 where prefix = _prefix and owner = _owner;
     end if;
     insert into breakwater.records (prefix, owner, key, caller, content, claimant, lease_end, expires_at)
       values (_prefix, _owner, _key, _caller, _content, _holder,

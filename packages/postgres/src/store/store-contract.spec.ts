@@ -4,7 +4,6 @@ import { circuitContract } from '../../../../libs/store-contracts/circuits.mjs';
 import { limitContract, limitsIn } from '../../../../libs/store-contracts/limits.mjs';
 import { memberContract } from '../../../../libs/store-contracts/members.mjs';
 import { newClaim, recordContract } from '../../../../libs/store-contracts/records.mjs';
-import { sleep } from '../../../../libs/test-kit/src/fixtures.js';
 import { describeWithPgbouncer } from '../../../../libs/test-kit/src/pgbouncer.js';
 import { describeWithPostgres, startPostgres } from '../../../../libs/test-kit/src/postgres.js';
 import { CLEAN_BATCH } from '../connection/cleaner.js';
@@ -45,13 +44,23 @@ describeWithPostgres('postgresStore, with no superuser', () => {
   function contracts(url) {
     let store;
     beforeAll(() => void (store = open(url())));
-    describe('limits', () => limitContract(limitsIn(() => store)));
-    describe('records', () => recordContract(async () => store.records));
-    describe('circuits', () => circuitContract(async () => open(url())));
-    describe('members', () => memberContract(async () => open(url()).members));
+    describe('limits', () => {
+      limitContract(limitsIn(() => store));
+    });
+    describe('records', () => {
+      recordContract(async () => store.records);
+    });
+    describe('circuits', () => {
+      circuitContract(async () => open(url()));
+    });
+    describe('members', () => {
+      memberContract(async () => open(url()).members);
+    });
   }
 
-  describe('directly', () => contracts(() => urlOf(server.port, 'app')));
+  describe('directly', () => {
+    contracts(() => urlOf(server.port, 'app'));
+  });
 
   describeWithPgbouncer('behind PgBouncer, where SERIALIZABLE is the default', () => {
     let bouncer;
@@ -100,6 +109,22 @@ describeWithPostgres('postgresStore, with no superuser', () => {
     expect(await race((index) => ({ ...bounded, key: `later ${index}` }))).toBe(0);
   });
 
+  it('does not count a full user anew for each claim, and still finds room that has come free', async () => {
+    const { records } = open(urlOf(server.port, 'app'), 'full');
+    const claim = newClaim({ user: 'ann', maxPerUser: 1_000 });
+    await records.find(claim);
+    await server.pool.query(`insert into breakwater.records
+      select 'full', 'ann', key, '', '', '', now(), false, '', now() + '1 hour' from generate_series(1, 1000) as key`);
+    expect(await records.claim(claim)).toEqual({ state: 'full' });
+
+    const countedAt = (time) => server.pool.query(`update breakwater.record_counts set counted_at = ${time}`);
+    await countedAt("now() + '1 hour'");
+    await records.remove({ user: 'ann', key: '1' });
+    expect(await records.claim(claim)).toEqual({ state: 'full' });
+    await countedAt("now() - interval '1 second'");
+    expect(await records.claim(claim)).toEqual({ state: 'claimed' });
+  });
+
   it('keeps prefixes, names, keys and messages as text', async () => {
     const [store, other] = [ODD_TEXT, ODD_TEXT.replace('\ud800', '\ud801')].map((text) =>
       open(urlOf(server.port, 'app'), text.replaceAll(' ', '')),
@@ -141,7 +166,9 @@ describeWithPostgres('postgresStore, with no superuser', () => {
 
     const database = new Database({ connection: urlOf(server.port, 'app') }, 'test');
     opened.push(database);
-    while ((await deleteExpiredRows(database)) >= CLEAN_BATCH) await sleep(0);
+    let deleted;
+    do deleted = await deleteExpiredRows(database);
+    while (deleted >= CLEAN_BATCH);
     expect(await Promise.all([...tables, 'limit_calls'].map(count))).toEqual([1, 1, 1, 1, 1, 1, 1]);
   });
 });
