@@ -16,7 +16,7 @@ const CORE_LAYERS = [
 const BASE = ['platform', 'errors', 'options'];
 const UP_TO_CORE = [...BASE, 'ledger', 'core'];
 const UP_TO_NEST = [...UP_TO_CORE, 'watchers', 'nest'];
-const FEATURES = ['idempotency', 'consumers', 'fleet', 'audit', 'durable', 'jobs'];
+const FEATURES = ['idempotency', 'consumers', 'fleet', 'audit', 'durable', 'jobs', 'protection'];
 const MAY_IMPORT = {
   platform: [],
   errors: ['platform'],
@@ -33,13 +33,14 @@ const MAY_IMPORT = {
   idempotency: UP_TO_NEST,
   consumers: [...UP_TO_NEST, 'idempotency'],
   fleet: UP_TO_NEST,
-  audit: [...UP_TO_NEST, 'consumers'],
+  protection: UP_TO_NEST,
+  audit: [...UP_TO_NEST, 'consumers', 'protection'],
   jobs: [...UP_TO_NEST, 'durable', 'bullmq'],
   tools: [...UP_TO_NEST, 'http', 'durable', 'jobs'],
   module: [...UP_TO_NEST, 'standalone', ...FEATURES],
   dashboard: ['core', 'module'],
   integrations: ['core', 'module'],
-  rehearsal: [...UP_TO_NEST, 'module'],
+  rehearsal: [...UP_TO_NEST, 'protection', 'module'],
   testing: ['module', 'rehearsal'],
 };
 

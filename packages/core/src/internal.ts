@@ -25,6 +25,7 @@ export type { CallOptions, Owner, Work } from './call/work.js';
 export { outsideCall } from './context/detached.js';
 export { isSaneRequestId, REQUEST_ID_HEADER, RequestScope, type Sent } from './context/request-scope.js';
 export {
+  asyncContext,
   currentScope,
   hasOpenTransaction,
   type Lease,

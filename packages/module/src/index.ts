@@ -7,6 +7,7 @@ export * from '../../audit/src/index.js';
 export * from '../../consumers/src/index.js';
 export * from '../../fleet/src/index.js';
 export * from '../../idempotency/src/index.js';
+export * from '../../protection/src/index.js';
 export type { DeadLetter } from '../../durable/src/index.js';
 export { DeadLetters } from '../../jobs/src/internal.js';
 export type { Jobs } from '../../jobs/src/internal.js';

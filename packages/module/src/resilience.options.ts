@@ -16,10 +16,13 @@ import {
   wholeNumber,
 } from '../../options/src/internal.js';
 import { isObject, read } from '../../platform/src/internal.js';
+import type { ProtectClientsOptions } from '../../protection/src/index.js';
 import { FEATURES } from './features.js';
 
 /** What `ResilienceModule.forRoot()` accepts. Every key is optional. */
 export interface ResilienceModuleOptions {
+  /** Carries the calls of database, Redis and HTTP clients through a short outage, with no decorator. Default `false`. */
+  readonly protectClients?: boolean | ProtectClientsOptions;
   /** Values for whatever a decorator or named policy leaves unsaid. It switches nothing on. */
   readonly defaults?: PolicyOptions;
   /** Settings per dependency, for `@Resilient(name)` and for any decorator's `name`. */

@@ -1,3 +1,5 @@
 // What the other packages may use beside the public names. It is no entry, and changes freely.
+export type { Watcher } from './base/watcher.js';
 export { http2SessionPrototype } from './http/http2.watcher.js';
+export { WatcherSet } from './lifecycle/watcher-set.js';
 export { startWatchers } from './start-watchers.js';

@@ -25,6 +25,21 @@ export type AppEvent =
       readonly outcome: 'retried' | 'dead';
       readonly code: string;
     }
+  | {
+      /** `protectClients` acted on a call. `policy` is the address, and so is `operation` outside a guarded method. */
+      readonly type: 'protection';
+      /**
+       * `held`: its connection is tried again, which is told once for a call. `resent`: a read is sent again.
+       * `dropped`: a read-only connection is closed. `reclaimed`: a lost connection's slot is given back.
+       * `cut`: a wait for a frozen server is failed.
+       */
+      readonly action: 'held' | 'resent' | 'dropped' | 'reclaimed' | 'cut';
+      readonly server: 'postgres' | 'mysql' | 'redis' | 'http';
+      /** `host:port`, as in `dependencies()`. */
+      readonly address: string;
+      /** The code of the error, or the status, that was the cause. */
+      readonly code: string | undefined;
+    }
   | { readonly type: 'queued'; readonly ticket: string }
   | { readonly type: 'dead-letter'; readonly ticket: string; readonly code: string }
   | {

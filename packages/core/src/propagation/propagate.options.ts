@@ -1,6 +1,5 @@
 import type * as z from 'zod/mini';
-import { boolean, option, settingsObject } from '../../../options/src/internal.js';
-import { type Address, addressInUrl } from '../../../platform/src/internal.js';
+import { addressPatterns, boolean, settingsObject } from '../../../options/src/internal.js';
 
 /** How the request id and the deadline travel between the app's own services. */
 export interface PropagateOptions {
@@ -10,21 +9,8 @@ export interface PropagateOptions {
   readonly accept?: boolean;
 }
 
-/** From the environment it is one text, with commas. */
-function toPatterns(input: unknown): Address[] | undefined {
-  const texts: unknown[] = [input].flat();
-  if (!texts.every((text) => typeof text === 'string')) return undefined;
-  const patterns = texts
-    .flatMap((text) => text.split(/[\s,]+/))
-    .filter(Boolean)
-    .map(addressInUrl);
-  const isPattern = (each: Address | undefined): each is Address =>
-    /^(\*|(\*\.)?[^*]+)$/.test(each?.host ?? '');
-  return patterns.every(isPattern) ? patterns : undefined;
-}
-
 export const propagateSchema = settingsObject({
-  to: option('use hosts such as "orders", "orders:3000" or "*.svc.cluster.local"', toPatterns),
+  to: addressPatterns,
   accept: boolean,
 });
 

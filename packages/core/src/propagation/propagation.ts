@@ -1,5 +1,6 @@
 import type { Ledger } from '../../../ledger/src/internal.js';
-import { type Address, addressInUrl, now } from '../../../platform/src/internal.js';
+import { matchesPattern } from '../../../options/src/internal.js';
+import { addressInUrl, now } from '../../../platform/src/internal.js';
 import { runningAttempt } from '../call/current-call.js';
 import { currentScope, type Deadline, type PropagationAllowlist } from '../context/scope.js';
 import type { Runtime } from '../runtime/runtime.js';
@@ -61,7 +62,7 @@ export class Propagation implements PropagationAllowlist {
   reaches(address: string): boolean {
     const patterns = this.settings?.to;
     const target = patterns && addressInUrl(address);
-    return !!target && patterns.some((pattern) => matches(pattern, target));
+    return !!target && patterns.some((pattern) => matchesPattern(pattern, target));
   }
 
   /** An event comes with no deadline. */
@@ -76,11 +77,6 @@ export class Propagation implements PropagationAllowlist {
     const deadline = (arrival.deadline = new CallersDeadline(at, ledger, () => arrival.isAnswered));
     offer.onCancel?.(() => deadline.cancel());
   }
-}
-
-function matches({ host, port }: Address, target: Address): boolean {
-  if (port !== undefined && port !== target.port) return false;
-  return host.startsWith('*') ? target.host.endsWith(host.slice(1)) : host === target.host;
 }
 
 function timeoutIn({ [TIMEOUT_HEADER]: value }: IncomingDeadline['headers']): number {

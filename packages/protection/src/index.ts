@@ -1,0 +1,1 @@
+export type { ProtectClientsOptions } from './options/protection.options.js';

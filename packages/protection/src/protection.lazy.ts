@@ -1,0 +1,1 @@
+export { ClientProtection } from './client-protection.js';
