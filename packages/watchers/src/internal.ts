@@ -2,4 +2,7 @@
 export type { Watcher } from './base/watcher.js';
 export { http2SessionPrototype } from './http/http2.watcher.js';
 export { WatcherSet } from './lifecycle/watcher-set.js';
+export { LONGEST_READ, SqlReader } from './sql/parser/read-sql.js';
+export { TextCache } from './sql/parser/text-cache.js';
+export { type Dialect, tokenize } from './sql/parser/tokenize.js';
 export { startWatchers } from './start-watchers.js';

@@ -6,8 +6,8 @@ import {
   ROLLBACK,
   type Statement,
 } from '../../../../ledger/src/internal.js';
-import { LRUCache } from '../../../../platform/src/internal.js';
 import { isHarmlessFunction } from './harmless-functions.js';
+import { TextCache } from './text-cache.js';
 import { type Dialect, QUOTED, tokenize } from './tokenize.js';
 
 type Tokens = readonly string[];
@@ -30,30 +30,21 @@ const SESSION_LOCK = /^(pg_(try_)?advisory_(un)?lock|get_lock|release_(all_)?loc
 const COCKROACH_RESTART = /^"?cockroach_restart/;
 const NAME = /^["a-z_\u0080-\uffff]/;
 
-const LONGEST_READ = 1_000_000;
-const LONGEST_REMEMBERED = 4_000;
+export const LONGEST_READ = 1_000_000;
 
 /** Reads the statements of a text. Whatever it is not sure of is a write. */
 export class SqlReader {
-  private readonly remembered = new LRUCache<string, readonly Statement[]>({
-    maxSize: 1_000,
-    sizeCalculation: () => 1,
-  });
+  private readonly cache = new TextCache((text) => this.statementsOf(tokenize(text, this.dialect)));
 
   constructor(private readonly dialect: Dialect) {}
 
   read(text: unknown): readonly Statement[] {
-    if (typeof text !== 'string' || text.length > LONGEST_READ) return [UNREADABLE];
-    if (text.length > LONGEST_REMEMBERED) return this.parse(text);
-    let statements = this.remembered.get(text);
-    if (!statements) this.remembered.set(text, (statements = this.parse(text)));
-    return statements;
+    return typeof text === 'string' && text.length <= LONGEST_READ ? this.cache.get(text) : [UNREADABLE];
   }
 
-  private parse(text: string): Statement[] {
-    const statements = tokenize(text, this.dialect)?.flatMap(
-      (tokens) => this.controlIn(tokens) ?? this.workIn(tokens),
-    );
+  /** For a text that is already split into the tokens of its statements. */
+  statementsOf(parts: readonly Tokens[] | undefined): readonly Statement[] {
+    const statements = parts?.flatMap((tokens) => this.controlIn(tokens) ?? this.workIn(tokens));
     if (!statements) return [UNREADABLE];
     return statements.length > 0 ? statements : [READ];
   }

@@ -1,0 +1,59 @@
+import type { StatementTraits } from './statement-traits.js';
+
+/** What one connection to an SQL server holds, as far as its statements and the server's status tell. */
+export class SqlSession {
+  /** Why the connection must not be used again once it is given back to its pool. */
+  private fault: Error | undefined;
+  private locks = 0;
+  private listens = 0;
+  private unfinishedWork = 0;
+  private isOpenByText = false;
+  private isOpenOnServer = false;
+  private isReadOnlyByChoice = false;
+
+  /** `hasState` starts as true for a connection whose first statements were not seen. */
+  constructor(public hasState = false) {}
+
+  get isInTransaction(): boolean {
+    return this.isOpenByText || this.isOpenOnServer;
+  }
+
+  /** Whether the app would be misled if the connection ended unnoticed. */
+  get holdsLockOrListens(): boolean {
+    return this.locks > 0 || this.listens > 0;
+  }
+
+  /** Why its pool should close the connection now. Nothing that the app still counts on is closed. */
+  get reasonToDrop(): Error | undefined {
+    return this.holdsLockOrListens || this.unfinishedWork > 0 ? undefined : this.fault;
+  }
+
+  /** Notes a statement as it is sent. Returns true for a read outside a transaction. */
+  begin(traits: StatementTraits): boolean {
+    if (traits.isRead) return !this.isInTransaction;
+    this.unfinishedWork += 1;
+    this.hasState ||= traits.setsState;
+    this.locks = Math.max(0, this.locks + traits.locks);
+    this.listens = Math.max(0, this.listens + traits.listens);
+    this.isOpenByText = traits.leavesTransactionOpen ?? this.isOpenByText;
+    this.isReadOnlyByChoice ||= traits.makesTransactionReadOnly;
+    return false;
+  }
+
+  /** Notes the outcome of a statement, once for each `begin`. */
+  end(traits: StatementTraits, readOnlyError?: Error): void {
+    if (traits.isRead && !readOnlyError) return;
+    if (!traits.isRead) this.unfinishedWork -= 1;
+    if (readOnlyError && !this.isReadOnlyByChoice) this.markUnusable(readOnlyError);
+    if (traits.leavesTransactionOpen === false) this.isReadOnlyByChoice = false;
+  }
+
+  /** The transaction status that the server reports after a statement. */
+  noteStatus(isInTransaction: boolean): void {
+    this.isOpenOnServer = isInTransaction;
+  }
+
+  markUnusable(reason: Error): void {
+    this.fault ??= reason;
+  }
+}
