@@ -1,6 +1,7 @@
 import { type ChildProcess, spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { rmSync } from 'node:fs';
+import { readdirSync, readFileSync, rmSync } from 'node:fs';
+import { dirname, join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import mysql from 'mysql2/promise';
 import { freePort } from './free-port.js';
@@ -34,13 +35,14 @@ export class MariadbServer {
       `socket=${directory}/socket`,
       `port=${this.port}`,
       'bind-address=127.0.0.1',
+      'skip-name-resolve',
       ...KEEPS_COMMITS,
       ...SMALL,
     ];
     const flags = ['--no-defaults', '--skip-grant-tables', ...settings.map((each) => `--${each}`)];
     const child = (this.process = spawn('mariadbd', flags, options));
     await once(child, 'spawn');
-    while (!(await this.run('create database if not exists test').then(Boolean, () => false))) {
+    while (!(await this.query('create database if not exists test').then(Boolean, () => false))) {
       if (child.exitCode !== null || child.signalCode !== null)
         throw new Error('mariadbd ended before it was ready');
       await sleep(10);
@@ -71,9 +73,24 @@ export class MariadbServer {
     rmSync(this.home.directory, { recursive: true, force: true });
   }
 
-  private async run(sql: string): Promise<unknown> {
-    const connection = await mysql.createConnection({ host: '127.0.0.1', port: this.port, user: 'root' });
-    return connection.query(sql).finally(() => connection.end());
+  /** Runs statements as `root`, on a connection of their own. */
+  async query(sql: string): Promise<Record<string, unknown>[]> {
+    const login = { host: '127.0.0.1', port: this.port, user: 'root' };
+    const connection = await mysql.createConnection({ ...login, multipleStatements: true });
+    const [rows] = await connection.query(sql).finally(() => connection.end());
+    return rows as [];
+  }
+
+  /** Until the next restart only `root` and `app` may log in, and `SET GLOBAL read_only = 1` binds `app`. */
+  async enableAccounts(): Promise<void> {
+    const [settings] = await this.query('select @@character_sets_dir as charsets');
+    const share = dirname(String(settings?.charsets));
+    const script = readdirSync(share).find((name) => name.endsWith('_system_tables.sql'))!;
+    await this.query(`create database if not exists mysql; use mysql;
+      ${readFileSync(join(share, script), 'utf8')}
+      flush privileges;
+      grant all on *.* to root@'%' with grant option;
+      grant all on test.* to app@'%'`);
   }
 
   private async end(signal: NodeJS.Signals): Promise<void> {
