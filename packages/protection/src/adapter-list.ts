@@ -1,4 +1,8 @@
 import type { ClientAdapter } from './adapter/client-adapter.js';
+import { axiosAdapter } from './http/axios.adapter.js';
+import { fetchAdapter } from './http/fetch.adapter.js';
+import { nodeHttpAdapter } from './http/node-http.adapter.js';
+import { undiciAdapter } from './http/undici.adapter.js';
 
 /** Every client that is protected. The audit lists them in this order. */
 // prettier-ignore
@@ -8,5 +12,6 @@ export const ADAPTERS: readonly ClientAdapter[] = [
   // MySQL and Redis
 
   // HTTP
+  nodeHttpAdapter, fetchAdapter, undiciAdapter, axiosAdapter,
 
 ];

@@ -1,6 +1,8 @@
 // What the other packages may use beside the public names. It is no entry, and changes freely.
+export { Watch } from './base/watch.js';
 export type { Watcher } from './base/watcher.js';
 export { http2SessionPrototype } from './http/http2.watcher.js';
+export { UNDICI } from './http/undici.watcher.js';
 export { WatcherSet } from './lifecycle/watcher-set.js';
 export { LONGEST_READ, SqlReader } from './sql/parser/read-sql.js';
 export { TextCache } from './sql/parser/text-cache.js';

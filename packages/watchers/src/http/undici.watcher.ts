@@ -4,7 +4,7 @@ import type { Watch } from '../base/watch.js';
 import type { Watcher } from '../base/watcher.js';
 import { asBodyRead, BODY_METHODS, watchBodies } from './fetch-bodies.js';
 
-const UNDICI = { package: 'undici', majors: [6, 8] } as const;
+export const UNDICI = { package: 'undici', majors: [6, 8] } as const;
 
 /** What undici from npm has beyond its channels: pools that queue, and bodies of its own. */
 export const undiciWatcher: Watcher = {

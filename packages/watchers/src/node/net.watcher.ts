@@ -47,6 +47,7 @@ export const netWatcher: Watcher = {
 
 class Sockets {
   private readonly openers = new WeakMap<Socket, Ledger>();
+  private readonly opening = new WeakSet<Socket>();
   private readonly tunnels = new WeakSet<Socket>();
   private readonly readBeforeSend = new WeakMap<Socket, number>();
   private readonly silent = new SilentSockets();
@@ -84,12 +85,15 @@ class Sockets {
   /** Returns the function that ends the step. */
   noteConnecting(socket: Socket): (() => void) | undefined {
     const ledger = ledgerUnlessExporting(this.watch.context);
-    if (!ledger) return undefined;
+    // A held socket dials several times, all within its first step.
+    if (!ledger || this.opening.has(socket)) return undefined;
+    this.opening.add(socket);
     this.openers.set(socket, ledger);
     const step = new Step(ledger, CONNECTING, 'connecting');
     const opened = read(socket, 'encrypted') ? 'secureConnect' : 'connect';
     const isCovered = this.watch.context.marker()?.accountsFor?.(socket);
     return onFirst(socket, [opened, errorMonitor, 'close'], (event) => {
+      this.opening.delete(socket);
       if (event === opened && !isCovered) this.noteOpen(socket, ledger);
       step.end();
     });

@@ -1,0 +1,79 @@
+import { isObject, read } from '../../../platform/src/internal.js';
+import type { Watch } from '../../../watchers/src/internal.js';
+import type { ClientAdapter, FailedRead, Protection } from '../adapter/client-adapter.js';
+import { type FetchRead, fetchReadOf } from './fetch-read.js';
+import { type ConnectOptions, HttpDials } from './http-dials.js';
+import { canRedial } from './redial.js';
+import { isFromRetryingSdk, overridesMethod } from './request-headers.js';
+import { beginRead, type Outcome, resendRead } from './resend-read.js';
+
+interface BeforeConnect {
+  readonly connectParams: { readonly hostname: string; readonly port: string; readonly protocol: string };
+}
+
+/** Holds the refused connections of `fetch` and of any copy of undici, and sends a lost read of `fetch` again. */
+export const fetchAdapter: ClientAdapter = (protection) => ({
+  name: 'fetch',
+  start(watch) {
+    if (!canRedial()) return protection.noteUnsupported('fetch');
+    watch.isActive = true;
+    expectDials(HttpDials.of(protection), watch);
+    if (!isMock(globalThis.fetch)) resendReads(protection, watch);
+  },
+});
+
+/** undici announces a connection, and then calls its connector, which dials at once unless it is the app's own. */
+function expectDials(dials: HttpDials, watch: Watch): void {
+  watch.listen<BeforeConnect>('undici:client:beforeConnect', ({ connectParams }) => {
+    const { hostname, protocol } = connectParams;
+    const port = Number(connectParams.port || (protocol === 'https:' ? 443 : 80));
+    const isThisDial = (options: ConnectOptions): boolean =>
+      options.host === hostname && Number(options.port) === port;
+    dials.expected = isThisDial;
+    queueMicrotask(() => {
+      if (dials.expected === isThisDial) dials.expected = undefined;
+    });
+  });
+}
+
+/** A test's spy, or the `fetch` of nock or msw, keeps its state in properties, which a wrapper would hide. */
+const isMock = (fetch: unknown): boolean =>
+  !isObject(fetch) || Object.keys(fetch).length + Object.getOwnPropertySymbols(fetch).length > 0;
+
+function resendReads(protection: Protection, watch: Watch): void {
+  watch.wrap<unknown>(globalThis, 'fetch', (self, args, fetch) => {
+    const request = fetchReadOf(args[0], args[1]);
+    const call = request && beginRead(protection, request.url);
+    const firstTry = fetch.apply(self, args) as Promise<Response>;
+    if (!request || !call || typeof read(firstTry, 'then') !== 'function') return firstTry;
+    return resendRead(call, firstTry, {
+      signal: request.signal,
+      sendAgain: () => fetch.call(self, request.input, request.init) as Promise<Response>,
+      describe: (outcome) => describe(outcome, request),
+      discard,
+    });
+  });
+}
+
+function describe(outcome: Outcome<Response>, request: FetchRead): FailedRead | undefined {
+  const failure =
+    outcome.status === 'fulfilled' ? failedStatus(outcome.value) : socketFailure(outcome.reason);
+  if (!failure || overridesMethod(request.headers)) return undefined;
+  return { ...failure, retriesByItself: isFromRetryingSdk(request.headers) || request.isFromKy() };
+}
+
+/** A response of the type `default` was made in this process. */
+function failedStatus(response: Response): FailedRead | undefined {
+  if (!(Number(read(response, 'status')) >= 400) || (response.type ?? 'default') === 'default')
+    return undefined;
+  return { status: response.status, retryAfter: response.headers.get('retry-after') };
+}
+
+/** The system's errors have a number, and undici's own describe their socket. A mock's have neither. */
+function socketFailure(error: unknown): FailedRead | undefined {
+  return (read(error, 'cause', 'errno') ?? read(error, 'cause', 'socket')) ? { error } : undefined;
+}
+
+function discard(outcome: Outcome<Response>): void {
+  if (outcome.status === 'fulfilled') outcome.value.body?.cancel().catch(() => undefined);
+}

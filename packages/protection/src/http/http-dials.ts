@@ -1,0 +1,61 @@
+import { Socket } from 'node:net';
+import { toHostAndPort } from '../../../ledger/src/internal.js';
+import { isObject } from '../../../platform/src/internal.js';
+import type { Watch } from '../../../watchers/src/internal.js';
+import type { Protection, Target } from '../adapter/client-adapter.js';
+import { type Dial, HeldSocket } from './held-socket.js';
+
+export interface ConnectOptions {
+  readonly host?: string;
+  readonly port?: number | string;
+  readonly path?: string | null;
+}
+
+const instances = new WeakMap<Protection, HttpDials>();
+
+/** Finds the sockets that HTTP clients open, among all those of the process, and holds the ones that are refused. */
+export class HttpDials {
+  /** Set by an adapter just before its client dials. It says whether a `connect` is that dial. */
+  expected: ((options: ConnectOptions) => boolean) | undefined;
+  /** The signal of the request that is about to dial. */
+  signal: AbortSignal | undefined;
+
+  private constructor(private readonly protection: Protection) {}
+
+  /** The adapters share one, so that `connect` is patched once. */
+  static of(protection: Protection): HttpDials {
+    if (!instances.has(protection)) instances.set(protection, new HttpDials(protection));
+    return instances.get(protection)!;
+  }
+
+  start(watch: Watch): void {
+    watch.wrap<Socket>(Socket.prototype, 'connect', (socket, args, connect) => {
+      const options: unknown = Array.isArray(args[0]) ? args[0][0] : args[0];
+      if (isObject(options) && this.expected?.(options)) {
+        this.expected = undefined;
+        this.follow(socket, options, () => connect.call(socket, options));
+      }
+      return connect.apply(socket, args);
+    });
+  }
+
+  private follow(socket: Socket, { host, port, path }: ConnectOptions, connect: () => void): void {
+    const address = toHostAndPort(host, path ? undefined : port);
+    const target: Target = { kind: 'http', address, socketPath: path ?? undefined };
+    const call = this.protection.begin(target);
+    const dial: Dial | undefined = call && { call, connect, signal: this.signal };
+    let held: HeldSocket | undefined;
+    const onFailure = (error: unknown): void => {
+      if (error && dial && !socket.destroyed) (held ??= new HeldSocket(socket, dial)).noteFailure(error);
+    };
+    const onAttemptFailed = (_ip: string, _port: number, _family: number, error: Error): void =>
+      onFailure(error);
+
+    socket.on('lookup', onFailure).on('connectionAttemptFailed', onAttemptFailed);
+    socket.prependOnceListener('connect', () => {
+      socket.off('lookup', onFailure).off('connectionAttemptFailed', onAttemptFailed);
+      held?.release();
+      this.protection.noteAnswer(target);
+    });
+  }
+}
