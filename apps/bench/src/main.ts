@@ -5,6 +5,7 @@ import { compareEvents } from './events/compare-events.js';
 import { compareFleet } from './fleet/compare-fleet.js';
 import { compareImport } from './import-cost.js';
 import { compareKeys } from './keys/compare-keys.js';
+import { compareOrdinaryRoute } from './ordinary-route/compare-ordinary-route.js';
 import { compareOutbox } from './outbox/compare-outbox.js';
 import { compareRehearsal } from './rehearsal/compare-rehearsal.js';
 import { compareRoutes } from './routes/compare-routes.js';
@@ -13,6 +14,7 @@ import { compareWatching } from './watchers/compare-watching.js';
 const PARTS = {
   calls: compareCalls,
   routes: compareRoutes,
+  'ordinary-route': compareOrdinaryRoute,
   watchers: compareWatching,
   keys: compareKeys,
   outbox: compareOutbox,

@@ -1,7 +1,4 @@
 // One Nest app with one route, in a process of its own.
-import { AsyncLocalStorage } from 'node:async_hooks';
-import { randomUUID } from 'node:crypto';
-import type { IncomingMessage, ServerResponse } from 'node:http';
 import {
   applyDecorators,
   Controller,
@@ -17,17 +14,11 @@ import { ExpressAdapter } from '@nestjs/platform-express';
 import { FastifyAdapter } from '@nestjs/platform-fastify';
 import { ThrottlerGuard, ThrottlerModule } from '@nestjs/throttler';
 import { RateLimit, ResilienceModule } from 'nestjs-breakwater';
+import { requestId } from '../request-id.js';
 
 interface Setup {
   readonly imports?: ModuleMetadata['imports'];
   readonly decorators?: MethodDecorator[];
-}
-
-const requestIds = new AsyncLocalStorage<string>();
-function requestId(request: IncomingMessage, response: ServerResponse, next: () => void): void {
-  const id = String(request.headers['x-request-id'] ?? randomUUID());
-  response.setHeader('x-request-id', id);
-  requestIds.run(id, next);
 }
 
 @Module({})
