@@ -11,6 +11,8 @@ export class Database {
   /** Clients connect through it. */
   proxy!: CuttingProxy;
   port = 0;
+  /** The server's process, which a test may restart or freeze. */
+  running!: Awaited<ReturnType<typeof startPostgres | typeof startMariadb>>;
 
   constructor(readonly server: SqlServer) {}
 
@@ -53,11 +55,10 @@ export function describeWithDatabase(server: SqlServer, tests: (database: Databa
     server === 'postgres' ? [describeWithPostgres, startPostgres] : [describeWithMariadb, startMariadb];
   describe(`on ${server}`, () => {
     const database = new Database(server);
-    let running: Awaited<ReturnType<typeof start>>;
     beforeAll(async () => {
-      running = await start();
-      database.port = running.port;
-      database.proxy = await CuttingProxy.start(running.port);
+      database.running = await start();
+      database.port = database.running.port;
+      database.proxy = await CuttingProxy.start(database.port);
       await database.rows('create table marks (name varchar(64))');
       await database.rows('create table accounts (id int primary key, balance int)');
     });
@@ -74,7 +75,7 @@ export function describeWithDatabase(server: SqlServer, tests: (database: Databa
     afterEach(() => database.proxy.forgetCuts());
     afterAll(async () => {
       database.proxy.stop();
-      await running.stop();
+      await database.running.stop();
     });
     tests(database);
   });
