@@ -18,6 +18,7 @@ export { Attempt, attemptIn } from './call/attempt.js';
 export { Call } from './call/call.js';
 export { runningAttempt } from './call/current-call.js';
 export { DelayedCalls } from './call/delayed-calls.js';
+export { FAILS_FAST } from './call/fails-fast.js';
 export { boundedKey } from './call/key-of.js';
 export { keyOfRequest } from './call/root-key.js';
 export { freeCaller } from './call/waiting.js';
@@ -26,10 +27,13 @@ export { outsideCall } from './context/detached.js';
 export { isSaneRequestId, REQUEST_ID_HEADER, RequestScope, type Sent } from './context/request-scope.js';
 export {
   asyncContext,
+  callerIn,
   currentScope,
   hasOpenTransaction,
+  kindOf,
   type Lease,
   type RequestContext,
+  RequestFollowing,
   RootScope,
   runInScope,
   type Scope,
@@ -44,9 +48,11 @@ export { toFallbackLongForm } from './policies/fallback/fallback.options.js';
 export { rateShape } from './policies/rate-limit/rate-limit.options.js';
 export { type RequestDecision, RequestLimit } from './policies/rate-limit/request-limit.js';
 export { Retries } from './policies/retry/retries.js';
+export { RetryBudget } from './policies/retry/retry-budget.js';
 export { DEFAULT_ATTEMPT_TIMEOUT_MS, type ParsedTimeout } from './policies/timeout/timeout.options.js';
+export { hasWritten } from './propagation/callers-deadline.js';
 export { Propagation } from './propagation/propagation.js';
-export { Runtime } from './runtime/runtime.js';
+export { type PolicyState, Runtime } from './runtime/runtime.js';
 export { guardGenerator, isAsyncGeneratorFunction } from './streams/generator-work.js';
 export { alsoAsGenerator } from './streams/lazy-generator.js';
 export { consumerLeft, failMidway, streamObserverOf, StreamWork } from './streams/stream.js';

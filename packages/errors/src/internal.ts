@@ -13,10 +13,12 @@ export { HEADER } from './protocols/bad-data.js';
 export { recogniseControlFlow } from './protocols/control-flow.js';
 export { carriesResponse, frameworkStatusOf, isForGraphqlClient, responseIn } from './protocols/http.js';
 export { KEY_IN_USE, mayMeanKeyInUse } from './protocols/idempotency.js';
+export { isReadOnlyRefusal } from './protocols/read-only.js';
 export { isRefusedStream } from './protocols/socket.js';
 export { cleanMessageOf } from './text/clean-message.js';
 export { cleanText } from './text/clean-text.js';
 export { toBoundedJson, toPlainJson } from './text/plain-json.js';
+export { retryAfterMs } from './verdict/headers.js';
 export { causeChain, causeOf, errorClassName, hiddenAbortReasonOf, isError } from './verdict/thrown-value.js';
 export {
   type Category,

@@ -1,45 +1,73 @@
-import { asyncContext } from '../../core/src/internal.js';
-import type { FeatureContext, FeatureHooks } from '../../nest/src/internal.js';
-import { matchesPattern } from '../../options/src/internal.js';
-import { splitAddress } from '../../platform/src/internal.js';
-import { WatcherSet } from '../../watchers/src/internal.js';
+import type { ModulesContainer } from '@nestjs/core';
+import { type PolicyState, RequestFollowing, type Runtime } from '../../core/src/internal.js';
+import { type FeatureHooks, type HttpExchange, objectsHeldIn } from '../../nest/src/internal.js';
+import { processWide } from '../../platform/src/internal.js';
 import { ADAPTERS } from './adapter-list.js';
-import type { Protection } from './adapter/client-adapter.js';
 import type { ProtectClientsSettings } from './options/protection.options.js';
+import { ProcessProtection, PROTECTED_APP, type ProtectedApp } from './process/process-protection.js';
 
-/** One app's `protectClients`. */
-export class ClientProtection implements FeatureHooks {
-  /** The clients that are loaded in a version that no adapter knows, by the names of their watchers. */
-  readonly unsupported: string[] = [];
-  private readonly adapters: WatcherSet;
+const shared = processWide('protection', () => ({ running: undefined as ProcessProtection | undefined }));
 
-  constructor(
-    _app: FeatureContext,
-    private readonly settings: ProtectClientsSettings,
-  ) {
-    const protection: Protection = {
-      begin: () => undefined,
-      noteAnswer: () => undefined,
-      noteUnsupported: (client) => void this.unsupported.push(client),
-    };
-    this.adapters = new WatcherSet(
-      ADAPTERS.map((adapter) => adapter(protection)),
-      asyncContext,
-    );
-    this.adapters.scan();
+/** One app's `protectClients`. As a state of the runtime it ends before the watchers, whose patches lie below its own. */
+export class ClientProtection implements FeatureHooks, PolicyState, ProtectedApp {
+  isClosing = false;
+  /** Where the app's providers are searched for clients. */
+  modules: ModulesContainer | undefined;
+  readonly settings: ProtectClientsSettings;
+  private readonly process = (shared.running ??= new ProcessProtection(ADAPTERS));
+
+  constructor(readonly runtime: Runtime<{ readonly protectClients?: ProtectClientsSettings | undefined }>) {
+    this.settings = runtime.settings.protectClients ?? {};
+    // A wait is cut only in a request that is known to have written nothing.
+    runtime.stateOf(RequestFollowing);
+    this.process.add(this);
   }
 
   /** The clients that are loaded and protected, by the names of their watchers. */
   get clients(): string[] {
-    return this.adapters.active;
+    // Reading this lets the watchers patch a newly loaded client first.
+    return this.runtime.watchers?.active ? this.process.clients : [];
+  }
+
+  /** The clients that are loaded in a version that no adapter knows, by the same names. */
+  get unsupported(): string[] {
+    return [...this.process.unsupported];
   }
 
   /** Whether `except` leaves this `host:port` alone. */
   isExcepted(address: string): boolean {
-    return (this.settings.except ?? []).some((pattern) => matchesPattern(pattern, splitAddress(address)));
+    return this.process.isExcepted(address);
   }
 
-  onApplicationShutdown(): void {
-    this.adapters.stop();
+  onModuleInit(): Promise<void> {
+    return this.findClients();
+  }
+
+  onApplicationBootstrap(): Promise<void> {
+    return this.findClients();
+  }
+
+  onRequest(exchange: HttpExchange & { [PROTECTED_APP]?: ProtectedApp }): void {
+    exchange[PROTECTED_APP] = this;
+  }
+
+  drain(): void {
+    this.isClosing = true;
+    this.process.noteAppsChanged();
+  }
+
+  reset(): void {
+    this.process.reset();
+  }
+
+  dispose(): void {
+    this.process.delete(this);
+    if (shared.running === this.process && !this.process.isInUse) shared.running = undefined;
+  }
+
+  private async findClients(): Promise<void> {
+    const objects = this.modules ? [...objectsHeldIn(this.modules)] : [];
+    await this.runtime.watchers?.findClients(objects);
+    await this.process.findClients(objects);
   }
 }

@@ -10,6 +10,7 @@ import {
   type RequestContext,
   runInScope,
   type Scope,
+  withEnclosing,
 } from './scope.js';
 
 const DETACHED = { seen: 'a detached step' };
@@ -53,7 +54,7 @@ export function detached<Result>(work: () => Result): Detached<Result> {
 /** Hides work from the current call's ledger, for code that makes its own entry there. Only the app's work calls a dependency. */
 export function outsideCall<Result>(work: () => Result, whose: 'ours' | "the app's" = 'ours'): Result {
   const caller = whose === 'ours' ? LIBRARY : callerIn(currentScope());
-  return runInScope({ ...scopeOutsideCall(undefined), caller }, work);
+  return runInScope(withEnclosing({ ...scopeOutsideCall(undefined), caller }, currentScope()), work);
 }
 
 /** Runs a listener or a logger outside the call, so that what it sends does not count as the method's work. */

@@ -59,6 +59,8 @@ export interface RequestContext extends WatchedRequest {
   readonly onlyDelivery?: Promise<void> | undefined;
   /** Calls the listener if the client leaves an answer that is being streamed to it. Returns what stops listening. */
   onReaderLeft?(listener: () => void): () => void;
+  /** The ledger of what its code has done, if that is being followed. */
+  readonly ledger?: Ledger | undefined;
   /** The ledger of what its code does from now on. */
   follow?(): Ledger;
 }
@@ -81,6 +83,8 @@ export interface Scope {
   readonly marker?: StepMarker | undefined;
   /** Set where a client's own code runs, which belongs to no attempt. */
   readonly caller?: Caller | undefined;
+  /** Where a client's own code runs: the attempt that called the client. It is weak, since sockets keep this scope. */
+  readonly enclosing?: WeakRef<object> | undefined;
   /** For the next call of one operation. `withOptions` sets it. */
   readonly nextCall?: object | undefined;
 }
@@ -233,5 +237,12 @@ export const asyncContext: AsyncContext = {
 
 function hiddenScope(marker: StepMarker | undefined): Scope {
   const scope = currentScope();
-  return newScope(scope?.request, marker ?? scope?.marker, callerIn(scope));
+  return withEnclosing(newScope(scope?.request, marker ?? scope?.marker, callerIn(scope)), scope);
+}
+
+/** Lets `protectClients` find the guarded call behind a client's own code. An app that follows no request pays nothing. */
+export function withEnclosing(hidden: Scope, outer: Scope | undefined): Scope {
+  if (following.apps === 0) return hidden;
+  const enclosing = outer?.attempt ? new WeakRef(outer.attempt) : outer?.enclosing;
+  return enclosing ? { ...hidden, enclosing } : hidden;
 }

@@ -112,9 +112,9 @@ export class Runtime<Settings = object> {
 
   /** Lets go of timers and subscriptions, once the last calls have drained. */
   dispose(): void {
+    for (const state of this.states.values()) state.dispose?.();
     this.watchers?.stop();
     shared.unwatched.delete(this);
-    for (const state of this.states.values()) state.dispose?.();
   }
 
   private warnOfSkippedClassifier(index: number, fault: unknown): void {

@@ -61,6 +61,8 @@ export class Ledger {
   /** A write in a transaction that is not the attempt's own, and so not the attempt's to undo. */
   writeInOuterTransaction: Hazard | undefined;
   joined: Set<JoinedTransaction> | undefined;
+  /** Set on an outermost ledger: a statement of a transaction has failed, or its connection was lost. */
+  declare hasFailedInTransaction: boolean | undefined;
   /** Set on an outermost ledger. Each listener gets the inner ledger that begins or records a possible write. */
   declare writeListeners: Set<(writer: Ledger) => void> | undefined;
   private hazards: Partial<Record<Hazard['kind'], Hazard>> | undefined;
@@ -147,8 +149,16 @@ export class Ledger {
 
   /** The first failure is kept, since those after it, such as a ROLLBACK's, follow from it. */
   noteFailedStep(step: FailedStep): void {
+    if (step.isInTransaction) this.outermost.hasFailedInTransaction = true;
     for (let ledger: Ledger | undefined = this; ledger && !ledger.failedStep; ledger = ledger.parent)
       ledger.failedStep = step;
+  }
+
+  /** The client tries the failed step again, so its failure explains no later error. */
+  forgetFailedStep(): void {
+    const step = this.failedStep;
+    for (let ledger: Ledger | undefined = this; step && ledger?.failedStep === step; ledger = ledger.parent)
+      ledger.failedStep = undefined;
   }
 
   begin(step: StepName, isWrite: boolean): void {

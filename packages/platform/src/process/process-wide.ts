@@ -18,6 +18,7 @@ type StateName =
   | 'detached-promises' // The promises that no retry waits for.
   | 'abort-reasons' // The calls that aborted a signal, by its reason.
   | 'watchers' // The running watchers, so that nothing is patched twice.
+  | 'protection' // The adapters of `protectClients`, and what they know of each server.
   | 'unwatched-runtimes' // The apps and policies that run with `watch: false`.
   | 'sessions' // The transaction state of SQL connections.
   | 'mongodb-sessions' // The same for MongoDB.
@@ -44,6 +45,8 @@ type SymbolName =
   | 'enhancer'
   | 'provenance'
   | 'would-answer'
+  | 'fails-fast'
+  | 'protected-app'
   | 'request-limits';
 
 /** These mark public classes or hold options as the user wrote them, which no version may overlook. */

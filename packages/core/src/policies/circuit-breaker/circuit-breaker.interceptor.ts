@@ -4,6 +4,7 @@ import { now } from '../../../../platform/src/internal.js';
 import type { Attempt } from '../../call/attempt.js';
 import type { Call } from '../../call/call.js';
 import { wouldLoseEvent } from '../../call/delayed-calls.js';
+import { FAILS_FAST } from '../../call/fails-fast.js';
 import { type KeyFunction, keyOf } from '../../call/key-of.js';
 import type { Pending } from '../../call/outcome.js';
 import { listenForOverdue } from '../../call/overdue.js';
@@ -52,6 +53,7 @@ export class CircuitBreakerInterceptor implements Interceptor {
 
     const visit = new Visit(circuit, admission, attempt, callers);
     attempt.leaveNote(circuit, visit);
+    if (circuit.state !== 'closed') attempt.leaveNote(FAILS_FAST, true);
     listenForOverdue(attempt, visit);
     return next(attempt).then(
       (value) => {

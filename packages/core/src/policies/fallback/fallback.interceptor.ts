@@ -3,6 +3,7 @@ import { hazardToTransaction } from '../../../../ledger/src/internal.js';
 import { firstFound, sharedKey } from '../../../../platform/src/internal.js';
 import type { Attempt } from '../../call/attempt.js';
 import { WOULD_ANSWER, type WouldAnswer } from '../../call/delayed-calls.js';
+import { FAILS_FAST } from '../../call/fails-fast.js';
 import type { Pending } from '../../call/outcome.js';
 import { reportFailure } from '../../call/report-failure.js';
 import { untilAborted } from '../../call/waiting.js';
@@ -36,6 +37,7 @@ export class FallbackInterceptor implements Interceptor {
 
   intercept(attempt: Attempt, next: Next): Pending {
     if (attempt.call.options?.isDurable) return next(attempt);
+    attempt.leaveNote(FAILS_FAST, true);
     this.prepare?.(attempt.call);
     if (attempt.request?.onlyDelivery) this.announceTo(attempt);
     if (this.stale) return this.remembering(this.stale.of(attempt.call), attempt, next);

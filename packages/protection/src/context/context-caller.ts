@@ -1,0 +1,128 @@
+import { AsyncResource } from 'node:async_hooks';
+import {
+  type Attempt,
+  attemptIn,
+  callerIn,
+  FAILS_FAST,
+  hasWritten,
+  kindOf,
+  type RequestContext,
+  type Runtime,
+  type Scope,
+} from '../../../core/src/internal.js';
+import { type FailedStep, type Ledger, Step } from '../../../ledger/src/internal.js';
+import { read, readText, type Stop } from '../../../platform/src/internal.js';
+import type { Caller, ProtectionEvent } from '../rules/caller.js';
+import type { HealthChecks } from './health-checks.js';
+
+const PAUSE = { seen: 'a wait for a server to come back' };
+const FROZEN_WAIT = { seen: 'a wait for a frozen server' };
+
+/** What a caller needs of the process's protection. */
+export interface CallerHost {
+  readonly healthChecks: HealthChecks;
+  /** The app that serves this request, or all apps if that is not known. */
+  runtimesOf(request: RequestContext | undefined): readonly Runtime[];
+}
+
+/** Reads what the rules ask from the async context in which the app called its client. */
+export class ContextCaller implements Caller {
+  private readonly resource = new AsyncResource('BreakwaterCall');
+  private readonly earlierFailure: FailedStep | undefined;
+
+  constructor(
+    private readonly scope: Scope | undefined,
+    private readonly host: CallerHost,
+  ) {
+    this.earlierFailure = scope?.ledger?.failedStep;
+  }
+
+  get request(): RequestContext | undefined {
+    return this.scope?.request;
+  }
+
+  get mayWait(): boolean {
+    const { attempt, request } = this;
+    if (attempt && (attempt.aborted || attempt.isOptional || attempt.findNote(FAILS_FAST))) return false;
+    // A branch that outlives its failed transaction would commit alone once the server is back.
+    if (this.outermostLedger?.hasFailedInTransaction) return false;
+    return !request || (request.deadline?.leftMs !== 0 && !this.host.healthChecks.has(request));
+  }
+
+  get isRetrying(): boolean {
+    return this.attempt?.find(({ number }) => number > 1 || undefined) === true;
+  }
+
+  get mayBeCut(): boolean {
+    const { request, attempt, scope } = this;
+    // Detached work and a shared run have a request with no ledger, since they are not that request's alone.
+    const ledger = request?.isAwaited ? request.ledger : undefined;
+    if (!ledger || ledger.hasBegunWrite || hasWritten(ledger)) return false;
+    const hasTransaction =
+      scope?.context.transactions ?? attempt?.transactions ?? read(request, 'transactions');
+    return !hasTransaction && !attempt?.call.callersTransactions.isOpen;
+  }
+
+  get mayFailAtAbort(): boolean {
+    // Inside a client, as in Prisma's batches, one wait may serve the calls of several requests.
+    const hasWrittenPart = ({ aborted, ledger }: Attempt): true | undefined =>
+      (aborted && ledger.hasSeenWrite) || undefined;
+    return attemptIn(this.scope)?.find(hasWrittenPart) === undefined && !this.scope?.enclosing;
+  }
+
+  onAbort(listener: (reason: unknown) => void): Stop | undefined {
+    const { attempt } = this;
+    // What a method does after its abort is its clean-up.
+    if (!attempt || attempt.aborted) return undefined;
+    attempt.onAbort(listener);
+    return () => attempt.offAbort(listener);
+  }
+
+  notePause(): (triesAgain: boolean) => void {
+    const ledger = this.scope?.ledger;
+    const step = ledger && new Step(ledger, PAUSE, 'connecting');
+    return (triesAgain) => {
+      if (triesAgain && !this.earlierFailure) ledger?.forgetFailedStep();
+      step?.end();
+    };
+  }
+
+  noteCut(error: unknown): void {
+    const { scope, request } = this;
+    if (scope?.ledger) new Step(scope.ledger, FROZEN_WAIT, 'connecting').finish(error);
+    const operation = this.operation ?? readText(request, 'label') ?? 'a request';
+    const source = { operation, requestId: request?.id, scopeKind: kindOf(scope) ?? 'handler' };
+    this.host.runtimesOf(request)[0]?.unawaitedFailures.expect(error, source);
+  }
+
+  emit(event: ProtectionEvent): void {
+    const { request } = this;
+    const source = {
+      policy: event.address,
+      operation: this.operation ?? event.address,
+      requestId: request?.id,
+    };
+    this.run(() => {
+      for (const { events } of this.host.runtimesOf(request)) events.emit({ ...event, ...source });
+    });
+  }
+
+  run(work: () => void): void {
+    this.resource.runInAsyncScope(work);
+  }
+
+  /** The running guarded method that made the call, even from inside a client's own code. */
+  private get attempt(): Attempt | undefined {
+    const attempt = attemptIn(this.scope) ?? (this.scope?.enclosing?.deref() as Attempt | undefined);
+    return attempt?.isRunning ? attempt : undefined;
+  }
+
+  private get outermostLedger(): Ledger | undefined {
+    return (this.scope?.ledger ?? this.attempt?.ledger ?? this.request?.ledger)?.outermost;
+  }
+
+  private get operation(): string | undefined {
+    const caller = callerIn(this.scope);
+    return typeof caller === 'string' ? caller : undefined;
+  }
+}

@@ -1,0 +1,140 @@
+import {
+  asyncContext,
+  currentScope,
+  outsideCall,
+  type RequestContext,
+  runInScope,
+  type Runtime,
+} from '../../../core/src/internal.js';
+import { LIBRARY } from '../../../ledger/src/internal.js';
+import { matchesPattern } from '../../../options/src/internal.js';
+import { LRUCache, sharedKey, splitAddress } from '../../../platform/src/internal.js';
+import { type Watcher, WatcherSet } from '../../../watchers/src/internal.js';
+import type { ClientAdapter, ClientCall, Protection, Target } from '../adapter/client-adapter.js';
+import { type CallerHost, ContextCaller } from '../context/context-caller.js';
+import { HealthChecks } from '../context/health-checks.js';
+import type { ProtectClientsSettings } from '../options/protection.options.js';
+import { ProtectedCall } from '../rules/protected-call.js';
+import { type Environment, Server } from '../rules/server.js';
+import { mostCautious, type Settings } from '../rules/settings.js';
+import { unknownVersionsOf } from './unknown-versions.js';
+
+const MAX_ADDRESSES = 1_000;
+
+/** An app that has the option. */
+export interface ProtectedApp {
+  readonly runtime: Runtime;
+  readonly settings: ProtectClientsSettings;
+  readonly isClosing: boolean;
+}
+
+/** The key under which an HTTP request of such an app has that app. */
+export const PROTECTED_APP = Symbol.for(sharedKey('protected-app'));
+
+type MarkedRequest = RequestContext & { readonly [PROTECTED_APP]?: ProtectedApp };
+
+/** The adapters and servers of one process. Its apps share them, as they share their clients' modules. */
+export class ProcessProtection implements Protection, Environment, CallerHost {
+  settings: Settings = mostCautious([]);
+  readonly healthChecks = new HealthChecks();
+  readonly unsupported = new Set<string>();
+  private readonly apps = new Set<ProtectedApp>();
+  private readonly adapters: readonly Watcher[];
+  private readonly patches: WatcherSet;
+  private readonly servers = new LRUCache<string, Server>({
+    max: MAX_ADDRESSES,
+    dispose: (server) => server.stop(),
+  });
+
+  constructor(adapters: readonly ClientAdapter[]) {
+    this.adapters = adapters.map((adapter) => adapter(this));
+    const unknown = this.adapters.map((each) =>
+      unknownVersionsOf(each, (name) => this.noteUnsupported(name)),
+    );
+    this.patches = new WatcherSet([...this.adapters, ...unknown, this.healthChecks.watcher], asyncContext);
+  }
+
+  get isInUse(): boolean {
+    return this.apps.size > 0;
+  }
+
+  get isClosing(): boolean {
+    return [...this.apps].every((app) => app.isClosing);
+  }
+
+  get clients(): string[] {
+    return this.patches.active.filter((name) => name !== this.healthChecks.watcher.name);
+  }
+
+  readonly outsideCallers = (work: () => void): void => runInScope(undefined, () => outsideCall(work));
+
+  begin(target: Target): ClientCall | undefined {
+    const scope = currentScope();
+    // Our store, queue and outbox have limits of their own.
+    if (scope?.caller === LIBRARY || isOfUnprotectedApp(scope?.request)) return undefined;
+    const server = this.serverOf(target);
+    return server && new ProtectedCall(target, server, new ContextCaller(scope, this));
+  }
+
+  noteAnswer(target: Target): void {
+    this.serverOf(target)?.noteAnswer();
+  }
+
+  noteUnsupported(client: string): void {
+    this.unsupported.add(client);
+  }
+
+  runtimesOf(request: MarkedRequest | undefined): Runtime[] {
+    const app = request?.[PROTECTED_APP];
+    return (app ? [app] : [...this.apps]).map(({ runtime }) => runtime);
+  }
+
+  isExcepted(address: string): boolean {
+    return this.settings.except.some((pattern) => matchesPattern(pattern, splitAddress(address)));
+  }
+
+  findClients(objects: Iterable<object>): Promise<void> {
+    return this.patches.findClients(objects);
+  }
+
+  add(app: ProtectedApp): void {
+    this.apps.add(app);
+    this.noteAppsChanged();
+    this.patches.scan();
+  }
+
+  delete(app: ProtectedApp): void {
+    this.apps.delete(app);
+    this.noteAppsChanged();
+    if (this.isInUse) return;
+    this.servers.clear();
+    this.patches.stop();
+  }
+
+  /** Also for an app that has begun to close. */
+  noteAppsChanged(): void {
+    this.patches.users = this.apps.size;
+    if (this.isInUse) this.settings = mostCautious([...this.apps].map(({ settings }) => settings));
+    for (const [key, server] of this.servers.entries()) {
+      if (this.isExcepted(key)) this.servers.delete(key);
+      else if (this.isClosing) server.failHeldCalls();
+    }
+  }
+
+  reset(): void {
+    for (const server of this.servers.values()) server.reset();
+  }
+
+  private serverOf({ address, socketPath }: Target): Server | undefined {
+    const key = socketPath ?? address;
+    let server = this.servers.get(key);
+    if (!server && this.isInUse && !this.isExcepted(address))
+      this.servers.set(key, (server = new Server(this)));
+    return server;
+  }
+}
+
+/** Only an HTTP request shows which app of the process it belongs to. */
+function isOfUnprotectedApp(request: MarkedRequest | undefined): boolean {
+  return request !== undefined && request[PROTECTED_APP] === undefined && 'incoming' in request;
+}

@@ -1,0 +1,138 @@
+import { startTimer, type Stop } from '../../../platform/src/internal.js';
+import { isSilence } from './failures.js';
+
+// Time is counted in timer ticks, so that a blocked event loop uses up one tick and does not look like a freeze.
+// The times in these comments are for the default of 5 s.
+const TICKS_TO_FREEZE = 20;
+/** A probe is sent after 1 s of silence, and after up to 4 s while probes are being answered. */
+const FIRST_PROBE_TICKS = 4;
+const MAX_PROBE_TICKS = 16;
+/** A probe has 2 s for its answer. */
+const PROBE_ANSWER_TICKS = 8;
+/** An unanswered probe is closed after 5 s. Each next one is kept for longer, up to a minute. */
+const MAX_PROBE_LIFE_TICKS = 240;
+
+/** A call that waits for the server. */
+export interface FreezableWait {
+  readonly request: object;
+  readonly mayBeCut: boolean;
+  probe(onEnd: (error?: unknown) => void): Stop;
+  cutAsFrozen(): void;
+}
+
+interface Probe {
+  readonly expiresAt: number;
+  close?: Stop;
+}
+
+/** The time in which a server has answered neither a probe nor a call. */
+interface Silence {
+  readonly firstProbedAt: number;
+  /** These have waited the whole time once, so that their further waits do not add up. */
+  readonly cutRequests: WeakSet<object>;
+}
+
+/** Tells a frozen server from a slow statement, and fails the waits for a frozen one. With no wait or probe it has no timer. */
+export class FreezeDetector {
+  private ticks = 0;
+  private answeredAt = 0;
+  private probeAfter = FIRST_PROBE_TICKS;
+  private probe: Probe | undefined;
+  private silence: Silence | undefined;
+  private stopTimer: Stop | undefined;
+  /** Each with the tick before which it began, oldest first. */
+  private readonly waits = new Map<FreezableWait, number>();
+
+  constructor(
+    private readonly frozenAfterMs: () => number,
+    /** Runs the detector's own work outside the context of any caller. */
+    private readonly outsideCallers: (work: () => void) => void,
+  ) {}
+
+  add(wait: FreezableWait): void {
+    const isTicking = this.stopTimer !== undefined;
+    if (!isTicking && this.frozenAfterMs() === Infinity) return;
+    this.waits.set(wait, this.ticks + (isTicking ? 1 : 0));
+    if (!isTicking) this.outsideCallers(() => this.scheduleTick());
+  }
+
+  /** The timer ends at its next tick, which is cheaper than a new one for each call. */
+  delete(wait: FreezableWait): void {
+    this.waits.delete(wait);
+  }
+
+  /** An open probe is left to finish, since MySQL blocks a host that breaks off many logins. */
+  noteAnswer(): void {
+    this.answeredAt = this.ticks;
+    this.probeAfter = FIRST_PROBE_TICKS;
+    this.silence = undefined;
+  }
+
+  stop(): void {
+    this.stopTimer?.();
+    this.stopTimer = undefined;
+    this.waits.clear();
+    this.closeProbe();
+    this.noteAnswer();
+  }
+
+  private scheduleTick(): void {
+    this.stopTimer = startTimer(this.frozenAfterMs() / TICKS_TO_FREEZE, () => this.tick(), false);
+  }
+
+  private tick(): void {
+    this.ticks += 1;
+    if (this.probe && this.ticks >= this.probe.expiresAt) this.closeProbe();
+    if ((this.waits.size === 0 && !this.probe) || this.frozenAfterMs() === Infinity) return this.stop();
+    this.scheduleTick();
+    if (!this.probe && this.ticks - this.answeredAt >= this.probeAfter) this.probeForOldestWait();
+    const { silence } = this;
+    if (silence && this.ticks - silence.firstProbedAt >= PROBE_ANSWER_TICKS) this.cutOverdueWaits(silence);
+  }
+
+  private probeForOldestWait(): void {
+    for (const [wait, beganAt] of this.waits) {
+      if (!this.silence && this.ticks - beganAt < FIRST_PROBE_TICKS) return;
+      if (wait.mayBeCut) return this.sendProbe(wait);
+    }
+    // With no probe out, nothing would show that the server is back.
+    this.silence = undefined;
+  }
+
+  private sendProbe(wait: FreezableWait): void {
+    const { ticks } = this;
+    const { firstProbedAt } = (this.silence ??= { firstProbedAt: ticks, cutRequests: new WeakSet() });
+    const lifeTicks = Math.min(ticks - firstProbedAt + TICKS_TO_FREEZE, MAX_PROBE_LIFE_TICKS);
+    const probe: Probe = (this.probe = { expiresAt: ticks + lifeTicks });
+    const onEnd = (error?: unknown): void => {
+      if (this.probe !== probe || isSilence(error)) return;
+      const probeAfter = Math.min(this.probeAfter * 2, MAX_PROBE_TICKS);
+      this.closeProbe();
+      this.noteAnswer();
+      this.probeAfter = probeAfter;
+    };
+    try {
+      probe.close = wait.probe(onEnd);
+      if (this.probe !== probe) probe.close();
+    } catch {
+      // A probe that cannot be sent proves nothing.
+      onEnd();
+    }
+  }
+
+  private closeProbe(): void {
+    const { probe } = this;
+    this.probe = undefined;
+    probe?.close?.();
+  }
+
+  private cutOverdueWaits({ cutRequests }: Silence): void {
+    for (const [wait, beganAt] of this.waits) {
+      const isOverdue = this.ticks - beganAt >= TICKS_TO_FREEZE || cutRequests.has(wait.request);
+      if (!isOverdue || !wait.mayBeCut) continue;
+      cutRequests.add(wait.request);
+      this.waits.delete(wait);
+      wait.cutAsFrozen();
+    }
+  }
+}
