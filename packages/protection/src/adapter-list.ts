@@ -3,11 +3,16 @@ import { axiosAdapter } from './http/axios.adapter.js';
 import { fetchAdapter } from './http/fetch.adapter.js';
 import { nodeHttpAdapter } from './http/node-http.adapter.js';
 import { undiciAdapter } from './http/undici.adapter.js';
+import { pgAdapter } from './postgres/pg.adapter.js';
+import { knexAdapter, sequelizeAdapter } from './sql/orm-pools.adapter.js';
 
 /** Every client that is protected. The audit lists them in this order. */
 // prettier-ignore
 export const ADAPTERS: readonly ClientAdapter[] = [
   // PostgreSQL
+  pgAdapter,
+  knexAdapter,
+  sequelizeAdapter,
 
   // MySQL and Redis
 

@@ -18,6 +18,10 @@ export class SqlSession {
     return this.isOpenByText || this.isOpenOnServer;
   }
 
+  get isInReadOnlyTransaction(): boolean {
+    return this.isReadOnlyByChoice;
+  }
+
   /** Whether the app would be misled if the connection ended unnoticed. */
   get holdsLockOrListens(): boolean {
     return this.locks > 0 || this.listens > 0;
@@ -40,11 +44,10 @@ export class SqlSession {
     return false;
   }
 
-  /** Notes the outcome of a statement, once for each `begin`. */
-  end(traits: StatementTraits, readOnlyError?: Error): void {
-    if (traits.isRead && !readOnlyError) return;
-    if (!traits.isRead) this.unfinishedWork -= 1;
-    if (readOnlyError && !this.isReadOnlyByChoice) this.markUnusable(readOnlyError);
+  /** Notes that a statement has ended, once for each `begin`. */
+  end(traits: StatementTraits): void {
+    if (traits.isRead) return;
+    this.unfinishedWork -= 1;
     if (traits.leavesTransactionOpen === false) this.isReadOnlyByChoice = false;
   }
 

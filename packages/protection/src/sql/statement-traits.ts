@@ -26,11 +26,12 @@ export interface StatementTraits {
 }
 
 const READ_VERB = /^(select|with|values|table|show|explain|describe|desc)$/;
-const STATE_VERB = /^(set|reset|use|prepare|declare|listen|load|handler|lock)$/;
+const STATE_VERB = /^(set|reset|use|prepare|declare|listen|load|handler|lock|xa)$/;
 const TRANSACTION_SCOPE = /^(local|transaction|constraints)$/;
 const TEMPORARY = /^(temp|temporary|pg_temp)$/;
 /** These give what an earlier statement left on the connection. */
-const SESSION_VALUE = /^(currval|lastval|last_insert_id|found_rows|row_count|warnings|errors|@[^@].*)$/;
+const SESSION_VALUE =
+  /^(currval|lastval|last_insert_id|found_rows|row_count|connection_id|pg_backend_pid|@[^@].*)$/;
 const LOCK = /^(pg_(try_)?advisory_lock(_shared)?|get_lock)$/;
 const UNLOCK = /^(pg_advisory_unlock(_shared)?|release_lock)$/;
 const UNLOCK_ALL = /^(pg_advisory_unlock_all|release_all_locks)$/;
@@ -104,6 +105,8 @@ function runsUnknownCode(statement: Statement): boolean {
 }
 
 function isPortableQuery(tokens: Tokens): boolean {
+  if (tokens[0] === 'show' && tokens.some((token) => token === 'warnings' || token === 'errors'))
+    return false;
   return READ_VERB.test(tokens[0]!) && !tokens.some((token) => SESSION_VALUE.test(token));
 }
 

@@ -1,0 +1,204 @@
+import { errorMonitor, type EventEmitter } from 'node:events';
+import type { Method } from '../../../platform/src/internal.js';
+import type { ClientCall, Protection } from '../adapter/client-adapter.js';
+import { type SqlPool, SqlPools } from '../sql/sql-pools.js';
+import type { PgClients, PgConnection } from './pg-clients.js';
+import {
+  type Callback,
+  type Client,
+  isSubmittable,
+  type PendingItem,
+  type Pool,
+  type Release,
+  textOf,
+} from './pg-internals.js';
+
+/** A read of a pool's own `query`, through all its tries. */
+interface PoolRead {
+  call?: ClientCall | undefined;
+  /** That of the present try, once it has one. */
+  connection?: PgConnection | undefined;
+}
+
+/** A connection that the app has taken and not yet given back. */
+interface CheckOut {
+  readonly call: ClientCall;
+  reclaim(error: unknown): void;
+}
+
+const ignore = (): undefined => undefined;
+
+/** Protects each `pg.Pool`: its line of callers, the reads of its own `query`, and the connections that it lends. */
+export class PgPools {
+  private readonly pools: SqlPools;
+  private readonly checkOuts = new WeakMap<Client, CheckOut | undefined>();
+  /** Set while a pool's `query` calls its `connect`. */
+  private reading: PoolRead | undefined;
+  /** The caller for whom a pool has just begun to dial. */
+  private dialingFor: PendingItem | undefined;
+
+  constructor(
+    private readonly protection: Protection,
+    private readonly clients: PgClients,
+  ) {
+    this.pools = SqlPools.of(protection);
+  }
+
+  newClient(pool: Pool, args: unknown[], open: Method<Pool>): unknown {
+    this.dialingFor = args[0] as PendingItem;
+    const result = this.pools.dialFor(this.pools.poolOf(pool), () => open.apply(pool, args));
+    for (const client of pool._clients) this.adopt(pool, client);
+    return result;
+  }
+
+  end(pool: Pool, args: unknown[], end: Method<Pool>): unknown {
+    const result = end.apply(pool, args);
+    this.pools.poolOf(pool).waiters.close();
+    return result;
+  }
+
+  connect(pool: Pool, args: unknown[], connect: Method<Pool>): unknown {
+    const { reading } = this;
+    this.reading = undefined;
+    if (pool.ending) return connect.apply(pool, args);
+    return withCallback(pool, args[0], (answer) => this.checkOut(pool, connect, reading, answer));
+  }
+
+  query(pool: Pool, args: unknown[], query: Method<Pool>): unknown {
+    const [config] = args;
+    if (isSubmittable(config) || !this.clients.traits.read(textOf(config)).isRead)
+      return query.apply(pool, args);
+    const [values, given] = typeof args[1] === 'function' ? [undefined, args[1]] : [args[1], args[2]];
+    return withCallback(pool, given, (answer) => {
+      const read: PoolRead = { call: undefined, connection: undefined };
+      const onResult: Callback = (error, result) => {
+        const session = read.connection?.session;
+        if (!error || !session || pool.ending) return answer(error, result);
+        const fail = (): void => answer(error);
+        const hasSessionState = session.hasState || session.isInTransaction;
+        const retry = (): void => (pool.ending ? fail() : send());
+        if (!read.call?.resend({ error, hasSessionState }, { retry, fail })) fail();
+      };
+      const send = (): void => {
+        read.connection = undefined;
+        this.reading = read;
+        try {
+          query.call(pool, config, values, onResult);
+        } finally {
+          this.reading = undefined;
+        }
+      };
+      send();
+    });
+  }
+
+  private checkOut(pool: Pool, connect: Method<Pool>, read: PoolRead | undefined, answer: Callback): void {
+    let isAnswered = false;
+    this.dialingFor = undefined;
+    let call: ClientCall | undefined;
+    let endWait: (() => void) | undefined;
+    connect.call(pool, (error: unknown, client: Client | undefined, release: Release) => {
+      if (isAnswered) return client && release();
+      isAnswered = true;
+      endWait?.();
+      if (!client || !call) return answer(error, client, release);
+      if (read) {
+        read.connection = this.clients.connectionOf(client);
+        read.connection.poolCall = call;
+        call.noteSent();
+      }
+      return answer(error, client, this.lend(pool, client, call, release));
+    });
+
+    const item = this.dialingFor ?? pool._pendingQueue.at(-1);
+    this.dialingFor = undefined;
+    const { target, waiters } = this.follow(pool);
+    if (isAnswered || !item || !target) return;
+    call = read ? (read.call ??= this.protection.begin(target)) : this.protection.begin(target);
+    const leave = (error: unknown): void => leaveLine(pool, item, error);
+    endWait = call && waiters.add(call, { cut: leave, refuse: leave });
+  }
+
+  /** Takes in the connections that the pool had before it was first seen. */
+  private follow(pool: Pool): SqlPool {
+    const known = this.pools.poolOf(pool);
+    if (known.target) return known;
+    for (const client of pool._clients) known.target = this.adopt(pool, client).target;
+    return known;
+  }
+
+  private adopt(pool: Pool, client: Client): PgConnection {
+    const connection = this.clients.connectionOf(client);
+    if (!connection.target || this.checkOuts.has(client)) return connection;
+    this.checkOuts.set(client, undefined);
+    connection.pool = this.pools.poolOf(pool);
+    // A monitor hears of an error first, and does not count as handling it.
+    client.on(errorMonitor, (error) => this.onLoss(pool, client, error));
+    return connection;
+  }
+
+  private lend(pool: Pool, client: Client, call: ClientCall, release: Release): Release {
+    const { session } = this.adopt(pool, client);
+    let isReclaimed = false;
+    const giveBack: Release = (error) => {
+      if (isReclaimed) return;
+      if (this.checkOuts.get(client) === checkOut) this.checkOuts.set(client, undefined);
+      release(error || session.reasonToDrop);
+    };
+    const checkOut: CheckOut = {
+      call,
+      reclaim(error) {
+        giveBack(error);
+        isReclaimed = true;
+      },
+    };
+    this.checkOuts.set(client, checkOut);
+    return (client.release = giveBack);
+  }
+
+  private onLoss(pool: Pool, client: Client, error: unknown): void {
+    const { target, session } = this.clients.connectionOf(client);
+    const checkOut = this.checkOuts.get(client);
+    const call = checkOut?.call ?? this.protection.begin(target!);
+    const survives = (): boolean =>
+      !!call?.survivesLoss(error, { hasLockOrListener: session.holdsLockOrListens });
+    // The pool passes on the error of an idle connection as its own.
+    const emitter = checkOut ? client : pool;
+    const isUnheard = emitter.listenerCount('error') === 0;
+    if (isUnheard && survives()) ignoreThisError(emitter);
+    // Later, since the app's own listener may give the connection back.
+    process.nextTick(() => {
+      if (!checkOut || this.checkOuts.get(client) !== checkOut) return;
+      if (!isUnheard) survives();
+      checkOut.reclaim(error);
+    });
+  }
+}
+
+function ignoreThisError(emitter: EventEmitter): void {
+  emitter.on('error', ignore);
+  process.nextTick(() => emitter.off('error', ignore));
+}
+
+/** Fails a caller as the pool's own timeout does, through every wrapper that lies around its callback. */
+function leaveLine(pool: Pool, item: PendingItem, error: unknown): void {
+  const place = pool._pendingQueue.indexOf(item);
+  if (place >= 0) pool._pendingQueue.splice(place, 1);
+  item.timedOut = true;
+  item.callback(error, undefined, ignore);
+}
+
+/** Answers through the app's callback, or else with a promise as the pool would. */
+function withCallback(pool: Pool, given: unknown, run: (answer: Callback) => void): unknown {
+  if (given) return run(given as Callback);
+  let answer!: Callback;
+  const result = new pool.Promise((resolve, reject) => {
+    answer = (error, value) => (error ? reject(error) : resolve(value));
+  }).catch((error: object) => {
+    // The stack then leads to the app's code, and not to a socket.
+    Error.captureStackTrace(error);
+    throw error;
+  });
+  run(answer);
+  return result;
+}

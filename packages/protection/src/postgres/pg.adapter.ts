@@ -1,0 +1,48 @@
+import { read } from '../../../platform/src/internal.js';
+import type { Watch } from '../../../watchers/src/internal.js';
+import type { ClientAdapter } from '../adapter/client-adapter.js';
+import { PgClients } from './pg-clients.js';
+import type { Client, Pool } from './pg-internals.js';
+import { PgPools } from './pg-pools.js';
+
+/** pg has no extension points for this, so its client and its pool are wrapped. */
+export const pgAdapter: ClientAdapter = (protection) => {
+  class Pg {
+    readonly clients: PgClients;
+    readonly pools: PgPools;
+
+    constructor({ context }: Watch) {
+      this.clients = new PgClients(protection, context);
+      this.pools = new PgPools(protection, this.clients);
+    }
+  }
+
+  return {
+    name: 'pg',
+    files: [
+      {
+        package: 'pg',
+        majors: [8, 8],
+        path: /^lib\/client\.js$/,
+        watch(exports, watch) {
+          const [prototype, { clients }] = [read(exports, 'prototype'), watch.stateOf(Pg)];
+          watch.wrap<Client>(prototype, 'query', (client, args, query) => clients.query(client, args, query));
+          watch.wrap<Client>(prototype, 'connect', (client, args, connect) => {
+            clients.prepareToConnect(client);
+            return connect.apply(client, args);
+          });
+        },
+      },
+      {
+        package: 'pg-pool',
+        majors: [3, 3],
+        path: /^index\.js$/,
+        watch(exports, watch) {
+          const [prototype, { pools }] = [read(exports, 'prototype'), watch.stateOf(Pg)];
+          for (const name of ['connect', 'query', 'newClient', 'end'] as const)
+            watch.wrap<Pool>(prototype, name, (pool, args, original) => pools[name](pool, args, original));
+        },
+      },
+    ],
+  };
+};

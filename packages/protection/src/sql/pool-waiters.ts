@@ -1,0 +1,105 @@
+import type { Stop } from '../../../platform/src/internal.js';
+import type { ClientCall, NextTry } from '../adapter/client-adapter.js';
+
+/** How a pool's adapter ends one caller's wait early. */
+export interface WaitEnding {
+  /** The rules have cut the wait. */
+  cut(error: unknown): void;
+  /** The server refuses connections, and this caller is held no longer. */
+  refuse(error: unknown): void;
+}
+
+interface Waiter {
+  readonly call: ClientCall;
+  readonly ending: WaitEnding;
+  readonly stopWait: Stop;
+  stopHold: Stop | undefined;
+  /** The refused dials that go on when this caller's next try is due. */
+  readonly dials: Set<NextTry>;
+}
+
+/**
+ * The callers who wait for a connection of one pool. A pool's dial serves whoever is first in line, so it is held
+ * as long as any of them is. Each is held or refused by itself: a health check does not wait behind a held dial,
+ * and does not take another caller down with it.
+ */
+export class PoolWaiters {
+  private readonly waiters = new Set<Waiter>();
+  private lastRefusal: unknown;
+  private isClosed = false;
+
+  get isEmpty(): boolean {
+    return this.waiters.size === 0;
+  }
+
+  /** Returns what to call when the pool has answered the caller. */
+  add(call: ClientCall, ending: WaitEnding): Stop {
+    const stopWait = call.wait('connection', (error) => this.remove(waiter, () => ending.cut(error)));
+    const waiter: Waiter = { call, ending, stopWait, stopHold: undefined, dials: new Set() };
+    this.waiters.add(waiter);
+    return () => this.remove(waiter);
+  }
+
+  /** A dial of the pool has failed. It means what `ClientCall.hold` means. */
+  hold(error: unknown, dial: NextTry): Stop | undefined {
+    if (this.isClosed) return undefined;
+    this.lastRefusal = error;
+    const waiters = [...this.waiters];
+    for (const waiter of waiters) waiter.stopHold ??= this.holdWaiter(waiter, error);
+    const held = waiters.filter(({ stopHold }) => stopHold);
+    const pacer = held.find(({ dials }) => dials.size === 0) ?? held[0];
+    if (!pacer) return undefined;
+    pacer.dials.add(dial);
+    // Later, so that no caller's code runs before the dial knows that it is held.
+    const refused = waiters.filter(({ stopHold }) => !stopHold);
+    if (refused.length > 0) process.nextTick(() => refused.forEach((waiter) => this.refuse(waiter)));
+    return () => void pacer.dials.delete(dial);
+  }
+
+  /** A dial has succeeded, so those who still wait are merely in line. */
+  noteConnected(): void {
+    if (this.lastRefusal === undefined) return;
+    this.lastRefusal = undefined;
+    for (const waiter of this.waiters) {
+      waiter.stopHold?.();
+      this.resume(waiter);
+    }
+  }
+
+  /** The pool is ending. In an outage, all who wait get the error that they would have had at once. */
+  close(): void {
+    this.isClosed = true;
+    const waiters = [...this.waiters];
+    if (waiters.some(({ stopHold }) => stopHold)) waiters.forEach((waiter) => this.refuse(waiter));
+  }
+
+  private holdWaiter(waiter: Waiter, error: unknown): Stop | undefined {
+    return waiter.call.hold(error, { retry: () => this.resume(waiter), fail: () => this.refuse(waiter) });
+  }
+
+  private resume(waiter: Waiter): void {
+    waiter.stopHold = undefined;
+    for (const dial of takeAll(waiter.dials)) dial.retry();
+  }
+
+  private refuse(waiter: Waiter): void {
+    const error = this.lastRefusal;
+    if (error !== undefined) this.remove(waiter, () => waiter.ending.refuse(error));
+  }
+
+  private remove(waiter: Waiter, answer?: () => void): void {
+    if (!this.waiters.delete(waiter)) return;
+    waiter.stopWait();
+    waiter.stopHold?.();
+    answer?.();
+    // A failed dial would take the next caller with it, so it fails only if there is none.
+    const isNeeded = this.waiters.size > 0 && !this.isClosed;
+    if (waiter.dials.size > 0) for (const dial of takeAll(waiter.dials)) dial[isNeeded ? 'retry' : 'fail']();
+  }
+}
+
+function takeAll<Item>(set: Set<Item>): Item[] {
+  const items = [...set];
+  set.clear();
+  return items;
+}
