@@ -1,7 +1,7 @@
 export { Bulkhead } from './decorators/bulkhead.decorator.js';
 export { CircuitBreaker } from './decorators/circuit-breaker.decorator.js';
 export { Coalesce } from './decorators/coalesce.decorator.js';
-export type { AsyncMethodDecorator } from './decorators/declare.js';
+export type { AsyncMethodDecorator, ClassOrMethodDecorator } from './decorators/declare.js';
 export { definePolicy } from './decorators/define-policy.js';
 export { FailWhen } from './decorators/fail-when.decorator.js';
 export { Fallback } from './decorators/fallback.decorator.js';

@@ -26,7 +26,7 @@ export function buildOperation(runtime: Runtime, spec: OperationSpec): Operation
   const configured = name === undefined ? undefined : runtime.policies.get(name);
   const describeArgs = spec.describeArgs ?? configured?.describeArgs ?? runtime.defaults.describeArgs;
   return new Operation(runtime, spec, stages, {
-    policy: name ?? spec.operation,
+    policy: name ?? spec.classPolicies?.label ?? spec.operation,
     describeArgs: describeArgs as DescribeArgs | undefined,
   });
 }
@@ -63,7 +63,9 @@ export function policyNameOf({ policy, options }: OperationSpec): string | undef
   return policy ?? firstFound(BY_NAMING, ({ name }) => options[name]?.[0]?.name);
 }
 
-export function isSwitchedOn(runtime: Runtime, { policy, options }: OperationSpec, name: string): boolean {
+export function isSwitchedOn(runtime: Runtime, spec: OperationSpec, name: string): boolean {
+  const { policy, options, classPolicies } = spec;
+  if (classPolicies?.switchedOff.includes(name)) return false;
   const configured = policy === undefined ? undefined : runtime.policies.get(policy);
   return (options[name]?.[0] ?? configured?.[name]) !== undefined;
 }
@@ -139,12 +141,13 @@ function contextOf(
     resolve(given = written[0]) {
       const name = given?.name ?? spec.policy;
       const configured = name === undefined ? undefined : runtime.policies.get(name);
+      const owner = given?.name === undefined ? spec.classPolicies?.stateOwners.get(kind) : undefined;
       return {
-        name,
-        label: name ?? spec.operation,
+        name: owner ? undefined : name,
+        label: owner?.label ?? name ?? spec.operation,
         place: spec.placeOf(kind),
         adopts: spec.adoptsState === true,
-        identity: given ?? spec,
+        identity: owner?.identity ?? given ?? spec,
         revision,
         options: overlay<object>(runtime.defaults[kind], configured?.[kind], given),
       };

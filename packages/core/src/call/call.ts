@@ -43,6 +43,8 @@ export interface Callee {
   readonly asStep: StepName;
   readonly outlivesCaller: boolean;
   readonly isSilent: boolean;
+  /** The decorators on its class cover it. */
+  readonly hasClassPolicies: boolean;
   readonly idempotencyKeyOf: ((call: Call) => string | undefined) | undefined;
   /** The longest that one run of the method may take. */
   readonly timeLimitMs: number;

@@ -34,7 +34,8 @@ export function detached<Result>(work: () => Result): Detached<Result> {
   const ledger = currentLedger();
   // Its writes are no hazard to the call, but the request may want to read them.
   const apart = ledger && new Ledger(UNREAD, undefined, ledger.outermost);
-  return runInScope(scopeOutsideCall(apart), (): unknown => {
+  const partOf = currentScope()?.partOf ?? currentScope()?.attempt;
+  return runInScope({ ...scopeOutsideCall(apart), partOf }, (): unknown => {
     const returned = work();
     if (typeof read(returned, 'then') !== 'function') return returned;
     // An ORM's query starts when it is awaited, which would be back in the call.

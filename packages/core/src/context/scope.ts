@@ -87,6 +87,8 @@ export interface Scope {
   readonly enclosing?: WeakRef<object> | undefined;
   /** For the next call of one operation. `withOptions` sets it. */
   readonly nextCall?: object | undefined;
+  /** The attempt that a fallback or detached work runs for. Only `isSiblingCall` reads it. */
+  readonly partOf?: object | undefined;
 }
 
 // One store for everything: on Node 20 each further one slows every await in the process.
@@ -191,6 +193,13 @@ export function newScope(request?: RequestContext, marker?: StepMarker, caller?:
     marker,
     caller,
   };
+}
+
+/** The current scope as a plain object, to which a field can be added. */
+export function copyOfScope(): Scope {
+  const scope = currentScope();
+  const { request, attempt, ledger, failures, context } = scope ?? { ...newScope(), context: NO_CONTEXT };
+  return { request, attempt, ledger, failures, context, kind: kindOf(scope) };
 }
 
 /** What is read here of an attempt, which is defined further up. */

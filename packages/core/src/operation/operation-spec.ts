@@ -27,8 +27,21 @@ export interface OperationSpec {
   readonly isSilent?: boolean;
   /** Uses the state that the name already has, though a decorator gave it other settings. */
   readonly adoptsState?: boolean;
+  readonly classPolicies?: ClassPolicies;
   /** Where the user wrote this policy, for error messages. */
   placeOf(policy: string): string;
+}
+
+/** How the decorators on a class apply to one of its methods. */
+export interface ClassPolicies {
+  /** The operation's name in events and metrics, if it has no named policy. */
+  readonly label: string;
+  /** The policies that are not the method's own. A call from another covered method skips them. */
+  readonly names: ReadonlySet<string>;
+  /** The policies that the method cannot have, though the named policy of its class does. */
+  readonly switchedOff: readonly string[];
+  /** By policy, whose breaker, pool or budget it uses if its decorator has no name: the class's or the method's. */
+  readonly stateOwners: ReadonlyMap<string, { readonly label: string; readonly identity: object }>;
 }
 
 /** A policy of a user or of another package, which finds its place next to a named one. */

@@ -1,13 +1,14 @@
 import type { DescribeArgs } from '../../../errors/src/internal.js';
-import { type Hazard, NO_CONTEXT, type StepName, writeHazard } from '../../../ledger/src/internal.js';
+import { type Hazard, type StepName, writeHazard } from '../../../ledger/src/internal.js';
 import { firstFound, followSignal, isAsyncIterable } from '../../../platform/src/internal.js';
 import type { Abort } from '../call/abortable.js';
 import type { Attempt } from '../call/attempt.js';
 import { Call, type Callee } from '../call/call.js';
 import { type Pending, toPromise } from '../call/outcome.js';
 import { reportFailure } from '../call/report-failure.js';
+import { isSiblingCall } from '../call/sibling-call.js';
 import type { CallOptions, Failure, Work } from '../call/work.js';
-import { currentScope, kindOf, newScope, runInScope } from '../context/scope.js';
+import { copyOfScope, currentScope, runInScope } from '../context/scope.js';
 import type { CallEvent } from '../events/event-bus.js';
 import { stopAtDeadline } from '../propagation/stop-at-deadline.js';
 import type { Runtime } from '../runtime/runtime.js';
@@ -33,11 +34,14 @@ export class Operation implements Callee {
   readonly asStep: StepName;
   readonly outlivesCaller: boolean;
   readonly isSilent: boolean;
+  readonly hasClassPolicies: boolean;
   /** By policy, outermost first. */
   stages!: ReadonlyMap<string, Stage>;
   idempotencyKeyOf: Stage['idempotencyKeyOf'];
   timeLimitMs = Infinity;
   private chain!: Next;
+  /** The chain without the policies of the method's class, if that has any. */
+  private ownChain: Next | undefined;
 
   constructor(
     readonly runtime: Runtime,
@@ -51,6 +55,7 @@ export class Operation implements Callee {
     // A guess holds only while watchers can overrule it.
     this.idempotent = runtime.watchers ? spec.idempotent === true : this.declaredIdempotent;
     this.isSilent = spec.isSilent === true;
+    this.hasClassPolicies = spec.classPolicies !== undefined;
     this.describeArgs = describeArgs;
     this.asStep = { seen: `a call of ${this.name}` };
     this.unseenWork = writeHazard(`a call of ${this.name}, which is not idempotent`);
@@ -65,6 +70,12 @@ export class Operation implements Callee {
     this.idempotencyKeyOf = firstFound(all, (stage) => stage.idempotencyKeyOf);
     this.timeLimitMs = Math.min(...all.map((stage) => stage.timeLimitMs ?? Infinity));
     this.chain = chainOf(all.flatMap((stage) => stage.interceptors ?? []));
+    const fromClass = this.spec.classPolicies?.names;
+    this.ownChain =
+      fromClass &&
+      chainOf(
+        [...stages].flatMap(([name, stage]) => (fromClass.has(name) ? [] : (stage.interceptors ?? []))),
+      );
   }
 
   execute(work: Work, options?: CallOptions): Promise<unknown> {
@@ -73,15 +84,8 @@ export class Operation implements Callee {
 
   /** Gives the options to the next call that `invoke` makes of it, past any other decorator's wrapper. */
   withOptions<Result>(options: CallOptions, onCall: (call: Call) => void, invoke: () => Result): Result {
-    const { request, attempt, ledger, failures, context } = currentScope() ?? {
-      ...newScope(),
-      context: NO_CONTEXT,
-    };
     const nextCall: NextCall = { operation: this, options, onCall, isTaken: false };
-    return runInScope(
-      { request, attempt, ledger, failures, context, kind: kindOf(currentScope()), nextCall },
-      invoke,
-    );
+    return runInScope({ ...copyOfScope(), nextCall }, invoke);
   }
 
   createCall(work: Work, options?: CallOptions): Call {
@@ -101,7 +105,8 @@ export class Operation implements Callee {
     root.parent?.enclose(root);
     const unwatch = call.request?.deadline && stopAtDeadline(call, call.request.deadline);
 
-    const outcome: Pending = root.aborted ? Promise.reject(root.aborted.reason) : this.chain(root);
+    const chain = this.ownChain && isSiblingCall(call.work.owner?.instance) ? this.ownChain : this.chain;
+    const outcome: Pending = root.aborted ? Promise.reject(root.aborted.reason) : chain(root);
     call.markStarted();
     const ended = outcome.then(
       (value) => {

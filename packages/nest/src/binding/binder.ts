@@ -4,6 +4,7 @@ import { ConfigurationError, currentRequestId } from '../../../core/src/index.js
 import { type Operation, Runtime } from '../../../core/src/internal.js';
 import { classOf, registrationsIn } from '../compat/providers.js';
 import { Binding } from './binding.js';
+import { isOverridden } from './class-coverage.js';
 import { GuardedMethod } from './guarded-method.js';
 import { pinIdentity } from './identity.js';
 import { bind, BINDER, type BindingSource } from './instance-binding.js';
@@ -66,6 +67,8 @@ export class Binder implements BindingSource {
       const binding = this.bindingOf(subject);
       if (isSingleton) bind(subject, this);
       for (const method of GuardedMethod.allOf(subject)) {
+        if (method.declarations.length === 0 && (!binding.covers(method) || isOverridden(method, subject)))
+          continue;
         try {
           provided.push({ subject, isSingleton, method, operation: binding.operationOf(method) });
         } catch (error) {

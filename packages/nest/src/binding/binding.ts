@@ -2,11 +2,14 @@ import {
   buildOperation,
   keepRevised,
   type Operation,
+  type OperationSpec,
   type Owner,
   type Runtime,
 } from '../../../core/src/internal.js';
+import { ClassCoverage } from './class-coverage.js';
+import { withClassPolicies } from './class-spec.js';
 import type { GuardedMethod } from './guarded-method.js';
-import { specOf } from './method-spec.js';
+import { classSpecOf, specOf } from './method-spec.js';
 import { checkPolicyNames, warnIfUnbound } from './policy-names.js';
 
 /** The operations of one provider. Every instance of a scoped provider has the same ones. */
@@ -19,7 +22,13 @@ export class Binding implements Owner {
     readonly instance = subject,
     readonly keeper = subject,
     private readonly operations = new Map<GuardedMethod, Operation>(),
+    private readonly coverage = new ClassCoverage(subject),
   ) {}
+
+  /** Whether the decorators on the provider's class apply to this method. */
+  covers(method: GuardedMethod): boolean {
+    return this.coverage.methods.has(method);
+  }
 
   operationOf(method: GuardedMethod): Operation {
     return this.operations.get(method) ?? this.build(method);
@@ -27,18 +36,23 @@ export class Binding implements Owner {
 
   /** The same operations, for an instance that must not be answered with another's results. */
   ownedBy({ instance, keeper }: Owner): Binding {
-    return new Binding(this.runtime, this.subject, this.belongsToApp, instance, keeper, this.operations);
+    const { runtime, subject, belongsToApp, operations, coverage } = this;
+    return new Binding(runtime, subject, belongsToApp, instance, keeper, operations, coverage);
   }
 
   private build(method: GuardedMethod): Operation {
-    const spec = specOf(method, this.subject, this.runtime);
-    if (this.belongsToApp) checkPolicyNames(spec, this.runtime);
-    else warnIfUnbound(spec, method);
+    const { runtime, subject } = this;
+    const check = (spec: OperationSpec): void =>
+      this.belongsToApp ? checkPolicyNames(spec, runtime) : warnIfUnbound(spec, method);
+    const amend = (spec: OperationSpec): OperationSpec =>
+      method.declarations.reduce((plain, declaration) => declaration.amend?.(plain, runtime) ?? plain, spec);
 
-    const operation = buildOperation(
-      this.runtime,
-      method.declarations.reduce((plain, { amend }) => amend?.(plain, this.runtime) ?? plain, spec),
-    );
+    const own = specOf(method, subject, runtime);
+    check(own);
+    const ofClass = this.covers(method) ? classSpecOf(this.coverage.declarations, subject) : undefined;
+    if (ofClass) check(ofClass);
+    const spec = ofClass ? withClassPolicies(own, ofClass, { method, subject, runtime, amend }) : amend(own);
+    const operation = buildOperation(runtime, spec);
     this.operations.set(method, keepRevised(operation));
     return operation;
   }

@@ -1,6 +1,6 @@
 import 'reflect-metadata';
 import { ConfigurationError } from '../../../core/src/index.js';
-import type { Owner } from '../../../core/src/internal.js';
+import { isSiblingCall, type Owner } from '../../../core/src/internal.js';
 import { sharedKey } from '../../../platform/src/internal.js';
 import { classNameOf } from './class-name.js';
 import type { Declaration } from './declaration.js';
@@ -21,7 +21,7 @@ export interface Invocation {
 
 /** A decorated method, as its class declares it. It holds no state of any app. */
 export class GuardedMethod {
-  /** From the top decorator down. */
+  /** From the top decorator down. There are none if only the decorators on its class guard it. */
   readonly declarations: Declaration[] = [];
   warnedUnbound = false;
   /** What the policies run: the method, inside any other library's decorators that stand below our topmost. */
@@ -49,9 +49,10 @@ export class GuardedMethod {
     const existing = known.find((method) => method.key === key);
 
     if (typeof descriptor?.value !== 'function') {
-      const place = key === undefined ? classNameOf(host) : `${classNameOf(host)}.${String(key)}`;
       throw new ConfigurationError(
-        `@${decorator} on ${place}: that is not a method; decorate an async method.`,
+        key === undefined
+          ? `@${decorator} on ${classNameOf(host)}: it cannot stand on a class; decorate an async method.`
+          : `@${decorator} on ${classNameOf(host)}.${String(key)}: that is not a method; decorate an async method.`,
       );
     }
     const method = existing ?? new GuardedMethod(host, key, descriptor.value as Method);
@@ -76,23 +77,33 @@ export class GuardedMethod {
     if (body === this.wrapper) return body;
     // An earlier wrapper is now inside the body, and only passes the call on.
     const invoke = (self: unknown, args: unknown[]): unknown =>
-      this.wrapper === wrapper
-        ? (this.invoker ??= invokerFor(this))(bindingOf(self, this.host), self, args)
-        : body.apply(self, args);
+      this.wrapper === wrapper ? this.invoke(self, args) : body.apply(self, args);
     function wrapper(this: unknown, ...args: unknown[]): unknown {
       return invoke(this, args);
     }
 
-    const { original } = this;
-    Object.defineProperties(wrapper, { name: { value: original.name }, length: { value: original.length } });
-    for (const source of [this.wrapper ?? original, body]) {
-      for (const key of Reflect.getOwnMetadataKeys(source))
-        Reflect.defineMetadata(key, Reflect.getOwnMetadata(key, source), wrapper);
-    }
+    imitate(wrapper, this.wrapper ?? this.original, body);
     this.body = body;
     this.wrapper = wrapper;
-    return Object.assign(wrapper, body);
+    return wrapper;
   }
+
+  private invoke(self: unknown, args: unknown[]): unknown {
+    const binding = bindingOf(self, this.host);
+    if (this.declarations.length === 0 && (isSiblingCall(binding.instance) || !binding.covers(this)))
+      return this.body.apply(self, args);
+    return (this.invoker ??= invokerFor(this))(binding, self, args);
+  }
+}
+
+/** Gives a wrapper the name, length, metadata and properties by which Nest and other libraries know a method. */
+export function imitate(wrapper: Method, original: Method, body = original): Method {
+  Object.defineProperties(wrapper, { name: { value: original.name }, length: { value: original.length } });
+  for (const source of [original, body]) {
+    for (const key of Reflect.getOwnMetadataKeys(source))
+      Reflect.defineMetadata(key, Reflect.getOwnMetadata(key, source), wrapper);
+  }
+  return Object.assign(wrapper, body);
 }
 
 function declaredOn(host: object): GuardedMethod[] {

@@ -10,6 +10,7 @@ import {
   type Work,
 } from '../../../core/src/internal.js';
 import { isAsyncIterable, read } from '../../../platform/src/internal.js';
+import type { MethodPlace } from '../compat/route-metadata.js';
 import type { Binding } from './binding.js';
 import type { GuardedMethod, Method } from './guarded-method.js';
 import { LazyQueryCall } from './lazy-query.js';
@@ -18,7 +19,7 @@ import { guardObservable } from './observable-work.js';
 /** Calls a guarded method, and returns what its signature promises. */
 export type Invoker = (binding: Binding, self: unknown, args: unknown[]) => unknown;
 
-const returnTypeOf = ({ host, key }: GuardedMethod): unknown =>
+export const returnTypeOf = ({ host, key }: MethodPlace): unknown =>
   Reflect.getMetadata('design:returntype', host, key);
 
 const returnsObservable = (method: GuardedMethod): boolean =>

@@ -5,16 +5,18 @@ import { boolean, name, parseOptions, settingsWith } from '../../../options/src/
 import { firstFound, read, readText } from '../../../platform/src/internal.js';
 import { answersByItself, isReadRoute, isRoute } from '../compat/route-metadata.js';
 import { classNameOf } from './class-name.js';
+import type { Declaration } from './declaration.js';
 import type { GuardedMethod } from './guarded-method.js';
 import { isStreamMethod } from './invoker.js';
 
+const METHOD_ONLY_OPTIONS = ['idempotent', 'idempotencyKey'];
+
 const resilientSchema = settingsWith({ name }, { idempotent: boolean });
 
-/** Reads and checks a method's decorators, for one provider. */
-export function specOf(method: GuardedMethod, subject: object, runtime: Runtime): OperationSpec {
-  const operation = `${classNameOf(subject)}.${String(method.key)}`;
+/** Reads and checks the decorators that stand in one place. */
+function parseDeclarations(declarations: readonly Declaration[], operation: string): OperationSpec {
   const parse = <Parsed>(decorator: string, schema: z.ZodMiniType<Parsed>, isStackable = false): Parsed[] => {
-    const used = method.declarations.filter((declaration) => declaration.decorator === decorator);
+    const used = declarations.filter((declaration) => declaration.decorator === decorator);
     const place = `@${decorator} on ${operation}`;
     if (used.length > 1 && !isStackable)
       throw new ConfigurationError(`${place}: it is used more than once; keep one.`);
@@ -22,7 +24,7 @@ export function specOf(method: GuardedMethod, subject: object, runtime: Runtime)
   };
 
   const [resilient] = parse('Resilient', resilientSchema);
-  for (const { decorator, amend } of method.declarations) if (amend) parse(decorator, z.unknown());
+  for (const { decorator, amend } of declarations) if (amend) parse(decorator, z.unknown());
   const options = Object.fromEntries(
     POLICIES.map(({ name, decorator }) => [
       name,
@@ -33,19 +35,43 @@ export function specOf(method: GuardedMethod, subject: object, runtime: Runtime)
     Object.values(options).flat(),
     (each) => read(each, 'idempotent') as boolean | undefined,
   );
-  const declared = saidIdempotent ?? resilient?.idempotent;
-  const isIdempotenceGuessed = declared === undefined && isReadRoute(method);
-  const spec: OperationSpec = {
+  return {
     operation,
     options,
     policy: resilient?.name,
-    isStream: isStreamMethod(method),
-    idempotent: isIdempotenceGuessed || declared,
-    isIdempotenceGuessed,
+    idempotent: saidIdempotent ?? resilient?.idempotent,
     placeOf(policy) {
       const own = POLICIES.find(({ name }) => name === policy)?.decorator?.name;
       return `@${resilient && !options[policy]?.length ? 'Resilient' : own} on ${operation}`;
     },
+  };
+}
+
+/** Reads and checks the decorators on a provider's class. */
+export function classSpecOf(declarations: readonly Declaration[], subject: object): OperationSpec {
+  const className = classNameOf(subject);
+  for (const { decorator, options } of declarations) {
+    const option = METHOD_ONLY_OPTIONS.find((each) => read(options, each) !== undefined);
+    if (option) {
+      throw new ConfigurationError(
+        `@${decorator} on ${className}: ${option} is about one method, so a class cannot have it; ` +
+          `put @Retry({ ${option}: … }) on the methods that it holds for.`,
+      );
+    }
+  }
+  return parseDeclarations(declarations, className);
+}
+
+/** Reads and checks a method's decorators, for one provider. */
+export function specOf(method: GuardedMethod, subject: object, runtime: Runtime): OperationSpec {
+  const written = parseDeclarations(method.declarations, `${classNameOf(subject)}.${String(method.key)}`);
+  const { operation, options, idempotent } = written;
+  const isIdempotenceGuessed = idempotent === undefined && isReadRoute(method);
+  const spec: OperationSpec = {
+    ...written,
+    isStream: isStreamMethod(method),
+    idempotent: isIdempotenceGuessed || idempotent,
+    isIdempotenceGuessed,
   };
 
   if (options.rateLimit?.length && isRoute(method)) {

@@ -1,4 +1,5 @@
 import type { Observable } from 'rxjs';
+import { coverClass } from '../binding/cover-class.js';
 import type { Declaration } from '../binding/declaration.js';
 import { GuardedMethod } from '../binding/guarded-method.js';
 
@@ -14,6 +15,20 @@ export interface AsyncMethodDecorator {
     key: string | symbol,
     descriptor: TypedPropertyDescriptor<Method>,
   ): void;
+}
+
+/** Decorates such a method, or a class. On a class it covers each `async` method that has no such decorator itself. */
+export interface ClassOrMethodDecorator extends AsyncMethodDecorator {
+  (target: NewableFunction): void;
+}
+
+export function declareOnClassOrMethod(decorator: string, options: unknown): ClassOrMethodDecorator {
+  const onMethod = declare(decorator, options);
+  return (target: object, key?: string | symbol, descriptor?: PropertyDescriptor) => {
+    if (key === undefined)
+      coverClass((target as NewableFunction).prototype as object, { decorator, options });
+    else onMethod(target, key, descriptor!);
+  };
 }
 
 export function declare(

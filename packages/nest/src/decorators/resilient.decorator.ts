@@ -1,4 +1,4 @@
-import { type AsyncMethodDecorator, declare } from './declare.js';
+import { type AsyncMethodDecorator, type ClassOrMethodDecorator, declareOnClassOrMethod } from './declare.js';
 
 /** What one method adds to a named policy. */
 export interface ResilientOptions {
@@ -7,6 +7,9 @@ export interface ResilientOptions {
 }
 
 /** Applies every policy in `policies[name]`. Other decorators on the method override its settings. */
-export function Resilient(name: string, options?: ResilientOptions): AsyncMethodDecorator {
-  return declare('Resilient', { ...options, name });
+export function Resilient(name: string, options: ResilientOptions | undefined): AsyncMethodDecorator;
+/** Applies every policy in `policies[name]` to a method, or to each `async` method of a class. */
+export function Resilient(name: string): ClassOrMethodDecorator;
+export function Resilient(name: string, options?: ResilientOptions): ClassOrMethodDecorator {
+  return declareOnClassOrMethod('Resilient', { ...options, name });
 }

@@ -35,6 +35,7 @@ type SymbolName =
   | 'kafka-producer'
   | 'channels'
   | 'methods'
+  | 'class-declarations'
   | 'binder'
   | 'identity'
   | 'exchange'

@@ -3,6 +3,7 @@ import { hazardOfRepeating } from '../../../../ledger/src/internal.js';
 import { copyPlainData, read } from '../../../../platform/src/internal.js';
 import type { Attempt } from '../../call/attempt.js';
 import type { Call } from '../../call/call.js';
+import { runAsPartOf } from '../../call/sibling-call.js';
 import { defer, prepareToDefer } from './defer.js';
 import { type ParsedFallback, staleSettings } from './fallback.options.js';
 import { type FallbackResult, StaleStores } from './stale-results.js';
@@ -48,10 +49,13 @@ export function createSubstitute(
   }
   return {
     applies,
-    answer(error, { work }) {
+    answer(error, attempt) {
+      const { work } = attempt;
       const handle = method === undefined ? handler : (read(work.self, method) as typeof handler);
       return {
-        value: handle ? handle.call(work.self, error, ...(work.args as never[])) : copyPlainData(value),
+        value: handle
+          ? runAsPartOf(attempt, () => handle.call(work.self, error, ...(work.args as never[])))
+          : copyPlainData(value),
       };
     },
   };
