@@ -1,0 +1,91 @@
+import { afterAll, beforeAll, beforeEach } from '@jest/globals';
+import type { ProtectClientsOptions } from 'nestjs-breakwater';
+import pg from 'pg';
+import type { Postgres } from '../../servers/src/postgres-server.js';
+import { CuttingProxy } from './cutting-proxy.js';
+import { afterTest, until } from './fixtures.js';
+import { startContext, type TestAppOptions, type TestContext } from './nest-app.js';
+import { startPostgres } from './postgres.js';
+import { loginTo } from './sql-clients.js';
+
+/** A hold that outlasts a restart on any machine. */
+export const LONG_HOLD: ProtectClientsOptions = { databaseHold: '60s' };
+
+export interface ProtectedApp extends TestContext {
+  /** What protection has done so far, in order. */
+  readonly actions: string[];
+  untilHeld(): Promise<void>;
+}
+
+export async function startProtected(
+  protectClients: ProtectClientsOptions | boolean = true,
+  options: TestAppOptions = {},
+): Promise<ProtectedApp> {
+  const context = await startContext({ ...options, resilience: { protectClients } });
+  const actions: string[] = [];
+  context.resilience.events$.subscribe((event) => event.type === 'protection' && actions.push(event.action));
+  return { ...context, actions, untilHeld: () => until(() => actions.includes('held')) };
+}
+
+/** A server for the tests of the enclosing block. Each finds it running and writable, with an empty table `marks`. */
+export class TestPostgres {
+  server!: Postgres;
+
+  constructor() {
+    beforeAll(async () => {
+      this.server = await startPostgres();
+      await this.server.pool.query('create table marks (name text)');
+    });
+    beforeEach(async () => {
+      this.server.thaw();
+      await this.server.startAgain();
+      await this.rows('delete from marks');
+    });
+    afterAll(() => this.server.stop());
+  }
+
+  get port(): number {
+    return this.server.port;
+  }
+
+  async rows(sql: string): Promise<Record<string, unknown>[]> {
+    return (await this.server.pool.query<Record<string, unknown>>(sql)).rows;
+  }
+
+  async marks(): Promise<unknown[]> {
+    return (await this.rows('select name from marks order by name')).map(({ name }) => name);
+  }
+
+  /** A proxy in front of the server, until the test ends. */
+  async proxy(): Promise<CuttingProxy> {
+    const proxy = await CuttingProxy.start(this.port);
+    afterTest(() => proxy.stop());
+    return proxy;
+  }
+
+  /** The open connections stay, and refuse writes until the test ends, as those of a demoted primary do. */
+  async demote(): Promise<void> {
+    const setReadOnly = async (value: string): Promise<void> => {
+      await this.rows(`alter system set default_transaction_read_only = ${value}`);
+      await this.rows('select pg_reload_conf()');
+      await until(async () => (await this.rows('show transaction_read_only'))[0]!.transaction_read_only === value);
+    };
+    afterTest(() => setReadOnly('off'));
+    await setReadOnly('on');
+  }
+
+  /** Freezes the server until `thaw()`, or until the test ends. */
+  freeze(): void {
+    this.server.freeze();
+    afterTest(() => this.server.thaw());
+  }
+
+  /** A pool with no error listener, which is ended with the test. */
+  pool(options: pg.PoolConfig = {}, driver: Pick<typeof pg, 'Pool'> = pg): pg.Pool {
+    const pool = new driver.Pool({ ...loginTo('postgres', this.port), ...options });
+    afterTest(() => pool.ending || pool.end());
+    return pool;
+  }
+}
+
+export const insert = (name: string): string => `insert into marks values ('${name}')`;

@@ -1,0 +1,207 @@
+import { describe, expect, it } from '@jest/globals';
+import { Injectable } from '@nestjs/common';
+import { classify, Fallback, Timeout } from 'nestjs-breakwater';
+import { ConnectionRefusedError } from 'sequelize';
+import { afterTest, failureOf, gate, sleep, until, watch } from '../../../../libs/test-kit/src/fixtures.js';
+import { describeWithPostgres } from '../../../../libs/test-kit/src/postgres.js';
+import { PG_CLIENTS, type PgClient } from '../../../../libs/test-kit/src/postgres-clients.js';
+import { prismaOn } from '../../../../libs/test-kit/src/prisma.js';
+import { insert, LONG_HOLD, startProtected, TestPostgres } from '../../../../libs/test-kit/src/protected-postgres.js';
+import { sequelizePool } from '../../../../libs/test-kit/src/sql-clients.js';
+
+@Injectable()
+class Reports {
+  @Timeout('100ms')
+  async quickly(read: () => Promise<unknown>): Promise<unknown> {
+    return read();
+  }
+
+  @Fallback(() => 'stale')
+  async orStale(read: () => Promise<unknown>): Promise<unknown> {
+    return read();
+  }
+}
+
+describeWithPostgres('protectClients, with the clients that stand on pg', () => {
+  const database = new TestPostgres();
+  const promoted = new TestPostgres();
+
+  async function connect(name: string, poolSize: number, port = database.port): Promise<PgClient> {
+    const client = await PG_CLIENTS[name]!(port, poolSize);
+    afterTest(() => client.close());
+    await client.query('select 1');
+    return client;
+  }
+
+  /** Also lets the clients hear that their idle connections are gone. */
+  const shutDown = (): Promise<void> => database.server.shutDown().then(() => sleep(10));
+
+  describe.each(Object.keys(PG_CLIENTS))('%s', (name) => {
+    it('gets through a restart, with each write made once, and holds nothing under a fallback', async () => {
+      const { app, untilHeld } = await startProtected(LONG_HOLD, { providers: [Reports] });
+      const client = await connect(name, 2);
+      await shutDown();
+
+      const calls = Promise.all([
+        client.query(insert('a')),
+        client.transaction((query) => query(insert('b'))),
+        client.query(insert('c')),
+        client.query('select 1'),
+      ]);
+      await untilHeld();
+      // Held dials fill the pool by now.
+      expect(await app.get(Reports).orStale(() => client.query(insert('never')))).toBe('stale');
+      await database.server.startAgain();
+
+      await calls;
+      expect(await database.marks()).toEqual(['a', 'b', 'c']);
+    });
+
+    it('finds the new primary after a failover that leaves its connection read-only', async () => {
+      await startProtected();
+      const proxy = await database.proxy();
+      const client = await connect(name, 1, proxy.port);
+      await database.demote();
+      proxy.switchTo(promoted.port);
+
+      await failureOf(client.transaction((query) => query(insert('refused'))));
+      await client.transaction((query) => query(insert('a')));
+
+      expect([await database.marks(), await promoted.marks()]).toEqual([[], ['a']]);
+    });
+
+    it('is freed by timeouts when two transactions each wait for a third connection of a pool of two', async () => {
+      const { app } = await startProtected(true, { providers: [Reports] });
+      const client = await connect(name, 2);
+      // Outside the transaction's async context, so that no ORM sends the read on the transaction's connection.
+      const bothBegun = gate();
+      let begun = 0;
+      const read = (): Promise<unknown> => client.query(insert('late'));
+      const reads = [0, 1].map(() => bothBegun.promise.then(() => app.get(Reports).quickly(read)));
+      const transactions = reads.map((timedOut) =>
+        client.transaction(async (query) => {
+          await query(insert('undone'));
+          if (++begun === 2) bothBegun.open();
+          await Promise.allSettled(reads);
+          await timedOut;
+        }),
+      );
+
+      for (const error of await Promise.all(transactions.map(failureOf)))
+        expect(classify(error).category).toBe('timeout');
+      await Promise.all(['a', 'b'].map((mark) => client.transaction((query) => query(insert(mark)))));
+      expect(await database.marks()).toEqual(['a', 'b']);
+    });
+
+    it('keeps its only slot when a connection is lost at BEGIN', async () => {
+      await startProtected();
+      const proxy = await database.proxy();
+      const client = await connect(name, 1, proxy.port);
+      proxy.cut('before', /begin|start transaction/i);
+
+      await failureOf(client.transaction((query) => query(insert('lost'))));
+      await client.transaction((query) => query(insert('a')));
+
+      expect(await database.marks()).toEqual(['a']);
+    });
+  });
+
+  it('fails the reads of every client on a frozen server, and lets their writes and transactions finish', async () => {
+    await startProtected({ frozenAfter: '200ms' });
+    const names = Object.keys(PG_CLIENTS);
+    const clients: PgClient[] = [];
+    for (const name of names) clients.push(await connect(name, 3));
+    await Promise.all(clients.flatMap((client) => [0, 1, 2].map(() => client.query('select 1 from pg_sleep(0.05)'))));
+    const frozen = gate();
+    let begun = 0;
+    const transactions = clients.map((client, at) =>
+      client.transaction(async (query) => {
+        await query(insert(`${names[at]} commit`));
+        begun++;
+        await frozen.promise;
+      }),
+    );
+    await until(() => begun === clients.length);
+    database.freeze();
+    frozen.open();
+    const writes = clients.map((client, at) => client.query(insert(`${names[at]} write`)));
+    const work = watch(Promise.all([...transactions, ...writes]));
+    await sleep(50);
+
+    // The first read has a connection, and the others wait for one.
+    const reads = clients.flatMap((client) => [0, 1, 2].map(() => failureOf(client.query('select 1'))));
+    const categories = (await Promise.all(reads)).map((error) => classify(error).category);
+    expect(categories).toEqual(reads.map(() => 'timeout'));
+    expect(work.state).toBe('pending');
+
+    database.server.thaw();
+    await Promise.all([...transactions, ...writes]);
+    expect(await database.marks()).toEqual(names.flatMap((name) => [`${name} commit`, `${name} write`]).toSorted());
+    await Promise.all(clients.map((client) => client.query('select 1')));
+  });
+
+  it('gives every client the real error when the hold is over', async () => {
+    const { actions } = await startProtected({ databaseHold: '300ms' });
+    const clients: PgClient[] = [];
+    for (const name of Object.keys(PG_CLIENTS)) clients.push(await connect(name, 1));
+    await shutDown();
+
+    const calls = clients.flatMap((client) => [0, 1].map(() => failureOf(client.query(insert('never')))));
+    for (const error of await Promise.all(calls))
+      expect(classify(error)).toMatchObject({ category: 'unavailable', delivery: 'not-sent' });
+    expect(actions).toContain('held');
+
+    await database.server.startAgain();
+    await Promise.all(clients.map((client) => client.query('select 1')));
+    expect(await database.marks()).toEqual([]);
+  });
+
+  it.each(['pg', 'Knex', 'Sequelize'])('fails the held callers of %s when its pool is closed', async (name) => {
+    const { untilHeld } = await startProtected(LONG_HOLD);
+    const client = await PG_CLIENTS[name]!(database.port, 1);
+    await client.query('select 1');
+    await shutDown();
+    const calls = [0, 1].map(() => failureOf(client.query('select 1')));
+    await untilHeld();
+
+    await client.close();
+
+    for (const error of await Promise.all(calls)) expect(classify(error).delivery).toBe('not-sent');
+  });
+
+  it("gives Sequelize's callers its own class of error", async () => {
+    await startProtected({ databaseHold: '100ms' });
+    const sequelize = sequelizePool('postgres', database.port, 1);
+    afterTest(() => sequelize.close());
+    await sequelize.query('select 1');
+    await shutDown();
+
+    for (const error of await Promise.all([0, 1].map(() => failureOf(sequelize.query('select 1')))))
+      expect(error).toBeInstanceOf(ConnectionRefusedError);
+  });
+
+  it.each(['pg', 'Drizzle', 'Prisma'])("sends a lost read of %s again, which uses the pool's own query", async (name) => {
+    const { actions } = await startProtected();
+    const proxy = await database.proxy();
+    const client = await connect(name, 1, proxy.port);
+    proxy.cut('after', /needle/);
+
+    expect(JSON.stringify(await client.query("select 'needle' as found"))).toContain('"found":"needle"');
+    expect(actions).toEqual(['resent']);
+  });
+
+  it('leaves no transaction open when Prisma gives up on one during a hold', async () => {
+    await startProtected(LONG_HOLD);
+    const pool = database.pool({ max: 1 });
+    const prisma = prismaOn(pool);
+    await prisma.$queryRawUnsafe('select 1');
+    await shutDown();
+
+    const late = prisma.$transaction((inner) => inner.$queryRawUnsafe(insert('never')), { maxWait: 100 });
+    expect(await failureOf(late)).toMatchObject({ code: 'P2028' });
+    await database.server.startAgain();
+    await prisma.$queryRawUnsafe(insert('a'));
+
+    expect(await database.marks()).toEqual(['a']);
+  });
+});
