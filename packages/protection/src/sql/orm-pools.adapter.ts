@@ -135,7 +135,8 @@ function protectPool<Manager extends Releasing>(
     // With replicas, Sequelize has no one pool, and its connections are still dropped.
     if (known) known.pool ??= pool ?? pools.poolOf(manager);
     const reason = known?.session?.reasonToDrop;
-    if (reason) orm.invalidate(connection as object, reason);
+    if (reason && known.destroy) known.destroy();
+    else if (reason) orm.invalidate(connection as object, reason);
     return release.apply(manager, args);
   });
 

@@ -16,6 +16,8 @@ export interface PooledConnection {
   readonly session?: SqlSession;
   /** Set once a pool is known to own the connection. */
   pool?: SqlPool | undefined;
+  /** Closes the connection at once, for a driver whose pools ignore a mark. */
+  destroy?(): void;
 }
 
 const byProtection = new WeakMap<Protection, SqlPools>();
