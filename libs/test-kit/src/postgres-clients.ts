@@ -40,4 +40,8 @@ const mikroOrm: Connect = async (port, max) => {
 
 const { 'postgres.js': _notOnPg, ...others } = SQL_CLIENTS.postgres;
 
-export const PG_CLIENTS: Readonly<Record<string, Connect>> = { ...others, Kysely: kysely, MikroORM: mikroOrm };
+export const PG_CLIENTS: Readonly<Record<string, Connect>> = {
+  ...others,
+  Kysely: kysely,
+  MikroORM: mikroOrm,
+};

@@ -68,7 +68,9 @@ export class TestPostgres {
     const setReadOnly = async (value: string): Promise<void> => {
       await this.rows(`alter system set default_transaction_read_only = ${value}`);
       await this.rows('select pg_reload_conf()');
-      await until(async () => (await this.rows('show transaction_read_only'))[0]!.transaction_read_only === value);
+      await until(
+        async () => (await this.rows('show transaction_read_only'))[0]!.transaction_read_only === value,
+      );
     };
     afterTest(() => setReadOnly('off'));
     await setReadOnly('on');

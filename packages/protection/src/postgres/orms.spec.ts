@@ -6,7 +6,12 @@ import { afterTest, failureOf, gate, sleep, until, watch } from '../../../../lib
 import { describeWithPostgres } from '../../../../libs/test-kit/src/postgres.js';
 import { PG_CLIENTS, type PgClient } from '../../../../libs/test-kit/src/postgres-clients.js';
 import { prismaOn } from '../../../../libs/test-kit/src/prisma.js';
-import { insert, LONG_HOLD, startProtected, TestPostgres } from '../../../../libs/test-kit/src/protected-postgres.js';
+import {
+  insert,
+  LONG_HOLD,
+  startProtected,
+  TestPostgres,
+} from '../../../../libs/test-kit/src/protected-postgres.js';
 import { sequelizePool } from '../../../../libs/test-kit/src/sql-clients.js';
 
 @Injectable()
@@ -111,7 +116,9 @@ describeWithPostgres('protectClients, with the clients that stand on pg', () => 
     const names = Object.keys(PG_CLIENTS);
     const clients: PgClient[] = [];
     for (const name of names) clients.push(await connect(name, 3));
-    await Promise.all(clients.flatMap((client) => [0, 1, 2].map(() => client.query('select 1 from pg_sleep(0.05)'))));
+    await Promise.all(
+      clients.flatMap((client) => [0, 1, 2].map(() => client.query('select 1 from pg_sleep(0.05)'))),
+    );
     const frozen = gate();
     let begun = 0;
     const transactions = clients.map((client, at) =>
@@ -136,7 +143,9 @@ describeWithPostgres('protectClients, with the clients that stand on pg', () => 
 
     database.server.thaw();
     await Promise.all([...transactions, ...writes]);
-    expect(await database.marks()).toEqual(names.flatMap((name) => [`${name} commit`, `${name} write`]).toSorted());
+    expect(await database.marks()).toEqual(
+      names.flatMap((name) => [`${name} commit`, `${name} write`]).toSorted(),
+    );
     await Promise.all(clients.map((client) => client.query('select 1')));
   });
 
@@ -156,18 +165,21 @@ describeWithPostgres('protectClients, with the clients that stand on pg', () => 
     expect(await database.marks()).toEqual([]);
   });
 
-  it.each(['pg', 'Knex', 'Sequelize'])('fails the held callers of %s when its pool is closed', async (name) => {
-    const { untilHeld } = await startProtected(LONG_HOLD);
-    const client = await PG_CLIENTS[name]!(database.port, 1);
-    await client.query('select 1');
-    await shutDown();
-    const calls = [0, 1].map(() => failureOf(client.query('select 1')));
-    await untilHeld();
+  it.each(['pg', 'Knex', 'Sequelize'])(
+    'fails the held callers of %s when its pool is closed',
+    async (name) => {
+      const { untilHeld } = await startProtected(LONG_HOLD);
+      const client = await PG_CLIENTS[name]!(database.port, 1);
+      await client.query('select 1');
+      await shutDown();
+      const calls = [0, 1].map(() => failureOf(client.query('select 1')));
+      await untilHeld();
 
-    await client.close();
+      await client.close();
 
-    for (const error of await Promise.all(calls)) expect(classify(error).delivery).toBe('not-sent');
-  });
+      for (const error of await Promise.all(calls)) expect(classify(error).delivery).toBe('not-sent');
+    },
+  );
 
   it("gives Sequelize's callers its own class of error", async () => {
     await startProtected({ databaseHold: '100ms' });
@@ -180,15 +192,18 @@ describeWithPostgres('protectClients, with the clients that stand on pg', () => 
       expect(error).toBeInstanceOf(ConnectionRefusedError);
   });
 
-  it.each(['pg', 'Drizzle', 'Prisma'])("sends a lost read of %s again, which uses the pool's own query", async (name) => {
-    const { actions } = await startProtected();
-    const proxy = await database.proxy();
-    const client = await connect(name, 1, proxy.port);
-    proxy.cut('after', /needle/);
+  it.each(['pg', 'Drizzle', 'Prisma'])(
+    "sends a lost read of %s again, which uses the pool's own query",
+    async (name) => {
+      const { actions } = await startProtected();
+      const proxy = await database.proxy();
+      const client = await connect(name, 1, proxy.port);
+      proxy.cut('after', /needle/);
 
-    expect(JSON.stringify(await client.query("select 'needle' as found"))).toContain('"found":"needle"');
-    expect(actions).toEqual(['resent']);
-  });
+      expect(JSON.stringify(await client.query("select 'needle' as found"))).toContain('"found":"needle"');
+      expect(actions).toEqual(['resent']);
+    },
+  );
 
   it('leaves no transaction open when Prisma gives up on one during a hold', async () => {
     await startProtected(LONG_HOLD);

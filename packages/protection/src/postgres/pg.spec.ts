@@ -5,14 +5,23 @@ import { type AddressInfo, createServer, Socket } from 'node:net';
 import { describe, expect, it } from '@jest/globals';
 import { Injectable } from '@nestjs/common';
 import { PgInstrumentation } from '@opentelemetry/instrumentation-pg';
-import { BasicTracerProvider, InMemorySpanExporter, SimpleSpanProcessor } from '@opentelemetry/sdk-trace-base';
+import {
+  BasicTracerProvider,
+  InMemorySpanExporter,
+  SimpleSpanProcessor,
+} from '@opentelemetry/sdk-trace-base';
 import { classify, Timeout } from 'nestjs-breakwater';
 import pg from 'pg';
 import { freePort } from '../../../../libs/servers/src/free-port.js';
 import { afterTest, failureOf, sleep, until, watch } from '../../../../libs/test-kit/src/fixtures.js';
 import { describeWithPgbouncer, startPgbouncer } from '../../../../libs/test-kit/src/pgbouncer.js';
 import { describeWithPostgres } from '../../../../libs/test-kit/src/postgres.js';
-import { insert, LONG_HOLD, startProtected, TestPostgres } from '../../../../libs/test-kit/src/protected-postgres.js';
+import {
+  insert,
+  LONG_HOLD,
+  startProtected,
+  TestPostgres,
+} from '../../../../libs/test-kit/src/protected-postgres.js';
 import { loginTo } from '../../../../libs/test-kit/src/sql-clients.js';
 
 const require = createRequire(import.meta.url);
@@ -49,23 +58,28 @@ describeWithPostgres('protectClients, with pg', () => {
   }
 
   describe('a server that refuses connections', () => {
-    it.each(Object.entries(DRIVERS))('is waited for by %s, in the async context of each caller', async (_, driver) => {
-      const { untilHeld } = await startProtected(LONG_HOLD);
-      const pool = await warmPool({ max: 1 }, driver);
-      await shutDown(pool);
-      const storage = new AsyncLocalStorage<string>();
+    it.each(Object.entries(DRIVERS))(
+      'is waited for by %s, in the async context of each caller',
+      async (_, driver) => {
+        const { untilHeld } = await startProtected(LONG_HOLD);
+        const pool = await warmPool({ max: 1 }, driver);
+        await shutDown(pool);
+        const storage = new AsyncLocalStorage<string>();
 
-      const calls = ['a', 'b'].map((name) =>
-        storage.run(name, () => pool.query(insert(name)).then(() => storage.getStore())),
-      );
-      const withCallback = new Promise((resolve) => pool.query('select $1::int as n', [7], (_error, { rows }) => resolve(rows)));
-      await untilHeld();
-      await database.server.startAgain();
+        const calls = ['a', 'b'].map((name) =>
+          storage.run(name, () => pool.query(insert(name)).then(() => storage.getStore())),
+        );
+        const withCallback = new Promise((resolve) =>
+          pool.query('select $1::int as n', [7], (_error, { rows }) => resolve(rows)),
+        );
+        await untilHeld();
+        await database.server.startAgain();
 
-      expect(await Promise.all([...calls, withCallback])).toEqual(['a', 'b', [{ n: 7 }]]);
-      expect(await database.marks()).toEqual(['a', 'b']);
-      expect([pool.totalCount, pool.idleCount, pool.waitingCount]).toEqual([1, 1, 0]);
-    });
+        expect(await Promise.all([...calls, withCallback])).toEqual(['a', 'b', [{ n: 7 }]]);
+        expect(await database.marks()).toEqual(['a', 'b']);
+        expect([pool.totalCount, pool.idleCount, pool.waitingCount]).toEqual([1, 1, 0]);
+      },
+    );
 
     it('is waited for until 3 s after the outage began, and not at all after that', async () => {
       const { actions } = await startProtected();
@@ -87,7 +101,8 @@ describeWithPostgres('protectClients, with pg', () => {
       await shutDown(await warmPool());
       const client = bareClient();
       const heard: string[] = [];
-      for (const event of ['connect', 'error', 'end'] as const) client.on(event as 'end', () => heard.push(event));
+      for (const event of ['connect', 'error', 'end'] as const)
+        client.on(event as 'end', () => heard.push(event));
 
       const calls = Promise.all([client.connect(), client.query(insert('a'))]);
       await untilHeld();
@@ -106,7 +121,8 @@ describeWithPostgres('protectClients, with pg', () => {
       await last.connect();
       const [pidFile] = await database.rows("select pg_read_file('postmaster.pid') as text");
       process.kill(Number.parseInt(String(pidFile!.text)), 'SIGTERM');
-      const unprotected = (): Promise<unknown> => bareClient({ stream: () => new Socket().on('close', ignore) }).connect();
+      const unprotected = (): Promise<unknown> =>
+        bareClient({ stream: () => new Socket().on('close', ignore) }).connect();
       await until(() => unprotected().then(ignore, (error: { code: string }) => error.code === '57P03'));
 
       const write = pool.query(insert('a'));
@@ -142,7 +158,9 @@ describeWithPostgres('protectClients, with pg', () => {
         failureOf(timed.query(insert('never'))),
         failureOf(bareClient({ connectionTimeoutMillis: 200 }).connect()),
         failureOf(app.get(Limited).run(() => plain.query(insert('never')))),
-        failureOf(Promise.all([ended.connect(), ended.query('select 1'), sleep(100).then(() => ended.end())])),
+        failureOf(
+          Promise.all([ended.connect(), ended.query('select 1'), sleep(100).then(() => ended.end())]),
+        ),
       ]);
 
       for (const error of [inPool, alone]) expect(classify(error).delivery).toBe('not-sent');
@@ -156,8 +174,12 @@ describeWithPostgres('protectClients, with pg', () => {
     it('is not waited for if it never answered, rejects the login, or is reached through a stream', async () => {
       const { actions } = await startProtected(LONG_HOLD);
       const pool = await warmPool();
-      expect(await failureOf(database.pool({ port: await freePort() }).query('select 1'))).toMatchObject(REFUSED);
-      expect(await failureOf(database.pool({ user: 'nobody' }).query('select 1'))).toMatchObject({ code: '28000' });
+      expect(await failureOf(database.pool({ port: await freePort() }).query('select 1'))).toMatchObject(
+        REFUSED,
+      );
+      expect(await failureOf(database.pool({ user: 'nobody' }).query('select 1'))).toMatchObject({
+        code: '28000',
+      });
       await shutDown(pool);
       const tunnelled = database.pool({ stream: () => new (class Tunnel extends Socket {})() });
 
@@ -184,21 +206,24 @@ describeWithPostgres('protectClients, with pg', () => {
   });
 
   describe('a statement that loses its connection', () => {
-    it.each(Object.entries(DRIVERS))('is sent again by %s if it is a read, twice at most', async (_, driver) => {
-      const { actions } = await startProtected();
-      const proxy = await database.proxy();
-      const pool = await warmPool({ port: proxy.port }, driver);
-      const read = { text: 'select $1::text as found', values: ['needle'] };
+    it.each(Object.entries(DRIVERS))(
+      'is sent again by %s if it is a read, twice at most',
+      async (_, driver) => {
+        const { actions } = await startProtected();
+        const proxy = await database.proxy();
+        const pool = await warmPool({ port: proxy.port }, driver);
+        const read = { text: 'select $1::text as found', values: ['needle'] };
 
-      proxy.cut('after', /needle/);
-      expect((await pool.query(read)).rows).toEqual([{ found: 'needle' }]);
-      expect(actions).toEqual(['resent']);
+        proxy.cut('after', /needle/);
+        expect((await pool.query(read)).rows).toEqual([{ found: 'needle' }]);
+        expect(actions).toEqual(['resent']);
 
-      proxy.cutEvery('after', /needle/);
-      const before = proxy.accepted;
-      expect(classify(await failureOf(pool.query(read))).category).toBe('unavailable');
-      expect(proxy.accepted - before).toBe(2);
-    });
+        proxy.cutEvery('after', /needle/);
+        const before = proxy.accepted;
+        expect(classify(await failureOf(pool.query(read))).category).toBe('unavailable');
+        expect(proxy.accepted - before).toBe(2);
+      },
+    );
 
     it('is sent again when the server ends the connection under a read', async () => {
       const { actions } = await startProtected();
@@ -275,8 +300,14 @@ describeWithPostgres('protectClients, with pg', () => {
   describe('a write that is refused as read-only', () => {
     it.each([
       ['in a READ ONLY transaction', ['begin read only', insert('never'), 'rollback']],
-      ['after SET TRANSACTION READ ONLY', ['begin', 'set transaction read only', insert('never'), 'rollback']],
-      ['on a connection with a lock', ['select pg_advisory_lock(1)', 'set default_transaction_read_only = on', insert('never')]],
+      [
+        'after SET TRANSACTION READ ONLY',
+        ['begin', 'set transaction read only', insert('never'), 'rollback'],
+      ],
+      [
+        'on a connection with a lock',
+        ['select pg_advisory_lock(1)', 'set default_transaction_read_only = on', insert('never')],
+      ],
     ])('costs no connection %s', async (_, statements) => {
       await startProtected();
       const pool = database.pool({ max: 1 });
@@ -291,37 +322,43 @@ describeWithPostgres('protectClients, with pg', () => {
   });
 
   describe('a checked-out connection that is lost', () => {
-    it.each(Object.entries(DRIVERS))('gives its slot back under %s, and a later release does nothing', async (_, driver) => {
-      const { actions } = await startProtected();
-      const proxy = await database.proxy();
-      const pool = database.pool({ port: proxy.port, max: 1 }, driver);
-      const lost = await pool.connect();
-      await lost.query('select pg_advisory_lock(1); select pg_advisory_unlock(1); begin');
-      await lost.query(insert('undone'));
-      proxy.dropConnections();
+    it.each(Object.entries(DRIVERS))(
+      'gives its slot back under %s, and a later release does nothing',
+      async (_, driver) => {
+        const { actions } = await startProtected();
+        const proxy = await database.proxy();
+        const pool = database.pool({ port: proxy.port, max: 1 }, driver);
+        const lost = await pool.connect();
+        await lost.query('select pg_advisory_lock(1); select pg_advisory_unlock(1); begin');
+        await lost.query(insert('undone'));
+        proxy.dropConnections();
 
-      const next = await pool.connect();
-      await failureOf(lost.query('commit'));
-      lost.release();
+        const next = await pool.connect();
+        await failureOf(lost.query('commit'));
+        lost.release();
 
-      expect([pool.totalCount, pool.idleCount]).toEqual([1, 0]);
-      await next.query(insert('a'));
-      next.release();
-      expect(() => next.release()).toThrow('already been released');
-      expect(await database.marks()).toEqual(['a']);
-      expect(actions).toEqual(['reclaimed']);
-    });
+        expect([pool.totalCount, pool.idleCount]).toEqual([1, 0]);
+        await next.query(insert('a'));
+        next.release();
+        expect(() => next.release()).toThrow('already been released');
+        expect(await database.marks()).toEqual(['a']);
+        expect(actions).toEqual(['reclaimed']);
+      },
+    );
 
-    it.each(['select pg_advisory_lock(2)', 'listen news'])('still throws its unheard error after %s', async (sql) => {
-      await startProtected();
-      const pool = database.pool({ max: 1 });
-      const client = await pool.connect();
-      await client.query(sql);
+    it.each(['select pg_advisory_lock(2)', 'listen news'])(
+      'still throws its unheard error after %s',
+      async (sql) => {
+        await startProtected();
+        const pool = database.pool({ max: 1 });
+        const client = await pool.connect();
+        await client.query(sql);
 
-      // From a socket's callback, this throw would end the process.
-      expect(() => client.connection.emit('error', new Error('read ECONNRESET'))).toThrow('ECONNRESET');
-      await until(() => pool.totalCount === 0);
-    });
+        // From a socket's callback, this throw would end the process.
+        expect(() => client.connection.emit('error', new Error('read ECONNRESET'))).toThrow('ECONNRESET');
+        await until(() => pool.totalCount === 0);
+      },
+    );
   });
 
   describe('a frozen server', () => {
@@ -405,7 +442,10 @@ describeWithPostgres('protectClients, with pg', () => {
       proxy.cut('after', /once/);
       await failureOf(pool.query(insert('once')));
       await database.server.shutDown();
-      const write = pool.query(insert('later')).then(() => ['later'], () => []);
+      const write = pool.query(insert('later')).then(
+        () => ['later'],
+        () => [],
+      );
       await database.server.startAgain();
 
       const written = await write;
@@ -425,36 +465,41 @@ describeWithPostgres('protectClients, with pg', () => {
     });
   });
 
-  it.each(['before', 'after'])("works beside OpenTelemetry's instrumentation, when that patches pg %s it", async (order) => {
-    const exporter = new InMemorySpanExporter();
-    const instrumentation = new PgInstrumentation({ enabled: false });
-    instrumentation.setTracerProvider(new BasicTracerProvider({ spanProcessors: [new SimpleSpanProcessor(exporter)] }));
-    // Jest's loader has no hook for it, so it is handed the modules.
-    const instrument = (): void => {
-      for (const definition of instrumentation.getModuleDefinitions()) {
-        definition.patch!(require(definition.name));
-        afterTest(() => definition.unpatch!(require(definition.name)));
-      }
-    };
-    if (order === 'before') instrument();
-    const { untilHeld } = await startProtected(LONG_HOLD);
-    if (order === 'after') instrument();
-    const proxy = await database.proxy();
-    const pool = await warmPool({ port: proxy.port });
-    proxy.cut('after', /needle/);
-    await pool.query("select 'needle'");
-    await shutDown(pool);
-    const write = pool.query(insert('a'));
-    await untilHeld();
-    await database.server.startAgain();
-    await write;
+  it.each(['before', 'after'])(
+    "works beside OpenTelemetry's instrumentation, when that patches pg %s it",
+    async (order) => {
+      const exporter = new InMemorySpanExporter();
+      const instrumentation = new PgInstrumentation({ enabled: false });
+      instrumentation.setTracerProvider(
+        new BasicTracerProvider({ spanProcessors: [new SimpleSpanProcessor(exporter)] }),
+      );
+      // Jest's loader has no hook for it, so it is handed the modules.
+      const instrument = (): void => {
+        for (const definition of instrumentation.getModuleDefinitions()) {
+          definition.patch!(require(definition.name));
+          afterTest(() => definition.unpatch!(require(definition.name)));
+        }
+      };
+      if (order === 'before') instrument();
+      const { untilHeld } = await startProtected(LONG_HOLD);
+      if (order === 'after') instrument();
+      const proxy = await database.proxy();
+      const pool = await warmPool({ port: proxy.port });
+      proxy.cut('after', /needle/);
+      await pool.query("select 'needle'");
+      await shutDown(pool);
+      const write = pool.query(insert('a'));
+      await untilHeld();
+      await database.server.startAgain();
+      await write;
 
-    const statements = exporter.getFinishedSpans().map(({ attributes }) => attributes['db.query.text']);
-    expect(statements.filter((text) => /needle|insert/.test(String(text)))).toEqual([
-      "select 'needle'",
-      "select 'needle'",
-      insert('a'),
-    ]);
-    expect(await database.marks()).toEqual(['a']);
-  });
+      const statements = exporter.getFinishedSpans().map(({ attributes }) => attributes['db.query.text']);
+      expect(statements.filter((text) => /needle|insert/.test(String(text)))).toEqual([
+        "select 'needle'",
+        "select 'needle'",
+        insert('a'),
+      ]);
+      expect(await database.marks()).toEqual(['a']);
+    },
+  );
 });

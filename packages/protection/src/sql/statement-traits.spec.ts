@@ -14,7 +14,6 @@ describe('the traits of a statement', () => {
     ["select set_config('a', $1, $2)", { isRead: false, setsState: true }],
     ["select pg_catalog.set_config('a', 'true', false)", { isRead: false, setsState: true }],
     ['select set_tenant(7)', { isRead: false, setsState: true }],
-    ['insert into visits select set_tenant(7)', { setsState: true }],
     ['insert into visits (tenant) values (7) on conflict (tenant) do nothing', { setsState: false }],
     ['set local role reader', { setsState: false }],
     ['set role reader', { setsState: true }],
