@@ -20,14 +20,14 @@ interface Client {
   };
 }
 
-interface Command {
+export interface IoredisCommand {
   readonly name: string;
   readonly args: readonly unknown[];
   resolve(result: unknown): void;
   reject(error: unknown): void;
 }
 
-const IOREDIS = { package: 'ioredis', majors: [5, 6] } as const;
+export const IOREDIS = { package: 'ioredis', majors: [5, 6] } as const;
 
 /** ioredis 5 has no channel, so `sendCommand` is wrapped. */
 export const ioredisWatcher: Watcher = {
@@ -42,7 +42,7 @@ function watchClient(exports: unknown, watch: Watch): void {
   const [prototype, commands] = [read(exports, 'default', 'prototype'), watch.stateOf(Commands)];
   watch.wrap<Client>(prototype, 'sendCommand', (client, args, sendCommand) => {
     markSocket(client.stream);
-    commands.send(client, args[0] as Command);
+    commands.send(client, args[0] as IoredisCommand);
     return sendCommand.apply(client, args);
   });
   watch.wrapAsStep(prototype, 'connect', CONNECTING, 'connecting');
@@ -71,17 +71,17 @@ function watchAutoPipelining(exports: unknown, watch: Watch): void {
 
 class Commands {
   /** Whether each command may have been written. A command passes here again when it leaves the offline queue, in whatever context. */
-  private readonly wasSent = new WeakMap<Command, boolean>();
+  private readonly wasSent = new WeakMap<IoredisCommand, boolean>();
   /** ioredis sends a command again whose answer was lost, and a refusal of that one proves nothing. */
-  private readonly resent = new WeakSet<Command>();
+  private readonly resent = new WeakSet<IoredisCommand>();
   /** The commands that were certainly sent. One that passes again is a second call. */
-  private readonly written = new WeakSet<Command>();
+  private readonly written = new WeakSet<IoredisCommand>();
   /** By client, what waits in a MULTI for its EXEC. */
   private readonly queued = new WeakMap<Client, RedisCommand[]>();
 
   constructor(private readonly watch: Watch) {}
 
-  send(client: Client, command: Command): void {
+  send(client: Client, command: IoredisCommand): void {
     const earlier = this.wasSent.get(command);
     const isConnected =
       client.stream !== undefined && (client.status === 'ready' || client.status === 'connect');
@@ -106,7 +106,7 @@ class Commands {
   }
 
   /** A cluster passes each command on to the client of one node. */
-  private recordCall({ isCluster, stream, options }: Client, command: Command): void {
+  private recordCall({ isCluster, stream, options }: Client, command: IoredisCommand): void {
     if (isCluster) return;
     const address = addressOfSocket(stream) ?? toHostAndPort(options.path ?? options.host, options.port);
     const call = redisCall(
@@ -140,7 +140,7 @@ function isQueued(result: unknown): boolean {
 }
 
 /** Listening on its promise would hide a rejection that the app does not handle. */
-function onOutcome(command: Command, outcome: Outcome): void {
+export function onOutcome(command: IoredisCommand, outcome: Outcome): void {
   const [resolve, reject] = [command.resolve.bind(command), command.reject.bind(command)];
   command.resolve = (result) => {
     outcome(undefined, result);

@@ -15,7 +15,7 @@ interface Trace {
   readonly serverPort?: number;
 }
 
-const CLIENT = { package: '@redis/client', majors: [5, 6] } as const;
+export const NODE_REDIS = { package: '@redis/client', majors: [5, 6] } as const;
 
 /** Through its channels, which it has since version 5.12. */
 export const nodeRedisWatcher: Watcher = {
@@ -48,11 +48,11 @@ export const nodeRedisWatcher: Watcher = {
   },
   files: [
     {
-      ...CLIENT,
+      ...NODE_REDIS,
       path: /^dist\/lib\/client\/tracing\.js$/,
       watch: (_exports, watch) => void (watch.isActive = true),
     },
-    { ...CLIENT, path: /^dist\/lib\/client\/pool\.js$/, watch: watchPool },
+    { ...NODE_REDIS, path: /^dist\/lib\/client\/pool\.js$/, watch: watchPool },
   ],
 };
 

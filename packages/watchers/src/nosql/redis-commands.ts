@@ -21,6 +21,11 @@ function isWrite(name: string, firstArgument: unknown): boolean {
   );
 }
 
+/** Whether a command, named in lower case, only reads and is answered at once. None that opens a connection is. */
+export function isPlainRead(name: string): boolean {
+  return name === 'ping' || (exists(name) && hasFlag(name, 'readonly') && !hasFlag(name, 'blocking'));
+}
+
 /** One Redis command, in the ledger. */
 export class RedisCommand extends Step {
   private readonly isScript: boolean;

@@ -106,7 +106,7 @@ class Mysql {
     const callback = given ? given.onResult : (args[at] as Outcome | undefined);
     const finish = this.driver.send(connection, text, remote, !callback);
     const outcome: Outcome | undefined =
-      finish && ((error, result) => finish(error, error ? undefined : statusOf(connection, result)));
+      finish && ((error, result) => finish(error, error ? undefined : mysqlStatusOf(connection, result)));
 
     if (callback && given) given.onResult = this.watch.context.bind(callback, outcome);
     else if (callback) args[at] = this.watch.context.bind(callback, outcome);
@@ -189,7 +189,7 @@ function closable(connection: Connection): ClosableConnection {
 }
 
 /** Older versions have it only on the result of a write. */
-function statusOf(connection: Connection, result: unknown): ServerStatus | undefined {
+export function mysqlStatusOf(connection: object, result: unknown): ServerStatus | undefined {
   const header = read(result, 'constructor', 'name') === 'ResultSetHeader' ? result : connection;
   const flags = readInteger(header, 'serverStatus');
   if (flags === undefined) return undefined;
