@@ -1,3 +1,4 @@
+import { createRequire } from 'node:module';
 import { MikroORM } from '@mikro-orm/mysql';
 import { sql as drizzleSql } from 'drizzle-orm';
 import { drizzle } from 'drizzle-orm/mysql2';
@@ -26,10 +27,8 @@ export const appLogin = (port: number): { host: string; port: number; user: stri
   database: 'test',
 });
 
-/** mysql2 and each ORM on it, used as its own manual shows. */
-export const MYSQL_CLIENTS: Readonly<Record<string, Connect>> = {
-  mysql2(port, connectionLimit) {
-    const pool = mysql.createPool({ ...appLogin(port), connectionLimit });
+const plain = (driver: typeof mysql): Connect => (port, connectionLimit) => {
+    const pool = driver.createPool({ ...appLogin(port), connectionLimit });
     return {
       query: (sql) => pool.execute(sql),
       async transaction(work) {
@@ -47,7 +46,14 @@ export const MYSQL_CLIENTS: Readonly<Record<string, Connect>> = {
       },
       close: () => pool.end(),
     };
-  },
+  };
+
+const requireAsMikroOrm = createRequire(createRequire(import.meta.url).resolve('@mikro-orm/mysql'));
+
+/** mysql2 and each ORM on it, used as its own manual shows. */
+export const MYSQL_CLIENTS: Readonly<Record<string, Connect>> = {
+  mysql2: plain(mysql),
+  'an older mysql2': plain(requireAsMikroOrm('mysql2/promise') as typeof mysql),
 
   async TypeORM(port, poolSize) {
     const source = new DataSource({ type: 'mariadb', ...appLogin(port), username: 'app', poolSize });
@@ -107,6 +113,8 @@ export const MYSQL_CLIENTS: Readonly<Record<string, Connect>> = {
 
   async MikroORM(port, max) {
     const { database: dbName, ...login } = appLogin(port);
+    // The installed driver is a few patches behind its core.
+    process.env.MIKRO_ORM_ALLOW_VERSION_MISMATCH = '1';
     const orm = await MikroORM.init({
       ...login,
       dbName,

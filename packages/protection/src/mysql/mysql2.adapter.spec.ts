@@ -8,7 +8,7 @@ import {
 } from '@opentelemetry/sdk-trace-base';
 import core from 'mysql2';
 import mysql from 'mysql2/promise';
-import { classify, Timeout } from 'nestjs-breakwater';
+import { Timeout } from 'nestjs-breakwater';
 import { freePort } from '../../../../libs/servers/src/free-port.js';
 import type { MariadbServer } from '../../../../libs/servers/src/mariadb-server.js';
 import { CuttingProxy } from '../../../../libs/test-kit/src/cutting-proxy.js';
@@ -16,6 +16,7 @@ import { afterTest, failureOf, gate, sleep, until, watch } from '../../../../lib
 import { describeWithMariadb, startMariadb } from '../../../../libs/test-kit/src/mariadb.js';
 import { appLogin } from '../../../../libs/test-kit/src/mysql-clients.js';
 import { startProtectedRequests } from '../../../../libs/test-kit/src/protected-requests.js';
+import { classifyFully } from '../../../errors/src/internal.js';
 
 const PATIENT = { databaseHold: '20s' } as const;
 const REFUSED = { code: 'ECONNREFUSED' };
@@ -337,7 +338,7 @@ describeWithMariadb('protectClients with mysql2', () => {
       );
       server.thaw();
 
-      expect(errors.map((error) => classify(error).category)).toEqual(Array(3).fill('timeout'));
+      expect(errors.map((error) => classifyFully(error).category)).toEqual(Array(3).fill('timeout'));
       expect((await connection.execute("select 'c' as word"))[0]).toEqual([{ word: 'c' }]);
     });
 

@@ -7,6 +7,7 @@ import { afterTest, failureOf, gate, until, watch } from '../../../../libs/test-
 import { describeWithMariadb, startMariadb } from '../../../../libs/test-kit/src/mariadb.js';
 import { MYSQL_CLIENTS, type MysqlClient } from '../../../../libs/test-kit/src/mysql-clients.js';
 import { startProtectedRequests } from '../../../../libs/test-kit/src/protected-requests.js';
+import { classifyFully } from '../../../errors/src/internal.js';
 
 const mark = (name: string): string => `insert into marks values ('${name}')`;
 
@@ -102,7 +103,7 @@ describeWithMariadb('protectClients on MariaDB', () => {
       server.thaw();
       await Promise.all([committing, writing, inRequest(() => client.query('select 1'))]);
 
-      expect(errors.map((error) => classify(error).category)).toEqual(['timeout', 'timeout']);
+      expect(errors.map((error) => classifyFully(error).category)).toEqual(['timeout', 'timeout']);
       expect(await marks()).toEqual(['committed', 'written']);
     });
 

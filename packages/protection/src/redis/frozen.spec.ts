@@ -6,13 +6,13 @@ import {
   SimpleSpanProcessor,
 } from '@opentelemetry/sdk-trace-base';
 import { Cluster, Redis } from 'ioredis';
-import { classify } from 'nestjs-breakwater';
 import { createClient, createClientPool } from 'redis';
 import { RedisServer } from '../../../../libs/servers/src/redis-server.js';
 import { afterTest, failureOf, gate, sleep, watch } from '../../../../libs/test-kit/src/fixtures.js';
 import { startProtectedRequests } from '../../../../libs/test-kit/src/protected-requests.js';
 import { startSentinel } from '../../../../libs/test-kit/src/redis-faults.js';
 import { connect, describeWithRedis, startClusterOfOne } from '../../../../libs/test-kit/src/redis.js';
+import { classifyFully } from '../../../errors/src/internal.js';
 
 interface Client {
   get(key: string): Promise<unknown>;
@@ -78,7 +78,7 @@ describeWithRedis('protectClients with a frozen Redis', () => {
     const error = await failureOf(inRequest(() => client.get('a')));
     await failureOf(inRequest(() => client.get('a')));
 
-    expect(classify(error).category).toBe('timeout');
+    expect(classifyFully(error).category).toBe('timeout');
     expect(outcomes.map(({ state }) => state)).toEqual(Array(4).fill('pending'));
     server.thaw();
     expect((await Promise.all(spared)).slice(0, 3)).toEqual(['B', 'B', 2]);
@@ -98,7 +98,7 @@ describeWithRedis('protectClients with a frozen Redis', () => {
     ]);
 
     expect(performance.now() - began).toBeGreaterThan(4_900);
-    expect(errors.map((error) => classify(error).category)).toEqual(['timeout', 'timeout']);
+    expect(errors.map((error) => classifyFully(error).category)).toEqual(['timeout', 'timeout']);
   });
 
   it("ends a cluster's read", async () => {
@@ -112,7 +112,7 @@ describeWithRedis('protectClients with a frozen Redis', () => {
     const error = await failureOf(inRequest(() => cluster.get('a')));
     node.thaw();
 
-    expect(classify(error).category).toBe('timeout');
+    expect(classifyFully(error).category).toBe('timeout');
     expect(await cluster.get('a')).toBe('A');
   });
 
