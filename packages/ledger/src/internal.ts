@@ -1,6 +1,7 @@
 // What the other packages may use beside the public names. It is no entry, and changes freely.
 export { ArgumentsSnapshot, type Change } from './arguments/arguments-snapshot.js';
 export { changeSince, noteResponseWrite, snapshotArguments } from './arguments/changes.js';
+export { isPlain } from './arguments/live-objects.js';
 export { hasSpentStream } from './arguments/spent-stream.js';
 export { CallSiteFinder } from './dependencies/call-site-finder.js';
 export { dependencyList } from './dependencies/dependency-list.js';

@@ -1,8 +1,9 @@
+import { isPlain } from '../../../ledger/src/internal.js';
 import { callMethod, isObject, read } from '../../../platform/src/internal.js';
 import type { Watch } from '../../../watchers/src/internal.js';
 import type { ClientAdapter, FailedRead, Protection } from '../adapter/client-adapter.js';
 import { isFromRetryingSdk, overridesMethod, type RequestHeaders } from './request-headers.js';
-import { beginRead, isPlainObject, isResendable, type Outcome, resendRead } from './resend-read.js';
+import { beginRead, isResendable, type Outcome, resendRead } from './resend-read.js';
 
 interface Config {
   adapter?: unknown;
@@ -48,8 +49,7 @@ function insertAdapter(axios: unknown, protection: Protection, watch: Watch): vo
     const setting = (name: string): unknown => read(given, name) ?? read(instance, 'defaults', name);
     const isRead = isResendable(setting('method') ?? 'get') && (hasUrl || typeof setting('url') === 'string');
     const chosen = setting('adapter');
-    const send =
-      isRead && isPlainObject(given) && (callMethod(axios, 'getAdapter', chosen) as Send | undefined);
+    const send = isRead && isPlain(given) && (callMethod(axios, 'getAdapter', chosen) as Send | undefined);
     // axios's adapter for `fetch` is covered there, and any other may be a mock or a cache.
     if (!send || read(send, 'adapterName') !== 'http') return request.apply(instance, args);
 

@@ -1,5 +1,6 @@
+import { isPlain } from '../../../ledger/src/internal.js';
 import { read } from '../../../platform/src/internal.js';
-import { isPlainObject, isResendable } from './resend-read.js';
+import { isResendable } from './resend-read.js';
 
 /** The arguments of a GET or HEAD as they were at the call, since the app may reuse its objects for another. */
 export interface FetchRead {
@@ -26,7 +27,7 @@ export function fetchReadOf(input: unknown, given: unknown): FetchRead | undefin
 
 function copyRead(input: unknown, init: RequestInit): FetchRead | undefined {
   const request = input instanceof Request ? input : undefined;
-  if (!isResendable(init.method ?? request?.method ?? 'GET') || !isPlainObject(init)) return undefined;
+  if (!isResendable(init.method ?? request?.method ?? 'GET') || !isPlain(init)) return undefined;
   const given = init.headers ?? request?.headers;
   if (read(given, 'next')) return undefined; // An iterator can be read only once.
 

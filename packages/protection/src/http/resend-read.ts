@@ -1,5 +1,5 @@
 import { addressOfUrl } from '../../../ledger/src/internal.js';
-import { followSignal, isObject, now, startTimer, type Stop } from '../../../platform/src/internal.js';
+import { followSignal, now, startTimer, type Stop } from '../../../platform/src/internal.js';
 import type { ClientCall, FailedRead, Protection } from '../adapter/client-adapter.js';
 
 export type Outcome<Response> = PromiseSettledResult<Response>;
@@ -20,11 +20,6 @@ export interface HttpRead<Response> {
 
 export const isResendable = (method: unknown): boolean =>
   typeof method === 'string' && /^(GET|HEAD)$/i.test(method);
-
-/** A copy of any other object would lack what it inherits. */
-export function isPlainObject(value: unknown): value is object {
-  return isObject(value) && Object.getPrototypeOf(Object.getPrototypeOf(value) ?? value) === null;
-}
 
 export function beginRead(protection: Protection, url: string): ClientCall | undefined {
   if (!/^https?:\/\//i.test(url)) return undefined;
