@@ -85,7 +85,9 @@ await once(server.listen(0, '127.0.0.1'), 'listening');
 const { port } = server.address() as AddressInfo;
 const url = `http://127.0.0.1:${port}`;
 
-const mocked = countSpans ? {} : { before: await callMocks(url, 'before'), after: await callMocks(url, 'after') };
+const mocked = countSpans
+  ? {}
+  : { before: await callMocks(url, 'before'), after: await callMocks(url, 'after') };
 
 const app = await startApp();
 const statuses: number[] = [];
@@ -100,4 +102,6 @@ for (const send of CLIENTS) {
 }
 await once(server.close(), 'close');
 await app.close();
-process.send?.({ ...mocked, statuses, ...arrived, spans: countSpans?.(), warnings }, () => process.disconnect());
+process.send?.({ ...mocked, statuses, ...arrived, spans: countSpans?.(), warnings }, () =>
+  process.disconnect(),
+);

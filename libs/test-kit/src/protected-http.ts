@@ -52,7 +52,9 @@ export async function startProtectedHttp(
 }
 
 /** A proxy that forwards plain requests and opens tunnels, only ever to loopback. It is stopped when the test ends. */
-export async function startHttpProxy(): Promise<Restartable & { readonly url: string; readonly port: number }> {
+export async function startHttpProxy(): Promise<
+  Restartable & { readonly url: string; readonly port: number }
+> {
   const [host, port] = ['127.0.0.1', await freePort()];
   const tunnels: Socket[] = [];
   const server = createServer((incoming, response) => {

@@ -3,7 +3,7 @@ import { followSignal, type Method, read, type Stop, wrap } from '../../../platf
 import type { ClientCall } from '../adapter/client-adapter.js';
 import { isRedialable, keepConnecting, replaceHandle } from './redial.js';
 
-export interface Dial {
+interface Dial {
   readonly call: ClientCall;
   /** Calls `connect` on the socket, as its client did. */
   connect(): void;

@@ -28,7 +28,9 @@ const codeOf = (error): unknown => error.cause?.code ?? error.code;
 function nodePost(url: string, options: https.RequestOptions = {}): Promise<string> {
   return new Promise((resolve, reject) => {
     const client = url.startsWith('https') ? https : http;
-    const request = client.request(url, { method: 'POST', ...options }, (response) => resolve(text(response)));
+    const request = client.request(url, { method: 'POST', ...options }, (response) =>
+      resolve(text(response)),
+    );
     request.on('timeout', () => request.destroy(new Error('own timeout')));
     stream().pipe(request.on('error', reject));
   });
@@ -128,7 +130,9 @@ describe('a refused connection', () => {
     const errors = [
       await failureOf(nodePost(`http://127.0.0.1:${await freePort()}`)),
       await failureOf(fetch(excepted.url)),
-      await failureOf(once(connect({ host: '127.0.0.1', port: Number(new URL(server.url).port) }), 'connect')),
+      await failureOf(
+        once(connect({ host: '127.0.0.1', port: Number(new URL(server.url).port) }), 'connect'),
+      ),
     ];
     expect([errors.map(codeOf), actions]).toEqual([Array(3).fill('ECONNREFUSED'), []]);
   });
@@ -148,7 +152,11 @@ describe('a refused connection', () => {
     ['node:http', (url) => nodePost(url, { timeout: 400 }), /own timeout/],
     ['axios', (url) => axios.post(url, 'charge', { timeout: 400 }), /timeout of 400ms/],
     ['got', (url) => got.post(url, { timeout: { connect: 400 } }), /'connect' for 400ms/],
-    ['undici', (url) => new undici.Client(url, { connectTimeout: 400 }).request({ ...POST, path: '/' }), /Connect Timeout/],
+    [
+      'undici',
+      (url) => new undici.Client(url, { connectTimeout: 400 }).request({ ...POST, path: '/' }),
+      /Connect Timeout/,
+    ],
     ['createFetch', (url) => createFetch({ connect: 400 })(url, POST), /did not connect within 400/],
   ])("is held no longer than %s's own timeout", async (_name, post, message) => {
     const { server } = await startProtectedHttp();
@@ -208,7 +216,11 @@ describe('a refused connection', () => {
   });
 
   it('gets its real error when the app closes, which undoes the patches', async () => {
-    const patched = () => [fetch, Socket.prototype.connect, Reflect.get(http.Agent.prototype, 'createSocket')];
+    const patched = () => [
+      fetch,
+      Socket.prototype.connect,
+      Reflect.get(http.Agent.prototype, 'createSocket'),
+    ];
     const before = patched();
     const { app, server, actions } = await startProtectedHttp();
     await nodePost(server.url);
@@ -223,11 +235,16 @@ describe('a refused connection', () => {
 
 describe('behind a proxy', () => {
   it.each<[string, (url: string, proxy: { url: string; port: number }) => Promise<unknown>]>([
-    ['axios', (url, { port }) => axios.post(url, stream(), { proxy: { protocol: 'http', host: '127.0.0.1', port } })],
+    [
+      'axios',
+      (url, { port }) => axios.post(url, stream(), { proxy: { protocol: 'http', host: '127.0.0.1', port } }),
+    ],
     [
       "undici's tunnel",
       (url, proxy) =>
-        undici.request(url, { ...POST, dispatcher: new undici.ProxyAgent(proxy.url) }).then(({ body }) => body.text()),
+        undici
+          .request(url, { ...POST, dispatcher: new undici.ProxyAgent(proxy.url) })
+          .then(({ body }) => body.text()),
     ],
   ])('%s waits for the proxy, but not for a server that only the proxy dials', async (_name, post) => {
     const { server, actions, acrossRestart } = await startProtectedHttp();
@@ -252,16 +269,19 @@ describeWith('openssl', 'install OpenSSL')('over TLS', () => {
         .then(({ body }) => body.text()),
   };
 
-  it.each(Object.entries(SECURE))('%s keeps its server name through many dials of two families', async (_name, post) => {
-    const { server, acrossRestart } = await startProtectedHttp();
-    const front = await startTlsFront(server.url);
-    const lookup = twoFamilies();
-    const send = () => post(front.url, { ca: front.ca, lookup, autoSelectFamily: true });
-    await send();
-    await acrossRestart(front, send, () => until(() => lookup.calls > 4));
-    expect(front.serverNames).toEqual(['localhost', 'localhost']);
-    expect(server.requests.map(({ body }) => body)).toEqual(['charge', 'charge']);
-  });
+  it.each(Object.entries(SECURE))(
+    '%s keeps its server name through many dials of two families',
+    async (_name, post) => {
+      const { server, acrossRestart } = await startProtectedHttp();
+      const front = await startTlsFront(server.url);
+      const lookup = twoFamilies();
+      const send = () => post(front.url, { ca: front.ca, lookup, autoSelectFamily: true });
+      await send();
+      await acrossRestart(front, send, () => until(() => lookup.calls > 4));
+      expect(front.serverNames).toEqual(['localhost', 'localhost']);
+      expect(server.requests.map(({ body }) => body)).toEqual(['charge', 'charge']);
+    },
+  );
 
   it('a certificate is still checked after a hold', async () => {
     const { server, acrossRestart } = await startProtectedHttp();

@@ -3,7 +3,7 @@ import { toHostAndPort } from '../../../ledger/src/internal.js';
 import { isObject } from '../../../platform/src/internal.js';
 import type { Watch } from '../../../watchers/src/internal.js';
 import type { Protection, Target } from '../adapter/client-adapter.js';
-import { type Dial, HeldSocket } from './held-socket.js';
+import { HeldSocket } from './held-socket.js';
 
 export interface ConnectOptions {
   readonly host?: string;
@@ -42,11 +42,15 @@ export class HttpDials {
   private follow(socket: Socket, { host, port, path }: ConnectOptions, connect: () => void): void {
     const address = toHostAndPort(host, path ? undefined : port);
     const target: Target = { kind: 'http', address, socketPath: path ?? undefined };
-    const call = this.protection.begin(target);
-    const dial: Dial | undefined = call && { call, connect, signal: this.signal };
+    const { signal } = this;
     let held: HeldSocket | undefined;
+    // The call begins only at a failure, since each call adds to the budget for resends.
+    const beginHold = (): HeldSocket | undefined => {
+      const call = this.protection.begin(target);
+      return call && new HeldSocket(socket, { call, connect, signal });
+    };
     const onFailure = (error: unknown): void => {
-      if (error && dial && !socket.destroyed) (held ??= new HeldSocket(socket, dial)).noteFailure(error);
+      if (error && !socket.destroyed) (held ??= beginHold())?.noteFailure(error);
     };
     const onAttemptFailed = (_ip: string, _port: number, _family: number, error: Error): void =>
       onFailure(error);

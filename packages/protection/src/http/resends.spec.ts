@@ -89,7 +89,8 @@ describe('a lost read', () => {
   it('heals a kept-alive connection that a restart has cut', async () => {
     const { server, acrossRestart } = await startProtectedHttp();
     server.always(200);
-    const readBoth = () => Promise.all([fetch(server.url).then((each) => each.text()), client.get(server.url)]);
+    const readBoth = () =>
+      Promise.all([fetch(server.url).then((each) => each.text()), client.get(server.url)]);
     await readBoth();
     await acrossRestart(server, readBoth);
     expect(server.calls).toBe(4);
@@ -116,7 +117,9 @@ describe('a lost read', () => {
     const { server } = await startProtectedHttp(true);
     const first = await startServer(() => ({ status: 302, headers: { location: server.url } }));
     server.next('reset', 'healthy', 'reset');
-    expect([await READERS.fetch!(first.url), await READERS.axios!(first.url), server.calls]).toEqual([200, 200, 4]);
+    expect([await READERS.fetch!(first.url), await READERS.axios!(first.url), server.calls]).toEqual([
+      200, 200, 4,
+    ]);
   });
 
   it('is sent as it was, though the app has reused its objects for another tenant', async () => {
@@ -126,7 +129,10 @@ describe('a lost read', () => {
     const reading = fetch(url, { headers });
     [url.pathname, headers.tenant] = ['/b', 'b'];
     await reading;
-    expect(server.requests.map((each) => `${each.url} ${String(each.headers.tenant)}`)).toEqual(['/a a', '/a a']);
+    expect(server.requests.map((each) => `${each.url} ${String(each.headers.tenant)}`)).toEqual([
+      '/a a',
+      '/a a',
+    ]);
 
     const params = new URLSearchParams({ tenant: 'a' });
     server.reset().always(() => (params.set('tenant', 'b'), 'reset'));
