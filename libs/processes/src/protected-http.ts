@@ -6,6 +6,9 @@ import { createRequire } from 'node:module';
 import { NestFactory } from '@nestjs/core';
 import { ResilienceModule, ResilienceService } from 'nestjs-breakwater';
 
+// This repository's manifest lists axios only for development, so its ESM build would be left alone.
+process.chdir(new URL('.', import.meta.url).pathname);
+
 const tool = process.argv[2];
 const require = createRequire(import.meta.url);
 const warnings: string[] = [];
@@ -15,6 +18,7 @@ const countSpans = tool === 'opentelemetry' ? await startTracing() : undefined;
 // Only now, so that the instrumentation sees them load.
 const http = require('node:http') as typeof import('node:http');
 const { default: axios } = await import('axios');
+require('axios'); // A dependency's CommonJS copy must not hide the app's own.
 const startApp = () =>
   NestFactory.createApplicationContext(
     ResilienceModule.forRoot({ protectClients: { httpHold: '60s', resendStatuses: [503] } }),

@@ -9,8 +9,8 @@ import { afterTest, startServer, until } from './fixtures.js';
 import { startContext, type TestContext } from './nest-app.js';
 
 export interface Restartable {
-  stop(): Promise<void>;
-  listen(): Promise<void>;
+  stop(): Promise<unknown>;
+  listen(): Promise<unknown>;
 }
 
 export interface ProtectedHttp extends TestContext {
@@ -75,7 +75,7 @@ export async function startHttpProxy(): Promise<
     upstream.on('error', () => client.end('HTTP/1.1 502 Bad Gateway\r\n\r\n'));
     client.on('error', () => upstream.destroy());
   });
-  const listen = async (): Promise<void> => void (await once(server.listen(port, host), 'listening'));
+  const listen = (): Promise<unknown> => once(server.listen(port, host), 'listening');
   const stop = async (): Promise<void> => {
     for (const socket of tunnels.splice(0)) socket.destroy();
     server.closeAllConnections();

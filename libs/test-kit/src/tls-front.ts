@@ -27,7 +27,7 @@ export interface TlsFront {
   readonly ca: Buffer;
   /** The name that each client asked for in its handshake. */
   readonly serverNames: unknown[];
-  listen(): Promise<void>;
+  listen(): Promise<unknown>;
   stop(): Promise<void>;
 }
 
@@ -43,7 +43,7 @@ export async function startTlsFront(plainUrl: string): Promise<TlsFront> {
     client.on('error', () => upstream.destroy()).pipe(upstream);
     upstream.on('error', () => client.destroy()).pipe(client);
   });
-  const listen = async (): Promise<void> => void (await once(server.listen(port, '127.0.0.1'), 'listening'));
+  const listen = (): Promise<unknown> => once(server.listen(port, '127.0.0.1'), 'listening');
   const stop = async (): Promise<void> => {
     for (const socket of sockets.splice(0)) socket.destroy();
     if (server.listening) await once(server.close(), 'close');

@@ -1,5 +1,5 @@
 import type { ClientAdapter } from './adapter/client-adapter.js';
-import { axiosAdapter } from './http/axios.adapter.js';
+import { axiosAdapters } from './http/axios.adapter.js';
 import { fetchAdapter } from './http/fetch.adapter.js';
 import { nodeHttpAdapter } from './http/node-http.adapter.js';
 import { undiciAdapter } from './http/undici.adapter.js';
@@ -21,6 +21,6 @@ export const ADAPTERS: readonly ClientAdapter[] = [
   mysql2Adapter, ioredisAdapter, nodeRedisAdapter,
 
   // HTTP
-  nodeHttpAdapter, fetchAdapter, undiciAdapter, axiosAdapter,
+  nodeHttpAdapter, fetchAdapter, undiciAdapter, ...axiosAdapters,
 
 ];

@@ -1,7 +1,7 @@
 // What the other packages may use beside the public names. It is no entry, and changes freely.
 export { type Outcome, reportingThrow, whenSettled } from './base/outcome.js';
 export { Watch } from './base/watch.js';
-export type { Watcher } from './base/watcher.js';
+export type { WatchedFile, Watcher } from './base/watcher.js';
 export { http2SessionPrototype } from './http/http2.watcher.js';
 export { UNDICI } from './http/undici.watcher.js';
 export { WatcherSet } from './lifecycle/watcher-set.js';

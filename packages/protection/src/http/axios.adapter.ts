@@ -1,6 +1,6 @@
 import { isPlain } from '../../../ledger/src/internal.js';
 import { callMethod, isObject, read } from '../../../platform/src/internal.js';
-import type { Watch } from '../../../watchers/src/internal.js';
+import type { Watch, WatchedFile } from '../../../watchers/src/internal.js';
 import type { ClientAdapter, FailedRead, Protection } from '../adapter/client-adapter.js';
 import { isFromRetryingSdk, overridesMethod, type RequestHeaders } from './request-headers.js';
 import { beginRead, isResendable, type Outcome, resendRead } from './resend-read.js';
@@ -25,19 +25,28 @@ type Send = (config: Config) => Promise<unknown>;
 /** Where axios-retry and retry-axios keep their state. */
 const RETRY_PLUGINS = ['axios-retry', 'raxConfig'];
 
-/** Sends a lost read of axios again, below its interceptors and transforms, which run once. */
-export const axiosAdapter: ClientAdapter = (protection) => ({
-  name: 'axios',
-  files: [
-    {
-      package: 'axios',
-      majors: [1, 1],
-      path: /^(dist\/node\/axios\.cjs|index\.js)$/,
-      esmPaths: ['index.js'],
-      watch: (exports, watch) => insertAdapter(read(exports, 'default') ?? exports, protection, watch),
-    },
-  ],
-});
+function adapterOfBuild(build: Pick<WatchedFile, 'path' | 'esmPaths'>): ClientAdapter {
+  return (protection) => ({
+    name: 'axios',
+    files: [
+      {
+        ...build,
+        package: 'axios',
+        majors: [1, 1],
+        watch: (exports, watch) => insertAdapter(read(exports, 'default') ?? exports, protection, watch),
+      },
+    ],
+  });
+}
+
+/**
+ * They send a lost read of axios again, below its interceptors and transforms, which run once. Each build has its own
+ * adapter, since an ESM build is looked for only while its adapter has found nothing, and many apps load both.
+ */
+export const axiosAdapters = [
+  adapterOfBuild({ path: /^dist\/node\/axios\.cjs$/ }),
+  adapterOfBuild({ path: /^index\.js$/, esmPaths: ['index.js'] }),
+];
 
 /** Every instance has bound the public `request` already, so only `_request` reaches those that exist. */
 function insertAdapter(axios: unknown, protection: Protection, watch: Watch): void {

@@ -60,7 +60,7 @@ const CLIENTS: Record<string, Post> = {
 function twoFamilies(): LookupFunction & { calls: number } {
   const lookup = (_host, _options, callback): void => {
     lookup.calls += 1;
-    setImmediate(callback, null, [
+    process.nextTick(callback, null, [
       { address: '::1', family: 6 },
       { address: '127.0.0.1', family: 4 },
     ]);
@@ -196,8 +196,8 @@ describe('a refused connection', () => {
     const socketPath = join(tmpdir(), `held-${process.pid}.sock`);
     const server = http.createServer((request, response) => request.pipe(response));
     const restartable = {
-      listen: async () => void (await once(server.listen(socketPath), 'listening')),
-      stop: async () => void (await once(server.close(), 'close')),
+      listen: () => once(server.listen(socketPath), 'listening'),
+      stop: () => once(server.close(), 'close'),
     };
     await restartable.listen();
     afterTest(restartable.stop);
