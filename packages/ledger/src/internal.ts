@@ -13,6 +13,7 @@ export {
   type Caller,
   type EndCall,
   hostInGrpcTarget,
+  INTENDED_OPTIONS,
   isLoopback,
   LIBRARY,
   noteAddress,

@@ -64,6 +64,9 @@ export const hostInGrpcTarget = (target: string): string =>
 
 const ADDRESS = Symbol.for(sharedKey('address'));
 
+/** Where a rehearsal sends a connection to a closed port, this key of its options has those that the client gave. */
+export const INTENDED_OPTIONS = Symbol.for(sharedKey('intended-options'));
+
 /** Remembers the name that a socket was asked to connect to. `args` are those of `connect`. */
 export function noteAddress(socket: object, args: readonly unknown[]): void {
   const [first, second] = Array.isArray(args[0]) ? (args[0] as unknown[]) : args;

@@ -31,6 +31,7 @@ type StateName =
 /** Keys of properties and metadata on sockets and Nest's objects, and topics of notes between nested calls. */
 type SymbolName =
   | 'address'
+  | 'intended-options'
   | 'known-socket'
   | 'kafka-producer'
   | 'channels'

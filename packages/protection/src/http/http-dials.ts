@@ -1,6 +1,6 @@
 import { Socket } from 'node:net';
-import { toHostAndPort } from '../../../ledger/src/internal.js';
-import { isObject } from '../../../platform/src/internal.js';
+import { INTENDED_OPTIONS, toHostAndPort } from '../../../ledger/src/internal.js';
+import { isObject, read } from '../../../platform/src/internal.js';
 import type { Watch } from '../../../watchers/src/internal.js';
 import type { Protection, Target } from '../adapter/client-adapter.js';
 import { HeldSocket } from './held-socket.js';
@@ -31,9 +31,10 @@ export class HttpDials {
   start(watch: Watch): void {
     watch.wrap<Socket>(Socket.prototype, 'connect', (socket, args, connect) => {
       const options: unknown = Array.isArray(args[0]) ? args[0][0] : args[0];
-      if (isObject(options) && this.expected?.(options)) {
+      const intended = read(options, INTENDED_OPTIONS) ?? options;
+      if (isObject(intended) && this.expected?.(intended)) {
         this.expected = undefined;
-        this.follow(socket, options, () => connect.call(socket, options));
+        this.follow(socket, intended, () => connect.call(socket, options));
       }
       return connect.apply(socket, args);
     });
