@@ -17,7 +17,7 @@ import { recogniseLock } from '../protocols/lock.js';
 import { recogniseMcp } from '../protocols/mcp.js';
 import { recogniseMongodb } from '../protocols/mongodb.js';
 import { recogniseMysql } from '../protocols/mysql.js';
-import { recogniseOrm } from '../protocols/orm.js';
+import { recogniseCopiedTimeout, recogniseOrm } from '../protocols/orm.js';
 import { recognisePooler } from '../protocols/poolers.js';
 import { recognisePostgres } from '../protocols/postgres.js';
 import { recognisePrisma } from '../protocols/prisma.js';
@@ -40,6 +40,7 @@ import { recogniseThrownByApp } from './thrown-by-app.js';
 
 /** These know more than the error that they wrap. */
 const BEFORE_CAUSE: readonly Recogniser[] = [
+  recogniseCopiedTimeout,
   recogniseToken,
   recogniseWebhook,
   recogniseSlack,

@@ -61,7 +61,5 @@ const byClientError = table<string>(
 export function recogniseMysql(error: object): FullVerdict | undefined {
   const state = readText(error, 'sqlState');
   if (state !== undefined) return byMysqlNumber(readInteger(error, 'errno')) ?? classifySqlState(state);
-  // Older promise clients copy an error's fields to a plain one, and do so with our own timeout too.
-  if ('sqlState' in error && readText(error, 'code') === 'TIMEOUT') return TIMED_OUT;
   return byClientError(readText(error, 'code')) ?? byClientError(readDriverMessage(error));
 }

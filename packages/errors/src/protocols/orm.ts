@@ -46,6 +46,15 @@ function classifyMongoose(error: object, names: readonly string[]): FullVerdict 
   return /buffering timed out after/.test(message) ? CONNECT_TIMEOUT : firstFound(names, byMongooseName);
 }
 
+/**
+ * TypeORM, MikroORM and older versions of mysql2 copy the fields of a statement's error into one of their own. From our
+ * `TimeoutException` they get a code, and a status that is no server's.
+ */
+export function recogniseCopiedTimeout(error: object): FullVerdict | undefined {
+  const isCopy = readText(error, 'code') === 'TIMEOUT' && ('driverError' in error || 'sqlState' in error);
+  return isCopy ? TIMED_OUT : undefined;
+}
+
 /** TypeORM, Sequelize, Knex, Prisma, Mongoose and MikroORM. Drizzle only wraps. */
 export function recogniseOrm(error: object): FullVerdict | undefined {
   const names = namesOf(error);
