@@ -13,6 +13,7 @@ export {
   fraction,
   keyPrefix,
   limit,
+  listOf,
   name,
   type Numeric,
   option,

@@ -6,12 +6,13 @@ import type { RequestDecision, Runtime } from '../../../core/src/internal.js';
 import { withoutStack } from '../../../errors/src/internal.js';
 import { read } from '../../../platform/src/internal.js';
 import { addressOfUpgrade } from '../compat/client-address.js';
-import { shedRequest } from '../envelope/shed.exception.js';
-import { exchangeOf, type HttpExchange, knownExchangeOf } from '../request/http-exchange.js';
-import { addressKey, callerKey } from './caller-key.js';
+import { ShedException } from '../envelope/failure-reporter.js';
+import { exchangeIn, type HttpExchange, knownExchangeOf } from '../request/http-exchange.js';
+import { callerKey } from './caller-key.js';
 import type { ParsedRouteLimit } from './route-limit.options.js';
 import { type Route, type RouteLimit, RouteTable } from './route-table.js';
-import { Shedder } from './shedder.js';
+import type { Shedder } from './shedder.js';
+import * as lazy from './admission.lazy.js';
 import type { ParsedShedding } from './shedding.options.js';
 
 interface Visit {
@@ -37,7 +38,7 @@ export class RouteGate implements CanActivate {
     private readonly adapterHost: HttpAdapterHost,
   ) {
     this.table = new RouteTable(runtime, routeLimit, modules);
-    this.shedder = shedding && new Shedder(shedding);
+    this.shedder = shedding && new lazy.Shedder(shedding);
     this.isNeeded =
       !!shedding ||
       this.table.all().some((route) => route.beforeGuards.length + route.afterGuards.length > 0);
@@ -54,7 +55,8 @@ export class RouteGate implements CanActivate {
         'shedding',
         () => 'The app is overloaded, and turned a request away.',
       );
-      throw withoutStack(shedRequest);
+      const options = { status: 503, retryAfter: 1_000, delivery: 'not-sent' } as const;
+      throw withoutStack(() => new ShedException('SERVICE_BUSY', 'The request was shed', options));
     }
     if (route.beforeGuards.length === 0) return true;
 
@@ -83,11 +85,9 @@ export class RouteGate implements CanActivate {
       if (!decision.granted) {
         for (const earlier of taken) earlier.giveBack();
         this.emitRefusal(visit, limit.name, 'rate-limit');
+        const message = `The limit "${limit.name}" was reached`;
         throw withoutStack(
-          () =>
-            new RateLimitedException('RATE_LIMITED', `The limit "${limit.name}" was reached`, {
-              retryAfter: decision.waitMs,
-            }),
+          () => new RateLimitedException('RATE_LIMITED', message, { retryAfter: decision.waitMs }),
         );
       }
       taken.push(decision);
@@ -99,7 +99,7 @@ export class RouteGate implements CanActivate {
     const upgrade = read(request, 'extra', 'request') as IncomingMessage | undefined;
     const app = upgrade && this.adapterHost.httpAdapter.getInstance<object>();
     const address = read(request, 'ip') ?? (app && addressOfUpgrade(app, upgrade));
-    return addressKey(typeof address === 'string' ? address : '');
+    return lazy.addressKey(typeof address === 'string' ? address : '');
   }
 
   private emitRefusal({ route, exchange }: Visit, policy: string, reason: 'shed' | 'rate-limit'): void {
@@ -114,13 +114,8 @@ export class RouteGate implements CanActivate {
 }
 
 function visitOf(context: ExecutionContext, route: Route): Visit {
-  if (context.getType() === 'http') {
-    return {
-      route,
-      request: context.getArgByIndex(0),
-      exchange: exchangeOf(context.getArgByIndex(0), context.getArgByIndex(1)),
-    };
-  }
+  if (context.getType() === 'http')
+    return { route, request: context.getArgByIndex(0), exchange: exchangeIn(context) };
   const graphql: unknown = context.getArgByIndex(2);
   const request = read(graphql, 'req') ?? read(graphql, 'request');
   return { route, request, exchange: knownExchangeOf(request) };

@@ -16,7 +16,7 @@ import { afterTest, failureOf, gate, sleep, until, watch } from '../../../../lib
 import { describeWithMariadb, startMariadb } from '../../../../libs/test-kit/src/mariadb.js';
 import { appLogin } from '../../../../libs/test-kit/src/mysql-clients.js';
 import { startProtectedRequests } from '../../../../libs/test-kit/src/protected-requests.js';
-import { classifyFully } from '../../../errors/src/internal.js';
+import { classifyFully } from '../../../errors/src/classify/classify.js';
 
 const PATIENT = { databaseHold: '20s' } as const;
 const REFUSED = { code: 'ECONNREFUSED' };

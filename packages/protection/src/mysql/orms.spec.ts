@@ -7,7 +7,7 @@ import { afterTest, failureOf, gate, until, watch } from '../../../../libs/test-
 import { describeWithMariadb, startMariadb } from '../../../../libs/test-kit/src/mariadb.js';
 import { MYSQL_CLIENTS, type MysqlClient } from '../../../../libs/test-kit/src/mysql-clients.js';
 import { startProtectedRequests } from '../../../../libs/test-kit/src/protected-requests.js';
-import { classifyFully } from '../../../errors/src/internal.js';
+import { classifyFully } from '../../../errors/src/classify/classify.js';
 
 const mark = (name: string): string => `insert into marks values ('${name}')`;
 

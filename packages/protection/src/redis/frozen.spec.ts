@@ -12,7 +12,7 @@ import { afterTest, failureOf, gate, sleep, watch } from '../../../../libs/test-
 import { startProtectedRequests } from '../../../../libs/test-kit/src/protected-requests.js';
 import { startSentinel } from '../../../../libs/test-kit/src/redis-faults.js';
 import { connect, describeWithRedis, startClusterOfOne } from '../../../../libs/test-kit/src/redis.js';
-import { classifyFully } from '../../../errors/src/internal.js';
+import { classifyFully } from '../../../errors/src/classify/classify.js';
 
 interface Client {
   get(key: string): Promise<unknown>;

@@ -2,12 +2,8 @@ import { ConfigurationError } from '../../../../errors/src/index.js';
 import { RequestFollowing } from '../../context/scope.js';
 import type { PolicyDefinition } from '../../operation/policy-definition.js';
 import { streamRefusal } from '../../streams/stream.js';
-import { CoalesceInterceptor } from './coalesce.interceptor.js';
+import * as lazy from './coalesce.lazy.js';
 import { coalesceSchema, namedCoalesceSchema, type ParsedCoalesce } from './coalesce.options.js';
-
-export interface EffectiveCoalesce {
-  readonly coalesce?: { readonly name: string };
-}
 
 const UNLIMITED =
   'Its shared run has no limit of its own, so new callers can keep a hung one alive. Add @Timeout.';
@@ -33,13 +29,13 @@ export const coalescePolicy: PolicyDefinition<ParsedCoalesce> = {
     }
     context.runtime.stateOf(RequestFollowing);
     return {
-      interceptors: [new CoalesceInterceptor(label, options.key)],
+      interceptors: [new lazy.CoalesceInterceptor(label, options.key)],
       names: [label],
-      settings: { coalesce: { name: label } } satisfies EffectiveCoalesce,
+      settings: { coalesce: { name: label } },
       audit: {
         title: 'Coalesce',
         summary: 'by key',
-        problems: ({ timeout }) => [['timeout', timeout.attempt === Infinity && UNLIMITED]],
+        problems: ({ timeout }) => ({ timeout: timeout.attempt === Infinity && UNLIMITED }),
       },
     };
   },

@@ -3,8 +3,8 @@ import { Fleet } from '../../fleet/fleet.js';
 import type { PolicyDefinition } from '../../operation/policy-definition.js';
 import type { PolicyState, Runtime } from '../../runtime/runtime.js';
 import { StateRegistry } from '../../runtime/state-registry.js';
-import { Limit, type LimitSnapshot } from './limit.js';
-import { RateLimitInterceptor } from './rate-limit.interceptor.js';
+import type { Limit, LimitSnapshot } from './limit.js';
+import * as lazy from './limits.lazy.js';
 import {
   namedRateLimitSchema,
   type ParsedRateLimit,
@@ -13,23 +13,10 @@ import {
   type RateSettings,
 } from './rate-limit.options.js';
 
-export interface RateLimitSnapshot {
-  readonly rateLimits: readonly LimitSnapshot[];
-}
-
-export interface EffectiveRateLimits {
-  readonly rateLimits: readonly (RateSettings & { readonly name: string })[];
-}
-
-export interface RateLimitEvent {
-  readonly type: 'rejected';
-  readonly reason: 'rate-limit';
-}
-
 /** One app's limits, on methods and on routes. */
 export class Limits extends StateRegistry<RateSettings, Limit> implements PolicyState {
   constructor(runtime: Runtime) {
-    super('rate limit', (name, rate, id) => new Limit(name, id, rate, runtime.stateOf(Fleet).link), [
+    super('rate limit', (name, rate, id) => new lazy.Limit(name, id, rate, runtime.stateOf(Fleet).link), [
       'algorithm',
     ]);
   }
@@ -38,7 +25,7 @@ export class Limits extends StateRegistry<RateSettings, Limit> implements Policy
     for (const limit of this.all()) limit.reset();
   }
 
-  snapshot(): RateLimitSnapshot {
+  snapshot(): { rateLimits: LimitSnapshot[] } {
     return { rateLimits: this.all().map((limit) => limit.snapshot()) };
   }
 }
@@ -63,18 +50,14 @@ export const rateLimitPolicy: PolicyDefinition<ParsedRateLimit> = {
       // The longest span first: a wait at a later limit then shifts its starts by little.
       interceptors: limits
         .toSorted((a, b) => b.rate.per - a.rate.per)
-        .map(({ limit, options }) => new RateLimitInterceptor(limit, options)),
+        .map(({ limit, options }) => new lazy.RateLimitInterceptor(limit, options)),
       names: rateLimits.map(({ name }) => name),
-      settings: { rateLimits } satisfies EffectiveRateLimits,
-      audit: {
-        title: 'Rate limit',
-        summary: rateLimits
-          .map(
-            ({ limit, per }) =>
-              `${typeof limit === 'number' ? limit : 'its own number'} per ${formatDuration(per)}`,
-          )
-          .join(', '),
-      },
+      settings: { rateLimits },
+      audit: { title: 'Rate limit', summary: rateLimits.map(summaryOf).join(', ') },
     };
   },
 };
+
+function summaryOf({ limit, per }: RateSettings): string {
+  return `${typeof limit === 'number' ? limit : 'its own number'} per ${formatDuration(per)}`;
+}
