@@ -13,7 +13,7 @@ function featureSourcesIn(urls: string[]): string[] {
     .map((path) => path.replace(/(breakwater-\w+)\.cjs$/, '$1.js').concat('.map'))
     .filter((path) => existsSync(path))
     .flatMap((path) => JSON.parse(readFileSync(path, 'utf8')).sources);
-  const feature = /packages\/(idempotency|consumers|audit|jobs|durable|bullmq|tools)\/.*\/(.*)/;
+  const feature = /packages\/(idempotency|consumers|audit|jobs|durable|bullmq|tools|protection)\/.*\/(.*)/;
   return sources.flatMap((path) => feature.exec(path)?.slice(1).join('/') ?? []).toSorted();
 }
 
@@ -21,7 +21,7 @@ const packagesIn = (urls: string[]) => [...new Set(featureSourcesIn(urls).map((p
 
 it.each(['import', 'require'])('by %s, each feature is loaded at its first use', (format) => {
   const script = 'packages/module/src/fixtures/loaded-files.mjs';
-  const { plain, audit, idempotency, consumers } = JSON.parse(
+  const { plain, audit, idempotency, consumers, unprotected, protection } = JSON.parse(
     execFileSync(process.execPath, ['--no-warnings', script, format], { encoding: 'utf8' }),
   );
 
@@ -45,6 +45,8 @@ it.each(['import', 'require'])('by %s, each feature is loaded at its first use',
     'jobs/jobs-lifecycle.ts',
     'jobs/jobs.feature.ts',
     'jobs/jobs.ts',
+    'protection/protection.feature.ts',
+    'protection/protection.options.ts',
   ]);
 
   expect([audit.result, packagesIn(audit.files)]).toEqual(['Stock.read', ['audit']]);
@@ -53,6 +55,8 @@ it.each(['import', 'require'])('by %s, each feature is loaded at its first use',
     expect.stringContaining('@Consumer on Mail.send: this handles no event'),
     ['consumers'],
   ]);
+  expect([unprotected.result, packagesIn(unprotected.files)]).toEqual(['none', []]);
+  expect([protection.result, packagesIn(protection.files)]).toEqual(['none', ['protection']]);
 });
 
 it('under Jest, the ESM build audits synchronously, and makes the records at their first use', async () => {

@@ -66,7 +66,10 @@ export interface ClientCall {
    * never after that. The adapter then fails the call with that error, and gives back a connection that comes later.
    */
   wait(what: WaitKind, cut: (error: unknown) => void): Stop;
-  /** A statement or command has failed with any error. Returns whether to drop its connection when that is given back. */
+  /**
+   * A statement or command has failed with any error. Returns whether to drop its connection when that is given back.
+   * For Redis, pass the same `connection` object for all calls of one client.
+   */
   dropsConnection(error: unknown, connection: { readonly isInReadOnlyTransaction: boolean }): boolean;
   /**
    * The connection that this call checked out is lost, and the adapter gives the pool its slot back.

@@ -10,7 +10,7 @@ import {
   toBoolean,
   toWholeNumber,
 } from '../../../options/src/internal.js';
-import type { Duration } from '../../../platform/src/internal.js';
+import { type Duration, isObject } from '../../../platform/src/internal.js';
 
 /** The object form of `protectClients`. */
 export interface ProtectClientsOptions {
@@ -42,8 +42,12 @@ const objectForm = settingsObject({
 
 export type ProtectClientsSettings = z.output<typeof objectForm>;
 
+const anyForm = option('use true, false or an object of options', (input) =>
+  isObject(input) ? input : toBoolean(input),
+);
+
 /** `true` is an empty object, and `false` is no option at all. */
-export const protectClientsSchema = preprocess((input) => {
-  const isOn = toBoolean(input);
-  return isOn === undefined ? input : isOn ? {} : undefined;
-}, z.optional(objectForm));
+export const protectClientsSchema = z.pipe(
+  anyForm,
+  preprocess((form) => (form === true ? {} : form || undefined), z.optional(objectForm)),
+);

@@ -9,12 +9,16 @@ useFakeClock();
 
 const errorWith = (fields, message = 'failed') => Object.assign(new Error(message), fields);
 const fromPostgres = (code) => errorWith({ code, severity: 'FATAL', routine: 'ProcessStartupPacket' });
-const fromMysql = (errno) => errorWith({ errno, sqlState: 'HY000' });
+const fromMysql = (errno, message) => errorWith({ errno, sqlState: 'HY000' }, message);
 const reset = () => errorWith({ code: 'ECONNRESET', syscall: 'read' });
 
 /** A server that has answered, and the calls of callers that may wait. */
 function setUp(kind = 'postgres', options = {}) {
-  const environment = { settings: mostCautious([options]), isClosing: false, outsideCallers: (work) => work() };
+  const environment = {
+    settings: mostCautious([options]),
+    isClosing: false,
+    outsideCallers: (work) => work(),
+  };
   const server = new Server(environment);
   const events = [];
   server.noteAnswer();
@@ -224,20 +228,24 @@ describe('a connection', () => {
 
   it.each([
     ['postgres', fromPostgres('25006')],
-    ['mysql', fromMysql(1290)],
+    ['mysql', fromMysql(1290, 'The server is running with the --read-only option')],
     ['redis', new Error("READONLY You can't write against a read only replica.")],
   ])('to %s is dropped when it refuses a write, outside a READ ONLY transaction', (kind, error) => {
     const { begin, events } = setUp(kind);
     expect(begin().dropsConnection(error, { isInReadOnlyTransaction: true })).toBe(false);
-    expect(begin().dropsConnection(reset(), OUTSIDE)).toBe(false);
+    for (const other of [
+      reset(),
+      fromMysql(1290, 'The server is running with the --secure-file-priv option'),
+    ])
+      expect(begin().dropsConnection(other, OUTSIDE)).toBe(false);
     expect(begin().dropsConnection(error, OUTSIDE)).toBe(true);
     expect(events.map(({ action }) => action)).toEqual(['dropped']);
   });
 
-  it('to Redis is dropped once a second at most', async () => {
+  it('to Redis is dropped once a second at most, for each client', async () => {
     const { begin } = setUp('redis');
-    const drops = () => begin().dropsConnection(new Error('READONLY replica'), OUTSIDE);
-    expect([drops(), drops()]).toEqual([true, false]);
+    const drops = (client = OUTSIDE) => begin().dropsConnection(new Error('READONLY replica'), client);
+    expect([drops(), drops(), drops({ ...OUTSIDE })]).toEqual([true, false, true]);
     await advance(1_000);
     expect(drops()).toBe(true);
   });
@@ -267,7 +275,8 @@ it('in any order of calls, outages, aborts and closing, each call ends once, in 
       }
       const run = pending();
       if (run && name === 'abort') run.call.caller.abort();
-      if (run && name === 'cancel') Object.assign(run, { outcome: 'cancelled', endedAt: performance.now() }).cancel();
+      if (run && name === 'cancel')
+        Object.assign(run, { outcome: 'cancelled', endedAt: performance.now() }).cancel();
       if (name === 'close') (Object.assign(environment, { isClosing: true }), server.failHeldCalls());
       await advance(0);
       if (run && name === 'abort') expect(run.outcome).toBe('failed');

@@ -80,11 +80,12 @@ export class CallRules {
     return this.server.environment.settings.resendStatuses.includes(status);
   }
 
-  dropsConnection(error: unknown, isInReadOnlyTransaction: boolean): boolean {
-    if (isInReadOnlyTransaction || !isReadOnlyRefusal(error)) return false;
+  dropsConnection(error: unknown, connection: { readonly isInReadOnlyTransaction: boolean }): boolean {
+    if (connection.isInReadOnlyTransaction || !isReadOnlyRefusal(error)) return false;
     if (this.kind !== 'redis') return true;
-    if (now() - this.server.reconnectedAt < RECONNECT_INTERVAL_MS) return false;
-    this.server.reconnectedAt = now();
+    const { reconnectedAt } = this.server;
+    if (now() - (reconnectedAt.get(connection) ?? -Infinity) < RECONNECT_INTERVAL_MS) return false;
+    reconnectedAt.set(connection, now());
     return true;
   }
 

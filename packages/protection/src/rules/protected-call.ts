@@ -47,7 +47,7 @@ export class ProtectedCall implements ClientCall {
   }
 
   dropsConnection(error: unknown, connection: { readonly isInReadOnlyTransaction: boolean }): boolean {
-    const drops = this.rules.dropsConnection(error, connection.isInReadOnlyTransaction);
+    const drops = this.rules.dropsConnection(error, connection);
     if (drops) this.emit('dropped', codeOf(error));
     return drops;
   }

@@ -27,7 +27,8 @@ export class Server {
   hasAnswered = false;
   /** The first refusal since the last answer. */
   outageBeganAt: number | undefined;
-  reconnectedAt = -Infinity;
+  /** When each Redis client last left a replica. */
+  readonly reconnectedAt = new WeakMap<object, number>();
   readonly resendBudget = new RetryBudget({ reserve: 10, ratio: 0.1 });
   readonly freezeDetector: FreezeDetector;
   /** For each call that waits for its next try, the function that fails it. */
