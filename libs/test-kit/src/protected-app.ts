@@ -29,7 +29,7 @@ export async function startProtectedApp(
     controllers: [AnyRoute],
   });
   const events: ResilienceEvent[] = [];
-  started.app.get(ResilienceService).events.subscribe((event) => events.push(event));
+  started.app.get(ResilienceService).events$.subscribe((event) => events.push(event));
   return {
     ...started,
     events,

@@ -5,7 +5,6 @@ import {
   limit,
   type Numeric,
   option,
-  preprocess,
   settingsObject,
   toBoolean,
   toWholeNumber,
@@ -48,6 +47,9 @@ const anyForm = option('use true, false or an object of options', (input) =>
 
 /** `true` is an empty object, and `false` is no option at all. */
 export const protectClientsSchema = z.pipe(
-  anyForm,
-  preprocess((form) => (form === true ? {} : form || undefined), z.optional(objectForm)),
+  z.pipe(
+    anyForm,
+    z.transform((form): object | undefined => (form === true ? {} : form || undefined)),
+  ),
+  z.optional(objectForm),
 );

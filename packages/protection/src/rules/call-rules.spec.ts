@@ -277,7 +277,10 @@ it('in any order of calls, outages, aborts and closing, each call ends once, in 
       if (run && name === 'abort') run.call.caller.abort();
       if (run && name === 'cancel')
         Object.assign(run, { outcome: 'cancelled', endedAt: performance.now() }).cancel();
-      if (name === 'close') (Object.assign(environment, { isClosing: true }), server.failHeldCalls());
+      if (name === 'close') {
+        environment.isClosing = true;
+        server.failHeldCalls();
+      }
       await advance(0);
       if (run && name === 'abort') expect(run.outcome).toBe('failed');
       if (name === 'close') expect(pending()).toBeUndefined();
