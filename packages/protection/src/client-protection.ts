@@ -1,10 +1,12 @@
 import type { ModulesContainer } from '@nestjs/core';
 import { type PolicyState, RequestFollowing, type Runtime } from '../../core/src/internal.js';
+import type { Remote } from '../../ledger/src/internal.js';
 import { type FeatureHooks, type HttpExchange, objectsHeldIn } from '../../nest/src/internal.js';
 import { processWide } from '../../platform/src/internal.js';
 import { ADAPTERS } from './adapter-list.js';
 import type { ProtectClientsSettings } from './options/protection.options.js';
 import { ProcessProtection, PROTECTED_APP, type ProtectedApp } from './process/process-protection.js';
+import { CLIENTS_BY_KIND, isProtectable } from './server-kinds.js';
 
 const shared = processWide('protection', () => ({ running: undefined as ProcessProtection | undefined }));
 
@@ -37,6 +39,17 @@ export class ClientProtection implements FeatureHooks, PolicyState, ProtectedApp
   /** Whether `except` leaves this `host:port` alone. */
   isExcepted(address: string): boolean {
     return this.process.isExcepted(address);
+  }
+
+  /** Whether the calls of this dependency are protected. */
+  covers({ kind, address }: Pick<Remote, 'kind' | 'address'>): boolean {
+    if (!isProtectable(kind) || !this.process.hasSeen(address)) return false;
+    return CLIENTS_BY_KIND[kind].some((client) => this.process.isPatched(client));
+  }
+
+  /** For a rehearsal: cuts now what a freeze of this server would cut within so long. Returns whether there was any. */
+  cutFrozenWaits(address: string, withinMs: number): boolean {
+    return this.process.cutFrozenWaits(address, withinMs);
   }
 
   onModuleInit(): Promise<void> {

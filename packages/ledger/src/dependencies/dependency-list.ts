@@ -1,6 +1,6 @@
 import { processWide, splitAddress } from '../../../platform/src/internal.js';
 import { isWriting } from '../transactions/statement.js';
-import { type Dependency, DependencyStats } from './dependency-stats.js';
+import { type Dependency, DependencyStats, type ProtectionCounts } from './dependency-stats.js';
 import {
   BACKGROUND,
   type Caller,
@@ -63,8 +63,14 @@ export class DependencyList {
     return () => this.ownPorts.delete(port);
   }
 
-  read(): Dependency[] {
-    return [...this.statsByAddress.values()].map((stats) => stats.read());
+  noteProtection(address: string, action: keyof ProtectionCounts): void {
+    const stats = this.statsByAddress.get(address);
+    if (stats) stats.protection[action] += 1;
+  }
+
+  /** The list is the process's, but only some of its apps may have `protectClients`. */
+  read(protection?: { covers(remote: Pick<Remote, 'kind' | 'address'>): boolean }): Dependency[] {
+    return [...this.statsByAddress.values()].map((stats) => stats.read(protection?.covers(stats) === true));
   }
 
   /** Starts recording. Returns the function that stops it and clears the list. */

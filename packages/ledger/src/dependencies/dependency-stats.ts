@@ -9,6 +9,20 @@ const MAX_PLACES = 20;
 const ALL_TIMED = 100;
 const TIMED_EVERY = 64;
 
+/** How often `protectClients` has acted on the calls of one dependency. */
+export interface ProtectionCounts {
+  /** The calls whose connection was tried again. */
+  readonly held: number;
+  /** The times that a read was sent again. */
+  readonly resent: number;
+  /** The read-only connections that were closed. */
+  readonly dropped: number;
+  /** The lost connections whose slots were given back to their pool. */
+  readonly reclaimed: number;
+  /** The waits for a frozen server that were failed. */
+  readonly cut: number;
+}
+
 /** A system that this process was seen to call. */
 export interface Dependency {
   /** Such as `'http'`, `'postgres'` or `'smtp'`. It is `'tcp'` where no watcher knows the client. */
@@ -28,10 +42,13 @@ export interface Dependency {
   readonly unguardedAt: readonly string[];
   /** The driver's own timeout covered each of those. */
   readonly hasOwnTimeout: boolean;
+  /** Set if `protectClients` covers it. */
+  readonly protection?: ProtectionCounts;
 }
 
 /** What is counted of one dependency. It keeps no path, query, credential or statement. */
 export class DependencyStats {
+  readonly protection = { held: 0, resent: 0, dropped: 0, reclaimed: 0, cut: 0 };
   private calls = 0;
   private errors = 0;
   private unguardedCalls = 0;
@@ -47,7 +64,7 @@ export class DependencyStats {
 
   constructor(
     readonly kind: string,
-    private readonly address: string,
+    readonly address: string,
   ) {}
 
   count(call: RemoteCall, caller: Caller, hasStarted: boolean): EndCall {
@@ -67,7 +84,7 @@ export class DependencyStats {
     };
   }
 
-  read(): Dependency {
+  read(isProtected: boolean): Dependency {
     const { kind, address, calls, errors, timed, unguardedCalls } = this;
     const rounded = (ms: number): number | undefined =>
       timed.calls > 0 ? Math.round(ms * 10) / 10 : undefined;
@@ -82,6 +99,7 @@ export class DependencyStats {
       unguardedCalls,
       unguardedAt: [...this.places],
       hasOwnTimeout: unguardedCalls > 0 && this.hasOwnTimeout,
+      ...(isProtected && { protection: { ...this.protection } }),
     };
   }
 

@@ -10,7 +10,7 @@ import {
   type Runtime,
   type Scope,
 } from '../../../core/src/internal.js';
-import { type FailedStep, type Ledger, Step } from '../../../ledger/src/internal.js';
+import { dependencyList, type FailedStep, type Ledger, Step } from '../../../ledger/src/internal.js';
 import { read, readText, type Stop } from '../../../platform/src/internal.js';
 import type { Caller, ProtectionEvent } from '../rules/caller.js';
 import type { HealthChecks } from './health-checks.js';
@@ -96,6 +96,7 @@ export class ContextCaller implements Caller {
   }
 
   emit(event: ProtectionEvent): void {
+    dependencyList.noteProtection(event.address, event.action);
     const { request } = this;
     const source = {
       policy: event.address,

@@ -93,6 +93,21 @@ export class ProcessProtection implements Protection, Environment, CallerHost {
     return this.settings.except.some((pattern) => matchesPattern(pattern, splitAddress(address)));
   }
 
+  /** Unlike `clients`, this looks for no newly loaded ones. */
+  isPatched(client: string): boolean {
+    return this.patches.isActive(client);
+  }
+
+  /** Whether an adapter has reported a call to it. Local sockets have one address, so they cannot be told apart. */
+  hasSeen(address: string): boolean {
+    return address.includes(':') ? this.servers.has(address) : !this.isExcepted(address);
+  }
+
+  cutFrozenWaits(address: string, withinMs: number): boolean {
+    const server = this.settings.frozenAfterMs < withinMs ? this.servers.get(address) : undefined;
+    return server?.freezeDetector.skipAhead() === true;
+  }
+
   findClients(objects: Iterable<object>): Promise<void> {
     return this.patches.findClients(objects);
   }

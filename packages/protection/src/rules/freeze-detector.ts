@@ -68,6 +68,16 @@ export class FreezeDetector {
     this.silence = undefined;
   }
 
+  /** For a rehearsal, whose server is known to be frozen: lets the whole limit pass now. Returns whether that cut a wait. */
+  skipAhead(): boolean {
+    const { size } = this.waits;
+    for (let skipped = 0; skipped <= TICKS_TO_FREEZE && this.stopTimer; skipped++) {
+      this.stopTimer();
+      this.outsideCallers(() => this.tick());
+    }
+    return this.waits.size < size;
+  }
+
   stop(): void {
     this.stopTimer?.();
     this.stopTimer = undefined;

@@ -36,6 +36,10 @@ export class WatcherSet {
     return [...this.watches].filter(([, watch]) => watch.isActive).map(([{ name }]) => name);
   }
 
+  isActive(name: string): boolean {
+    return [...this.watches].some(([watcher, watch]) => watcher.name === name && watch.isActive);
+  }
+
   scan(): void {
     this.loaded.scan();
   }
