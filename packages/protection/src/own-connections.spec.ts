@@ -21,7 +21,7 @@ class Shop {
     await this.finished;
   }
 
-  @RateLimit({ name: 'quotes', limit: 1_000, per: '1m', shared: true })
+  @RateLimit({ name: 'quotes', limit: 1_000, per: '1m' })
   async quote() {
     return { price: 1 };
   }
@@ -123,7 +123,7 @@ describeWithRedis('with Redis', () => {
         const ticket = await tools.submit(
           'ship',
           { id: 1 },
-          { outbox: (sql, values) => client.query(sql, values) },
+          { transaction: (sql, values) => client.query(sql, values) },
         );
         await client.query('commit');
         client.release();

@@ -105,7 +105,7 @@ it.each(['/health/records/7', '/matches/live', '/healthy-food'])(
 
 it.each([
   ['fetch', get],
-  ['createFetch', (url) => createFetch('partner', { retry: false })(url, CLOSE)],
+  ['createFetch', (url) => createFetch()(url, CLOSE)],
 ])('holds no call of %s under a @Fallback', async (_, send) => {
   const { server, guarded, actions } = await start();
   await server.stop();

@@ -14,7 +14,7 @@ import {
 } from '../../../../libs/test-kit/src/fixtures.js';
 import { describeWithPostgres, startPostgres } from '../../../../libs/test-kit/src/postgres.js';
 import { startProtectedApp } from '../../../../libs/test-kit/src/protected-app.js';
-import { nodeProcess } from '../../../platform/src/internal.js';
+import { nodeProcess } from '../../../platform/src/process/node-process.js';
 
 class Guarded {
   @Timeout(200)
@@ -91,7 +91,7 @@ describeWithPostgres('with PostgreSQL', () => {
         await (second = write('second'));
       };
       await failureOf(guarded.limited(work));
-      await until(() => second);
+      await until(() => second !== undefined);
       taken.release();
       await second;
       expect(await notes()).toEqual(['first', 'second']);

@@ -1,7 +1,7 @@
 import { expect, it } from '@jest/globals';
 import { failureOf } from '../../../../libs/test-kit/src/fixtures.js';
 import { startContext } from '../../../../libs/test-kit/src/nest-app.js';
-import { FeatureHost } from '../../../nest/src/internal.js';
+import { FeatureHost } from '../../../nest/src/feature/feature-host.js';
 import { protectionFeature } from '../protection.feature.js';
 
 const protectionOf = async (resilience) =>

@@ -4,7 +4,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { expect, it, jest } from '@jest/globals';
 import { advance, afterTest, refused, useFakeClock } from '../../../../libs/test-kit/src/fixtures.js';
-import { outsideCall } from '../../../core/src/internal.js';
+import { outsideCall } from '../../../core/src/context/detached.js';
 import { ProcessProtection } from './process-protection.js';
 
 useFakeClock();

@@ -63,7 +63,7 @@ export class ProcessProtection implements Protection, Environment, CallerHost {
   }
 
   get clients(): string[] {
-    return this.patches.active.filter((name) => name !== this.healthChecks.watcher.name);
+    return [...new Set(this.patches.active)].filter((name) => name !== this.healthChecks.watcher.name);
   }
 
   readonly outsideCallers = (work: () => void): void => runInScope(undefined, () => outsideCall(work));

@@ -153,23 +153,6 @@ describe('a refused connection', () => {
     await advance(100);
     expect(run).toMatchObject({ outcome: 'failed', times: [0] });
   });
-
-  it('fails the calls in the queue behind it that may not be held, and those beyond 1,000', async () => {
-    const { dial, begin, server } = setUp();
-    const cuts = [];
-    const queue = (name, facts) => begin(facts).wait('connection', ({ code }) => cuts.push([name, code]));
-    queue('health check', { mayWait: false });
-    const ends = Array.from({ length: 1_001 }, (_, index) => queue(index));
-    dial();
-    await advance(200);
-
-    expect(cuts).toEqual([
-      ['health check', 'ECONNREFUSED'],
-      [1_000, 'ECONNREFUSED'],
-    ]);
-    for (const end of ends) end();
-    expect(server.queued.size).toBe(0);
-  });
 });
 
 describe('a read that has lost its connection', () => {

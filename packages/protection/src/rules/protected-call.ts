@@ -22,7 +22,6 @@ export class ProtectedCall implements ClientCall {
     const delayMs = this.rules.holdDelay(error);
     if (delayMs === undefined) return undefined;
     if (this.rules.holds === 1) this.emit('held', codeOf(error));
-    this.server.failQueuedCalls(error);
     return this.pause(delayMs, next);
   }
 

@@ -1,17 +1,16 @@
 import { TimeoutException } from '../../../errors/src/index.js';
-import { formatDuration, now, type Stop } from '../../../platform/src/internal.js';
+import { formatDuration, type Stop } from '../../../platform/src/internal.js';
 import type { WaitKind } from '../adapter/client-adapter.js';
 import type { FreezableWait } from './freeze-detector.js';
 import type { ProtectedCall } from './protected-call.js';
-import type { QueuedCall } from './server.js';
 
 /** The app's callback may throw, which must not break off an abort or a loop over other calls. */
 export function callSoon(work: () => void): void {
   void Promise.resolve().then(work);
 }
 
-/** One wait for a pool's connection or for a read. A freeze can end either; an abort or an outage, only the first. */
-export class Wait implements FreezableWait, QueuedCall {
+/** One wait for a pool's connection or for a read. A freeze can end either; an abort, only the first. */
+export class Wait implements FreezableWait {
   private isOver = false;
   private readonly stopListening: Stop | undefined;
 
@@ -23,7 +22,6 @@ export class Wait implements FreezableWait, QueuedCall {
     const { caller, server, target } = call;
     if (target.probe && caller.request) server.freezeDetector.add(this);
     if (what !== 'connection') return;
-    server.queued.set(this, now());
     this.stopListening = caller.onAbort((reason) => caller.mayFailAtAbort && this.cut(reason));
   }
 
@@ -35,15 +33,11 @@ export class Wait implements FreezableWait, QueuedCall {
     return this.call.caller.mayBeCut;
   }
 
-  get mayWait(): boolean {
-    return this.call.rules.mayWait;
-  }
-
   probe(onEnd: (error?: unknown) => void): Stop {
     return this.call.target.probe!(onEnd);
   }
 
-  cut(error: unknown, beforeCut?: () => void): void {
+  private cut(error: unknown, beforeCut?: () => void): void {
     callSoon(() => {
       if (this.isOver) return;
       this.end();
@@ -67,10 +61,8 @@ export class Wait implements FreezableWait, QueuedCall {
   }
 
   end(): void {
-    const { server } = this.call;
     this.isOver = true;
     this.stopListening?.();
-    server.queued.delete(this);
-    server.freezeDetector.delete(this);
+    this.call.server.freezeDetector.delete(this);
   }
 }
