@@ -1,30 +1,59 @@
+import { createRequire } from 'node:module';
 import { afterAll, beforeAll, beforeEach } from '@jest/globals';
-import type { ProtectClientsOptions } from 'nestjs-breakwater';
+import { Controller, Get, Param } from '@nestjs/common';
+import { type ProtectClientsOptions, ResilienceService } from 'nestjs-breakwater';
 import pg from 'pg';
 import type { Postgres } from '../../servers/src/postgres-server.js';
 import { CuttingProxy } from './cutting-proxy.js';
 import { afterTest, until } from './fixtures.js';
-import { startContext, type TestAppOptions, type TestContext } from './nest-app.js';
+import { startApp, type TestApp, type TestAppOptions } from './nest-app.js';
 import { startPostgres } from './postgres.js';
 import { loginTo } from './sql-clients.js';
 
 /** A hold that outlasts a restart on any machine. */
 export const LONG_HOLD: ProtectClientsOptions = { databaseHold: '60s' };
 
-export interface ProtectedApp extends TestContext {
+export const PG_VERSIONS = Object.entries({
+  'the newest pg': pg,
+  'an older pg': createRequire(import.meta.url)('pg-copy') as typeof pg,
+});
+
+export interface ProtectedApp extends TestApp {
   /** What protection has done so far, in order. */
   readonly actions: string[];
-  untilHeld(): Promise<void>;
+  untilHeld: () => Promise<void>;
+  /** Runs the work as the handler of a real request, and gives its outcome. */
+  inRequest: <Result>(work: () => Promise<Result>) => Promise<Result>;
 }
 
 export async function startProtected(
   protectClients: ProtectClientsOptions | boolean = true,
   options: TestAppOptions = {},
 ): Promise<ProtectedApp> {
-  const context = await startContext({ ...options, resilience: { protectClients } });
+  const handlers: (() => Promise<unknown>)[] = [];
+  @Controller()
+  class Work {
+    @Get(':id')
+    async run(@Param('id') id: string): Promise<void> {
+      await handlers[Number(id)]!();
+    }
+  }
+  const started = await startApp('express', {
+    ...options,
+    controllers: [Work],
+    resilience: { protectClients },
+  });
+  async function inRequest<Result>(work: () => Promise<Result>): Promise<Result> {
+    let outcome!: Promise<Result>;
+    await started.get(`/${handlers.push(() => (outcome = work()).catch(() => undefined)) - 1}`);
+    return outcome;
+  }
+
   const actions: string[] = [];
-  context.resilience.events$.subscribe((event) => event.type === 'protection' && actions.push(event.action));
-  return { ...context, actions, untilHeld: () => until(() => actions.includes('held')) };
+  started.app
+    .get(ResilienceService)
+    .events$.subscribe((event) => event.type === 'protection' && actions.push(event.action));
+  return { ...started, actions, inRequest, untilHeld: () => until(() => actions.includes('held')) };
 }
 
 /** A server for the tests of the enclosing block. Each finds it running and writable, with an empty table `marks`. */
@@ -87,6 +116,26 @@ export class TestPostgres {
     const pool = new driver.Pool({ ...loginTo('postgres', this.port), ...options });
     afterTest(() => pool.ending || pool.end());
     return pool;
+  }
+
+  /** The same, with one idle connection. */
+  async warmPool(options?: pg.PoolConfig, driver?: typeof pg): Promise<pg.Pool> {
+    const pool = this.pool(options, driver);
+    await pool.query('select 1');
+    return pool;
+  }
+
+  /** A client of no pool, which is not yet connected, and is ended with the test. */
+  client(options: pg.ClientConfig = {}): pg.Client {
+    const client = new pg.Client({ ...loginTo('postgres', this.port), ...options });
+    afterTest(() => client.end());
+    return client.on('error', () => undefined);
+  }
+
+  /** Stops the server, and waits until the pool has heard of it. */
+  async shutDownUnder(pool: pg.Pool): Promise<void> {
+    await this.server.shutDown();
+    await until(() => pool.totalCount === 0);
   }
 }
 

@@ -1,6 +1,6 @@
 import { describe, expect, it } from '@jest/globals';
 import { Injectable } from '@nestjs/common';
-import { classify, Fallback, Timeout } from 'nestjs-breakwater';
+import { classify, Fallback, Timeout, TimeoutException } from 'nestjs-breakwater';
 import { ConnectionRefusedError } from 'sequelize';
 import { afterTest, failureOf, gate, sleep, until, watch } from '../../../../libs/test-kit/src/fixtures.js';
 import { describeWithPostgres } from '../../../../libs/test-kit/src/postgres.js';
@@ -81,7 +81,7 @@ describeWithPostgres('protectClients, with the clients that stand on pg', () => 
       // Outside the transaction's async context, so that no ORM sends the read on the transaction's connection.
       const bothBegun = gate();
       let begun = 0;
-      const read = (): Promise<unknown> => client.query(insert('late'));
+      const read = (): Promise<unknown> => client.query('select 1');
       const reads = [0, 1].map(() => bothBegun.promise.then(() => app.get(Reports).quickly(read)));
       const transactions = reads.map((timedOut) =>
         client.transaction(async (query) => {
@@ -93,7 +93,7 @@ describeWithPostgres('protectClients, with the clients that stand on pg', () => 
       );
 
       for (const error of await Promise.all(transactions.map(failureOf)))
-        expect(classify(error).category).toBe('timeout');
+        expect(error).toBeInstanceOf(TimeoutException);
       await Promise.all(['a', 'b'].map((mark) => client.transaction((query) => query(insert(mark)))));
       expect(await database.marks()).toEqual(['a', 'b']);
     });
@@ -112,7 +112,7 @@ describeWithPostgres('protectClients, with the clients that stand on pg', () => 
   });
 
   it('fails the reads of every client on a frozen server, and lets their writes and transactions finish', async () => {
-    await startProtected({ frozenAfter: '200ms' });
+    const { actions, inRequest } = await startProtected({ frozenAfter: '200ms' });
     const names = Object.keys(PG_CLIENTS);
     const clients: PgClient[] = [];
     for (const name of names) clients.push(await connect(name, 3));
@@ -122,23 +122,35 @@ describeWithPostgres('protectClients, with the clients that stand on pg', () => 
     const frozen = gate();
     let begun = 0;
     const transactions = clients.map((client, at) =>
-      client.transaction(async (query) => {
-        await query(insert(`${names[at]} commit`));
-        begun++;
-        await frozen.promise;
-      }),
+      inRequest(() =>
+        client.transaction(async (query) => {
+          await query(insert(`${names[at]} commit`));
+          begun++;
+          await frozen.promise;
+        }),
+      ),
     );
     await until(() => begun === clients.length);
     database.freeze();
     frozen.open();
-    const writes = clients.map((client, at) => client.query(insert(`${names[at]} write`)));
+    let sent = 0;
+    const writes = clients.map((client, at) =>
+      inRequest(() => {
+        sent++;
+        return client.query(insert(`${names[at]} write`));
+      }),
+    );
     const work = watch(Promise.all([...transactions, ...writes]));
+    await until(() => sent === clients.length);
     await sleep(50);
 
     // The first read has a connection, and the others wait for one.
-    const reads = clients.flatMap((client) => [0, 1, 2].map(() => failureOf(client.query('select 1'))));
-    const categories = (await Promise.all(reads)).map((error) => classify(error).category);
-    expect(categories).toEqual(reads.map(() => 'timeout'));
+    const reads = clients.flatMap((client) =>
+      [0, 1, 2].map(() => failureOf(inRequest(() => client.query('select 1')))),
+    );
+    for (const error of await Promise.all(reads))
+      expect(classify(error)).toMatchObject({ kind: 'system', decision: 'RETRYABLE' });
+    expect(actions).toEqual(reads.map(() => 'cut'));
     expect(work.state).toBe('pending');
 
     database.server.thaw();
@@ -157,7 +169,7 @@ describeWithPostgres('protectClients, with the clients that stand on pg', () => 
 
     const calls = clients.flatMap((client) => [0, 1].map(() => failureOf(client.query(insert('never')))));
     for (const error of await Promise.all(calls))
-      expect(classify(error)).toMatchObject({ category: 'unavailable', delivery: 'not-sent' });
+      expect(classify(error)).toMatchObject({ delivery: 'not-sent' });
     expect(actions).toContain('held');
 
     await database.server.startAgain();

@@ -1,233 +1,48 @@
-import { AsyncLocalStorage } from 'node:async_hooks';
-import { once } from 'node:events';
 import { createRequire } from 'node:module';
-import { type AddressInfo, createServer, Socket } from 'node:net';
 import { describe, expect, it } from '@jest/globals';
-import { Injectable } from '@nestjs/common';
 import { PgInstrumentation } from '@opentelemetry/instrumentation-pg';
 import {
   BasicTracerProvider,
   InMemorySpanExporter,
   SimpleSpanProcessor,
 } from '@opentelemetry/sdk-trace-base';
-import { classify, Timeout } from 'nestjs-breakwater';
-import pg from 'pg';
-import { freePort } from '../../../../libs/servers/src/free-port.js';
+import { classify, TimeoutException } from 'nestjs-breakwater';
 import { afterTest, failureOf, sleep, until, watch } from '../../../../libs/test-kit/src/fixtures.js';
 import { describeWithPgbouncer, startPgbouncer } from '../../../../libs/test-kit/src/pgbouncer.js';
 import { describeWithPostgres } from '../../../../libs/test-kit/src/postgres.js';
 import {
   insert,
   LONG_HOLD,
+  PG_VERSIONS,
   startProtected,
   TestPostgres,
 } from '../../../../libs/test-kit/src/protected-postgres.js';
-import { loginTo } from '../../../../libs/test-kit/src/sql-clients.js';
 
 const require = createRequire(import.meta.url);
-const DRIVERS = { 'the newest pg': pg, 'an older pg': require('pg-copy') as typeof pg };
-const ignore = (): undefined => undefined;
-const REFUSED = { code: 'ECONNREFUSED' };
-
-@Injectable()
-class Limited {
-  @Timeout('200ms')
-  async run(work: () => Promise<unknown>): Promise<unknown> {
-    return work();
-  }
-}
 
 describeWithPostgres('protectClients, with pg', () => {
   const database = new TestPostgres();
 
-  async function warmPool(options?: pg.PoolConfig, driver?: typeof pg): Promise<pg.Pool> {
-    const pool = database.pool(options, driver);
-    await pool.query('select 1');
-    return pool;
-  }
-
-  async function shutDown(pool: pg.Pool): Promise<void> {
-    await database.server.shutDown();
-    await until(() => pool.totalCount === 0);
-  }
-
-  function bareClient(options: pg.ClientConfig = {}): pg.Client {
-    const client = new pg.Client({ ...loginTo('postgres', database.port), ...options }).on('error', ignore);
-    afterTest(() => client.end());
-    return client;
-  }
-
-  describe('a server that refuses connections', () => {
-    it.each(Object.entries(DRIVERS))(
-      'is waited for by %s, in the async context of each caller',
-      async (_, driver) => {
-        const { untilHeld } = await startProtected(LONG_HOLD);
-        const pool = await warmPool({ max: 1 }, driver);
-        await shutDown(pool);
-        const storage = new AsyncLocalStorage<string>();
-
-        const calls = ['a', 'b'].map((name) =>
-          storage.run(name, () => pool.query(insert(name)).then(() => storage.getStore())),
-        );
-        const withCallback = new Promise((resolve) =>
-          pool.query('select $1::int as n', [7], (_error, { rows }) => resolve(rows)),
-        );
-        await untilHeld();
-        await database.server.startAgain();
-
-        expect(await Promise.all([...calls, withCallback])).toEqual(['a', 'b', [{ n: 7 }]]);
-        expect(await database.marks()).toEqual(['a', 'b']);
-        expect([pool.totalCount, pool.idleCount, pool.waitingCount]).toEqual([1, 1, 0]);
-      },
-    );
-
-    it('is waited for until 3 s after the outage began, and not at all after that', async () => {
-      const { actions } = await startProtected();
-      const pool = await warmPool();
-      await shutDown(pool);
-
-      const began = performance.now();
-      expect(await failureOf(pool.query(insert('never')))).toMatchObject(REFUSED);
-      expect(performance.now() - began).toBeGreaterThan(2_500);
-      await sleep(300);
-      actions.length = 0;
-      expect(await failureOf(pool.query(insert('never')))).toMatchObject(REFUSED);
-      expect(actions).toEqual([]);
-      await until(() => pool.totalCount === 0);
-    });
-
-    it('is waited for by a single client, which hears nothing of the failed tries', async () => {
-      const { untilHeld } = await startProtected(LONG_HOLD);
-      await shutDown(await warmPool());
-      const client = bareClient();
-      const heard: string[] = [];
-      for (const event of ['connect', 'error', 'end'] as const)
-        client.on(event as 'end', () => heard.push(event));
-
-      const calls = Promise.all([client.connect(), client.query(insert('a'))]);
-      await untilHeld();
-      await database.server.startAgain();
-      await calls;
-
-      expect(heard).toEqual(['connect']);
-      expect(await database.marks()).toEqual(['a']);
-    });
-
-    it('is waited for while it says that it is shutting down', async () => {
-      const { untilHeld } = await startProtected(LONG_HOLD);
-      const pool = await warmPool({ maxUses: 1 });
-      // A smart shutdown waits for this client, and rejects each new login meanwhile.
-      const last = bareClient();
-      await last.connect();
-      const [pidFile] = await database.rows("select pg_read_file('postmaster.pid') as text");
-      process.kill(Number.parseInt(String(pidFile!.text)), 'SIGTERM');
-      const unprotected = (): Promise<unknown> =>
-        bareClient({ stream: () => new Socket().on('close', ignore) }).connect();
-      await until(() => unprotected().then(ignore, (error: { code: string }) => error.code === '57P03'));
-
-      const write = pool.query(insert('a'));
-      await untilHeld();
-      await database.server.shutDown();
-      await database.server.startAgain();
-
-      await write;
-      expect(await database.marks()).toEqual(['a']);
-    });
-
-    it('is waited for behind a proxy that accepts each connection and closes it', async () => {
-      const { untilHeld } = await startProtected(LONG_HOLD);
-      const proxy = await database.proxy();
-      const pool = await warmPool({ port: proxy.port });
-      await shutDown(pool);
-
-      const write = pool.query(insert('a'));
-      await untilHeld();
-      await database.server.startAgain();
-
-      await write;
-      expect(await database.marks()).toEqual(['a']);
-    });
-
-    it("is not waited for beyond a connect timeout, an enclosing timeout or the client's end", async () => {
-      const { app } = await startProtected(LONG_HOLD, { providers: [Limited] });
-      const [timed, plain] = [database.pool({ connectionTimeoutMillis: 200 }), await warmPool()];
-      await shutDown(plain);
-      const ended = bareClient();
-
-      const [inPool, alone, enclosed, afterEnd] = await Promise.all([
-        failureOf(timed.query(insert('never'))),
-        failureOf(bareClient({ connectionTimeoutMillis: 200 }).connect()),
-        failureOf(app.get(Limited).run(() => plain.query(insert('never')))),
-        failureOf(
-          Promise.all([ended.connect(), ended.query('select 1'), sleep(100).then(() => ended.end())]),
-        ),
-      ]);
-
-      for (const error of [inPool, alone]) expect(classify(error).delivery).toBe('not-sent');
-      expect(classify(enclosed).category).toBe('timeout');
-      expect(afterEnd).toBeInstanceOf(Error);
-      await until(() => timed.totalCount + plain.totalCount === 0);
-      await database.server.startAgain();
-      expect(await database.marks()).toEqual([]);
-    });
-
-    it('is not waited for if it never answered, rejects the login, or is reached through a stream', async () => {
-      const { actions } = await startProtected(LONG_HOLD);
-      const pool = await warmPool();
-      expect(await failureOf(database.pool({ port: await freePort() }).query('select 1'))).toMatchObject(
-        REFUSED,
-      );
-      expect(await failureOf(database.pool({ user: 'nobody' }).query('select 1'))).toMatchObject({
-        code: '28000',
-      });
-      await shutDown(pool);
-      const tunnelled = database.pool({ stream: () => new (class Tunnel extends Socket {})() });
-
-      expect(await failureOf(tunnelled.query('select 1'))).toMatchObject(REFUSED);
-      expect(actions).not.toContain('held');
-    });
-
-    it('is not dialled again while the client still fetches a password for the last try', async () => {
-      await startProtected(LONG_HOLD);
-      const [READY, ASK_FOR_PASSWORD] = ['R\0\0\0\x08\0\0\0\0Z\0\0\0\x05I', 'R\0\0\0\x08\0\0\0\x03'];
-      let accepted = 0;
-      const server = createServer((socket) =>
-        socket.once('data', () => (accepted++ === 0 ? socket.write(READY) : socket.end(ASK_FOR_PASSWORD))),
-      );
-      await once(server.listen(0, '127.0.0.1'), 'listening');
-      afterTest(() => server.close());
-      const { port } = server.address() as AddressInfo;
-      await bareClient({ port }).connect();
-
-      await failureOf(bareClient({ port, password: () => sleep(300).then(() => 'secret') }).connect());
-
-      expect(accepted).toBe(2);
-    });
-  });
-
   describe('a statement that loses its connection', () => {
-    it.each(Object.entries(DRIVERS))(
-      'is sent again by %s if it is a read, twice at most',
-      async (_, driver) => {
-        const { actions } = await startProtected();
-        const proxy = await database.proxy();
-        const pool = await warmPool({ port: proxy.port }, driver);
-        const read = { text: 'select $1::text as found', values: ['needle'] };
+    it.each(PG_VERSIONS)('is sent again by %s if it is a read, twice at most', async (_, driver) => {
+      const { actions } = await startProtected();
+      const proxy = await database.proxy();
+      const pool = await database.warmPool({ port: proxy.port }, driver);
+      const read = { text: 'select $1::text as found', values: ['needle'] };
 
-        proxy.cut('after', /needle/);
-        expect((await pool.query(read)).rows).toEqual([{ found: 'needle' }]);
-        expect(actions).toEqual(['resent']);
+      proxy.cut('after', /needle/);
+      expect((await pool.query(read)).rows).toEqual([{ found: 'needle' }]);
+      expect(actions).toEqual(['resent']);
 
-        proxy.cutEvery('after', /needle/);
-        const before = proxy.accepted;
-        expect(classify(await failureOf(pool.query(read))).category).toBe('unavailable');
-        expect(proxy.accepted - before).toBe(2);
-      },
-    );
+      proxy.cutEvery('after', /needle/);
+      const before = proxy.accepted;
+      expect(classify(await failureOf(pool.query(read))).delivery).toBe('unknown');
+      expect(proxy.accepted - before).toBe(2);
+    });
 
     it('is sent again when the server ends the connection under a read', async () => {
       const { actions } = await startProtected();
-      const pool = await warmPool();
+      const pool = await database.warmPool();
       const read = pool.query('select 1 as n from pg_sleep(0.5)');
       const terminate = `select pg_terminate_backend(pid) from pg_stat_activity where wait_event = 'PgSleep'`;
       await until(async () => (await database.rows(terminate)).length > 0);
@@ -247,7 +62,7 @@ describeWithPostgres('protectClients, with pg', () => {
         'create or replace function add_mark(text) returns void as $$ insert into marks values ($1) $$ language sql',
       );
       const proxy = await database.proxy();
-      const pool = await warmPool({ port: proxy.port });
+      const pool = await database.warmPool({ port: proxy.port });
       proxy.cut('after', /once/);
 
       await failureOf(pool.query(sql));
@@ -264,7 +79,7 @@ describeWithPostgres('protectClients, with pg', () => {
     ])('is not sent again after %s', async (setUp) => {
       await startProtected();
       const proxy = await database.proxy();
-      const pool = await warmPool({ port: proxy.port, max: 1 });
+      const pool = await database.warmPool({ port: proxy.port, max: 1 });
       await pool.query(setUp);
       proxy.cut('before', /needle/);
 
@@ -275,7 +90,7 @@ describeWithPostgres('protectClients, with pg', () => {
 
     it('is not sent again on a connection that is older than the protection', async () => {
       const proxy = await database.proxy();
-      const pool = await warmPool({ port: proxy.port, max: 1 });
+      const pool = await database.warmPool({ port: proxy.port, max: 1 });
       await pool.query("set app.tenant = '7'");
       await startProtected();
       proxy.cut('before', /needle/);
@@ -288,7 +103,7 @@ describeWithPostgres('protectClients, with pg', () => {
     it('is not sent again after it has run for a second', async () => {
       await startProtected();
       const proxy = await database.proxy();
-      const pool = await warmPool({ port: proxy.port });
+      const pool = await database.warmPool({ port: proxy.port });
       proxy.cut('after', /pg_sleep/);
 
       await failureOf(pool.query('select pg_sleep(1.1)'));
@@ -322,7 +137,7 @@ describeWithPostgres('protectClients, with pg', () => {
   });
 
   describe('a checked-out connection that is lost', () => {
-    it.each(Object.entries(DRIVERS))(
+    it.each(PG_VERSIONS)(
       'gives its slot back under %s, and a later release does nothing',
       async (_, driver) => {
         const { actions } = await startProtected();
@@ -363,7 +178,7 @@ describeWithPostgres('protectClients, with pg', () => {
 
   describe('a frozen server', () => {
     it('fails a read after 5 s, and lets a COMMIT and a read in a transaction wait', async () => {
-      await startProtected();
+      const { inRequest } = await startProtected();
       const pool = database.pool();
       const [committing, reading] = [await pool.connect(), await pool.connect()];
       await committing.query(`begin; ${insert('a')}`);
@@ -371,10 +186,13 @@ describeWithPostgres('protectClients, with pg', () => {
       await pool.query('select 1');
       database.freeze();
 
-      const [commit, inTransaction] = [committing.query('commit'), reading.query('select 1')];
+      const [commit, inTransaction] = [
+        inRequest(() => committing.query('commit')),
+        inRequest(() => reading.query('select 1')),
+      ];
       const waiting = [watch(commit), watch(inTransaction)];
       const began = performance.now();
-      expect(classify(await failureOf(pool.query('select 1'))).category).toBe('timeout');
+      expect(await failureOf(inRequest(() => pool.query('select 1')))).toBeInstanceOf(TimeoutException);
       expect(performance.now() - began).toBeGreaterThan(4_500);
       expect(waiting).toEqual([{ state: 'pending' }, { state: 'pending' }]);
 
@@ -386,25 +204,27 @@ describeWithPostgres('protectClients, with pg', () => {
     });
 
     it("leaves a single client usable, and gives no later statement the cut read's rows", async () => {
-      await startProtected({ frozenAfter: '200ms' });
-      const client = bareClient();
+      const { inRequest } = await startProtected({ frozenAfter: '200ms' });
+      const client = database.client();
       await client.connect();
       database.freeze();
 
-      expect(classify(await failureOf(client.query('select 1 as n'))).category).toBe('timeout');
+      expect(await failureOf(inRequest(() => client.query('select 1 as n')))).toBeInstanceOf(
+        TimeoutException,
+      );
       database.server.thaw();
 
       expect((await client.query('select 2 as n')).rows).toEqual([{ n: 2 }]);
     });
 
     it('frees the pool of connections that stay silent for good', async () => {
-      await startProtected({ frozenAfter: '200ms' });
+      const { inRequest } = await startProtected({ frozenAfter: '200ms' });
       const proxy = await database.proxy();
-      const pool = await warmPool({ port: proxy.port, max: 1 });
+      const pool = await database.warmPool({ port: proxy.port, max: 1 });
       const client = await pool.connect();
       proxy.silence({ newConnections: true });
 
-      await failureOf(client.query('select 1'));
+      await failureOf(inRequest(() => client.query('select 1')));
       proxy.resume();
       client.release();
 
@@ -413,16 +233,18 @@ describeWithPostgres('protectClients, with pg', () => {
     });
 
     it('is not seen in a slow statement, a lock wait, a full pool or a blocked event loop', async () => {
-      const { actions } = await startProtected({ frozenAfter: '500ms' });
-      const pool = await warmPool({ max: 2 });
-      const locker = bareClient();
+      const { actions, inRequest } = await startProtected({ frozenAfter: '2s' });
+      const pool = await database.warmPool({ max: 2 });
+      const locker = database.client();
       await locker.connect();
       await locker.query('begin; lock table marks');
 
-      const reads = ['select pg_sleep(2)', 'select * from marks', 'select 1'].map((sql) => pool.query(sql));
-      await sleep(100);
-      Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 700);
-      await reads[0];
+      const reads = ['select pg_sleep(4.5)', 'select * from marks', 'select name from marks'].map((sql) =>
+        inRequest(() => pool.query(sql)),
+      );
+      await until(() => pool.totalCount === 2 && pool.waitingCount === 1);
+      Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 2_200);
+      await sleep(2_200);
       await locker.query('rollback');
 
       await Promise.all(reads);
@@ -434,7 +256,9 @@ describeWithPostgres('protectClients, with pg', () => {
     it('makes each write once through a restart, and sends a lost read again', async () => {
       const { actions } = await startProtected(LONG_HOLD);
       const proxy = await database.proxy();
-      const pool = await warmPool({ port: await startPgbouncer(proxy.port, { server_login_retry: 0 }) });
+      const pool = await database.warmPool({
+        port: await startPgbouncer(proxy.port, { server_login_retry: 0 }),
+      });
       proxy.cut('after', /needle/);
       expect((await pool.query("select 'needle' as found")).rows).toEqual([{ found: 'needle' }]);
       expect(actions).toEqual(['resent']);
@@ -453,11 +277,11 @@ describeWithPostgres('protectClients, with pg', () => {
     });
 
     it('cuts nothing when the server is frozen, since the pooler answers the probe', async () => {
-      await startProtected({ frozenAfter: '200ms' });
-      const pool = await warmPool({ port: await startPgbouncer(database.port, {}) });
+      const { inRequest } = await startProtected({ frozenAfter: '1s' });
+      const pool = await database.warmPool({ port: await startPgbouncer(database.port, {}) });
       database.freeze();
 
-      const read = pool.query('select 1 as n');
+      const read = inRequest(() => pool.query('select 1 as n'));
       await sleep(1_500);
       database.server.thaw();
 
@@ -484,10 +308,10 @@ describeWithPostgres('protectClients, with pg', () => {
       const { untilHeld } = await startProtected(LONG_HOLD);
       if (order === 'after') instrument();
       const proxy = await database.proxy();
-      const pool = await warmPool({ port: proxy.port });
+      const pool = await database.warmPool({ port: proxy.port });
       proxy.cut('after', /needle/);
       await pool.query("select 'needle'");
-      await shutDown(pool);
+      await database.shutDownUnder(pool);
       const write = pool.query(insert('a'));
       await untilHeld();
       await database.server.startAgain();

@@ -1,0 +1,172 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
+import { once } from 'node:events';
+import { type AddressInfo, createServer, Socket } from 'node:net';
+import { expect, it } from '@jest/globals';
+import { Injectable } from '@nestjs/common';
+import { classify, Timeout, TimeoutException } from 'nestjs-breakwater';
+import { freePort } from '../../../../libs/servers/src/free-port.js';
+import { afterTest, failureOf, sleep, until } from '../../../../libs/test-kit/src/fixtures.js';
+import { describeWithPostgres } from '../../../../libs/test-kit/src/postgres.js';
+import {
+  insert,
+  LONG_HOLD,
+  PG_VERSIONS,
+  startProtected,
+  TestPostgres,
+} from '../../../../libs/test-kit/src/protected-postgres.js';
+
+const ignore = (): undefined => undefined;
+const REFUSED = { code: 'ECONNREFUSED' };
+
+@Injectable()
+class Limited {
+  @Timeout('200ms')
+  async run(work: () => Promise<unknown>): Promise<unknown> {
+    return work();
+  }
+}
+
+describeWithPostgres('a PostgreSQL server that refuses connections', () => {
+  const database = new TestPostgres();
+
+  it.each(PG_VERSIONS)('is waited for by %s, in the async context of each caller', async (_, driver) => {
+    const { untilHeld } = await startProtected(LONG_HOLD);
+    const pool = await database.warmPool({ max: 1 }, driver);
+    await database.shutDownUnder(pool);
+    const storage = new AsyncLocalStorage<string>();
+
+    const calls = ['a', 'b'].map((name) =>
+      storage.run(name, () => pool.query(insert(name)).then(() => storage.getStore())),
+    );
+    const withCallback = new Promise((resolve) =>
+      pool.query('select $1::int as n', [7], (_error, { rows }) => resolve(rows)),
+    );
+    await untilHeld();
+    await database.server.startAgain();
+
+    expect(await Promise.all([...calls, withCallback])).toEqual(['a', 'b', [{ n: 7 }]]);
+    expect(await database.marks()).toEqual(['a', 'b']);
+    expect([pool.totalCount, pool.idleCount, pool.waitingCount]).toEqual([1, 1, 0]);
+  });
+
+  it('is waited for until 3 s after the outage began, and not at all after that', async () => {
+    const { actions } = await startProtected();
+    const pool = await database.warmPool();
+    await database.shutDownUnder(pool);
+
+    const began = performance.now();
+    expect(await failureOf(pool.query(insert('never')))).toMatchObject(REFUSED);
+    expect(performance.now() - began).toBeGreaterThan(2_500);
+    await sleep(300);
+    actions.length = 0;
+    expect(await failureOf(pool.query(insert('never')))).toMatchObject(REFUSED);
+    expect(actions).toEqual([]);
+    await until(() => pool.totalCount === 0);
+  });
+
+  it('is waited for by a single client, which hears nothing of the failed tries', async () => {
+    const { untilHeld } = await startProtected(LONG_HOLD);
+    await database.shutDownUnder(await database.warmPool());
+    const client = database.client();
+    const heard: string[] = [];
+    for (const event of ['connect', 'error', 'end'] as const)
+      client.on(event as 'end', () => heard.push(event));
+
+    const calls = Promise.all([client.connect(), client.query(insert('a'))]);
+    await untilHeld();
+    await database.server.startAgain();
+    await calls;
+
+    expect(heard).toEqual(['connect']);
+    expect(await database.marks()).toEqual(['a']);
+  });
+
+  it('is waited for while it says that it is shutting down', async () => {
+    const { untilHeld } = await startProtected(LONG_HOLD);
+    const pool = await database.warmPool({ maxUses: 1 });
+    // A smart shutdown waits for this client, and rejects each new login meanwhile.
+    const last = database.client();
+    await last.connect();
+    const [pidFile] = await database.rows("select pg_read_file('postmaster.pid') as text");
+    process.kill(Number.parseInt(String(pidFile!.text)), 'SIGTERM');
+    const unprotected = (): Promise<unknown> =>
+      database.client({ stream: () => new Socket().on('close', ignore) }).connect();
+    await until(() => unprotected().then(ignore, (error: { code: string }) => error.code === '57P03'));
+
+    const write = pool.query(insert('a'));
+    await untilHeld();
+    await database.server.shutDown();
+    await database.server.startAgain();
+
+    await write;
+    expect(await database.marks()).toEqual(['a']);
+  });
+
+  it('is waited for behind a proxy that accepts each connection and closes it', async () => {
+    const { untilHeld } = await startProtected(LONG_HOLD);
+    const proxy = await database.proxy();
+    const pool = await database.warmPool({ port: proxy.port });
+    await database.shutDownUnder(pool);
+
+    const write = pool.query(insert('a'));
+    await untilHeld();
+    await database.server.startAgain();
+
+    await write;
+    expect(await database.marks()).toEqual(['a']);
+  });
+
+  it("is not waited for beyond a connect timeout, an enclosing timeout or the client's end", async () => {
+    const { app } = await startProtected(LONG_HOLD, { providers: [Limited] });
+    const [timed, plain] = [database.pool({ connectionTimeoutMillis: 200 }), await database.warmPool()];
+    await database.shutDownUnder(plain);
+    const ended = database.client();
+
+    const [inPool, alone, enclosed, afterEnd] = await Promise.all([
+      failureOf(timed.query(insert('never'))),
+      failureOf(database.client({ connectionTimeoutMillis: 200 }).connect()),
+      failureOf(app.get(Limited).run(() => plain.query(insert('never')))),
+      failureOf(Promise.all([ended.connect(), ended.query('select 1'), sleep(100).then(() => ended.end())])),
+    ]);
+
+    for (const error of [inPool, alone]) expect(classify(error).delivery).toBe('not-sent');
+    expect(enclosed).toBeInstanceOf(TimeoutException);
+    expect(afterEnd).toBeInstanceOf(Error);
+    await until(() => timed.totalCount + plain.totalCount === 0);
+    await database.server.startAgain();
+    expect(await database.marks()).toEqual([]);
+  });
+
+  it('is not waited for if it never answered, rejects the login, or is reached through a stream', async () => {
+    const { actions } = await startProtected(LONG_HOLD);
+    const pool = await database.warmPool();
+    expect(await failureOf(database.pool({ port: await freePort() }).query('select 1'))).toMatchObject(
+      REFUSED,
+    );
+    expect(await failureOf(database.pool({ user: 'nobody' }).query('select 1'))).toMatchObject({
+      code: '28000',
+    });
+    await database.shutDownUnder(pool);
+    const tunnelled = database.pool({ stream: () => new (class Tunnel extends Socket {})() });
+
+    expect(await failureOf(tunnelled.query('select 1'))).toMatchObject(REFUSED);
+    expect(actions).not.toContain('held');
+  });
+
+  it('is not dialled again while the client still fetches a password for the last try', async () => {
+    await startProtected(LONG_HOLD);
+    const [READY, ASK_FOR_PASSWORD] = ['R\0\0\0\x08\0\0\0\0Z\0\0\0\x05I', 'R\0\0\0\x08\0\0\0\x03'];
+    let accepted = 0;
+    const server = createServer((socket) =>
+      socket.once('data', () => (accepted++ === 0 ? socket.write(READY) : socket.end(ASK_FOR_PASSWORD))),
+    );
+    await once(server.listen(0, '127.0.0.1'), 'listening');
+    afterTest(() => server.close());
+    const { port } = server.address() as AddressInfo;
+    await database.client({ port }).connect();
+
+    await failureOf(database.client({ port, password: () => sleep(300).then(() => 'secret') }).connect());
+
+    expect(accepted).toBe(2);
+  });
+});
