@@ -1,7 +1,11 @@
 // Every client that reaches PostgreSQL through pg, behind the face of `sql-clients.ts`.
+import { createRequire } from 'node:module';
 import { type EntityManager, MikroORM } from '@mikro-orm/postgresql';
 import { Kysely, PostgresDialect, sql as kyselySql } from 'kysely';
 import { loginTo, pgPool, type Query, SQL_CLIENTS } from './sql-clients.js';
+
+// Sequelize loads this at its first use, and Jest's loader tells nobody of that.
+createRequire(import.meta.url)('sequelize/lib/dialects/postgres/connection-manager');
 
 export interface PgClient {
   readonly query: Query;

@@ -13,6 +13,7 @@ import {
   TestPostgres,
 } from '../../../../libs/test-kit/src/protected-postgres.js';
 import { sequelizePool } from '../../../../libs/test-kit/src/sql-clients.js';
+import { classifyFully } from '../../../errors/src/internal.js';
 
 @Injectable()
 class Reports {
@@ -148,8 +149,8 @@ describeWithPostgres('protectClients, with the clients that stand on pg', () => 
     const reads = clients.flatMap((client) =>
       [0, 1, 2].map(() => failureOf(inRequest(() => client.query('select 1')))),
     );
-    for (const error of await Promise.all(reads))
-      expect(classify(error)).toMatchObject({ kind: 'system', decision: 'RETRYABLE' });
+    const categories = (await Promise.all(reads)).map((error, at) => [names[Math.floor(at / 3)], classifyFully(error).category]);
+expect(categories).toEqual(names.flatMap((name) => [0, 1, 2].map(() => [name, 'timeout'])));
     expect(actions).toEqual(reads.map(() => 'cut'));
     expect(work.state).toBe('pending');
 

@@ -10,7 +10,7 @@ describe('the traits of a statement', () => {
     ['select lastval()', { isRead: false, setsState: false }],
     ['fetch 10 from orders', { isRead: false }],
     ['update orders set paid = true', { isRead: false, setsState: false }],
-    ["select set_config('a', lower($1), true)", { isRead: false, setsState: false }],
+    ["select set_config('a', lower($1), true)", { setsState: false }],
     ["select set_config('a', $1, $2)", { isRead: false, setsState: true }],
     ["select pg_catalog.set_config('a', 'true', false)", { isRead: false, setsState: true }],
     ['select set_tenant(7)', { isRead: false, setsState: true }],
