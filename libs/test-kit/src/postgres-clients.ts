@@ -2,7 +2,7 @@
 import { createRequire } from 'node:module';
 import { type EntityManager, MikroORM } from '@mikro-orm/postgresql';
 import { Kysely, PostgresDialect, sql as kyselySql } from 'kysely';
-import { loginTo, pgPool, type Query, SQL_CLIENTS } from './sql-clients.js';
+import { loginTo, pgPool, type Query, SQL_CLIENTS, typeOrmSource } from './sql-clients.js';
 
 // Sequelize loads this at its first use, and Jest's loader tells nobody of that.
 createRequire(import.meta.url)('sequelize/lib/dialects/postgres/connection-manager');
@@ -14,6 +14,15 @@ export interface PgClient {
 }
 
 type Connect = (port: number, poolSize: number) => PgClient | Promise<PgClient>;
+
+const typeOrm: Connect = async (port, poolSize) => {
+  const source = await typeOrmSource('postgres', port, poolSize);
+  return {
+    query: (sql) => source.query(sql),
+    transaction: (work) => source.transaction((manager) => work((sql) => manager.query(sql))),
+    close: () => source.destroy(),
+  };
+};
 
 const kysely: Connect = (port, max) => {
   const db = new Kysely<object>({ dialect: new PostgresDialect({ pool: pgPool(port, max) }) });
@@ -48,6 +57,7 @@ const { 'postgres.js': _notOnPg, ...others } = SQL_CLIENTS.postgres;
 
 export const PG_CLIENTS: Readonly<Record<string, Connect>> = {
   ...others,
+  TypeORM: typeOrm,
   Kysely: kysely,
   MikroORM: mikroOrm,
 };

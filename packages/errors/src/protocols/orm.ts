@@ -46,12 +46,14 @@ function classifyMongoose(error: object, names: readonly string[]): FullVerdict 
   return /buffering timed out after/.test(message) ? CONNECT_TIMEOUT : firstFound(names, byMongooseName);
 }
 
+const COPY_FIELDS = ['driverError', 'sqlState', 'clientVersion'];
+
 /**
- * TypeORM, MikroORM and older versions of mysql2 copy the fields of a statement's error into one of their own. From our
+ * TypeORM, MikroORM, Prisma and older versions of mysql2 copy the fields of a statement's error into one of their own. From our
  * `TimeoutException` they get a code, and a status that is no server's.
  */
 export function recogniseCopiedTimeout(error: object): FullVerdict | undefined {
-  const isCopy = readText(error, 'code') === 'TIMEOUT' && ('driverError' in error || 'sqlState' in error);
+  const isCopy = readText(error, 'code') === 'TIMEOUT' && COPY_FIELDS.some((field) => field in error);
   return isCopy ? TIMED_OUT : undefined;
 }
 

@@ -77,26 +77,29 @@ describeWithPostgres('protectClients, with the clients that stand on pg', () => 
     });
 
     it('is freed by timeouts when two transactions each wait for a third connection of a pool of two', async () => {
-      const { app } = await startProtected(true, { providers: [Reports] });
+      const { app, inRequest } = await startProtected(true, { providers: [Reports] });
       const client = await connect(name, 2);
-      // Outside the transaction's async context, so that no ORM sends the read on the transaction's connection.
       const bothBegun = gate();
       let begun = 0;
-      const read = (): Promise<unknown> => client.query('select 1');
-      const reads = [0, 1].map(() => bothBegun.promise.then(() => app.get(Reports).quickly(read)));
-      const transactions = reads.map((timedOut) =>
-        client.transaction(async (query) => {
-          await query(insert('undone'));
-          if (++begun === 2) bothBegun.open();
-          await Promise.allSettled(reads);
-          await timedOut;
-        }),
+      const transactions = ['a', 'b'].map((mark) =>
+        inRequest(() =>
+          client.transaction(async (query) => {
+            await query(insert(mark));
+            if (++begun === 2) bothBegun.open();
+            await bothBegun.promise;
+            await app.get(Reports).quickly(() => client.query('select 1'));
+          }),
+        ).then(
+          () => mark,
+          (error: unknown) => error,
+        ),
       );
 
-      for (const error of await Promise.all(transactions.map(failureOf)))
-        expect(error).toBeInstanceOf(TimeoutException);
-      await Promise.all(['a', 'b'].map((mark) => client.transaction((query) => query(insert(mark)))));
-      expect(await database.marks()).toEqual(['a', 'b']);
+      // The first timeout frees a connection, which may reach the other read in time.
+      const outcomes = await Promise.all(transactions);
+      expect(outcomes).toContainEqual(expect.any(TimeoutException));
+      expect(await database.marks()).toEqual(outcomes.filter((each) => !(each instanceof TimeoutException)));
+      await Promise.all([0, 1].map(() => client.transaction((query) => query('select 1'))));
     });
 
     it('keeps its only slot when a connection is lost at BEGIN', async () => {
@@ -149,8 +152,11 @@ describeWithPostgres('protectClients, with the clients that stand on pg', () => 
     const reads = clients.flatMap((client) =>
       [0, 1, 2].map(() => failureOf(inRequest(() => client.query('select 1')))),
     );
-    const categories = (await Promise.all(reads)).map((error, at) => [names[Math.floor(at / 3)], classifyFully(error).category]);
-expect(categories).toEqual(names.flatMap((name) => [0, 1, 2].map(() => [name, 'timeout'])));
+    const categories = (await Promise.all(reads)).map((error, at) => [
+      names[Math.floor(at / 3)],
+      classifyFully(error).category,
+    ]);
+    expect(categories).toEqual(names.flatMap((name) => [0, 1, 2].map(() => [name, 'timeout'])));
     expect(actions).toEqual(reads.map(() => 'cut'));
     expect(work.state).toBe('pending');
 

@@ -131,7 +131,7 @@ describeWithPostgres('a PostgreSQL server that refuses connections', () => {
 
     for (const error of [inPool, alone]) expect(classify(error).delivery).toBe('not-sent');
     expect(enclosed).toBeInstanceOf(TimeoutException);
-    expect(afterEnd).toBeInstanceOf(Error);
+    expect(afterEnd).toMatchObject(REFUSED);
     await until(() => timed.totalCount + plain.totalCount === 0);
     await database.server.startAgain();
     expect(await database.marks()).toEqual([]);
