@@ -44,7 +44,7 @@ export async function startProtectedHttp(
       const before = actions.length;
       const sending = send();
       await Promise.race([sending, until(() => actions.includes('held', before))]);
-      await meanwhile?.();
+      await Promise.race([sending, meanwhile?.()]);
       await stopped.listen();
       return sending;
     },

@@ -4,6 +4,7 @@ export { Watch } from './base/watch.js';
 export type { WatchedFile, Watcher } from './base/watcher.js';
 export { http2SessionPrototype } from './http/http2.watcher.js';
 export { UNDICI } from './http/undici.watcher.js';
+export { unopenedSockets } from './http/unopened-sockets.js';
 export { WatcherSet } from './lifecycle/watcher-set.js';
 export { IOREDIS, type IoredisCommand, onOutcome } from './nosql/ioredis.watcher.js';
 export { NODE_REDIS } from './nosql/node-redis.watcher.js';

@@ -5,6 +5,7 @@
 const SHARED_VERSION = 1;
 
 type StateName =
+  | 'unopened-sockets'
   | 'async-context' // The one AsyncLocalStorage.
   | 'timers' // The timers that a rehearsal may fire early.
   | 'writes' // The counter that puts writes in order.

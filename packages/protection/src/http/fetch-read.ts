@@ -8,7 +8,6 @@ export interface FetchRead {
   readonly input: string | Request;
   readonly init: RequestInit;
   readonly headers: Headers;
-  readonly signal: AbortSignal | null | undefined;
   /** ky retries by itself, and sends no header that says so. */
   isFromKy(): boolean;
 }
@@ -42,7 +41,6 @@ function copyRead(input: unknown, init: RequestInit): FetchRead | undefined {
     input: request ?? url,
     init: { ...init, headers },
     headers,
-    signal: init.signal === undefined ? request?.signal : init.signal,
     isFromKy: () => KY_FRAME.test(String(caller.stack)),
   };
 }

@@ -18,7 +18,7 @@ export const fetchAdapter: ClientAdapter = (protection) => ({
     if (!canRedial()) return protection.noteUnsupported('fetch');
     watch.isActive = true;
     expectDials(HttpDials.of(protection), watch);
-    if (!isMock(globalThis.fetch)) resendReads(protection, watch);
+    if (!isMock(globalThis.fetch)) wrapFetch(protection, watch);
   },
 });
 
@@ -40,19 +40,29 @@ function expectDials(dials: HttpDials, watch: Watch): void {
 const isMock = (fetch: unknown): boolean =>
   !isObject(fetch) || Object.keys(fetch).length + Object.getOwnPropertySymbols(fetch).length > 0;
 
-function resendReads(protection: Protection, watch: Watch): void {
+function wrapFetch(protection: Protection, watch: Watch): void {
+  const dials = HttpDials.of(protection);
   watch.wrap<unknown>(globalThis, 'fetch', (self, args, fetch) => {
+    const signal = signalOf(args[0], args[1]);
+    const send = (...given: unknown[]): Promise<Response> =>
+      dials.withSignal(signal, () => fetch.apply(self, given) as Promise<Response>);
     const request = fetchReadOf(args[0], args[1]);
     const call = request && beginRead(protection, request.url);
-    const firstTry = fetch.apply(self, args) as Promise<Response>;
+    const firstTry = send(...args);
     if (!request || !call || typeof read(firstTry, 'then') !== 'function') return firstTry;
     return resendRead(call, firstTry, {
-      signal: request.signal,
-      sendAgain: () => fetch.call(self, request.input, request.init) as Promise<Response>,
+      signal,
+      sendAgain: () => send(request.input, request.init),
       describe: (outcome) => describe(outcome, request),
       discard,
     });
   });
+}
+
+function signalOf(input: unknown, init: unknown): AbortSignal | undefined {
+  const given = read(init, 'signal');
+  const signal = given === undefined ? read(input, 'signal') : given;
+  return signal instanceof AbortSignal ? signal : undefined;
 }
 
 function describe(outcome: Outcome<Response>, request: FetchRead): FailedRead | undefined {

@@ -1,5 +1,6 @@
 import type { Socket } from 'node:net';
 import { followSignal, type Method, read, type Stop, wrap } from '../../../platform/src/internal.js';
+import { unopenedSockets } from '../../../watchers/src/internal.js';
 import type { ClientCall } from '../adapter/client-adapter.js';
 import { isRedialable, keepConnecting, replaceHandle } from './redial.js';
 
@@ -15,6 +16,7 @@ interface Dial {
 export class HeldSocket {
   private readonly stops: (Stop | undefined)[];
   private lastFailure: unknown;
+  private refusal: unknown;
   private cancelHold: Stop | undefined;
 
   constructor(
@@ -26,7 +28,8 @@ export class HeldSocket {
       wrap<Socket>(socket, 'destroy', (_socket, args, destroy) => this.onDestroy(args, destroy)),
       // Each `connect` would restart the client's own timeout.
       wrap(socket, '_unrefTimer', () => undefined),
-      signal && followSignal(signal, () => this.cancelHold && this.fail(signal.reason)),
+      // The refusal shows that nothing was sent, and other requests may wait for this socket too.
+      signal && followSignal(signal, () => this.refusal && this.fail(this.refusal)),
     ];
   }
 
@@ -35,7 +38,12 @@ export class HeldSocket {
     this.lastFailure = error;
   }
 
-  release(): void {
+  noteConnected(): void {
+    unopenedSockets.delete(this.socket);
+    this.release();
+  }
+
+  private release(): void {
     this.cancelHold?.();
     this.cancelHold = undefined;
     for (const stop of this.stops.splice(0).toReversed()) stop?.();
@@ -61,23 +69,25 @@ export class HeldSocket {
     const { socket, dial } = this;
     if (dial.signal?.aborted || !isRedialable(socket)) return false;
     this.cancelHold = dial.call.hold(error, {
-      retry: () => this.redial(error),
+      retry: () => this.redial(),
       fail: () => this.fail(error),
     });
     if (!this.cancelHold) return false;
+    this.refusal = error;
     keepConnecting(socket);
+    unopenedSockets.add(socket);
     // Node's TLS and tracing tools add listeners for each try.
     socket.setMaxListeners(0);
     return true;
   }
 
-  private redial(lastError: unknown): void {
+  private redial(): void {
     this.cancelHold = undefined;
     try {
       replaceHandle(this.socket);
       this.dial.connect();
     } catch {
-      this.fail(lastError);
+      this.fail(this.refusal);
     }
   }
 

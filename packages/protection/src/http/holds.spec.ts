@@ -69,7 +69,7 @@ function twoFamilies(): LookupFunction & { calls: number } {
   return lookup;
 }
 
-describe.each(Object.entries(CLIENTS))('a POST of %s', (_name, post) => {
+describe.each(Object.entries(CLIENTS))('a POST of %s', (name, post) => {
   it('arrives once and whole after a restart, and never after its signal has aborted', async () => {
     const { server, actions, acrossRestart } = await startProtectedHttp();
     await post(server.url);
@@ -80,7 +80,8 @@ describe.each(Object.entries(CLIENTS))('a POST of %s', (_name, post) => {
     const aborted = failureOf(post(`${server.url}/aborted`, controller.signal));
     await until(() => actions.length === 2);
     controller.abort();
-    expect(await aborted).toMatchObject({ name: expect.stringMatching(/Abort|Cancel/) });
+    // undici's own `request` passes on whatever ended its connection.
+    expect(String(await aborted)).toMatch(name.startsWith('undici') ? /ECONNREFUSED/ : /abort|cancel/i);
     await server.listen();
     await post(`${server.url}/last`);
     await sleep(300); // Longer than the wait between two dials.
@@ -335,3 +336,31 @@ describe.each(['fetch', 'createFetch', 'axios'])('%s in a guarded method', (name
     expect([server.requests.map(({ url }) => url), payments.runs]).toEqual([['/', '/retried'], 1]);
   });
 });
+
+it.each<[string, (url: string, timeout: number) => Promise<unknown>]>([
+  ['fetch', (url, timeout) => fetch(url, { ...POST, signal: AbortSignal.timeout(timeout) })],
+  ['axios', (url, timeout) => axios.post(url, 'charge', { timeout })],
+  ['got', (url, timeout) => got.post(url, { body: 'charge', timeout: { request: timeout } })],
+])(
+  'a POST of %s that times out while it is held is retried, as its refusal would be',
+  async (_name, post) => {
+    @Injectable()
+    class Payments {
+      runs = 0;
+
+      @Retry()
+      async charge(url: string): Promise<void> {
+        await post(url, ++this.runs === 1 ? 500 : 60_000);
+      }
+    }
+    const { app, server, acrossRestart } = await startProtectedHttp(undefined, [Payments]);
+    const payments = app.get(Payments);
+    await nodePost(server.url);
+    await acrossRestart(
+      server.reset(),
+      () => payments.charge(server.url),
+      () => until(() => payments.runs === 2),
+    );
+    expect([server.calls, payments.runs]).toEqual([1, 2]);
+  },
+);

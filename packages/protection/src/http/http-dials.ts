@@ -18,7 +18,7 @@ export class HttpDials {
   /** Set by an adapter just before its client dials. It says whether a `connect` is that dial. */
   expected: ((options: ConnectOptions) => boolean) | undefined;
   /** The signal of the request that is about to dial. */
-  signal: AbortSignal | undefined;
+  private signal: AbortSignal | undefined;
 
   private constructor(private readonly protection: Protection) {}
 
@@ -40,6 +40,22 @@ export class HttpDials {
     });
   }
 
+  /** Runs the start of a request of undici, which goes on dialling after an abort, so that its signal ends the hold. */
+  withSignal<Result>(signal: unknown, send: () => Result): Result {
+    if (!(signal instanceof AbortSignal) || this.signal) return send();
+    const set = (): void => void (this.signal = signal);
+    const clear = (): void => void (this.signal = undefined);
+    // For a request with a body undici dials in a microtask, which then lies between these two.
+    queueMicrotask(set);
+    set();
+    try {
+      return send();
+    } finally {
+      clear();
+      queueMicrotask(clear);
+    }
+  }
+
   private follow(socket: Socket, { host, port, path }: ConnectOptions, connect: () => void): void {
     const address = toHostAndPort(host, path ? undefined : port);
     const target: Target = { kind: 'http', address, socketPath: path ?? undefined };
@@ -59,7 +75,7 @@ export class HttpDials {
     socket.on('lookup', onFailure).on('connectionAttemptFailed', onAttemptFailed);
     socket.prependOnceListener('connect', () => {
       socket.off('lookup', onFailure).off('connectionAttemptFailed', onAttemptFailed);
-      held?.release();
+      held?.noteConnected();
       this.protection.noteAnswer(target);
     });
   }

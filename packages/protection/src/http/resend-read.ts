@@ -6,7 +6,7 @@ export type Outcome<Response> = PromiseSettledResult<Response>;
 
 /** A GET or HEAD, as its client's adapter describes it. */
 export interface HttpRead<Response> {
-  readonly signal: AbortSignal | null | undefined;
+  readonly signal: AbortSignal | undefined;
   /** The client's own timeout, which covers all the tries. */
   readonly timeout?: number | undefined;
   sendAgain(timeLeft: number): Promise<Response>;
@@ -55,7 +55,7 @@ const settle = <Response>(sending: Promise<Response>): Promise<Outcome<Response>
 function waitToResend(
   call: ClientCall,
   failure: FailedRead,
-  signal: AbortSignal | null | undefined,
+  signal: AbortSignal | undefined,
   deadline: number,
 ): Promise<boolean> | boolean {
   if (signal?.aborted || now() >= deadline) return false;

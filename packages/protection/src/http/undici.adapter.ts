@@ -28,20 +28,7 @@ export const undiciAdapter: ClientAdapter = (protection) => ({
 });
 
 function passSignal(prototype: object | undefined, dials: HttpDials, watch: Watch): void {
-  watch.wrap(prototype, 'dispatch', (dispatcher, args, dispatch) => {
-    const signal = read(args[0], 'signal');
-    if (!(signal instanceof AbortSignal) || dials.signal) return dispatch.apply(dispatcher, args);
-    const set = (): void => void (dials.signal = signal);
-    const clear = (): void => void (dials.signal = undefined);
-    // For a streamed body undici dials in a microtask, which then lies between these two.
-    const mayDialLater = typeof read(args[0], 'body') === 'object';
-    if (mayDialLater) queueMicrotask(set);
-    set();
-    try {
-      return dispatch.apply(dispatcher, args);
-    } finally {
-      clear();
-      if (mayDialLater) queueMicrotask(clear);
-    }
-  });
+  watch.wrap(prototype, 'dispatch', (dispatcher, args, dispatch) =>
+    dials.withSignal(read(args[0], 'signal'), () => dispatch.apply(dispatcher, args)),
+  );
 }

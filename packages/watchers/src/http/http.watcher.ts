@@ -16,6 +16,7 @@ import { read } from '../../../platform/src/internal.js';
 import type { Watcher } from '../base/watcher.js';
 import { ledgerOfRequest, mayHaveArrived } from './http-senders.js';
 import { watchBody } from './stream-bodies.js';
+import { unopenedSockets } from './unopened-sockets.js';
 
 interface Sending {
   readonly ledger: Ledger | undefined;
@@ -39,9 +40,10 @@ export const httpWatcher: Watcher = {
       const step = ledger && new HttpRequest(ledger, request.method, request.host);
       requests.set(request, { ledger, step, sender: context.request() });
       if (!step) return;
+      const wasOpen = (): boolean => !request.socket || !unopenedSockets.has(request.socket);
       request
-        .on(errorMonitor, (error: unknown) => step.onNoResponse(mayHaveArrived(error)))
-        .prependListener('close', () => step.onNoResponse(true));
+        .on(errorMonitor, (error: unknown) => step.onNoResponse(wasOpen() && mayHaveArrived(error)))
+        .prependListener('close', () => step.onNoResponse(wasOpen()));
     };
 
     /** Only the agent, or the socket, knows the port. */
