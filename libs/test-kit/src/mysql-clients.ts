@@ -27,7 +27,9 @@ export const appLogin = (port: number): { host: string; port: number; user: stri
   database: 'test',
 });
 
-const plain = (driver: typeof mysql): Connect => (port, connectionLimit) => {
+const plain =
+  (driver: typeof mysql): Connect =>
+  (port, connectionLimit) => {
     const pool = driver.createPool({ ...appLogin(port), connectionLimit });
     return {
       query: (sql) => pool.execute(sql),
