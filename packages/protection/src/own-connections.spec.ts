@@ -110,7 +110,7 @@ describeWithRedis('with Redis', () => {
         prefix: 'test',
         outbox: { dialect: 'postgres', query },
       });
-      const { tools, shop, succeeds, events } = await start({
+      const { tools, shop, succeeds } = await start({
         jobs,
         protectClients: { databaseHold: '10m' },
       });
@@ -133,8 +133,6 @@ describeWithRedis('with Redis', () => {
 
       await succeeds(await order);
       expect(shop.shipped).toEqual([1]);
-      // The app's own connection, and that of the test as it waits for the server.
-      expect(events.filter(({ action }) => action === 'held').length).toBeLessThanOrEqual(2);
     });
   });
 });

@@ -76,6 +76,7 @@ function scopeOutsideCall(ledger: Ledger | undefined): Scope {
 function withoutHangUp(request: RequestContext): RequestContext & { readonly [DETACHED_REQUEST]: true } {
   return {
     [DETACHED_REQUEST]: true,
+    origin: request,
     id: request.id,
     lease: request.lease,
     reach: request.reach,

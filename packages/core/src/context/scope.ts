@@ -59,6 +59,8 @@ export interface RequestContext extends WatchedRequest {
   readonly onlyDelivery?: Promise<void> | undefined;
   /** Calls the listener if the client leaves an answer that is being streamed to it. Returns what stops listening. */
   onReaderLeft?(listener: () => void): () => void;
+  /** In detached work: the request itself, whose hang-up and deadline do not reach that work. */
+  readonly origin?: RequestContext;
   /** The ledger of what its code has done, if that is being followed. */
   readonly ledger?: Ledger | undefined;
   /** The ledger of what its code does from now on. */

@@ -25,6 +25,10 @@ export interface CallerHost {
   runtimesOf(request: RequestContext | undefined): readonly Runtime[];
 }
 
+/** The request behind detached work too, which `createFetch` is. */
+export const wholeRequestOf = (scope: Scope | undefined): RequestContext | undefined =>
+  scope?.request?.origin ?? scope?.request;
+
 /** Reads what the rules ask from the async context in which the app called its client. */
 export class ContextCaller implements Caller {
   private readonly resource = new AsyncResource('BreakwaterCall');
@@ -38,7 +42,7 @@ export class ContextCaller implements Caller {
   }
 
   get request(): RequestContext | undefined {
-    return this.scope?.request;
+    return wholeRequestOf(this.scope);
   }
 
   get mayWait(): boolean {
@@ -46,7 +50,7 @@ export class ContextCaller implements Caller {
     if (attempt && (attempt.aborted || attempt.isOptional || attempt.findNote(FAILS_FAST))) return false;
     // A branch that outlives its failed transaction would commit alone once the server is back.
     if (this.outermostLedger?.hasFailedInTransaction) return false;
-    return !request || (request.deadline?.leftMs !== 0 && !this.host.healthChecks.has(request));
+    return !request || (this.scope?.request?.deadline?.leftMs !== 0 && !this.host.healthChecks.has(request));
   }
 
   get isRetrying(): boolean {
@@ -54,7 +58,8 @@ export class ContextCaller implements Caller {
   }
 
   get mayBeCut(): boolean {
-    const { request, attempt, scope } = this;
+    const { attempt, scope } = this;
+    const request = scope?.request;
     // Detached work and a shared run have a request with no ledger, since they are not that request's alone.
     const ledger = request?.isAwaited ? request.ledger : undefined;
     if (!ledger || ledger.hasBegunWrite || hasWritten(ledger)) return false;

@@ -86,6 +86,7 @@ describe.each(ADAPTERS)('on %s', (adapter) => {
       await serve(work, '/api/v1/healthz?full=1'),
       await serve(work, '/health/ready'),
       await serve(work, '/ping'),
+      await serve(() => createFetch()(server.url), '/livez'),
       await serve(work, '/', { headers: { 'user-agent': 'kube-probe/1.31' } }),
       await serve(inTerminus, '/status'),
     ];
@@ -148,6 +149,24 @@ it("ends a hold at the abort of the caller's signal", async () => {
   controller.abort();
   await outer;
   expect((await failureOf(inner)).cause.code).toBe('ECONNREFUSED');
+});
+
+it("ends a hold at the deadline of the request's own caller", async () => {
+  const { server, serve, actions } = await start({ ...LONG, propagate: { accept: true } });
+  await server.stop();
+  const answer = await serve(() => get(server.url), '/work', { headers: { 'x-timeout-ms': '1500' } });
+  expect([answer.status, actions()]).toEqual([503, ['held']]);
+});
+
+it("does not hold a hedge's extra attempt", async () => {
+  const { app, server, actions } = await start();
+  await server.stop();
+  const failures = [];
+  const work = () => get(server.url).catch((error) => Promise.reject((failures.push(error), error)));
+  const result = app.get(ResilienceService).execute({ hedge: { after: 20 } }, work, { idempotent: true });
+  await until(() => failures.length > 0);
+  await server.listen();
+  expect([await result, actions()]).toEqual([{ ok: true }, ['held']]);
 });
 
 it('fails the held calls when the app closes, holds no more, and puts fetch back', async () => {

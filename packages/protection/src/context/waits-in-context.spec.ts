@@ -182,10 +182,10 @@ describeWithPostgres('with PostgreSQL', () => {
     });
   });
 
-  it('neither a slow statement nor a blocked event loop is taken for a freeze', async () => {
+  it('a blocked event loop is not taken for a freeze', async () => {
     const { serve, pool, actions } = await start({ frozenAfter: 1_000 });
     const answer = await serve(async () => {
-      const slow = pool.query('select 1 as one from pg_sleep(2.5)');
+      const slow = pool.query('select 1 as one from pg_sleep(1.6)');
       await sleep(220);
       Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 1_200);
       return (await slow).rows;

@@ -11,7 +11,7 @@ import { matchesPattern } from '../../../options/src/internal.js';
 import { LRUCache, sharedKey, splitAddress } from '../../../platform/src/internal.js';
 import { type Watcher, WatcherSet } from '../../../watchers/src/internal.js';
 import type { ClientAdapter, ClientCall, Protection, Target } from '../adapter/client-adapter.js';
-import { type CallerHost, ContextCaller } from '../context/context-caller.js';
+import { type CallerHost, ContextCaller, wholeRequestOf } from '../context/context-caller.js';
 import { HealthChecks } from '../context/health-checks.js';
 import type { ProtectClientsSettings } from '../options/protection.options.js';
 import { ProtectedCall } from '../rules/protected-call.js';
@@ -71,7 +71,7 @@ export class ProcessProtection implements Protection, Environment, CallerHost {
   begin(target: Target): ClientCall | undefined {
     const scope = currentScope();
     // Our store, queue and outbox have limits of their own.
-    if (scope?.caller === LIBRARY || isOfUnprotectedApp(scope?.request)) return undefined;
+    if (scope?.caller === LIBRARY || isOfUnprotectedApp(wholeRequestOf(scope))) return undefined;
     const server = this.serverOf(target);
     return server && new ProtectedCall(target, server, new ContextCaller(scope, this));
   }

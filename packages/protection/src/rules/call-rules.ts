@@ -2,7 +2,7 @@ import { isReadOnlyRefusal, retryAfterMs } from '../../../errors/src/internal.js
 import { exponentialDelay, now, withJitter } from '../../../platform/src/internal.js';
 import type { FailedRead, ServerKind } from '../adapter/client-adapter.js';
 import type { Caller } from './caller.js';
-import { isLostConnection, isRefusal } from './failures.js';
+import { isLostConnection } from './failures.js';
 import { MAX_HELD_CALLS, type Server } from './server.js';
 
 const FIRST_DELAY_MS = 62.5;
@@ -47,7 +47,7 @@ export class CallRules {
   /** The delay before a connection is tried again, or `undefined` if the caller gets the error. */
   holdDelay(error: unknown): number | undefined {
     const { server, holdMs } = this;
-    if (!server.hasAnswered || !isRefusal(error)) return undefined;
+    if (!server.hasAnswered || !server.isRefusal(error)) return undefined;
     const at = now();
     server.outageBeganAt ??= at;
     this.holdEndsAt ??= server.outageBeganAt + holdMs;

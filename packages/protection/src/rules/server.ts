@@ -1,5 +1,6 @@
 import { RetryBudget } from '../../../core/src/internal.js';
-import type { Stop } from '../../../platform/src/internal.js';
+import { isObject, type Stop } from '../../../platform/src/internal.js';
+import { isRefusal } from './failures.js';
 import { FreezeDetector } from './freeze-detector.js';
 import type { Settings } from './settings.js';
 
@@ -25,6 +26,7 @@ export class Server {
   readonly freezeDetector: FreezeDetector;
   /** For each call that waits for its next try, the function that fails it. */
   readonly held = new Set<Stop>();
+  private readonly refusals = new WeakMap<object, boolean>();
 
   constructor(readonly environment: Environment) {
     this.freezeDetector = new FreezeDetector(
@@ -37,6 +39,13 @@ export class Server {
     this.hasAnswered = true;
     this.outageBeganAt = undefined;
     this.freezeDetector.noteAnswer();
+  }
+
+  /** A pool asks this for every caller in its line, with one error, which is too costly to classify each time. */
+  isRefusal(error: unknown): boolean {
+    if (!isObject(error)) return false;
+    if (!this.refusals.has(error)) this.refusals.set(error, isRefusal(error));
+    return this.refusals.get(error)!;
   }
 
   failHeldCalls(): void {
