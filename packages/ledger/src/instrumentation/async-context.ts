@@ -16,6 +16,8 @@ export interface WatchedRequest {
 export interface StepMarker {
   /** Whether the step accounts for what is sent to this socket or child process. */
   accountsFor?(receiver: object): boolean;
+  /** Whether the client's work in this context is for this step alone, and not for a batch of several callers. */
+  servesOneStep?(): boolean;
   /** A watcher of a lower layer knows that the failed call was never sent. */
   noteNotSent?(): void;
   /** The write is about to leave the process. */

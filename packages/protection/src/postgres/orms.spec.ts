@@ -224,6 +224,28 @@ describeWithPostgres('protectClients, with the clients that stand on pg', () => 
     },
   );
 
+  it("does not fail another caller of a batch of Prisma's when the first one times out", async () => {
+    const { app } = await startProtected(true, { providers: [Reports] });
+    await database.rows(
+      'create table accounts (id int primary key, balance int); insert into accounts values (2, 100)',
+    );
+    const pool = database.pool({ max: 1 });
+    const { account } = prismaOn(pool) as unknown as {
+      account: { findUnique(query: object): Promise<unknown> };
+    };
+    const find = async (id: number): Promise<unknown> => account.findUnique({ where: { id } });
+    await find(1);
+    const taken = await pool.connect();
+
+    const first = failureOf(app.get(Reports).quickly(() => find(1)));
+    const second = find(2);
+    expect(await first).toBeInstanceOf(TimeoutException);
+    expect(pool.waitingCount).toBe(1);
+    taken.release();
+
+    expect(await second).toEqual({ id: 2, balance: 100 });
+  });
+
   it('leaves no transaction open when Prisma gives up on one during a hold', async () => {
     await startProtected(LONG_HOLD);
     const pool = database.pool({ max: 1 });

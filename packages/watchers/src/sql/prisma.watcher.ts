@@ -103,6 +103,7 @@ class Prisma {
   private readonly transactions = new Map<unknown, Interactive>();
   /** By the lock that the requests of one `$transaction([…])` share. */
   private readonly batches = new WeakMap<object, Batch>();
+  private tick: { requests: number } | undefined;
 
   constructor(private readonly watch: Watch) {}
 
@@ -124,7 +125,19 @@ class Prisma {
         ? (batch?.implicit ?? new ImplicitTransaction(this.readerFor(provider)))
         : undefined;
     const outcome: Outcome = (error) => finish?.(error && implicit?.isUncommitted ? notCommitted() : error);
-    return this.hidden(handler, args, request, batch ? this.inBatch(batch, outcome) : outcome, implicit);
+    const servesOneStep = this.joinTick(params);
+    const marker = implicit ?? (finish && !this.watch.context.marker() ? { servesOneStep } : undefined);
+    return this.hidden(handler, args, request, batch ? this.inBatch(batch, outcome) : outcome, marker);
+  }
+
+  /** Prisma sends each `findUnique`, and each request of a transaction, with the others of its tick. */
+  private joinTick(params: unknown): () => boolean {
+    if (!read(params, 'transaction') && !readText(params, 'action')?.startsWith('findUnique'))
+      return () => true;
+    if (!this.tick) process.nextTick(() => (this.tick = undefined));
+    const tick = (this.tick ??= { requests: 0 });
+    tick.requests += 1;
+    return () => tick.requests === 1;
   }
 
   private batchOf(params: unknown, provider: string | undefined): Batch | undefined {
