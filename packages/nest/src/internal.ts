@@ -7,6 +7,7 @@ export { HttpHooks } from './app/http-hooks.js';
 export { Installer, MODULE_SETTINGS } from './app/installer.js';
 export { Binder, type ProvidedMethod } from './binding/binder.js';
 export { callSiteOf } from './binding/call-site.js';
+export { classNameOf } from './binding/class-name.js';
 export { FunctionOperations } from './binding/function-operations.js';
 export type { Method } from './binding/guarded-method.js';
 export { type Handler, HandlerCall, handlersIn } from './binding/handlers.js';

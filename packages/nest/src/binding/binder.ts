@@ -5,9 +5,10 @@ import { type Operation, Runtime } from '../../../core/src/internal.js';
 import { classOf, registrationsIn } from '../compat/providers.js';
 import { Binding } from './binding.js';
 import { isOverridden } from './class-coverage.js';
-import { GuardedMethod } from './guarded-method.js';
+import type { GuardedMethod } from './guarded-method.js';
 import { pinIdentity } from './identity.js';
 import { bind, BINDER, type BindingSource } from './instance-binding.js';
+import { guardedMethodsOf } from './method-registry.js';
 
 export interface ProvidedMethod {
   /** The instance, or the prototype of a scoped provider. */
@@ -66,7 +67,7 @@ export class Binder implements BindingSource {
     for (const [subject, isSingleton] of this.subjects()) {
       const binding = this.bindingOf(subject);
       if (isSingleton) bind(subject, this);
-      for (const method of GuardedMethod.allOf(subject)) {
+      for (const method of guardedMethodsOf(subject)) {
         if (method.declarations.length === 0 && (!binding.covers(method) || isOverridden(method, subject)))
           continue;
         try {
@@ -94,7 +95,7 @@ export class Binder implements BindingSource {
       const isSingleton =
         !this.isStarted || (registration.isDependencyTreeStatic() && !registration.isTransient);
       const subject: unknown = isSingleton ? registration.instance : classOf(registration)?.prototype;
-      if (typeof subject !== 'object' || !subject || GuardedMethod.allOf(subject).length === 0) continue;
+      if (typeof subject !== 'object' || !subject || guardedMethodsOf(subject).length === 0) continue;
       subjects.set(isSingleton ? pinIdentity(subject) : subject, isSingleton);
     }
     return subjects;

@@ -2,8 +2,9 @@
 import 'reflect-metadata';
 import { readText, sharedKey } from '../../../platform/src/internal.js';
 import type { Declaration } from './declaration.js';
-import { GuardedMethod } from './guarded-method.js';
+import type { GuardedMethod } from './guarded-method.js';
 import { isStreamMethod } from './invoker.js';
+import { guardedMethodsOf } from './method-registry.js';
 
 const CLASS_DECLARATIONS = Symbol.for(sharedKey('class-declarations'));
 
@@ -33,7 +34,7 @@ export class ClassCoverage {
         ...declaredOnClass(prototype).filter(({ decorator }) => !nearer.includes(decorator)),
       );
     }
-    const candidates = decorated[0] ? GuardedMethod.allOf(decorated[0]) : [];
+    const candidates = decorated[0] ? guardedMethodsOf(decorated[0]) : [];
     const exempt = candidates.length > 0 ? exemptNamesOf(subject) : [];
     this.methods = new Set(
       candidates.filter(
@@ -53,7 +54,7 @@ export function declaredOnClass(prototype: object): Declaration[] {
 
 /** The hooks and the fallback methods, which must run also while the class's circuit is open. */
 export function exemptNamesOf(subject: object): string[] {
-  const fallbacks = GuardedMethod.allOf(subject)
+  const fallbacks = guardedMethodsOf(subject)
     .flatMap(({ declarations }) => declarations.filter(({ decorator }) => decorator === 'Fallback'))
     .flatMap(({ options }) => (typeof options === 'string' ? options : (readText(options, 'method') ?? [])));
   return [...LIFECYCLE_HOOKS, ...fallbacks];

@@ -10,6 +10,7 @@ import type { Declaration } from './declaration.js';
 import { GuardedMethod, imitate, type Method } from './guarded-method.js';
 import { identityOf } from './identity.js';
 import { returnTypeOf } from './invoker.js';
+import { guardedMethodsOf } from './method-registry.js';
 
 interface Member {
   /** The prototype that declares it. */
@@ -25,7 +26,7 @@ export function coverClass(prototype: object, declaration: Declaration): void {
 
 function wrapMethods(prototype: object, decorator: string): void {
   const exempt = exemptNamesOf(prototype);
-  const guarded = GuardedMethod.allOf(prototype);
+  const guarded = guardedMethodsOf(prototype);
   for (const member of methodsOf(prototype)) {
     const { host, key, method } = member;
     const isInherited = host !== prototype;

@@ -1,13 +1,11 @@
 import 'reflect-metadata';
 import { ConfigurationError } from '../../../core/src/index.js';
 import { isSiblingCall, type Owner } from '../../../core/src/internal.js';
-import { sharedKey } from '../../../platform/src/internal.js';
 import { classNameOf } from './class-name.js';
 import type { Declaration } from './declaration.js';
 import { bindingOf, makeBindable } from './instance-binding.js';
 import { type Invoker, invokerFor } from './invoker.js';
-
-const GUARDED_METHODS = Symbol.for(sharedKey('methods'));
+import { declaredOn, register } from './method-registry.js';
 
 export type Method = (...args: unknown[]) => unknown;
 
@@ -59,14 +57,8 @@ export class GuardedMethod {
     descriptor.value = method.wrap(descriptor.value as Method);
     if (existing) return existing;
     if (known.length === 0) makeBindable(host);
-    Reflect.defineMetadata(GUARDED_METHODS, [...known, method], host);
+    register(method);
     return method;
-  }
-
-  /** Every guarded method that an object has or inherits. */
-  static allOf(object: object): GuardedMethod[] {
-    const prototype = Object.getPrototypeOf(object) as object | null;
-    return [...declaredOn(object), ...(prototype ? GuardedMethod.allOf(prototype) : [])];
   }
 
   declare(declaration: Declaration): void {
@@ -104,8 +96,4 @@ export function imitate(wrapper: Method, original: Method, body = original): Met
       Reflect.defineMetadata(key, Reflect.getOwnMetadata(key, source), wrapper);
   }
   return Object.assign(wrapper, body);
-}
-
-function declaredOn(host: object): GuardedMethod[] {
-  return (Reflect.getOwnMetadata(GUARDED_METHODS, host) as GuardedMethod[] | undefined) ?? [];
 }
