@@ -26,6 +26,13 @@ groups:
         labels: { severity: warning }
         annotations: { summary: '{{ $labels.policy }} is turning work away ({{ $labels.reason }}).' }
 
+      - alert: BreakwaterServerUnstable
+        # One restart or failover is over long before this fires.
+        expr: sum by (job, address) (rate(breakwater_protections_total[3m])) > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations: { summary: '{{ $labels.address }} keeps refusing, losing or not answering connections.' }
+
       - alert: BreakwaterBug
         expr: sum by (job) (rate(breakwater_http_errors_total{kind="programming"}[5m])) > 0
         for: 5m

@@ -4,6 +4,7 @@ import { markdownTable } from '../../platform/src/internal.js';
 /** The checklist by rule, from the most harmful gap to the least. */
 export const RULES = {
   unguarded: 'Every call of a dependency is guarded',
+  clients: 'protectClients knows the version of every client',
   events: 'An event that fails is kept, and blocks no other',
   timeout: 'Every guarded call has a timeout',
   retry: 'Retries have a bound, backoff and jitter, and fit in the total timeout',
@@ -24,7 +25,7 @@ export type AuditRule = keyof typeof RULES;
 /** Something to mend. */
 export interface Finding {
   readonly rule: AuditRule;
-  /** `Class.method`, a dependency's address, or `'app'`. */
+  /** `Class.method`, a class, a dependency's address, a client, or `'app'`. */
   readonly operation: string;
   readonly message: string;
 }
@@ -45,6 +46,14 @@ export interface AuditedOperation extends Readonly<EffectiveSettings> {
   readonly idempotent: boolean;
 }
 
+/** What `protectClients` covers. */
+export interface AuditedProtection {
+  /** Such as `'pg'` or `'fetch'`. */
+  readonly clients: readonly string[];
+  /** Of the dependencies that were called so far. */
+  readonly addresses: readonly string[];
+}
+
 /** What `ResilienceService.audit()` returns. */
 export class AuditReport {
   constructor(
@@ -53,6 +62,8 @@ export class AuditReport {
     readonly operations: readonly AuditedOperation[],
     /** The clients whose requests and statements a retry can see. */
     readonly watchers: readonly string[],
+    /** Missing if the app does not have `protectClients`. */
+    readonly protection: AuditedProtection | undefined,
     /** For each operation, what each policy says of it. */
     private readonly cells: readonly (readonly { title: string; summary: string | undefined }[])[],
   ) {}
@@ -70,6 +81,7 @@ export class AuditReport {
       ),
       '## Watchers',
       this.watchers.join(', '),
+      ...this.sectionOnProtection(),
       '## Operations',
       markdownTable(
         ['Operation', ...(this.cells[0] ?? []).map(({ title }) => title)],
@@ -81,6 +93,13 @@ export class AuditReport {
     ]
       .join('\n\n')
       .concat('\n');
+  }
+
+  private sectionOnProtection(): string[] {
+    if (!this.protection) return [];
+    const { clients, addresses } = this.protection;
+    const row = [clients, addresses].map((names) => names.join(', ') || 'none');
+    return ['## protectClients', markdownTable(['Clients', 'Addresses'], [row])];
   }
 
   /** Each fix is said once, with all the places that need it. */

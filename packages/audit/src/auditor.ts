@@ -2,11 +2,19 @@ import { Logger } from '@nestjs/common';
 import { consumersFeature } from '../../consumers/src/internal.js';
 import { auditOperation, Chaos, effectiveSettingsOf } from '../../core/src/internal.js';
 import { GlobalExceptionFilter } from '../../nest/src/index.js';
-import { type FeatureContext, isRoute, providersOf, registrationsIn } from '../../nest/src/internal.js';
+import {
+  classNameOf,
+  type FeatureContext,
+  isRoute,
+  type ProvidedMethod,
+  providersOf,
+  registrationsIn,
+} from '../../nest/src/internal.js';
 import { callMethod } from '../../platform/src/internal.js';
+import { protectionFeature } from '../../protection/src/internal.js';
 import { AuditReport, type AuditRule, type Finding, RULES } from './audit-report.js';
 import { METRICS_EXPORTER } from './metrics-exporter.js';
-import { unguardedFindings, writersOf } from './unguarded.js';
+import { unguardedFindings, unknownClientFindings, writersOf } from './unguarded.js';
 
 interface Observation {
   /** Of the app as a whole. */
@@ -20,6 +28,8 @@ const RISK_BY_BROKER = {
   rabbitmq: 'An event is lost if this handler fails.',
   kafka: 'An event that this handler cannot handle blocks its partition.',
 };
+
+const ONLY_SEEN_CALLS = 'Only the calls that this process has made are seen.';
 
 const UNIFORM_CODE = /^[A-Z][A-Z\d]*(_[A-Z\d]+)*$/;
 
@@ -37,19 +47,19 @@ export class Auditor {
     } as Record<AuditRule, Observation>;
     const unprotected = this.app.find(consumersFeature)?.unprotected ?? [];
     const hasBroker = unprotected.length > 0 || this.app.snapshot().consumers !== undefined;
-    const rules = (Object.keys(RULES) as AuditRule[]).filter((rule) => rule !== 'events' || hasBroker);
+    const protection = this.app.find(protectionFeature);
+    const applies: Partial<Record<AuditRule, boolean>> = {
+      events: hasBroker,
+      clients: protection !== undefined,
+    };
+    const rules = (Object.keys(RULES) as AuditRule[]).filter((rule) => applies[rule] ?? true);
 
-    const dependencies = this.app.runtime.dependencies.read();
+    const dependencies = this.app.runtime.dependencies.read(protection);
     const writers = writersOf(dependencies);
     const all: Finding[] = [
-      ...unguardedFindings(dependencies),
-      ...methods.flatMap(({ operation }, index) =>
-        audits[index]!.problems.map(({ rule, message }) => ({
-          rule: rule as AuditRule,
-          operation: operation.name,
-          message,
-        })),
-      ),
+      ...unguardedFindings(dependencies, protection),
+      ...unknownClientFindings(protection?.unsupported ?? []),
+      ...methodFindings(methods, audits),
       ...this.routeFindings(),
       ...unprotected.map(({ name, kind }) => ({
         rule: 'events' as const,
@@ -84,6 +94,10 @@ export class Auditor {
       checks,
       operations,
       this.app.runtime.watchers?.active ?? [],
+      protection && {
+        clients: protection.clients,
+        addresses: dependencies.filter((each) => each.protection).map(({ address }) => address),
+      },
       audits.map(({ cells }) => cells),
     );
   }
@@ -94,8 +108,11 @@ export class Auditor {
     return {
       unguarded: {
         doubt: this.app.runtime.dependencies.read().length === 0 && 'No call was seen yet.',
-        note: 'Only the calls that this process has made are seen.',
+        note: this.app.find(protectionFeature)
+          ? `${ONLY_SEEN_CALLS} protectClients counts as a guard, but sets no time limit for HTTP, a write or a slow query.`
+          : ONLY_SEEN_CALLS,
       },
+      clients: { note: 'Only the clients that are loaded are seen.' },
       timeout: { doubt: nothingGuarded },
       retry: {
         doubt:
@@ -183,4 +200,22 @@ export class Auditor {
       return [{ rule: 'rate-limit' as const, operation, message }];
     });
   }
+}
+
+/** What only the decorators on a class can mend is one finding, about the class. */
+function methodFindings(
+  methods: readonly ProvidedMethod[],
+  audits: readonly ReturnType<typeof auditOperation>[],
+): Finding[] {
+  const findings = methods.flatMap(({ subject, method, operation }, index) =>
+    audits[index]!.problems.map(({ rule, message }) => {
+      const isAboutClass = method.declarations.length === 0 && rule !== 'fallback';
+      return {
+        rule: rule as AuditRule,
+        operation: isAboutClass ? classNameOf(subject) : operation.name,
+        message,
+      };
+    }),
+  );
+  return [...new Map(findings.map((each) => [`${each.operation} ${each.message}`, each])).values()];
 }

@@ -1,12 +1,21 @@
 import type { Dependency } from '../../core/src/index.js';
+import { isProtectable } from '../../protection/src/internal.js';
 import type { Finding } from './audit-report.js';
 
 const PLACES_SHOWN = 3;
 
-/** One finding for each system that is called with neither a guard nor the driver's own timeout. */
-export function unguardedFindings(dependencies: readonly Dependency[]): Finding[] {
+/** What the audit asks of an app's `protectClients`. */
+interface Protection {
+  isExcepted(address: string): boolean;
+}
+
+/** One finding for each system that is called with no guard, no `protectClients` and no timeout of its driver's. */
+export function unguardedFindings(
+  dependencies: readonly Dependency[],
+  protection: Protection | undefined,
+): Finding[] {
   return dependencies
-    .filter(({ unguardedCalls, hasOwnTimeout }) => unguardedCalls > 0 && !hasOwnTimeout)
+    .filter((each) => each.unguardedCalls > 0 && !each.hasOwnTimeout && !each.protection)
     .toSorted((a, b) => b.unguardedCalls - a.unguardedCalls)
     .map(({ kind, address, unguardedAt }) => {
       const more = unguardedAt.length > PLACES_SHOWN ? ` and ${unguardedAt.length - PLACES_SHOWN} more` : '';
@@ -15,12 +24,33 @@ export function unguardedFindings(dependencies: readonly Dependency[]): Finding[
       return {
         rule: 'unguarded',
         operation: address,
-        message: `This ${kind} server is called with no guard${where}. ${FIXES[kind] ?? USUAL_FIX}`,
+        message: `This ${kind} server is called with no guard${where}. ${adviceFor(kind, address, protection)}`,
       };
     });
 }
 
-const USUAL_FIX = 'Put @CircuitBreaker() on the method that calls it.';
+function adviceFor(kind: string, address: string, protection: Protection | undefined): string {
+  const fix = FIXES[kind] ?? USUAL_FIX;
+  if (!protection) return isProtectable(kind) ? PROTECT_CLIENTS : fix;
+  const reason = protection.isExcepted(address)
+    ? 'It is listed in protectClients.except.'
+    : 'protectClients does not cover its client.';
+  return `${reason} ${fix}`;
+}
+
+/** One finding for each client that `protectClients` leaves alone. */
+export function unknownClientFindings(clients: readonly string[]): Finding[] {
+  return clients.map((client) => ({
+    rule: 'clients',
+    operation: client,
+    message:
+      `protectClients leaves ${client} alone, since it does not know this version of it, or of Node (${process.version}). ` +
+      'Upgrade nestjs-breakwater, or guard these calls with decorators.',
+  }));
+}
+
+const PROTECT_CLIENTS = 'Set protectClients: true in ResilienceModule.forRoot().';
+const USUAL_FIX = 'Put @CircuitBreaker() on the method that calls it, or on its class.';
 
 /** A database has too many callers to decorate each. */
 const FIXES: Readonly<Record<string, string>> = {

@@ -1,4 +1,4 @@
-import type { DependencyCard } from '../src/api/payload.js';
+import type { DependencyCard, ProtectionAction } from '../src/api/payload.js';
 
 const NAMES_SHOWN = 3;
 const ONE_DECIMAL = new Intl.NumberFormat('en', { maximumFractionDigits: 1 });
@@ -13,6 +13,19 @@ export const clock = (at: number): string => new Date(at).toLocaleTimeString('en
 export function shortList(names: readonly string[], separator = ', '): string {
   const more = names.length - NAMES_SHOWN;
   return [...names.slice(0, NAMES_SHOWN), ...(more > 0 ? [`and ${more} more`] : [])].join(separator);
+}
+
+const PROTECTION_TEXTS: Readonly<Record<ProtectionAction, readonly [noun: string, rest: string]>> = {
+  held: ['call', 'held'],
+  resent: ['read', 'sent again'],
+  dropped: ['read-only connection', 'closed'],
+  reclaimed: ['lost connection', 'replaced'],
+  cut: ['wait', 'ended while it was frozen'],
+};
+
+export function protectionText(action: ProtectionAction, times: number): string {
+  const [noun, rest] = PROTECTION_TEXTS[action];
+  return `${plural(times, noun)} ${rest}`;
 }
 
 export function circuitText({ circuit, forcedIn, forcedAt, openKeys }: DependencyCard): string {

@@ -1,7 +1,13 @@
 // The read-only sections of the page.
 import type { VNode } from 'preact';
-import type { AuditCheck, AuditFinding, DashboardData, SystemRow } from '../src/api/payload.js';
-import { count, duration, shortList } from './format.js';
+import type {
+  AuditCheck,
+  AuditFinding,
+  DashboardData,
+  ProtectionAction,
+  SystemRow,
+} from '../src/api/payload.js';
+import { count, duration, protectionText, shortList } from './format.js';
 import { Table } from './table.js';
 
 export function Processes({ processes, gone }: DashboardData): VNode | null {
@@ -53,7 +59,16 @@ export function Consumers({ consumers }: DashboardData): VNode | null {
   );
 }
 
-function UnguardedCalls({ hasOwnTimeout, unguardedAt }: SystemRow): VNode {
+function Protection({ protection }: SystemRow): VNode {
+  const counts = Object.entries(protection ?? {}) as [ProtectionAction, number][];
+  const texts = counts
+    .filter(([, times]) => times > 0)
+    .map(([action, times]) => protectionText(action, times));
+  return <td>{protection ? texts.join(', ') || 'nothing yet' : 'not covered'}</td>;
+}
+
+function UnguardedCalls({ isProtected, hasOwnTimeout, unguardedAt }: SystemRow): VNode {
+  if (isProtected) return <span class="badge good">protected</span>;
   return (
     <>
       <span class={`badge ${hasOwnTimeout ? 'idle' : 'warn'}`}>
@@ -68,6 +83,8 @@ function UnguardedCalls({ hasOwnTimeout, unguardedAt }: SystemRow): VNode {
 
 export function Systems({ systems }: DashboardData): VNode {
   const headings = ['System', 'Calls', 'Errors', 'Mean', 'Guarded by', 'Other calls'];
+  const hasProtection = systems.some(({ protection }) => protection);
+  if (hasProtection) headings.push('protectClients');
   return (
     <section class="panel">
       <h2>What the app calls</h2>
@@ -80,6 +97,7 @@ export function Systems({ systems }: DashboardData): VNode {
             <td>{system.meanMs === undefined ? '–' : duration(system.meanMs)}</td>
             <td>{system.guardedBy.join(', ') || '–'}</td>
             <td>{system.isUnguarded ? <UnguardedCalls {...system} /> : '–'}</td>
+            {hasProtection && <Protection {...system} />}
           </tr>
         ))}
       </Table>

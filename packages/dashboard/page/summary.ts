@@ -1,5 +1,5 @@
 import type { DashboardData, DependencyCard } from '../src/api/payload.js';
-import { circuitText, count, duration, plural, shortList } from './format.js';
+import { circuitText, count, duration, plural, protectionText, shortList } from './format.js';
 import type { Tone } from './view.js';
 
 /** A queue that is keeping up has a few jobs in it too. */
@@ -23,11 +23,15 @@ function* problemsIn(data: DashboardData): Generator<Summary> {
   const failing = dependencies.filter(({ tone }) => tone !== 'good');
   const failingTexts = failing.map((card) => describeFailing(card, processes.length > 1));
   const serverErrors = faultyAnswers.map(({ what, times }) => `${what}, ${count(times)} times in 30 s`);
+  const protections = (data.protections ?? []).map(
+    ({ address, action, times }) => `${address}: ${protectionText(action, times)} in 30 s`,
+  );
   const recentlyGone = gone.filter(({ ageMs }) => ageMs < RECENTLY_GONE_MS).map(({ name }) => name);
 
   if (failing[0]) yield [failing[0].tone, shortList(failingTexts, ' · ')];
   if (shed > 0) yield ['bad', `${plural(shed, 'request')} shed in 30 s`];
   if (serverErrors.length > 0) yield ['bad', shortList(serverErrors, ' · ')];
+  if (protections.length > 0) yield ['warn', shortList(protections, ' · ')];
   if (recentlyGone.length > 0) yield ['warn', `${shortList(recentlyGone)} stopped reporting`];
   if (deadLetters?.count) yield ['bad', plural(deadLetters.count, 'dead letter')];
   if (deadLetters?.isAway) yield ['warn', 'the queue is not answering'];
@@ -51,8 +55,8 @@ export function summaryOf(data: DashboardData): Summary {
   if (backlog >= (problems.length > 0 ? 1 : LONG_BACKLOG))
     problems.push(['warn', `${plural(backlog, 'job')} in the queue`]);
 
-  if (problems.length === 0)
-    return ['good', data.dependencies.length > 0 ? 'No dependency is failing' : 'No guarded methods'];
+  const hasGuards = data.dependencies.length > 0 || data.systems.some(({ protection }) => protection);
+  if (problems.length === 0) return ['good', hasGuards ? 'No dependency is failing' : 'No guarded methods'];
   return [
     problems.some(([tone]) => tone === 'bad') ? 'bad' : 'warn',
     problems.map(([, text]) => text).join(' · '),

@@ -4,7 +4,7 @@ import type { DashboardData } from './api/payload.js';
 import { sumOf } from './fleet/aggregate.js';
 import { cardsOf } from './fleet/cards.js';
 import { processesOf } from './fleet/process.js';
-import { consumersOf, failuresOf, serverErrorsOf, systemsOf } from './fleet/tables.js';
+import { consumersOf, failuresOf, protectionsOf, serverErrorsOf, systemsOf } from './fleet/tables.js';
 import { Recorder } from './local/recorder.js';
 import type { PageQuery } from './page-query.js';
 import { QueueView } from './queue-view.js';
@@ -44,6 +44,7 @@ export class DashboardState {
       outbox: live.find(({ snapshot }) => snapshot.outbox)?.snapshot.outbox,
       shed: sumOf(live, ({ recording }) => recording?.shed ?? 0),
       faultyAnswers: serverErrorsOf(live),
+      protections: protectionsOf(live),
       consumers: consumersOf(live),
       systems: systemsOf(live),
       dependencies,

@@ -18,7 +18,7 @@ class TokenGuard {
   }
 }
 
-async function start(adapter, { jobs, setUp, actions } = {}) {
+async function start(adapter, { jobs, setUp, actions, protectClients } = {}) {
   const dependency = await startServer();
   @Controller()
   class Routes {
@@ -26,6 +26,9 @@ async function start(adapter, { jobs, setUp, actions } = {}) {
     @CircuitBreaker({ name: 'inventory', consecutiveFailures: 2, openFor: '2s', probes: 1 })
     async stock() {
       return (await createFetch()(dependency.url)).json();
+    }
+    @Get('plain') async plain() {
+      return (await fetch(dependency.url)).json();
     }
     @Get('markup') markup() {
       throw new Error(MARKUP);
@@ -37,7 +40,12 @@ async function start(adapter, { jobs, setUp, actions } = {}) {
   const imports = [DashboardModule.register({ guard: TokenGuard, actions }), ToolsModule.register()];
   return {
     dependency,
-    ...(await startApp(adapter, { imports, controllers: [Routes], resilience: { jobs }, setUp })),
+    ...(await startApp(adapter, {
+      imports,
+      controllers: [Routes],
+      resilience: { jobs, protectClients },
+      setUp,
+    })),
   };
 }
 
@@ -128,6 +136,22 @@ describeWithChromium('in Chromium', () => {
     expect([requests.filter((each) => !each.startsWith(`${url}/api/breakwater`)), complaints]).toEqual([
       [],
       [],
+    ]);
+  });
+
+  it('shows what protectClients covers and what it did, though no request failed', async () => {
+    const { url, get, dependency } = await start('express', { protectClients: true });
+    const address = new URL(dependency.url).host;
+    await get('/plain');
+    const { page } = await open(`${url}/breakwater?token=yes`);
+    const row = page.locator('#systems tr', { hasText: address });
+    await row.getByText('nothing yet').waitFor();
+    dependency.next('reset');
+    expect((await get('/plain')).status).toBe(200);
+    await row.getByText('1 read sent again').waitFor();
+    expect([await page.textContent('#summary'), await row.locator('.badge').textContent()]).toEqual([
+      `${address}: 1 read sent again in 30 s`,
+      'protected',
     ]);
   });
 });

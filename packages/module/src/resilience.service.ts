@@ -38,6 +38,7 @@ import {
   requirePolicy,
 } from '../../nest/src/internal.js';
 import { fraction, nearestName, parseOptions } from '../../options/src/internal.js';
+import { protectionFeature } from '../../protection/src/internal.js';
 import { eventStream } from './event-stream.js';
 
 /** What one `execute` call adds to its policy. */
@@ -147,9 +148,9 @@ export class ResilienceService implements OnModuleInit {
     return (await this.channel.read()).live;
   }
 
-  /** The systems that this process was seen to call, and where it calls them with no guard. */
+  /** The systems that this process was seen to call, where it calls them with no guard, and what `protectClients` did. */
   dependencies(): Dependency[] {
-    return this.runtime.dependencies.read();
+    return this.runtime.dependencies.read(this.features.find(protectionFeature));
   }
 
   /** How many jobs in the queue have not ended, in all processes together. With no queue it is 0. */

@@ -1,7 +1,7 @@
 import { type ClientHttp2Session, type ClientHttp2Stream, connect as connectHttp2 } from 'node:http2';
 import { Socket } from 'node:net';
 import { Duplex } from 'node:stream';
-import { addressOfSocket, isLoopback, noteAddress } from '../../ledger/src/internal.js';
+import { addressOfSocket, INTENDED_OPTIONS, isLoopback, noteAddress } from '../../ledger/src/internal.js';
 import { type Method, splitAddress, type Stop, wrap } from '../../platform/src/internal.js';
 import { http2SessionPrototype } from '../../watchers/src/internal.js';
 
@@ -105,7 +105,7 @@ export class FaultInjector {
     this.active!.onFaultInjected();
     connect.call(
       socket,
-      { host: '127.0.0.1', port: this.closedPort },
+      { host: '127.0.0.1', port: this.closedPort, [INTENDED_OPTIONS]: args.flat()[0] },
       ...args.flat().filter((arg) => typeof arg === 'function'),
     );
     // The socket watcher has just recorded the closed port as the address.

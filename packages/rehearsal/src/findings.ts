@@ -3,8 +3,19 @@ import { describeError } from '../../module/src/index.js';
 import { readInteger, readText } from '../../platform/src/internal.js';
 import type { RehearsalFinding, RehearsalRow } from './rehearsal-report.js';
 import type { RehearsalRule } from './rehearse.options.js';
-import type { ScenarioResult, FaultPlan, Run } from './run.js';
+import type { ScenarioResult, FaultPlan, RehearsalContext, Run } from './run.js';
 import type { RehearsedStep } from './steps.js';
+
+const HANGS = 'Nothing ended the wait. Add @Timeout, or give the client a timeout of its own.';
+const HANGS_PROTECTED = `${HANGS} protectClients ends only a read of a database or Redis, in a request that has written nothing.`;
+
+const PROTECTION_NOTES = {
+  held: 'connection held',
+  resent: 'read sent again',
+  dropped: 'read-only connection closed',
+  reclaimed: 'lost connection replaced',
+  cut: 'cut as frozen',
+};
 
 const withoutAddress = ({ name }: RehearsedStep): string => name.replace(/ \([^(]*\)$/, '');
 
@@ -27,13 +38,14 @@ export const notRehearsed = ({ step, fault }: FaultPlan, why: string): Rehearsal
   stood: [],
 });
 
-export function findingsOf({ step, fault }: FaultPlan, run: Run, baseline: Run): RehearsalFinding[] {
+export function findingsOf(
+  { step, fault }: FaultPlan,
+  run: Run,
+  baseline: Run,
+  { protection }: RehearsalContext,
+): RehearsalFinding[] {
   const problems = repeatsIn(run, baseline).map((message): [RehearsalRule, string] => ['repeated', message]);
-  if (!run.result)
-    problems.push([
-      'hangs',
-      'Nothing ended the wait. Add @Timeout, or give the client a timeout of its own.',
-    ]);
+  if (!run.result) problems.push(['hangs', protection?.covers(step.call.remote) ? HANGS_PROTECTED : HANGS]);
   for (const error of run.crashes.slice(0, 1))
     problems.push(['crashes', `Nothing handled this, which would end the process: ${describe(error)}`]);
   return problems.map(([rule, message]) => ({ rule, step: step.name, fault, message }));
@@ -85,6 +97,7 @@ function policiesIn(events: readonly ResilienceEvent[]): string {
   for (const event of events) {
     if (event.type === 'retry-withheld') notes.add(`retry withheld (${event.reason})`);
     if (event.type === 'fallback') notes.add('fallback');
+    if (event.type === 'protection') notes.add(PROTECTION_NOTES[event.action]);
   }
   return [...notes].join(', ');
 }

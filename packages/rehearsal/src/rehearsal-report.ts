@@ -8,7 +8,7 @@ export interface RehearsalRow {
   readonly fault: Fault;
   /** Such as `'503 SERVICE_UNAVAILABLE'`, `'no answer'` or `'not rehearsed: …'`. */
   readonly got: string;
-  /** The retries that were made or withheld, and why, and any fallback. */
+  /** The retries that were made or withheld, and why, any fallback, and what `protectClients` did. */
   readonly policies: string;
   /** The writes that had taken effect, if the scenario failed. */
   readonly stood: readonly string[];

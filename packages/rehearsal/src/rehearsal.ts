@@ -35,7 +35,7 @@ export class Rehearsal {
     for (const plan of plans) {
       const run = await this.rehearse(plan);
       rows.push(typeof run === 'string' ? notRehearsed(plan, run) : rowOf(plan, run));
-      if (typeof run !== 'string') findings.push(...findingsOf(plan, run, baseline));
+      if (typeof run !== 'string') findings.push(...findingsOf(plan, run, baseline, this.context));
       this.reportProgress(rows.length, plans.length);
     }
     const isAccepted = ({ rule, step }: RehearsalFinding): boolean =>

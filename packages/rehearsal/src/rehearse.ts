@@ -2,7 +2,9 @@ import type { INestApplicationContext } from '@nestjs/common';
 import { ConfigurationError } from '../../core/src/index.js';
 import { Retries, Runtime } from '../../core/src/internal.js';
 import { isLoopback } from '../../ledger/src/internal.js';
+import { FeatureHost } from '../../nest/src/internal.js';
 import { formatAddress, splitAddress } from '../../platform/src/internal.js';
+import { protectionFeature } from '../../protection/src/internal.js';
 import { holdClosedPort } from './closed-port.js';
 import { catchCrashes } from './crashes.js';
 import { FaultInjector } from './fault-injector.js';
@@ -35,6 +37,7 @@ export async function rehearse(
     throw new ConfigurationError(
       'rehearse: the app has watch: false, so no call is seen; remove that for this test.',
     );
+  const protection = app.get<FeatureHost>(FeatureHost).find(protectionFeature);
   const retries = runtime.stateOf(Retries);
   const [{ backoffScale }, crashes] = [retries, [] as unknown[]];
   const isAllowed = (address: string): boolean =>
@@ -49,7 +52,7 @@ export async function rehearse(
   retries.backoffScale = 0;
   try {
     return await new Rehearsal(
-      { runtime, injector, scenario, crashes, isAllowed, patienceMs: settings.patience ?? 5_000 },
+      { runtime, protection, injector, scenario, crashes, isAllowed, patienceMs: settings.patience ?? 5_000 },
       settings,
     ).run();
   } finally {

@@ -1,10 +1,11 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { ResilienceEvent } from '../../core/src/index.js';
 import { RootScope, runInScope, type Runtime } from '../../core/src/internal.js';
-import { type ListedTimer, timers } from '../../platform/src/internal.js';
+import { type ListedTimer, now, timers } from '../../platform/src/internal.js';
+import type { ClientProtection } from '../../protection/src/internal.js';
+import type { Fault, FaultInjector } from './fault-injector.js';
 import { REQUEST_PATTERNS } from './protocols.js';
 import { type RehearsedStep, signatureOf, Steps } from './steps.js';
-import type { Fault, FaultInjector } from './fault-injector.js';
 
 const TICK_MS = 10;
 /** Time is counted in ticks without activity, so that a busy machine does not pass for a hang. */
@@ -13,10 +14,14 @@ const QUIET_TICKS = 3;
 const DOWN_TICKS = 25;
 const SETTLE_TICKS = 300;
 const MAX_EVENTS = 100;
+/** No pause between the tries of a held connection is longer. */
+const HOLD_PAUSE_MS = 250;
 
 /** What all the runs of a rehearsal share. */
 export interface RehearsalContext {
   readonly runtime: Runtime;
+  /** Missing if the app does not have `protectClients`. */
+  readonly protection: ClientProtection | undefined;
   readonly injector: FaultInjector;
   readonly scenario: () => unknown;
   readonly patienceMs: number;
@@ -64,7 +69,8 @@ export class Run {
     runtime.reset();
     crashes.length = 0;
     const stopListening = runtime.events.subscribe<ResilienceEvent>((event) => {
-      if (/^(retry|fallback)/.test(event.type) && this.events.length < MAX_EVENTS) this.events.push(event);
+      if (/^(retry|fallback|protection)/.test(event.type) && this.events.length < MAX_EVENTS)
+        this.events.push(event);
     });
     runtime.dependencies.observer = (call) => this.observe(call);
     timers.running = this.timers;
@@ -165,6 +171,7 @@ export class Run {
     const stuckTicks = this.plan?.fault === 'down' ? DOWN_TICKS : QUIET_TICKS;
     while (!hasEnded()) {
       await this.tick();
+      this.skipHoldPauses();
       const { inFlight } = this.steps;
       const isHeld =
         this.isStuck &&
@@ -177,11 +184,29 @@ export class Run {
     }
   }
 
+  /** The server stays down for the whole run, so a held connection need not wait for it. */
+  private skipHoldPauses(): void {
+    if (!this.events.some((event) => event.type === 'protection' && event.action === 'held')) return;
+    const next = this.nextTimer;
+    if (!next || next.dueAt - now() > HOLD_PAUSE_MS) return;
+    next.fire();
+  }
+
+  /** `protectClients` goes first if it would find the server frozen before the next timeout. */
   private fireNextTimeout(): boolean {
-    const [next] = [...this.timers].toSorted((a, b) => a.dueAt - b.dueAt);
-    if (next) this.isStuck = false;
-    next?.fire();
-    return next !== undefined;
+    const { plan, nextTimer } = this;
+    const withinMs = nextTimer ? nextTimer.dueAt - now() : Infinity;
+    const hasCut =
+      plan?.fault === 'hangs' &&
+      this.context.protection?.cutFrozenWaits(plan.step.call.remote.address, withinMs);
+    if (!hasCut && !nextTimer) return false;
+    this.isStuck = false;
+    if (!hasCut) nextTimer!.fire();
+    return true;
+  }
+
+  private get nextTimer(): ListedTimer | undefined {
+    return [...this.timers].toSorted((a, b) => a.dueAt - b.dueAt)[0];
   }
 
   private async until(condition: () => boolean, maxTicks: number): Promise<void> {

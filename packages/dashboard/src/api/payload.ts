@@ -23,6 +23,8 @@ export interface DashboardData {
   readonly shed: number;
   /** The repeated 5xx responses of the last 30 seconds that no dependency's card explains. */
   readonly faultyAnswers: readonly { readonly what: string; readonly times: number }[];
+  /** What `protectClients` did in the last 30 seconds. Missing from a process of an earlier version. */
+  readonly protections?: readonly RecentProtection[];
   readonly consumers: readonly ConsumerRow[];
   readonly systems: readonly SystemRow[];
   readonly dependencies: readonly DependencyCard[];
@@ -115,6 +117,14 @@ export interface ConsumerRow {
   readonly stopped: string | undefined;
 }
 
+export type ProtectionAction = 'held' | 'resent' | 'dropped' | 'reclaimed' | 'cut';
+
+export interface RecentProtection {
+  readonly address: string;
+  readonly action: ProtectionAction;
+  readonly times: number;
+}
+
 /** A server that the app calls. */
 export interface SystemRow {
   readonly name: string;
@@ -125,6 +135,10 @@ export interface SystemRow {
   readonly isUnguarded: boolean;
   readonly unguardedAt: readonly string[];
   readonly hasOwnTimeout: boolean;
+  /** What `protectClients` has done, in the processes in which it covers the server. */
+  readonly protection?: Readonly<Record<ProtectionAction, number>> | undefined;
+  /** Every process that makes unguarded calls has `protectClients` for them. */
+  readonly isProtected?: boolean;
 }
 
 export interface DeadLetterRow {

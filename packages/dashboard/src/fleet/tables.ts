@@ -1,5 +1,12 @@
 // The page's tables, from all processes together.
-import type { ConsumerRow, DashboardData, FailureTable, SystemRow } from '../api/payload.js';
+import type {
+  ConsumerRow,
+  DashboardData,
+  FailureTable,
+  ProtectionAction,
+  RecentProtection,
+  SystemRow,
+} from '../api/payload.js';
 import { keyOf, rowsFor, type Search } from '../local/recent-failures.js';
 import { groupBy, sumOf } from './aggregate.js';
 import type { Process } from './process.js';
@@ -32,6 +39,14 @@ export function serverErrorsOf(processes: readonly Process[]): DashboardData['fa
     .toSorted((a, b) => b.times - a.times);
 }
 
+export function protectionsOf(processes: readonly Process[]): RecentProtection[] {
+  const all = processes.flatMap(({ recording }) => recording?.protections ?? []);
+  return [...groupBy(all, ({ action, address }) => `${action} ${address}`).values()]
+    .map((each) => ({ ...each[0]!, times: sumOf(each, ({ times }) => times) }))
+    .toSorted((a, b) => b.times - a.times)
+    .slice(0, MAX_SYSTEMS);
+}
+
 export function consumersOf(processes: readonly Process[]): ConsumerRow[] {
   const all = processes.flatMap(({ snapshot }) => snapshot.consumers ?? []);
   return [...groupBy(all, ({ name }) => name)].map(([name, each]) => ({
@@ -61,6 +76,20 @@ export function systemsOf(processes: readonly Process[]): SystemRow[] {
         isUnguarded: unguarded.length > 0,
         unguardedAt: [...new Set(unguarded.flatMap(({ unguardedAt }) => unguardedAt))],
         hasOwnTimeout: unguarded.every(({ hasOwnTimeout }) => hasOwnTimeout),
+        protection: addProtection(each.flatMap(({ protection }) => protection ?? [])),
+        isProtected: unguarded.length > 0 && unguarded.every(({ protection }) => protection),
       };
     });
+}
+
+function addProtection(all: readonly NonNullable<SystemRow['protection']>[]): SystemRow['protection'] {
+  if (all.length === 0) return undefined;
+  const sum = (action: ProtectionAction): number => sumOf(all, (each) => each[action]);
+  return {
+    held: sum('held'),
+    resent: sum('resent'),
+    dropped: sum('dropped'),
+    reclaimed: sum('reclaimed'),
+    cut: sum('cut'),
+  };
 }

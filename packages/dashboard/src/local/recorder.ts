@@ -8,7 +8,7 @@ import {
   type ResilienceEvent,
   ResilienceService,
 } from '../../../module/src/index.js';
-import type { Traffic } from '../api/payload.js';
+import type { ProtectionAction, RecentProtection, Traffic } from '../api/payload.js';
 import { truncate } from './error-text.js';
 import { History } from './history.js';
 import { RecentCounts } from './recent-counts.js';
@@ -39,6 +39,8 @@ export interface Recording {
   readonly shed: number;
   /** The 5xx responses of the last 30 seconds that no dependency's card explains. */
   readonly faultyAnswers: readonly (readonly [what: string, count: number])[];
+  /** What `protectClients` did in the last 30 seconds. */
+  readonly protections?: readonly RecentProtection[];
   readonly systems: readonly Dependency[];
 }
 
@@ -61,6 +63,8 @@ export class Recorder {
   private readonly forcedAt = new Map<string, number>();
   private readonly shed = new RecentCounts();
   private readonly serverErrors = new RecentCounts();
+  /** By action and address, with a space between. */
+  private readonly protections = new RecentCounts();
   private latestAudit: AuditReport | undefined;
   private auditedAt = -Infinity;
 
@@ -106,6 +110,7 @@ export class Recorder {
     if (event.type === 'circuit' && event.key === undefined && event.from === 'open')
       this.forcedAt.delete(event.policy);
     if (event.type === 'rejected' && event.reason === 'shed') this.shed.add('');
+    if (event.type === 'protection') this.protections.add(`${event.action} ${event.address}`);
     if (event.type !== 'error-answer') return;
 
     const context = failureContext(event.error);
@@ -136,6 +141,10 @@ export class Recorder {
       failures: this.failures.read(),
       shed: this.shed.read()[0]?.[1] ?? 0,
       faultyAnswers: this.serverErrors.read(),
+      protections: this.protections.read().map(([name, times]) => {
+        const [action, ...address] = name.split(' ');
+        return { action: action as ProtectionAction, address: address.join(' '), times };
+      }),
       systems: this.resilience.dependencies().slice(0, MAX_SYSTEMS).map(shorten),
     };
   }

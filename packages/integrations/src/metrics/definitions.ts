@@ -86,6 +86,11 @@ export const COUNTERS: readonly CounterMetric[] = [
     ['consumer'],
     { policy, outcome: (event) => event.outcome },
   ),
+  counter('protections', 'What protectClients did for a call or a connection, by address.', ['protection'], {
+    server: (event) => event.server,
+    address: (event) => event.address,
+    action: (event) => event.action,
+  }),
   counter('dead_letters', 'Jobs that became dead letters.', ['dead-letter'], { policy }),
   counter('http_errors', 'Failed requests and messages, by code and kind.', ['error-answer'], {
     code: (event) => event.code,

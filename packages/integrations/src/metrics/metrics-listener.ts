@@ -1,7 +1,7 @@
 import type { ResilienceEvent } from '../../../module/src/index.js';
 import { type CounterMetric, COUNTERS, type Labels } from './definitions.js';
 
-const MAX_VALUES: Readonly<Record<string, number>> = { code: 100 };
+const MAX_VALUES: Readonly<Record<string, number>> = { code: 100, address: 100 };
 const DEFAULT_MAX_VALUES = 1_000;
 
 export interface Instruments {
@@ -12,7 +12,7 @@ export interface Instruments {
 /** Returns the listener that turns events into measurements. */
 export function metricsListener(instruments: Instruments): (event: ResilienceEvent) => void {
   const counters = COUNTERS.map((metric) => ({ metric, add: instruments.counter(metric) }));
-  // An app can build a code from input, and that must not create an unbounded number of series.
+  // An app can build a code or an address from input, and that must not create an unbounded number of series.
   const seen = new Map<string, Set<string>>();
   const bounded = (label: string, value: string): string => {
     const values = seen.get(label) ?? new Set();

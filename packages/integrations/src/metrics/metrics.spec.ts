@@ -27,13 +27,14 @@ import { Load } from '../../../../libs/load/src/index.js';
 import { afterTest, AMPLE_MS, hang, startServer } from '../../../../libs/test-kit/src/fixtures.js';
 import { startApp } from '../../../../libs/test-kit/src/nest-app.js';
 import { describeWith } from '../../../../libs/test-kit/src/programs.js';
+import { metricsListener } from './metrics-listener.js';
 
 class OnDemandReader extends MetricReader {
   async onForceFlush() {}
   async onShutdown() {}
 }
 
-async function start() {
+async function start(options = {}) {
   const [registry, reader, exporter, dependency] = [
     new Registry(),
     new OnDemandReader(),
@@ -53,6 +54,13 @@ async function start() {
       return tracerProvider
         .getTracer('test')
         .startActiveSpan('request', (span) => this.ask().finally(() => span.end()));
+    }
+    @Get('unguarded') unguarded() {
+      return tracerProvider.getTracer('test').startActiveSpan('request', (span) =>
+        fetch(dependency.url)
+          .then((response) => response.text())
+          .finally(() => span.end()),
+      );
     }
     @Get('users/:id') @RateLimit({ limit: 1, per: '1m', by: (request) => request.params.id }) user(
       @Param('id') id,
@@ -75,7 +83,7 @@ async function start() {
   };
   const app = await startApp('fastify', {
     controllers: [Routes],
-    resilience: { policies: { stock } },
+    resilience: { policies: { stock }, ...options },
     imports: [
       PrometheusMetricsModule.register({ registry }),
       OpenTelemetryModule.register({
@@ -162,6 +170,37 @@ it('counts in Prometheus and OpenTelemetry what the dependency saw, and traces e
   ).not.toContain('secret');
 });
 
+it('counts and traces what protectClients did, by address', async () => {
+  const { get, dependency, scrape, collect, exporter } = await start({ protectClients: true });
+  const address = new URL(dependency.url).host;
+  dependency.next({ headers: { connection: 'close' } });
+  await get('/unguarded');
+  await dependency.stop();
+  await get('/unguarded');
+  expect(await scrape()).toMatchObject({
+    [`protections_total{server=http,address=${address},action=held}`]: 1,
+  });
+  expect(await collect()).toMatchObject({ [`breakwater.protections http ${address} held`]: 1 });
+  const events = exporter.getFinishedSpans().flatMap((span) => span.events);
+  expect(events.filter(({ name }) => name === 'breakwater.protection')).toMatchObject([
+    {
+      attributes: {
+        'breakwater.action': 'held',
+        'breakwater.address': address,
+        'breakwater.code': 'ECONNREFUSED',
+      },
+    },
+  ]);
+});
+
+it('counts the addresses beyond 100 as one', () => {
+  const addresses = new Set();
+  const listener = metricsListener({ counter: () => (labels) => addresses.add(labels.address) });
+  for (let port = 1; port <= 300; port++)
+    listener({ type: 'protection', action: 'held', server: 'http', address: `hooks.test:${port}` });
+  expect([addresses.size, addresses.has('other')]).toEqual([101, true]);
+});
+
 it('adds no series for 10,000 distinct keys, users and paths', async () => {
   const { url, scrape, collect, logs } = await start();
   const load = new Load(Number(new URL(url).port), 20);
@@ -194,7 +233,7 @@ describeWith(
   const promtool = (args, input) => execFileSync('promtool', args, { encoding: 'utf8', input });
 
   it('finds the alert rules quiet in health, and all firing in an outage', () => {
-    expect(promtool(['check', 'rules', 'monitoring/alerts.yml'])).toContain('SUCCESS: 8 rules');
+    expect(promtool(['check', 'rules', 'monitoring/alerts.yml'])).toContain('SUCCESS: 9 rules');
     expect(promtool(['test', 'rules', 'packages/integrations/src/prometheus/alerts.test.yml'])).toContain(
       'SUCCESS',
     );

@@ -42,6 +42,12 @@ function detailsOf(event: ResilienceEvent): Attributes | undefined {
       return { 'error.type': describeError(event.error).name };
     case 'circuit':
       return { 'breakwater.state': event.to };
+    case 'protection':
+      return {
+        'breakwater.action': event.action,
+        'breakwater.address': event.address,
+        'breakwater.code': event.code,
+      };
     case 'step':
       return { 'breakwater.step': event.step, 'breakwater.status': event.status };
     case 'error-answer':

@@ -13,13 +13,14 @@ tests:
       - { series: 'breakwater_http_errors_total{job="shop",kind="programming"}', values: '0x9 9+9x10' }
       - { series: 'breakwater_dead_letters_total{job="shop",policy="pay"}', values: '_x10 1x10' }
       - { series: 'breakwater_consumer_stopped{job="shop",policy="paid"}', values: '0x9 1x10' }
+      - { series: 'breakwater_protections_total{job="shop",address="db:5432"}', values: '0x9 9+9x10' }
       - { series: 'breakwater_store_up{job="shop"}', values: '1x9 0x10' }
     promql_expr_test:
       - { expr: 'count(ALERTS) or vector(0)', eval_time: 8m, exp_samples: [{ labels: '{}', value: 0 }] }
       - {
           expr: 'count(ALERTS{alertstate="firing"})',
           eval_time: 19m,
-          exp_samples: [{ labels: '{}', value: 8 }],
+          exp_samples: [{ labels: '{}', value: 9 }],
         }
 
   - name: an old dead letter is no news after a failed scrape
@@ -32,3 +33,14 @@ tests:
       - { series: 'up{job="shop",instance="a"}', values: '1x19 0 1x30' }
     promql_expr_test:
       - { expr: 'count(ALERTS) or vector(0)', eval_time: 35m, exp_samples: [{ labels: '{}', value: 0 }] }
+
+  - name: one restart of a database raises no alert
+    interval: 1m
+    input_series:
+      - { series: 'breakwater_protections_total{job="shop",address="db:5432"}', values: '0x9 40x10' }
+    promql_expr_test:
+      - {
+          expr: 'count(max_over_time(ALERTS{alertstate="firing"}[20m])) or vector(0)',
+          eval_time: 20m,
+          exp_samples: [{ labels: '{}', value: 0 }],
+        }
