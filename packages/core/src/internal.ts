@@ -21,7 +21,7 @@ export { DelayedCalls } from './call/delayed-calls.js';
 export { FAILS_FAST } from './call/fails-fast.js';
 export { boundedKey } from './call/key-of.js';
 export { keyOfRequest } from './call/root-key.js';
-export { isSiblingCall } from './call/sibling-call.js';
+export { isSiblingCall, runAsShutdownOf } from './call/sibling-call.js';
 export { freeCaller } from './call/waiting.js';
 export type { CallOptions, Owner, Work } from './call/work.js';
 export { outsideCall } from './context/detached.js';

@@ -1,11 +1,16 @@
 import { copyOfScope, currentScope, runInScope, type Scope } from '../context/scope.js';
 import type { Attempt } from './attempt.js';
 
-/** Whether the running code is a part of a call that the class policies of this instance already cover. */
+interface Shutdown {
+  readonly closes: object;
+}
+
+/** Whether the running code is a part of a call that the class policies of this instance already cover, or of its shutdown. */
 export function isSiblingCall(instance: object | undefined): boolean {
   let scope: Scope | undefined = currentScope();
   while (scope) {
-    const attempt = (scope.partOf ?? scope.attempt) as Attempt | undefined;
+    const attempt = (scope.partOf ?? scope.attempt) as Attempt | Shutdown | undefined;
+    if (attempt && 'closes' in attempt) return attempt.closes === instance;
     if (!attempt || (attempt.call.isOver && !attempt.isRunning)) return false;
     const { operation, work, origin, root } = attempt.call;
     if (operation.hasClassPolicies && work.owner?.instance === instance) return true;
@@ -19,4 +24,9 @@ export function isSiblingCall(instance: object | undefined): boolean {
 export function runAsPartOf<Result>(attempt: Attempt, work: () => Result): Result {
   if (!attempt.call.operation.hasClassPolicies) return work();
   return runInScope({ ...copyOfScope(), partOf: attempt }, work);
+}
+
+/** Runs a shutdown hook so that an open circuit does not refuse the methods with which it flushes and disconnects. */
+export function runAsShutdownOf<Result>(instance: object, work: () => Result): Result {
+  return runInScope({ ...copyOfScope(), partOf: { closes: instance } satisfies Shutdown }, work);
 }

@@ -89,7 +89,7 @@ export interface Scope {
   readonly enclosing?: WeakRef<object> | undefined;
   /** For the next call of one operation. `withOptions` sets it. */
   readonly nextCall?: object | undefined;
-  /** The attempt that a fallback or detached work runs for. Only `isSiblingCall` reads it. */
+  /** The attempt that a fallback or detached work runs for, or the shutdown of a provider. Only `isSiblingCall` reads it. */
   readonly partOf?: object | undefined;
 }
 

@@ -8,13 +8,13 @@ import { guardedMethodsOf } from './method-registry.js';
 
 const CLASS_DECLARATIONS = Symbol.for(sharedKey('class-declarations'));
 
+export const SHUTDOWN_HOOKS = ['onModuleDestroy', 'beforeApplicationShutdown', 'onApplicationShutdown'];
+
 /** Those of providers and modules, and those of gateways. */
 const LIFECYCLE_HOOKS = [
   'onModuleInit',
   'onApplicationBootstrap',
-  'onModuleDestroy',
-  'beforeApplicationShutdown',
-  'onApplicationShutdown',
+  ...SHUTDOWN_HOOKS,
   'afterInit',
   'handleConnection',
   'handleDisconnect',

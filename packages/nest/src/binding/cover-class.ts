@@ -1,10 +1,16 @@
 // What a decorator does to the class that it stands on. It runs after the decorators of all the methods.
 import { types } from 'node:util';
 import { Logger } from '@nestjs/common';
-import { isSiblingCall } from '../../../core/src/internal.js';
+import { isSiblingCall, runAsShutdownOf } from '../../../core/src/internal.js';
 import { isObject, readText } from '../../../platform/src/internal.js';
 import { LOG_CONTEXT } from '../log/log-context.js';
-import { declaredOnClass, declareOnClass, exemptNamesOf, prototypeChainOf } from './class-coverage.js';
+import {
+  declaredOnClass,
+  declareOnClass,
+  exemptNamesOf,
+  prototypeChainOf,
+  SHUTDOWN_HOOKS,
+} from './class-coverage.js';
 import { classNameOf } from './class-name.js';
 import type { Declaration } from './declaration.js';
 import { GuardedMethod, imitate, type Method } from './guarded-method.js';
@@ -40,6 +46,7 @@ function wrapMethods(prototype: object, decorator: string): void {
 
     const descriptor = { value: method, writable: true, configurable: true };
     if (result === 'promise') GuardedMethod.of(prototype, key, descriptor, decorator);
+    else if (SHUTDOWN_HOOKS.includes(key)) descriptor.value = asShutdownHook(method);
     else if (result === 'unknown' && !isInherited) descriptor.value = warningOfPromise(member, decorator);
     // Nest registers routes in the order of the methods, so each inherited handler moves down with the covered ones.
     if (descriptor.value !== method || (isInherited && Reflect.getOwnMetadataKeys(method).length > 0))
@@ -67,6 +74,13 @@ function resultOf(member: Member): 'promise' | 'other' | 'unknown' {
   // Another library's `async` wrapper may stand around a method that gives an Observable.
   if (declared !== 'Object') return 'other';
   return types.isAsyncFunction(member.method) ? 'promise' : 'unknown';
+}
+
+function asShutdownHook(hook: Method): Method {
+  return imitate(function (this: unknown, ...args: unknown[]): unknown {
+    const run = (): unknown => hook.apply(this, args);
+    return isObject(this) ? runAsShutdownOf(identityOf(this), run) : run();
+  }, hook);
 }
 
 /** A method that may be synchronous cannot be covered. If it turns out to return a promise, the user is told once. */

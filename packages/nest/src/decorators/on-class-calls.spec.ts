@@ -29,6 +29,7 @@ import {
   currentCall,
   detached,
   Fallback,
+  Idempotent,
   Resilient,
   Retry,
   Timeout,
@@ -252,6 +253,21 @@ describe.each(ADAPTERS)('on %s', (adapter) => {
     expect([(await post('/items/secret')).status, (await post('/items/plain-secret')).status]).toEqual([
       403, 403,
     ]);
+  });
+
+  it('keeps a handler with @Idempotent to one charge', async () => {
+    let charges = 0;
+    @retry
+    @Controller()
+    class Payments {
+      @Post() @Idempotent() async charge() {
+        return { attempt: secondAttempt(), charges: ++charges };
+      }
+    }
+    const { get } = await startApp(adapter, { controllers: [Payments] });
+    const charge = async () =>
+      (await get('/', { method: 'POST', headers: { 'idempotency-key': 'order-1234567890abcdef' } })).body;
+    expect([await charge(), await charge()]).toEqual(Array(2).fill({ attempt: 2, charges: 1 }));
   });
 
   it.each([[retry], [Resilient('stock')]])(

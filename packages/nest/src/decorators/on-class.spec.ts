@@ -135,10 +135,14 @@ describe('the methods that it covers', () => {
         hooks.push(currentCall().remainingMs);
       }
       async onModuleDestroy() {
-        hooks.push('destroy');
+        await sleep(1);
+        hooks.push(await this.flush());
       }
       @Timeout('1m') async onApplicationShutdown() {
-        hooks.push('shutdown');
+        hooks.push(await this.flush());
+      }
+      async flush() {
+        return 'flushed';
       }
       @Fallback('cached') async stock() {
         throw outage();
@@ -157,8 +161,9 @@ describe('the methods that it covers', () => {
       'listed',
       'cached',
     ]);
+    expect(await codeOf(client.flush())).toBe('CIRCUIT_OPEN');
     await app.close();
-    expect(hooks).toEqual([Infinity, 'destroy', 'shutdown']);
+    expect(hooks).toEqual([Infinity, 'flushed', 'flushed']);
   });
 
   it('are covered on an instance that no app has made', async () => {
