@@ -1,4 +1,5 @@
-import { copyOfScope, currentScope, runInScope, type Scope } from '../context/scope.js';
+import { copyOfScope } from '../context/copy-scope.js';
+import { currentScope, runInScope, type Scope } from '../context/scope.js';
 import type { Attempt } from './attempt.js';
 
 interface Shutdown {

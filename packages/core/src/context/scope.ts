@@ -197,13 +197,6 @@ export function newScope(request?: RequestContext, marker?: StepMarker, caller?:
   };
 }
 
-/** The current scope as a plain object, to which a field can be added. */
-export function copyOfScope(): Scope {
-  const scope = currentScope();
-  const { request, attempt, ledger, failures, context } = scope ?? { ...newScope(), context: NO_CONTEXT };
-  return { request, attempt, ledger, failures, context, kind: kindOf(scope) };
-}
-
 /** What is read here of an attempt, which is defined further up. */
 interface MethodRun {
   readonly isRunning: boolean;

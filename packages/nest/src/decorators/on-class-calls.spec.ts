@@ -264,7 +264,10 @@ describe.each(ADAPTERS)('on %s', (adapter) => {
         return { attempt: secondAttempt(), charges: ++charges };
       }
     }
-    const { get } = await startApp(adapter, { controllers: [Payments] });
+    const { get } = await startApp(adapter, {
+      controllers: [Payments],
+      resilience: { idempotency: { volatile: true } },
+    });
     const charge = async () =>
       (await get('/', { method: 'POST', headers: { 'idempotency-key': 'order-1234567890abcdef' } })).body;
     expect([await charge(), await charge()]).toEqual(Array(2).fill({ attempt: 2, charges: 1 }));
