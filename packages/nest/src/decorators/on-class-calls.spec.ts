@@ -260,7 +260,7 @@ describe.each(ADAPTERS)('on %s', (adapter) => {
     @retry
     @Controller()
     class Payments {
-      @Post() @Idempotent() async charge() {
+      @Post() @Idempotent({ scope: () => 'all' }) async charge() {
         return { attempt: secondAttempt(), charges: ++charges };
       }
     }
