@@ -3,8 +3,8 @@ import { Injectable } from '@nestjs/common';
 import { classify, Fallback, Timeout, TimeoutException } from 'nestjs-breakwater';
 import { ConnectionRefusedError } from 'sequelize';
 import { afterTest, failureOf, gate, sleep, until, watch } from '../../../../libs/test-kit/src/fixtures.js';
-import { describeWithPostgres } from '../../../../libs/test-kit/src/postgres.js';
 import { PG_CLIENTS, type PgClient } from '../../../../libs/test-kit/src/postgres-clients.js';
+import { describeWithPostgres } from '../../../../libs/test-kit/src/postgres.js';
 import { prismaOn } from '../../../../libs/test-kit/src/prisma.js';
 import {
   insert,
@@ -13,7 +13,7 @@ import {
   TestPostgres,
 } from '../../../../libs/test-kit/src/protected-postgres.js';
 import { sequelizePool } from '../../../../libs/test-kit/src/sql-clients.js';
-import { classifyFully } from '../../../errors/src/internal.js';
+import { classifyFully } from '../../../errors/src/classify/classify.js';
 
 @Injectable()
 class Reports {
