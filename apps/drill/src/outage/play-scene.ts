@@ -9,6 +9,7 @@ export const VARIANTS = ['alone', 'timeouts', 'protected'] as const;
 export type Variant = (typeof VARIANTS)[number];
 
 const REQUESTS_PER_SECOND = 20;
+const GOOD_WITHIN_MS = 5_000;
 const CALM_MS = 1_000;
 /** Enough that no request waits in the load generator, even if none is answered. */
 const MAX_CONNECTIONS = 500;
@@ -28,6 +29,8 @@ export interface Setting {
 /** Counts of requests. */
 export interface Score {
   readonly good: number;
+  /** Successes that took longer than a good response may. */
+  readonly late: number;
   readonly failed: number;
   readonly unanswered: number;
   /** Writes that the server made, though the client got an error. */
@@ -50,9 +53,10 @@ function scoreOf(
   timesMade: (index: number) => number,
   patienceMs: number,
 ): Score {
-  const score = { good: 0, failed: 0, unanswered: 0, failedButMade: 0, wrong: 0 };
+  const score = { good: 0, late: 0, failed: 0, unanswered: 0, failedButMade: 0, wrong: 0 };
   for (const [index, { status, latencyMs }] of samples.entries()) {
-    const outcome = latencyMs > patienceMs ? 'unanswered' : status === 200 ? 'good' : 'failed';
+    const success = latencyMs > GOOD_WITHIN_MS ? 'late' : 'good';
+    const outcome = latencyMs > patienceMs ? 'unanswered' : status === 200 ? success : 'failed';
     score[outcome]++;
     if (kindOf(index) === 'read') continue;
     const made = timesMade(index);

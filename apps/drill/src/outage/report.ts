@@ -10,7 +10,7 @@ const NAMES: Record<DependencyName, string> = {
 const MAX_POINTS_BEHIND = 2;
 const SHORT_RESTART_MS = 3_000;
 
-const notGood = ({ failed, unanswered }: Score): number => failed + unanswered;
+const notGood = ({ late, failed, unanswered }: Score): number => late + failed + unanswered;
 const percent = (count: number, score: Score): number => (100 * count) / (score.good + notGood(score));
 
 export function titleOf({ dependency, scene, outageMs }: Played): string {
@@ -20,7 +20,7 @@ export function titleOf({ dependency, scene, outageMs }: Played): string {
 
 export function tableOf(played: readonly Played[]): string {
   const cell = (score: Score): string =>
-    [score.good, score.failed, score.unanswered]
+    [score.good, score.late, score.failed, score.unanswered]
       .map((count) => +percent(count, score).toFixed(1))
       .join(' / ') + (score.failedButMade > 0 ? ` (${score.failedButMade})` : '');
   const rows = played.map((each) => [
@@ -28,7 +28,7 @@ export function tableOf(played: readonly Played[]): string {
     ...VARIANTS.map((variant) => cell(each.scores[variant])),
   ]);
   return [
-    'Good / failed / unanswered requests, in percent. In brackets: writes that were made, but answered with an error.\n',
+    'Good (a success within 5 s) / late / failed / unanswered requests, in percent. In brackets: writes that were made, but answered with an error.\n',
     "| Outage | The app alone | With the drivers' timeouts | With `protectClients` |",
     '| --- | --- | --- | --- |',
     ...rows.map((row) => `| ${row.join(' | ')} |`),

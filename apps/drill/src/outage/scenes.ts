@@ -27,7 +27,7 @@ export const SCENES = {
   // Each is within the time for which connections are held: 1 s for HTTP, and 3 s for a database.
   restart: {
     seconds: 8,
-    outage: ({ dependency, primary }) => restart(primary, dependency === 'http' ? 600 : 1_500),
+    outage: ({ dependency, primary }) => restart(primary, dependency === 'http' ? 600 : 1_200),
   },
   'long-restart': { seconds: 15, outage: ({ primary }) => restart(primary, 8_000) },
   freeze: {
