@@ -1,3 +1,4 @@
+import { chownSync, statSync, writeFileSync } from 'node:fs';
 import { createRequire } from 'node:module';
 import { afterAll, beforeAll, beforeEach } from '@jest/globals';
 import { Controller, Get, Param } from '@nestjs/common';
@@ -9,6 +10,7 @@ import { afterTest, until } from './fixtures.js';
 import { startApp, type TestApp, type TestAppOptions } from './nest-app.js';
 import { startPostgres } from './postgres.js';
 import { loginTo } from './sql-clients.js';
+import { selfSigned } from './tls-front.js';
 
 /** A hold that outlasts a restart on any machine. */
 export const LONG_HOLD: ProtectClientsOptions = { databaseHold: '60s' };
@@ -103,6 +105,19 @@ export class TestPostgres {
     };
     afterTest(() => setReadOnly('off'));
     await setReadOnly('on');
+  }
+
+  /** From its next start, the server also takes TLS. Returns the options of a client that insists on that. */
+  async enableTls(): Promise<pg.ClientConfig> {
+    const directory = String((await this.rows('show data_directory'))[0]!.data_directory);
+    const { uid, gid } = statSync(directory);
+    const { key, cert } = selfSigned();
+    for (const [name, content] of Object.entries({ key, crt: cert })) {
+      writeFileSync(`${directory}/server.${name}`, content, { mode: 0o600 });
+      chownSync(`${directory}/server.${name}`, uid, gid);
+    }
+    await this.rows('alter system set ssl = on');
+    return { ssl: { ca: cert, servername: 'localhost' } };
   }
 
   /** Freezes the server until `thaw()`, or until the test ends. */

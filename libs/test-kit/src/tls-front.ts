@@ -10,7 +10,7 @@ import { afterTest } from './fixtures.js';
 
 let credentials: { key: Buffer; cert: Buffer } | undefined;
 
-function selfSigned(): { key: Buffer; cert: Buffer } {
+export function selfSigned(): { key: Buffer; cert: Buffer } {
   const home = mkdtempSync(join(tmpdir(), 'tls-'));
   const command =
     'req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -keyout key -out cert -days 2 ' +

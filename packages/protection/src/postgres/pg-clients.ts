@@ -19,6 +19,8 @@ export interface PgConnection extends PooledConnection {
 export class PgClients {
   readonly traits = new TraitsReader('postgres');
   private readonly pools: SqlPools;
+  /** The prototypes that are wrapped. A pool may use a client of another class, whose statements go unseen. */
+  readonly prototypes: object[] = [];
 
   constructor(
     private readonly protection: Protection,
@@ -94,8 +96,11 @@ export class PgClients {
   }
 
   private follow(client: Client): PgConnection {
-    const target = targetOf(client);
-    const session = new SqlSession(client._connected === true);
+    const isWrapped = this.prototypes.some((prototype) =>
+      Object.prototype.isPrototypeOf.call(prototype, client),
+    );
+    const target = isWrapped ? targetOf(client) : undefined;
+    const session = new SqlSession(client._connecting === true || client._connected === true);
     const connection: PgConnection = { target, session, pool: undefined, poolCall: undefined };
     this.pools.connections.set(client, connection);
     if (!target) return connection;

@@ -1,7 +1,7 @@
 import { connect, Socket } from 'node:net';
 import { toHostAndPort } from '../../../ledger/src/internal.js';
-import type { Stop } from '../../../platform/src/internal.js';
 import type { Target } from '../adapter/client-adapter.js';
+import { probeOn } from '../adapter/socket-probe.js';
 import type { Client } from './pg-internals.js';
 
 /** The server answers this with one byte, and needs no login for it. */
@@ -17,7 +17,12 @@ export function targetOf(client: Client): Target | undefined {
   const { host, port } = client;
   const socketPath = socketPathOf(client);
   const open = (): Socket => (socketPath ? connect(socketPath) : connect(port, host));
-  return { kind: 'postgres', address: toHostAndPort(host, port), socketPath, probe: probeWith(open) };
+  return {
+    kind: 'postgres',
+    address: toHostAndPort(host, port),
+    socketPath,
+    probe: (onEnd) => probeOn(open(), SSL_REQUEST, onEnd),
+  };
 }
 
 /** The `stream` option can be a tunnel, or a socket that the app has set up. A new socket would be neither. */
@@ -26,23 +31,4 @@ function hasPlainSocket({ connection, port, _connecting, _connected }: Client): 
   if (!(socket instanceof Socket) || Object.hasOwn(socket, 'connect')) return false;
   if (_connecting || _connected) return (socket.remotePort ?? port) === port;
   return socket.constructor === Socket && socket.eventNames().length === new Socket().eventNames().length;
-}
-
-function probeWith(open: () => Socket): Target['probe'] {
-  return (onEnd): Stop => {
-    const socket = open().unref();
-    let hasEnded = false;
-    const end = (error?: unknown): void => {
-      if (hasEnded) return;
-      hasEnded = true;
-      onEnd(error);
-    };
-    socket.on('data', () => end()).on('error', end);
-    socket.on('close', () => end(new Error('Connection terminated unexpectedly')));
-    socket.write(SSL_REQUEST);
-    return () => {
-      hasEnded = true;
-      socket.destroy();
-    };
-  };
 }

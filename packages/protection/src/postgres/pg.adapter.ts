@@ -26,6 +26,7 @@ export const pgAdapter: ClientAdapter = (protection) => {
         path: /^lib\/client\.js$/,
         watch(exports, watch) {
           const [prototype, { clients }] = [read(exports, 'prototype'), watch.stateOf(Pg)];
+          clients.prototypes.push(prototype as object);
           watch.wrap<Client>(prototype, 'query', (client, args, query) => clients.query(client, args, query));
           watch.wrap<Client>(prototype, 'connect', (client, args, connect) => {
             clients.prepareToConnect(client);

@@ -1,12 +1,17 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
 import { once } from 'node:events';
-import { type AddressInfo, createServer, Socket } from 'node:net';
+import { mkdtempSync, rmSync } from 'node:fs';
+import { type AddressInfo, connect, createServer, Socket } from 'node:net';
+import { tmpdir } from 'node:os';
+import { pipeline } from 'node:stream';
 import { expect, it } from '@jest/globals';
 import { Injectable } from '@nestjs/common';
 import { classify, Timeout, TimeoutException } from 'nestjs-breakwater';
+import type { ClientConfig } from 'pg';
 import { freePort } from '../../../../libs/servers/src/free-port.js';
-import { afterTest, failureOf, sleep, until } from '../../../../libs/test-kit/src/fixtures.js';
+import { afterTest, failureOf, sleep, until, watch } from '../../../../libs/test-kit/src/fixtures.js';
 import { describeWithPostgres } from '../../../../libs/test-kit/src/postgres.js';
+import { describeWith } from '../../../../libs/test-kit/src/programs.js';
 import {
   insert,
   LONG_HOLD,
@@ -81,25 +86,82 @@ describeWithPostgres('a PostgreSQL server that refuses connections', () => {
     expect(await database.marks()).toEqual(['a']);
   });
 
-  it('is waited for while it says that it is shutting down', async () => {
+  async function holdsWhileShuttingDown(options: ClientConfig): Promise<unknown[]> {
     const { untilHeld } = await startProtected(LONG_HOLD);
-    const pool = await database.warmPool({ maxUses: 1 });
+    const pool = await database.warmPool({ ...options, maxUses: 1 });
     // A smart shutdown waits for this client, and rejects each new login meanwhile.
-    const last = database.client();
-    await last.connect();
+    await database.client().connect();
     const [pidFile] = await database.rows("select pg_read_file('postmaster.pid') as text");
     process.kill(Number.parseInt(String(pidFile!.text)), 'SIGTERM');
     const unprotected = (): Promise<unknown> =>
       database.client({ stream: () => new Socket().on('close', ignore) }).connect();
     await until(() => unprotected().then(ignore, (error: { code: string }) => error.code === '57P03'));
 
-    const write = pool.query(insert('a'));
+    const write = pool.query(
+      `insert into marks select ssl::text from pg_stat_ssl where pid = pg_backend_pid()`,
+    );
     await untilHeld();
     await database.server.shutDown();
     await database.server.startAgain();
+    await write;
+    return database.marks();
+  }
+
+  it('is waited for while it says that it is shutting down', async () => {
+    expect(await holdsWhileShuttingDown({})).toEqual(['false']);
+  });
+
+  describeWith('openssl', 'install OpenSSL')('over TLS', () => {
+    it('is waited for too, and a bad login or certificate still fails', async () => {
+      const tls = await database.enableTls();
+      await database.server.shutDown();
+      await database.server.startAgain();
+
+      expect(await holdsWhileShuttingDown(tls)).toEqual(['true']);
+      expect(await failureOf(database.client({ ...tls, user: 'nobody' }).connect())).toMatchObject({
+        code: '28000',
+      });
+      expect(await failureOf(database.pool({ ssl: true }).connect())).toMatchObject({
+        code: 'DEPTH_ZERO_SELF_SIGNED_CERT',
+      });
+    });
+  });
+
+  it('is waited for on a local socket, whose file is gone meanwhile', async () => {
+    const { untilHeld } = await startProtected(LONG_HOLD);
+    const host = mkdtempSync(`${tmpdir()}/pg-`);
+    const relay = createServer((socket) =>
+      pipeline(socket, connect(database.port, '127.0.0.1'), socket, ignore),
+    );
+    afterTest(() => (relay.close(), rmSync(host, { recursive: true })));
+    const listen = (): Promise<unknown> =>
+      once(relay.listen(`${host}/.s.PGSQL.${database.port}`), 'listening');
+    await listen();
+    const pool = await database.warmPool({ host, maxUses: 1 });
+    await once(relay.close(), 'close');
+
+    const write = pool.query(insert('a'));
+    await untilHeld();
+    await listen();
 
     await write;
     expect(await database.marks()).toEqual(['a']);
+  });
+
+  it('is waited for by 1,000 callers at most, and the others get the real error', async () => {
+    await startProtected(LONG_HOLD);
+    const pool = await database.warmPool({ max: 4 });
+    await database.shutDownUnder(pool);
+
+    const calls = Array.from({ length: 1_020 }, () => watch(pool.query(insert('a'))));
+    const failed = (): unknown[] =>
+      calls.filter(({ state }) => state === 'rejected').map(({ error }) => error);
+    await until(() => failed().length >= 20);
+    await database.server.startAgain();
+    await until(() => calls.every(({ state }) => state !== 'pending'));
+
+    expect(failed()).toMatchObject(Array.from({ length: 20 }, () => REFUSED));
+    expect(await database.marks()).toHaveLength(1_000);
   });
 
   it('is waited for behind a proxy that accepts each connection and closes it', async () => {
