@@ -24,10 +24,10 @@ export { keyOfRequest } from './call/root-key.js';
 export { isSiblingCall, runAsShutdownOf } from './call/sibling-call.js';
 export { freeCaller } from './call/waiting.js';
 export type { CallOptions, Owner, Work } from './call/work.js';
+export { asyncContext } from './context/async-context.js';
 export { outsideCall } from './context/detached.js';
 export { isSaneRequestId, REQUEST_ID_HEADER, RequestScope, type Sent } from './context/request-scope.js';
 export {
-  asyncContext,
   callerIn,
   currentScope,
   hasOpenTransaction,

@@ -1,7 +1,7 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
+import type { Channel } from 'node:diagnostics_channel';
 import { FailureLog } from '../../../errors/src/internal.js';
 import {
-  type AsyncContext,
   BACKGROUND,
   type Caller,
   type Context,
@@ -101,6 +101,12 @@ const { storage, following } = processWide('async-context', () => ({
 
 export function currentScope(): Scope | undefined {
   return storage.getStore();
+}
+
+/** Runs all that a tracing channel announces in the scope that `scopeOf` gives. Returns what undoes this. */
+export function bindScope(start: Channel, scopeOf: (trace: object) => Scope): () => void {
+  start.bindStore(storage, (trace) => scopeOf(trace as object));
+  return () => void start.unbindStore(storage);
 }
 
 export function runInScope<Result>(scope: Scope | undefined, work: () => Result): Result {
@@ -212,36 +218,6 @@ export function callerIn(scope: Scope | undefined): Caller {
   return (
     scope.caller ?? (run?.isRunning && !run.call.operation.isSilent ? run.call.operation.name : UNGUARDED)
   );
-}
-
-export const asyncContext: AsyncContext = {
-  ledger: currentLedger,
-  sender() {
-    const scope = currentScope();
-    return { ledger: scope?.ledger, context: contextOf(scope) };
-  },
-  caller: () => callerIn(currentScope()),
-  request: () => currentScope()?.request,
-  marker: () => currentScope()?.marker,
-  bind(callback, before) {
-    const scope = currentScope();
-    return function (this: unknown, ...args) {
-      before?.(...args);
-      return scope === currentScope()
-        ? callback.apply(this, args)
-        : runInScope(scope, () => callback.apply(this, args));
-    };
-  },
-  hide: (work, marker) => runInScope(hiddenScope(marker), work),
-  hideTraced(start, begin) {
-    start.bindStore(storage, (trace) => hiddenScope(begin(trace as object)));
-    return () => void start.unbindStore(storage);
-  },
-};
-
-function hiddenScope(marker: StepMarker | undefined): Scope {
-  const scope = currentScope();
-  return withEnclosing(newScope(scope?.request, marker ?? scope?.marker, callerIn(scope)), scope);
 }
 
 /** Lets `protectClients` find the guarded call behind a client's own code. An app that follows no request pays nothing. */

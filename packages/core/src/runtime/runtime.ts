@@ -3,7 +3,7 @@ import { classifyFully, errorClassName, type FullVerdict } from '../../../errors
 import { dependencyList, type RunningWatchers, type StartWatchers } from '../../../ledger/src/internal.js';
 import { combineClassifiers } from '../../../options/src/internal.js';
 import { Flag, processWide } from '../../../platform/src/internal.js';
-import { asyncContext } from '../context/scope.js';
+import { asyncContext } from '../context/async-context.js';
 import { EventBus } from '../events/event-bus.js';
 import { type WarningLogger, Warnings } from '../events/warnings.js';
 import { UnawaitedFailures } from './unawaited-failures.js';

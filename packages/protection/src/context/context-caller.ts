@@ -70,9 +70,10 @@ export class ContextCaller implements Caller {
 
   get mayFailAtAbort(): boolean {
     // Inside a client, as in Prisma's batches, one wait may serve the calls of several requests.
+    if (this.scope?.enclosing && !this.scope.marker?.servesOneStep?.()) return false;
     const hasWrittenPart = ({ aborted, ledger }: Attempt): true | undefined =>
       (aborted && ledger.hasSeenWrite) || undefined;
-    return attemptIn(this.scope)?.find(hasWrittenPart) === undefined && !this.scope?.enclosing;
+    return this.attempt?.find(hasWrittenPart) === undefined;
   }
 
   onAbort(listener: (reason: unknown) => void): Stop | undefined {
