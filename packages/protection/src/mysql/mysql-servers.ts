@@ -1,6 +1,7 @@
 import { toHostAndPort } from '../../../ledger/src/internal.js';
 import { declaring, type Stop } from '../../../platform/src/internal.js';
 import type { Target } from '../adapter/client-adapter.js';
+import { probeOn } from '../adapter/socket-probe.js';
 import type { Connection, ConnectionConfig } from './mysql2-client.js';
 
 type ConnectionClass = new (options: { config: ConnectionConfig }) => Connection;
@@ -46,21 +47,10 @@ export class MysqlServers {
     const config = Object.create(prototype, settings) as ConnectionConfig;
     this.probeConfigs.add(config);
     const connection = new PlainConnection({ config }).on('error', ignore);
-    const socket = connection.stream.unref();
-
-    let isOver = false;
-    const end = (error?: unknown): void => {
-      if (isOver) return;
-      isOver = true;
-      onEnd(error);
-    };
-    socket.prependOnceListener('data', () => end()).on('error', end);
-    socket.on('close', () => end(new Error('The connection closed')));
+    const socket = connection.stream;
+    // The server speaks first.
+    const close = probeOn(socket, '', onEnd);
     connection.end(ignore);
-    return () => {
-      isOver = true;
-      if (socket.bytesRead > 0) socket.setTimeout(LOGIN_LIMIT_MS, () => socket.destroy());
-      else socket.destroy();
-    };
+    return () => (socket.bytesRead > 0 ? void socket.setTimeout(LOGIN_LIMIT_MS, close) : close());
   }
 }

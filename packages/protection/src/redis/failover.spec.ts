@@ -124,7 +124,7 @@ describeWithRedis('protectClients with ioredis after a failover', () => {
     const connection = { host: '127.0.0.1', port: proxy.port };
     const done: string[] = [];
     const queue = new Queue('mail', { connection }).on('error', ignore);
-    const options = { connection, runRetryDelay: 100 };
+    const options = { connection, runRetryDelay: 100, drainDelay: 1 };
     const worker = new Worker('mail', async ({ name }) => void done.push(name), options).on('error', ignore);
     afterTest(() => Promise.all([worker.close(true), queue.close()]));
     await queue.add('before', {});
