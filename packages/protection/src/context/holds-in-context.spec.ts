@@ -4,7 +4,7 @@ import { describe, expect, it } from '@jest/globals';
 import { HealthCheckService, TerminusModule } from '@nestjs/terminus';
 import { CircuitBreaker, Fallback, ResilienceService, Retry, Timeout } from 'nestjs-breakwater';
 import { createFetch } from 'nestjs-breakwater/http';
-import { afterTest, failureOf, startServer, until } from '../../../../libs/test-kit/src/fixtures.js';
+import { afterTest, failureOf, outage, startServer, until } from '../../../../libs/test-kit/src/fixtures.js';
 import { ADAPTERS } from '../../../../libs/test-kit/src/nest-app.js';
 import { startProtectedApp } from '../../../../libs/test-kit/src/protected-app.js';
 
@@ -210,6 +210,13 @@ describe('beside @Retry', () => {
     };
     await Promise.all([guarded.retried(work), comeBack()]);
     expect(types()).toEqual(['protection', 'protection', 'attempt', 'retry', 'attempt', 'success']);
+  });
+
+  it('a failure that a resend has mended does not explain a later error whose work may have been done', async () => {
+    const { server, guarded, events } = await start();
+    server.next('reset');
+    await failureOf(guarded.retried(() => get(server.url).then(() => Promise.reject(outage()))));
+    expect(events.at(-1)).toMatchObject({ type: 'failure', attempts: 1 });
   });
 
   it('a held write still keeps the method from running again', async () => {
