@@ -7,6 +7,7 @@ import { Controller, Get } from '@nestjs/common';
 import { afterTest, startServer } from '../../../libs/test-kit/src/fixtures.js';
 import { startApp, startContext } from '../../../libs/test-kit/src/nest-app.js';
 import { CircuitBreaker, ResilienceService, Retry } from '../../module/src/index.js';
+import { nodeProcess } from '../../platform/src/internal.js';
 
 async function start(optionsFor) {
   const [stock, prices] = [await startServer(), await startServer()];
@@ -71,6 +72,22 @@ it('counts in dependencies() what protectClients did, with no listener for event
   ]);
   expect(resilience.dependencies()[0].protection.resent).toBeGreaterThanOrEqual(1);
   expect(findingsUnder(resilience.audit(), 'metrics')).toHaveLength(1);
+});
+
+it('says that HTTP is not covered on a version of Node that it does not know', async () => {
+  const { versions } = nodeProcess;
+  const real = Object.getOwnPropertyDescriptor(versions, 'node');
+  Object.defineProperty(versions, 'node', { value: '99.0.0' });
+  afterTest(() => Object.defineProperty(versions, 'node', real));
+
+  const report = (await start(() => ({ protectClients: true }))).resilience.audit();
+  expect(findingsUnder(report, 'clients').map(({ operation }) => operation)).toEqual(
+    expect.arrayContaining(['http', 'fetch']),
+  );
+  expect([
+    report.protection.addresses,
+    findingsUnder(report, 'unguarded').map(({ message }) => message),
+  ]).toEqual([[], Array(2).fill(expect.stringContaining('protectClients does not cover its client'))]);
 });
 
 it('names a client whose version protectClients does not know', async () => {
