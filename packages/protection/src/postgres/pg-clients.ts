@@ -8,6 +8,7 @@ import { type StatementTraits, TraitsReader } from '../sql/statement-traits.js';
 import { type Callback, type Client, isSubmittable, type QueryConfig, textOf } from './pg-internals.js';
 import { targetOf } from './pg-target.js';
 import { Redial } from './redial.js';
+import { replaceListener } from './replace-listener.js';
 
 export interface PgConnection extends PooledConnection {
   readonly session: SqlSession;
@@ -105,7 +106,7 @@ export class PgClients {
     this.pools.connections.set(client, connection);
     if (!target) return connection;
     if (client._connected) this.protection.noteAnswer(target);
-    client.connection!.prependListener('readyForQuery', ({ status }: { readonly status?: string }) => {
+    replaceListener(client.connection!, 'readyForQuery', ({ status }: { readonly status?: string }) => {
       session.noteStatus(status !== 'I');
       this.protection.noteAnswer(target);
     });

@@ -12,6 +12,7 @@ import {
   type Release,
   textOf,
 } from './pg-internals.js';
+import { replaceListener } from './replace-listener.js';
 
 /** A read of a pool's own `query`, through all its tries. */
 interface PoolRead {
@@ -133,7 +134,7 @@ export class PgPools {
     this.checkOuts.set(client, undefined);
     connection.pool = this.pools.poolOf(pool);
     // A monitor hears of an error first, and does not count as handling it.
-    client.on(errorMonitor, (error) => this.onLoss(pool, client, error));
+    replaceListener(client, errorMonitor, (error) => this.onLoss(pool, client, error));
     return connection;
   }
 

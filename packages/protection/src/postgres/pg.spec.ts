@@ -1,3 +1,4 @@
+import { errorMonitor } from 'node:events';
 import { createRequire } from 'node:module';
 import { describe, expect, it } from '@jest/globals';
 import { PgInstrumentation } from '@opentelemetry/instrumentation-pg';
@@ -250,6 +251,21 @@ describeWithPostgres('protectClients, with pg', () => {
       await Promise.all(reads);
       expect(actions).toEqual([]);
     });
+  });
+
+  it('adds no further listener to a connection for each app that uses it', async () => {
+    const pool = await database.warmPool({ max: 1 });
+    const counts = new Set<string>();
+    for (let apps = 0; apps < 3; apps++) {
+      const { app } = await startProtected();
+      const client = await pool.connect();
+      await client.query('select 1');
+      counts.add(`${client.connection.listenerCount('readyForQuery')} ${client.listenerCount(errorMonitor)}`);
+      client.release();
+      await app.close();
+    }
+
+    expect(counts.size).toBe(1);
   });
 
   describeWithPgbouncer('behind PgBouncer', () => {
