@@ -9,6 +9,6 @@ export function replaceListener<Value>(
   listener: (value: Value) => void,
 ): void {
   for (const earlier of emitter.listeners(event))
-    if (OURS in earlier) emitter.off(event, earlier as () => void);
+    if (Object.hasOwn(earlier, OURS)) emitter.off(event, earlier as () => void);
   emitter.prependListener(event, Object.assign(listener, { [OURS]: true }));
 }
