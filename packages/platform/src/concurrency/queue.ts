@@ -14,7 +14,7 @@ export class Queue<Item> {
     return this.head?.item;
   }
 
-  /** Returns the function that removes the item. Call it once. */
+  /** Returns the function that removes the item, if it is still there. */
   add(item: Item): () => void {
     const node: Node<Item> = { item, previous: this.tail, next: undefined };
     if (this.tail) this.tail.next = node;
@@ -23,11 +23,20 @@ export class Queue<Item> {
     this.length += 1;
 
     return () => {
+      if (!node.previous && this.head !== node) return;
       if (node.previous) node.previous.next = node.next;
       else this.head = node.next;
       if (node.next) node.next.previous = node.previous;
       else this.tail = node.previous;
+      // Garbage that is already old would keep its neighbours until the next full collection.
+      node.previous = node.next = undefined;
       this.length -= 1;
     };
+  }
+
+  toArray(): Item[] {
+    const items: Item[] = [];
+    for (let node = this.head; node; node = node.next) items.push(node.item);
+    return items;
   }
 }

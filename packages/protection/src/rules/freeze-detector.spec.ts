@@ -19,7 +19,9 @@ function setUp(reply = (_onEnd) => undefined, frozenAfterMs = 5_000) {
   };
   const wait = (facts = {}) => {
     const waiting = { probe, request: {}, mayBeCut: true, cutAt: undefined, ...facts };
-    detector.add(Object.assign(waiting, { cutAsFrozen: () => (waiting.cutAt = performance.now()) }));
+    waiting.end = detector.add(
+      Object.assign(waiting, { cutAsFrozen: () => (waiting.cutAt = performance.now()) }),
+    );
     return waiting;
   };
   const leftovers = () => [jest.getTimerCount(), probes.filter(({ isOpen }) => isOpen).length];
@@ -39,24 +41,24 @@ it('cuts each call after its own 5 s, with one probe for all, and then leaves no
 });
 
 it.each([
-  ['answers the probe', (onEnd) => setTimeout(onEnd, 1_500)],
+  ['answers the probe', (onEnd) => setTimeout(() => onEnd(), 1_500)],
   ['answers it at once', (onEnd) => onEnd()],
-  ['refuses the probe', (onEnd) => setTimeout(onEnd, 1, refused())],
+  ['refuses the probe', (onEnd) => setTimeout(() => onEnd(refused()), 1)],
   ['cannot be probed', () => JSON.parse('')],
 ])('never cuts a slow call on a server that %s, and probes less and less often', async (_, reply) => {
-  const { detector, wait, probes, leftovers } = setUp(reply);
+  const { wait, probes, leftovers } = setUp(reply);
   const slow = wait();
   await advance(60_000);
   expect(slow.cutAt).toBeUndefined();
   expect(probes.length).toBeLessThanOrEqual(16);
 
-  detector.delete(slow);
+  slow.end();
   await advance(2_000);
   expect(leftovers()[0]).toBe(0);
 });
 
 it('takes a host that cannot be reached for silent', async () => {
-  const { wait } = setUp((onEnd) => setTimeout(onEnd, 1, { code: 'EHOSTUNREACH' }));
+  const { wait } = setUp((onEnd) => setTimeout(() => onEnd({ code: 'EHOSTUNREACH' }), 1));
   const waiting = wait();
   await advance(5_000);
   expect(waiting.cutAt).toBe(5_000);

@@ -1,4 +1,4 @@
-import { startTimer, type Stop } from '../../../platform/src/internal.js';
+import { Queue, startTimer, type Stop } from '../../../platform/src/internal.js';
 import { isSilence } from './failures.js';
 
 // Time is counted in timer ticks, so that a blocked event loop uses up one tick and does not look like a freeze.
@@ -18,6 +18,13 @@ export interface FreezableWait {
   readonly mayBeCut: boolean;
   probe(onEnd: (error?: unknown) => void): Stop;
   cutAsFrozen(): void;
+}
+
+interface Entry {
+  readonly wait: FreezableWait;
+  /** The tick before which it began. */
+  readonly beganAt: number;
+  leave: Stop | undefined;
 }
 
 interface Probe {
@@ -40,8 +47,8 @@ export class FreezeDetector {
   private probe: Probe | undefined;
   private silence: Silence | undefined;
   private stopTimer: Stop | undefined;
-  /** Each with the tick before which it began, oldest first. */
-  private readonly waits = new Map<FreezableWait, number>();
+  /** Not a `Map`, whose outgrown tables would keep finished requests from being collected young. */
+  private readonly waits = new Queue<Entry>();
 
   constructor(
     private readonly frozenAfterMs: () => number,
@@ -49,16 +56,14 @@ export class FreezeDetector {
     private readonly outsideCallers: (work: () => void) => void,
   ) {}
 
-  add(wait: FreezableWait): void {
+  /** Returns what ends the wait. The timer then ends at its next tick, which is cheaper than a new one for each call. */
+  add(wait: FreezableWait): Stop | undefined {
     const isTicking = this.stopTimer !== undefined;
-    if (!isTicking && this.frozenAfterMs() === Infinity) return;
-    this.waits.set(wait, this.ticks + (isTicking ? 1 : 0));
+    if (!isTicking && this.frozenAfterMs() === Infinity) return undefined;
+    const entry: Entry = { wait, beganAt: this.ticks + (isTicking ? 1 : 0), leave: undefined };
+    entry.leave = this.waits.add(entry);
     if (!isTicking) this.outsideCallers(() => this.scheduleTick());
-  }
-
-  /** The timer ends at its next tick, which is cheaper than a new one for each call. */
-  delete(wait: FreezableWait): void {
-    this.waits.delete(wait);
+    return entry.leave;
   }
 
   /** An open probe is left to finish, since MySQL blocks a host that breaks off many logins. */
@@ -70,18 +75,18 @@ export class FreezeDetector {
 
   /** For a rehearsal, whose server is known to be frozen: lets the whole limit pass now. Returns whether that cut a wait. */
   skipAhead(): boolean {
-    const { size } = this.waits;
+    const { length } = this.waits;
     for (let skipped = 0; skipped <= TICKS_TO_FREEZE && this.stopTimer; skipped++) {
       this.stopTimer();
       this.outsideCallers(() => this.tick());
     }
-    return this.waits.size < size;
+    return this.waits.length < length;
   }
 
   stop(): void {
     this.stopTimer?.();
     this.stopTimer = undefined;
-    this.waits.clear();
+    for (const entry of this.waits.toArray()) entry.leave?.();
     this.closeProbe();
     this.noteAnswer();
   }
@@ -93,7 +98,7 @@ export class FreezeDetector {
   private tick(): void {
     this.ticks += 1;
     if (this.probe && this.ticks >= this.probe.expiresAt) this.closeProbe();
-    if ((this.waits.size === 0 && !this.probe) || this.frozenAfterMs() === Infinity) return this.stop();
+    if ((this.waits.length === 0 && !this.probe) || this.frozenAfterMs() === Infinity) return this.stop();
     this.scheduleTick();
     if (!this.probe && this.ticks - this.answeredAt >= this.probeAfter) this.probeForOldestWait();
     const { silence } = this;
@@ -101,7 +106,7 @@ export class FreezeDetector {
   }
 
   private probeForOldestWait(): void {
-    for (const [wait, beganAt] of this.waits) {
+    for (const { wait, beganAt } of this.waits.toArray()) {
       if (!this.silence && this.ticks - beganAt < FIRST_PROBE_TICKS) return;
       if (wait.mayBeCut) return this.sendProbe(wait);
     }
@@ -137,11 +142,12 @@ export class FreezeDetector {
   }
 
   private cutOverdueWaits({ cutRequests }: Silence): void {
-    for (const [wait, beganAt] of this.waits) {
+    for (const entry of this.waits.toArray()) {
+      const { wait, beganAt } = entry;
       const isOverdue = this.ticks - beganAt >= TICKS_TO_FREEZE || cutRequests.has(wait.request);
       if (!isOverdue || !wait.mayBeCut) continue;
       cutRequests.add(wait.request);
-      this.waits.delete(wait);
+      entry.leave?.();
       wait.cutAsFrozen();
     }
   }

@@ -12,6 +12,7 @@ export function callSoon(work: () => void): void {
 /** One wait for a pool's connection or for a read. A freeze can end either; an abort, only the first. */
 export class Wait implements FreezableWait {
   private isOver = false;
+  private readonly stopWatching: Stop | undefined;
   private readonly stopListening: Stop | undefined;
 
   constructor(
@@ -20,7 +21,7 @@ export class Wait implements FreezableWait {
     private readonly onCut: (error: unknown) => void,
   ) {
     const { caller, server, target } = call;
-    if (target.probe && caller.request) server.freezeDetector.add(this);
+    if (target.probe && caller.request) this.stopWatching = server.freezeDetector.add(this);
     if (what !== 'connection') return;
     this.stopListening = caller.onAbort((reason) => caller.mayFailAtAbort && this.cut(reason));
   }
@@ -63,6 +64,6 @@ export class Wait implements FreezableWait {
   end(): void {
     this.isOver = true;
     this.stopListening?.();
-    this.call.server.freezeDetector.delete(this);
+    this.stopWatching?.();
   }
 }
