@@ -10,6 +10,8 @@ command -v redis-server >/dev/null || missing+=(redis-server)
 [[ -x /usr/sbin/nats-server ]] || missing+=(nats-server)
 [[ -x /usr/sbin/mosquitto ]] || missing+=(mosquitto)
 command -v kcat >/dev/null || missing+=(kcat)
+command -v openssl >/dev/null || missing+=(openssl)
+command -v ps >/dev/null || missing+=(procps)
 # better-sqlite3 12 is compiled as it is installed.
 command -v g++ >/dev/null || missing+=(build-essential python3)
 # MongoDB has no build for Arm on conda-forge, so there the one for x86 runs in an emulator.

@@ -115,8 +115,6 @@ export const MYSQL_CLIENTS: Readonly<Record<string, Connect>> = {
 
   async MikroORM(port, max) {
     const { database: dbName, ...login } = appLogin(port);
-    // The installed driver is a few patches behind its core.
-    process.env.MIKRO_ORM_ALLOW_VERSION_MISMATCH = '1';
     const orm = await MikroORM.init({
       ...login,
       dbName,

@@ -35,8 +35,6 @@ const kysely: Connect = (port, max) => {
 };
 
 const mikroOrm: Connect = async (port, max) => {
-  // The core and the driver are installed in different patch versions.
-  process.env.MIKRO_ORM_ALLOW_VERSION_MISMATCH = '1';
   const { database: dbName, ...login } = loginTo('postgres', port);
   const orm = await MikroORM.init({
     ...login,
