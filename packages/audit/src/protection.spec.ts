@@ -7,7 +7,7 @@ import { Controller, Get } from '@nestjs/common';
 import { afterTest, startServer } from '../../../libs/test-kit/src/fixtures.js';
 import { startApp, startContext } from '../../../libs/test-kit/src/nest-app.js';
 import { CircuitBreaker, ResilienceService, Retry } from '../../module/src/index.js';
-import { nodeProcess } from '../../platform/src/internal.js';
+import { nodeProcess } from '../../platform/src/process/node-process.js';
 
 async function start(optionsFor) {
   const [stock, prices] = [await startServer(), await startServer()];

@@ -1,7 +1,8 @@
-import { isObject, read } from '../../../platform/src/internal.js';
+import { isObject, read, type Stop } from '../../../platform/src/internal.js';
 import type { Watch } from '../../../watchers/src/internal.js';
 import type { ClientAdapter, FailedRead, Protection } from '../adapter/client-adapter.js';
 import { type FetchRead, fetchReadOf } from './fetch-read.js';
+import { type FirstRequest, FirstRequests } from './first-requests.js';
 import { type ConnectOptions, HttpDials } from './http-dials.js';
 import { canRedial } from './redial.js';
 import { isFromRetryingSdk, overridesMethod } from './request-headers.js';
@@ -42,19 +43,25 @@ const isMock = (fetch: unknown): boolean =>
 
 function wrapFetch(protection: Protection, watch: Watch): void {
   const dials = HttpDials.of(protection);
+  const firstRequests = new FirstRequests(watch);
   watch.wrap<unknown>(globalThis, 'fetch', (self, args, fetch) => {
     const signal = signalOf(args[0], args[1]);
     const send = (...given: unknown[]): Promise<Response> =>
       dials.withSignal(signal, () => fetch.apply(self, given) as Promise<Response>);
     const request = fetchReadOf(args[0], args[1]);
     const call = request && beginRead(protection, request.url);
-    const firstTry = send(...args);
-    if (!request || !call || typeof read(firstTry, 'then') !== 'function') return firstTry;
+    if (!request || !call) return send(...args);
+
+    let first: FirstRequest;
+    const sendRead = (...given: unknown[]): Promise<Response> =>
+      firstRequests.follow((first = { wasMade: false }), () => send(...given));
+    const firstTry = sendRead(...args);
+    if (!first!.wasMade) return firstTry;
     return resendRead(call, firstTry, {
       signal,
-      sendAgain: () => send(request.input, request.init),
-      describe: (outcome) => describe(outcome, request),
-      discard,
+      sendAgain: () => sendRead(request.input, request.init),
+      describe: (outcome) => describe(outcome, request, first),
+      keep,
     });
   });
 }
@@ -65,25 +72,36 @@ function signalOf(input: unknown, init: unknown): AbortSignal | undefined {
   return signal instanceof AbortSignal ? signal : undefined;
 }
 
-function describe(outcome: Outcome<Response>, request: FetchRead): FailedRead | undefined {
+function describe(
+  outcome: Outcome<Response>,
+  request: FetchRead,
+  first: FirstRequest,
+): FailedRead | undefined {
   const failure =
-    outcome.status === 'fulfilled' ? failedStatus(outcome.value) : socketFailure(outcome.reason);
-  if (!failure || overridesMethod(request.headers)) return undefined;
+    outcome.status === 'fulfilled' ? failedStatus(outcome.value) : failureOf(first, outcome.reason);
+  if (!failure || overridesMethod(request.url, request.headers)) return undefined;
   return { ...failure, retriesByItself: isFromRetryingSdk(request.headers) || request.isFromKy() };
 }
 
-/** A response of the type `default` was made in this process. */
-function failedStatus(response: Response): FailedRead | undefined {
-  if (!(Number(read(response, 'status')) >= 400) || (response.type ?? 'default') === 'default')
-    return undefined;
-  return { status: response.status, retryAfter: response.headers.get('retry-after') };
+function failedStatus({ status, redirected, headers }: Response): FailedRead | undefined {
+  return status >= 400 && !redirected ? { status, retryAfter: headers.get('retry-after') } : undefined;
 }
 
-/** The system's errors have a number, and undici's own describe their socket. A mock's have neither. */
-function socketFailure(error: unknown): FailedRead | undefined {
-  return (read(error, 'cause', 'errno') ?? read(error, 'cause', 'socket')) ? { error } : undefined;
+function failureOf(first: FirstRequest, error: unknown): FailedRead | undefined {
+  return first.error && first.error === read(error, 'cause') ? { error } : undefined;
 }
 
-function discard(outcome: Outcome<Response>): void {
-  if (outcome.status === 'fulfilled') outcome.value.body?.cancel().catch(() => undefined);
+/** Reads a copy of the body, since the next try may need its connection. */
+function keep(outcome: Outcome<Response>): Stop {
+  if (outcome.status === 'rejected') return () => undefined;
+  const reading = new AbortController();
+  const { value: response } = outcome;
+  response
+    .clone()
+    .body?.pipeTo(new WritableStream(), { signal: reading.signal })
+    .catch(() => undefined);
+  return () => {
+    reading.abort();
+    response.body?.cancel().catch(() => undefined);
+  };
 }

@@ -24,6 +24,6 @@ export function isFromRetryingSdk(headers: RequestHeaders): boolean {
   );
 }
 
-/** A GET that names another method in a header may write. */
-export const overridesMethod = (headers: RequestHeaders): boolean =>
-  METHOD_OVERRIDES.some((name) => headers.has(name));
+/** A GET that names another method in a header or in its query may write. */
+export const overridesMethod = (url: string, headers: RequestHeaders): boolean =>
+  /[?&]_method=/i.test(url) || METHOD_OVERRIDES.some((name) => headers.has(name));

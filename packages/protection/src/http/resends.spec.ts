@@ -1,11 +1,14 @@
 import { createRequire } from 'node:module';
 import { describe, expect, it, jest } from '@jest/globals';
+import { HttpService } from '@nestjs/axios';
 import type axios from 'axios';
 import got from 'got';
 import ky from 'ky';
 import { createFetch } from 'nestjs-breakwater/http';
 import OpenAI from 'openai';
-import { afterTest, failureOf, startServer, until } from '../../../../libs/test-kit/src/fixtures.js';
+import { firstValueFrom } from 'rxjs';
+import { Agent, RetryAgent } from 'undici';
+import { afterTest, failureOf, sleep, until } from '../../../../libs/test-kit/src/fixtures.js';
 import { startProtectedHttp } from '../../../../libs/test-kit/src/protected-http.js';
 
 // Jest cannot list ES modules, so the CommonJS build is the one that is patched here.
@@ -52,7 +55,16 @@ describe.each(Object.entries(READERS))('a read of %s', (_name, read) => {
     server.always('reset');
     for (const method of ['POST', 'PUT', 'PATCH', 'DELETE']) await failureOf(read(server.url, { method }));
     await failureOf(read(server.url, { headers: { 'X-HTTP-Method-Override': 'DELETE' } }));
-    expect(server.calls).toBe(5);
+    await failureOf(read(`${server.url}/?_method=DELETE`));
+    expect(server.calls).toBe(6);
+  });
+
+  it('is not sent again once a redirect has answered it, as for a link that works once', async () => {
+    const { server, actions } = await startProtectedHttp({ resendStatuses: [503] });
+    const redirect = { status: 302, headers: { location: '/next' } };
+    server.next(redirect, 'reset', redirect, 503);
+    await failureOf(read(server.url));
+    expect([await read(server.url), server.calls, actions]).toEqual([503, 4, []]);
   });
 
   it('is sent again after a status only if the app lists it', async () => {
@@ -80,7 +92,7 @@ describe('a lost read', () => {
     expect([await READERS.fetch!(server.url), await READERS.axios!(server.url)]).toEqual([503, 503]);
     const failures = [failureOf(fetch(server.url)), failureOf(client.get(server.url))];
     await until(() => server.calls === 4);
-    await new Promise((resolve) => void setTimeout(resolve, 1_100));
+    await sleep(1_100);
     await server.stop();
     await Promise.all(failures);
     expect(actions).toEqual([]);
@@ -113,13 +125,20 @@ describe('a lost read', () => {
     expect(server.calls).toBe(3);
   });
 
-  it('follows its redirects again', async () => {
+  it("is left to the retries of undici's RetryAgent", async () => {
     const { server } = await startProtectedHttp(true);
-    const first = await startServer(() => ({ status: 302, headers: { location: server.url } }));
-    server.next('reset', 'healthy', 'reset');
-    expect([await READERS.fetch!(first.url), await READERS.axios!(first.url), server.calls]).toEqual([
-      200, 200, 4,
-    ]);
+    const dispatcher = new RetryAgent(new Agent(), { maxRetries: 2, minTimeout: 1 });
+    await failureOf(fetch(server.always('reset').url, { dispatcher } as object));
+    expect(server.calls).toBe(3);
+  });
+
+  it('gives the response with a listed status, if no later try gets one', async () => {
+    const { server } = await startProtectedHttp({ resendStatuses: [503] });
+    const busy = { status: 503, body: 'busy' };
+    server.next(busy, 'reset', 'reset', busy, 'reset', 'reset');
+    expect(await (await fetch(server.url)).json()).toBe('busy');
+    await expect(client.get(server.url)).rejects.toMatchObject({ response: { status: 503, data: 'busy' } });
+    expect(server.calls).toBe(6);
   });
 
   it('is sent as it was, though the app has reused its objects for another tenant', async () => {
@@ -137,7 +156,7 @@ describe('a lost read', () => {
     const params = new URLSearchParams({ tenant: 'a' });
     server.reset().always(() => (params.set('tenant', 'b'), 'reset'));
     await failureOf(client.get(server.url, { params }));
-    expect(server.requests.map((each) => each.url)).toEqual(['/?tenant=a']);
+    expect(server.requests.map((each) => each.url)).toEqual(Array(3).fill('/?tenant=a'));
   });
 });
 
@@ -154,6 +173,45 @@ describe('axios', () => {
     const { data, config } = await instance.get('/stock', { baseURL: server.url });
     expect([data, ran, server.calls]).toEqual(['{"ok":true}', ['request', 'transform', 'response'], 3]);
     expect([config.adapter, config.timeout]).toEqual([client.defaults.adapter, 60_000]);
+  });
+
+  it("runs the app's serializer once, and sends the same query", async () => {
+    const { server } = await startProtectedHttp(true);
+    let nonce = 0;
+    const options = { params: { id: 1 }, paramsSerializer: () => `nonce=${++nonce}` };
+    const { config } = await client.get(`${server.next('reset').url}/?a=1`, options);
+    expect(server.requests.map(({ url }) => url)).toEqual(['/?a=1&nonce=1', '/?a=1&nonce=1']);
+    expect([nonce, config.params]).toEqual([1, { id: 1 }]);
+  });
+
+  it("does not resend the tries of the app's own interceptor", async () => {
+    const { server } = await startProtectedHttp(true);
+    const instance = client.create();
+    let retries = 0;
+    instance.interceptors.response.use(null, (error) =>
+      ++retries > 2 ? Promise.reject(error) : instance({ ...error.config }),
+    );
+    await failureOf(instance.get(server.always('reset').url));
+    expect(server.calls).toBe(3 + 2);
+  });
+
+  it('does not wait for a Retry-After that outlasts its timeout', async () => {
+    const { server, actions } = await startProtectedHttp({ httpHold: '60s', resendStatuses: [503] });
+    server.next({ status: 503, headers: { 'retry-after': '30' } });
+    await expect(client.get(server.url, { timeout: 20_000 })).rejects.toThrow(/503/);
+    expect(actions).toEqual([]);
+  });
+
+  it("resends for Nest's HttpService, unless the subscriber has left", async () => {
+    const { server, resilience } = await startProtectedHttp(true);
+    const service = new HttpService(client.create() as never);
+    expect((await firstValueFrom(service.get(server.next('reset').url))).status).toBe(200);
+
+    const subscription = service.get(server.next('reset').url).subscribe();
+    resilience.events$.subscribe(() => subscription.unsubscribe());
+    await until(() => subscription.closed);
+    await sleep(300); // Longer than the wait before a resend.
+    expect(server.calls).toBe(3);
   });
 
   it('gives all tries one timeout', async () => {
