@@ -10,6 +10,7 @@ import {
   type RequestContext,
   runInScope,
   type Scope,
+  withEnclosing,
 } from './scope.js';
 
 const DETACHED = { seen: 'a detached step' };
@@ -33,7 +34,8 @@ export function detached<Result>(work: () => Result): Detached<Result> {
   const ledger = currentLedger();
   // Its writes are no hazard to the call, but the request may want to read them.
   const apart = ledger && new Ledger(UNREAD, undefined, ledger.outermost);
-  return runInScope(scopeOutsideCall(apart), (): unknown => {
+  const partOf = currentScope()?.partOf ?? currentScope()?.attempt;
+  return runInScope({ ...scopeOutsideCall(apart), partOf }, (): unknown => {
     const returned = work();
     if (typeof read(returned, 'then') !== 'function') return returned;
     // An ORM's query starts when it is awaited, which would be back in the call.
@@ -53,7 +55,7 @@ export function detached<Result>(work: () => Result): Detached<Result> {
 /** Hides work from the current call's ledger, for code that makes its own entry there. Only the app's work calls a dependency. */
 export function outsideCall<Result>(work: () => Result, whose: 'ours' | "the app's" = 'ours'): Result {
   const caller = whose === 'ours' ? LIBRARY : callerIn(currentScope());
-  return runInScope({ ...scopeOutsideCall(undefined), caller }, work);
+  return runInScope(withEnclosing({ ...scopeOutsideCall(undefined), caller }, currentScope()), work);
 }
 
 /** Runs a listener or a logger outside the call, so that what it sends does not count as the method's work. */
@@ -74,6 +76,7 @@ function scopeOutsideCall(ledger: Ledger | undefined): Scope {
 function withoutHangUp(request: RequestContext): RequestContext & { readonly [DETACHED_REQUEST]: true } {
   return {
     [DETACHED_REQUEST]: true,
+    origin: request,
     id: request.id,
     lease: request.lease,
     reach: request.reach,

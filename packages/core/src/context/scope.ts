@@ -1,7 +1,7 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
+import type { Channel } from 'node:diagnostics_channel';
 import { FailureLog } from '../../../errors/src/internal.js';
 import {
-  type AsyncContext,
   BACKGROUND,
   type Caller,
   type Context,
@@ -59,6 +59,10 @@ export interface RequestContext extends WatchedRequest {
   readonly onlyDelivery?: Promise<void> | undefined;
   /** Calls the listener if the client leaves an answer that is being streamed to it. Returns what stops listening. */
   onReaderLeft?(listener: () => void): () => void;
+  /** In detached work: the request itself, whose hang-up and deadline do not reach that work. */
+  readonly origin?: RequestContext;
+  /** The ledger of what its code has done, if that is being followed. */
+  readonly ledger?: Ledger | undefined;
   /** The ledger of what its code does from now on. */
   follow?(): Ledger;
 }
@@ -81,8 +85,12 @@ export interface Scope {
   readonly marker?: StepMarker | undefined;
   /** Set where a client's own code runs, which belongs to no attempt. */
   readonly caller?: Caller | undefined;
+  /** Where a client's own code runs: the attempt that called the client. It is weak, since sockets keep this scope. */
+  readonly enclosing?: WeakRef<object> | undefined;
   /** For the next call of one operation. `withOptions` sets it. */
   readonly nextCall?: object | undefined;
+  /** The attempt that a fallback or detached work runs for, or the shutdown of a provider. Only `isSiblingCall` reads it. */
+  readonly partOf?: object | undefined;
 }
 
 // One store for everything: on Node 20 each further one slows every await in the process.
@@ -93,6 +101,12 @@ const { storage, following } = processWide('async-context', () => ({
 
 export function currentScope(): Scope | undefined {
   return storage.getStore();
+}
+
+/** Runs all that a tracing channel announces in the scope that `scopeOf` gives. Returns what undoes this. */
+export function bindScope(start: Channel, scopeOf: (trace: object) => Scope): () => void {
+  start.bindStore(storage, (trace) => scopeOf(trace as object));
+  return () => void start.unbindStore(storage);
 }
 
 export function runInScope<Result>(scope: Scope | undefined, work: () => Result): Result {
@@ -206,32 +220,9 @@ export function callerIn(scope: Scope | undefined): Caller {
   );
 }
 
-export const asyncContext: AsyncContext = {
-  ledger: currentLedger,
-  sender() {
-    const scope = currentScope();
-    return { ledger: scope?.ledger, context: contextOf(scope) };
-  },
-  caller: () => callerIn(currentScope()),
-  request: () => currentScope()?.request,
-  marker: () => currentScope()?.marker,
-  bind(callback, before) {
-    const scope = currentScope();
-    return function (this: unknown, ...args) {
-      before?.(...args);
-      return scope === currentScope()
-        ? callback.apply(this, args)
-        : runInScope(scope, () => callback.apply(this, args));
-    };
-  },
-  hide: (work, marker) => runInScope(hiddenScope(marker), work),
-  hideTraced(start, begin) {
-    start.bindStore(storage, (trace) => hiddenScope(begin(trace as object)));
-    return () => void start.unbindStore(storage);
-  },
-};
-
-function hiddenScope(marker: StepMarker | undefined): Scope {
-  const scope = currentScope();
-  return newScope(scope?.request, marker ?? scope?.marker, callerIn(scope));
+/** Lets `protectClients` find the guarded call behind a client's own code. An app that follows no request pays nothing. */
+export function withEnclosing(hidden: Scope, outer: Scope | undefined): Scope {
+  if (following.apps === 0) return hidden;
+  const enclosing = outer?.attempt ? new WeakRef(outer.attempt) : outer?.enclosing;
+  return enclosing ? { ...hidden, enclosing } : hidden;
 }

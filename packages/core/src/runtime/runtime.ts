@@ -3,7 +3,7 @@ import { classifyFully, errorClassName, type FullVerdict } from '../../../errors
 import { dependencyList, type RunningWatchers, type StartWatchers } from '../../../ledger/src/internal.js';
 import { combineClassifiers } from '../../../options/src/internal.js';
 import { Flag, processWide } from '../../../platform/src/internal.js';
-import { asyncContext } from '../context/scope.js';
+import { asyncContext } from '../context/async-context.js';
 import { EventBus } from '../events/event-bus.js';
 import { type WarningLogger, Warnings } from '../events/warnings.js';
 import { UnawaitedFailures } from './unawaited-failures.js';
@@ -112,9 +112,10 @@ export class Runtime<Settings = object> {
 
   /** Lets go of timers and subscriptions, once the last calls have drained. Resolves when connections are closed too. */
   async dispose(): Promise<void> {
+    const closing = [...this.states.values()].map(async (state) => state.dispose?.());
     this.watchers?.stop();
     shared.unwatched.delete(this);
-    await Promise.allSettled([...this.states.values()].map(async (state) => state.dispose?.()));
+    await Promise.allSettled(closing);
   }
 
   private warnOfSkippedClassifier(index: number, fault: unknown): void {

@@ -5,6 +5,7 @@
 const SHARED_VERSION = 1;
 
 type StateName =
+  | 'unopened-sockets'
   | 'async-context' // The one AsyncLocalStorage.
   | 'timers' // The timers that a rehearsal may fire early.
   | 'writes' // The counter that puts writes in order.
@@ -18,6 +19,7 @@ type StateName =
   | 'detached-promises' // The promises that no retry waits for.
   | 'abort-reasons' // The calls that aborted a signal, by its reason.
   | 'watchers' // The running watchers, so that nothing is patched twice.
+  | 'protection' // The adapters of `protectClients`, and what they know of each server.
   | 'unwatched-runtimes' // The apps and policies that run with `watch: false`.
   | 'sessions' // The transaction state of SQL connections.
   | 'mongodb-sessions' // The same for MongoDB.
@@ -30,10 +32,12 @@ type StateName =
 /** Keys of properties and metadata on sockets and Nest's objects, and topics of notes between nested calls. */
 type SymbolName =
   | 'address'
+  | 'intended-options'
   | 'known-socket'
   | 'kafka-producer'
   | 'channels'
   | 'methods'
+  | 'class-declarations'
   | 'binder'
   | 'identity'
   | 'exchange'
@@ -44,6 +48,8 @@ type SymbolName =
   | 'enhancer'
   | 'provenance'
   | 'would-answer'
+  | 'fails-fast'
+  | 'protected-app'
   | 'request-limits';
 
 /** These mark public classes or hold options as the user wrote them, which no version may overlook. */
