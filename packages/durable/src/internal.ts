@@ -1,6 +1,7 @@
 // What the other packages may use beside the public names. It is no entry, and changes freely.
 export type { DeadLetterPage } from './dead-letters/dead-letter.js';
 export { type JobsSettings, jobsSettings, jobsShape } from './options/jobs.options.js';
+export { queueSchema } from './options/queue.options.js';
 export { rowsOf } from './outbox/outbox-database.js';
 export { runInRootContext } from './outbox/root-context.js';
 export type { PlanStep } from './plans/plan-scheduler.js';
@@ -9,8 +10,15 @@ export { planJob } from './plans/queued-plan.js';
 export { runDirectly, type RunPlanOptions } from './plans/run-plan.js';
 export { createJobs, type Jobs } from './queue/create-jobs.js';
 export { DurableQueue } from './queue/durable-queue.js';
+export { keyFieldsOf } from './queue/job-key.js';
+export {
+  planScheduleShape,
+  scheduleFieldsOf,
+  type ScheduleOptions,
+  scheduleShape,
+} from './queue/job-schedule.js';
 export { invokeMethod } from './steps/invoke-method.js';
-export { type JobKind, type JobOutcome, taskJob } from './steps/job-definition.js';
+export { type JobOutcome, taskJob } from './steps/job-definition.js';
 export { programmingFailure, type Task, type TaskFailure } from './steps/task.js';
 export type {
   ClaimedJob,

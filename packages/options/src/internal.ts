@@ -3,6 +3,7 @@ export { addressPatterns, matchesPattern } from './address-patterns.js';
 export { classifierList, combineClassifiers } from './classifiers.js';
 export { nearestName } from './nearest-name.js';
 export { overlay, parseOptions, preprocess, refined, settingsObject, settingsWith } from './parse-options.js';
+export { type PriorityLevel, prioritySchema } from './priority.js';
 export { requireVersion } from './require-version.js';
 export {
   boolean,

@@ -1,4 +1,4 @@
-export type { JobStatus, SqlQuery } from '../../durable/src/index.js';
+export type { JobStatus, QueueOptions, SqlQuery } from '../../durable/src/index.js';
 export { ToolExecutionException } from './tool/tool-execution.exception.js';
 export type { Plan, PlanResult, StepResult, ToolSignatures } from '../../durable/src/index.js';
 export type { InputSchema, ObjectSchema } from './tool/input-schema.js';
@@ -6,6 +6,6 @@ export { type ModelError, toModelError } from './tool/model-error.js';
 export type { ToolDescription } from './tool/tool-catalogue.js';
 export type { ToolOffer } from './tool/tool-offer.js';
 export { Tool } from './tool/tool.decorator.js';
-export { type SubmitOptions, ToolExecutor } from './tool-executor.js';
+export { type SubmitOptions, type SubmitPlanOptions, ToolExecutor } from './tool-executor.js';
 export type { ToolSettings } from './tool/tool.settings.js';
 export { ToolsModule, type ToolsModuleOptions } from './tools.module.js';

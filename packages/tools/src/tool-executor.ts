@@ -4,11 +4,16 @@ import { attemptIn, currentScope, hasOpenTransaction } from '../../core/src/inte
 import type { JobStatus, Plan, PlanResult, SqlQuery, ToolSignatures } from '../../durable/src/index.js';
 import {
   type InputOf,
-  type JobKind,
+  keyFieldsOf,
   planJob,
+  planScheduleShape,
   type ResultOf,
   runDirectly,
   type RunPlanOptions,
+  scheduleFieldsOf,
+  type ScheduleOptions,
+  scheduleShape,
+  type StoredJob,
   type Task,
   type UntypedTools,
 } from '../../durable/src/internal.js';
@@ -17,23 +22,37 @@ import { jobsFeature, type JobsLifecycle } from '../../jobs/src/internal.js';
 import { Step } from '../../ledger/src/internal.js';
 import type { FeatureContext } from '../../nest/src/internal.js';
 import { callback, parseOptions, settingsObject } from '../../options/src/internal.js';
+import type { Duration } from '../../platform/src/internal.js';
 import { type CheckedStep, checkPlan } from './plan/check-plan.js';
 import { checkInput } from './tool/input-schema.js';
 import { callTool, findTool, lookUp, ToolCatalogue, type ToolTask } from './tool/tool-catalogue.js';
 import { createOffer, pickTools, type ToolOffer } from './tool/tool-offer.js';
 
-/** What `submit` and `submitPlan` accept. */
-export interface SubmitOptions {
+/** What `submit` accepts. */
+export interface SubmitOptions extends ScheduleOptions {
   /** Submitting a ticket again stores nothing new, for as long as its job is kept. With another input it is a 409. Default: a random one. */
   readonly ticket?: string;
   /** Runs a statement in your transaction. The job then runs if and only if that commits. It needs `outbox` in `bullJobs`. */
   readonly transaction?: SqlQuery;
 }
 
+/** What `submitPlan` accepts. */
+export interface SubmitPlanOptions extends SubmitOptions {
+  /** No step or try starts later than this after the plan's scheduled start. Default: none. */
+  readonly deadline?: Duration;
+}
+
+type JobFields = Pick<
+  StoredJob,
+  'kind' | 'name' | 'key' | 'limit' | 'ordered' | 'priority' | 'startAt' | 'deadline'
+>;
+
 // These refuse any other option by name. Each value is checked where it is used.
 const callSchema = settingsObject({ signal: z.unknown() });
 const runSchema = settingsObject({ signal: z.unknown(), concurrency: z.unknown() });
-const submitSchema = settingsObject({ ticket: z.unknown(), transaction: z.unknown() });
+const submitShape = { ticket: z.unknown(), transaction: z.unknown() };
+const submitSchema = settingsObject({ ...submitShape, ...scheduleShape });
+const submitPlanSchema = settingsObject({ ...submitShape, ...planScheduleShape });
 
 /** Calls tools and runs plans, now or through the queue. Give it your tools' signatures to have their inputs and results typed. */
 export class ToolExecutor<Tools extends ToolSignatures<Tools> = UntypedTools> {
@@ -92,18 +111,29 @@ export class ToolExecutor<Tools extends ToolSignatures<Tools> = UntypedTools> {
   async submit<Id extends keyof Tools & string>(
     id: Id,
     input?: InputOf<Tools[Id]>,
-    options?: SubmitOptions,
+    options: SubmitOptions = {},
   ): Promise<{ ticket: string }> {
+    const place = 'ToolExecutor.submit';
     const tool = findTool(this.tools, id);
+    const { queue = {} } = tool;
+    const given = parseOptions(submitSchema, options, place);
+    const schedule = scheduleFieldsOf({ ...given, priority: given.priority ?? queue.priority }, place);
     // Stored as it was given, since what a schema makes of it may be no JSON.
-    if (tool.input) await checkInput(tool.input, input);
-    return this.enqueue('tool', id, input, options);
+    const checked = tool.input ? await checkInput(tool.input, input) : input;
+    const fields = { kind: 'tool' as const, name: id, ...schedule, ...keyFieldsOf(id, queue, checked) };
+    return this.enqueue(fields, input, options, place);
   }
 
   /** The same for a plan in `plans`. It records each finished step, and survives a restart. */
-  async submitPlan(name: string, input?: unknown, options?: SubmitOptions): Promise<{ ticket: string }> {
+  async submitPlan(
+    name: string,
+    input?: unknown,
+    options: SubmitPlanOptions = {},
+  ): Promise<{ ticket: string }> {
+    const place = 'ToolExecutor.submitPlan';
+    const schedule = scheduleFieldsOf(parseOptions(submitPlanSchema, options, place), place);
     await checkGivenInputs(this.stepsOf(name, input));
-    return this.enqueue('plan', name, input, options);
+    return this.enqueue({ kind: 'plan', name, ...schedule }, input, options, place);
   }
 
   /** Where a submitted call has got to. An unknown or expired ticket is a 404 `UNKNOWN_TICKET`. */
@@ -141,13 +171,12 @@ export class ToolExecutor<Tools extends ToolSignatures<Tools> = UntypedTools> {
   }
 
   private async enqueue(
-    kind: JobKind,
-    name: string,
+    fields: JobFields,
     input: unknown,
-    options: SubmitOptions = {},
+    options: SubmitOptions,
+    place: string,
   ): Promise<{ ticket: string }> {
-    const place = kind === 'plan' ? 'ToolExecutor.submitPlan' : 'ToolExecutor.submit';
-    parseOptions(submitSchema, options, place);
+    const { kind, name } = fields;
     const queue = this.jobs.queueFor(place);
     // In a guarded method this is a write, and a retry of that method must not queue it twice.
     const [attempt, ledger] = [attemptIn(currentScope()), currentScope()?.ledger];
@@ -159,7 +188,7 @@ export class ToolExecutor<Tools extends ToolSignatures<Tools> = UntypedTools> {
     const key = options.ticket === undefined ? attempt?.call.keys.issue(attempt, request) : undefined;
     const ticket = options.ticket ?? key?.value ?? randomUUID();
     const isOwnTicket = options.ticket !== undefined;
-    const job = { ticket, kind, name, args: [input], idempotencyKey: randomUUID(), isOwnTicket };
+    const job = { ...fields, ticket, args: [input], idempotencyKey: randomUUID(), isOwnTicket };
     // Its row is a write of that transaction, which a rollback undoes.
     if ('transaction' in options) {
       await queue.submit(job, parseOptions(callback<SqlQuery>(), options.transaction, 'submit: transaction'));

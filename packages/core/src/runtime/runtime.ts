@@ -6,6 +6,7 @@ import { Flag, processWide } from '../../../platform/src/internal.js';
 import { asyncContext } from '../context/async-context.js';
 import { EventBus } from '../events/event-bus.js';
 import { type WarningLogger, Warnings } from '../events/warnings.js';
+import type { TenantOptions } from './tenant.options.js';
 import { UnawaitedFailures } from './unawaited-failures.js';
 
 /** What a policy keeps for a whole app. */
@@ -29,6 +30,7 @@ export interface RuntimeSettings {
   readonly policies?: Readonly<Record<string, NamedSettings>> | undefined;
   readonly classifiers?: readonly Classifier[] | undefined;
   readonly watch?: boolean | undefined;
+  readonly tenant?: TenantOptions | undefined;
   /** The runtime of an instance that was made with `new`. It is watched until an app or policy says `watch: false`. */
   readonly hasNoApp?: boolean;
 }

@@ -131,7 +131,7 @@ export class OutboxRelay {
   private async moveBatch(): Promise<number> {
     const rows = await this.table.oldest(BATCH);
     await this.table.delete(await this.queueAll(rows));
-    return rows.length === BATCH ? 0 : POLL_MS;
+    return rows.length >= BATCH ? 0 : POLL_MS;
   }
 
   /** Gives the ids of the rows whose jobs are stored. */

@@ -2,11 +2,9 @@
 import { createHash, randomUUID } from 'node:crypto';
 import type { ResilienceSnapshot } from '../../../core/src/index.js';
 import type { JobsSettings, OutboxOptions, SqlQuery } from '../options/jobs.options.js';
-import type { StoredJob } from '../store/stored-job.js';
+import { FORMATS, type StoredJob } from '../store/stored-job.js';
 import { OutboxDatabase } from './outbox-database.js';
 import { OutboxSchema } from './outbox-schema.js';
-
-const ROW_FORMAT = 1;
 
 const OLDEST_MS_BY_DIALECT = {
   postgres: 'cast(extract(epoch from clock_timestamp() - min(created_at)) * 1000 as float8)',
@@ -48,11 +46,12 @@ export class OutboxTable {
       /[^ -~]/g,
       (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`,
     );
-    const sql = `insert into ${this.table} (id, format, queue, ticket, job) values (?, ${ROW_FORMAT}, ?, ?, ?)`;
+    const sql = `insert into ${this.table} (id, format, queue, ticket, job) values (?, ${job.format}, ?, ?, ?)`;
     const values = [randomUUID(), this.queue, digestOf(job.ticket), json];
     await transaction(this.database.withPlaceholders(sql), values);
   }
 
+  /** Up to `limit` rows of each format. */
   oldest(limit: number): Promise<OutboxRow[]> {
     return this.select('queue = ?', [this.queue], limit);
   }
@@ -88,9 +87,14 @@ export class OutboxTable {
     // With stale statistics PostgreSQL expects fewer rows than the limit, and sorts them all. A limit that it cannot
     // see makes it read the index in order.
     const count = this.options.dialect === 'postgres' ? `(select ${limit})` : limit;
+    // The index has the rows of each format in order, and not those of several.
+    const parts = FORMATS.map(
+      (format) =>
+        `(select id, job, created_at from ${this.table} where ${condition} and format = ${format} order by created_at limit ${count})`,
+    );
     return this.database.rows(
-      `select id, job from ${this.table} where ${condition} and format = ${ROW_FORMAT} order by created_at limit ${count}`,
-      values,
+      `select id, job from (${parts.join(' union all ')}) as oldest order by created_at`,
+      FORMATS.flatMap(() => values),
     );
   }
 }

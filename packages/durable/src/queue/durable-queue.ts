@@ -18,7 +18,7 @@ import { type BoundMethod, invokeMethod } from '../steps/invoke-method.js';
 import { definitionKey, type JobDefinition, type JobKind, taskJob } from '../steps/job-definition.js';
 import type { Task } from '../steps/task.js';
 import type { JobStore } from '../store/job-store.js';
-import { box, FORMAT, type StoredJob, ticketReused, workOf } from '../store/stored-job.js';
+import { box, formatOf, type StoredJob, ticketReused, workOf } from '../store/stored-job.js';
 import { JobWorker } from '../worker/job-worker.js';
 import { type JobStatus, statusOf } from './job-status.js';
 
@@ -50,8 +50,7 @@ export class DurableQueue {
     );
     this.deadLetters = new DeadLetterQueue(this.connection);
     const table = settings.outbox && new OutboxTable(settings.outbox, settings);
-    this.relay =
-      table && new OutboxRelay(table, (job, isOwnTicket) => this.enqueue(job, isOwnTicket, 0), host);
+    this.relay = table && new OutboxRelay(table, (job, isOwnTicket) => this.enqueue(job, isOwnTicket), host);
   }
 
   get outbox(): ResilienceSnapshot['outbox'] {
@@ -84,7 +83,7 @@ export class DurableQueue {
   }
 
   async submit({ args, isOwnTicket, ...job }: JobRequest, transaction?: SqlQuery): Promise<void> {
-    const { ticket, kind, name } = job;
+    const { ticket, name } = job;
     if (typeof ticket !== 'string' || ticket === '' || ticket.length > MAX_TICKET_LENGTH) {
       throw new ProgrammingException(
         `${name} cannot be queued: its ticket must be text of 1 to ${MAX_TICKET_LENGTH} characters.`,
@@ -93,11 +92,9 @@ export class DurableQueue {
     checkStorable(args, this.settings.maxBytes, name);
     const requestId = currentRequestId();
     // Copied now: the store may serialise it only after the caller has moved on.
-    const data = structuredClone({ format: FORMAT, keyUses: [], ...job, args: box(args), requestId });
+    const data = structuredClone({ format: formatOf(job), keyUses: [], ...job, args: box(args), requestId });
     if (transaction) return this.submitInTransaction(data, isOwnTicket, transaction);
-    // A deferred call has just failed, so its first run waits.
-    const delay = kind === 'method' ? Math.ceil(this.settings.retry.delay) : 0;
-    if (await this.enqueue(data, isOwnTicket === true, delay)) throw ticketReused();
+    if (await this.enqueue(data, isOwnTicket === true)) throw ticketReused();
   }
 
   status(ticket: string): Promise<JobStatus | undefined> {
@@ -185,15 +182,20 @@ export class DurableQueue {
   }
 
   /** Returns true if the ticket already stood for other work. */
-  private async enqueue(job: StoredJob, isOwnTicket: boolean, delay: number): Promise<boolean> {
+  private async enqueue(job: StoredJob, isOwnTicket: boolean): Promise<boolean> {
     const { ticket } = job;
     const stored = await this.connection.run(ticket, async (store) => {
-      await store.add(job, delay);
+      await store.add(job, this.delayOf(job));
       return isOwnTicket ? (await store.get(ticket))?.data : undefined;
     });
     if (stored && workOf(stored) !== workOf(job)) return true;
     this.announce(job);
     return false;
+  }
+
+  private delayOf({ kind, startAt = 0 }: StoredJob): number {
+    // A deferred call has just failed, so its first run waits.
+    return kind === 'method' ? Math.ceil(this.settings.retry.delay) : Math.max(0, startAt - Date.now());
   }
 
   /** The job goes to the outbox if there is one, and otherwise straight into a store that is in the same database. */

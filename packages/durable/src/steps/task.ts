@@ -1,5 +1,6 @@
 import type { CallOptions } from '../../../core/src/internal.js';
 import type { Delivery, FailureKind } from '../../../errors/src/index.js';
+import type { QueueSettings } from '../options/queue.options.js';
 
 /** How one run of a task went wrong. */
 export interface TaskFailure {
@@ -32,6 +33,8 @@ export interface Task {
   readonly callbackWithinMs?: number;
   /** The most tries that a queue gives it. */
   readonly maxTries?: number | undefined;
+  /** The tool's `queue` settings. */
+  readonly queue?: QueueSettings | undefined;
   /** For a step of a plan, the tool that undoes it. */
   readonly compensate?: string | undefined;
   /** Never rejects. */

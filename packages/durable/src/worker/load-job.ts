@@ -4,7 +4,7 @@ import type { Journal } from '../journal/journal.js';
 import type { StepState } from '../journal/step-state.js';
 import { definitionKey, type LoadedJob } from '../steps/job-definition.js';
 import { stepNameOf, UNDO_PREFIX } from '../steps/step-runner.js';
-import { FORMAT, type StoredJob, unbox } from '../store/stored-job.js';
+import { FORMATS, type StoredJob, unbox } from '../store/stored-job.js';
 import type { JobWorker } from './job-worker.js';
 
 /** Longer than a rolling deploy takes to start a worker with the other code. */
@@ -30,7 +30,8 @@ export function loadJob(
     problem,
     waitMs: settings.retry.for,
   });
-  if (data?.format !== FORMAT) return unknown(`This release cannot read a job of format ${data?.format}`);
+  if (!FORMATS.includes(data?.format))
+    return unknown(`This release cannot read a job of format ${data?.format}`);
   const define = definitions.get(definitionKey(data.kind, data.name));
   if (!define) return unknown(`This app has no ${data.kind} named ${data.name}`);
 

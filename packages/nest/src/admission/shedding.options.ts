@@ -1,23 +1,10 @@
 import type * as z from 'zod/mini';
 import type { Duration, Numeric } from '../../../core/src/index.js';
-import {
-  option,
-  positiveDuration,
-  settingsObject,
-  toChoice,
-  wholeNumber,
-} from '../../../options/src/internal.js';
+import { positiveDuration, settingsObject, wholeNumber } from '../../../options/src/internal.js';
 
-const PRIORITIES = ['critical', 'normal', 'background'] as const;
-
-/** How long a route holds out under overload. */
-export type PriorityLevel = (typeof PRIORITIES)[number];
+export { type PriorityLevel, prioritySchema } from '../../../options/src/internal.js';
 
 export const PRIORITY_METADATA = 'nestjs-breakwater:priority';
-
-export const prioritySchema = option('use "critical", "normal" or "background"', (input) =>
-  toChoice(input, PRIORITIES),
-);
 
 /** When the app turns requests away to keep answering the rest in time. */
 export interface SheddingOptions {

@@ -31,7 +31,8 @@ function asTool(
   id: string,
   layers: readonly (ParsedTool | undefined)[],
 ): ToolSpec {
-  const { idempotent, callback, describeArgs, description, input, queue } = overlay(...layers);
+  const { idempotent, callback, describeArgs, description, input } = overlay(...layers);
+  const queue = overlay(...layers.map((layer) => layer?.queue));
   const { connect, read: readMs, ...limits } = overlay(...layers.map((layer) => layer?.timeout));
   const policy = spec.policy ?? id;
 
@@ -61,7 +62,7 @@ function asTool(
     options: { ...withSettings(spec, layers), timeout: [{ ...timeout, attempt } as ParsedTimeout] },
     extraPolicies: [...(spec.extraPolicies ?? []), toolPolicy(id, { connect, read: readMs })],
     isSupervised: true,
-    tool: { id, description, input, callbackWithinMs: callback?.within, maxTries: queue?.maxTries },
+    tool: { id, description, input, callbackWithinMs: callback?.within, maxTries: queue.maxTries, queue },
     placeOf: (kind) => (spec.options[kind]?.length ? spec.placeOf(kind) : `${kind} of the tool "${id}"`),
   };
 }

@@ -1,18 +1,18 @@
 import type * as z from 'zod/mini';
 import type { PolicyOptions } from '../../../core/src/index.js';
 import { policyShape } from '../../../core/src/internal.js';
+import type { QueueOptions } from '../../../durable/src/index.js';
+import { queueSchema } from '../../../durable/src/internal.js';
 import { ConfigurationError } from '../../../errors/src/index.js';
 import {
   boolean,
   limit,
-  type Numeric,
   option,
   parseOptions,
   positiveDuration,
   preprocess,
   settingsObject,
   settingsWith,
-  wholeNumber,
 } from '../../../options/src/internal.js';
 import { type Duration, isObject } from '../../../platform/src/internal.js';
 import { inputOption, type InputSchema } from './input-schema.js';
@@ -23,8 +23,8 @@ export interface ToolSettings extends Omit<PolicyOptions, 'timeout'> {
   readonly description?: string;
   /** Any Standard Schema. It is checked before any policy runs or any job is stored. */
   readonly input?: InputSchema;
-  /** When it is queued: the most tries that it gets. Default: as many as fit in `retry.for`. */
-  readonly queue?: { readonly maxTries?: Numeric };
+  /** How its jobs are run when it is queued. */
+  readonly queue?: QueueOptions;
   /** Declares that running the tool twice does no harm. Default `false`. */
   readonly idempotent?: boolean;
   /** A bare duration limits each attempt. Default `'30s'`. */
@@ -50,7 +50,7 @@ const toolSchema = settingsObject({
     typeof input === 'string' ? input.trim() : undefined,
   ),
   input: inputOption,
-  queue: settingsObject({ maxTries: wholeNumber(1) }),
+  queue: queueSchema,
   idempotent: boolean,
   timeout: preprocess(
     (input) => (typeof input === 'object' ? input : { attempt: input }),
