@@ -7,6 +7,7 @@ export { detached } from './context/detached.js';
 export { effect } from './call/effect.js';
 export { outgoingHeaders } from './propagation/propagation.js';
 export type { PropagateOptions } from './propagation/propagate.options.js';
+export type { TenantOptions } from './runtime/tenant.options.js';
 export type { Dependency } from '../../ledger/src/index.js';
 export { currentRequestId } from './context/scope.js';
 

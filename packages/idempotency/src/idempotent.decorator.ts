@@ -13,8 +13,7 @@ export function Idempotent(options: IdempotentOptions = {}): MethodDecorator {
     const original = descriptor.value as Method;
     // Only here is it known that the request has passed validation.
     function handler(this: unknown, ...args: unknown[]): unknown {
-      const run = firstRuns.get(currentScope()?.request ?? {});
-      if (run) run.hasReachedHandler = true;
+      firstRuns.get(currentScope()?.request ?? {})?.enterHandler();
       return original.apply(this, args);
     }
     descriptor.value = copyMethodIdentity(handler, original);

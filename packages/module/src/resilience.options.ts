@@ -1,7 +1,14 @@
 import type { FactoryProvider, ModuleMetadata, ValidationPipeOptions } from '@nestjs/common';
 import * as z from 'zod/mini';
-import type { Classifier, Numeric, PolicyOptions, PropagateOptions, Store } from '../../core/src/index.js';
-import { policySchema, Propagation } from '../../core/src/internal.js';
+import type {
+  Classifier,
+  Numeric,
+  PolicyOptions,
+  PropagateOptions,
+  Store,
+  TenantOptions,
+} from '../../core/src/index.js';
+import { policySchema, Propagation, tenantSchema } from '../../core/src/internal.js';
 import type { IdempotencyOptions } from '../../idempotency/src/index.js';
 import type { Jobs } from '../../jobs/src/internal.js';
 import type { ErrorOptions, RouteLimitOptions, SheddingOptions } from '../../nest/src/index.js';
@@ -38,6 +45,8 @@ export interface ResilienceModuleOptions {
   readonly store?: Store;
   /** The queue for submitted and deferred calls: `bullJobs()` from `/jobs`. Default: none. */
   readonly jobs?: Jobs;
+  /** Runs jobs as the tenant that queued them, and keeps each tenant's keys, tickets and results apart. Default: none. */
+  readonly tenant?: TenantOptions;
   /** How `@Idempotent` keeps its records. */
   readonly idempotency?: IdempotencyOptions;
   /** Sends the request id and the deadline to your other services, and heeds theirs. Default: off. */
@@ -79,6 +88,7 @@ export const moduleSchema = settingsObject({
   routeLimit: routeLimitSchema,
   shedding: sheddingSchema,
   store: storeOption,
+  tenant: tenantSchema,
   ...featureOptions,
   propagate: Propagation.schema,
   watch: boolean,

@@ -158,12 +158,12 @@ export class ResilienceService implements OnModuleInit {
     return (await this.features.get(jobsFeature).queue?.countBacklog()) ?? 0;
   }
 
-  /** Where the job with this ticket has got to, if the queue has it. */
-  async jobState(ticket: string): Promise<JobState | undefined> {
-    return (await this.features.get(jobsFeature).queue?.status(ticket))?.state;
+  /** Where the job with this id has got to, whichever tenant has it. The id of a job with no tenant is its ticket. */
+  async jobState(id: string): Promise<JobState | undefined> {
+    return (await this.features.get(jobsFeature).queue?.statusById(id))?.state;
   }
 
-  /** Up to 20 tickets that begin so, in any case of letters, of 10,000 jobs in each state. */
+  /** Up to 20 ids of jobs that begin so, in any case of letters, of 10,000 jobs in each state. */
   async findTickets(start: string): Promise<string[]> {
     return (await this.features.get(jobsFeature).queue?.findTickets(start)) ?? [];
   }

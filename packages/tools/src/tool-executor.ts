@@ -188,7 +188,14 @@ export class ToolExecutor<Tools extends ToolSignatures<Tools> = UntypedTools> {
     const key = options.ticket === undefined ? attempt?.call.keys.issue(attempt, request) : undefined;
     const ticket = options.ticket ?? key?.value ?? randomUUID();
     const isOwnTicket = options.ticket !== undefined;
-    const job = { ...fields, ticket, args: [input], idempotencyKey: randomUUID(), isOwnTicket };
+    const job = {
+      ...fields,
+      ticket,
+      args: [input],
+      idempotencyKey: randomUUID(),
+      isOwnTicket,
+      isRandomTicket: !isOwnTicket && !key,
+    };
     // Its row is a write of that transaction, which a rollback undoes.
     if ('transaction' in options) {
       await queue.submit(job, parseOptions(callback<SqlQuery>(), options.transaction, 'submit: transaction'));

@@ -2,6 +2,7 @@ import { ApplicationException } from '../../../errors/src/index.js';
 import { name, parseOptions, settingsObject, wholeNumber } from '../../../options/src/internal.js';
 import type { QueueConnection } from '../journal/queue-connection.js';
 import type { StoredFailure } from '../journal/stored-failure.js';
+import { ticketOfJob } from '../queue/job-id.js';
 import type { JobRecord } from '../store/job-store.js';
 import { unbox } from '../store/stored-job.js';
 import { causeOfDeath, replayEntry } from './cause-of-death.js';
@@ -96,11 +97,12 @@ export class DeadLetterQueue {
   private async letterOf(job: JobRecord): Promise<DeadLetter> {
     const journal = await this.connection.journalOf(job);
     const { death } = journal;
-    const { ticket: id, kind, name, requestId } = job.data;
+    const { ticket: id, kind, name, requestId, tenant } = job.data;
     const args = Array.isArray(job.data.args) ? unbox(job.data.args) : [];
     const diedAt = new Date(death?.at ?? job.changedAt).toISOString();
     return {
       id,
+      ...(typeof tenant === 'string' && { tenant, ticket: ticketOfJob(job.data) }),
       kind,
       name,
       input: args[0],

@@ -3,8 +3,12 @@ import type { JobKind } from '../steps/job-definition.js';
 
 /** A queued call or plan that needs a person. It is kept until it is replayed or discarded. */
 export interface DeadLetter {
-  /** Its ticket. */
+  /** Unique among all tenants. For a job with no tenant it is the ticket. */
   readonly id: string;
+  /** Set if a tenant queued it. */
+  readonly tenant?: string;
+  /** Set with `tenant`: the ticket by which that tenant knows it. */
+  readonly ticket?: string;
   readonly kind: JobKind;
   /** The tool, the plan, or `Class.method`. */
   readonly name: string;

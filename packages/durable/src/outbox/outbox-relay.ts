@@ -5,9 +5,10 @@ import { ConfigurationError, ProgrammingException } from '../../../errors/src/in
 import { cleanMessageOf } from '../../../errors/src/internal.js';
 import { now, PendingWork, waitAtMost } from '../../../platform/src/internal.js';
 import type { SqlQuery } from '../options/jobs.options.js';
+import { idOfTicket } from '../queue/job-id.js';
 import type { AppServices } from '../steps/app-services.js';
 import { QueueTimeout } from '../store/queue-timeout.js';
-import type { StoredJob } from '../store/stored-job.js';
+import { groupOf, type StoredJob } from '../store/stored-job.js';
 import type { OutboxJob, OutboxRow, OutboxTable } from './outbox-table.js';
 import { runInRootContext } from './root-context.js';
 
@@ -60,9 +61,16 @@ export class OutboxRelay {
     await this.table.insert(job, transaction);
   }
 
-  /** Moves a ticket's rows now, for someone who asks about it before their turn. */
-  async flushTicket(ticket: string): Promise<void> {
-    const ids = await this.queueAll(await this.timeout.run(ticket, () => this.table.withTicket(ticket)));
+  /** Moves a ticket's rows now, for someone who asks about it before their turn. An error names `asked`. */
+  async flushTicket(ticket: string, asked: string): Promise<void> {
+    const read = (): Promise<OutboxRow[]> => this.timeout.run(asked, () => this.table.withTicket(ticket));
+    let rows = await read();
+    // An ordered job must not pass the rows before it, so those are moved too.
+    while (rows.some((row) => parseJob(row.job)?.ordered)) {
+      await this.timeout.run(asked, () => this.moveBatch());
+      rows = await read();
+    }
+    const ids = await this.queueAll(rows);
     // The jobs are stored by now, and a row that stays does no harm.
     await this.timeout
       .run(ticket, () => this.table.delete(ids))
@@ -134,14 +142,21 @@ export class OutboxRelay {
     return rows.length >= BATCH ? 0 : POLL_MS;
   }
 
-  /** Gives the ids of the rows whose jobs are stored. */
+  /** Gives the ids of the rows whose jobs are stored. An ordered key's jobs are stored one after another. */
   private async queueAll(rows: readonly OutboxRow[]): Promise<string[]> {
-    const ids = await Promise.all(rows.map(async (row) => ((await this.queue(row)) ? [row.id] : [])));
-    return ids.flat();
+    const lastOfGroup = new Map<string | undefined, Promise<unknown>>();
+    const ids = rows.map(async ({ id, job: json }) => {
+      const job = parseJob(json);
+      const queue = (): Promise<boolean> => this.queue(id, job);
+      const group = job?.ordered && groupOf(job);
+      const isStored = lastOfGroup.get(group)?.then(queue) ?? queue();
+      if (group) lastOfGroup.set(group, isStored);
+      return (await isStored) ? [id] : [];
+    });
+    return (await Promise.all(ids)).flat();
   }
 
-  private async queue({ id, job: json }: OutboxRow): Promise<boolean> {
-    const read = parseJob(json);
+  private async queue(id: string, read: OutboxJob | undefined): Promise<boolean> {
     if (!read) {
       await this.table.setAside(id);
       this.app.reporter.alert(
@@ -154,7 +169,10 @@ export class OutboxRelay {
     const outbox = { row: id, copy: randomUUID() };
     // Its caller cannot be told any more, so it becomes a dead letter, under a ticket of its own.
     if (await this.enqueue({ ...job, outbox }, isOwnTicket))
-      await this.enqueue({ ...job, ticket: id, outbox: { ...outbox, reusesTicket: true } }, false);
+      await this.enqueue(
+        { ...job, ticket: idOfTicket(id, job.tenant), outbox: { ...outbox, reusesTicket: true } },
+        false,
+      );
     return true;
   }
 }

@@ -1,5 +1,5 @@
 import { currentRequestId, type ResilienceSnapshot } from '../../../core/src/index.js';
-import type { AppEvent, Call } from '../../../core/src/internal.js';
+import { type AppEvent, type Call, currentTenant } from '../../../core/src/internal.js';
 import { ConfigurationError, ProgrammingException } from '../../../errors/src/index.js';
 import { cleanMessageOf } from '../../../errors/src/internal.js';
 import { deriveKey } from '../../../ledger/src/internal.js';
@@ -20,6 +20,7 @@ import type { Task } from '../steps/task.js';
 import type { JobStore } from '../store/job-store.js';
 import { box, formatOf, type StoredJob, ticketReused, workOf } from '../store/stored-job.js';
 import { JobWorker } from '../worker/job-worker.js';
+import { idOfTicket, jobFromBeforeTenants, ticketOfJob } from './job-id.js';
 import { type JobStatus, statusOf } from './job-status.js';
 
 const MAX_TICKET_LENGTH = 200;
@@ -27,7 +28,13 @@ const SEARCHED_STATES = ['dead', 'claimed', 'delayed', 'ready', 'finished'] as c
 const MAX_SEARCHED = 10_000;
 const MAX_FOUND = 20;
 
-type JobRequest = Omit<OutboxJob, 'format' | 'args' | 'requestId' | 'outbox'> & { args: readonly unknown[] };
+type JobRequest = Omit<OutboxJob, 'format' | 'args' | 'requestId' | 'outbox' | 'tenant'> & {
+  readonly args: readonly unknown[];
+  /** No earlier job can have the ticket. */
+  readonly isRandomTicket?: boolean;
+};
+
+type TicketOrigin = Pick<JobRequest, 'isOwnTicket' | 'isRandomTicket'>;
 
 /** One app's queue: it submits jobs to a store, reports their status, and runs the worker and the outbox's relay. */
 export class DurableQueue {
@@ -50,7 +57,8 @@ export class DurableQueue {
     );
     this.deadLetters = new DeadLetterQueue(this.connection);
     const table = settings.outbox && new OutboxTable(settings.outbox, settings);
-    this.relay = table && new OutboxRelay(table, (job, isOwnTicket) => this.enqueue(job, isOwnTicket), host);
+    this.relay =
+      table && new OutboxRelay(table, (job, isOwnTicket) => this.enqueue(job, { isOwnTicket }), host);
   }
 
   get outbox(): ResilienceSnapshot['outbox'] {
@@ -82,31 +90,40 @@ export class DurableQueue {
     await this.submit({ ticket, kind: 'method', name, args, idempotencyKey, keyUses: keys.uses });
   }
 
-  async submit({ args, isOwnTicket, ...job }: JobRequest, transaction?: SqlQuery): Promise<void> {
-    const { ticket, name } = job;
+  async submit(
+    { args, isOwnTicket, isRandomTicket, ...request }: JobRequest,
+    transaction?: SqlQuery,
+  ): Promise<void> {
+    const { ticket, name } = request;
     if (typeof ticket !== 'string' || ticket === '' || ticket.length > MAX_TICKET_LENGTH) {
       throw new ProgrammingException(
         `${name} cannot be queued: its ticket must be text of 1 to ${MAX_TICKET_LENGTH} characters.`,
       );
     }
     checkStorable(args, this.settings.maxBytes, name);
-    const requestId = currentRequestId();
+    const [requestId, tenant] = [currentRequestId(), currentTenant(this.host.runtime)];
+    const job = { ...request, ticket: idOfTicket(ticket, tenant), ...(tenant !== undefined && { tenant }) };
     // Copied now: the store may serialise it only after the caller has moved on.
     const data = structuredClone({ format: formatOf(job), keyUses: [], ...job, args: box(args), requestId });
-    if (transaction) return this.submitInTransaction(data, isOwnTicket, transaction);
-    if (await this.enqueue(data, isOwnTicket === true)) throw ticketReused();
+    if (transaction) return this.submitInTransaction(data, { isOwnTicket, isRandomTicket }, transaction);
+    if (await this.enqueue(data, { isOwnTicket, isRandomTicket })) throw ticketReused();
   }
 
   status(ticket: string): Promise<JobStatus | undefined> {
-    return this.aboutTicket(ticket, () => statusOf(this.connection, String(ticket)));
+    return this.aboutTicket(ticket, (id) => statusOf(this.connection, id));
+  }
+
+  /** For an operator, who reaches every tenant's jobs. */
+  statusById(id: string): Promise<JobStatus | undefined> {
+    return this.aboutIds([String(id)], () => statusOf(this.connection, String(id)));
   }
 
   /** Returns whether it came before the job's end, or `undefined` if there is no such job. */
   cancel(ticket: string): Promise<boolean | undefined> {
-    return this.aboutTicket(ticket, async (store) => {
-      const job = await store.get(String(ticket));
+    return this.aboutTicket(ticket, async (id, store) => {
+      const job = await store.get(id);
       if (!job) return undefined;
-      const state = await store.stateOf(String(ticket));
+      const state = await store.stateOf(id);
       if (state === 'finished' || state === 'dead') return false;
       const journal = await this.connection.journalOf(job);
       if (!journal.isCancelled) await journal.append({ type: 'cancelled' });
@@ -182,15 +199,25 @@ export class DurableQueue {
   }
 
   /** Returns true if the ticket already stood for other work. */
-  private async enqueue(job: StoredJob, isOwnTicket: boolean): Promise<boolean> {
-    const { ticket } = job;
-    const stored = await this.connection.run(ticket, async (store) => {
-      await store.add(job, this.delayOf(job));
-      return isOwnTicket ? (await store.get(ticket))?.data : undefined;
-    });
+  private async enqueue(job: StoredJob, origin: TicketOrigin): Promise<boolean> {
+    const earlier = await this.earlierSubmission(job, origin);
+    const stored =
+      earlier ??
+      (await this.connection.run(ticketOfJob(job), async (store) => {
+        await store.add(job, this.delayOf(job));
+        return origin.isOwnTicket ? (await store.get(job.ticket))?.data : undefined;
+      }));
     if (stored && workOf(stored) !== workOf(job)) return true;
     this.announce(job);
     return false;
+  }
+
+  /** Setting `tenant` changes the id that a ticket leads to, and a ticket from before then must not run again. */
+  private async earlierSubmission(job: StoredJob, origin: TicketOrigin): Promise<StoredJob | undefined> {
+    const ticket = ticketOfJob(job);
+    if (origin.isRandomTicket || ticket === job.ticket) return undefined;
+    const earlier = await this.connection.run(ticket, (store) => jobFromBeforeTenants(store, ticket));
+    return earlier && (origin.isOwnTicket || workOf(earlier) === workOf(job)) ? earlier : undefined;
   }
 
   private delayOf({ kind, startAt = 0 }: StoredJob): number {
@@ -201,9 +228,10 @@ export class DurableQueue {
   /** The job goes to the outbox if there is one, and otherwise straight into a store that is in the same database. */
   private async submitInTransaction(
     job: StoredJob,
-    isOwnTicket: boolean | undefined,
+    origin: TicketOrigin,
     transaction: SqlQuery,
   ): Promise<void> {
+    const { isOwnTicket } = origin;
     if (this.relay) return this.relay.insert({ ...job, isOwnTicket }, transaction);
     const { store } = this.connection;
     const refusal = `${job.name} cannot be submitted in a transaction`;
@@ -212,7 +240,10 @@ export class DurableQueue {
         `${refusal}, since the queue has no outbox; give ${this.settings.entry} outbox: { dialect, query }.`,
       );
     }
-    const isReused = await store.addInTransaction(job, transaction);
+    const earlier = await this.earlierSubmission(job, origin);
+    const isReused = earlier
+      ? workOf(earlier) !== workOf(job)
+      : await store.addInTransaction(job, transaction);
     if (isOwnTicket && isReused === undefined) {
       throw new ConfigurationError(
         `${refusal} under a ticket of your own, since \`transaction\` gave no rows; let it return the client's result.`,
@@ -222,19 +253,35 @@ export class DurableQueue {
     this.announce(job);
   }
 
-  private announce({ ticket, name, requestId }: StoredJob): void {
+  private announce(job: StoredJob): void {
+    const [ticket, { name, requestId }] = [ticketOfJob(job), job];
     const { events } = this.host.runtime;
     events.emit<AppEvent>({ type: 'queued', ticket, policy: name, operation: name, requestId });
   }
 
-  /** A ticket that the queue does not know may still be in the outbox. */
+  /** Finds only the current tenant's job, or one from before the app had tenants. */
   private async aboutTicket<Answer>(
-    ticket: string,
+    given: string,
+    command: (id: string, store: JobStore) => Promise<Answer | undefined>,
+  ): Promise<Answer | undefined> {
+    const ticket = String(given);
+    const id = idOfTicket(ticket, currentTenant(this.host.runtime));
+    if (id === ticket) return this.aboutIds([id], (store) => command(id, store));
+    return this.aboutIds([ticket, id], async (store) => {
+      const answer = await command(id, store);
+      if (answer !== undefined) return answer;
+      return (await jobFromBeforeTenants(store, ticket)) ? command(ticket, store) : undefined;
+    });
+  }
+
+  /** A job that the queue does not know may still be in the outbox. An error names the first id. */
+  private async aboutIds<Answer>(
+    ids: readonly [string, ...string[]],
     command: (store: JobStore) => Promise<Answer | undefined>,
   ): Promise<Answer | undefined> {
-    const answer = await this.connection.run(ticket, command);
+    const answer = await this.connection.run(ids[0], command);
     if (answer !== undefined || !this.relay) return answer;
-    await this.relay.flushTicket(String(ticket));
-    return this.connection.run(ticket, command);
+    for (const id of ids) await this.relay.flushTicket(id, ids[0]);
+    return this.connection.run(ids[0], command);
   }
 }

@@ -13,6 +13,7 @@ import { DurableStepRunner } from './durable-step-runner.js';
 import type { JobLease } from './job-lease.js';
 import type { JobWorker } from './job-worker.js';
 import { loadJob, type Unrunnable } from './load-job.js';
+import { runAsTenant } from './run-as-tenant.js';
 import { nextCheckAt, workerLost } from './tries.js';
 
 /** One death may be any deploy's doing. After this many, a job runs alone. */
@@ -39,6 +40,15 @@ export class JobRun {
   }
 
   async advance(): Promise<RunEnding> {
+    const { host, settings } = this.worker;
+    const tenant = this.job.data?.tenant;
+    if (typeof tenant !== 'string') return this.runSteps();
+    const ending = await runAsTenant(host, tenant, () => this.runSteps());
+    if (!('problem' in ending)) return ending;
+    return this.leaveForAnotherWorker({ ...ending, reason: 'not-runnable', waitMs: settings.retry.for });
+  }
+
+  private async runSteps(): Promise<RunEnding> {
     const { job, journal, lease, worker, runner } = this;
     const { data } = job;
     const loaded = loadJob(data, journal, worker);

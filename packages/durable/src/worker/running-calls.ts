@@ -10,8 +10,9 @@ export interface RunningCall {
   readonly since: number;
 }
 
-/** A compensation shares its step's key, since it must not overtake that step's effect. */
-const keyOf = (job: StoredJob, stepId: string): string => `${job.idempotencyKey} ${stepNameOf(stepId)}`;
+/** A compensation shares its step's key, since it must not overtake that step's effect. Two tenants may choose one idempotency key. */
+const keyOf = (job: StoredJob, stepId: string): string =>
+  `${job.ticket} ${job.idempotencyKey} ${stepNameOf(stepId)}`;
 
 /** The queued calls whose methods are running in this process, including those that a timeout or an abort gave up. */
 export class RunningCalls {

@@ -23,6 +23,8 @@ interface RunSettings {
   /** The key that the handler's outgoing keys are derived from. */
   readonly idempotencyKey: string;
   readonly comparesUpload: boolean;
+  /** Throws if the tenant is not the one for which the key was claimed. */
+  readonly checkTenant: () => void;
   /** The request is a webhook or an event, whose sender repeats it until it is handled. */
   readonly isWebhookOrEvent: boolean;
 }
@@ -30,7 +32,7 @@ interface RunSettings {
 /** The run of a handler for the first request with a key, from outside all interceptors to the end of its work. */
 export class FirstRun {
   /** The pipes and the other interceptors have let the request through. */
-  hasReachedHandler = false;
+  private hasReachedHandler = false;
   /** Holds the work of the interceptors, the pipes and the handler. Guards and filters run outside it. */
   readonly scope: ReturnType<RequestScope['branch']>;
   private readonly responseFor: (outcome: ChainOutcome) => Promise<StoredResponse>;
@@ -50,6 +52,12 @@ export class FirstRun {
   ) {
     this.scope = request.scope.branch();
     this.responseFor = request.record(settings.comparesUpload);
+  }
+
+  /** Called as the handler is about to begin. */
+  enterHandler(): void {
+    this.settings.checkTenant();
+    this.hasReachedHandler = true;
   }
 
   /** Runs all interceptors, even if the client leaves, unless the result is a stream. `onResponse` gets what to store. */

@@ -1,7 +1,7 @@
 import type { CallHandler, ExecutionContext } from '@nestjs/common';
 import type { Observable } from 'rxjs';
 import { ConfigurationError, ProgrammingException, type RecordClaim } from '../../../core/src/index.js';
-import type { AppEvent, RequestScope } from '../../../core/src/internal.js';
+import { type AppEvent, currentTenant, type RequestScope, type Tenant } from '../../../core/src/internal.js';
 import { deriveKey, hashPayload } from '../../../ledger/src/internal.js';
 import {
   type FeatureContext,
@@ -23,7 +23,7 @@ import { keyError } from '../requests/key-errors.js';
 import { KeyedMessage } from '../requests/keyed-message.js';
 import type { KeyedRequest } from '../requests/keyed-request.js';
 import type { KeyName } from '../storage/idempotency-records.js';
-import type { RecordRepository } from '../storage/record-repository.js';
+import { recordIdOf, type RecordRepository } from '../storage/record-repository.js';
 import {
   decodeResponse,
   type ResponseOrigin,
@@ -82,9 +82,11 @@ export class IdempotentHandler {
     if (key === undefined) return next.handle();
 
     const isWebhookOrEvent = request.isEvent || (settings.key !== undefined && !hasUser(request));
-    const name = { operation: handler.name, key, scope: this.scopeOf(request) };
+    const tenant = currentTenant(this.app.runtime);
+    const asked = { operation: handler.name, key, scope: this.scopeOf(request, tenant), tenant };
+    const name = tenant === undefined ? asked : await records.storedName(asked);
     // A scope is part of the record's id already.
-    const caller = settings.scope === undefined ? callerOf(request) : 'scope';
+    const caller = settings.scope === undefined ? callerOf(request, Boolean(name.tenant)) : 'scope';
     const { body, ...digests } = await this.digestsOf(request);
     const claim = records.claimFor(name, {
       ...digests,
@@ -92,13 +94,17 @@ export class IdempotentHandler {
       keepMs: Math.ceil(settings.keepFor ?? (isWebhookOrEvent ? WEEK_MS : DAY_MS)),
       mayTakeOver: this.call.idempotent,
     });
-    const origin = { caller, body };
+    const origin = { caller, body, tenant };
     const found = await records.claim(claim);
     if (found.state === 'done') return this.replay(request, decodeResponse(found.answer), origin, name);
     if (found.state !== 'claimed') throw this.refusal(request, found.state, name);
 
     const run = new FirstRun(request, this.call, this.app.reporter, {
-      idempotencyKey: deriveKey(claim.key),
+      // Setting `tenant` changes no key that a request without one sends onward.
+      idempotencyKey: deriveKey(
+        name.tenant === null ? recordIdOf({ ...name, tenant: undefined }).key : claim.key,
+      ),
+      checkTenant: () => this.checkTenant(tenant),
       comparesUpload: !settings.fingerprint,
       isWebhookOrEvent,
     });
@@ -131,14 +137,26 @@ export class IdempotentHandler {
     return find && found !== undefined ? validateKey(found) : found;
   }
 
-  private scopeOf(request: KeyedRequest): string | undefined {
+  /** A context that was lost, as in an upload's parser, is no error: the key is still the right tenant's. */
+  private checkTenant(claimedFor: Tenant): void {
+    const tenant = currentTenant(this.app.runtime);
+    if (!tenant || tenant === claimedFor) return;
+    throw new ConfigurationError(
+      `${this.place}: the tenant was set only after the key had been claimed, so one tenant could be given the ` +
+        'answer of another; set it in a middleware or a guard, and not in an interceptor or a pipe.',
+    );
+  }
+
+  private scopeOf(request: KeyedRequest, tenant: Tenant): string | undefined {
     const { scope, key } = this.settings;
     if (scope === false || (!scope && (key || request.isEvent))) return undefined;
     const user = this.textFrom('scope', scope ? scope(...request.args) : userOf(request.userHolder));
     if (user) return user;
+    if (tenant && !scope && !hasUser(request)) return undefined;
+    const late = tenant === null ? ' If it has a tenant, set that in a middleware or a guard.' : '';
     throw new ConfigurationError(
       `${this.place}: the request has no user, so one caller could be given the answer of another; ` +
-        'set scope to a function that names the caller, or to false if all callers share their keys.',
+        `set scope to a function that names the caller, or to false if all callers share their keys.${late}`,
     );
   }
 
@@ -152,33 +170,40 @@ export class IdempotentHandler {
   private async replay(
     request: KeyedRequest,
     response: StoredResponse,
-    { caller, body }: ResponseOrigin,
+    { caller, body, tenant }: ResponseOrigin,
     name: KeyName,
   ): Promise<Observable<unknown>> {
     // The store has compared these too, unless it is the app's own and knows only `fingerprint`.
     const { origin = { caller, body } } = response;
-    if (origin.caller !== caller) throw this.refusal(request, 'other-caller', name);
+    // A tenant may have taken over a record from before the app had tenants.
+    const isOtherTenant = origin.tenant !== undefined && origin.tenant !== tenant;
+    if (origin.caller !== caller || isOtherTenant) throw this.refusal(request, 'other-caller', name);
     const isSameBody = origin.body === body && (await request.hasSameUpload?.(response)) !== false;
     if (!isSameBody && !this.ignoresBody(request)) throw this.refusal(request, 'reused', name);
     this.emit(request, response.kind === 'not-replayable' ? 'not-replayable' : 'replayed');
     return request.replay(isSameBody ? response : withoutBody(response));
   }
 
-  private refusal(request: KeyedRequest, state: keyof typeof REFUSALS, { key, scope }: KeyName): Error {
+  private refusal(
+    request: KeyedRequest,
+    state: keyof typeof REFUSALS,
+    { key, scope, tenant }: KeyName,
+  ): Error {
     const [outcome, code] = REFUSALS[state];
     const error = keyError(code);
     this.emit(request, outcome);
+    if (state === 'full' && request.scope instanceof HttpExchange) request.scope.wasRateLimited = true;
     if (state === 'other-caller')
       this.app.runtime.warnings.everyMinute(
         `other caller of ${this.handler.name}`,
         () =>
           `${this.place}: a key that one user or host name had used came from another, who was refused. ` +
-          'If callers may choose the same keys, set scope to a function that tells them apart.',
+          'If callers may choose the same keys, set scope to a function that tells them apart, or give forRoot a tenant.',
       );
     if (state === 'abandoned')
       this.app.reporter.alert(
         error,
-        `${this.handler.name} with ${JSON.stringify({ key, scope })}, whose process died or stalled,`,
+        `${this.handler.name} with ${JSON.stringify({ key, scope, tenant })}, whose process died or stalled,`,
       );
     return error;
   }

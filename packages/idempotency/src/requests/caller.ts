@@ -13,15 +13,15 @@ const TENANT_FIELDS = ['tenant', 'org', 'organization', 'workspace', 'account', 
 
 export const hasUser = ({ userHolder }: KeyedRequest): boolean => Boolean(read(userHolder, 'user'));
 
-/** A digest of the request's user and host name. A user who has no id is compared by all their fields. */
-export function callerOf(request: KeyedRequest): string {
+/** A digest of the request's user and, unless a tenant stands in for that, its host name. A user who has no id is compared by all their fields. */
+export function callerOf(request: KeyedRequest, hasTenant: boolean): string {
   const user = read(request.userHolder, 'user') || undefined;
   const id = toText(userOf(request.userHolder));
   const tenant = TENANT_FIELDS.map((field) => idOf(read(user, field)));
   return fingerprintOf([
     id || (isObject(user) ? withoutTokenClaims(user) : user),
     tenant,
-    request.hostNames?.() ?? [],
+    hasTenant ? [] : (request.hostNames?.() ?? []),
   ]);
 }
 

@@ -5,6 +5,8 @@ export interface KeyName {
   readonly key: string;
   /** The user's id, or what the `scope` function gave. Leave it out where keys are shared. */
   readonly scope?: string | number | undefined;
+  /** In an app with tenants: whose key it is, or `null` for nobody's. Default: the current tenant. */
+  readonly tenant?: string | null | undefined;
 }
 
 /** What is known of one key. */

@@ -8,7 +8,7 @@ import {
   type RecordId,
   type RecordStore,
 } from '../../../core/src/index.js';
-import { outsideCall } from '../../../core/src/internal.js';
+import { currentTenant, outsideCall } from '../../../core/src/internal.js';
 import type { FeatureContext } from '../../../nest/src/internal.js';
 import {
   now,
@@ -36,9 +36,10 @@ const MAX_WITHDRAWALS = 1_000;
 const digestOf = (...parts: readonly unknown[]): string =>
   createHash('sha256').update(JSON.stringify(parts)).digest('base64url');
 
-function recordIdOf({ operation, key, scope }: KeyName): RecordId {
-  const user = scope === undefined ? undefined : digestOf(String(scope));
-  return { user, key: digestOf(operation, user, key) };
+export function recordIdOf({ operation, key, scope, tenant }: KeyName): RecordId {
+  const owner = tenant === undefined ? [] : [tenant];
+  const user = scope === undefined ? undefined : digestOf(String(scope), ...owner);
+  return { user, key: digestOf(operation, user, key, ...owner) };
 }
 
 function notStarted(message: string, cause?: unknown): Error {
@@ -76,13 +77,23 @@ export class RecordRepository implements IdempotencyRecords {
   }
 
   async find(name: KeyName): Promise<IdempotencyRecord | undefined> {
-    const found = await this.run((store) => store.find(recordIdOf(name)));
+    const id = recordIdOf(await this.storedName(name));
+    const found = await this.run((store) => store.find(id));
     if (found?.state !== 'done') return found;
     return { state: 'done', status: readInteger(decodeResponse(found.answer), 'status') };
   }
 
-  release(name: KeyName): Promise<boolean> {
-    return this.run((store) => store.remove(recordIdOf(name)));
+  async release(name: KeyName): Promise<boolean> {
+    const id = recordIdOf(await this.storedName(name));
+    return this.run((store) => store.remove(id));
+  }
+
+  /** The name with its tenant, unless the key has a record from before the app had tenants, which holds for them all. */
+  async storedName(name: KeyName): Promise<KeyName> {
+    const tenant = name.tenant === undefined ? currentTenant(this.app.runtime) : name.tenant;
+    if (tenant === undefined) return name;
+    const earlier = { ...name, tenant: undefined };
+    return (await this.run((store) => store.find(recordIdOf(earlier)))) ? earlier : { ...name, tenant };
   }
 
   claimFor(

@@ -22,6 +22,8 @@ export interface Uploads {
 export interface ResponseOrigin {
   readonly caller: string;
   readonly body: string;
+  /** Not a digest. Missing if the app had no `tenant` option. */
+  readonly tenant?: string | null | undefined;
 }
 
 export interface HttpResponse extends Uploads {

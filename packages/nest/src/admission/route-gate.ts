@@ -62,26 +62,35 @@ export class RouteGate implements CanActivate {
 
     const taken: RequestDecision[] = [];
     if (route.afterGuards.length > 0) this.taken.set(keyOf(context), taken);
-    return this.apply(visit, route.beforeGuards, taken);
+    return this.admit(visit, route.beforeGuards, taken);
   }
 
   afterGuards(context: ExecutionContext, route: Route): Promise<unknown> {
-    return this.apply(visitOf(context, route), route.afterGuards, this.taken.get(keyOf(context)) ?? []);
+    return this.admit(visitOf(context, route), route.afterGuards, this.taken.get(keyOf(context)) ?? []);
   }
 
   routeOf(context: ExecutionContext): Route | undefined {
     return this.table.find(context.getClass(), context.getHandler());
   }
 
+  private async admit(visit: Visit, limits: readonly RouteLimit[], taken: RequestDecision[]): Promise<true> {
+    try {
+      return await this.apply(visit, limits, taken);
+    } catch (error) {
+      if (visit.exchange && read(error, 'code') === 'RATE_LIMITED') visit.exchange.wasRateLimited = true;
+      throw error;
+    }
+  }
+
   private async apply(visit: Visit, limits: readonly RouteLimit[], taken: RequestDecision[]): Promise<true> {
-    const { request } = visit;
-    for (const { by, limit, place } of limits) {
+    const { request, exchange } = visit;
+    for (const { by, countsFailures, limit, place } of limits) {
       const keyOf = (): string => callerKey(by, request, place, this.runtime) ?? this.addressKeyOf(request);
       const decision = await limit.take(request, keyOf);
       if (!decision) continue;
       // The headers tell of the limit that is nearest to refusing.
       if (!decision.granted || taken.every(({ remaining }) => decision.remaining < remaining))
-        showAllowance(visit.exchange, decision);
+        showAllowance(exchange, decision);
       if (!decision.granted) {
         for (const earlier of taken) earlier.giveBack();
         this.emitRefusal(visit, limit.name, 'rate-limit');
@@ -90,7 +99,7 @@ export class RouteGate implements CanActivate {
           () => new RateLimitedException('RATE_LIMITED', message, { retryAfter: decision.waitMs }),
         );
       }
-      taken.push(decision);
+      taken.push(countsFailures && exchange ? lazy.keepOnlyIfFailed(decision, exchange) : decision);
     }
     return true;
   }

@@ -5,6 +5,7 @@ import { name, option, settingsWith, toChoice } from '../../../options/src/inter
 import { stableKey } from '../../../platform/src/internal.js';
 
 const CALLERS = ['ip', 'user', 'endpoint'] as const;
+const COUNTS = ['requests', 'failures'] as const;
 
 /** Limits how often a route is called. */
 export interface RouteLimitOptions<Request = never> extends RateOptions<[request: Request]> {
@@ -13,13 +14,20 @@ export interface RouteLimitOptions<Request = never> extends RateOptions<[request
    * count after them, and fall back to the address when empty.
    */
   readonly by: (typeof CALLERS)[number] | ((request: Request) => string | undefined);
+  /**
+   * `'failures'` counts only the requests that get a 4xx or whose client hangs up, as for a login. `by` then runs
+   * before guards. Default `'requests'`.
+   */
+  readonly count?: (typeof COUNTS)[number];
 }
 
 const by = option('use "ip", "user", "endpoint" or a function of the request', (input) =>
   typeof input === 'function' ? (input as (request: unknown) => unknown) : toChoice(input, CALLERS),
 );
 
-export const routeLimitSchema = settingsWith({ by }, { name, ...rateShape });
+const count = option('use "requests" or "failures"', (input) => toChoice(input, COUNTS));
+
+export const routeLimitSchema = settingsWith({ by }, { name, count, ...rateShape });
 
 export type ParsedRouteLimit = z.output<typeof routeLimitSchema>;
 

@@ -5,7 +5,7 @@ import { parseOptions } from '../../../options/src/internal.js';
 import { sharedKey } from '../../../platform/src/internal.js';
 import { type Handler, handlersIn } from '../binding/handlers.js';
 import { warnOfNearMiss } from '../binding/policy-names.js';
-import { isEntryPoint, sendsEvents, usesFilters } from '../compat/route-metadata.js';
+import { isEntryPoint, isRouteHandler, sendsEvents, usesFilters } from '../compat/route-metadata.js';
 import { type ParsedRouteLimit, routeLimitSchema, routeLimitsOf } from './route-limit.options.js';
 import { PRIORITY_METADATA, type PriorityLevel, prioritySchema } from './shedding.options.js';
 
@@ -14,6 +14,7 @@ const HANDLER_METADATA = Symbol.for(sharedKey('handler'));
 
 export interface RouteLimit {
   readonly by: ParsedRouteLimit['by'];
+  readonly countsFailures: boolean;
   readonly limit: RequestLimit;
   readonly place: string;
 }
@@ -79,9 +80,17 @@ export class RouteTable {
           .map((options) => this.limitOf(options, operation, place)),
       );
 
+    const ofFailures = limits.find(({ countsFailures }) => countsFailures);
+    if (ofFailures && !isRouteHandler(handler)) {
+      throw new ConfigurationError(
+        `${ofFailures.place}: count is "failures", but ${operation} is a GraphQL operation, whose status does not tell whether it failed; count all its requests, or use an HTTP route.`,
+      );
+    }
+
     const priority: unknown =
       Reflect.getMetadata(PRIORITY_METADATA, handler) ?? Reflect.getMetadata(PRIORITY_METADATA, type);
-    const isEarly = ({ by }: RouteLimit): boolean => by === 'ip' || by === 'endpoint';
+    const isEarly = ({ by, countsFailures }: RouteLimit): boolean =>
+      countsFailures || by === 'ip' || by === 'endpoint';
     return {
       operation,
       priority: parseOptions(prioritySchema, priority ?? 'normal', `@Priority on ${operation}`),
@@ -97,9 +106,15 @@ export class RouteTable {
   }
 
   private limitOf(input: unknown, operation: string, place: string): RouteLimit {
-    const { by, ...options } = parseOptions(routeLimitSchema, input, place);
+    const { by, count, ...options } = parseOptions(routeLimitSchema, input, place);
+    const countsFailures = count === 'failures';
+    if (countsFailures && by === 'user') {
+      throw new ConfigurationError(
+        `${place}: count "failures" runs before guards, where there is no user yet; let by be a function that names the account and the address.`,
+      );
+    }
     warnOfNearMiss(this.runtime, options.name, place);
-    return { by, place, limit: new RequestLimit(this.runtime, options, operation, place) };
+    return { by, countsFailures, place, limit: new RequestLimit(this.runtime, options, operation, place) };
   }
 }
 

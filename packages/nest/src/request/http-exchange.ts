@@ -37,6 +37,8 @@ const FASTIFY_DEFAULT_ID = /^req-[\da-z]+$/;
 export class HttpExchange extends RequestScope {
   /** The middleware and the guards have let it through. */
   hasReachedHandler = false;
+  /** One of our own limits has refused it. */
+  wasRateLimited = false;
   private hangUp: Flag | undefined;
   private leavingListeners: Set<() => void> | undefined;
   /** The error statuses that dependencies gave it before then. */

@@ -6,6 +6,7 @@ import { type KeyFunction, keyOf } from '../../call/key-of.js';
 import type { Pending } from '../../call/outcome.js';
 import type { Work } from '../../call/work.js';
 import type { Interceptor, Next } from '../../operation/interceptor.js';
+import { keyWithinTenant } from '../../runtime/current-tenant.js';
 import { streamRefusal } from '../../streams/stream.js';
 import { NOT_SHARED, SharedRun } from './shared-run.js';
 
@@ -29,7 +30,7 @@ export class CoalesceInterceptor implements Interceptor {
   async intercept(attempt: Attempt, next: Next): Promise<unknown> {
     const { call } = attempt;
     if (call.work.isStream) throw streamRefusal(`coalesce in ${call.operation.name}`);
-    const key = keyOf(call, this.key);
+    const key = keyWithinTenant(call.operation.runtime, keyOf(call, this.key));
     // A transaction sees changes that others must not, and a job's run must carry that job's idempotency key.
     if (key === undefined || call.callersTransactions.isOpen || call.options?.isDurable || attempt.aborted)
       return next(attempt);

@@ -1,6 +1,7 @@
 import { copyKeepingClasses, LRUCache, now } from '../../../../platform/src/internal.js';
 import type { Call } from '../../call/call.js';
 import { type KeyFunction, keyOf } from '../../call/key-of.js';
+import { keyWithinTenant } from '../../runtime/current-tenant.js';
 
 export interface StaleSettings {
   readonly key: KeyFunction;
@@ -29,7 +30,7 @@ export class StaleResults {
   }
 
   keyOf(call: Call): string | undefined {
-    return keyOf(call, this.settings.key);
+    return keyWithinTenant(call.operation.runtime, keyOf(call, this.settings.key));
   }
 
   fresh(key: string): FallbackResult | undefined {
