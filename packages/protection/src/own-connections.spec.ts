@@ -3,13 +3,16 @@ import { expect, it } from '@jest/globals';
 import pg from 'pg';
 import { RateLimit } from 'nestjs-breakwater';
 import { bullJobs } from 'nestjs-breakwater/jobs';
+import { postgresJobs, postgresStore } from 'nestjs-breakwater/postgres';
 import { redisStore } from 'nestjs-breakwater/redis';
 import { Tool, ToolExecutor, ToolsModule } from 'nestjs-breakwater/tools';
+import { newClaim } from '../../../libs/store-contracts/records.mjs';
 import { afterTest, failureOf, gate, until } from '../../../libs/test-kit/src/fixtures.js';
 import { describeWithPostgres, startPostgres } from '../../../libs/test-kit/src/postgres.js';
 import { startProtectedApp } from '../../../libs/test-kit/src/protected-app.js';
 import { startFailover, startProxiedRedis } from '../../../libs/test-kit/src/redis-faults.js';
 import { connect, describeWithRedis, startRedis } from '../../../libs/test-kit/src/redis.js';
+import { outsideCall } from '../../core/src/internal.js';
 
 class Shop {
   readonly shipped = [];
@@ -134,5 +137,38 @@ describeWithRedis('with Redis', () => {
       await succeeds(await order);
       expect(shop.shipped).toEqual([1]);
     });
+  });
+});
+
+describeWithPostgres('with PostgreSQL alone', () => {
+  it('the store and the queue are neither held in a restart nor cut in a freeze', async () => {
+    const postgres = await startPostgres('fsync=on');
+    afterTest(() => postgres.stop());
+    const options = { connection: `postgres://test@127.0.0.1:${postgres.port}/postgres`, prefix: 'test' };
+    const store = postgresStore(options);
+    const { tools, shop, serve, succeeds, actions } = await start({
+      store,
+      jobs: postgresJobs(options),
+      protectClients: { databaseHold: '10m', frozenAfter: 100 },
+    });
+    await succeeds(await tools.submit('ship', { id: 1 }));
+
+    await postgres.shutDown();
+    let failure;
+    await serve(async () => void (failure = await failureOf(store.records.find(newClaim()))));
+    expect(failure.message).toContain('cannot be reached');
+    // The test's own wait for the server would be held.
+    await outsideCall(() => postgres.startAgain());
+    await store.records.find(newClaim());
+
+    postgres.freeze();
+    const claimed = serve(() => store.records.claim(newClaim()));
+    // The queue's own limit of 3 s is far beyond `frozenAfter`.
+    expect((await serve(() => tools.status('unknown'))).status).toBe(503);
+    postgres.thaw();
+    expect((await claimed).body).toEqual({ state: 'claimed' });
+
+    await succeeds(await tools.submit('ship', { id: 2 }));
+    expect([shop.shipped, actions()]).toEqual([[1, 2], []]);
   });
 });

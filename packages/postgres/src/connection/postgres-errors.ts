@@ -1,4 +1,5 @@
 import { ConfigurationError } from '../../../errors/src/index.js';
+import { isReadOnlyRefusal } from '../../../errors/src/internal.js';
 import { read, readText } from '../../../platform/src/internal.js';
 
 /** PostgreSQL could not be reached, is read-only, or did not answer. The message names the server, and no secret. */
@@ -15,7 +16,6 @@ export class PostgresUnavailableError extends Error {
   }
 }
 
-const READ_ONLY = '25006';
 /** The SQLSTATEs with which a server or a pooler ends a connection. */
 const DISCONNECTED = /^(08|57P|25P03)/;
 /** The schema, one of its tables or one of its functions does not exist. */
@@ -55,7 +55,7 @@ export function explain(error: unknown, server: string, wasSent: boolean): unkno
   if (error instanceof PostgresUnavailableError || error instanceof ConfigurationError) return error;
   const [state, code = ''] = [sqlStateOf(error), readText(error, 'code')];
   const problem = readText(error, 'message') || code;
-  if (state === READ_ONLY) return readOnlyError(server, error);
+  if (isReadOnlyRefusal(error)) return readOnlyError(server, error);
 
   // A message about a statement may quote the app's data, so only its code is compared.
   const isRefusal = wasSent && state !== undefined && !DISCONNECTED.test(state);
