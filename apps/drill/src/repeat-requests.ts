@@ -1,22 +1,24 @@
-// Three processes on one Redis take charges through a proxy that loses requests and answers, from clients that
+// Three processes on one store take charges through a proxy that loses requests and answers, from clients that
 // repeat and race, and are killed at random.
 import { once } from 'node:events';
 import { createServer, request } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { setTimeout as sleep } from 'node:timers/promises';
-import { startPostgres } from '../../../libs/servers/src/postgres-server.js';
-import { RedisServer } from '../../../libs/servers/src/redis-server.js';
-import { Crew, inParallel, report } from './twice/crew.js';
+import { parseArgs } from 'node:util';
+import { Setting, SETTING_OPTIONS } from './setting/setting.js';
+import { Crew, inParallel } from './twice/crew.js';
 
 const KEYS = 2_000;
 const LOSS = 0.1;
-const MOST_TRIES = 200;
+const KEYS_AT_ONCE = 50;
+const GIVE_UP_AT = Date.now() + 200_000;
 
-const [redis, postgres] = await Promise.all([RedisServer.start(), startPostgres()]);
+const setting = await Setting.start(parseArgs({ options: SETTING_OPTIONS }).values);
+const { postgres, outages } = setting;
 const crew = new Crew<string>(new URL('twice/process.js', import.meta.url), [
   'web',
-  redis.url,
-  String(postgres.port),
+  setting.storeUrl,
+  setting.databaseUrl,
 ]);
 const proxy = createServer((incoming, outgoing) => {
   if (Math.random() < LOSS) return void outgoing.destroy();
@@ -32,12 +34,18 @@ const proxy = createServer((incoming, outgoing) => {
 async function charge(order: number): Promise<string> {
   const url = `http://127.0.0.1:${(proxy.address() as AddressInfo).port}`;
   const headers = { 'idempotency-key': `order-${order}`, 'content-type': 'application/json' };
-  for (let tries = 0; tries < MOST_TRIES; tries++) {
-    const body = (await fetch(url, { method: 'POST', headers, body: JSON.stringify({ order }) })
-      .then((answer) => answer.json())
-      .catch(() => ({}))) as { order?: number; error?: { code: string } };
+  while (Date.now() < GIVE_UP_AT) {
+    const response = await fetch(url, { method: 'POST', headers, body: JSON.stringify({ order }) }).catch(
+      () => undefined,
+    );
+    const body = ((await response?.json().catch(() => undefined)) ?? {}) as {
+      order?: number;
+      error?: { code: string };
+    };
     if (body.order !== undefined) return body.order === order ? 'paid' : "another's answer";
     if (body.error?.code === 'IDEMPOTENCY_OUTCOME_UNKNOWN') return 'unknown';
+    // The handler's own statement was cut off, and that failure is the key's answer.
+    if (body.error && response?.headers.get('x-should-retry') === 'false') return 'failed';
     await sleep(50);
   }
   return 'gave up';
@@ -51,13 +59,12 @@ try {
   const killing = (async () => {
     for (; await sleep(Math.random() * 500, !state.isOver); state.kills++) await crew.replace('SIGKILL');
   })();
-  await inParallel(
-    KEYS,
-    50,
-    async (order) => void (outcomes[order] = await Promise.all([charge(order), charge(order)])),
-  );
+  await inParallel(KEYS, KEYS_AT_ONCE, async (order) => {
+    outages?.onProgress(order / KEYS);
+    outcomes[order] = await Promise.all([charge(order), charge(order)]);
+  });
   state.isOver = true;
-  await killing;
+  await Promise.all([killing, outages?.ended()]);
 
   const { rows } = await postgres.pool.query<{ id: number }>('select id from charges');
   const charged = new Set(rows.map(({ id }) => id));
@@ -68,20 +75,20 @@ try {
     paidWithNoCharge: keysWith('paid').filter((order) => !charged.has(order)).length,
     wrongAnswers: keysWith("another's answer").length,
     gaveUp: keysWith('gave up').length,
+    // Only a restart of the database fails a charge, and only one that was under way.
+    needlessFailures: Math.max(0, keysWith('failed').length - (outages ? KEYS_AT_ONCE : 0)),
   };
   const figures = {
     keys: KEYS,
     kills: state.kills,
     paid: keysWith('paid').length,
     unknown: keysWith('unknown').length,
+    failed: keysWith('failed').length,
   };
-  report(
-    { ...figures, ...faults },
-    Object.values(faults).every((count) => count === 0),
-  );
+  setting.report(figures, faults);
 } finally {
   crew.stop();
   proxy.close();
   proxy.closeAllConnections();
-  await Promise.all([postgres.stop(), redis.stop()]);
+  await setting.stop();
 }

@@ -4,36 +4,44 @@ import { once } from 'node:events';
 import { cpSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { parseArgs } from 'node:util';
-import { DeadLetters } from 'nestjs-breakwater/jobs';
+import { DeadLetters, ResilienceService } from 'nestjs-breakwater';
 import { ToolExecutor } from 'nestjs-breakwater/tools';
-import { startPostgres } from '../../../libs/servers/src/postgres-server.js';
-import { RedisServer } from '../../../libs/servers/src/redis-server.js';
 import { startRelease } from './deploy/release.js';
+import { settleDeadLetters } from './setting/dead-letters.js';
+import { Setting, SETTING_OPTIONS } from './setting/setting.js';
 
 const JOBS = 1_000;
 const DEPLOYS = 5;
+/** Two releases run side by side, each with the default `concurrency`. */
+const MOST_RUNNING = 20;
 const GIVE_UP_AT = Date.now() + 100_000;
 
 /** With `--from`, a built checkout of an earlier version runs the first half of the releases. */
-const { from } = parseArgs({ options: { from: { type: 'string' } } }).values;
+const { from, ...choice } = parseArgs({ options: { ...SETTING_OPTIONS, from: { type: 'string' } } }).values;
 const WORKER = new URL('deploy/worker.js', import.meta.url);
-if (from) cpSync(new URL('.', WORKER), `${from}/build/rolling`, { recursive: true });
+if (from) cpSync(new URL('.', import.meta.url), `${from}/build/rolling`, { recursive: true });
 const workerOf = (release: number): string | URL =>
-  from && release < DEPLOYS / 2 ? `${from}/build/rolling/worker.js` : WORKER;
+  from && release < DEPLOYS / 2 ? `${from}/build/rolling/deploy/worker.js` : WORKER;
 
-const [redis, postgres] = await Promise.all([RedisServer.start(), startPostgres()]);
-const web = await startRelease(DEPLOYS, redis.url, postgres.port, false);
+const setting = await Setting.start(choice);
+const { storeUrl, databaseUrl, outages } = setting;
+const web = await startRelease(DEPLOYS, storeUrl, databaseUrl, false);
 const workers: ChildProcess[] = [];
 
-async function count(what: string): Promise<number> {
-  return Number(
-    (await postgres.pool.query<{ count: string }>(`select count(${what}) from runs`)).rows[0]!.count,
-  );
+async function runUntil(isOver: (runs: number) => boolean | Promise<boolean>): Promise<void> {
+  while (Date.now() < GIVE_UP_AT) {
+    const runs = await setting.count('runs');
+    outages?.onProgress(runs / JOBS);
+    if (await isOver(runs)) return;
+    await sleep(20);
+  }
 }
 
-async function untilRuns(least: number): Promise<void> {
-  while ((await count('*')) < least && Date.now() < GIVE_UP_AT) await sleep(20);
-}
+const isDrained = async (): Promise<boolean> =>
+  (await web
+    .get(ResilienceService)
+    .countBacklog()
+    .catch(() => 1)) === 0;
 
 async function stopOldest(): Promise<void> {
   const worker = workers.shift()!;
@@ -41,33 +49,49 @@ async function stopOldest(): Promise<void> {
 }
 
 try {
-  await postgres.pool.query('create table runs (job int, release int)');
+  await setting.postgres.pool.query('create table runs (job int, release int)');
   // Each release brings a tool, whose jobs wait in the queue among the others from the start.
   for (let job = 0; job < JOBS; job++)
     await web.get(ToolExecutor).submit(`write-${job % (DEPLOYS + 1)}`, job);
 
   for (let release = 0; release <= DEPLOYS; release++) {
-    const worker = fork(workerOf(release), [String(release), redis.url, String(postgres.port)]);
+    const worker = fork(workerOf(release), [String(release), storeUrl, databaseUrl]);
     workers.push(worker);
     await once(worker, 'message');
     if (release > 0) await stopOldest();
-    await untilRuns(
-      release === DEPLOYS ? JOBS : Math.min((JOBS / 10) * (release + 1), (await count('*')) + 30),
-    );
+    const least = Math.min((JOBS / 10) * (release + 1), (await setting.count('runs')) + 30);
+    await runUntil((runs) => runs >= least);
   }
+  await runUntil(isDrained);
+  await outages?.ended();
+  const { inDoubt, deadWithoutDoubt } = await settleDeadLetters(
+    web.get(DeadLetters),
+    async (job) => (await setting.count(`runs where job = ${job}`)) > 0,
+  );
+  await runUntil(isDrained);
   await stopOldest();
 
-  const report = {
-    releasesThatWorked: await count('distinct release'),
-    runs: await count('*'),
-    jobsDone: await count('distinct job'),
-    deadLetters: await web.get(DeadLetters).count(),
-  };
-  console.table(report);
-  process.send?.(report);
-  process.exitCode = report.runs === JOBS && report.jobsDone === JOBS && report.deadLetters === 0 ? 0 : 1;
+  const [runs, jobsDone] = [
+    await setting.count('runs'),
+    await setting.count('(select distinct job from runs) jobs'),
+  ];
+  // A deploy leaves no job in doubt. A restart of the database may, by cutting off the job's own statement.
+  const mayBeInDoubt = outages ? MOST_RUNNING : 0;
+  setting.report(
+    {
+      releasesThatWorked: await setting.count('(select distinct release from runs) releases'),
+      runs,
+      jobsDone,
+      deadLetters: inDoubt + deadWithoutDoubt,
+    },
+    {
+      ranTwice: runs - jobsDone,
+      neverRan: JOBS - jobsDone,
+      needlessDeadLetters: deadWithoutDoubt + Math.max(0, inDoubt - mayBeInDoubt),
+    },
+  );
 } finally {
   for (const worker of workers) worker.kill('SIGKILL');
   await web.close();
-  await Promise.all([postgres.stop(), redis.stop()]);
+  await setting.stop();
 }

@@ -4,8 +4,9 @@ import pg from 'pg';
 /** The shop's PostgreSQL, if `DATABASE_URL` names one. */
 @Injectable()
 export class OptionalDatabase implements OnApplicationShutdown {
-  readonly pool = process.env.DATABASE_URL
-    ? new pg.Pool({ connectionString: process.env.DATABASE_URL, statement_timeout: 5_000 })
+  readonly url = process.env.DATABASE_URL;
+  readonly pool = this.url
+    ? new pg.Pool({ connectionString: this.url, statement_timeout: 5_000 })
         // Unheard, a lost connection would end the process. The query that uses it fails too.
         .on('error', () => undefined)
         .on('connect', (client) => client.on('error', () => undefined))

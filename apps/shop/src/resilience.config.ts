@@ -1,8 +1,9 @@
 import type { Redis } from 'ioredis';
 import type { ResilienceModuleOptions } from 'nestjs-breakwater';
-import { bullJobs, memoryJobs, type OutboxOptions } from 'nestjs-breakwater/jobs';
+import { bullJobs, memoryJobs } from 'nestjs-breakwater/jobs';
+import { postgresJobs, postgresStore } from 'nestjs-breakwater/postgres';
 import { redisStore } from 'nestjs-breakwater/redis';
-import type { Pool } from 'pg';
+import type { OptionalDatabase } from './database.module.js';
 
 export interface ShopOptions {
   readonly sheds: boolean;
@@ -10,24 +11,42 @@ export interface ShopOptions {
   readonly worker?: boolean;
 }
 
-/** With Redis, every instance of the shop has the same limits, payments circuit and queue. Without it, they are in memory. */
+const prefix = 'shop';
+
+/** In Redis or PostgreSQL, every instance of the shop has the same limits, payments circuit, keys and queue. */
+function storage(
+  redis: Redis | undefined,
+  { url, pool }: OptionalDatabase,
+  worker: boolean,
+): Pick<ResilienceModuleOptions, 'store' | 'jobs'> {
+  if (redis) {
+    const outbox = pool && {
+      dialect: 'postgres' as const,
+      query: (sql: string, values: string[]) => pool.query(sql, values),
+    };
+    return {
+      store: redisStore(redis, { prefix }),
+      jobs: bullJobs({ connection: redis, prefix, volatile: true, worker, outbox }),
+    };
+  }
+  if (!url) return { jobs: memoryJobs({ worker }) };
+  // The queue is in the database, so a job commits with its order and needs no outbox.
+  return {
+    store: postgresStore({ connection: url, prefix }),
+    jobs: postgresJobs({ connection: url, prefix, worker }),
+  };
+}
+
 export function resilienceOptions(
   redis: Redis | undefined,
-  pool: Pool | undefined,
+  database: OptionalDatabase,
   { sheds, worker = true }: ShopOptions,
 ): ResilienceModuleOptions {
-  const outbox: OutboxOptions | undefined = pool && {
-    dialect: 'postgres',
-    query: (sql, values) => pool.query(sql, values),
-  };
   return {
     validation: true,
-    store: redis && redisStore(redis, { prefix: 'shop' }),
-    // A demo may lose its keys and jobs, so any Redis will do.
+    ...storage(redis, database, worker),
+    // A demo may lose its keys and jobs, so any server will do.
     idempotency: { volatile: true },
-    jobs: redis
-      ? bullJobs({ connection: redis, prefix: 'shop', volatile: true, worker, outbox })
-      : memoryJobs({ worker, outbox }),
     shedding: sheds ? { maxEventLoopDelay: '50ms' } : undefined,
     // Generous, since every demo customer has the same address.
     routeLimit: { limit: 5_000, per: '1s', by: 'user', algorithm: 'token-bucket' },

@@ -50,8 +50,8 @@ export class ShopModule {
     const resilience = ResilienceModule.forRootAsync({
       imports: [RedisModule, DatabaseModule],
       inject: [OptionalRedis, OptionalDatabase],
-      useFactory: ({ client }: OptionalRedis, { pool }: OptionalDatabase) =>
-        resilienceOptions(client, pool, options),
+      useFactory: ({ client }: OptionalRedis, database: OptionalDatabase) =>
+        resilienceOptions(client, database, options),
     });
     return { module: ShopModule, imports: [resilience] };
   }

@@ -1,18 +1,17 @@
 import { type INestApplicationContext, Injectable, Module, type OnModuleDestroy } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import { ResilienceModule } from 'nestjs-breakwater';
-import { bullJobs } from 'nestjs-breakwater/jobs';
 import { Tool, ToolsModule } from 'nestjs-breakwater/tools';
-import pg from 'pg';
+import { jobsAt, poolAt } from '../setting/connections.js';
 
 /** Release N of an app has the tools `write-0` to `write-N`. None is idempotent. */
 export async function startRelease(
   release: number,
-  redisUrl: string,
-  databasePort: number,
+  storeUrl: string,
+  databaseUrl: string,
   worker: boolean,
 ): Promise<INestApplicationContext> {
-  const pool = new pg.Pool({ host: '127.0.0.1', port: databasePort, user: 'test', database: 'postgres' });
+  const pool = poolAt(databaseUrl);
 
   const writers = Array.from({ length: release + 1 }, (_, since) => {
     @Injectable()
@@ -26,7 +25,7 @@ export async function startRelease(
     return Writer;
   });
 
-  const jobs = bullJobs({ connection: redisUrl, prefix: 'drill', worker });
+  const jobs = await jobsAt(storeUrl, { worker });
   const closer: OnModuleDestroy = { onModuleDestroy: () => pool.end() };
   @Module({
     imports: [ResilienceModule.forRoot({ jobs }), ToolsModule.register()],

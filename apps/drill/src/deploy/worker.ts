@@ -1,6 +1,6 @@
 import { startRelease } from './release.js';
 
-const [release, redisUrl, databasePort] = process.argv.slice(2) as [string, string, string];
-await startRelease(Number(release), redisUrl, Number(databasePort), true);
+const [release, storeUrl, databaseUrl] = process.argv.slice(2) as [string, string, string];
+await startRelease(Number(release), storeUrl, databaseUrl, true);
 process.on('disconnect', () => process.exit());
 process.send?.('working');

@@ -2,12 +2,12 @@ import { type INestApplicationContext, Injectable, Module } from '@nestjs/common
 import { NestFactory } from '@nestjs/core';
 import { ResilienceModule } from 'nestjs-breakwater';
 import { createFetch } from 'nestjs-breakwater/http';
-import { bullJobs } from 'nestjs-breakwater/jobs';
 import { Tool, ToolsModule } from 'nestjs-breakwater/tools';
+import { jobsAt } from '../setting/connections.js';
 
 /** An app with one idempotent tool and one that is not. Each tells the dependency its number. */
-export function startChargingApp(
-  redisUrl: string,
+export async function startChargingApp(
+  storeUrl: string,
   dependencyUrl: string,
   worker: boolean,
 ): Promise<INestApplicationContext> {
@@ -26,7 +26,7 @@ export function startChargingApp(
     }
   }
 
-  const jobs = bullJobs({ connection: redisUrl, prefix: 'drill', worker, lockDuration: '1s' });
+  const jobs = await jobsAt(storeUrl, { worker, lockDuration: '1s' });
   @Module({ imports: [ResilienceModule.forRoot({ jobs }), ToolsModule.register()], providers: [Client] })
   class AppModule {}
   return NestFactory.createApplicationContext(AppModule, { logger: false });

@@ -1,6 +1,6 @@
 import { startChargingApp } from './charging-app.js';
 
-const [redisUrl, dependencyUrl] = process.argv.slice(2) as [string, string];
-await startChargingApp(redisUrl, dependencyUrl, true);
+const [storeUrl, dependencyUrl] = process.argv.slice(2) as [string, string];
+await startChargingApp(storeUrl, dependencyUrl, true);
 process.on('disconnect', () => process.exit());
 process.send?.('working');

@@ -1,27 +1,19 @@
-// A service whose charges are rows in PostgreSQL, and whose orders are shipped through the outbox.
+// A service whose charges are rows in PostgreSQL, and whose orders are shipped by jobs that commit with them.
 import { Body, Controller, type INestApplication, Injectable, Module, Post } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
-import { Redis } from 'ioredis';
 import { Idempotent, ResilienceModule } from 'nestjs-breakwater';
-import { bullJobs } from 'nestjs-breakwater/jobs';
-import { redisStore } from 'nestjs-breakwater/redis';
 import { Tool, ToolsModule } from 'nestjs-breakwater/tools';
-import pg from 'pg';
+import { jobsAt, poolAt, storeAt } from '../setting/connections.js';
 
-export type Role = 'web' | 'worker' | 'submitter';
+/** A `direct-submitter` has no outbox, and so needs its queue in the database. */
+export type Role = 'web' | 'worker' | 'submitter' | 'direct-submitter';
 
 export async function startPayments(
   role: Role,
-  redisUrl: string,
-  databasePort: number,
+  storeUrl: string,
+  databaseUrl: string,
 ): Promise<INestApplication> {
-  const pool = new pg.Pool({
-    host: '127.0.0.1',
-    port: databasePort,
-    user: 'test',
-    database: 'postgres',
-    max: 5,
-  });
+  const pool = poolAt(databaseUrl, 5);
 
   @Controller()
   class Charges {
@@ -50,14 +42,12 @@ export async function startPayments(
   } as const;
   const resilience = ResilienceModule.forRoot(
     role === 'web'
-      ? { store: redisStore(new Redis(redisUrl), { prefix: 'drill' }), idempotency: { lease: '2s' } }
+      ? { store: await storeAt(storeUrl), idempotency: { lease: '2s' } }
       : {
-          jobs: bullJobs({
-            connection: redisUrl,
-            prefix: 'drill',
+          jobs: await jobsAt(storeUrl, {
             worker: role === 'worker',
             lockDuration: '2s',
-            outbox,
+            outbox: role === 'direct-submitter' ? undefined : outbox,
           }),
         },
   );
