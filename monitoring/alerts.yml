@@ -55,4 +55,4 @@ groups:
         expr: min by (job) (breakwater_store_up) == 0
         for: 2m
         labels: { severity: warning }
-        annotations: { summary: 'Redis is not answering, so limits are per process.' }
+        annotations: { summary: 'The store is not answering, so limits are per process.' }

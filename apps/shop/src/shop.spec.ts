@@ -10,6 +10,11 @@ import { Dependencies } from './demo/dependencies.js';
 import { ShopModule } from './shop.module.js';
 
 const ORDER = { sku: 'kettle', quantity: 1, card: 'good' };
+const KEYED_ORDER = {
+  method: 'POST',
+  headers: { 'content-type': 'application/json', 'idempotency-key': 'basket-1' },
+  body: JSON.stringify(ORDER),
+};
 
 async function openShop(env = {}, { worker = true } = {}) {
   Object.assign(process.env, env);
@@ -31,8 +36,7 @@ it('has no audit findings', async () => {
 
 it('charges once for a checkout that arrives twice', async () => {
   const { get, dependencies } = await openShop();
-  const headers = { 'content-type': 'application/json', 'idempotency-key': 'basket-1' };
-  const checkOut = () => get('/checkout', { method: 'POST', headers, body: JSON.stringify(ORDER) });
+  const checkOut = () => get('/checkout', KEYED_ORDER);
   const [first, second] = [await checkOut(), await checkOut()];
   expect([first.status, second.status, second.body, dependencies.payments.calls]).toEqual([
     201,
@@ -42,10 +46,14 @@ it('charges once for a checkout that arrives twice', async () => {
   ]);
 });
 
-async function expectOrderCommittedWithJob(REDIS_URL) {
+async function startDatabase() {
   const postgres = await startPostgres();
   afterTest(() => postgres.stop());
-  const DATABASE_URL = `postgres://test@127.0.0.1:${postgres.port}/postgres`;
+  return { postgres, DATABASE_URL: `postgres://test@127.0.0.1:${postgres.port}/postgres` };
+}
+
+async function expectOrderCommittedWithJob(REDIS_URL) {
+  const { postgres, DATABASE_URL } = await startDatabase();
   const { get, post, dependencies } = await openShop({ REDIS_URL, DATABASE_URL });
   await dependencies.payments.stop();
   const { ticket } = (await post('/checkout', ORDER)).body;
@@ -58,6 +66,19 @@ async function expectOrderCommittedWithJob(REDIS_URL) {
 
 describeWithPostgres('with a database', () => {
   it('commits a waiting order with its job', () => expectOrderCommittedWithJob(''));
+
+  it('keeps a waiting order and its key there, for the next instance', async () => {
+    const env = { REDIS_URL: '', DATABASE_URL: (await startDatabase()).DATABASE_URL };
+    const first = await openShop(env, { worker: false });
+    await first.dependencies.payments.stop();
+    const queued = await first.get('/checkout', KEYED_ORDER);
+    await first.app.close();
+
+    const { get, dependencies } = await openShop(env);
+    expect(await get('/checkout', KEYED_ORDER)).toMatchObject({ status: 202, body: queued.body });
+    await until(async () => (await get(`/checkout/${queued.body.ticket}`)).body.status === 'paid');
+    expect(dependencies.payments.calls).toBe(1);
+  });
 
   describeWithRedis('and Redis', () => {
     it('commits a waiting order with its job', async () =>

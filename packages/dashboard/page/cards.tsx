@@ -59,7 +59,8 @@ function Pool({ name, running, queued, maxConcurrent, isAuto }: PoolUsage): VNod
 
 /** Says in which processes an action on a circuit takes effect. */
 function actionScope({ isCutOff, store }: DashboardData, { processes }: DependencyCard): string {
-  if (isCutOff || store === 'down') return 'only in the process that gets this request, since Redis is away';
+  if (isCutOff || store === 'down')
+    return 'only in the process that gets this request, since the store is away';
   if (store === undefined) return 'only in the process that gets this request';
   return processes === 1
     ? 'in the one running process that has it'

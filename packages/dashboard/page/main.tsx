@@ -71,7 +71,7 @@ async function act(action: Action, id: string, question: string): Promise<void> 
   else if (status) alert(`That failed: the app answered ${status}.`);
   else if (!body) alert('The app did not answer. Look whether it was done before you try again.');
   else if (!body.isForAll && state.latest?.data.store)
-    alert('Redis is away, so that was done in one process only.');
+    alert('The store is away, so that was done in one process only.');
 }
 
 draw();

@@ -44,8 +44,9 @@ function* problemsIn(data: DashboardData): Generator<Summary> {
     if (stopped) yield ['bad', `the consumer of ${name} has stopped`];
   for (const { name, held } of consumers)
     if (held > 0) yield ['warn', `${plural(held, 'event')} of ${name} held`];
-  if (data.isCutOff) yield ['warn', 'Redis is away: this page shows one process only, and limits are local'];
-  else if (data.store === 'down') yield ['warn', 'Redis is slow or away, so limits are local'];
+  if (data.isCutOff)
+    yield ['warn', 'The store is away: this page shows one process only, and limits are local'];
+  else if (data.store === 'down') yield ['warn', 'The store is slow or away, so limits are local'];
   for (const name of data.faults) yield ['warn', `a fault is injected into ${name}`];
 }
 

@@ -111,12 +111,12 @@ describeWithChromium('in Chromium', () => {
       const { page, sees } = await open(`${first.url}/breakwater`);
       await sees('#process', '2 processes');
       await redis.kill();
-      await sees('#summary', 'Redis is away: this page shows one process only');
+      await sees('#summary', 'The store is away: this page shows one process only');
       const dialogs = acceptDialogs(page);
       await page.getByRole('button', { name: 'Force open' }).click();
       await until(() => dialogs.length === 2);
       expect(dialogs).toEqual([
-        expect.stringContaining('since Redis is away'),
+        expect.stringContaining('since the store is away'),
         expect.stringContaining('in one process only'),
       ]);
 

@@ -34,9 +34,9 @@ export interface ResilienceModuleOptions {
   readonly routeLimit?: RouteLimitOptions;
   /** Turns requests away, lowest `@Priority` first, while the process is overloaded. Default: off. */
   readonly shedding?: SheddingOptions;
-  /** Shares limits and circuits across processes: `redisStore()` from `/redis`. Default: this process alone. */
+  /** Shares limits and circuits across processes: `redisStore()` or `postgresStore()`. Default: this process alone. */
   readonly store?: Store;
-  /** The queue for submitted and deferred calls: `bullJobs()` from `/jobs`. Default: none. */
+  /** The queue for submitted and deferred calls: `bullJobs()`, `postgresJobs()` or `memoryJobs()`. Default: none. */
   readonly jobs?: Jobs;
   /** How `@Idempotent` keeps its records. */
   readonly idempotency?: IdempotencyOptions;

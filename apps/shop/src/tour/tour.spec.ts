@@ -1,12 +1,15 @@
 import { expect, it } from '@jest/globals';
 import { afterTest } from '../../../../libs/test-kit/src/fixtures.js';
+import { describeWithPostgres, startPostgres } from '../../../../libs/test-kit/src/postgres.js';
 import { describeWithRedis, startRedis } from '../../../../libs/test-kit/src/redis.js';
 import { playTour } from './play-tour.js';
 
-async function expectTour(redisUrl) {
-  const before = process.env.REDIS_URL ?? '';
-  afterTest(() => (process.env.REDIS_URL = before));
-  process.env.REDIS_URL = redisUrl;
+async function expectTour(urls = {}) {
+  for (const name of ['REDIS_URL', 'DATABASE_URL']) {
+    const before = process.env[name] ?? '';
+    afterTest(() => (process.env[name] = before));
+    process.env[name] = urls[name] ?? '';
+  }
 
   const lines = [];
   await playTour((line) => lines.push(line));
@@ -29,8 +32,16 @@ async function expectTour(redisUrl) {
   );
 }
 
-it('shows what each title says, with its queue in memory', () => expectTour(''));
+it('shows what each title says, with its queue in memory', () => expectTour());
 
 describeWithRedis('with Redis', () => {
-  it('shows the same', async () => expectTour((await startRedis()).url));
+  it('shows the same', async () => expectTour({ REDIS_URL: (await startRedis()).url }));
+});
+
+describeWithPostgres('with only PostgreSQL', () => {
+  it('shows the same', async () => {
+    const postgres = await startPostgres();
+    afterTest(() => postgres.stop());
+    await expectTour({ DATABASE_URL: `postgres://test@127.0.0.1:${postgres.port}/postgres` });
+  });
 });

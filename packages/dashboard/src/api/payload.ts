@@ -13,7 +13,7 @@ export interface DashboardData {
   readonly isSearch: boolean;
   readonly processes: readonly LiveProcess[];
   readonly gone: readonly { readonly id: string; readonly name: string; readonly ageMs: number }[];
-  /** The process that responded cannot reach Redis, so the data is only its own. */
+  /** The process that responded cannot reach the store, so the data is only its own. */
   readonly isCutOff: boolean;
   readonly store: 'up' | 'down' | undefined;
   /** The policies into which a fault is injected. */

@@ -164,7 +164,8 @@ export class RecordRepository implements IdempotencyRecords {
   private storeFor(place: string): RecordStore {
     if (this.store) return this.store;
     throw new ConfigurationError(
-      `${place}: the app has no store for its records; add store: redisStore(client, { prefix }) to ResilienceModule.forRoot() ` +
+      `${place}: the app has no store for its records; add store: redisStore(client, { prefix }) or ` +
+        'postgresStore({ connection, prefix }) to ResilienceModule.forRoot() ' +
         'or, for one process that may forget them, idempotency: { volatile: true }.',
     );
   }

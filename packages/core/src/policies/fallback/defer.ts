@@ -10,7 +10,7 @@ export interface DeferredCalls {
 
 export function missingQueue(place: string): ConfigurationError {
   return new ConfigurationError(
-    `${place}: the app has no queue; add jobs: bullJobs({ connection, prefix }) to ResilienceModule.forRoot().`,
+    `${place}: the app has no queue; add jobs: bullJobs({ connection, prefix }) or postgresJobs({ connection, prefix }) to ResilienceModule.forRoot().`,
   );
 }
 
