@@ -4,6 +4,8 @@ import { compareCalls } from './calls/compare-calls.js';
 import { compareEvents } from './events/compare-events.js';
 import { compareFleet } from './fleet/compare-fleet.js';
 import { compareImport } from './import-cost.js';
+import { compareBullmq, compareJobs } from './jobs/compare-jobs.js';
+import { measureQueue } from './jobs/measure-queue.js';
 import { compareKeys } from './keys/compare-keys.js';
 import { compareOrdinaryRoute } from './ordinary-route/compare-ordinary-route.js';
 import { compareOutbox } from './outbox/compare-outbox.js';
@@ -17,6 +19,9 @@ const PARTS = {
   'ordinary-route': compareOrdinaryRoute,
   watchers: compareWatching,
   keys: compareKeys,
+  jobs: compareJobs,
+  bullmq: compareBullmq,
+  queue: measureQueue,
   outbox: compareOutbox,
   events: compareEvents,
   rehearsal: compareRehearsal,

@@ -15,6 +15,8 @@ import { callMethod, read, waitAtMost } from '../../platform/src/internal.js';
 import { OwnConnection, whyItForgets } from '../../redis/src/internal.js';
 import { type BullJob, jobIdOf, recordOf, ticketOf } from './bull-job.js';
 import type { BullSettings } from './bull-jobs.options.js';
+import { BullLog } from './bull-log.js';
+import { coalesceWrites } from './coalesce-writes.js';
 import type { Peers } from './load-bullmq.cjs';
 
 const QUEUE_NAME = 'breakwater';
@@ -54,6 +56,7 @@ export class BullJobStore implements JobStore {
       onError,
     });
     this.client = this.connection.client;
+    coalesceWrites(this.client);
     // BullMQ's scripts make keys of their own, which the client's prefix would miss.
     this.prefix = (this.client.options.keyPrefix ?? '') + settings.queueName;
     this.client.options.keyPrefix = '';
@@ -78,7 +81,7 @@ export class BullJobStore implements JobStore {
 
   async get(ticket: string): Promise<JobRecord | undefined> {
     const job = await this.queue.getJob(jobIdOf(ticket));
-    return job && recordOf(job, this.queue);
+    return job && recordOf(job, this.logOf(job));
   }
 
   async stateOf(ticket: string): Promise<StoreState | undefined> {
@@ -96,7 +99,7 @@ export class BullJobStore implements JobStore {
 
   async listDead(offset: number, limit: number): Promise<JobRecord[]> {
     const jobs: (BullJob | undefined)[] = await this.queue.getFailed(offset, offset + limit - 1);
-    return jobs.flatMap((job) => (job ? recordOf(job, this.queue) : []));
+    return jobs.flatMap((job) => (job ? recordOf(job, this.logOf(job)) : []));
   }
 
   async firstCopyOf(row: string, copy: string, keepMs: number): Promise<string> {
@@ -143,9 +146,15 @@ export class BullJobStore implements JobStore {
     );
   }
 
+  private logOf(job: BullJob): BullLog {
+    return new BullLog(this.client, this.queue.toKey(job.id!));
+  }
+
   private claim(job: BullJob, token: string): ClaimedJob {
+    const log = this.logOf(job);
     return {
-      ...recordOf(job, this.queue),
+      ...recordOf(job, log),
+      appendIfHeld: (lines) => log.appendIfHeld(token, lines),
       renew: async () => (await job.extendLock(token, this.settings.lockDuration)) === 1,
       saveProgress: (value) => job.updateProgress({ value }),
       delayUntil: (at) => job.moveToDelayed(at, token),

@@ -253,6 +253,24 @@ function jobStoreContract(createStore) {
     expect(await store.count(['finished', 'dead', 'delayed'])).toBe(0);
   });
 
+  it('appends several lines at once while a claim holds, and none once it has ended or lapsed', async () => {
+    const { store, consume, nthRun } = open();
+    consume();
+    await store.add(jobOf('a'), 0);
+    const { job } = await nthRun(1);
+    expect([await job.log.append('a'), await job.appendIfHeld(['b', '"c", {\\}'])]).toEqual([1, 3]);
+    await job.delayUntil(Date.now() + HOUR_MS);
+    expect(await job.appendIfHeld(['d'])).toBeUndefined();
+    expect((await job.log.readFrom(0)).lines).toEqual(['a', 'b', '"c", {\\}']);
+
+    const brief = open({ lockDuration: 100, concurrency: 1 });
+    brief.consume();
+    await brief.store.add(jobOf('a'), 0);
+    const lapsing = await brief.nthRun(1);
+    await sleep(150);
+    expect(await lapsing.job.appendIfHeld(['late'])).toBeUndefined();
+  });
+
   it('keeps a claim that is renewed', async () => {
     const { store, runs, consume, nthRun, reach } = open({ lockDuration: AMPLE_MS });
     consume();

@@ -183,8 +183,8 @@ export class ToolExecutor<Tools extends ToolSignatures<Tools> = UntypedTools> {
     this.app.runtime.warnings.once(
       `submit in transaction ${name}`,
       () =>
-        `${name} was submitted inside a transaction, so it may run before the commit, or after a rollback. Give bullJobs ` +
-        "outbox: { dialect: 'postgres', query }, and submit { transaction: (sql, values) => manager.query(sql, values) }.",
+        `${name} was submitted inside a transaction, so it may run before the commit, or after a rollback. Submit it with ` +
+        "{ transaction: (sql, values) => manager.query(sql, values) }. For that, bullJobs needs outbox: { dialect: 'postgres', query }.",
     );
   }
 }

@@ -57,10 +57,20 @@ export class Journal {
 
   /** Once this resolves, the state includes the entry and all that others wrote before it. */
   async append(entry: Entry): Promise<void> {
-    const line = JSON.stringify(entry);
-    const length = await this.log.append(line);
-    if (length === this.length + 1) this.apply(line);
+    await this.appendThrough(([line]) => this.log.append(line!), [entry]);
+  }
+
+  /** The same through a write that may refuse, by giving no length. Returns whether the entries were stored. */
+  async appendThrough(
+    write: (lines: string[]) => Promise<number | undefined>,
+    entries: readonly Entry[],
+  ): Promise<boolean> {
+    const lines = entries.map((entry) => JSON.stringify(entry));
+    const length = await write(lines);
+    if (length === undefined) return false;
+    if (length === this.length + lines.length) for (const line of lines) this.apply(line);
     else if (length > this.length) await this.catchUp();
+    return true;
   }
 
   async catchUp(): Promise<void> {

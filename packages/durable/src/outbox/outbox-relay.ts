@@ -13,6 +13,10 @@ import { runInRootContext } from './root-context.js';
 
 const BATCH = 100;
 const POLL_MS = 200;
+/** The outbox is idle when this process has written or seen no row for this long. It then reads less often. */
+const IDLE_AFTER_MS = 3_000;
+const IDLE_POLL_MS = 1_000;
+const IDLE_MEASURE_MS = 5_000;
 const AFTER_FAILURE_MS = 1_000;
 const MEASURE_EVERY_MS = 2_000;
 const MEASURE_AT_LEAST_EVERY_MS = 15_000;
@@ -31,6 +35,7 @@ export class OutboxRelay {
   private readonly loops = new PendingWork();
   /** Separate from the queue's, so that a silent database does not use up the waits that the job store is allowed. */
   private readonly timeout = new QueueTimeout();
+  private busyAt = now();
   private preparing: Promise<void> | undefined;
 
   constructor(
@@ -46,8 +51,8 @@ export class OutboxRelay {
     await waitAtMost(START_WITHIN_MS, this.prepare()).catch((error: unknown) => {
       if (error instanceof ConfigurationError) throw error;
     });
-    this.repeat(() => this.measure());
-    if (movesRows) this.repeat(() => this.moveBatch());
+    this.repeat(() => this.measure(), IDLE_MEASURE_MS);
+    if (movesRows) this.repeat(() => this.moveBatch(), IDLE_POLL_MS);
   }
 
   async stop(): Promise<void> {
@@ -58,6 +63,7 @@ export class OutboxRelay {
 
   async insert(job: OutboxJob, transaction: SqlQuery): Promise<void> {
     await this.table.insert(job, transaction);
+    this.busyAt = now();
   }
 
   /** Moves a ticket's rows now, for someone who asks about it before their turn. */
@@ -91,9 +97,11 @@ export class OutboxRelay {
     );
   }
 
-  /** `step` gives the wait before the next. */
-  private repeat(step: () => Promise<number>): void {
+  /** `step` gives the wait before the next. While the outbox is idle, the wait goes on until `idleWaitMs`. */
+  private repeat(step: () => Promise<number>, idleWaitMs: number): void {
     const { signal } = this.stopping;
+    const pause = (ms: number): Promise<void> =>
+      sleep(ms, undefined, { signal, ref: false }).catch(() => undefined);
     const loop = async (): Promise<void> => {
       while (!signal.aborted) {
         let waitMs = AFTER_FAILURE_MS;
@@ -104,13 +112,16 @@ export class OutboxRelay {
         } catch (error) {
           this.warn('outbox', error);
         }
-        await sleep(waitMs, undefined, { signal, ref: false }).catch(() => undefined);
+        await pause(waitMs);
+        for (; waitMs < idleWaitMs && now() - this.busyAt > IDLE_AFTER_MS; waitMs += POLL_MS)
+          await pause(POLL_MS);
       }
     };
     void this.loops.add(runInRootContext(loop));
   }
 
   private warn(topic: string, error: unknown): void {
+    this.busyAt = now();
     // Rows may be piling up unseen, so an earlier count of none no longer holds.
     if (this.backlog?.backlog === 0) this.backlog = undefined;
     this.app.runtime.warnings.everyMinute(
@@ -122,6 +133,7 @@ export class OutboxRelay {
   private async measure(): Promise<number> {
     const startedAt = now();
     this.backlog = await this.table.backlog();
+    if (this.backlog.backlog > 0) this.busyAt = now();
     const pauseMs = Math.min((now() - startedAt) * PAUSE_PER_COUNTING_MS, MEASURE_AT_LEAST_EVERY_MS);
     // A former primary shows no new rows, so only a write tells that we are still connected to it.
     await this.table.schema.checkWritable();
@@ -130,6 +142,7 @@ export class OutboxRelay {
 
   private async moveBatch(): Promise<number> {
     const rows = await this.table.oldest(BATCH);
+    if (rows.length > 0) this.busyAt = now();
     await this.table.delete(await this.queueAll(rows));
     return rows.length === BATCH ? 0 : POLL_MS;
   }

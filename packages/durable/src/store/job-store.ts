@@ -64,8 +64,8 @@ export interface JobRecord {
  * A line may be stored twice if a connection drops. The log of a removed job reads as empty.
  */
 export interface JobLog {
-  /** Resolves to the log's new length, once the lines are stored, all or none and with no other between them. */
-  append(...lines: string[]): Promise<number>;
+  /** Resolves to the log's new length, once the line is stored. */
+  append(line: string): Promise<number>;
   /** The lines from `index` on, and the length of the whole log. */
   readFrom(index: number): Promise<{ readonly lines: string[]; readonly length: number }>;
 }
@@ -76,6 +76,8 @@ export interface ClaimedJob extends JobRecord {
   readonly hadEmptyLog?: boolean;
   /** Makes the claim last `lockDuration` from now. Returns false if it has been lost. */
   renew(): Promise<boolean>;
+  /** Appends the lines in one write, and returns the log's new length. If the claim has lapsed, it stores none. */
+  appendIfHeld(lines: readonly string[]): Promise<number | undefined>;
   saveProgress(value: unknown): Promise<void>;
   /** Ends the claim, and makes the job `delayed` until a time by `Date.now()`, which may be past. Rejects if the claim has been lost. */
   delayUntil(at: number): Promise<void>;

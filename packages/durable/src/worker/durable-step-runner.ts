@@ -1,21 +1,21 @@
 import { randomUUID } from 'node:crypto';
 import { TimeoutException } from '../../../errors/src/index.js';
 import { deriveKey } from '../../../ledger/src/internal.js';
-import { callbackToken, newSecret, storeResult } from '../journal/callback.js';
+import { callbackToken, storeResult } from '../journal/callback.js';
 import type { GaveUp, StoredEnding } from '../journal/entry.js';
 import type { Journal } from '../journal/journal.js';
 import { keysOf } from '../journal/key-history.js';
 import { argsOf, type StepState } from '../journal/step-state.js';
-import { checkStorable } from '../journal/storable.js';
 import { reviveEnding, storeFailure } from '../journal/stored-failure.js';
-import { CALL_STEP, type StepEnding, type StepRunner, UNDO_PREFIX, WAITING } from '../steps/step-runner.js';
-import { type Ending, programmingFailure, type Task, type TaskFailure } from '../steps/task.js';
+import { CALL_STEP, type StepEnding, type StepRunner, WAITING } from '../steps/step-runner.js';
+import type { Ending, Task, TaskFailure } from '../steps/task.js';
 import type { ClaimedJob } from '../store/job-store.js';
-import { box, type StoredJob } from '../store/stored-job.js';
+import type { StoredJob } from '../store/stored-job.js';
 import { cancellation, type JobLease } from './job-lease.js';
 import type { JobWorker } from './job-worker.js';
+import { PendingEnding } from './pending-ending.js';
 import { Progress } from './progress.js';
-import { reviveIfDead } from './revive-dead-job.js';
+import { beginningOf } from './step-beginning.js';
 import {
   inDoubt,
   isOutOfTime,
@@ -36,21 +36,24 @@ export class DurableStepRunner implements StepRunner {
   /** When the job should next run, if a step is waiting. */
   wakeAt = Infinity;
   readonly progress: Progress;
+  readonly pendingEnding: PendingEnding;
   private readonly job: StoredJob;
   private readonly runId = randomUUID();
   /** The errors behind this run's failures, for the log and `onError`. */
   private readonly liveErrors = new Map<string, unknown>();
 
   private readonly presumedLost = new Set<StepState>();
+  private stepsInProgress = 0;
 
   constructor(
-    private readonly claimed: ClaimedJob,
+    claimed: ClaimedJob,
     private readonly journal: Journal,
     private readonly worker: JobWorker,
     private readonly lease: JobLease,
   ) {
     this.job = claimed.data;
     this.progress = new Progress(claimed, worker.connection.onError);
+    this.pendingEnding = new PendingEnding(claimed, journal);
   }
 
   get isCancelled(): boolean {
@@ -76,6 +79,26 @@ export class DurableStepRunner implements StepRunner {
   }
 
   async run(stepId: string, task: Task, makeArgs: () => readonly unknown[]): Promise<Outcome> {
+    this.stepsInProgress += 1;
+    try {
+      return await this.runStep(stepId, task, makeArgs);
+    } finally {
+      this.stepsInProgress -= 1;
+    }
+  }
+
+  async abandon(stepId: string, task: Task): Promise<Outcome | undefined> {
+    const state = this.journal.steps.get(stepId);
+    if (!state) return undefined;
+    if (state.callbackDueAt !== undefined) {
+      // A plan must know what became of the step before it can undo it.
+      if (stepId !== CALL_STEP) return this.awaitCallback(stepId, task, state.callbackDueAt);
+      return this.end(stepId, task, { ...inDoubt(cancellation()), isInDoubt: false });
+    }
+    return this.end(stepId, task, latestFailure(task, state));
+  }
+
+  private async runStep(stepId: string, task: Task, makeArgs: () => readonly unknown[]): Promise<Outcome> {
     const earlier = this.journal.steps.get(stepId);
     if (earlier?.callbackDueAt !== undefined) return this.awaitCallback(stepId, task, earlier.callbackDueAt);
     if (earlier?.postponed && earlier.postponed.until > Date.now())
@@ -88,10 +111,18 @@ export class DurableStepRunner implements StepRunner {
     const isReplayedTooEarly = running?.stepId === stepId && !task.idempotent;
     if (running && !isOverdue && !isReplayedTooEarly) return this.awaitEarlierRun(task, running.since);
 
-    const badInput = await this.begin(stepId, task, earlier ? undefined : makeArgs);
+    const { entry, badInput } = beginningOf({
+      stepId,
+      task,
+      runId: this.runId,
+      makeArgs: this.job.kind === 'plan' && !earlier ? makeArgs : undefined,
+      hasSecret: earlier?.secret !== undefined,
+      maxBytes: this.worker.settings.maxBytes,
+    });
+    const isHeld = await this.pendingEnding.append(entry);
     const state = this.journal.steps.get(stepId);
-    // A cancellation was noted first, so the journal did not take this run's beginning.
-    if (!state?.openRun && !state?.ended) return this.waitUntil(Date.now());
+    // A cancellation was noted first, or the claim was lost, so the journal did not take this run's beginning.
+    if (!isHeld || (!state?.openRun && !state?.ended)) return this.waitUntil(Date.now());
     if (badInput) return this.end(stepId, task, badInput);
     const claimedByAnother = this.recall(stepId, task);
     if (claimedByAnother) return claimedByAnother;
@@ -102,22 +133,11 @@ export class DurableStepRunner implements StepRunner {
       this.invoke(stepId, task, state),
     );
     if (!ending.ok) return this.fail(stepId, task, state, ending);
-    if (task.callbackWithinMs === undefined) return this.end(stepId, task, ending);
+    if (task.callbackWithinMs === undefined) return this.succeed(stepId, task, state, ending);
 
     const until = Date.now() + task.callbackWithinMs;
     await this.journal.append({ type: 'awaiting', unit: stepId, until });
     return this.recall(stepId, task) ?? this.waitUntil(until);
-  }
-
-  async abandon(stepId: string, task: Task): Promise<Outcome | undefined> {
-    const state = this.journal.steps.get(stepId);
-    if (!state) return undefined;
-    if (state.callbackDueAt !== undefined) {
-      // A plan must know what became of the step before it can undo it.
-      if (stepId !== CALL_STEP) return this.awaitCallback(stepId, task, state.callbackDueAt);
-      return this.end(stepId, task, { ...inDoubt(cancellation()), isInDoubt: false });
-    }
-    return this.end(stepId, task, latestFailure(task, state));
   }
 
   private invoke(stepId: string, task: Task, state: StepState): Promise<Ending> {
@@ -134,36 +154,20 @@ export class DurableStepRunner implements StepRunner {
     });
   }
 
-  /** A step's input is made once and kept, so that every try, and its undoing, gets the same. */
-  private async begin(
-    stepId: string,
-    task: Task,
-    makeArgs: (() => readonly unknown[]) | undefined,
-  ): Promise<TaskFailure | undefined> {
-    let args: readonly unknown[] | undefined;
-    let badInput: TaskFailure | undefined;
-    try {
-      args = this.job.kind === 'plan' ? makeArgs?.() : undefined;
-      // An undoing holds both an input and a result.
-      const maxBytes = this.worker.settings.maxBytes * (stepId.startsWith(UNDO_PREFIX) ? 3 : 1);
-      checkStorable(args ?? [], maxBytes, task.name);
-    } catch (error) {
-      [args, badInput] = [[], programmingFailure(error)];
-    }
-    const needsSecret = task.callbackWithinMs !== undefined && !this.journal.steps.get(stepId)?.secret;
-    await this.journal.append({
-      type: 'began',
-      unit: stepId,
-      run: this.runId,
-      at: Date.now(),
-      args: args && box(args),
-      secret: needsSecret ? newSecret() : undefined,
-      keysByPayload: true,
-      tool: task.name,
-      compensate: task.compensate,
-      idempotent: task.idempotent,
-    });
-    return badInput;
+  private async succeed(stepId: string, task: Task, state: StepState, success: Ending): Promise<StepEnding> {
+    // With no step beside it, the plan's next entry follows at once.
+    const isNextEntryDue = this.job.kind === 'plan' && this.stepsInProgress === 1;
+    // The first ending wins, so only one that has no rival may be used before it is stored.
+    const mayHaveRival = state.wasInDoubt || state.ended || this.journal.wasReplayed || this.lease.loss();
+    if (!isNextEntryDue || mayHaveRival) return this.end(stepId, task, success);
+    const ending = this.toStored(success);
+    this.pendingEnding.hold({ type: 'ended', unit: stepId, ending });
+    return this.endingOf(
+      stepId,
+      state,
+      JSON.parse(JSON.stringify(ending)) as StoredEnding,
+      this.journal.length,
+    );
   }
 
   private async fail(stepId: string, task: Task, state: StepState, failure: TaskFailure): Promise<Outcome> {
@@ -193,8 +197,11 @@ export class DurableStepRunner implements StepRunner {
   /** The call outlived this worker's lock, and succeeded all the same. */
   private async reportLate(stepId: string, task: Task, result: unknown): Promise<void> {
     if (this.lease.interruption !== 'lost' || task.callbackWithinMs !== undefined) return;
-    await this.journal.append({ type: 'ended', unit: stepId, ending: this.toStored({ ok: true, result }) });
-    await reviveIfDead(this.claimed, this.journal);
+    await this.pendingEnding.write({
+      type: 'ended',
+      unit: stepId,
+      ending: this.toStored({ ok: true, result }),
+    });
   }
 
   private awaitEarlierRun({ name }: Task, since: number): typeof WAITING {
@@ -219,9 +226,7 @@ export class DurableStepRunner implements StepRunner {
   private async end(stepId: string, task: Task, ending: Ending, gaveUp?: GaveUp): Promise<StepEnding> {
     if (!ending.ok) this.liveErrors.set(stepId, ending.error);
     const stored = { ...this.toStored(ending), ...(gaveUp && { gaveUp }) };
-    await this.journal.append({ type: 'ended', unit: stepId, ending: stored });
-    // Another worker may have made the job a dead letter while this one was stalled.
-    await reviveIfDead(this.claimed, this.journal);
+    await this.pendingEnding.write({ type: 'ended', unit: stepId, ending: stored });
     return this.recall(stepId, task)!;
   }
 

@@ -5,6 +5,7 @@ import { interruptedResult } from '../dead-letters/cause-of-death.js';
 import type { EntryOf } from '../journal/entry.js';
 import type { Journal } from '../journal/journal.js';
 import { storeFailure } from '../journal/stored-failure.js';
+import type { JobEnding } from '../steps/job-definition.js';
 import { WAITING } from '../steps/step-runner.js';
 import { programmingFailure } from '../steps/task.js';
 import type { ClaimedJob, RunResult } from '../store/job-store.js';
@@ -58,20 +59,27 @@ export class JobRun {
 
     lease.onTick = () =>
       void journal.catchUp().then(() => journal.isCancelled && lease.cancel(), worker.connection.onError);
-    const ending = await worker.isolation.run(journal.workerDeaths >= ISOLATE_AFTER_DEATHS, () =>
-      loaded.run(runner),
-    );
-    await runner.progress.stored;
+    try {
+      const isAlone = journal.workerDeaths >= ISOLATE_AFTER_DEATHS;
+      return await this.conclude(await worker.isolation.run(isAlone, () => loaded.run(runner)));
+    } finally {
+      await runner.pendingEnding.flush();
+    }
+  }
+
+  private async conclude(ending: JobEnding): Promise<RunEnding> {
+    const { job, journal, lease, runner } = this;
+    if (runner.progress.stored) await Promise.all([runner.pendingEnding.flush(), runner.progress.stored]);
     if (lease.loss()) return { wakeAt: Date.now() };
     if (ending === WAITING) return { wakeAt: runner.wakeAt };
 
     const { death, ...outcome } = ending;
     if (death) return this.makeDeadLetter(death.error, { result: ending.result, unit: death.stepId });
     const finished: RunResult = { state: 'finished', outcome };
-    if (data.kind !== 'plan') return finished;
+    if (job.data.kind !== 'plan') return finished;
     // Whichever of this and a cancellation is recorded first decides.
-    await journal.append({ type: 'closed' });
-    return journal.isCancelled && !ending.isCancelled ? { wakeAt: Date.now() } : finished;
+    const isClosed = await runner.pendingEnding.append({ type: 'closed' });
+    return !isClosed || (journal.isCancelled && !ending.isCancelled) ? { wakeAt: Date.now() } : finished;
   }
 
   /** During a deploy, a worker with other code may be able to run what this one cannot. */
@@ -99,6 +107,7 @@ export class JobRun {
     const { name, ticket, requestId } = this.job.data;
     const known = journal.steps.size === 0 ? programmingFailure(error) : undefined;
     const failure = storeFailure(error, host, known);
+    await this.runner.pendingEnding.flush();
     await journal.append({ type: 'died', at: Date.now(), failure, ...details });
     if (this.runner.hasLostWorkerReported) {
       await journal.append({ type: 'revived' });

@@ -6,8 +6,8 @@ const MAX_BYTES = 4_096;
 
 /** Stores the latest progress of one job, with one write at a time. */
 export class Progress {
-  /** Settles when the latest value is stored. */
-  stored: Promise<unknown> = Promise.resolve();
+  /** Settles when the latest value is stored. Not set if there was none. */
+  stored: Promise<unknown> | undefined;
   private unsent: { readonly value: unknown } | undefined;
 
   constructor(
@@ -18,7 +18,12 @@ export class Progress {
   report(value: unknown): void {
     const isQueued = this.unsent !== undefined;
     this.unsent = { value: toBoundedJson(value, MAX_BYTES).value };
-    if (!isQueued) this.stored = outsideCall(() => this.stored.then(() => this.send()).catch(this.onError));
+    if (!isQueued)
+      this.stored = outsideCall(() =>
+        Promise.resolve(this.stored)
+          .then(() => this.send())
+          .catch(this.onError),
+      );
   }
 
   private send(): Promise<void> {

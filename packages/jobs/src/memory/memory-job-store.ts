@@ -36,7 +36,7 @@ export class MemoryJobStore implements JobStore {
 
   async check(): Promise<void> {
     if (process.env.NODE_ENV !== 'production') return;
-    throw new Error('its jobs are lost when the app closes; use bullJobs in production');
+    throw new Error('its jobs are lost when the app closes; use bullJobs or postgresJobs in production');
   }
 
   async add(job: StoredJob, delayMs: number): Promise<void> {

@@ -27,9 +27,9 @@ export class MemoryJobRecord implements JobRecord {
     this.outcome = fromJson(row.outcome) as JobOutcome | undefined;
     this.changedAt = row.changedAt;
     this.log = {
-      append: async (...lines) => {
+      append: async (line) => {
         if (!table.has(row)) throw new Error('The job has been removed');
-        return row.lines.push(...lines);
+        return row.lines.push(line);
       },
       readFrom: async (index) => ({ lines: row.lines.slice(index), length: row.lines.length }),
     };
@@ -71,6 +71,10 @@ export class MemoryClaimedJob extends MemoryJobRecord implements ClaimedJob {
   async renew(): Promise<boolean> {
     if (this.isHeld) this.table.makeReadyAt(this.row, Date.now() + this.lockDuration);
     return this.isHeld;
+  }
+
+  async appendIfHeld(lines: readonly string[]): Promise<number | undefined> {
+    return this.isHeld ? this.row.lines.push(...lines) : undefined;
   }
 
   async saveProgress(value: unknown): Promise<void> {

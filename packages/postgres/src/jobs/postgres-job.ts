@@ -9,7 +9,7 @@ export interface JobRow {
   readonly changedAt: number;
 }
 
-const APPEND = 'select breakwater.append_job_lines($1, $2) as length';
+const APPEND = 'select breakwater.append_job_lines($1, $2, $3) as length';
 const READ = `select log_length as length,
   to_json(array(select line from breakwater.job_lines where job_id = $1 and number > $2 order by number)) as lines
   from breakwater.job_states where id = $1`;
@@ -31,13 +31,19 @@ class PostgresJobLog implements JobLog {
     private readonly id: number,
   ) {}
 
-  async append(...lines: string[]): Promise<number> {
+  async append(line: string): Promise<number> {
+    const length = await this.write([line], null);
+    if (length === undefined) throw new Error('The job has been removed');
+    return length;
+  }
+
+  async write(lines: readonly string[], claim: string | null): Promise<number | undefined> {
     const [row] = await this.connection.queryUntilAnswered<{ length: number | null }>(APPEND, [
       this.id,
+      claim,
       lines,
     ]);
-    if (!row?.length) throw new Error('The job has been removed');
-    return row.length;
+    return row?.length ?? undefined;
   }
 
   async readFrom(index: number): ReturnType<JobLog['readFrom']> {
@@ -54,7 +60,7 @@ export class PostgresJobRecord implements JobRecord {
   readonly progress: unknown;
   readonly outcome: JobOutcome | undefined;
   readonly changedAt: number;
-  readonly log: JobLog;
+  readonly log: PostgresJobLog;
 
   constructor(
     protected readonly connection: JobConnection,
@@ -104,6 +110,10 @@ export class PostgresClaimedJob extends PostgresJobRecord implements ClaimedJob 
 
   renew(): Promise<boolean> {
     return this.change(RENEW, this.lockDuration);
+  }
+
+  appendIfHeld(lines: readonly string[]): Promise<number | undefined> {
+    return this.log.write(lines, this.claim);
   }
 
   async saveProgress(value: unknown): Promise<void> {

@@ -95,12 +95,15 @@ begin
   return false;
 end $$;
 
--- Returns the log's new length, or null if the job is gone. The lock on the job's state puts all writers in one order.
-create function breakwater.append_job_lines(in_id bigint, in_lines text[]) returns integer language plpgsql ${INDEXED} as $$
+-- Returns the log's new length, or null if the job is gone or the given claim has lapsed.
+-- The lock on the job's state puts all writers in one order.
+create function breakwater.append_job_lines(in_id bigint, in_claim uuid, in_lines text[])
+returns integer language plpgsql ${INDEXED} as $$
 declare
   new_length integer;
 begin
-  update breakwater.job_states set log_length = log_length + cardinality(in_lines) where id = in_id
+  update breakwater.job_states set log_length = log_length + cardinality(in_lines)
+    where id = in_id and (in_claim is null or claim = in_claim and due_at > clock_timestamp())
     returning log_length into new_length;
   if not found then return null; end if;
   for place in 1 .. cardinality(in_lines) loop

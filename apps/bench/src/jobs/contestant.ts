@@ -1,0 +1,52 @@
+// One queue in a process of its own. Arguments: its name, the URL, the server's process id, and the workloads.
+import { readFileSync } from 'node:fs';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { CONCURRENCY, type OpenQueue, PLAN_STEPS, type Workload } from './queue.js';
+
+const COUNTS = { job: 5_000, plan: 1_000 };
+/** Long enough for the results of the last jobs to be stored. */
+const SETTLE_MS = 300;
+const MICROSECONDS_PER_TICK = 10_000;
+
+/** The CPU time of one job or plan, in microseconds. */
+export interface Cost {
+  readonly process: number;
+  readonly server: number;
+}
+
+/** The CPU time of a process and of its children, living or ended. It needs Linux. */
+function cpuTimeOf(pid: string): number {
+  const fields = readFileSync(`/proc/${pid}/stat`, 'utf8').split(') ').at(-1)!.split(' ');
+  const own = fields.slice(11, 15).reduce((sum, ticks) => sum + Number(ticks) * MICROSECONDS_PER_TICK, 0);
+  const children = readFileSync(`/proc/${pid}/task/${pid}/children`, 'utf8').split(' ').filter(Boolean);
+  return children.reduce((sum, child) => sum + cpuTimeOf(child), own);
+}
+
+const [name, url, serverPid, ...workloads] = process.argv.slice(2) as [string, string, string, ...Workload[]];
+let onWork: (() => void) | undefined;
+const { open } = (await import(`./queues/${name}.js`)) as { open: OpenQueue };
+const queue = await open(url, async () => (onWork?.(), { ok: true }));
+
+async function costOf(workload: Workload): Promise<Cost> {
+  const count = COUNTS[workload];
+  let [unsubmitted, callsLeft] = [count, count * (workload === 'plan' ? PLAN_STEPS.length : 1)];
+  const done = new Promise<void>((resolve) => (onWork = () => --callsLeft === 0 && resolve()));
+  const [serverBefore, processBefore] = [cpuTimeOf(serverPid), process.cpuUsage()];
+  const submitAll = async (): Promise<void> => {
+    while (unsubmitted-- > 0) await queue.submit(workload, { orderId: unsubmitted, sku: 'kettle' });
+  };
+  await Promise.all([done, ...Array.from({ length: CONCURRENCY }, submitAll)]);
+  await sleep(SETTLE_MS);
+  if (callsLeft !== 0) throw new Error(`${name} made ${-callsLeft} calls too many`);
+  const { user, system } = process.cpuUsage(processBefore);
+  return { process: (user + system) / count, server: (cpuTimeOf(serverPid) - serverBefore) / count };
+}
+
+const costs: Partial<Record<Workload, Cost>> = {};
+for (const workload of workloads) {
+  // The first round only warms up.
+  await costOf(workload);
+  costs[workload] = await costOf(workload);
+}
+await queue.close();
+console.log(JSON.stringify(costs));
