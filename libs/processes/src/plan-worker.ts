@@ -1,9 +1,10 @@
-// A worker for a three-step plan. Its arguments are the URLs of Redis and of a dependency.
+// A worker for a three-step plan. Its arguments are the URLs of the queue and of a dependency.
 import { Module } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
 import { ResilienceModule } from 'nestjs-breakwater';
 import { createFetch } from 'nestjs-breakwater/http';
 import { bullJobs } from 'nestjs-breakwater/jobs';
+import { postgresJobs } from 'nestjs-breakwater/postgres';
 import { type Plan, Tool, ToolExecutor, ToolsModule } from 'nestjs-breakwater/tools';
 
 const [connection, baseUrl] = process.argv.slice(2) as [string, string];
@@ -29,7 +30,11 @@ const order = (middleTool: string): Plan => ({
   },
 });
 
-const jobs = bullJobs({ connection, prefix: 'test', lockDuration: '1s' });
+const jobs = (connection.startsWith('postgres:') ? postgresJobs : bullJobs)({
+  connection,
+  prefix: 'test',
+  lockDuration: '1s',
+});
 @Module({
   imports: [ResilienceModule.forRoot({ jobs }), ToolsModule.register({ plans: { order } })],
   providers: [Client],

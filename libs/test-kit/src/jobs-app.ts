@@ -9,6 +9,7 @@ import {
   Retry,
 } from 'nestjs-breakwater';
 import { bullJobs, type BullJobsOptions, DeadLetters } from 'nestjs-breakwater/jobs';
+import { postgresJobs } from 'nestjs-breakwater/postgres';
 import {
   type JobStatus,
   Tool,
@@ -92,12 +93,18 @@ export function shiftClock(ms: number): void {
 
 type AppOptions = Partial<Pick<Payments, 'behave'>> & ToolsModuleOptions;
 
-/** An app on the queue in this Redis, which tries again after 20 ms. */
+/** The queue at this URL, of Redis or of PostgreSQL, under the prefix `test`. */
+export function jobsAt(connection: string, options?: Partial<BullJobsOptions>): Jobs {
+  const isPostgres = typeof connection === 'string' && connection.startsWith('postgres:');
+  return (isPostgres ? postgresJobs : bullJobs)({ connection, prefix: 'test', ...options });
+}
+
+/** An app on the queue at this URL, which tries again after 20 ms. */
 export async function startJobsApp(
   connection: string,
   { plans, behave, tools, ...options }: Partial<BullJobsOptions> & AppOptions = {},
 ): Promise<JobsApp> {
-  const jobs = bullJobs({ connection, prefix: 'test', retry: { delay: 20 }, ...options });
+  const jobs = jobsAt(connection, { retry: { delay: 20 }, ...options });
   return startAppOnQueue(jobs, { plans, behave, tools });
 }
 

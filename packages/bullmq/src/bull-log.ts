@@ -15,6 +15,7 @@ const READ = `return { redis.call('LLEN', KEYS[1]), redis.call('LRANGE', KEYS[1]
  */
 export class BullLog implements JobLog {
   private readonly key: string;
+  private hasAppended = false;
 
   constructor(
     private readonly client: Redis | Cluster,
@@ -24,8 +25,12 @@ export class BullLog implements JobLog {
   }
 
   async append(line: string): Promise<number> {
-    const length = await despiteSilence(() => this.client.eval(APPEND, 2, this.jobKey, this.key, line));
+    // A log goes with its job, so adding to one that exists needs no script.
+    const length =
+      (this.hasAppended && (await despiteSilence(() => this.client.rpushx(this.key, line)))) ||
+      (await despiteSilence(() => this.client.eval(APPEND, 2, this.jobKey, this.key, line)));
     if (typeof length !== 'number') throw new Error('The job has been removed');
+    this.hasAppended = true;
     return length;
   }
 

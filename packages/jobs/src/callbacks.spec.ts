@@ -1,13 +1,13 @@
 import { beforeEach, expect, it } from '@jest/globals';
 import { BusinessException } from 'nestjs-breakwater';
 import { startJobsApp } from '../../../libs/test-kit/src/jobs-app.js';
-import { describeWithRedis, startRedis } from '../../../libs/test-kit/src/redis.js';
+import { describeOnEachQueue, startQueue } from '../../../libs/test-kit/src/queues.js';
 
-describeWithRedis('a callback', () => {
-  let redis, app;
+describeOnEachQueue('a callback', () => {
+  let queue, app;
   beforeEach(async () => {
-    redis = await startRedis();
-    app = await startJobsApp(redis.url);
+    queue = await startQueue();
+    app = await startJobsApp(queue.url);
   });
 
   async function submitAndWait() {
@@ -17,7 +17,7 @@ describeWithRedis('a callback', () => {
   }
 
   it('that comes to another process ends the call', async () => {
-    const web = await startJobsApp(redis.url, { worker: false });
+    const web = await startJobsApp(queue.url, { worker: false });
     const { ticket, token } = await submitAndWait();
     expect(await web.tools.complete(token, { url: 'film.mp4' })).toBe(true);
     expect(await app.reach(ticket)).toEqual({ state: 'succeeded', result: { url: 'film.mp4' } });

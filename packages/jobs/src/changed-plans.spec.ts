@@ -2,8 +2,7 @@ import { beforeEach, expect, it } from '@jest/globals';
 import { BusinessException } from 'nestjs-breakwater';
 import { outage, refused, until } from '../../../libs/test-kit/src/fixtures.js';
 import { shiftClock, startJobsApp } from '../../../libs/test-kit/src/jobs-app.js';
-import { connect, describeWithRedis, startRedis } from '../../../libs/test-kit/src/redis.js';
-import { jobIdOf } from '../../bullmq/src/bull-job.js';
+import { describeOnEachQueue, startQueue } from '../../../libs/test-kit/src/queues.js';
 
 const MINUTE_MS = 60_000;
 const pay = { tool: 'charge', compensate: 'undo' };
@@ -18,15 +17,15 @@ const CHANGES = [
   ['gives a step another tool', () => ({ pay: { tool: 'sync' }, wait, ship })],
 ];
 
-describeWithRedis('a deploy', () => {
-  let redis, web, trail, failures;
+describeOnEachQueue('a deploy', () => {
+  let queue, web, trail, failures;
   beforeEach(async () => {
-    [redis, trail, failures] = [await startRedis(), [], {}];
+    [queue, trail, failures] = [await startQueue(), [], {}];
     web = await deploy(() => ORIGINAL, { worker: false });
   });
 
   function deploy(makeSteps, options) {
-    return startJobsApp(redis.url, {
+    return startJobsApp(queue.url, {
       plans: makeSteps && { order: () => ({ steps: makeSteps() }) },
       retry: { delay: 20, maxDelay: 100 },
       behave({ tool }) {
@@ -79,11 +78,9 @@ describeWithRedis('a deploy', () => {
       const old = await runUntilWaiting(ORIGINAL, 'wait', { tools: AWAITS_CALLBACK });
       const updated = await deploy(changed);
       await leftForAnother();
-      const leftAt = Date.now();
       shiftClock((minutes - 1) * MINUTE_MS);
-      const admin = connect(redis);
-      const lastTakenAt = () => admin.hget(`{test}:breakwater:${jobIdOf('a')}`, 'processedOn');
-      await until(async () => Number(await lastTakenAt()) > leftAt + MINUTE_MS);
+      const timesTaken = await queue.timesTaken('a');
+      await until(async () => (await queue.timesTaken('a')) > timesTaken);
       await leftForAnother();
       shiftClock(MINUTE_MS);
 

@@ -1,6 +1,7 @@
 import { expect, it } from '@jest/globals';
 import { gate, hang, refused, sleep, until } from '../../../libs/test-kit/src/fixtures.js';
 import { startJobsApp } from '../../../libs/test-kit/src/jobs-app.js';
+import { describeOnEachQueue, startQueue } from '../../../libs/test-kit/src/queues.js';
 import { connect, describeWithRedis, startRedis } from '../../../libs/test-kit/src/redis.js';
 import { RequestScope } from '../../core/src/context/request-scope.js';
 import { runInScope } from '../../core/src/context/scope.js';
@@ -23,11 +24,11 @@ const plans = {
   }),
 };
 
-const start = async (options) => startJobsApp((await startRedis()).url, { plans, ...options });
+const start = async (options) => startJobsApp((await startQueue()).url, { plans, ...options });
 
-describeWithRedis('cancel', () => {
+describeOnEachQueue('cancel', () => {
   it('ends a queued job at once, which then never runs', async () => {
-    const { url } = await startRedis();
+    const { url } = await startQueue();
     const { tools } = await startJobsApp(url, { worker: false });
     await tools.submit('charge', 1, { ticket: 'a' });
     expect([await tools.cancel('a'), await tools.status('a')]).toEqual([true, { state: 'cancelled' }]);
@@ -127,7 +128,7 @@ describeWithRedis('cancel', () => {
   });
 });
 
-describeWithRedis('an unknown option', () => {
+describeOnEachQueue('an unknown option', () => {
   it('is refused by name, and nothing is stored or run', async () => {
     const { tools, payments } = await start();
     for (const [place, call] of Object.entries({
@@ -145,7 +146,7 @@ describeWithRedis('an unknown option', () => {
   });
 });
 
-describeWithRedis('bounds', () => {
+describeOnEachQueue('bounds', () => {
   it('maxTries counts tries, and its dead letter is found by ticket or request id', async () => {
     const { tools, payments, reach, deadLetters } = await start();
     payments.behave = () => Promise.reject(refused());
@@ -172,7 +173,9 @@ describeWithRedis('bounds', () => {
     held.open();
     expect([(await reach(ticket)).result.status, payments.runs.length]).toEqual(['succeeded', 1_000]);
   });
+});
 
+describeWithRedis('a long plan', () => {
   it('four times the callback steps read about four times the bytes', async () => {
     const redis = await startRedis();
     const [{ tools, payments }, admin] = [await startJobsApp(redis.url, { plans }), connect(redis)];

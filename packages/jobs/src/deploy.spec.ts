@@ -9,9 +9,10 @@ import {
   startServer,
   until,
 } from '../../../libs/test-kit/src/fixtures.js';
-import { startJobsApp } from '../../../libs/test-kit/src/jobs-app.js';
+import { jobsAt, startJobsApp } from '../../../libs/test-kit/src/jobs-app.js';
 import { startContext } from '../../../libs/test-kit/src/nest-app.js';
 import { startProcess } from '../../../libs/test-kit/src/processes.js';
+import { describeOnEachQueue, startQueue } from '../../../libs/test-kit/src/queues.js';
 import { connect, describeWithRedis, startRedis } from '../../../libs/test-kit/src/redis.js';
 import { currentCall } from '../../core/src/index.js';
 import { jobIdOf } from '../../bullmq/src/bull-job.js';
@@ -19,7 +20,7 @@ import { whyItForgets } from '../../redis/src/durability.js';
 import { Tool, ToolExecutor, ToolsModule } from '../../tools/src/index.js';
 import { bullJobs } from './index.js';
 
-describeWithRedis('at shutdown', () => {
+describeOnEachQueue('at shutdown', () => {
   it('the worker has drained before any provider is destroyed', async () => {
     const order = [];
     class Database {
@@ -35,7 +36,7 @@ describeWithRedis('at shutdown', () => {
     @Module({ providers: [Database] })
     class Feature {}
     const { app } = await startContext({
-      resilience: { jobs: bullJobs({ connection: (await startRedis()).url, prefix: 'test' }) },
+      resilience: { jobs: jobsAt((await startQueue()).url) },
       imports: [Feature, ToolsModule.register()],
       providers: [{ provide: 'root', useValue: { onModuleDestroy: () => order.push('destroyed') } }],
     });
@@ -46,7 +47,7 @@ describeWithRedis('at shutdown', () => {
   });
 
   it('a job that outlasts drainFor is aborted, and runs again only if it is idempotent', async () => {
-    const { url } = await startRedis();
+    const { url } = await startQueue();
     const [old, signals] = [await startJobsApp(url, { drainFor: 50 }), []];
     old.payments.behave = () => signals.push(currentCall().signal) && hang();
     for (const tool of ['sync', 'charge']) await old.tools.submit(tool, 1, { ticket: tool });
@@ -61,9 +62,9 @@ describeWithRedis('at shutdown', () => {
   });
 
   it('a worker leaves a tool that it does not know to one that does', async () => {
-    const { url } = await startRedis();
+    const { url } = await startQueue();
     await startContext({
-      resilience: { jobs: bullJobs({ connection: url, prefix: 'test', retry: { delay: 20 } }) },
+      resilience: { jobs: jobsAt(url, { retry: { delay: 20 } }) },
     });
     const web = await startJobsApp(url, { worker: false });
     const { ticket } = await web.tools.submit('charge');

@@ -3,14 +3,14 @@ import { BusinessException } from 'nestjs-breakwater';
 import { createFetch } from 'nestjs-breakwater/http';
 import { outage, refused, startServer, until } from '../../../libs/test-kit/src/fixtures.js';
 import { shiftClock, startJobsApp } from '../../../libs/test-kit/src/jobs-app.js';
-import { describeWithRedis, startRedis } from '../../../libs/test-kit/src/redis.js';
+import { describeOnEachQueue, startQueue } from '../../../libs/test-kit/src/queues.js';
 
 const declined = () => new BusinessException('DECLINED', 'No');
 
 /** `failures` lists, by a step's input, what its first runs throw. */
 async function submit(steps, failures, options) {
   const named = Object.entries(steps).map(([name, step]) => [name, { ...step, input: name }]);
-  const app = await startJobsApp((await startRedis()).url, {
+  const app = await startJobsApp((await startQueue()).url, {
     plans: { order: () => ({ steps: Object.fromEntries(named) }) },
     async behave({ args: [input] }) {
       const failure = failures[input.input ? `undo ${input.input}` : input]?.shift();
@@ -24,7 +24,7 @@ async function submit(steps, failures, options) {
   return { ...app, trail };
 }
 
-describeWithRedis('a try that may have happened', () => {
+describeOnEachQueue('a try that may have happened', () => {
   const post = (bank) => () => createFetch()(bank.url, { method: 'POST' });
 
   it.each([
@@ -56,7 +56,7 @@ describeWithRedis('a try that may have happened', () => {
 
   it('is in the dead letter of a call whose next try gets a 401', async () => {
     const behave = post((await startServer()).next('reset', 401));
-    const { tools, reach, deadLetters } = await startJobsApp((await startRedis()).url, { behave });
+    const { tools, reach, deadLetters } = await startJobsApp((await startQueue()).url, { behave });
     await reach((await tools.submit('sync')).ticket);
     expect(await deadLetters.list()).toMatchObject([
       { mayHaveHappened: true, error: { delivery: 'unknown' } },
@@ -156,7 +156,7 @@ describeWithRedis('a try that may have happened', () => {
   });
 });
 
-describeWithRedis('a step that fails', () => {
+describeOnEachQueue('a step that fails', () => {
   it.each([
     [true, refused, 'partial'],
     [true, outage, 'partial'],

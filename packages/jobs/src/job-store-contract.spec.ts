@@ -154,6 +154,18 @@ function jobStoreContract(createStore) {
     }
   });
 
+  it('gives each of many lines that are appended at once a place of its own', async () => {
+    const { store } = open();
+    await store.add(jobOf('a'), 0);
+    const [{ log }, written] = [
+      await store.get('a'),
+      Array.from({ length: 50 }, (_, index) => `line ${index}`),
+    ];
+    const lengths = await Promise.all(written.map((line) => log.append(line)));
+    const { lines } = await log.readFrom(0);
+    expect([lengths.map((length) => lines[length - 1]), lines.length]).toEqual([written, 50]);
+  });
+
   it('runs the oldest jobs first, and no more at once than its concurrency', async () => {
     const { store, runs, consume, nthRun } = open({ concurrency: 2 });
     for (const ticket of 'abcd') await store.add(jobOf(ticket), 0);
@@ -388,6 +400,10 @@ describeWithPostgres('the job store on PostgreSQL', () => {
       { connection: `postgres://test@127.0.0.1:${postgres.port}/postgres` },
       'test',
     );
-    return new PostgresJobStore(database, { ...settings, queueName: randomUUID() }, () => undefined);
+    return new PostgresJobStore(
+      database,
+      { ...settings, queueName: randomUUID(), volatile: true },
+      () => undefined,
+    );
   });
 });

@@ -11,12 +11,13 @@ import {
   sleep,
   until,
 } from '../../../libs/test-kit/src/fixtures.js';
-import { Payments, startJobsApp } from '../../../libs/test-kit/src/jobs-app.js';
+import { jobsAt, Payments, startJobsApp } from '../../../libs/test-kit/src/jobs-app.js';
 import { startContext } from '../../../libs/test-kit/src/nest-app.js';
-import { connect, describeWithRedis, startRedis } from '../../../libs/test-kit/src/redis.js';
+import { describeOnEachQueue, startQueue } from '../../../libs/test-kit/src/queues.js';
+import { describeWithRedis, startRedis } from '../../../libs/test-kit/src/redis.js';
 import { RequestScope } from '../../core/src/context/request-scope.js';
 import { runInScope } from '../../core/src/context/scope.js';
-import { bullJobs, QueueUnavailableException } from './index.js';
+import { QueueUnavailableException } from './index.js';
 
 const failTimes = (count, makeError) => {
   let left = count;
@@ -24,12 +25,12 @@ const failTimes = (count, makeError) => {
 };
 const inRequest = (id, work) => runInScope(new RequestScope(id), work);
 
-describeWithRedis('on a real Redis', () => {
-  let redis;
+describeOnEachQueue('jobs', () => {
+  let queue;
   beforeEach(async () => {
-    redis = await startRedis();
+    queue = await startQueue();
   });
-  const start = (options) => startJobsApp(redis.url, options);
+  const start = (options) => startJobsApp(queue.url, options);
 
   describe('a submitted call', () => {
     it('is queued, runs in another process under its request id, and stores nothing new for the same ticket', async () => {
@@ -72,15 +73,13 @@ describeWithRedis('on a real Redis', () => {
     });
 
     it('waits a second at first, and then twice as long', async () => {
-      const [{ tools, payments, reach }, client, delays] = [await start({ retry: {} }), connect(redis), []];
+      const [{ tools, payments, reach }, delays] = [await start({ retry: {} }), []];
       payments.behave = failTimes(5, refused);
       const { ticket } = await tools.submit('charge', 1, { ticket: 'a' });
       for (const runs of [1, 2]) {
         await until(() => payments.runs.length === runs);
         await reach(ticket, ['waiting']);
-        const [began, postponed] = (await client.lrange('{test}:breakwater:t-YQ:logs', -2, -1)).map((line) =>
-          JSON.parse(line),
-        );
+        const [began, postponed] = (await queue.linesOf('a')).slice(-2).map((line) => JSON.parse(line));
         delays.push(Math.floor((postponed.until - began.at) / 1_000));
       }
       expect(delays).toEqual([1, 2]);
@@ -168,7 +167,7 @@ describeWithRedis('on a real Redis', () => {
       await old.payments.deferring('a');
       await startContext({
         resilience: {
-          jobs: bullJobs({ connection: connect(redis), prefix: 'test', retry: { delay: 20, for: 100 } }),
+          jobs: jobsAt(queue.url, { retry: { delay: 20, for: 100 } }),
         },
       });
       await until(() => old.deadLetters.count());
@@ -221,7 +220,7 @@ describeWithRedis('on a real Redis', () => {
       const error = outage();
       payments.behave = () => Promise.reject(error);
       expect(await failureOf(payments.deferring())).toBe(error);
-      expect(await connect(redis).keys('*:t-*')).toEqual([]);
+      expect(await queue.countJobs()).toBe(0);
     });
 
     it('counts as a write for an enclosing retry', async () => {
@@ -232,20 +231,28 @@ describeWithRedis('on a real Redis', () => {
           payments.deferring().then(() => Promise.reject(refused())),
         ),
       );
-      expect((await connect(redis).keys('*:t-*')).filter((key) => !key.endsWith(':logs'))).toHaveLength(1);
+      expect(await queue.countJobs()).toBe(1);
     });
 
     it('is refused on a request-scoped provider', async () => {
       const providers = [{ provide: 'x', useClass: Payments, scope: Scope.REQUEST }];
       const error = await failureOf(
         startContext({
-          resilience: { jobs: bullJobs({ connection: redis.url, prefix: 'test' }) },
+          resilience: { jobs: jobsAt(queue.url) },
           providers,
         }),
       );
       expect(error.message).toContain('@Fallback on Payments.deferring: a worker has no request');
     });
   });
+});
+
+describeWithRedis('a Redis in trouble', () => {
+  let redis;
+  beforeEach(async () => {
+    redis = await startRedis();
+  });
+  const start = (options) => startJobsApp(redis.url, options);
 
   it.each([
     ['down from the start', (server) => server.kill(), () => undefined],

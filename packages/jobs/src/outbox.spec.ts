@@ -3,36 +3,18 @@ import { createHash } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { expect, it, jest } from '@jest/globals';
 import cls from 'cls-hooked';
-import * as drizzleOrm from 'drizzle-orm';
-import { drizzle } from 'drizzle-orm/node-postgres';
 import mysql from 'mysql2/promise';
 import { Sequelize } from 'sequelize';
 import { describeWithDatabase } from '../../../libs/test-kit/src/databases.js';
 import { afterTest, failureOf, gate, refused, sleep, until } from '../../../libs/test-kit/src/fixtures.js';
 import { startJobsApp } from '../../../libs/test-kit/src/jobs-app.js';
-import { fromManual } from '../../../libs/test-kit/src/manual.js';
 import { startContext } from '../../../libs/test-kit/src/nest-app.js';
-import { prismaOn } from '../../../libs/test-kit/src/prisma.js';
+import { ORMS, outboxRecipe } from '../../../libs/test-kit/src/orm-recipes.js';
 import { describeWithRedis, startRedis } from '../../../libs/test-kit/src/redis.js';
-import {
-  knexPool,
-  loginTo,
-  pgPool,
-  sequelizePool,
-  typeOrmSource,
-} from '../../../libs/test-kit/src/sql-clients.js';
+import { loginTo, pgPool, sequelizePool, typeOrmSource } from '../../../libs/test-kit/src/sql-clients.js';
 import { Tool, ToolExecutor, ToolsModule } from '../../tools/src/index.js';
-import { bullJobs } from './index.js';
 
 const QUEUE = createHash('sha256').update('{test}').digest('hex');
-const MODULES = { 'drizzle-orm': drizzleOrm, 'nestjs-breakwater/jobs': { bullJobs } };
-const RECIPES = {
-  TypeOrm: [(port) => typeOrmSource('postgres', port, 4), (source) => source.destroy()],
-  Prisma: [(port) => prismaOn(pgPool(port, 4)), (prisma) => prisma.$disconnect()],
-  Drizzle: [(port) => drizzle(pgPool(port, 4)), (db) => db.$client.end()],
-  Knex: [(port) => knexPool('postgres', port, 4), (db) => db.destroy()],
-  Sequelize: [(port) => sequelizePool('postgres', port, 4), (db) => db.close()],
-};
 /** The statements with which 0.3.0 made its table and stored two jobs. */
 const RELEASED = JSON.parse(readFileSync('packages/jobs/src/fixtures/outbox-0.3.0.json', 'utf8'));
 
@@ -50,22 +32,19 @@ function useSequelizeCls() {
 }
 
 function testRecipes(database) {
-  it.each(Object.entries(RECIPES))(
+  it.each(Object.entries(ORMS))(
     "the manual's recipe for %s ships what was committed, and nothing else",
-    async (name, [open, close]) => {
+    async (name, open) => {
       await database.rows(
         'drop table if exists orders, breakwater_outbox; create table orders (id text primary key)',
       );
       const [db, redis, shipped] = [await open(database.port), await startRedis(), []];
-      afterTest(() => close(db));
       class Shipping {
         @Tool('ship') async ship({ id }) {
           shipped.push([id, (await database.rows('select id from orders')).length]);
         }
       }
-      const [jobsOn, order] = [`jobsOn${name}`, `orderWith${name}`].map((each) =>
-        fromManual('outbox.md', each, MODULES, { bullJobs }),
-      );
+      const [jobsOn, order] = [`jobsOn${name}`, `orderWith${name}`].map((each) => outboxRecipe(each));
       const { app, resilience } = await startContext({
         resilience: { jobs: jobsOn(redis.url, db) },
         imports: [ToolsModule.register()],

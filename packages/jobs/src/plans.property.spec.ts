@@ -1,4 +1,4 @@
-// Runs random plans on a real Redis, through crashes, lost answers, refusals and deploys that change their steps.
+// Runs random plans on real stores, through crashes, lost answers, refusals and deploys that change their steps.
 // The seed fixes the plans and their faults. The order of events is the machine's, and every order must pass.
 import { once } from 'node:events';
 import { createServer } from 'node:http';
@@ -9,7 +9,7 @@ import { createFetch } from 'nestjs-breakwater/http';
 import { CuttingProxy } from '../../../libs/test-kit/src/cutting-proxy.js';
 import { afterTest, hang, until } from '../../../libs/test-kit/src/fixtures.js';
 import { shiftClock, startJobsApp } from '../../../libs/test-kit/src/jobs-app.js';
-import { describeWithRedis, startRedis } from '../../../libs/test-kit/src/redis.js';
+import { describeOnEachQueue, startQueue } from '../../../libs/test-kit/src/queues.js';
 
 const SEEDS = (process.env.PLAN_SEEDS ?? '1,2').split(',').map(Number);
 const PLANS = 60;
@@ -85,23 +85,23 @@ async function startBank(plans, crash) {
   };
 }
 
-/** Workers in this process. One that crashes is cut off from Redis and the bank at once, and stores nothing more. */
+/** Workers in this process. One that crashes is cut off from its store and the bank at once, and stores nothing more. */
 class Fleet {
   workers = [];
   crashes = 0;
   starting = Promise.resolve();
 
-  constructor(redis) {
-    this.redis = redis;
+  constructor(queue) {
+    this.queue = queue;
   }
 
   start(version) {
     return (this.starting = this.starting.then(async () => {
-      const [proxy, send] = [await CuttingProxy.start(this.redis.port), createFetch()];
+      const [proxy, send] = [await CuttingProxy.start(this.queue.port), createFetch()];
       afterTest(() => proxy.stop());
       const worker = { id: String(this.workers.length), version, proxy, isUp: true };
       this.workers.push(worker);
-      worker.app = await startJobsApp(`redis://127.0.0.1:${proxy.port}`, {
+      worker.app = await startJobsApp(this.queue.url.replace(`:${this.queue.port}`, `:${proxy.port}`), {
         plans: { order: (input) => planOf(input, version) },
         tools: { charge: { circuitBreaker: { minimumCalls: 10_000 } } },
         retry: { delay: 40, maxDelay: 200 },
@@ -177,15 +177,15 @@ async function problemsOf(input, bank, web) {
   });
 }
 
-describeWithRedis('plans under faults and deploys', () => {
+describeOnEachQueue('plans under faults and deploys', () => {
   it.each(SEEDS)('repeat no step, and account for each one that happened (seed %i)', async (seed) => {
     const plans = fc
       .sample(plan, { seed, numRuns: PLANS, unbiased: true })
       .map((each, index) => ({ ...each, id: `p${index}` }));
-    const redis = await startRedis();
-    const fleet = new Fleet(redis);
+    const queue = await startQueue();
+    const fleet = new Fleet(queue);
     const bank = (fleet.bank = await startBank(plans, (id) => fleet.crash(id)));
-    const web = await startJobsApp(redis.url, {
+    const web = await startJobsApp(queue.url, {
       worker: false,
       plans: { order: (input) => planOf(input, 0) },
     });

@@ -2,10 +2,20 @@ import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
 import { beforeEach, expect, it } from '@jest/globals';
 import { BusinessException } from 'nestjs-breakwater';
-import { outage, refused, startServer, until } from '../../../libs/test-kit/src/fixtures.js';
+import { CuttingProxy } from '../../../libs/test-kit/src/cutting-proxy.js';
+import {
+  afterTest,
+  AMPLE_MS,
+  gate,
+  outage,
+  refused,
+  sleep,
+  startServer,
+  until,
+} from '../../../libs/test-kit/src/fixtures.js';
 import { startJobsApp } from '../../../libs/test-kit/src/jobs-app.js';
 import { startProcess } from '../../../libs/test-kit/src/processes.js';
-import { describeWithRedis, startRedis } from '../../../libs/test-kit/src/redis.js';
+import { describeOnEachQueue, startQueue } from '../../../libs/test-kit/src/queues.js';
 
 const plans = {
   order: (sku) => ({
@@ -18,15 +28,15 @@ const plans = {
 };
 const declined = () => new BusinessException('DECLINED', 'No');
 
-describeWithRedis('a submitted plan', () => {
-  let redis;
+describeOnEachQueue('a submitted plan', () => {
+  let queue;
   beforeEach(async () => {
-    redis = await startRedis();
+    queue = await startQueue();
   });
 
   /** `failures` lists, by tool, what its first runs throw. */
   async function submit(plan, input, failures) {
-    const app = await startJobsApp(redis.url, { plans });
+    const app = await startJobsApp(queue.url, { plans });
     app.payments.behave = ({ tool }) =>
       failures[tool]?.length ? Promise.reject(failures[tool].shift()()) : `${tool} done`;
     const { ticket } = await app.tools.submitPlan(plan, input);
@@ -101,6 +111,31 @@ describeWithRedis('a submitted plan', () => {
     ]);
   });
 
+  it('leaves no step in doubt when its store goes away, for longer than a claim, as a step ends', async () => {
+    const [proxy, held] = [await CuttingProxy.start(queue.port), gate()];
+    afterTest(() => proxy.stop());
+    const { tools, payments, reach } = await startJobsApp(
+      queue.url.replace(`:${queue.port}`, `:${proxy.port}`),
+      {
+        plans,
+        lockDuration: AMPLE_MS / 2,
+        concurrency: 1,
+        behave: () => held.promise,
+      },
+    );
+    const { ticket } = await tools.submitPlan('order', 'kettle');
+    await until(() => payments.runs.length > 0);
+    proxy.cutEvery('before', /./s);
+    held.open('reserved');
+    await sleep(AMPLE_MS / 2 + 100);
+    proxy.forgetCuts();
+    await until(() => tools.status(ticket).catch(() => false));
+    expect([(await reach(ticket)).result.status, payments.runs.map(({ tool }) => tool)]).toEqual([
+      'succeeded',
+      ['sync', 'charge'],
+    ]);
+  });
+
   it.each([
     ['repeatable', 'succeeded', ['/first', '/second', '/second', '/first/third']],
     ['write', 'unresolved', ['/first', '/second']],
@@ -108,14 +143,14 @@ describeWithRedis('a submitted plan', () => {
     'whose worker is killed in a %s step ends %s, without rerunning finished steps',
     async (tool, status, paths) => {
       const dependency = (await startServer()).next('healthy', 'hang');
-      const doomed = startProcess('plan-worker', redis.url, dependency.url);
+      const doomed = startProcess('plan-worker', queue.url, dependency.url);
       await once(doomed, 'message');
       doomed.send(tool);
       await until(() => dependency.calls === 2);
       doomed.kill('SIGKILL');
 
-      startProcess('plan-worker', redis.url, dependency.url);
-      const { reach } = await startJobsApp(redis.url, { worker: false });
+      startProcess('plan-worker', queue.url, dependency.url);
+      const { reach } = await startJobsApp(queue.url, { worker: false });
       expect((await reach('order-1')).result.status).toBe(status);
       expect(dependency.requests.map(({ url }) => url)).toEqual(paths);
     },

@@ -2,12 +2,11 @@ import { expect, it, jest } from '@jest/globals';
 import { createPolicy, currentCall } from 'nestjs-breakwater';
 import { afterTest, gate, hang, quiet, refused, until } from '../../../libs/test-kit/src/fixtures.js';
 import { shiftClock, startJobsApp } from '../../../libs/test-kit/src/jobs-app.js';
-import { connect, describeWithRedis, startRedis } from '../../../libs/test-kit/src/redis.js';
-import { jobIdOf } from '../../bullmq/src/bull-job.js';
+import { describeOnEachQueue, startQueue } from '../../../libs/test-kit/src/queues.js';
 
-const start = async (options) => startJobsApp((await startRedis()).url, options);
+const start = async (options) => startJobsApp((await startQueue()).url, options);
 
-describeWithRedis('a refusal by our own policy is no try', () => {
+describeOnEachQueue('a refusal by our own policy is no try', () => {
   const rateLimit = { limit: 10, per: 200 };
 
   it.each([
@@ -50,8 +49,8 @@ describeWithRedis('a refusal by our own policy is no try', () => {
   });
 });
 
-describeWithRedis('the time limit of a queued call', () => {
-  /** A test fires the call's timer by hand, since a fake clock would also fire those of Redis's clients. */
+describeOnEachQueue('the time limit of a queued call', () => {
+  /** A test fires the call's timer by hand, since a fake clock would also fire those of the store's clients. */
   function recordTimers() {
     const spy = jest.spyOn(globalThis, 'setTimeout');
     afterTest(() => spy.mockRestore());
@@ -77,16 +76,16 @@ describeWithRedis('the time limit of a queued call', () => {
   });
 });
 
-describeWithRedis('a call that was given up and runs on', () => {
+describeOnEachQueue('a call that was given up and runs on', () => {
   async function startSlow(submit, options) {
-    const redis = await startRedis();
-    const [held, admin] = [gate(), connect(redis)];
-    const app = await startJobsApp(redis.url, options);
+    const queue = await startQueue();
+    const held = gate();
+    const app = await startJobsApp(queue.url, options);
     app.payments.behave = () => (app.payments.runs.length === 1 ? held.promise : 'done');
     await submit(app.tools);
     /** Waits until a worker has taken the job several times more. */
     const afterSomeRuns = async () => {
-      const runs = async () => Number(await admin.hget(`{test}:breakwater:${jobIdOf('a')}`, 'ats'));
+      const runs = () => queue.timesTaken('a');
       const before = await runs();
       await until(async () => (await runs()) > before + 3);
     };

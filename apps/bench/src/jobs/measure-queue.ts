@@ -59,7 +59,7 @@ async function measureClaims(postgres: Postgres): Promise<void> {
 /** One app submits and another works, so only the database can tell the worker of a job. */
 async function measureWaits(postgres: Postgres): Promise<void> {
   console.log("\nThe wait from a job's commit to its start in an idle worker, in ms.");
-  const options = { connection: urlOf(postgres, 'postgres'), prefix: 'bench' };
+  const options = { connection: urlOf(postgres, 'postgres'), prefix: 'bench', volatile: true };
   let onStart: ((at: number) => void) | undefined;
   const work = async (): Promise<void> => onStart?.(performance.now());
   const web = await startApp({ jobs: postgresJobs({ ...options, worker: false }) }, work);

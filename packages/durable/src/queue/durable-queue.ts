@@ -93,7 +93,9 @@ export class DurableQueue {
     checkStorable(args, this.settings.maxBytes, name);
     const requestId = currentRequestId();
     // Copied now: the store may serialise it only after the caller has moved on.
-    const data = JSON.parse(JSON.stringify({ format: FORMAT, keyUses: [], ...job, args: box(args), requestId })) as StoredJob;
+    const data = JSON.parse(
+      JSON.stringify({ format: FORMAT, keyUses: [], ...job, args: box(args), requestId }),
+    ) as StoredJob;
     if (transaction) return this.submitInTransaction(data, isOwnTicket, transaction);
     // A deferred call has just failed, so its first run waits.
     const delay = kind === 'method' ? Math.ceil(this.settings.retry.delay) : 0;

@@ -162,12 +162,7 @@ export class DurableStepRunner implements StepRunner {
     if (!isNextEntryDue || mayHaveRival) return this.end(stepId, task, success);
     const ending = this.toStored(success);
     this.pendingEnding.hold({ type: 'ended', unit: stepId, ending });
-    return this.endingOf(
-      stepId,
-      state,
-      JSON.parse(JSON.stringify(ending)) as StoredEnding,
-      this.journal.length,
-    );
+    return this.endingOf(stepId, state, ending, this.journal.length);
   }
 
   private async fail(stepId: string, task: Task, state: StepState, failure: TaskFailure): Promise<Outcome> {

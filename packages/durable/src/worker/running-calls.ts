@@ -16,7 +16,10 @@ const keyOf = (job: StoredJob, stepId: string): string => `${job.idempotencyKey}
 /** The queued calls whose methods are running in this process, including those that a timeout or an abort gave up. */
 export class RunningCalls {
   /** With `max`, the cache would wipe that many slots each time that its last call ends. */
-  private readonly calls = new LRUCache<string, RunningCall>({ maxSize: MAX_TRACKED, sizeCalculation: () => 1 });
+  private readonly calls = new LRUCache<string, RunningCall>({
+    maxSize: MAX_TRACKED,
+    sizeCalculation: () => 1,
+  });
 
   /** The call beside which this step must not start, if there is one. */
   blocking(job: StoredJob, stepId: string): RunningCall | undefined {

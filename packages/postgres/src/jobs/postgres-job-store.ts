@@ -16,6 +16,7 @@ import { ConfigurationError } from '../../../errors/src/index.js';
 import { waitAtMost } from '../../../platform/src/internal.js';
 import { CLEAN_BATCH, Cleaner } from '../connection/cleaner.js';
 import type { Database } from '../connection/database.js';
+import { whyItForgets } from '../connection/durability.js';
 import { fromStoredText, toStoredText } from '../connection/stored-text.js';
 import { JobConnection } from './job-connection.js';
 import { PostgresConsumer } from './postgres-consumer.js';
@@ -38,7 +39,7 @@ const BY_TICKET =
 const LIST_DEAD = `select ${RECORD} from breakwater.jobs join (
     select * from breakwater.job_states where queue = $1 and state = 'dead' order by changed_at desc offset $2 limit $3
   ) page using (queue, ticket) order by changed_at desc`;
-const FIRST_COPY = `insert into breakwater.outbox_copies as stored values ($1, $2, $3, now() + $4::float8 * interval '1 ms')
+const FIRST_COPY = `insert into breakwater.outbox_copies as stored values ($1, $2, $3, breakwater.from_now($4))
   on conflict (queue, outbox_row) do update set expires_at = excluded.expires_at,
     first_copy = case when stored.expires_at > now() then stored.first_copy else excluded.first_copy end
   returning first_copy as copy`;
@@ -56,7 +57,9 @@ const CLEAN = `with copies as (
 /** A thousand years. PostgreSQL's times do not reach back much further. */
 const MAX_KEEP_MS = 1_000 * 365 * 86_400_000;
 
-type Settings = Pick<JobsSettings, 'queueName' | 'concurrency' | 'lockDuration' | 'keepFinishedFor'>;
+type Settings = Pick<JobsSettings, 'queueName' | 'concurrency' | 'lockDuration' | 'keepFinishedFor'> & {
+  readonly volatile?: boolean | undefined;
+};
 
 /** Keeps jobs in the tables of `job-tables.ts`, through a pool of our own. */
 export class PostgresJobStore implements JobStore {
@@ -78,6 +81,11 @@ export class PostgresJobStore implements JobStore {
     await waitAtMost(START_WITHIN_MS, this.readDatabaseId());
     if (this.databaseId === undefined)
       throw new Error(`${this.connection.database.server} did not answer within ${START_WITHIN_MS} ms`);
+    const problem = this.settings.volatile ? undefined : await whyItForgets(this.connection.database);
+    if (problem)
+      throw new ConfigurationError(
+        `postgresJobs: ${problem}. To accept that risk, as in development, pass volatile: true.`,
+      );
   }
 
   async add(job: StoredJob, delayMs: number): Promise<void> {
@@ -133,8 +141,7 @@ export class PostgresJobStore implements JobStore {
   }
 
   async firstCopyOf(row: string, copy: string, keepMs: number): Promise<string> {
-    return (await this.query<{ copy: string }>(FIRST_COPY, row, copy, Math.min(keepMs, MAX_KEEP_MS)))[0]!
-      .copy;
+    return (await this.query<{ copy: string }>(FIRST_COPY, row, copy, keepMs))[0]!.copy;
   }
 
   consume(run: (job: ClaimedJob) => Promise<RunResult>): JobConsumer {

@@ -17,10 +17,9 @@ const MAKE_READY = `update breakwater.job_states set state = 'ready', due_at = n
   where id = $1 and state = $2 returning pg_notify($3, '')`;
 const REMOVE = `select breakwater.delete_jobs(array(
   select id from breakwater.job_states where id = $1 and state = 'dead' for update))`;
-const IN_MS = "clock_timestamp() + $3::float8 * interval '1 ms'";
 const IF_HELD = 'where id = $1 and claim = $2 returning id';
-const RENEW = `update breakwater.job_states set due_at = ${IN_MS} ${IF_HELD}`;
-const DELAY = `update breakwater.job_states set state = 'delayed', claim = null, due_at = ${IN_MS} ${IF_HELD}`;
+const RENEW = `update breakwater.job_states set due_at = breakwater.from_now($3) ${IF_HELD}`;
+const DELAY = `update breakwater.job_states set state = 'delayed', claim = null, due_at = breakwater.from_now($3) ${IF_HELD}`;
 const SAVE_PROGRESS = `update breakwater.job_states set progress = $3 ${IF_HELD}`;
 
 const fromJson = (json: string | null | undefined): unknown => (json ? JSON.parse(json) : undefined);

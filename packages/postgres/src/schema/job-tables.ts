@@ -89,7 +89,7 @@ begin
   insert into breakwater.job_states (id, queue, ticket, state, due_at) values (
     new_id, in_queue, in_ticket,
     case when in_delay_ms > 0 then 'delayed' else 'ready' end,
-    case when in_delay_ms > 0 then clock_timestamp() + in_delay_ms * interval '1 ms' end
+    case when in_delay_ms > 0 then breakwater.from_now(in_delay_ms) end
   );
   if in_channel <> '' then perform pg_notify(in_channel, ''); end if;
   return false;
@@ -150,7 +150,7 @@ begin
     order by turn limit in_wanted for update skip locked
   loop
     update breakwater.job_states
-      set state = 'claimed', claim = in_claim, due_at = clock_timestamp() + in_lock_ms * interval '1 ms'
+      set state = 'claimed', claim = in_claim, due_at = breakwater.from_now(in_lock_ms)
       where id = job.id
       returning id, progress, date_part('epoch', changed_at) * 1000, log_length,
         (select data from breakwater.jobs where queue = in_queue and ticket = job.ticket)

@@ -36,7 +36,11 @@ export async function startApp(
 }
 
 export const open: OpenQueue = async (connection, work) => {
-  const jobs = (connection.startsWith('redis') ? bullJobs : postgresJobs)({ connection, prefix: 'bench' });
+  const jobs = (connection.startsWith('redis') ? bullJobs : postgresJobs)({
+    connection,
+    prefix: 'bench',
+    volatile: true,
+  });
   const { tools, close } = await startApp({ jobs }, work);
   return {
     submit: (workload, input) =>

@@ -1,0 +1,66 @@
+// Runs one suite on each job store that processes can share.
+import { afterAll, beforeEach } from '@jest/globals';
+import type { Postgres } from '../../servers/src/postgres-server.js';
+import { describeWithPostgres, startPostgres } from './postgres.js';
+import { connect, describeWithRedis, startRedis } from './redis.js';
+
+/** A server with an empty queue, and a view of what is stored there under the prefix `test`. */
+export interface QueueServer {
+  readonly url: string;
+  readonly port: number;
+  countJobs(): Promise<number>;
+  linesOf(ticket: string): Promise<string[]>;
+  /** Grows by one each time that the queue's only job is taken again. */
+  timesTaken(ticket: string): Promise<number>;
+}
+
+async function onRedis(): Promise<QueueServer> {
+  const server = await startRedis();
+  const admin = connect(server, { lazyConnect: true });
+  const keyOf = (ticket: string): string =>
+    `{test}:breakwater:t-${Buffer.from(ticket).toString('base64url')}`;
+  return {
+    url: server.url,
+    port: server.port,
+    countJobs: async () => (await admin.keys('*:t-*')).filter((key) => !key.endsWith(':logs')).length,
+    linesOf: (ticket) => admin.lrange(`${keyOf(ticket)}:logs`, 0, -1),
+    timesTaken: async (ticket) => Number(await admin.hget(keyOf(ticket), 'ats')),
+  };
+}
+
+/** One for the whole spec file, since it takes a second to start. */
+let postgres: Postgres | undefined;
+afterAll(() => postgres?.stop());
+
+async function onPostgres(): Promise<QueueServer> {
+  const { pool, port } = (postgres ??= await startPostgres('fsync=on'));
+  await pool.query('drop schema if exists breakwater cascade');
+  const column = async (sql: string, ...values: string[]): Promise<string[]> =>
+    (await pool.query<[string]>({ text: sql, values, rowMode: 'array' })).rows.flat();
+  const lines = 'breakwater.job_lines join breakwater.jobs on id = job_id';
+  return {
+    url: `postgres://test@127.0.0.1:${port}/postgres`,
+    port,
+    countJobs: async () => (await column('select id from breakwater.jobs')).length,
+    linesOf: (ticket) => column(`select line from ${lines} where ticket = $1 order by number`, ticket),
+    timesTaken: async (ticket) =>
+      Number((await column('select turn from breakwater.job_states where ticket = $1', ticket))[0]),
+  };
+}
+
+let start = onRedis;
+
+/** A server of the kind that the enclosing `describeOnEachQueue` is testing. */
+export const startQueue = (): Promise<QueueServer> => start();
+
+export function describeOnEachQueue(title: string, tests: () => void): void {
+  for (const [name, describe, starter] of [
+    ['Redis', describeWithRedis, onRedis],
+    ['PostgreSQL', describeWithPostgres, onPostgres],
+  ] as const) {
+    describe(`on ${name}, ${title}`, () => {
+      beforeEach(() => void (start = starter));
+      tests();
+    });
+  }
+}
