@@ -18,7 +18,6 @@ import { currentCall } from '../../core/src/index.js';
 import { jobIdOf } from '../../bullmq/src/bull-job.js';
 import { whyItForgets } from '../../redis/src/durability.js';
 import { Tool, ToolExecutor, ToolsModule } from '../../tools/src/index.js';
-import { bullJobs } from './index.js';
 
 describeOnEachQueue('at shutdown', () => {
   it('the worker has drained before any provider is destroyed', async () => {

@@ -32,7 +32,7 @@ export interface JobsOptions {
   readonly lockDuration?: Duration;
   /** How long running jobs may go on at shutdown, before their signals abort. Default `'35s'`. */
   readonly drainFor?: Duration;
-  /** Lets `submit` take a `transaction`. Default: none. */
+  /** Lets `submit` take a `transaction` on a database that does not hold the queue. Default: none. */
   readonly outbox?: OutboxOptions;
 }
 

@@ -1,6 +1,7 @@
 import { currentScope, outsideCall, runInScope, type Scope } from '../../../core/src/internal.js';
 import { ConfigurationError, InfrastructureException } from '../../../errors/src/index.js';
-import { read, readInteger, readText, startTimer } from '../../../platform/src/internal.js';
+import { isReadOnlyRefusal } from '../../../errors/src/internal.js';
+import { read, startTimer } from '../../../platform/src/internal.js';
 import type { OutboxOptions } from '../options/jobs.options.js';
 import { runInRootContext } from './root-context.js';
 
@@ -8,12 +9,6 @@ const SLOW_AFTER_MS = 2_000;
 const SILENT_AFTER_MS = 30_000;
 /** Ends each statement of ours, so that no statement of the app's is taken for one. */
 const TAG = '/* breakwater outbox */';
-const READ_ONLY_SQLSTATE = '25006';
-const READ_ONLY_MYSQL_NUMBERS: readonly unknown[] = [1290, 1792, 1836];
-
-const isReadOnly = (error: unknown): boolean =>
-  readText(error, 'code') === READ_ONLY_SQLSTATE ||
-  READ_ONLY_MYSQL_NUMBERS.includes(readInteger(error, 'errno'));
 
 /** The rows in what a client returned. pg gives them in a result, and mysql2 beside their fields. */
 export const rowsOf = (result: unknown): unknown[] | undefined =>
@@ -103,7 +98,7 @@ export class OutboxDatabase {
         });
         return (error) => {
           stopTimer();
-          if (!isReadOnly(error)) return;
+          if (!isReadOnlyRefusal(error)) return;
           fail(unavailable('is read-only', error));
           if (isPooled) connection.discard(error);
         };

@@ -61,7 +61,8 @@ export interface JobRecord {
 
 /**
  * The lines of a job's journal. Any process may append, in any state and with no claim, and all see one order.
- * A line may be stored twice if a connection drops. The log of a removed job reads as empty.
+ * Reads and writes wait through an outage, until the store closes, since giving up would leave finished work in doubt.
+ * So a line may be stored twice if a connection drops. The log of a removed job reads as empty.
  */
 export interface JobLog {
   /** Resolves to the log's new length, once the line is stored. */

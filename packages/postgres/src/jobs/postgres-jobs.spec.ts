@@ -87,14 +87,18 @@ describeWithPostgres('postgresJobs', () => {
         jobs: jobsAt(url, { outbox: { dialect: 'postgres', query: outboxQuery } }),
       },
     });
-    await sleep(3_300);
+    // The first cleanings are the last of the start's work.
+    const statements = recordStatements();
+    await until(
+      () => /delete from breakwater.records/.test(statements()) && /delete_jobs/.test(statements()),
+    );
     outboxQuery.mockClear();
-    const [statements, startedAt] = [recordStatements(), performance.now()];
+    const [before, startedAt] = [statements().length, performance.now()];
     await sleep(3_000);
     const [seconds, outboxQueries] = [(performance.now() - startedAt) / 1_000, outboxQuery.mock.calls.length];
-    expect((statements().length - outboxQueries) / seconds).toBeLessThanOrEqual(3);
+    expect((statements().length - before - outboxQueries) / seconds).toBeLessThanOrEqual(3);
     expect(outboxQueries / seconds).toBeLessThan(2);
-    expect(statements().join()).toContain('exchange_jobs');
+    expect(statements().slice(before).join()).toContain('exchange_jobs');
   });
 
   it('has only the rows of its dead letter once a thousand jobs and plans have come and gone', async () => {
@@ -137,6 +141,7 @@ describeWithPostgres('postgresJobs', () => {
     }
     stopping.abort();
     await listening;
+    expect(onHint).toHaveBeenCalledTimes(4);
   });
 
   it.each([

@@ -147,7 +147,7 @@ describeWithPostgres("a job in the caller's transaction", () => {
 
   it("needs the client's result only to check a ticket of the caller's own", async () => {
     const [{ tools, reach }, open] = [await startJobsApp(urlOf()), await begin()];
-    const transaction = async (sql, values) => void (await open.transaction(sql, values));
+    const transaction = (sql, values) => open.transaction(sql, values).then(() => undefined);
     const { ticket } = await tools.submit('charge', 1, { transaction });
     await open.end('commit');
     expect((await reach(ticket)).state).toBe('succeeded');
@@ -164,6 +164,7 @@ describeWithPostgres("a job in the caller's transaction", () => {
     ];
     await tools.submit('charge', 1, { transaction });
     await end('commit');
-    await until(() => payments.runs.length === 1);
+    await until(() => payments.runs.length > 0);
+    expect(payments.runs).toMatchObject([{ args: [1] }]);
   });
 });
