@@ -53,6 +53,8 @@ export interface ClientCall {
    * adapter cancels with the returned function: at the client's own timeout or signal, or when its pool ends.
    */
   hold(error: unknown, next: NextTry): Stop | undefined;
+  /** The call's statement may leave something on its connection that a new one would lack, such as a setting. */
+  noteSessionState(): void;
   /** The read has its connection, and is being sent. Without this, its running time counts from `begin` or its last try. */
   noteSent(): void;
   /** A read of a pool's own `query`, or a GET or HEAD, has failed in any way. It returns what `hold` returns. */

@@ -45,11 +45,15 @@ export class ContextCaller implements Caller {
     return wholeRequestOf(this.scope);
   }
 
+  get owner(): Ledger | undefined {
+    return (this.scope?.ledger ?? this.attempt?.ledger ?? this.request?.ledger)?.outermost;
+  }
+
   get mayWait(): boolean {
     const { attempt, request } = this;
     if (attempt && (attempt.aborted || attempt.isOptional || attempt.findNote(FAILS_FAST))) return false;
     // A branch that outlives its failed transaction would commit alone once the server is back.
-    if (this.outermostLedger?.hasFailedInTransaction) return false;
+    if (this.owner?.hasFailedInTransaction) return false;
     return !request || (this.scope?.request?.deadline?.leftMs !== 0 && !this.host.healthChecks.has(request));
   }
 
@@ -122,10 +126,6 @@ export class ContextCaller implements Caller {
   private get attempt(): Attempt | undefined {
     const attempt = attemptIn(this.scope) ?? (this.scope?.enclosing?.deref() as Attempt | undefined);
     return attempt?.isRunning ? attempt : undefined;
-  }
-
-  private get outermostLedger(): Ledger | undefined {
-    return (this.scope?.ledger ?? this.attempt?.ledger ?? this.request?.ledger)?.outermost;
   }
 
   private get operation(): string | undefined {

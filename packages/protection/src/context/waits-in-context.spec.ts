@@ -1,7 +1,7 @@
 // What the async context says about a wait for a pool or a frozen server, with pg as the client.
 import { afterAll, beforeAll, beforeEach, describe, expect, it } from '@jest/globals';
 import pg from 'pg';
-import { detached, Fallback, Retry, Timeout } from 'nestjs-breakwater';
+import { Coalesce, detached, Fallback, Retry, Timeout } from 'nestjs-breakwater';
 import { CuttingProxy } from '../../../../libs/test-kit/src/cutting-proxy.js';
 import {
   afterTest,
@@ -17,6 +17,8 @@ import { startProtectedApp } from '../../../../libs/test-kit/src/protected-app.j
 import { nodeProcess } from '../../../platform/src/process/node-process.js';
 
 class Guarded {
+  read;
+
   @Timeout(200)
   async limited(work) {
     return work();
@@ -25,6 +27,11 @@ class Guarded {
   @Retry({ maxAttempts: 3, delay: 1, idempotent: true })
   async retried(work) {
     return work();
+  }
+
+  @Coalesce({ key: () => 'all' })
+  async shared(): Promise<unknown> {
+    return this.read();
   }
 
   @Fallback({ value: 'fallback' })
@@ -113,6 +120,23 @@ describeWithPostgres('with PostgreSQL', () => {
       expect(held.state).toBe('pending');
     });
 
+    it.each(['set search_path = app', "select set_config('app.tenant', 'a', false)"])(
+      'nothing is held for a request that has sent %s, which a new connection would lack',
+      async (setting) => {
+        const { proxy, pool, read, serve, actions } = await start({ databaseHold: '10m' }, 1);
+        const answer = await serve(async () => {
+          await pool.query(setting);
+          proxy.stop();
+          await until(() => pool.totalCount === 0);
+          return read();
+        });
+        expect([answer.status, actions()]).toEqual([503, []]);
+
+        watch(serve(read));
+        await until(() => actions().includes('held'));
+      },
+    );
+
     it('nothing is held for a request that has lost a transaction', async () => {
       const { proxy, pool, write, serve, actions } = await start({ databaseHold: '10m' });
       const answer = await serve(async () => {
@@ -143,7 +167,7 @@ describeWithPostgres('with PostgreSQL', () => {
     });
 
     it('a request that has written, is in a transaction or was answered is not cut, nor is other work', async () => {
-      const { serve, read, write, pool, actions } = await start(SHORT);
+      const { serve, read, write, pool, actions, guarded } = await start(SHORT);
       const [partner, frozen] = [await startServer(), gate()];
       let ready = 0;
       const readLater = () => ((ready += 1), frozen.promise.then(read));
@@ -153,6 +177,7 @@ describeWithPostgres('with PostgreSQL', () => {
         () => write('first').then(readLater),
         () => fetch(partner.url, { method: 'POST' }).then(readLater),
         () => detached(readLater),
+        () => Object.assign(guarded, { read: readLater }).shared(),
         async () => {
           const client = await pool.connect();
           await client.query('begin');

@@ -48,6 +48,7 @@ export class MysqlConnection implements PooledConnection {
     const { protection, session, target } = this;
     const { onResult } = command;
     const call = protection.begin(target);
+    if (traits?.setsState) call?.noteSessionState();
     const endWait =
       isLoneRead && onResult ? call?.wait('read', (error) => this.cut(command, error)) : undefined;
     let hasEnded = false;

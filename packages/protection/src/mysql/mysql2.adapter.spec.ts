@@ -125,6 +125,18 @@ describeWithMariadb('protectClients with mysql2', () => {
       await expect(connecting).rejects.toMatchObject({ code: 'ETIMEDOUT' });
     });
 
+    it('holds nothing for a request that has set a variable, which a new connection would lack', async () => {
+      const { inRequest, actions } = await startProtectedRequests(PATIENT);
+      const pool = await openPool({ connectionLimit: 1 });
+      const work = async () => {
+        await pool.query("set @tenant = 'a'");
+        await shutDown();
+        return pool.query('select 1');
+      };
+
+      expect([await failureOf(inRequest(work)), actions]).toMatchObject([REFUSED, []]);
+    });
+
     it('fails held callers when the pool ends, and ends it cleanly', async () => {
       const { actions } = await startProtectedRequests(PATIENT);
       const pool = await openPool({ connectionLimit: 1 });

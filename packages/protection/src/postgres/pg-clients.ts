@@ -52,6 +52,7 @@ export class PgClients {
     connection.poolCall = undefined;
     const traits = this.traits.read(textOf(config));
     const isLoneRead = session.begin(traits);
+    if (traits.setsState) this.protection.begin(target)?.noteSessionState();
     if (isSubmittable(config)) {
       session.end(traits);
       return query.apply(client, args);

@@ -30,14 +30,17 @@ export class CallRules {
   constructor(
     private readonly kind: ServerKind,
     private readonly server: Server,
-    private readonly caller: Pick<Caller, 'mayWait' | 'isRetrying'>,
+    private readonly caller: Pick<Caller, 'owner' | 'mayWait' | 'isRetrying'>,
   ) {
     server.resendBudget.countCall(this.sentAt);
   }
 
   /** Asked again when a delay ends, since the caller may have lost a transaction meanwhile. */
   get mayWait(): boolean {
-    return !this.server.environment.isClosing && this.caller.mayWait;
+    const { server, caller } = this;
+    // On a new connection it would go on without its own setting, temporary table or lock.
+    if (caller.owner && server.ownersOfState.has(caller.owner)) return false;
+    return !server.environment.isClosing && caller.mayWait;
   }
 
   noteSent(): void {

@@ -7,6 +7,8 @@ export type ProtectionEvent = Extract<AppEvent, { type: 'protection' }>;
 export interface Caller {
   /** The request or message that the call belongs to, compared by identity. */
   readonly request: object | undefined;
+  /** Stands for its request, job or outermost guarded call, in the same way. */
+  readonly owner: object | undefined;
   /** Whether a later answer is better for it than an error now. */
   readonly mayWait: boolean;
   /** An enclosing call is running its method again, so the read has been sent again already. */

@@ -25,6 +25,11 @@ export class ProtectedCall implements ClientCall {
     return this.pause(delayMs, next);
   }
 
+  noteSessionState(): void {
+    const { owner } = this.caller;
+    if (owner) this.server.ownersOfState.add(owner);
+  }
+
   noteSent(): void {
     this.rules.noteSent();
   }

@@ -22,6 +22,8 @@ export class Server {
   outageBeganAt: number | undefined;
   /** When each Redis client last left a replica. */
   readonly reconnectedAt = new WeakMap<object, number>();
+  /** The requests and jobs that have set something on one of its connections. */
+  readonly ownersOfState = new WeakSet<object>();
   readonly resendBudget = new RetryBudget({ reserve: 10, ratio: 0.1 });
   readonly freezeDetector: FreezeDetector;
   /** For each call that waits for its next try, the function that fails it. */

@@ -1,4 +1,5 @@
 // Built-in functions that change nothing. Any other might be `debit(…)`, and so might another server's built-in.
+// `log` and `broadcast` are left out, since apps give those names to functions that write.
 import type { Dialect } from './tokenize.js';
 
 const SHARED = `
@@ -7,7 +8,7 @@ char_length character_length chr coalesce concat concat_ws convert cos cot count
 current_time current_timestamp current_user date decode degrees dense_rank div encode encrypt every exp
 extract first_value floor format greatest host isopen json_array json_arrayagg json_exists json_object
 json_objectagg json_query json_table json_value lag last_value lastval lead least left length like ln
-localtime localtimestamp log log10 lower lpad ltrim max md5 min mod mode now nth_value ntile nullif
+localtime localtimestamp log10 lower lpad ltrim max md5 min mod mode now nth_value ntile nullif
 octet_length overlaps percent_rank percentile_cont percentile_disc pi position pow power radians rank
 regexp_instr regexp_replace regexp_substr repeat replace reverse right round row_number rpad rtrim
 session_user sign sin soundex sqrt st_area st_asbinary st_asewkt st_asgeojson st_astext st_buffer
@@ -21,7 +22,7 @@ const POSTGRES = `
 abbrev acosd acosh age any_value area array_agg array_append array_cat array_dims array_fill array_length
 array_lower array_ndims array_position array_positions array_prepend array_remove array_replace
 array_to_json array_to_string array_to_tsvector array_upper asind asinh atan2d atand atanh bool_and bool_or
-bound_box broadcast btrim cardinality cbrt center clock_timestamp col_description convert_from convert_to
+bound_box btrim cardinality cbrt center clock_timestamp col_description convert_from convert_to
 corr cosd cosh cotd covar_pop covar_samp crypt current_database current_schema current_schemas
 current_setting currval date_bin date_part date_trunc datemultirange daterange diagonal diameter digest
 enum_first enum_last enum_range factorial family format_type gcd gen_random_uuid gen_salt generate_series
