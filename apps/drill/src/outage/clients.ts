@@ -11,7 +11,7 @@ export interface Client {
   close(): unknown;
 }
 
-/** `timeout` goes to each time limit that the driver has. Without it, all settings are the defaults. */
+/** `timeout` goes to each time limit that the driver has. Without it, the limits are the defaults. */
 type Connect = (port: number, timeout: number | undefined) => Client;
 
 type Query = (sql: string, values?: string[]) => Promise<unknown>;
@@ -80,7 +80,9 @@ const mariadb: Connect = (port, timeout) => {
 
 const redis: Connect = (port, timeout) => {
   const limits = timeout && { connectTimeout: timeout, commandTimeout: timeout };
-  const client = new Redis({ host, port, ...limits }).on('error', ignore);
+  // The backoff of ioredis 6 without its jitter, which alone would set the variants 2 points apart.
+  const retryStrategy = (attempt: number): number => Math.min(50 * 2 ** (attempt - 1), 5_000);
+  const client = new Redis({ host, port, retryStrategy, ...limits }).on('error', ignore);
   return {
     read: () => client.get('product'),
     write: (id) => client.incr(`order:${id}`),
