@@ -19,6 +19,13 @@ export const addressPatterns = option(
   toPatterns,
 );
 
+/** A range such as `10.0.0.0/8` would be read as one host with a path. */
+export const addressPatternsWithoutRanges = option(
+  'use hosts such as "db", "db:5432" or "*.stripe.com", and no range of addresses',
+  (input) =>
+    /(^|[\s,])[\da-f]*[.:][\da-f.:]*\/\d+($|[\s,])/i.test(String(input)) ? undefined : toPatterns(input),
+);
+
 export function matchesPattern({ host, port }: Address, target: Address): boolean {
   if (port !== undefined && port !== target.port) return false;
   return host.startsWith('*') ? target.host.endsWith(host.slice(1)) : host === target.host;

@@ -11,7 +11,7 @@ import {
   type Scope,
 } from '../../../core/src/internal.js';
 import { dependencyList, type FailedStep, type Ledger, Step } from '../../../ledger/src/internal.js';
-import { read, readText, type Stop } from '../../../platform/src/internal.js';
+import { now, read, readText, type Stop } from '../../../platform/src/internal.js';
 import type { Caller, ProtectionEvent } from '../rules/caller.js';
 import type { HealthChecks } from './health-checks.js';
 
@@ -54,7 +54,12 @@ export class ContextCaller implements Caller {
     if (attempt && (attempt.aborted || attempt.isOptional || attempt.findNote(FAILS_FAST))) return false;
     // A branch that outlives its failed transaction would commit alone once the server is back.
     if (this.owner?.hasFailedInTransaction) return false;
-    return !request || (this.scope?.request?.deadline?.leftMs !== 0 && !this.host.healthChecks.has(request));
+    return !request || !this.host.healthChecks.has(request);
+  }
+
+  get timeLeftMs(): number {
+    const requestsMs = this.scope?.request?.deadline?.leftMs ?? Infinity;
+    return Math.min((this.attempt?.deadline ?? Infinity) - now(), requestsMs);
   }
 
   get isRetrying(): boolean {

@@ -4,7 +4,14 @@ import { describe, expect, it } from '@jest/globals';
 import { HealthCheckService, TerminusModule } from '@nestjs/terminus';
 import { CircuitBreaker, Fallback, ResilienceService, Retry, Timeout } from 'nestjs-breakwater';
 import { createFetch } from 'nestjs-breakwater/http';
-import { afterTest, failureOf, outage, startServer, until } from '../../../../libs/test-kit/src/fixtures.js';
+import {
+  afterTest,
+  AMPLE_MS,
+  failureOf,
+  outage,
+  startServer,
+  until,
+} from '../../../../libs/test-kit/src/fixtures.js';
 import { ADAPTERS } from '../../../../libs/test-kit/src/nest-app.js';
 import { startProtectedApp } from '../../../../libs/test-kit/src/protected-app.js';
 
@@ -30,7 +37,7 @@ class Guarded {
     return work();
   }
 
-  @Timeout(200)
+  @Timeout(AMPLE_MS)
   async limited(work) {
     return work();
   }
@@ -125,15 +132,15 @@ it("holds a call under a closed breaker, but not that breaker's probe", async ()
   expect([error.cause.code, actions()]).toEqual(['ECONNREFUSED', ['held']]);
 });
 
-it('ends a hold at the timeout of an enclosing call, so that the request is never sent', async () => {
-  const { server, guarded } = await start();
+it('ends a hold before the timeout of an enclosing call, with the refusal, which a @Retry may repeat', async () => {
+  const { server, guarded, events } = await start();
   await server.stop();
-  let inner;
-  const outer = await failureOf(guarded.limited(() => guarded.nested(() => (inner = post(server.url)))));
+  const result = guarded.retried(() => guarded.limited(() => guarded.nested(() => post(server.url))));
+  await until(() => events.some(({ type }) => type === 'retry'));
   await server.listen();
 
-  expect([outer.code, (await failureOf(inner)).cause.code]).toEqual(['TIMEOUT', 'ECONNREFUSED']);
-  expect(server.calls).toBe(1);
+  expect([await result, server.calls]).toEqual([{ ok: true }, 2]);
+  expect(events.find(({ type }) => type === 'retry').error.cause.code).toBe('ECONNREFUSED');
 });
 
 it("ends a hold at the abort of the caller's signal", async () => {
@@ -151,7 +158,7 @@ it("ends a hold at the abort of the caller's signal", async () => {
   expect((await failureOf(inner)).cause.code).toBe('ECONNREFUSED');
 });
 
-it("ends a hold at the deadline of the request's own caller", async () => {
+it("ends a hold before the deadline of the request's own caller", async () => {
   const { server, serve, actions } = await start({ ...LONG, propagate: { accept: true } });
   await server.stop();
   const answer = await serve(() => get(server.url), '/work', { headers: { 'x-timeout-ms': '1500' } });

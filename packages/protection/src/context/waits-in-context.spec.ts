@@ -120,7 +120,11 @@ describeWithPostgres('with PostgreSQL', () => {
       expect(held.state).toBe('pending');
     });
 
-    it.each(['set search_path = app', "select set_config('app.tenant', 'a', false)"])(
+    it.each([
+      'set search_path = app',
+      "select set_config('app.tenant', 'a', false)",
+      'select pg_advisory_lock(7)',
+    ])(
       'nothing is held for a request that has sent %s, which a new connection would lack',
       async (setting) => {
         const { proxy, pool, read, serve, actions } = await start({ databaseHold: '10m' }, 1);

@@ -40,6 +40,7 @@ it.each([
   [{ protectClients: { databaseHold: '3 secnds' } }, 'protectClients.databaseHold is "3 secnds"; use milli'],
   [{ protectClients: { frozenAfter: 0 } }, 'protectClients.frozenAfter is 0; use milliseconds'],
   [{ protectClients: { except: ['a*b'] } }, 'protectClients.except is'],
+  [{ protectClients: { except: ['db', '10.0.0.0/8'] } }, 'and no range of addresses'],
   [{ protectClients: { resendStatuses: [200] } }, 'use statuses from 400 to 599'],
   [{ protectClients: { httpHolds: 1 } }, 'protectClients.httpHolds is not an option; use httpHold'],
   [{ protectClients: true, watch: false }, 'protectClients needs the watchers'],

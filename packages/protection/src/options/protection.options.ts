@@ -1,6 +1,6 @@
 import * as z from 'zod/mini';
 import {
-  addressPatterns,
+  addressPatternsWithoutRanges,
   duration,
   limit,
   type Numeric,
@@ -35,7 +35,7 @@ const objectForm = settingsObject({
   databaseHold: duration,
   httpHold: duration,
   frozenAfter: limit,
-  except: addressPatterns,
+  except: addressPatternsWithoutRanges,
   resendStatuses: statusList,
 });
 

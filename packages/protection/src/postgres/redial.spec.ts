@@ -6,7 +6,7 @@ import { tmpdir } from 'node:os';
 import { pipeline } from 'node:stream';
 import { expect, it } from '@jest/globals';
 import { Injectable } from '@nestjs/common';
-import { classify, Timeout, TimeoutException } from 'nestjs-breakwater';
+import { classify, Timeout } from 'nestjs-breakwater';
 import type { ClientConfig } from 'pg';
 import { freePort } from '../../../../libs/servers/src/free-port.js';
 import { afterTest, failureOf, sleep, until, watch } from '../../../../libs/test-kit/src/fixtures.js';
@@ -192,7 +192,8 @@ describeWithPostgres('a PostgreSQL server that refuses connections', () => {
     ]);
 
     for (const error of [inPool, alone]) expect(classify(error).delivery).toBe('not-sent');
-    expect(enclosed).toBeInstanceOf(TimeoutException);
+    // The hold ends halfway to the timeout, which comes first only on a machine that stalls.
+    expect(['ECONNREFUSED', 'TIMEOUT']).toContain(enclosed.code);
     expect(afterEnd).toMatchObject(REFUSED);
     await until(() => timed.totalCount + plain.totalCount === 0);
     await database.server.startAgain();

@@ -25,6 +25,7 @@ function setUp(kind = 'postgres', options = {}) {
   const begin = (facts = {}) => {
     const caller = {
       mayWait: true,
+      timeLeftMs: Infinity,
       onAbort(listener) {
         caller.abort = listener;
         return () => (caller.abort = undefined);
@@ -109,6 +110,15 @@ describe('a refused connection', () => {
     const run = dial();
     for (let ms = 0; ms < 3_000; ms += 100) await (server.noteAnswer(), advance(100));
     expect(run.outcome).toBe('failed');
+  });
+
+  it("is held for half of its caller's time at most", async () => {
+    const { dial, begin } = setUp();
+    const run = dial(undefined, begin({ timeLeftMs: 800 }));
+    await advance(400);
+    expect(run.outcome).toBe('failed');
+    expect(run.endedAt).toBeGreaterThan(350);
+    expect(begin({ timeLeftMs: 80 }).resend({ error: reset() }, NEXT)).toBeUndefined();
   });
 
   it('is not held for a server that has never answered', () => {

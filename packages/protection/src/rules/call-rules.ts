@@ -30,7 +30,7 @@ export class CallRules {
   constructor(
     private readonly kind: ServerKind,
     private readonly server: Server,
-    private readonly caller: Pick<Caller, 'owner' | 'mayWait' | 'isRetrying'>,
+    private readonly caller: Pick<Caller, 'owner' | 'mayWait' | 'timeLeftMs' | 'isRetrying'>,
   ) {
     server.resendBudget.countCall(this.sentAt);
   }
@@ -53,7 +53,7 @@ export class CallRules {
     if (!server.hasAnswered || !server.isRefusal(error)) return undefined;
     const at = now();
     server.outageBeganAt ??= at;
-    this.holdEndsAt ??= server.outageBeganAt + holdMs;
+    this.holdEndsAt ??= Math.min(server.outageBeganAt + holdMs, at + this.spareMs);
     const leftMs = Math.min(this.holdEndsAt - at, holdMs - this.heldMs);
     if (leftMs < 1 || !this.hasRoom) return undefined;
     const delayMs = Math.min(delayBefore(++this.holds), leftMs);
@@ -74,9 +74,12 @@ export class CallRules {
     if (this.resends >= MAX_RESENDS || now() - this.sentAt >= MAX_RESENT_RUN_MS) return undefined;
     if (this.caller.isRetrying || !this.hasRoom) return undefined;
     const askedMs = retryAfterMs({ 'retry-after': retryAfter }) ?? 0;
+    const delayMs = Math.max(delayBefore(this.resends + 1), askedMs);
     // The budget comes last, because asking spends it.
-    if (askedMs > this.holdMs || !this.server.resendBudget.trySpend()) return undefined;
-    return Math.max(delayBefore(++this.resends), askedMs);
+    if (askedMs > this.holdMs || delayMs > this.spareMs || !this.server.resendBudget.trySpend())
+      return undefined;
+    this.resends += 1;
+    return delayMs;
   }
 
   resendsStatus(status: number): boolean {
@@ -95,6 +98,14 @@ export class CallRules {
   private get holdMs(): number {
     const { httpHoldMs, databaseHoldMs } = this.server.environment.settings;
     return this.kind === 'http' ? httpHoldMs : databaseHoldMs;
+  }
+
+  /**
+   * Half of the caller's time is left for the work itself. At its timeout the outcome would be in doubt,
+   * whereas the client's own error shows that nothing was done, and can be retried.
+   */
+  private get spareMs(): number {
+    return this.caller.timeLeftMs / 2;
   }
 
   private get hasRoom(): boolean {

@@ -11,6 +11,8 @@ export interface Caller {
   readonly owner: object | undefined;
   /** Whether a later answer is better for it than an error now. */
   readonly mayWait: boolean;
+  /** Until the nearest timeout of an enclosing call, or the deadline of the request's own caller. */
+  readonly timeLeftMs: number;
   /** An enclosing call is running its method again, so the read has been sent again already. */
   readonly isRetrying: boolean;
   /** A client waits for its request, which has written nothing and has no transaction. */
