@@ -1,5 +1,7 @@
 import { type Method, read } from '../../../platform/src/internal.js';
+import type { Watch } from '../../../watchers/src/internal.js';
 import type { ClientCall, Protection } from '../adapter/client-adapter.js';
+import { type BorrowedConnection, type PoolRead, resendRead } from '../sql/pool-read.js';
 import { type SqlPool, SqlPools } from '../sql/sql-pools.js';
 import type { SqlSession } from '../sql/sql-session.js';
 import type { MysqlConnections } from './mysql-connections.js';
@@ -23,6 +25,7 @@ export class MysqlPools {
   constructor(
     private readonly protection: Protection,
     private readonly connections: MysqlConnections,
+    private readonly watch: Watch,
   ) {
     this.pools = SqlPools.of(protection);
   }
@@ -69,7 +72,7 @@ export class MysqlPools {
   }
 
   /** For `query` and `execute`. One with no callback is a stream, and is never sent again. */
-  query(pool: Pool, args: unknown[], query: Method<Pool>): unknown {
+  query(method: 'query' | 'execute', pool: Pool, args: unknown[], query: Method<Pool>): unknown {
     const at = args.findLastIndex((each) => typeof each === 'function');
     const text = typeof args[0] === 'string' ? args[0] : read(args[0], 'sql');
     const target = at > 0 && this.connections.traits.read(text).isRead && this.follow(pool).target;
@@ -77,28 +80,33 @@ export class MysqlPools {
     if (!call) return query.apply(pool, args);
 
     const answer = args[at] as Callback;
-    const send = (): unknown => {
-      const attempt: ReadTry = { call };
-      let hasEnded = false;
-      const onResult: Callback = (error, ...results) => {
-        // `execute` reports a lost connection twice.
-        if (hasEnded) return;
-        hasEnded = true;
-        const { session } = attempt;
-        if (!error || !session || pool._closed) return answer(error, ...results);
-        const fail = (): void => answer(error, ...results);
-        const retry = (): unknown => (pool._closed ? fail() : send());
-        const hasSessionState = session.hasState || session.isInTransaction;
-        if (!call.resend({ error, hasSessionState }, { retry, fail })) fail();
-      };
-      this.reading = attempt;
-      try {
-        return query.apply(pool, args.with(at, onResult));
-      } finally {
-        this.reading = undefined;
-      }
+    const borrow: PoolRead['borrow'] = (callback) =>
+      this.askFor({ call }, () =>
+        pool.getConnection((error, connection) => {
+          const sendRead = (onRows: Callback): unknown => connection![method](...args.with(at, onRows));
+          callback(error, error ? undefined : this.borrowed(connection!, sendRead));
+        }),
+      );
+    const first: ReadTry = { call };
+    let hasEnded = false;
+    const onResult: Callback = (error, ...results) => {
+      // `execute` reports a lost connection twice.
+      if (hasEnded) return;
+      hasEnded = true;
+      if (!error || !first.session) return answer(error, ...results);
+      resendRead(
+        { call, answer, borrow, isPoolClosed: () => pool._closed },
+        error,
+        first.session,
+        this.watch,
+      );
     };
-    return send();
+    return this.askFor(first, () => query.apply(pool, args.with(at, onResult)));
+  }
+
+  /** A cluster has other nodes to try, so its pools hold no dial. */
+  noteClusterNode(pool: Pool): void {
+    this.pools.poolOf(pool).waiters.close();
   }
 
   /** Destroying a connection takes it from the pool, which then serves the next caller. */
@@ -114,6 +122,28 @@ export class MysqlPools {
   end(pool: Pool, args: unknown[], end: Method<Pool>): unknown {
     this.pools.poolOf(pool).waiters.close();
     return end.apply(pool, args);
+  }
+
+  private askFor<Result>(attempt: ReadTry, getConnection: () => Result): Result {
+    this.reading = attempt;
+    try {
+      return getConnection();
+    } finally {
+      this.reading = undefined;
+    }
+  }
+
+  private borrowed(connection: Connection, sendRead: (callback: Callback) => void): BorrowedConnection {
+    return {
+      session: this.connections.of(connection)?.session,
+      send: (sql, callback) => connection.query(sql, callback),
+      sendRead,
+      release: () => connection.release!(),
+      destroy() {
+        connection.destroy();
+        connection.stream.destroy();
+      },
+    };
   }
 
   private follow(pool: Pool): SqlPool {

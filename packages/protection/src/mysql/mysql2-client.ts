@@ -18,6 +18,8 @@ export interface Connection extends EventEmitter {
   readonly stream: Socket;
   /** Only a connection of mysql2's own pool has it. */
   release?(): void;
+  query(...args: unknown[]): unknown;
+  execute(...args: unknown[]): unknown;
   end(callback: () => void): void;
   destroy(): void;
 }
@@ -43,4 +45,5 @@ export interface Pool {
   readonly _freeConnections: Queue<Connection>;
   /** The callbacks that wait for a slot. */
   readonly _connectionQueue: Queue<Callback>;
+  getConnection(callback: (error: unknown, connection?: Connection) => void): void;
 }

@@ -108,6 +108,23 @@ describeWithMariadb('protectClients with mysql2', () => {
       expect(actions).toEqual([]);
     });
 
+    it('lets a PoolCluster go on to its next node at once', async () => {
+      const { actions } = await startProtectedRequests(PATIENT);
+      const first = await CuttingProxy.start(server.port);
+      const cluster = mysql.createPoolCluster({ removeNodeErrorCount: 1 });
+      cluster.add('first', appLogin(first.port));
+      cluster.add('second', appLogin(server.port));
+      afterTest(() => cluster.end());
+      const nodes = cluster.of('*', 'ORDER');
+      (await nodes.getConnection()).destroy();
+      first.stop();
+
+      const connection = await nodes.getConnection();
+      connection.release();
+
+      expect([connection.config.port, actions]).toEqual([server.port, []]);
+    });
+
     it('does not wait for a server that has never answered', async () => {
       const { actions } = await startProtectedRequests(PATIENT);
 
@@ -176,6 +193,8 @@ describeWithMariadb('protectClients with mysql2', () => {
 
       expect(rows).toEqual([{ word: 'lost', value: 'kept' }]);
       expect(actions).toEqual(['resent']);
+      await pool.query("insert into marks (name) values ('a')");
+      expect(await marks()).toEqual(['a']);
     });
 
     it('sends a read three times at most', async () => {
@@ -188,6 +207,25 @@ describeWithMariadb('protectClients with mysql2', () => {
 
       expect((await counter('Com_select')) - before).toBe(3);
     });
+
+    it.each(['query', 'execute'] as const)(
+      'does not repeat the write that a view hides from %s',
+      async (method) => {
+        await startProtectedRequests();
+        await server.query('create or replace sequence test.readings nocache');
+        await server.query('create or replace view test.audited as select nextval(test.readings) as n');
+        const pool = await openProxiedPool();
+        proxy.cut('after', /needle/);
+
+        await expect(pool[method]('select n, ? from audited', ['needle'])).rejects.toMatchObject({
+          fatal: true,
+        });
+
+        await pool.query("insert into marks (name) values ('later')");
+        expect(await marks()).toEqual(['later']);
+        expect(await server.query('select nextval(test.readings) as n')).toEqual([{ n: 2 }]);
+      },
+    );
 
     it('never sends a write again', async () => {
       await startProtectedRequests();
@@ -256,7 +294,8 @@ describeWithMariadb('protectClients with mysql2', () => {
 
       expect((await pool.query("select 'lost' as word"))[0]).toEqual([{ word: 'lost' }]);
 
-      expect(exporter.getFinishedSpans().map(({ status }) => status.code)).toEqual([2, 0]);
+      // The copy stands between a START TRANSACTION and a ROLLBACK.
+      expect(exporter.getFinishedSpans().map(({ status }) => status.code)).toEqual([2, 0, 0, 0]);
     });
   });
 

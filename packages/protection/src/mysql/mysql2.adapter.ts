@@ -1,4 +1,4 @@
-import { declaring, read } from '../../../platform/src/internal.js';
+import { declaring, isObject, read } from '../../../platform/src/internal.js';
 import type { Watch } from '../../../watchers/src/internal.js';
 import type { ClientAdapter } from '../adapter/client-adapter.js';
 import { MysqlConnections } from './mysql-connections.js';
@@ -13,9 +13,9 @@ export const mysql2Adapter: ClientAdapter = (protection) => {
   let pools: MysqlPools;
   return {
     name: 'mysql2',
-    start({ context }) {
-      connections = new MysqlConnections(protection, context);
-      pools = new MysqlPools(protection, connections);
+    start(watch) {
+      connections = new MysqlConnections(protection, watch.context);
+      pools = new MysqlPools(protection, connections, watch);
     },
     files: [
       {
@@ -24,6 +24,16 @@ export const mysql2Adapter: ClientAdapter = (protection) => {
         watch: (exports, watch) => protectConnections(exports, watch, connections),
       },
       { ...MYSQL2, path: /^lib\/pool\.js$/, watch: (exports, watch) => protectPools(exports, watch, pools) },
+      {
+        ...MYSQL2,
+        path: /^lib\/pool_cluster\.js$/,
+        watch: (exports, watch) =>
+          watch.wrap(read(exports, 'prototype'), '_getConnection', (cluster, args, getConnection) => {
+            const pool = read(args[0], 'pool');
+            if (isObject(pool)) pools.noteClusterNode(pool as Pool);
+            return getConnection.apply(cluster, args);
+          }),
+      },
     ],
   };
 };
@@ -48,7 +58,8 @@ function protectConnections(exports: unknown, watch: Watch, connections: MysqlCo
 function protectPools(exports: unknown, watch: Watch, pools: MysqlPools): void {
   const prototype = read(exports, 'prototype');
   watch.wrap<Pool>(prototype, 'getConnection', (...call) => pools.getConnection(...call));
-  watch.wrap<Pool>(prototype, ['query', 'execute'], (...call) => pools.query(...call));
+  for (const name of ['query', 'execute'] as const)
+    watch.wrap<Pool>(prototype, name, (...call) => pools.query(name, ...call));
   watch.wrap<Pool>(prototype, 'releaseConnection', (...call) => pools.releaseConnection(...call));
   watch.wrap<Pool>(prototype, 'end', (...call) => pools.end(...call));
 }

@@ -22,6 +22,7 @@ export interface Client extends EventEmitter {
   readonly _connected?: boolean;
   readonly _ending?: boolean;
   release?: Release;
+  query(config: unknown, values: unknown, callback: Callback): void;
 }
 
 export interface QueryConfig {
@@ -42,6 +43,7 @@ export interface Pool extends EventEmitter {
   readonly ending: boolean;
   readonly _clients: readonly Client[];
   readonly _pendingQueue: PendingItem[];
+  connect(callback: (error: unknown, client?: Client) => void): void;
 }
 
 /** A query object, such as a cursor, which is fed by the client and has no one result. */

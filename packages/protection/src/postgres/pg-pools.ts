@@ -1,6 +1,8 @@
 import { errorMonitor, type EventEmitter } from 'node:events';
 import type { Method } from '../../../platform/src/internal.js';
+import type { Watch } from '../../../watchers/src/internal.js';
 import type { ClientCall, Protection } from '../adapter/client-adapter.js';
+import { type BorrowedConnection, type PoolRead, resendRead } from '../sql/pool-read.js';
 import { type SqlPool, SqlPools } from '../sql/sql-pools.js';
 import type { PgClients, PgConnection } from './pg-clients.js';
 import {
@@ -15,7 +17,7 @@ import {
 import { replaceListener } from './replace-listener.js';
 
 /** A read of a pool's own `query`, through all its tries. */
-interface PoolRead {
+interface ReadInPool {
   call?: ClientCall | undefined;
   /** That of the present try, once it has one. */
   connection?: PgConnection | undefined;
@@ -34,13 +36,14 @@ export class PgPools {
   private readonly pools: SqlPools;
   private readonly checkOuts = new WeakMap<Client, CheckOut | undefined>();
   /** Set while a pool's `query` calls its `connect`. */
-  private reading: PoolRead | undefined;
+  private reading: ReadInPool | undefined;
   /** The caller for whom a pool has just begun to dial. */
   private dialingFor: PendingItem | undefined;
 
   constructor(
     private readonly protection: Protection,
     private readonly clients: PgClients,
+    private readonly watch: Watch,
   ) {
     this.pools = SqlPools.of(protection);
   }
@@ -71,29 +74,50 @@ export class PgPools {
       return query.apply(pool, args);
     const [values, given] = typeof args[1] === 'function' ? [undefined, args[1]] : [args[1], args[2]];
     return withCallback(pool, given, (answer) => {
-      const read: PoolRead = { call: undefined, connection: undefined };
+      const read: ReadInPool = { call: undefined, connection: undefined };
       const onResult: Callback = (error, result) => {
-        const session = read.connection?.session;
-        if (!error || !session || pool.ending) return answer(error, result);
-        const fail = (): void => answer(error);
-        const hasSessionState = session.hasState || session.isInTransaction;
-        const retry = (): void => (pool.ending ? fail() : send());
-        if (!read.call?.resend({ error, hasSessionState }, { retry, fail })) fail();
+        const { call, connection } = read;
+        if (!error || !call || !connection) return answer(error, result);
+        const borrow: PoolRead['borrow'] = (callback) =>
+          this.askFor(read, () =>
+            pool.connect((poolError, client) =>
+              callback(poolError, client && this.borrowed(client, config, values)),
+            ),
+          );
+        resendRead(
+          { call, answer, borrow, isPoolClosed: () => pool.ending },
+          error,
+          connection.session,
+          this.watch,
+        );
       };
-      const send = (): void => {
-        read.connection = undefined;
-        this.reading = read;
-        try {
-          query.call(pool, config, values, onResult);
-        } finally {
-          this.reading = undefined;
-        }
-      };
-      send();
+      this.askFor(read, () => query.call(pool, config, values, onResult));
     });
   }
 
-  private checkOut(pool: Pool, connect: Method<Pool>, read: PoolRead | undefined, answer: Callback): void {
+  private askFor(read: ReadInPool, connect: () => unknown): void {
+    this.reading = read;
+    try {
+      connect();
+    } finally {
+      this.reading = undefined;
+    }
+  }
+
+  private borrowed(client: Client, config: unknown, values: unknown): BorrowedConnection {
+    // A lost connection also fails the statement.
+    client.on('error', ignore);
+    const giveBack = (error?: unknown): void => client.off('error', ignore).release!(error);
+    return {
+      session: this.clients.connectionOf(client).session,
+      send: (sql, callback) => client.query(sql, undefined, callback),
+      sendRead: (callback) => client.query(config, values, callback),
+      release: giveBack,
+      destroy: giveBack,
+    };
+  }
+
+  private checkOut(pool: Pool, connect: Method<Pool>, read: ReadInPool | undefined, answer: Callback): void {
     let isAnswered = false;
     this.dialingFor = undefined;
     let call: ClientCall | undefined;

@@ -11,9 +11,9 @@ export const pgAdapter: ClientAdapter = (protection) => {
     readonly clients: PgClients;
     readonly pools: PgPools;
 
-    constructor({ context }: Watch) {
-      this.clients = new PgClients(protection, context);
-      this.pools = new PgPools(protection, this.clients);
+    constructor(watch: Watch) {
+      this.clients = new PgClients(protection, watch.context);
+      this.pools = new PgPools(protection, this.clients, watch);
     }
   }
 

@@ -89,6 +89,37 @@ describeWithPostgres('protectClients, with pg', () => {
       expect(proxy.accepted).toBe(1);
     });
 
+    it('does not repeat the write that a view hides, and leaves the pool writable', async () => {
+      await startProtected();
+      await database.rows(`create function note() returns int as $$ ${insert('read')} returning 1 $$ language sql;
+        create view audited as select note()`);
+      const proxy = await database.proxy();
+      const pool = await database.warmPool({ port: proxy.port, max: 1 });
+      proxy.cut('after', /audited/);
+      proxy.cut('after', /needle/);
+
+      expect(classify(await failureOf(pool.query('select * from audited'))).delivery).toBe('unknown');
+      await pool.query("select 'needle'");
+      await pool.query(insert('later'));
+
+      expect(await database.marks()).toEqual(['later', 'read']);
+    });
+
+    it('is cut like any read if the server freezes under its copy', async () => {
+      const { actions, inRequest } = await startProtected({ frozenAfter: '200ms' });
+      const proxy = await database.proxy();
+      const pool = await database.warmPool({ port: proxy.port, max: 2 });
+      await Promise.all([0, 1].map(() => pool.query('select pg_sleep(0.05)')));
+      proxy.cut('after', /needle/);
+      pool.once('release', () => proxy.silence({ newConnections: true }));
+
+      expect(await failureOf(inRequest(() => pool.query("select 'needle'")))).toBeInstanceOf(
+        TimeoutException,
+      );
+
+      expect([actions, pool.totalCount]).toEqual([['resent', 'cut'], 0]);
+    });
+
     it('is not sent again on a connection that is older than the protection', async () => {
       const proxy = await database.proxy();
       const pool = await database.warmPool({ port: proxy.port, max: 1 });
