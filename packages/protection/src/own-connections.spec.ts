@@ -12,7 +12,7 @@ import { describeWithPostgres, startPostgres } from '../../../libs/test-kit/src/
 import { startProtectedApp } from '../../../libs/test-kit/src/protected-app.js';
 import { startFailover, startProxiedRedis } from '../../../libs/test-kit/src/redis-faults.js';
 import { connect, describeWithRedis, startRedis } from '../../../libs/test-kit/src/redis.js';
-import { outsideCall } from '../../core/src/internal.js';
+import { outsideCall } from '../../core/src/context/detached.js';
 
 class Shop {
   readonly shipped = [];

@@ -11,7 +11,7 @@ import {
   type Scope,
 } from '../../../core/src/internal.js';
 import { dependencyList, type FailedStep, type Ledger, Step } from '../../../ledger/src/internal.js';
-import { read, readText, type Stop } from '../../../platform/src/internal.js';
+import { now, read, readText, type Stop } from '../../../platform/src/internal.js';
 import type { Caller, ProtectionEvent } from '../rules/caller.js';
 import type { HealthChecks } from './health-checks.js';
 
@@ -45,12 +45,21 @@ export class ContextCaller implements Caller {
     return wholeRequestOf(this.scope);
   }
 
+  get owner(): Ledger | undefined {
+    return (this.scope?.ledger ?? this.attempt?.ledger ?? this.request?.ledger)?.outermost;
+  }
+
   get mayWait(): boolean {
     const { attempt, request } = this;
     if (attempt && (attempt.aborted || attempt.isOptional || attempt.findNote(FAILS_FAST))) return false;
     // A branch that outlives its failed transaction would commit alone once the server is back.
-    if (this.outermostLedger?.hasFailedInTransaction) return false;
-    return !request || (this.scope?.request?.deadline?.leftMs !== 0 && !this.host.healthChecks.has(request));
+    if (this.owner?.hasFailedInTransaction) return false;
+    return !request || !this.host.healthChecks.has(request);
+  }
+
+  get timeLeftMs(): number {
+    const requestsMs = this.scope?.request?.deadline?.leftMs ?? Infinity;
+    return Math.min((this.attempt?.deadline ?? Infinity) - now(), requestsMs);
   }
 
   get isRetrying(): boolean {
@@ -122,10 +131,6 @@ export class ContextCaller implements Caller {
   private get attempt(): Attempt | undefined {
     const attempt = attemptIn(this.scope) ?? (this.scope?.enclosing?.deref() as Attempt | undefined);
     return attempt?.isRunning ? attempt : undefined;
-  }
-
-  private get outermostLedger(): Ledger | undefined {
-    return (this.scope?.ledger ?? this.attempt?.ledger ?? this.request?.ledger)?.outermost;
   }
 
   private get operation(): string | undefined {
