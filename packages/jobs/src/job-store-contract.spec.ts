@@ -154,6 +154,18 @@ function jobStoreContract(createStore) {
     }
   });
 
+  it('gives each of many lines that are appended at once a place of its own', async () => {
+    const { store } = open();
+    await store.add(jobOf('a'), 0);
+    const [{ log }, written] = [
+      await store.get('a'),
+      Array.from({ length: 50 }, (_, index) => `line ${index}`),
+    ];
+    const lengths = await Promise.all(written.map((line) => log.append(line)));
+    const { lines } = await log.readFrom(0);
+    expect([lengths.map((length) => lines[length - 1]), lines.length]).toEqual([written, 50]);
+  });
+
   it('runs the oldest jobs first, and no more at once than its concurrency', async () => {
     const { store, runs, consume, nthRun } = open({ concurrency: 2 });
     for (const ticket of 'abcd') await store.add(jobOf(ticket), 0);
@@ -251,6 +263,24 @@ function jobStoreContract(createStore) {
     for (const { end } of runs) end({ state: 'delayed' });
     await stopped;
     expect(await store.count(['finished', 'dead', 'delayed'])).toBe(0);
+  });
+
+  it('appends several lines at once while a claim holds, and none once it has ended or lapsed', async () => {
+    const { store, consume, nthRun } = open();
+    consume();
+    await store.add(jobOf('a'), 0);
+    const { job } = await nthRun(1);
+    expect([await job.log.append('a'), await job.appendIfHeld(['b', '"c", {\\}'])]).toEqual([1, 3]);
+    await job.delayUntil(Date.now() + HOUR_MS);
+    expect(await job.appendIfHeld(['d'])).toBeUndefined();
+    expect((await job.log.readFrom(0)).lines).toEqual(['a', 'b', '"c", {\\}']);
+
+    const brief = open({ lockDuration: 100, concurrency: 1 });
+    brief.consume();
+    await brief.store.add(jobOf('a'), 0);
+    const lapsing = await brief.nthRun(1);
+    await sleep(150);
+    expect(await lapsing.job.appendIfHeld(['late'])).toBeUndefined();
   });
 
   it('keeps a claim that is renewed', async () => {
@@ -370,6 +400,10 @@ describeWithPostgres('the job store on PostgreSQL', () => {
       { connection: `postgres://test@127.0.0.1:${postgres.port}/postgres` },
       'test',
     );
-    return new PostgresJobStore(database, { ...settings, queueName: randomUUID() }, () => undefined);
+    return new PostgresJobStore(
+      database,
+      { ...settings, queueName: randomUUID(), volatile: true },
+      () => undefined,
+    );
   });
 });

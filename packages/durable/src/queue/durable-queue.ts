@@ -104,7 +104,9 @@ export class DurableQueue {
     const [requestId, tenant] = [currentRequestId(), currentTenant(this.host.runtime)];
     const job = { ...request, ticket: idOfTicket(ticket, tenant), ...(tenant !== undefined && { tenant }) };
     // Copied now: the store may serialise it only after the caller has moved on.
-    const data = structuredClone({ format: formatOf(job), keyUses: [], ...job, args: box(args), requestId });
+    const data = JSON.parse(
+      JSON.stringify({ format: formatOf(job), keyUses: [], ...job, args: box(args), requestId }),
+    ) as StoredJob;
     if (transaction) return this.submitInTransaction(data, { isOwnTicket, isRandomTicket }, transaction);
     if (await this.enqueue(data, { isOwnTicket, isRandomTicket })) throw ticketReused();
   }

@@ -9,7 +9,7 @@ export interface JobRow {
   readonly changedAt: number;
 }
 
-const APPEND = 'select breakwater.append_job_lines($1, $2) as length';
+const APPEND = 'select breakwater.append_job_lines($1, $2, $3) as length';
 const READ = `select log_length as length,
   to_json(array(select line from breakwater.job_lines where job_id = $1 and number > $2 order by number)) as lines
   from breakwater.job_states where id = $1`;
@@ -17,10 +17,9 @@ const MAKE_READY = `update breakwater.job_states set state = 'ready', due_at = n
   where id = $1 and state = $2 returning pg_notify($3, '')`;
 const REMOVE = `select breakwater.delete_jobs(array(
   select id from breakwater.job_states where id = $1 and state = 'dead' for update))`;
-const IN_MS = "clock_timestamp() + $3::float8 * interval '1 ms'";
 const IF_HELD = 'where id = $1 and claim = $2 returning id';
-const RENEW = `update breakwater.job_states set due_at = ${IN_MS} ${IF_HELD}`;
-const DELAY = `update breakwater.job_states set state = 'delayed', claim = null, due_at = ${IN_MS} ${IF_HELD}`;
+const RENEW = `update breakwater.job_states set due_at = breakwater.from_now($3) ${IF_HELD}`;
+const DELAY = `update breakwater.job_states set state = 'delayed', claim = null, due_at = breakwater.from_now($3) ${IF_HELD}`;
 const SAVE_PROGRESS = `update breakwater.job_states set progress = $3 ${IF_HELD}`;
 
 const fromJson = (json: string | null | undefined): unknown => (json ? JSON.parse(json) : undefined);
@@ -31,13 +30,19 @@ class PostgresJobLog implements JobLog {
     private readonly id: number,
   ) {}
 
-  async append(...lines: string[]): Promise<number> {
+  async append(line: string): Promise<number> {
+    const length = await this.write([line], null);
+    if (length === undefined) throw new Error('The job has been removed');
+    return length;
+  }
+
+  async write(lines: readonly string[], claim: string | null): Promise<number | undefined> {
     const [row] = await this.connection.queryUntilAnswered<{ length: number | null }>(APPEND, [
       this.id,
+      claim,
       lines,
     ]);
-    if (!row?.length) throw new Error('The job has been removed');
-    return row.length;
+    return row?.length ?? undefined;
   }
 
   async readFrom(index: number): ReturnType<JobLog['readFrom']> {
@@ -54,7 +59,7 @@ export class PostgresJobRecord implements JobRecord {
   readonly progress: unknown;
   readonly outcome: JobOutcome | undefined;
   readonly changedAt: number;
-  readonly log: JobLog;
+  readonly log: PostgresJobLog;
 
   constructor(
     protected readonly connection: JobConnection,
@@ -104,6 +109,10 @@ export class PostgresClaimedJob extends PostgresJobRecord implements ClaimedJob 
 
   renew(): Promise<boolean> {
     return this.change(RENEW, this.lockDuration);
+  }
+
+  appendIfHeld(lines: readonly string[]): Promise<number | undefined> {
+    return this.log.write(lines, this.claim);
   }
 
   async saveProgress(value: unknown): Promise<void> {

@@ -89,18 +89,21 @@ begin
   insert into breakwater.job_states (id, queue, ticket, state, due_at) values (
     new_id, in_queue, in_ticket,
     case when in_delay_ms > 0 then 'delayed' else 'ready' end,
-    case when in_delay_ms > 0 then clock_timestamp() + in_delay_ms * interval '1 ms' end
+    case when in_delay_ms > 0 then breakwater.from_now(in_delay_ms) end
   );
   if in_channel <> '' then perform pg_notify(in_channel, ''); end if;
   return false;
 end $$;
 
--- Returns the log's new length, or null if the job is gone. The lock on the job's state puts all writers in one order.
-create function breakwater.append_job_lines(in_id bigint, in_lines text[]) returns integer language plpgsql ${INDEXED} as $$
+-- Returns the log's new length, or null if the job is gone or the given claim has lapsed.
+-- The lock on the job's state puts all writers in one order.
+create function breakwater.append_job_lines(in_id bigint, in_claim uuid, in_lines text[])
+returns integer language plpgsql ${INDEXED} as $$
 declare
   new_length integer;
 begin
-  update breakwater.job_states set log_length = log_length + cardinality(in_lines) where id = in_id
+  update breakwater.job_states set log_length = log_length + cardinality(in_lines)
+    where id = in_id and (in_claim is null or claim = in_claim and due_at > clock_timestamp())
     returning log_length into new_length;
   if not found then return null; end if;
   for place in 1 .. cardinality(in_lines) loop
@@ -147,7 +150,7 @@ begin
     order by turn limit in_wanted for update skip locked
   loop
     update breakwater.job_states
-      set state = 'claimed', claim = in_claim, due_at = clock_timestamp() + in_lock_ms * interval '1 ms'
+      set state = 'claimed', claim = in_claim, due_at = breakwater.from_now(in_lock_ms)
       where id = job.id
       returning id, progress, date_part('epoch', changed_at) * 1000, log_length,
         (select data from breakwater.jobs where queue = in_queue and ticket = job.ticket)
