@@ -17,30 +17,23 @@ import type { AppServices } from '../steps/app-services.js';
 import { type BoundMethod, invokeMethod } from '../steps/invoke-method.js';
 import { definitionKey, type JobDefinition, type JobKind, taskJob } from '../steps/job-definition.js';
 import type { Task } from '../steps/task.js';
-import type { JobStore } from '../store/job-store.js';
 import { box, formatOf, type StoredJob, ticketReused, workOf } from '../store/stored-job.js';
 import { JobWorker } from '../worker/job-worker.js';
-import { idOfTicket, jobFromBeforeTenants, ticketOfJob } from './job-id.js';
+import { JobFinder, type TicketOrigin } from './job-finder.js';
+import { idOfTicket, ticketOfJob } from './job-id.js';
 import { type JobStatus, statusOf } from './job-status.js';
 
 const MAX_TICKET_LENGTH = 200;
-const SEARCHED_STATES = ['dead', 'claimed', 'delayed', 'ready', 'finished'] as const;
-const MAX_SEARCHED = 10_000;
-const MAX_FOUND = 20;
 
-type JobRequest = Omit<OutboxJob, 'format' | 'args' | 'requestId' | 'outbox' | 'tenant'> & {
-  readonly args: readonly unknown[];
-  /** No earlier job can have the ticket. */
-  readonly isRandomTicket?: boolean;
-};
-
-type TicketOrigin = Pick<JobRequest, 'isOwnTicket' | 'isRandomTicket'>;
+type JobRequest = Omit<OutboxJob, 'format' | 'args' | 'requestId' | 'outbox' | 'tenant'> &
+  TicketOrigin & { args: readonly unknown[] };
 
 /** One app's queue: it submits jobs to a store, reports their status, and runs the worker and the outbox's relay. */
 export class DurableQueue {
   readonly deadLetters: DeadLetterQueue;
   private readonly connection: QueueConnection;
   private readonly relay: OutboxRelay | undefined;
+  private readonly finder: JobFinder;
   private readonly definitions = new Map<string, JobDefinition>();
   private worker: JobWorker | undefined;
 
@@ -59,6 +52,7 @@ export class DurableQueue {
     const table = settings.outbox && new OutboxTable(settings.outbox, settings);
     this.relay =
       table && new OutboxRelay(table, (job, isOwnTicket) => this.enqueue(job, { isOwnTicket }), host);
+    this.finder = new JobFinder(this.connection, this.relay, host.runtime);
   }
 
   get outbox(): ResilienceSnapshot['outbox'] {
@@ -112,17 +106,17 @@ export class DurableQueue {
   }
 
   status(ticket: string): Promise<JobStatus | undefined> {
-    return this.aboutTicket(ticket, (id) => statusOf(this.connection, id));
+    return this.finder.aboutTicket(ticket, (id) => statusOf(this.connection, id));
   }
 
   /** For an operator, who reaches every tenant's jobs. */
   statusById(id: string): Promise<JobStatus | undefined> {
-    return this.aboutIds([String(id)], () => statusOf(this.connection, String(id)));
+    return this.finder.aboutIds([String(id)], () => statusOf(this.connection, String(id)));
   }
 
   /** Returns whether it came before the job's end, or `undefined` if there is no such job. */
   cancel(ticket: string): Promise<boolean | undefined> {
-    return this.aboutTicket(ticket, async (id, store) => {
+    return this.finder.aboutTicket(ticket, async (id, store) => {
       const job = await store.get(id);
       if (!job) return undefined;
       const state = await store.stateOf(id);
@@ -134,15 +128,8 @@ export class DurableQueue {
     });
   }
 
-  /** Reads one state at a time, so that no command keeps the store busy for long. */
   findTickets(start: string): Promise<string[]> {
-    return this.connection.run(undefined, async (store) => {
-      const [wanted, found] = [String(start).toLowerCase(), new Set<string>()];
-      for (const state of SEARCHED_STATES)
-        for (const ticket of await store.listTickets(state, MAX_SEARCHED))
-          if (ticket.toLowerCase().startsWith(wanted)) found.add(ticket);
-      return [...found].slice(0, MAX_FOUND);
-    });
+    return this.finder.idsStartingWith(start);
   }
 
   /** How many jobs have not ended. */
@@ -202,7 +189,7 @@ export class DurableQueue {
 
   /** Returns true if the ticket already stood for other work. */
   private async enqueue(job: StoredJob, origin: TicketOrigin): Promise<boolean> {
-    const earlier = await this.earlierSubmission(job, origin);
+    const earlier = await this.finder.earlierSubmission(job, origin);
     const stored =
       earlier ??
       (await this.connection.run(ticketOfJob(job), async (store) => {
@@ -212,14 +199,6 @@ export class DurableQueue {
     if (stored && workOf(stored) !== workOf(job)) return true;
     this.announce(job);
     return false;
-  }
-
-  /** Setting `tenant` changes the id that a ticket leads to, and a ticket from before then must not run again. */
-  private async earlierSubmission(job: StoredJob, origin: TicketOrigin): Promise<StoredJob | undefined> {
-    const ticket = ticketOfJob(job);
-    if (origin.isRandomTicket || ticket === job.ticket) return undefined;
-    const earlier = await this.connection.run(ticket, (store) => jobFromBeforeTenants(store, ticket));
-    return earlier && (origin.isOwnTicket || workOf(earlier) === workOf(job)) ? earlier : undefined;
   }
 
   private delayOf({ kind, startAt = 0 }: StoredJob): number {
@@ -242,7 +221,7 @@ export class DurableQueue {
         `${refusal}, since the queue has no outbox; give ${this.settings.entry} outbox: { dialect, query }.`,
       );
     }
-    const earlier = await this.earlierSubmission(job, origin);
+    const earlier = await this.finder.earlierSubmission(job, origin);
     const isReused = earlier
       ? workOf(earlier) !== workOf(job)
       : await store.addInTransaction(job, transaction);
@@ -259,31 +238,5 @@ export class DurableQueue {
     const [ticket, { name, requestId }] = [ticketOfJob(job), job];
     const { events } = this.host.runtime;
     events.emit<AppEvent>({ type: 'queued', ticket, policy: name, operation: name, requestId });
-  }
-
-  /** Finds only the current tenant's job, or one from before the app had tenants. */
-  private async aboutTicket<Answer>(
-    given: string,
-    command: (id: string, store: JobStore) => Promise<Answer | undefined>,
-  ): Promise<Answer | undefined> {
-    const ticket = String(given);
-    const id = idOfTicket(ticket, currentTenant(this.host.runtime));
-    if (id === ticket) return this.aboutIds([id], (store) => command(id, store));
-    return this.aboutIds([ticket, id], async (store) => {
-      const answer = await command(id, store);
-      if (answer !== undefined) return answer;
-      return (await jobFromBeforeTenants(store, ticket)) ? command(ticket, store) : undefined;
-    });
-  }
-
-  /** A job that the queue does not know may still be in the outbox. An error names the first id. */
-  private async aboutIds<Answer>(
-    ids: readonly [string, ...string[]],
-    command: (store: JobStore) => Promise<Answer | undefined>,
-  ): Promise<Answer | undefined> {
-    const answer = await this.connection.run(ids[0], command);
-    if (answer !== undefined || !this.relay) return answer;
-    for (const id of ids) await this.relay.flushTicket(id, ids[0]);
-    return this.connection.run(ids[0], command);
   }
 }

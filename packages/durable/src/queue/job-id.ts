@@ -1,7 +1,6 @@
 // A store knows jobs by id. An id is the user's ticket, with a suffix that keeps each tenant's tickets apart.
 import { createHash } from 'node:crypto';
 import type { Tenant } from '../../../core/src/internal.js';
-import type { JobStore } from '../store/job-store.js';
 import type { StoredJob } from '../store/stored-job.js';
 
 const SUFFIX = /~tenant-[\w-]{22}$/;
@@ -19,10 +18,4 @@ export function idOfTicket(ticket: string, tenant: Tenant): string {
 /** The ticket that the job's submitter was given. */
 export function ticketOfJob({ ticket: id, tenant }: StoredJob): string {
   return SUFFIX.test(id) && id.endsWith(suffixOf(tenant)) ? id.replace(SUFFIX, '') : id;
-}
-
-/** The job that was stored under this ticket before the app had tenants. It may be any tenant's, so all find it. */
-export async function jobFromBeforeTenants(store: JobStore, ticket: string): Promise<StoredJob | undefined> {
-  const job = (await store.get(ticket))?.data;
-  return job && job.tenant === undefined && ticketOfJob(job) === ticket ? job : undefined;
 }
