@@ -5,7 +5,7 @@ export { queueSchema } from './options/queue.options.js';
 export { rowsOf } from './outbox/outbox-database.js';
 export { runInRootContext } from './outbox/root-context.js';
 export type { PlanStep } from './plans/plan-scheduler.js';
-export type { InputOf, ResultOf, UntypedTools } from './plans/plan.js';
+export type { InputAnd, ResultOf, UntypedTools } from './plans/plan.js';
 export { planJob } from './plans/queued-plan.js';
 export { runDirectly, type RunPlanOptions } from './plans/run-plan.js';
 export { createJobs, type Jobs } from './queue/create-jobs.js';

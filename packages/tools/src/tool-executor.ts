@@ -3,7 +3,7 @@ import * as z from 'zod/mini';
 import { attemptIn, currentScope, hasOpenTransaction } from '../../core/src/internal.js';
 import type { JobStatus, Plan, PlanResult, SqlQuery, ToolSignatures } from '../../durable/src/index.js';
 import {
-  type InputOf,
+  type InputAnd,
   keyFieldsOf,
   planJob,
   planScheduleShape,
@@ -86,8 +86,7 @@ export class ToolExecutor<Tools extends ToolSignatures<Tools> = UntypedTools> {
   /** Waits for the tool's result. A failure is a `ToolExecutionException`. */
   async call<Id extends keyof Tools & string>(
     id: Id,
-    input?: InputOf<Tools[Id]>,
-    options: { readonly signal?: AbortSignal } = {},
+    ...[input, options = {}]: InputAnd<Tools[Id], { readonly signal?: AbortSignal }>
   ): Promise<ResultOf<Tools[Id]>> {
     parseOptions(callSchema, options, 'ToolExecutor.call');
     const tool = findTool(this.tools, id);
@@ -110,8 +109,7 @@ export class ToolExecutor<Tools extends ToolSignatures<Tools> = UntypedTools> {
   /** Resolves once the call is stored in the queue. */
   async submit<Id extends keyof Tools & string>(
     id: Id,
-    input?: InputOf<Tools[Id]>,
-    options: SubmitOptions = {},
+    ...[input, options = {}]: InputAnd<Tools[Id], SubmitOptions>
   ): Promise<{ ticket: string }> {
     const place = 'ToolExecutor.submit';
     const tool = findTool(this.tools, id);

@@ -1,6 +1,7 @@
 import { type DynamicModule, Module } from '@nestjs/common';
 import * as z from 'zod/mini';
-import type { Plan } from '../../durable/src/index.js';
+import type { Plan, ToolSignatures } from '../../durable/src/index.js';
+import type { UntypedTools } from '../../durable/src/internal.js';
 import { ConfigurationError } from '../../errors/src/index.js';
 import { FeatureHost } from '../../nest/src/internal.js';
 import { callback, name, option, parseOptions, settingsObject } from '../../options/src/internal.js';
@@ -10,11 +11,11 @@ import { ToolCatalogue } from './tool/tool-catalogue.js';
 import { parseToolSettings, type ToolSettings } from './tool/tool.settings.js';
 
 /** What `ToolsModule.register()` accepts. */
-export interface ToolsModuleOptions {
+export interface ToolsModuleOptions<Tools = UntypedTools> {
   /** Settings by tool id, or a list of plain JSON objects that each have a `tool_id`. */
   readonly tools?: Readonly<Record<string, ToolSettings>> | readonly object[];
   /** The plans that `submitPlan` can name. Each must give the same steps for the same input. */
-  readonly plans?: Readonly<Record<string, (input: never) => Plan>>;
+  readonly plans?: Readonly<Record<string, (input: never) => Plan<Tools>>>;
 }
 
 const PLACE = 'ToolsModule.register';
@@ -29,7 +30,10 @@ const optionsSchema = settingsObject({
 /** Makes `ToolExecutor` injectable. It is global, and needs `ResilienceModule.forRoot()`. */
 @Module({})
 export class ToolsModule {
-  static register(options: ToolsModuleOptions = {}): DynamicModule {
+  /** Give it your tools' signatures, as in `register<ShopTools>(…)`, to have the steps of its plans checked. */
+  static register<Tools extends ToolSignatures<Tools> = UntypedTools>(
+    options: ToolsModuleOptions<NoInfer<Tools>> = {},
+  ): DynamicModule {
     const useFactory = (app: FeatureHost | undefined): ToolExecutor => {
       if (!app) throw new ConfigurationError(`${PLACE}: import ResilienceModule.forRoot() too.`);
       addTo(app.runtime.stateOf(ToolCatalogue), options);
@@ -45,7 +49,7 @@ export class ToolsModule {
   }
 }
 
-function addTo(catalogue: ToolCatalogue, options: ToolsModuleOptions): void {
+function addTo(catalogue: ToolCatalogue, options: unknown): void {
   const { tools = [], plans = {} } = parseOptions(optionsSchema, options, PLACE);
   for (const [id, settings] of entriesOf(tools))
     addOnce(catalogue.settings, 'tool', id, parseToolSettings(settings, `The tool "${id}"`));

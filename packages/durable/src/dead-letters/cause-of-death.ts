@@ -1,5 +1,5 @@
 import { read } from '../../../platform/src/internal.js';
-import type { Entry } from '../journal/entry.js';
+import type { Entry, Resumption } from '../journal/entry.js';
 import type { Journal } from '../journal/journal.js';
 import { failureIn, hasSucceeded, isStepInDoubt, type StepState } from '../journal/step-state.js';
 import type { PlanResult, StepResult } from '../plans/plan.js';
@@ -29,15 +29,24 @@ export function causeOfDeath(journal: Journal): Cause {
 
 /** The journal entry for a person's replay, which ends the doubt only about the step that the dead letter names. */
 export function replayEntry(journal: Journal): Entry | undefined {
+  if (!journal.isDead) return undefined;
+  if (journal.death!.unrunnable) return { type: 'revived', at: Date.now(), byPerson: true };
+  return { type: 'replayed', ...resumptionOf(journal) };
+}
+
+/** The entry that says that the dead letter's step did happen, or `undefined` if that step is not in doubt. */
+export function resolveEntry(journal: Journal, result: unknown, by: string): Entry | undefined {
+  if (!journal.death || journal.death.unrunnable || !causeOfDeath(journal).mayHaveHappened) return undefined;
+  return { type: 'resolved', unit: stepToCheck(journal), result, by, ...resumptionOf(journal) };
+}
+
+function resumptionOf(journal: Journal): Resumption {
   const { death, steps } = journal;
-  if (!death || death.isOver) return undefined;
-  const at = Date.now();
-  if (death.unrunnable) return { type: 'revived', at };
   const checked = stepToCheck(journal);
   const others = [...steps].flatMap(([stepId, state]) =>
     stepId !== checked && isStepInDoubt(state) ? stepId : [],
   );
-  return { type: 'replayed', death: death.index, unchecked: { units: others, at } };
+  return { death: death!.index, unchecked: { units: others, at: Date.now() } };
 }
 
 function stepToCheck({ death, steps }: Journal): string {

@@ -1,11 +1,13 @@
+import { randomUUID } from 'node:crypto';
 import { ApplicationException } from '../../../errors/src/index.js';
+import { toBoundedJson } from '../../../errors/src/internal.js';
 import { name, parseOptions, settingsObject, wholeNumber } from '../../../options/src/internal.js';
 import type { QueueConnection } from '../journal/queue-connection.js';
 import type { StoredFailure } from '../journal/stored-failure.js';
 import { ticketOfJob } from '../queue/job-id.js';
 import type { JobRecord } from '../store/job-store.js';
 import { unbox } from '../store/stored-job.js';
-import { causeOfDeath, replayEntry } from './cause-of-death.js';
+import { causeOfDeath, replayEntry, resolveEntry } from './cause-of-death.js';
 import type { DeadLetter, DeadLetterPage } from './dead-letter.js';
 
 const pageSchema = settingsObject({ offset: wholeNumber(0), limit: wholeNumber(1), requestId: name });
@@ -24,9 +26,20 @@ export const FAILED_FROM_OUTSIDE: StoredFailure = {
   publicMessage: 'Internal server error',
 };
 
-/** Lists, replays and discards the store's dead jobs. */
+const unknownDeadLetter = (): Error =>
+  new ApplicationException('UNKNOWN_DEAD_LETTER', 'There is no dead letter with that id', { status: 404 });
+
+const notInDoubt = (): Error =>
+  new ApplicationException('NOT_IN_DOUBT', 'The dead letter has no step in doubt; replay or discard it', {
+    status: 409,
+  });
+
+/** Lists, replays, resolves and discards the store's dead jobs. */
 export class DeadLetterQueue {
-  constructor(private readonly connection: QueueConnection) {}
+  constructor(
+    private readonly connection: QueueConnection,
+    private readonly maxBytes: number,
+  ) {}
 
   async list(page: DeadLetterPage = {}): Promise<DeadLetter[]> {
     const { offset = 0, limit = 1_000, requestId } = parseOptions(pageSchema, page, 'DeadLetters.list');
@@ -58,8 +71,32 @@ export class DeadLetterQueue {
     });
   }
 
+  async resolve(id: string, result?: unknown): Promise<void> {
+    const [stored, by] = [this.toStored(result), randomUUID()];
+    const refusal = await this.withDead(id, async (job) => {
+      const journal = await this.connection.journalOf(job);
+      if (!journal.death?.isOver) {
+        const entry = resolveEntry(journal, stored, by);
+        if (!entry) return notInDoubt();
+        await journal.append(entry);
+      }
+      // Also if another replay or resolution came first, since its process may have died before this.
+      await job.requeue();
+      return journal.resolutions.has(by) ? undefined : unknownDeadLetter();
+    });
+    if (refusal) throw refusal;
+  }
+
   discard(id: string): Promise<void> {
     return this.withDead(id, (job) => job.remove());
+  }
+
+  /** As a tool's result is kept. One that is too large is refused, since the person can still give less. */
+  private toStored(result: unknown): unknown {
+    const { value, isCut } = toBoundedJson(result, this.maxBytes);
+    if (!isCut) return result === null ? null : value;
+    const message = `The result is over ${this.maxBytes} bytes, and cannot be kept`;
+    throw new ApplicationException('PAYLOAD_TOO_LARGE', message, { status: 413 });
   }
 
   private async find(id: string): Promise<JobRecord | undefined> {
@@ -81,17 +118,13 @@ export class DeadLetterQueue {
     return found;
   }
 
-  private async withDead(id: string, act: (job: JobRecord) => Promise<void>): Promise<void> {
-    const wasDead = await this.connection.run(id, async () => {
+  private async withDead<Result>(id: string, act: (job: JobRecord) => Promise<Result>): Promise<Result> {
+    const acted = await this.connection.run(id, async () => {
       const job = await this.find(id);
-      if (!job) return false;
-      await act(job);
-      return true;
+      return job && { result: await act(job) };
     });
-    if (!wasDead)
-      throw new ApplicationException('UNKNOWN_DEAD_LETTER', 'There is no dead letter with that id', {
-        status: 404,
-      });
+    if (!acted) throw unknownDeadLetter();
+    return acted.result;
   }
 
   private async letterOf(job: JobRecord): Promise<DeadLetter> {

@@ -1,7 +1,7 @@
 import type { StoredFailure } from '../journal/stored-failure.js';
 import type { JobKind } from '../steps/job-definition.js';
 
-/** A queued call or plan that needs a person. It is kept until it is replayed or discarded. */
+/** A queued call or plan that needs a person. It is kept until it is replayed, resolved or discarded. */
 export interface DeadLetter {
   /** Unique among all tenants. For a job with no tenant it is the ticket. */
   readonly id: string;

@@ -32,12 +32,14 @@ export type Entry =
       readonly idempotent?: boolean;
     }
   | { readonly type: 'cancelled' }
+  // A plan's deadline has passed.
+  | { readonly type: 'expired' }
   // A plan has ended, and can no longer be cancelled.
   | { readonly type: 'closed' }
   // A worker could not run the job, and left it for another.
   | { readonly type: 'unrunnable'; readonly at: number }
   // The job goes on and forgets nothing: a worker that was taken for dead has reported or, with `at`, it may be runnable again.
-  | { readonly type: 'revived'; readonly at?: number }
+  | { readonly type: 'revived'; readonly at?: number; readonly byPerson?: true }
   | ({ readonly type: 'keyed'; readonly of: string } & KeyUse)
   | {
       readonly type: 'postponed';
@@ -47,6 +49,10 @@ export type Entry =
       readonly isInDoubt: boolean;
       /** A shutdown cut the try short, or one of our policies refused it, so it does not count. */
       readonly isInterrupted?: true | undefined;
+      /** A rate limit refused the try, and `until` is its turn. */
+      readonly isPaced?: true | undefined;
+      /** The part of this wait that does not count towards `retry.for`. */
+      readonly excusedMs?: number | undefined;
     }
   | { readonly type: 'awaiting'; readonly unit: string; readonly until: number }
   | { readonly type: 'ended'; readonly unit: string; readonly ending: StoredEnding; readonly by?: string }
@@ -59,12 +65,22 @@ export type Entry =
       readonly unit?: string | undefined;
       readonly unrunnable?: UnrunnableReason | undefined;
     }
-  | {
-      readonly type: 'replayed';
-      readonly death: number;
-      /** The steps in doubt that the dead letter did not name, so that nobody has checked them.  */
-      readonly unchecked: { readonly units: readonly string[]; readonly at: number };
-    };
+  | ({ readonly type: 'replayed' } & Resumption)
+  // Not a kind of `replayed`, since a worker that does not know it must not run the step again.
+  | ({
+      readonly type: 'resolved';
+      readonly unit: string;
+      readonly result: unknown;
+      readonly by: string;
+    } & Resumption);
+
+/** A person lets a dead letter go on. */
+export interface Resumption {
+  /** The index of the `died` entry that the person saw. */
+  readonly death: number;
+  /** The steps in doubt that the dead letter did not name, so that nobody has checked them.  */
+  readonly unchecked: { readonly units: readonly string[]; readonly at: number };
+}
 
 export type KeyScheme = new (history: KeyHistory) => IdempotencyKeys;
 

@@ -1,7 +1,7 @@
 import type { KeyUse } from '../../../ledger/src/internal.js';
 import { CALL_STEP, UNDO_PREFIX } from '../steps/step-runner.js';
 import type { JobLog } from '../store/job-store.js';
-import type { Entry, EntryOf, KeyScheme } from './entry.js';
+import type { Entry, EntryOf, KeyScheme, Resumption } from './entry.js';
 import { parseEntry } from './old-formats.js';
 import { clearDoubt, hasSucceeded, reopen, type StepState, withEarlierDoubt } from './step-state.js';
 
@@ -23,6 +23,11 @@ export class Journal {
   /** The store has fewer lines than were read from it, as after a failover. */
   hasShrunk = false;
   wasReplayed = false;
+  /** A person has replayed or resolved the job, which lifts its deadline. */
+  wasResumedByPerson = false;
+  hasExpired = false;
+  /** The `by` of each resolution that counted. */
+  readonly resolutions = new Set<string>();
   /** When a worker first had to leave the job for another, if none has run it since. */
   unrunnableSince: number | undefined;
   /** The latest death, and whether it still stands. */
@@ -89,6 +94,8 @@ export class Journal {
     else if (entry.type === 'unrunnable') this.unrunnableSince ??= entry.at;
     else if (entry.type === 'revived') this.revive(entry);
     else if (entry.type === 'replayed') this.replay(entry);
+    else if (entry.type === 'resolved') this.resolve(entry, index);
+    else if (entry.type === 'expired') this.hasExpired = true;
     else if (entry.type === 'cancelled') this.cancel();
     else if (entry.type === 'closed') this.isClosed = true;
     else if (entry.type === 'began') this.begin(entry);
@@ -97,7 +104,8 @@ export class Journal {
       this.report(entry, index);
   }
 
-  private revive({ at }: EntryOf<'revived'>): void {
+  private revive({ at, byPerson }: EntryOf<'revived'>): void {
+    if (byPerson) this.liftDeadline();
     if (this.death) this.death.isOver = true;
     // The time in which no worker could run the job is not taken from its tries.
     if (at !== undefined)
@@ -159,20 +167,47 @@ export class Journal {
     else
       Object.assign(state, {
         postponed: entry,
+        since: state.since + (entry.excusedMs ?? 0),
         tries: state.tries + (entry.isInterrupted ? 0 : 1),
         wasInDoubt: state.wasInDoubt || entry.isInDoubt,
       });
   }
 
+  private replay(entry: EntryOf<'replayed'>): void {
+    if (!this.isCurrent(entry)) return;
+    this.isCancelled &&= this.isUndoing;
+    this.resume(entry);
+  }
+
+  /** A cancellation still stands: the person has said what happened, and not that it is wanted. */
+  private resolve(entry: EntryOf<'resolved'>, order: number): void {
+    const state = this.steps.get(entry.unit);
+    if (!state || !this.isCurrent(entry)) return;
+    state.openRun = undefined;
+    if (!hasSucceeded(state))
+      state.ended = { ending: { result: entry.result }, by: undefined, order: state.ended?.order ?? order };
+    this.resolutions.add(entry.by);
+    this.resume(entry);
+  }
+
+  /** Of two people who answer one dead letter, the first counts. */
+  private isCurrent({ death }: Resumption): boolean {
+    return this.isDead && this.death?.index === death;
+  }
+
+  private liftDeadline(): void {
+    this.wasResumedByPerson = true;
+    this.hasExpired &&= this.isUndoing;
+  }
+
   /** Forgets what did not succeed, but no doubt that nobody has checked. Once undoing has begun, only that is tried again. */
-  private replay({ death, unchecked }: EntryOf<'replayed'>): void {
-    if (this.death?.index !== death || this.death.isOver) return;
-    this.death.isOver = true;
+  private resume({ unchecked }: Resumption): void {
+    this.liftDeadline();
+    this.death!.isOver = true;
     this.wasReplayed = true;
     this.unrunnableSince = undefined;
     const { isUndoing } = this;
     const uncheckedSteps = new Set(unchecked.units);
-    this.isCancelled &&= isUndoing;
     for (const [stepId, state] of this.steps) {
       if (hasSucceeded(state)) continue;
       if (isUndoing && !stepId.startsWith(UNDO_PREFIX)) {

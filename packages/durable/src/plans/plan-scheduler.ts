@@ -64,11 +64,14 @@ export class PlanScheduler {
     });
     for (const { step, ending } of recalled.toSorted((a, b) => a.ending.order - b.ending.order))
       this.end(step, ending);
+    const hadFailed = this.hasFailed;
     await this.runAll(this.unfinished().filter((step) => this.unmetNeeds.get(step) === 0));
 
+    if (!hadFailed && this.runner.isPastDeadline && (await this.expire()) === WAITING) return WAITING;
     if (this.runner.isCancelled || (this.isCancelled() && this.unfinished().length > 0))
       this.hasFailed = true;
-    if (!this.hasFailed) return this.unfinished().length > 0 ? WAITING : this.result();
+    if (!this.hasFailed)
+      return this.unfinished().length > 0 && !this.runner.hasExpired ? WAITING : this.result();
     if ((await this.abandonUnfinished()) === WAITING) return WAITING;
     if (!this.isUnresolved && (await detached(() => this.compensate())) === WAITING) return WAITING;
     return this.result();
@@ -76,6 +79,14 @@ export class PlanScheduler {
 
   private unfinished(): PlanStep[] {
     return this.steps.filter((step) => !this.endings.has(step));
+  }
+
+  /** Ends the steps that have begun. The plan stands if all that are required have succeeded. */
+  private async expire(): Promise<typeof WAITING | undefined> {
+    await this.runner.expire();
+    if ((await this.abandonUnfinished()) === WAITING) return WAITING;
+    this.hasFailed ||= this.unfinished().some(({ optional }) => !optional);
+    return undefined;
   }
 
   private async runAll(steps: readonly PlanStep[]): Promise<void> {
@@ -87,7 +98,7 @@ export class PlanScheduler {
 
   /** Returns the steps that are ready now. */
   private async runStep(step: PlanStep): Promise<PlanStep[]> {
-    if (this.hasFailed || this.isCancelled()) return [];
+    if (this.hasFailed || this.isCancelled() || this.runner.isPastDeadline) return [];
     const { input } = step;
     // Announced only if it really starts, and not each time that a waiting step is looked at.
     const tool: Task = {

@@ -9,6 +9,12 @@ export type InputOf<Tool> = Tool extends (input: infer Input) => unknown
     : Input
   : never;
 
+/** A tool's input, which may be left out only if its method allows that, and then the options. */
+export type InputAnd<Tool, Options> =
+  undefined extends InputOf<Tool>
+    ? [input?: InputOf<Tool>, options?: Options]
+    : [input: InputOf<Tool>, options?: Options];
+
 type ValueOf<Returned> = Returned extends { forEach(next: (value: infer Value) => void): Promise<void> }
   ? Value
   : Returned extends AsyncGenerator<infer Value>
@@ -36,9 +42,33 @@ interface Step<Tools, Steps, Tool> {
   readonly compensate?: keyof Tools & string;
 }
 
+/** What is not typed fits any compensator. */
+type Known<Type> = unknown extends Type ? never : Type;
+
+/** The tools that accept what a step of this tool would give them. */
+type CompensatorOf<Tools, Tool> = {
+  [Id in keyof Tools & string]: {
+    input: Known<InputOf<Tool>>;
+    result: Known<ResultOf<Tool>>;
+  } extends InputOf<Tools[Id]>
+    ? Id
+    : never;
+}[keyof Tools & string];
+
+/** What a step must have, given its tool. It is apart from `Step`, since nothing can be inferred through a condition. */
+type DemandsOf<Tools, Id> = Id extends keyof Tools
+  ? { readonly tool: Id; readonly compensate?: CompensatorOf<Tools, Tools[Id]> } & (undefined extends InputOf<
+      Tools[Id]
+    >
+      ? unknown
+      : { readonly input: unknown })
+  : never;
+
 /** A graph of tool calls. Steps that need nothing of each other run side by side. */
 export interface Plan<Tools = UntypedTools, Steps = Record<string, keyof Tools & string>> {
-  readonly steps: { readonly [Name in keyof Steps]: Step<Tools, Steps, Steps[Name]> };
+  readonly steps: {
+    readonly [Name in keyof Steps]: Step<Tools, Steps, Steps[Name]> & NoInfer<DemandsOf<Tools, Steps[Name]>>;
+  };
 }
 
 /** What became of one step. */

@@ -25,7 +25,7 @@ export function planJob(name: string, steps: readonly PlanStep[], host: AppServi
     return {
       result: withPublicErrors(result, host),
       death,
-      isCancelled: (runner.isCancelled && hasFailed) || undefined,
+      isCancelled: ((runner.isCancelled || runner.hasExpired) && hasFailed) || undefined,
     };
   };
   return { tasks, run };

@@ -36,6 +36,9 @@ function directRunner(signal: AbortSignal | undefined): StepRunner {
   return {
     isCancelled: false,
     isUndoing: false,
+    isPastDeadline: false,
+    hasExpired: false,
+    expire: () => Promise.resolve(),
     recall: () => undefined,
     abandon: () => Promise.resolve(undefined),
     async run(stepId, task, makeArgs) {

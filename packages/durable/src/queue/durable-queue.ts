@@ -48,7 +48,7 @@ export class DurableQueue {
         () => `The job queue reports: ${cleanMessageOf(error).replace(/\.$/, '') || 'no connection'}.`,
       ),
     );
-    this.deadLetters = new DeadLetterQueue(this.connection);
+    this.deadLetters = new DeadLetterQueue(this.connection, settings.maxBytes);
     const table = settings.outbox && new OutboxTable(settings.outbox, settings);
     this.relay =
       table && new OutboxRelay(table, (job, isOwnTicket) => this.enqueue(job, { isOwnTicket }), host);

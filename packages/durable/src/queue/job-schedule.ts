@@ -21,6 +21,9 @@ export interface ScheduleOptions {
   readonly priority?: PriorityLevel;
 }
 
+/** A later time is surely a mistake, such as a wrong unit, and not every store could keep it. */
+const MAX_AHEAD_MS = 3_653 * 86_400_000;
+
 export const scheduleShape = {
   delay: duration,
   at: option('use a valid Date', (input) =>
@@ -42,6 +45,9 @@ export function scheduleFieldsOf(
     throw new ConfigurationError(`${place}: delay and at both say when the job starts; keep one.`);
   const now = Date.now();
   const start = Math.max(now, at ?? Math.ceil(now + (delay ?? 0)));
+  for (const [option, ms] of Object.entries({ [at === undefined ? 'delay' : 'at']: start - now, deadline }))
+    if (ms !== undefined && ms > MAX_AHEAD_MS)
+      throw new ConfigurationError(`${place}: ${option} is more than 10 years away; check its unit.`);
   return {
     startAt: start > now ? start : undefined,
     priority: priority === 'normal' ? undefined : priority,

@@ -1,6 +1,12 @@
 import { from, isObservable, lastValueFrom, toArray } from 'rxjs';
 import type { Call, CallOptions, Operation } from '../../../core/src/internal.js';
-import { type FullVerdict, isRetryable, retryOutlookOf, wasRefused } from '../../../errors/src/internal.js';
+import {
+  type FullVerdict,
+  isRetryable,
+  limitRefusalOf,
+  retryOutlookOf,
+  wasRefused,
+} from '../../../errors/src/internal.js';
 import { hazardOfRepeating, isInDoubt } from '../../../ledger/src/internal.js';
 import { isAsyncIterable } from '../../../platform/src/internal.js';
 import type { Ending, TaskFailure } from './task.js';
@@ -45,6 +51,7 @@ function failureOf(error: unknown, operation: Operation, call: Call | undefined)
   // The declaration covers only the attempt that threw it.
   const mayHaveLanded = effects.isInDoubt && (!isAppRejection || call?.earlierDelivery === 'unknown');
   const mayRepeat = operation.idempotent || effects.isSafe;
+  const limit = limitRefusalOf(error);
   const outlook = retryOutlookOf({
     error,
     verdict: { ...verdict, kind },
@@ -61,6 +68,7 @@ function failureOf(error: unknown, operation: Operation, call: Call | undefined)
     isInDoubt: mayHaveLanded,
     retryAfterMs: isRefusal ? undefined : verdict.retryAfterMs,
     isRefused: isRefusal && !mayHaveLanded,
+    limit: limit && { ...limit, isOwn: call?.attempts === 0 },
     stillRunning: call?.root.isRunning ? new Promise((onEnd) => call.root.observe({ onEnd })) : undefined,
   };
 }

@@ -12,6 +12,12 @@ export interface StepRunner {
   readonly isCancelled: boolean;
   /** An earlier run has started a compensation, so the plan has failed whatever its steps now say. */
   readonly isUndoing: boolean;
+  /** The plan's deadline has passed, so only compensations may start. */
+  readonly isPastDeadline: boolean;
+  /** `expire` was called, in this run or an earlier one. */
+  readonly hasExpired: boolean;
+  /** Records that the deadline passed before the plan had failed, so that all workers agree, whatever their clocks say. */
+  expire(): Promise<void>;
   /** How the step ended in an earlier run, if it did. */
   recall(stepId: string, task: Task): StepEnding | undefined;
   run(stepId: string, task: Task, makeArgs: () => readonly unknown[]): Promise<StepEnding | typeof WAITING>;

@@ -1,5 +1,6 @@
 import type { CallOptions } from '../../../core/src/internal.js';
 import type { Delivery, FailureKind } from '../../../errors/src/index.js';
+import type { LimitRefusal } from '../../../errors/src/internal.js';
 import type { QueueSettings } from '../options/queue.options.js';
 
 /** How one run of a task went wrong. */
@@ -18,6 +19,8 @@ export interface TaskFailure {
   readonly retryAfterMs?: number;
   /** One of our own policies refused the call before it could have any effect. */
   readonly isRefused?: boolean;
+  /** Set if that policy was a rate limit. `isOwn` means that it is on the task itself, whose method did not start. */
+  readonly limit?: (LimitRefusal & { readonly isOwn: boolean }) | undefined;
   /** Set if the method was given up and runs on. Resolves when the method has really ended. */
   readonly stillRunning?: Promise<void> | undefined;
 }
@@ -31,8 +34,6 @@ export interface Task {
   readonly idempotent: boolean;
   /** Set if it only starts the work, and a callback ends it. */
   readonly callbackWithinMs?: number;
-  /** The most tries that a queue gives it. */
-  readonly maxTries?: number | undefined;
   /** The tool's `queue` settings. */
   readonly queue?: QueueSettings | undefined;
   /** For a step of a plan, the tool that undoes it. */

@@ -46,9 +46,10 @@ export interface StoredJob {
 export function formatOf({
   tenant,
   limit,
+  startAt,
   deadline,
-}: Pick<StoredJob, 'tenant' | 'limit' | 'deadline'>): number {
-  return typeof tenant === 'string' || limit !== undefined || deadline !== undefined ? 2 : 1;
+}: Pick<StoredJob, 'tenant' | 'limit' | 'startAt' | 'deadline'>): number {
+  return typeof tenant === 'string' || (limit ?? startAt ?? deadline) !== undefined ? 2 : 1;
 }
 
 /** A digest that names the jobs which share a `limit`: one tenant's jobs of a tool and key or, with no key, all of the tool's. */

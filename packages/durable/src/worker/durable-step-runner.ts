@@ -15,6 +15,7 @@ import { cancellation, type JobLease } from './job-lease.js';
 import type { JobWorker } from './job-worker.js';
 import { PendingEnding } from './pending-ending.js';
 import { Progress } from './progress.js';
+import { warnIfLong } from './running-calls.js';
 import { beginningOf } from './step-beginning.js';
 import {
   inDoubt,
@@ -22,19 +23,17 @@ import {
   latestFailure,
   mayContinue,
   nextCheckAt,
-  nextTryAt,
-  reasonToGiveUp,
+  retryOf,
   stillRunning,
+  waitAfter,
 } from './tries.js';
 
 type Outcome = StepEnding | typeof WAITING;
 
-const WARN_AFTER_MS = 60_000;
-
 /** Runs the steps of one job. Each is recorded before it starts, so that a run which died is never taken for one that did not begin. */
 export class DurableStepRunner implements StepRunner {
   /** When the job should next run, if a step is waiting. */
-  wakeAt = Infinity;
+  wakeAt: number;
   readonly progress: Progress;
   readonly pendingEnding: PendingEnding;
   private readonly job: StoredJob;
@@ -52,6 +51,7 @@ export class DurableStepRunner implements StepRunner {
     private readonly lease: JobLease,
   ) {
     this.job = claimed.data;
+    this.wakeAt = this.deadline > Date.now() ? this.deadline : Infinity;
     this.progress = new Progress(claimed, worker.connection.onError);
     this.pendingEnding = new PendingEnding(claimed, journal);
   }
@@ -64,14 +64,31 @@ export class DurableStepRunner implements StepRunner {
     return this.journal.isUndoing;
   }
 
+  get isPastDeadline(): boolean {
+    return this.journal.hasExpired || Date.now() >= this.deadline;
+  }
+
+  get hasExpired(): boolean {
+    return this.journal.hasExpired;
+  }
+
   get hasLostWorkerReported(): boolean {
     return [...this.presumedLost].some(({ openRun }) => openRun === undefined);
+  }
+
+  private get deadline(): number {
+    return this.journal.wasResumedByPerson ? Infinity : (this.job.deadline ?? Infinity);
+  }
+
+  async expire(): Promise<void> {
+    await this.pendingEnding.flush();
+    if (!this.journal.hasExpired) await this.journal.append({ type: 'expired' });
   }
 
   recall(stepId: string, task: Task): StepEnding | undefined {
     const state = this.journal.steps.get(stepId);
     if (state?.ended) return this.endingOf(stepId, state, state.ended.ending, state.ended.order);
-    if (!state || state.openRun === this.runId || mayContinue(task, state, this.worker.settings.retry))
+    if (!state || state.openRun === this.runId || mayContinue(task, state, retryOf(task, this.worker)))
       return undefined;
     // Not written down: if that worker was only slow, its own report will still count.
     if (state.openRun) this.presumedLost.add(state);
@@ -106,7 +123,7 @@ export class DurableStepRunner implements StepRunner {
     if (this.worker.isStopping || this.lease.loss()) return this.waitUntil(Date.now());
 
     const running = this.worker.runningCalls.blocking(this.job, stepId);
-    const isOverdue = running && isOutOfTime(running, Date.now(), this.worker.settings.retry);
+    const isOverdue = running && isOutOfTime(running, Date.now(), retryOf(task, this.worker));
     // A replay came before the first run's end, so whoever checked could not know whether that run does the work.
     const isReplayedTooEarly = running?.stepId === stepId && !task.idempotent;
     if (running && !isOverdue && !isReplayedTooEarly) return this.awaitEarlierRun(task, running.since);
@@ -166,27 +183,24 @@ export class DurableStepRunner implements StepRunner {
   }
 
   private async fail(stepId: string, task: Task, state: StepState, failure: TaskFailure): Promise<Outcome> {
-    const { retry } = this.worker.settings;
     const { interruption } = this.lease;
     const isInterrupted = (failure.kind === 'cancelled' && interruption !== undefined) || undefined;
     // The next worker decides, and this one's call may yet end well.
     if (isInterrupted && interruption === 'lost') return this.waitUntil(Date.now());
 
-    const until = isInterrupted ? Date.now() : nextTryAt(state, failure, retry);
-    const isWorthAnother = failure.mayRepeat && (failure.isTransient || isInterrupted);
-    const gaveUp =
-      isWorthAnother && !isInterrupted ? reasonToGiveUp(task, state, failure, until, retry) : undefined;
-    if (!isWorthAnother || gaveUp) return this.end(stepId, task, failure, gaveUp);
-    const stored = storeFailure(failure.error, this.worker.host, failure);
+    if (!failure.mayRepeat || !(failure.isTransient || isInterrupted)) return this.end(stepId, task, failure);
+
+    const wait = isInterrupted ? { until: Date.now() } : waitAfter(task, state, failure, this.worker);
+    if ('gaveUp' in wait) return this.end(stepId, task, failure, wait.gaveUp);
     await this.journal.append({
       type: 'postponed',
       unit: stepId,
-      until,
-      failure: stored,
+      ...wait,
+      failure: storeFailure(failure.error, this.worker.host, failure),
       isInDoubt: failure.isInDoubt,
       isInterrupted: isInterrupted || failure.isRefused || undefined,
     });
-    return this.recall(stepId, task) ?? this.waitUntil(until);
+    return this.recall(stepId, task) ?? this.waitUntil(wait.until);
   }
 
   /** The call outlived this worker's lock, and succeeded all the same. */
@@ -199,17 +213,9 @@ export class DurableStepRunner implements StepRunner {
     });
   }
 
-  private awaitEarlierRun({ name }: Task, since: number): typeof WAITING {
-    const { host, settings } = this.worker;
-    if (Date.now() - since > WARN_AFTER_MS) {
-      host.runtime.warnings.everyMinute(
-        'earlier run',
-        () =>
-          `A job waits to run ${name}, since a call of it that was given up is still running. ` +
-          'Pass currentCall().signal to its clients, so that it stops.',
-      );
-    }
-    return this.waitUntil(nextCheckAt(since, settings.retry));
+  private awaitEarlierRun(task: Task, since: number): typeof WAITING {
+    warnIfLong(this.worker.host, task, since);
+    return this.waitUntil(nextCheckAt(since, retryOf(task, this.worker)));
   }
 
   private async awaitCallback(stepId: string, task: Task, dueAt: number): Promise<Outcome> {

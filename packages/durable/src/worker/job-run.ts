@@ -42,7 +42,9 @@ export class JobRun {
 
   async advance(): Promise<RunEnding> {
     const { host, settings } = this.worker;
-    const tenant = this.job.data?.tenant;
+    const { tenant, startAt = 0 } = this.job.data ?? {};
+    // A store may hand out a job early: to keep its key's order, or because its clock is ahead.
+    if (Date.now() < startAt && !this.journal.isCancelled) return { wakeAt: startAt };
     if (typeof tenant !== 'string') return this.runSteps();
     const ending = await runAsTenant(host, tenant, () => this.runSteps());
     if (!('problem' in ending)) return ending;

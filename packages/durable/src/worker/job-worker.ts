@@ -9,6 +9,7 @@ import type { ClaimedJob, JobConsumer, RunResult } from '../store/job-store.js';
 import { Isolation } from './isolation.js';
 import { JobLease } from './job-lease.js';
 import { JobRun } from './job-run.js';
+import { Pacer } from './pacer.js';
 import { RunningCalls } from './running-calls.js';
 
 /** How long aborted jobs get to record how they ended. */
@@ -18,6 +19,7 @@ const AFTER_ABORT_MS = 3_000;
 export class JobWorker {
   isStopping = false;
   readonly isolation = new Isolation();
+  readonly pacer = new Pacer();
   readonly runningCalls = new RunningCalls();
   private readonly consumer: JobConsumer;
   private readonly leases = new Set<JobLease>();

@@ -1,9 +1,11 @@
 import { LRUCache } from '../../../platform/src/internal.js';
+import type { AppServices } from '../steps/app-services.js';
 import { stepNameOf } from '../steps/step-runner.js';
-import type { Ending } from '../steps/task.js';
+import type { Ending, Task } from '../steps/task.js';
 import type { StoredJob } from '../store/stored-job.js';
 
 const MAX_TRACKED = 10_000;
+const WARN_AFTER_MS = 60_000;
 
 export interface RunningCall {
   readonly stepId: string;
@@ -35,4 +37,15 @@ export class RunningCalls {
     else this.calls.delete(key);
     return ending;
   }
+}
+
+/** For a job that waits for an earlier call, which began at `since`. */
+export function warnIfLong({ runtime }: AppServices, { name }: Task, since: number): void {
+  if (Date.now() - since <= WARN_AFTER_MS) return;
+  runtime.warnings.everyMinute(
+    'earlier run',
+    () =>
+      `A job waits to run ${name}, since a call of it that was given up is still running. ` +
+      'Pass currentCall().signal to its clients, so that it stops.',
+  );
 }

@@ -1,21 +1,50 @@
 import { SystemException, TimeoutException } from '../../../errors/src/index.js';
 import { exponentialDelay, withJitter } from '../../../platform/src/internal.js';
-import type { GaveUp } from '../journal/entry.js';
+import type { EntryOf, GaveUp } from '../journal/entry.js';
 import type { StepState } from '../journal/step-state.js';
 import { reviveFailure } from '../journal/stored-failure.js';
 import type { JobsSettings } from '../options/jobs.options.js';
 import { finalFailure, type Task, type TaskFailure } from '../steps/task.js';
+import type { Pacer } from './pacer.js';
 
 type RetrySettings = JobsSettings['retry'];
+type Wait = Pick<EntryOf<'postponed'>, 'until' | 'isPaced' | 'excusedMs'>;
 
-export function nextTryAt(
+/** The queue's settings, under the tool's own. */
+export function retryOf({ queue }: Task, { settings: { retry } }: { settings: JobsSettings }): RetrySettings {
+  const own = queue?.retry;
+  if (!own) return retry;
+  const { delay = retry.delay, maxDelay = Math.max(retry.maxDelay, delay) } = own;
+  return { delay, maxDelay, for: own.for ?? retry.for };
+}
+
+/** The wait before a failed step is tried again, or why it is not. */
+export function waitAfter(
+  task: Task,
+  state: StepState,
+  failure: TaskFailure,
+  worker: { settings: JobsSettings; pacer: Pacer },
+): Wait | { readonly gaveUp: GaveUp } {
+  const retry = retryOf(task, worker);
+  if (!failure.isRefused && state.tries + 1 >= (task.queue?.maxTries ?? Infinity))
+    return { gaveUp: 'max-tries' };
+  const limit = failure.isRefused ? failure.limit : undefined;
+  const until = limit
+    ? worker.pacer.nextTurn(limit, state.postponed?.isPaced === true)
+    : nextTryAt(state, failure, retry);
+  // After a try in doubt the time still counts, since the other side keeps an idempotency key only so long.
+  if (limit?.isOwn && !state.wasInDoubt) return { until, isPaced: true, excusedMs: until - Date.now() };
+  return isOutOfTime(state, until, retry) ? { gaveUp: 'out-of-time' } : { until, isPaced: limit && true };
+}
+
+function nextTryAt(
   { tries, since }: StepState,
   { retryAfterMs = 0, isRefused }: TaskFailure,
   { delay, maxDelay }: RetrySettings,
 ): number {
   const doubled = exponentialDelay(delay, tries + 1);
   // Later at random, so that the jobs of one outage do not all return together. Refused jobs spread widely and
-  // slow down gently, since a rate limit lets only a few of them through at a time.
+  // slow down gently, since a bulkhead or a circuit's probe lets only a few of them through at a time.
   const backoff = isRefused
     ? withJitter(Math.max(doubled, (Date.now() - since) / 8), maxDelay, { above: 1 })
     : withJitter(doubled, maxDelay, { above: 0.1 });
@@ -25,17 +54,6 @@ export function nextTryAt(
 /** When to look again at a job that has been unable to start since then. */
 export function nextCheckAt(since: number, { delay }: RetrySettings): number {
   return Math.ceil(Date.now() + Math.max(delay, (Date.now() - since) / 20));
-}
-
-export function reasonToGiveUp(
-  { maxTries = Infinity }: Task,
-  state: StepState,
-  { isRefused }: TaskFailure,
-  at: number,
-  retry: RetrySettings,
-): GaveUp | undefined {
-  if (!isRefused && state.tries + 1 >= maxTries) return 'max-tries';
-  return isOutOfTime(state, at, retry) ? 'out-of-time' : undefined;
 }
 
 /** Whether a step that an earlier run left unfinished may be tried again, or wait for its callback. */

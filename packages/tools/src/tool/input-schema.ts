@@ -4,9 +4,10 @@ import { option } from '../../../options/src/internal.js';
 import { read, readText } from '../../../platform/src/internal.js';
 
 /** The part of the Standard Schema interface that tools use. Zod, Valibot and ArkType all have it. */
-export interface InputSchema {
+export interface InputSchema<Output = unknown> {
   readonly '~standard': {
     validate(value: unknown): SchemaResult | Promise<SchemaResult>;
+    readonly types?: { readonly output: Output } | undefined;
   };
 }
 

@@ -20,7 +20,7 @@ import type { ParsedTool } from './tool.settings.js';
 
 /** What `@Tool` makes of a method's decorators. */
 export interface ToolSpec extends OperationSpec {
-  readonly tool?: Pick<ToolTask, 'description' | 'input' | 'callbackWithinMs' | 'maxTries' | 'queue'> & {
+  readonly tool?: Pick<ToolTask, 'description' | 'input' | 'callbackWithinMs' | 'queue'> & {
     readonly id: string;
   };
 }

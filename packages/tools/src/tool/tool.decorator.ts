@@ -1,3 +1,4 @@
+import type { Observable } from 'rxjs';
 import {
   DEFAULT_ATTEMPT_TIMEOUT_MS,
   type ExtraPolicy,
@@ -15,7 +16,19 @@ import { read } from '../../../platform/src/internal.js';
 import { ToolCatalogue, type ToolSpec } from './tool-catalogue.js';
 import { type ParsedTool, parseToolSettings, type ToolSettings } from './tool.settings.js';
 
+type AsyncResult = PromiseLike<unknown> | Observable<unknown> | AsyncIterable<unknown>;
+
+/** With a typed schema, the method must accept what the schema gives. */
+type ToolDecorator<Input> = unknown extends Input
+  ? AsyncMethodDecorator
+  : <Method extends (input: Input, ...others: never[]) => AsyncResult>(
+      target: object,
+      key: string | symbol,
+      descriptor: TypedPropertyDescriptor<Method>,
+    ) => void;
+
 /** Lets `ToolExecutor` call this method by `id`, with one input. With no settings it has no retry, and a timeout of 30 s, or 15 minutes if queued. */
+export function Tool<Input = unknown>(id: string, settings?: ToolSettings<Input>): ToolDecorator<Input>;
 export function Tool(id: string, settings: ToolSettings = {}): AsyncMethodDecorator {
   return declare('Tool', id, (spec, runtime) => {
     const toolId = parseOptions(name, id, `@Tool on ${spec.operation}`);
@@ -62,7 +75,7 @@ function asTool(
     options: { ...withSettings(spec, layers), timeout: [{ ...timeout, attempt } as ParsedTimeout] },
     extraPolicies: [...(spec.extraPolicies ?? []), toolPolicy(id, { connect, read: readMs })],
     isSupervised: true,
-    tool: { id, description, input, callbackWithinMs: callback?.within, maxTries: queue.maxTries, queue },
+    tool: { id, description, input, callbackWithinMs: callback?.within, queue },
     placeOf: (kind) => (spec.options[kind]?.length ? spec.placeOf(kind) : `${kind} of the tool "${id}"`),
   };
 }

@@ -18,11 +18,11 @@ import { type Duration, isObject } from '../../../platform/src/internal.js';
 import { inputOption, type InputSchema } from './input-schema.js';
 
 /** A tool's settings. In JSON each key may also be in snake_case, and `retry.delay` may be `initial_delay`. */
-export interface ToolSettings extends Omit<PolicyOptions, 'timeout'> {
+export interface ToolSettings<Input = unknown> extends Omit<PolicyOptions, 'timeout'> {
   /** What a model is told that it does. */
   readonly description?: string;
   /** Any Standard Schema. It is checked before any policy runs or any job is stored. */
-  readonly input?: InputSchema;
+  readonly input?: InputSchema<Input>;
   /** How its jobs are run when it is queued. */
   readonly queue?: QueueOptions;
   /** Declares that running the tool twice does no harm. Default `false`. */
