@@ -33,7 +33,7 @@ function storage(
   // The queue is in the database, so a job commits with its order and needs no outbox.
   return {
     store: postgresStore({ connection: url, prefix }),
-    jobs: postgresJobs({ connection: url, prefix, worker }),
+    jobs: postgresJobs({ connection: url, prefix, volatile: true, worker }),
   };
 }
 
