@@ -33,7 +33,7 @@ interface Prisma {
 export interface PrismaService {
   $queryRawUnsafe(sql: string, ...values: unknown[]): Promise<unknown>;
   $executeRawUnsafe(sql: string, ...values: unknown[]): Promise<number>;
-  $transaction(work: (transaction: PrismaService) => Promise<void>): Promise<void>;
+  $transaction<Result>(work: (transaction: PrismaService) => Promise<Result>): Promise<Result>;
 }
 
 export declare class Provider {

@@ -26,6 +26,7 @@ export { freeCaller } from './call/waiting.js';
 export type { CallOptions, Owner, Work } from './call/work.js';
 export { asyncContext } from './context/async-context.js';
 export { outsideCall } from './context/detached.js';
+export type { NoteOwner, OwningRecord } from './context/note-owner.js';
 export { isSaneRequestId, REQUEST_ID_HEADER, RequestScope, type Sent } from './context/request-scope.js';
 export {
   callerIn,
@@ -40,6 +41,7 @@ export {
   type Scope,
 } from './context/scope.js';
 export { EventBus } from './events/event-bus.js';
+export type { HasJob, NoteStore } from './fleet/note-store.js';
 export type { ExtraPolicy, OperationSpec } from './operation/operation-spec.js';
 export { Operation } from './operation/operation.js';
 export { Chaos } from './policies/chaos/chaos.js';

@@ -14,3 +14,4 @@ export { DeadLetters, type Jobs } from '../../jobs/src/internal.js';
 export { ResilienceModule } from './resilience.module.js';
 export type { ResilienceModuleAsyncOptions, ResilienceModuleOptions } from './resilience.options.js';
 export { type ExecuteOptions, ResilienceService } from './resilience.service.js';
+export type { AsJson, RunOnceOptions } from './run-once.types.js';

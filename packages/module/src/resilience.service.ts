@@ -14,6 +14,7 @@ import {
   type ResilienceEvent,
   type ResilienceSnapshot,
   type RunOptions,
+  type Store,
   type Verdict,
 } from '../../core/src/index.js';
 import {
@@ -25,7 +26,7 @@ import {
   runFunction,
   Runtime,
 } from '../../core/src/internal.js';
-import type { JobState } from '../../durable/src/index.js';
+import type { JobState, SqlQuery } from '../../durable/src/index.js';
 import { toVerdict } from '../../errors/src/internal.js';
 import { FleetChannel, type FleetMember } from '../../fleet/src/index.js';
 import { jobsFeature } from '../../jobs/src/internal.js';
@@ -40,6 +41,7 @@ import {
 import { fraction, nearestName, parseOptions } from '../../options/src/internal.js';
 import { protectionFeature } from '../../protection/src/internal.js';
 import { eventStream } from './event-stream.js';
+import type { AsJson, RunOnceOptions } from './run-once.types.js';
 
 /** What one `execute` call adds to its policy. */
 export interface ExecuteOptions extends RunOptions {
@@ -58,7 +60,7 @@ export class ResilienceService implements OnModuleInit {
 
   /** @internal */
   constructor(
-    @Inject(Runtime) private readonly runtime: Runtime,
+    @Inject(Runtime) private readonly runtime: Runtime<{ readonly store?: Store }>,
     @Inject(Binder) private readonly binder: Binder,
     @Inject(FeatureHost) private readonly features: FeatureHost,
     @Inject(FleetChannel) private readonly channel: FleetChannel,
@@ -107,6 +109,27 @@ export class ResilienceService implements OnModuleInit {
       if (isAsyncGeneratorFunction(guarded)) throw fault;
       return Promise.reject(fault);
     }
+  }
+
+  /**
+   * Runs `work` once for the present job, keyed request, message or call, however often that is repeated. A note in
+   * your transaction keeps the result as JSON, and a repeat is given that. It needs `postgresStore` on that database.
+   *
+   * @example
+   * dataSource.transaction((manager) =>
+   *   resilience.runOnce((sql, values) => manager.query(sql, values), () => addToBalance(manager, payment)),
+   * );
+   */
+  async runOnce<Result>(
+    transaction: SqlQuery,
+    work: () => Result,
+    options?: RunOnceOptions,
+  ): Promise<AsJson<Awaited<Result>>> {
+    const notes = this.runtime.settings.store?.notes;
+    if (notes) return (await notes.runOnce(transaction, work, options)) as AsJson<Awaited<Result>>;
+    throw new ConfigurationError(
+      "runOnce keeps its notes in the transaction's database; add store: postgresStore({ connection, prefix }) to ResilienceModule.forRoot().",
+    );
   }
 
   /** Changes a named policy's settings, and keeps circuits, slots and allowances. A wrong patch throws, and changes nothing. */

@@ -1,5 +1,4 @@
 // What the other packages may use beside the public names. It is no entry, and changes freely.
-export { toText, userOf } from './admission/caller-key.js';
 export { RouteGate } from './admission/route-gate.js';
 export { routeLimitSchema } from './admission/route-limit.options.js';
 export { sheddingSchema } from './admission/shedding.options.js';
@@ -48,6 +47,7 @@ export { handleIn } from './request/handle-in.js';
 export { HttpExchange } from './request/http-exchange.js';
 export { messageKeyOf, patternOf } from './request/message-headers.js';
 export { type Handle, MessageScope } from './request/message-scope.js';
+export { toText, userOf } from './request/user.js';
 export { acknowledgingChannels } from './transports/enter-message.js';
 export { sendAnswer } from './transports/send-answer.js';
 export { firstViolations, type SchemaIssue, violationsOf } from './validation/violations.js';

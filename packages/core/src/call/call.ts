@@ -68,6 +68,8 @@ export class Call implements LedgerOwner {
   scopeKind: ScopeKind | undefined;
   /** The attempt whose code made this call, which may have ended since. */
   caller: Attempt | undefined;
+  /** The outermost call whose repeat would make this call again. Unlike `caller`, it is kept for a method that runs on. */
+  readonly outermost: Call;
   /** How many times the method has run. */
   attempts = 0;
   /** The worst delivery of the failed attempts, by `noteDelivery`. */
@@ -99,6 +101,10 @@ export class Call implements LedgerOwner {
     this.origin = scope;
     const caller = (this.caller = attemptIn(scope));
     const parent = caller?.isRunning ? caller : undefined;
+    const enclosing = caller?.call.outermost;
+    // A job's step may be repeated after its call is over.
+    this.outermost =
+      enclosing && (parent || !enclosing.isOver || enclosing.options?.noteOwner) ? enclosing : this;
     this.request = scope?.request;
     this.scopeKind = kindOf(scope);
     this.hasClient = parent?.call.hasClient === true || this.request?.isAwaited === true;

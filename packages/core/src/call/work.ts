@@ -1,4 +1,5 @@
 import type { IdempotencyKeys } from '../../../ledger/src/internal.js';
+import type { NoteOwner } from '../context/note-owner.js';
 import type { Attempt } from './attempt.js';
 import type { Call } from './call.js';
 
@@ -42,6 +43,8 @@ export interface CallOptions {
   readonly signal?: AbortSignal | undefined;
   readonly idempotencyKey?: string;
   readonly keys?: IdempotencyKeys;
+  /** Set for a job's step. */
+  readonly noteOwner?: NoteOwner;
   readonly callbackToken?: string | undefined;
   /** The caller will try again later, so no fallback may replace the method's result. */
   readonly isDurable?: boolean;

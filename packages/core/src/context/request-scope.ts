@@ -20,6 +20,7 @@ export class RequestScope extends RootScope implements RequestContext {
   readonly id: string;
   reach: RequestContext['reach'];
   deadline: RequestContext['deadline'];
+  declare noteOwner: RequestContext['noteOwner'];
 
   constructor(offeredId?: unknown) {
     super();

@@ -13,6 +13,7 @@ import {
   type WatchedRequest,
 } from '../../../ledger/src/internal.js';
 import { type Flag, processWide } from '../../../platform/src/internal.js';
+import type { NoteOwner } from './note-owner.js';
 
 /** A right to act that runs out, such as a worker's lock on its job. */
 export interface Lease {
@@ -55,6 +56,10 @@ export interface RequestContext extends WatchedRequest {
   readonly deadline?: Deadline | undefined;
   readonly reach?: PropagationAllowlist | undefined;
   readonly keySource?: KeySource | undefined;
+  /** Set for a message to a microservice. `id` is the same in each of its deliveries, if it has a key. */
+  readonly message?: { readonly id: string | undefined } | undefined;
+  /** Set once the request holds an idempotency record. */
+  readonly noteOwner?: NoteOwner | undefined;
   /** Set for an event that its broker will not send again. It resolves when the handler has ended. */
   readonly onlyDelivery?: Promise<void> | undefined;
   /** Calls the listener if the client leaves an answer that is being streamed to it. Returns what stops listening. */

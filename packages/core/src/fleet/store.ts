@@ -1,4 +1,5 @@
 import type { MemberStore } from './member-store.js';
+import type { NoteStore } from './note-store.js';
 import type { RecordStore } from './record-store.js';
 
 /** How many calls may start in a span of time. `per` is in milliseconds. */
@@ -58,6 +59,8 @@ export interface Store {
   notices(breaker: string): Promise<CircuitNotice[]>;
   /** Only `@Idempotent` needs it. */
   readonly records?: RecordStore;
+  /** @internal Only `runOnce` needs it. */
+  readonly notes?: NoteStore;
   /** Without it, `fleet()` and the dashboard show one process. */
   readonly members?: MemberStore;
   /** Called as the app starts. A rejection stops the start, so report an outage through `warn` instead. */

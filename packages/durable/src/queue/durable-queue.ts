@@ -17,6 +17,7 @@ import type { AppServices } from '../steps/app-services.js';
 import { type BoundMethod, invokeMethod } from '../steps/invoke-method.js';
 import { definitionKey, type JobDefinition, type JobKind, taskJob } from '../steps/job-definition.js';
 import type { Task } from '../steps/task.js';
+import { notesOf, queueIdOf } from '../store/job-notes.js';
 import type { JobStore } from '../store/job-store.js';
 import { box, FORMAT, type StoredJob, ticketReused, workOf } from '../store/stored-job.js';
 import { JobWorker } from '../worker/job-worker.js';
@@ -71,16 +72,19 @@ export class DurableQueue {
     this.define('method', name, taskJob({ name, idempotent, invoke }));
   }
 
-  async defer({ operation: { name }, keys }: Call, args: readonly unknown[]): Promise<void> {
+  async defer(call: Call, args: readonly unknown[]): Promise<void> {
+    const { name } = call.operation;
     if (!this.definitions.has(definitionKey('method', name))) {
       throw new ConfigurationError(
         `@Fallback on ${name}: no worker could find this method; defer needs a singleton provider that exists when the app starts.`,
       );
     }
-    const idempotencyKey = keys.reveal();
+    const idempotencyKey = call.keys.reveal();
     // An idempotent caller that retries all the same defers it under the same ticket.
     const ticket = deriveKey(idempotencyKey, 'ticket');
-    await this.submit({ ticket, kind: 'method', name, args, idempotencyKey, keyUses: keys.uses });
+    const noteOwner = notesOf(this.host.runtime)?.handOver(call);
+    const job = { ticket, name, args, idempotencyKey, keyUses: call.keys.uses };
+    await this.submit({ ...job, kind: 'method', ...(noteOwner && { noteOwner }) });
   }
 
   async submit({ args, isOwnTicket, ...job }: JobRequest, transaction?: SqlQuery): Promise<void> {
@@ -167,12 +171,16 @@ export class DurableQueue {
   }
 
   async startWorking(): Promise<void> {
+    notesOf(this.host.runtime)?.followQueue(queueIdOf(this.settings), ({ ticket, key }) =>
+      this.connection.run(ticket, async (store) => (await store.get(ticket))?.data?.idempotencyKey === key),
+    );
     await this.relay?.start(this.settings.worker).catch((error: unknown) => this.refuseToStart(error));
     if (this.settings.worker)
       this.worker ??= new JobWorker(this.connection, this.host, this.settings, this.definitions);
   }
 
   async stopWorking(): Promise<void> {
+    notesOf(this.host.runtime)?.followQueue(queueIdOf(this.settings), undefined);
     await Promise.all([this.relay?.stop(), this.worker?.stop()]);
   }
 

@@ -1,5 +1,6 @@
 // What is written to the store. A change here needs a new format, and old-formats.ts must convert the earlier ones.
 import { stringify } from 'safe-stable-stringify';
+import type { NoteOwner } from '../../../core/src/internal.js';
 import { ApplicationException } from '../../../errors/src/index.js';
 import type { KeyUse } from '../../../ledger/src/internal.js';
 import type { JobKind } from '../steps/job-definition.js';
@@ -20,6 +21,8 @@ export interface StoredJob {
   readonly idempotencyKey: string;
   /** The idempotency keys that a deferred call had sent.  */
   readonly keyUses?: readonly KeyUse[];
+  /** For a deferred call: the owner of the notes that its `runOnce` may have written. */
+  readonly noteOwner?: Pick<NoteOwner, 'id' | 'deferredAt'>;
   readonly requestId?: string;
   /** Set if the job came through the outbox. Two relays may each queue a copy of one row. */
   readonly outbox?: { readonly row: string; readonly copy: string; readonly reusesTicket?: true };

@@ -9,6 +9,7 @@ import { argsOf, type StepState } from '../journal/step-state.js';
 import { reviveEnding, storeFailure } from '../journal/stored-failure.js';
 import { CALL_STEP, type StepEnding, type StepRunner, WAITING } from '../steps/step-runner.js';
 import type { Ending, Task, TaskFailure } from '../steps/task.js';
+import { noteOwnerOf } from '../store/job-notes.js';
 import type { ClaimedJob } from '../store/job-store.js';
 import type { StoredJob } from '../store/stored-job.js';
 import { cancellation, type JobLease } from './job-lease.js';
@@ -150,6 +151,7 @@ export class DurableStepRunner implements StepRunner {
       idempotencyKey:
         this.job.kind === 'plan' ? deriveKey(this.job.idempotencyKey, stepId) : this.job.idempotencyKey,
       keys: keysOf(this.job, this.journal, stepId),
+      noteOwner: noteOwnerOf(this.job, stepId, this.worker.settings),
       callbackToken: state.secret && callbackToken(this.job.ticket, state.secret),
     });
   }

@@ -1,7 +1,7 @@
 import type { CallHandler, ExecutionContext } from '@nestjs/common';
 import type { Observable } from 'rxjs';
 import { ConfigurationError, ProgrammingException, type RecordClaim } from '../../../core/src/index.js';
-import type { AppEvent, RequestScope } from '../../../core/src/internal.js';
+import type { AppEvent, NoteOwner, OwningRecord, RequestScope } from '../../../core/src/internal.js';
 import { deriveKey, hashPayload } from '../../../ledger/src/internal.js';
 import {
   type FeatureContext,
@@ -50,6 +50,14 @@ type KeyOutcome = Extract<AppEvent, { type: 'idempotency' }>['outcome'];
 /** What a request is compared with a record by. */
 type Digests = Pick<RecordClaim, 'fingerprint' | 'content'> & { readonly body: string };
 
+function noteOwnerOf(claim: RecordClaim, refusal: OwningRecord['refusal']): NoteOwner {
+  const { user, key, caller, content, keepMs, leaseMs } = claim;
+  return {
+    id: JSON.stringify(['record', key]),
+    record: { user, key, caller, content, keepMs: Math.max(keepMs, leaseMs), refusal },
+  };
+}
+
 /** One handler with `@Idempotent`: it finds a request's key, and then runs the handler or answers from the record. */
 export class IdempotentHandler {
   readonly settings: IdempotentSettings;
@@ -97,6 +105,7 @@ export class IdempotentHandler {
     if (found.state === 'done') return this.replay(request, decodeResponse(found.answer), origin, name);
     if (found.state !== 'claimed') throw this.refusal(request, found.state, name);
 
+    scope.noteOwner = noteOwnerOf(claim, (reason) => this.refusal(request, reason, name));
     const run = new FirstRun(request, this.call, this.app.reporter, {
       idempotencyKey: deriveKey(claim.key),
       comparesUpload: !settings.fingerprint,

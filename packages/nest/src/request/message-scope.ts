@@ -7,8 +7,9 @@ import {
   runInScope,
   type Sent,
 } from '../../../core/src/internal.js';
+import { toText, userOf } from './user.js';
 import { handleIn } from './handle-in.js';
-import { headersIn, messageKeyOf } from './message-headers.js';
+import { headersIn, messageKeyOf, patternOf } from './message-headers.js';
 
 export type Handle = () => Promise<unknown>;
 
@@ -46,6 +47,14 @@ export class MessageScope extends RequestScope {
     if (!key) return undefined;
     const incidental = new Set([context, call]);
     return { seed: JSON.stringify([this.handlerName, key]), isIncidental: (arg) => incidental.has(arg) };
+  }
+
+  /** With the user, since a sender chooses the key, and must not be given the result of another's work. */
+  get message(): RequestContext['message'] {
+    const { host, keySource } = this;
+    if (host.getType() !== 'rpc') return undefined;
+    const user = toText(userOf(host.getArgByIndex(1)));
+    return { id: keySource && JSON.stringify([keySource.seed, patternOf(host), user]) };
   }
 
   isFor(host: ArgumentsHost): boolean {

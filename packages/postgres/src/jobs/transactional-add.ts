@@ -1,21 +1,11 @@
 import type { SqlQuery } from '../../../durable/src/index.js';
 import { rowsOf } from '../../../durable/src/internal.js';
 import { ConfigurationError } from '../../../errors/src/index.js';
-import { read } from '../../../platform/src/internal.js';
+import { hasSqlState, MISSING_SCHEMA } from '../connection/sql-state.js';
 import { OTHER_DATABASE } from '../schema/job-tables.js';
 
 /** Gives a row if the ticket stands for other work. Prisma's `$executeRawUnsafe` tells only how many rows there are. */
 const ADD = 'select 1 as reused where breakwater.add_job($1, $2, $3, $4, $5, 0, $6)';
-const MISSING_SCHEMA = '3F000';
-const WRAPPERS = ['cause', 'driverError', 'original', 'meta', 'driverAdapterError'];
-const MAX_DEPTH = 4;
-
-/** Each ORM keeps the server's SQLSTATE in a place of its own. */
-function hasSqlState(error: unknown, states: readonly unknown[], depth = 0): boolean {
-  if (error === undefined || depth > MAX_DEPTH) return false;
-  if (states.includes(read(error, 'code')) || states.includes(read(error, 'originalCode'))) return true;
-  return WRAPPERS.some((name) => hasSqlState(read(error, name), states, depth + 1));
-}
 
 /** Adds a job in the app's transaction. Returns whether its ticket stands for other work, if the client's result tells. */
 export async function addInTransaction(

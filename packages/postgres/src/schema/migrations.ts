@@ -1,5 +1,6 @@
 import { FLEET_TABLES } from './fleet-tables.js';
 import { LIMIT_TABLES } from './limit-tables.js';
+import { NOTE_TABLES } from './note-tables.js';
 import { RECORD_TABLES } from './record-tables.js';
 import { STORE_BASICS } from './store-basics.js';
 import { JOB_TABLES } from './job-tables.js';
@@ -22,6 +23,8 @@ const MIGRATIONS: readonly Migration[] = [
       RECORD_TABLES,
       // The job queue.
       JOB_TABLES,
+      // The notes of runOnce.
+      NOTE_TABLES,
     ],
     olderVersionsServed: 0,
   },

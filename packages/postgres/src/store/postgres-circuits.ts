@@ -3,7 +3,7 @@ import { now } from '../../../platform/src/internal.js';
 import type { Database } from '../connection/database.js';
 import { fromStoredText, toStoredText } from '../connection/stored-text.js';
 import { Batcher } from './batcher.js';
-import { digestOf } from './digest.js';
+import { digestOf } from '../connection/digest.js';
 
 /** Each breaker asks four times a second. This makes it one query a second for all of them. */
 const REUSE_FOR_MS = 875;

@@ -1,7 +1,7 @@
 import type { LimitRequest, Store } from '../../../core/src/index.js';
 import type { Database } from '../connection/database.js';
 import { Batcher } from './batcher.js';
-import { digestOf } from './digest.js';
+import { digestOf } from '../connection/digest.js';
 
 const TAKE = `select case when algorithm = 'token-bucket' then breakwater.take_from_bucket(key, requests)
   else breakwater.take_from_window(key, requests) end as decisions

@@ -5,6 +5,7 @@ import { Cleaner } from '../connection/cleaner.js';
 import { Database } from '../connection/database.js';
 import { type PostgresOptions, postgresShape } from '../connection/postgres.options.js';
 import { toStoredText } from '../connection/stored-text.js';
+import { PostgresNotes } from '../run-once/postgres-notes.js';
 import { deleteExpiredRows } from './expired-rows.js';
 import { PostgresCircuits } from './postgres-circuits.js';
 import { postgresLimits } from './postgres-limits.js';
@@ -26,6 +27,7 @@ export function postgresStore(options: PostgresStoreOptions): Store {
   const dedicated = new Database({ ...settings, isDedicated: true }, 'postgresStore');
   const prefix = toStoredText(settings.prefix);
   const circuits = new PostgresCircuits(dedicated, prefix);
+  const notes = new PostgresNotes(database, prefix);
   let cleaner: Cleaner | undefined;
 
   return {
@@ -34,6 +36,7 @@ export function postgresStore(options: PostgresStoreOptions): Store {
     announce: (breaker, notice) => circuits.announce(breaker, notice),
     notices: (breaker) => circuits.notices(breaker),
     records: postgresRecords(database, prefix),
+    notes,
     members: postgresMembers(dedicated, prefix),
 
     async start(warn) {
@@ -44,7 +47,10 @@ export function postgresStore(options: PostgresStoreOptions): Store {
         report(error);
       });
       await waitAtMost(START_WITHIN_MS, ready);
-      cleaner ??= new Cleaner(() => deleteExpiredRows(database), report);
+      cleaner ??= new Cleaner(
+        async () => (await deleteExpiredRows(database)) + (await notes.clean()),
+        report,
+      );
       cleaner.start();
     },
 

@@ -1,0 +1,84 @@
+// Works out whose note a use of `runOnce` is, and which uses belong to one run.
+import { randomBytes } from 'node:crypto';
+import type { Attempt, Call, NoteOwner, RequestContext } from '../../../core/src/internal.js';
+
+/**
+ * Where code runs: the id of its owner's run, and then those of each call and its attempt, from the outermost in.
+ * Ids are random, since a path is stored with its note.
+ */
+export type RunPath = readonly string[];
+
+export interface NoteUse {
+  readonly owner: NoteOwner;
+  /** Lives as long as this run of the owner does in this process. */
+  readonly run: object;
+  /** The innermost guarded method, or nothing outside one. */
+  readonly method: string;
+  readonly path: RunPath;
+}
+
+/** The name of an `execute` whose options are written at the call. It follows from a line number, which a deploy moves. */
+const UNNAMED_FUNCTION = /^execute#/;
+
+const ids = new WeakMap<object, string>();
+const ownersOfCalls = new WeakMap<Call, NoteOwner>();
+
+function idOf(subject: object): string {
+  if (!ids.has(subject)) ids.set(subject, randomBytes(12).toString('base64url'));
+  return ids.get(subject)!;
+}
+
+const lastingNameOf = ({ operation: { name } }: Call): string => (UNNAMED_FUNCTION.test(name) ? '' : name);
+
+/** Gives nothing in a message that has no key, since a second delivery could not be recognised. */
+export function noteUseIn(
+  request: RequestContext | undefined,
+  attempt: Attempt | undefined,
+): NoteUse | undefined {
+  const found = findOwner(request, attempt?.call.outermost);
+  if (!found) return undefined;
+  const { owner, run } = found;
+
+  const attempts: Attempt[] = [];
+  for (let each = attempt; each; each = each.call === each.call.outermost ? undefined : each.call.caller)
+    attempts.push(each);
+  const method = attempts.map(({ call }) => lastingNameOf(call)).find(Boolean) ?? '';
+  const steps = attempts.toReversed().flatMap((each) => [idOf(each.call), idOf(each)]);
+  // Each try of a deferred call counts as one more attempt of the call that was deferred.
+  const path = owner.deferredAt ? [...owner.deferredAt, ...steps.slice(1)] : [idOf(run), ...steps];
+  return { owner, run, method, path };
+}
+
+export function handOver(call: Call): Pick<NoteOwner, 'id' | 'deferredAt'> | undefined {
+  const use = noteUseIn(call.request, call.root);
+  return use && { id: use.owner.id, deferredAt: use.path.slice(0, -1) };
+}
+
+/** False if one is a repeat of the other: their paths part at a run of the owner, or at an attempt of one call. */
+export function isSameRun(first: RunPath, second: RunPath): boolean {
+  const partAt = first.findIndex((id, index) => id !== second[index]);
+  return partAt === -1 || partAt >= second.length || partAt % 2 === 1;
+}
+
+function findOwner(
+  request: RequestContext | undefined,
+  outermost: Call | undefined,
+): Pick<NoteUse, 'owner' | 'run'> | undefined {
+  const step = outermost?.options?.noteOwner;
+  if (step) return { owner: step, run: outermost };
+  if (request?.noteOwner) return { owner: request.noteOwner, run: request };
+  const message = request?.message;
+  if (message) return message.id ? { owner: { id: `message ${message.id}` }, run: request } : undefined;
+  if (outermost) return { owner: ownerOfCall(outermost), run: outermost };
+  // Nothing of ours repeats this code, so its note is its own.
+  const run = {};
+  return { owner: { id: idOf(run) }, run };
+}
+
+function ownerOfCall(call: Call): NoteOwner {
+  if (!ownersOfCalls.has(call)) {
+    const key = call.options?.idempotencyKey ?? call.operation.idempotencyKeyOf?.(call) ?? idOf(call);
+    ownersOfCalls.set(call, { id: JSON.stringify(['call', lastingNameOf(call), key]) });
+  }
+  return ownersOfCalls.get(call)!;
+}

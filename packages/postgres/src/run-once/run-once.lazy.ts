@@ -1,0 +1,2 @@
+export { handOver } from './note-use.js';
+export { RunOnce } from './run-once.js';
