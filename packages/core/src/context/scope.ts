@@ -153,12 +153,18 @@ export class RequestFollowing {
   }
 }
 
+function ledgerOfWrites(): Ledger {
+  const ledger = new Ledger(NO_CALL, undefined);
+  ledger.isOnlyForWrites = true;
+  return ledger;
+}
+
 /** The outermost scope of a request, a message, a job, or one run of a cron job. */
 export class RootScope implements Scope, Context {
   readonly attempt = undefined;
   readonly kind: ScopeKind = 'handler';
   transactions: Context['transactions'];
-  ledger = following.apps > 0 ? new Ledger(NO_CALL, undefined) : undefined;
+  ledger = following.apps > 0 ? ledgerOfWrites() : undefined;
   private log: FailureLog | undefined;
 
   get request(): RequestContext | undefined {
@@ -175,7 +181,9 @@ export class RootScope implements Scope, Context {
 
   /** From now on, what its code does outside guarded calls is entered in a ledger too. */
   follow(): Ledger {
-    return (this.ledger ??= new Ledger(NO_CALL, undefined));
+    this.ledger ??= new Ledger(NO_CALL, undefined);
+    this.ledger.isOnlyForWrites = false;
+    return this.ledger;
   }
 
   /** A scope for one part of the request, whose ledger holds nothing that is done before, after or beside it. */

@@ -1,6 +1,5 @@
 // What a run leaves changed for the next run of the same call. A job's tries and an event's each get a fresh copy
 // of their input, so this is no part of the ledger's proof.
-import { processWide } from '../../../platform/src/internal.js';
 import type { Ledger } from '../record/ledger.js';
 import { ArgumentsSnapshot, type Change } from './arguments-snapshot.js';
 
@@ -14,8 +13,6 @@ interface RepeatableCall {
 
 const RESPONSE: Change = { kind: 'output', reason: 'write-begun', seen: 'its response' };
 
-const responders = processWide('responders', () => new WeakSet<Ledger>());
-
 const isReference = (value: unknown): boolean => typeof value === 'object' && value !== null;
 
 /** For a policy that may repeat the call, before the first run. Arguments that hold no object cost nothing. */
@@ -27,8 +24,8 @@ export function snapshotArguments({ operation, work }: RepeatableCall): Argument
 
 /** The code of this ledger has sent something to the client of its own request. */
 export function noteResponseWrite(ledger: Ledger): void {
-  for (let each: Ledger | undefined = ledger; each && !responders.has(each); each = each.parent)
-    responders.add(each);
+  for (let each: Ledger | undefined = ledger; each && !each.hasResponded; each = each.parent)
+    each.hasResponded = true;
 }
 
 export function changeSince(
@@ -36,5 +33,5 @@ export function changeSince(
   { call, ledger }: { readonly call: RepeatableCall; readonly ledger: Ledger },
 ): Change | undefined {
   if (call.operation.declaredIdempotent) return undefined;
-  return snapshot?.change ?? (responders.has(ledger) ? RESPONSE : undefined);
+  return snapshot?.change ?? (ledger.hasResponded ? RESPONSE : undefined);
 }

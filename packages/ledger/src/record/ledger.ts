@@ -65,6 +65,10 @@ export class Ledger {
   declare hasFailedInTransaction: boolean | undefined;
   /** Set on an outermost ledger. Each listener gets the inner ledger that begins or records a possible write. */
   declare writeListeners: Set<(writer: Ledger) => void> | undefined;
+  /** Its code has sent something to the client of its own request. */
+  hasResponded = false;
+  /** Nothing will ask what it has read or waited for, so the busiest clients leave that out. */
+  isOnlyForWrites = false;
   private hazards: Partial<Record<Hazard['kind'], Hazard>> | undefined;
   private writesInFlight: InFlight | undefined;
   private othersInFlight: InFlight | undefined;

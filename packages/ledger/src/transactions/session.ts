@@ -45,8 +45,10 @@ export class Session {
     const [first] = statements;
     const isAlone = statements.length === 1;
     this.status = undefined;
-    const isPlain = isAlone && (first!.kind === 'read' || first!.kind === 'write');
-    if (isPlain && !sender.ledger && !this.transaction) return undefined;
+    const { ledger } = sender;
+    const isIgnored =
+      first?.kind === 'read' ? !ledger || ledger.isOnlyForWrites : first?.kind === 'write' && !ledger;
+    if (isAlone && isIgnored && !this.transaction) return undefined;
 
     const finishes = statements.map((statement) => this.sendOne(statement, sender, isAlone));
     // With no status from the server, the statement is assumed to have committed.

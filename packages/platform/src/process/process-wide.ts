@@ -14,7 +14,6 @@ type StateName =
   | 'failures' // What is known of an error or attempt that has left its call.
   | 'unawaited-failures' // The errors of our own policies that nobody may be awaiting.
   | 'nested-waiters' // The nested calls that wait in a bulkhead's queue.
-  | 'responders' // The ledgers of the handlers that write their own response.
   | 'write-counts' // The writes to each stream that a method was given.
   | 'detached-promises' // The promises that no retry waits for.
   | 'abort-reasons' // The calls that aborted a signal, by its reason.

@@ -5,7 +5,14 @@ import type { ClientCall, Protection, Target } from '../adapter/client-adapter.j
 import { type PooledConnection, SqlPools } from '../sql/sql-pools.js';
 import { SqlSession } from '../sql/sql-session.js';
 import { type StatementTraits, TraitsReader } from '../sql/statement-traits.js';
-import { type Callback, type Client, isSubmittable, type QueryConfig, textOf } from './pg-internals.js';
+import {
+  type Callback,
+  type Client,
+  isSubmittable,
+  type QueryConfig,
+  type Release,
+  textOf,
+} from './pg-internals.js';
 import { targetOf } from './pg-target.js';
 import { Redial } from './redial.js';
 import { replaceListener } from './replace-listener.js';
@@ -13,7 +20,18 @@ import { replaceListener } from './replace-listener.js';
 export interface PgConnection extends PooledConnection {
   readonly session: SqlSession;
   /** The call of a pool's own `query`, which the next statement belongs to. */
-  poolCall?: ClientCall | undefined;
+  poolCall: ClientCall | undefined;
+  /** Its pool listens for its loss. */
+  isAdopted: boolean;
+  checkOut: CheckOut | undefined;
+}
+
+/** A connection that the app has taken and not yet given back. */
+export interface CheckOut {
+  readonly call: ClientCall;
+  readonly release: Release;
+  /** The connection was lost, and its pool has the slot back. */
+  isReclaimed: boolean;
 }
 
 /** Protects each `pg.Client`, whoever pools it: holds its dial, follows its session, and lets its reads be cut. */
@@ -103,7 +121,14 @@ export class PgClients {
     );
     const target = isWrapped ? targetOf(client) : undefined;
     const session = new SqlSession(client._connecting === true || client._connected === true);
-    const connection: PgConnection = { target, session, pool: undefined, poolCall: undefined };
+    const connection: PgConnection = {
+      target,
+      session,
+      pool: undefined,
+      poolCall: undefined,
+      isAdopted: false,
+      checkOut: undefined,
+    };
     this.pools.connections.set(client, connection);
     if (!target) return connection;
     if (client._connected) this.protection.noteAnswer(target);

@@ -42,6 +42,7 @@ export interface Pool extends EventEmitter {
   readonly Promise: PromiseConstructor;
   readonly ending: boolean;
   readonly _clients: readonly Client[];
+  readonly _idle: readonly unknown[];
   readonly _pendingQueue: PendingItem[];
   connect(callback: (error: unknown, client?: Client) => void): void;
 }

@@ -4,7 +4,7 @@ import type { Watch } from '../../../watchers/src/internal.js';
 import type { ClientCall, Protection } from '../adapter/client-adapter.js';
 import { type BorrowedConnection, type PoolRead, resendRead } from '../sql/pool-read.js';
 import { type SqlPool, SqlPools } from '../sql/sql-pools.js';
-import type { PgClients, PgConnection } from './pg-clients.js';
+import type { CheckOut, PgClients, PgConnection } from './pg-clients.js';
 import {
   type Callback,
   type Client,
@@ -23,18 +23,11 @@ interface ReadInPool {
   connection?: PgConnection | undefined;
 }
 
-/** A connection that the app has taken and not yet given back. */
-interface CheckOut {
-  readonly call: ClientCall;
-  reclaim(error: unknown): void;
-}
-
 const ignore = (): undefined => undefined;
 
 /** Protects each `pg.Pool`: its line of callers, the reads of its own `query`, and the connections that it lends. */
 export class PgPools {
   private readonly pools: SqlPools;
-  private readonly checkOuts = new WeakMap<Client, CheckOut | undefined>();
   /** Set while a pool's `query` calls its `connect`. */
   private reading: ReadInPool | undefined;
   /** The caller for whom a pool has just begun to dial. */
@@ -107,13 +100,13 @@ export class PgPools {
   private borrowed(client: Client, config: unknown, values: unknown): BorrowedConnection {
     // A lost connection also fails the statement.
     client.on('error', ignore);
-    const giveBack = (error?: unknown): void => client.off('error', ignore).release!(error);
+    const release = (error?: unknown): void => client.off('error', ignore).release!(error);
     return {
       session: this.clients.connectionOf(client).session,
       send: (sql, callback) => client.query(sql, undefined, callback),
       sendRead: (callback) => client.query(config, values, callback),
-      release: giveBack,
-      destroy: giveBack,
+      release,
+      destroy: release,
     };
   }
 
@@ -127,12 +120,15 @@ export class PgPools {
       isAnswered = true;
       endWait?.();
       if (!client || !call) return answer(error, client, release);
+      const connection = this.adopt(pool, client);
       if (read) {
-        read.connection = this.clients.connectionOf(client);
-        read.connection.poolCall = call;
-        call.noteSent();
+        read.connection = connection;
+        connection.poolCall = call;
+        if (endWait) call.noteSent();
       }
-      return answer(error, client, this.lend(pool, client, call, release));
+      const checkOut = (connection.checkOut = { call, release, isReclaimed: false });
+      client.release = (fault) => giveBack(connection, checkOut, fault);
+      return answer(error, client, client.release);
     });
 
     const item = this.dialingFor ?? pool._pendingQueue.at(-1);
@@ -140,6 +136,8 @@ export class PgPools {
     const { target, waiters } = this.follow(pool);
     if (isAnswered || !item || !target) return;
     call = read ? (read.call ??= this.protection.begin(target)) : this.protection.begin(target);
+    // The pool hands out an idle connection at the next tick, so there is no wait to follow.
+    if (pool._idle.length >= Math.max(1, pool._pendingQueue.length)) return;
     const leave = (error: unknown): void => leaveLine(pool, item, error);
     endWait = call && waiters.add(call, { cut: leave, refuse: leave });
   }
@@ -154,36 +152,17 @@ export class PgPools {
 
   private adopt(pool: Pool, client: Client): PgConnection {
     const connection = this.clients.connectionOf(client);
-    if (!connection.target || this.checkOuts.has(client)) return connection;
-    this.checkOuts.set(client, undefined);
+    if (!connection.target || connection.isAdopted) return connection;
+    connection.isAdopted = true;
     connection.pool = this.pools.poolOf(pool);
     // A monitor hears of an error first, and does not count as handling it.
     replaceListener(client, errorMonitor, (error) => this.onLoss(pool, client, error));
     return connection;
   }
 
-  private lend(pool: Pool, client: Client, call: ClientCall, release: Release): Release {
-    const { session } = this.adopt(pool, client);
-    let isReclaimed = false;
-    const giveBack: Release = (error) => {
-      if (isReclaimed) return;
-      if (this.checkOuts.get(client) === checkOut) this.checkOuts.set(client, undefined);
-      release(error || session.reasonToDrop);
-    };
-    const checkOut: CheckOut = {
-      call,
-      reclaim(error) {
-        giveBack(error);
-        isReclaimed = true;
-      },
-    };
-    this.checkOuts.set(client, checkOut);
-    return (client.release = giveBack);
-  }
-
   private onLoss(pool: Pool, client: Client, error: unknown): void {
-    const { target, session } = this.clients.connectionOf(client);
-    const checkOut = this.checkOuts.get(client);
+    const connection = this.clients.connectionOf(client);
+    const { target, session, checkOut } = connection;
     const call = checkOut?.call ?? this.protection.begin(target!);
     const survives = (): boolean =>
       !!call?.survivesLoss(error, { hasLockOrListener: session.holdsLockOrListens });
@@ -193,11 +172,18 @@ export class PgPools {
     if (isUnheard && survives()) ignoreThisError(emitter);
     // Later, since the app's own listener may give the connection back.
     process.nextTick(() => {
-      if (!checkOut || this.checkOuts.get(client) !== checkOut) return;
+      if (!checkOut || connection.checkOut !== checkOut) return;
       if (!isUnheard) survives();
-      checkOut.reclaim(error);
+      giveBack(connection, checkOut, error);
+      checkOut.isReclaimed = true;
     });
   }
+}
+
+function giveBack(connection: PgConnection, checkOut: CheckOut, error: unknown): void {
+  if (checkOut.isReclaimed) return;
+  if (connection.checkOut === checkOut) connection.checkOut = undefined;
+  checkOut.release(error || connection.session.reasonToDrop);
 }
 
 function ignoreThisError(emitter: EventEmitter): void {

@@ -21,6 +21,12 @@ interface Connection {
   socket: Socket | undefined;
 }
 
+/**
+ * A command passes again when it leaves the offline queue or is sent again, in whatever async context.
+ * A WeakSet that gains an entry for each command would slow the garbage collector.
+ */
+const FOLLOWED = Symbol('followed');
+
 type Begin = (target: Target) => ClientCall | undefined;
 
 /** ioredis reconnects and sends again by itself. It needs an end to a frozen read, and a way off a replica. */
@@ -61,8 +67,6 @@ export const ioredisAdapter: ClientAdapter = (protection) => {
 
 class Commands {
   private readonly connections = new WeakMap<IoredisClient, Connection>();
-  /** A command passes again when it leaves the offline queue or is sent again, in whatever async context. */
-  private readonly followed = new WeakSet<IoredisCommand>();
   /** A cluster may hand a command to a node later, in another async context. `null` if it has no single caller. */
   private readonly callers = new WeakMap<IoredisCommand, Begin | null>();
   private readonly moving = new Set<PrimaryFinder>();
@@ -75,11 +79,11 @@ class Commands {
     this.callers.set(command, mayBeAutoPipelined(cluster, command) ? null : context.bind(begin));
   }
 
-  follow(client: IoredisClient, command: IoredisCommand, watch: Watch): void {
+  follow(client: IoredisClient, command: IoredisCommand & { [FOLLOWED]?: true }, watch: Watch): void {
     const { session, finder, target } = this.connectionOf(client);
     if (client.status === 'ready') finder.hasState ||= setsState(command);
-    if (this.followed.has(command)) return;
-    this.followed.add(command);
+    if (command[FOLLOWED]) return;
+    command[FOLLOWED] = true;
     const isRead = session.send(command.name) && !mayBeAutoPipelined(client, command);
     if (!target) return;
 

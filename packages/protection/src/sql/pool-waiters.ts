@@ -15,7 +15,7 @@ interface Waiter {
   readonly stopWait: Stop;
   stopHold: Stop | undefined;
   /** The refused dials that go on when this caller's next try is due. */
-  readonly dials: Set<NextTry>;
+  dials: NextTry[];
 }
 
 /**
@@ -35,7 +35,7 @@ export class PoolWaiters {
   /** Returns what to call when the pool has answered the caller. */
   add(call: ClientCall, ending: WaitEnding): Stop {
     const stopWait = call.wait('connection', (error) => this.remove(waiter, () => ending.cut(error)));
-    const waiter: Waiter = { call, ending, stopWait, stopHold: undefined, dials: new Set() };
+    const waiter: Waiter = { call, ending, stopWait, stopHold: undefined, dials: [] };
     this.waiters.add(waiter);
     return () => this.remove(waiter);
   }
@@ -47,13 +47,13 @@ export class PoolWaiters {
     const waiters = [...this.waiters];
     for (const waiter of waiters) waiter.stopHold ??= this.holdWaiter(waiter, error);
     const held = waiters.filter(({ stopHold }) => stopHold);
-    const pacer = held.find(({ dials }) => dials.size === 0) ?? held[0];
+    const pacer = held.find(({ dials }) => dials.length === 0) ?? held[0];
     if (!pacer) return undefined;
-    pacer.dials.add(dial);
+    pacer.dials.push(dial);
     // Later, so that no caller's code runs before the dial knows that it is held.
     const refused = waiters.filter(({ stopHold }) => !stopHold);
     if (refused.length > 0) process.nextTick(() => refused.forEach((waiter) => this.refuse(waiter)));
-    return () => void pacer.dials.delete(dial);
+    return () => void (pacer.dials = pacer.dials.filter((each) => each !== dial));
   }
 
   /** A dial has succeeded, so those who still wait are merely in line. */
@@ -79,7 +79,7 @@ export class PoolWaiters {
 
   private resume(waiter: Waiter): void {
     waiter.stopHold = undefined;
-    for (const dial of takeAll(waiter.dials)) dial.retry();
+    for (const dial of waiter.dials.splice(0)) dial.retry();
   }
 
   private refuse(waiter: Waiter): void {
@@ -94,12 +94,6 @@ export class PoolWaiters {
     answer?.();
     // A failed dial would take the next caller with it, so it fails only if there is none.
     const isNeeded = this.waiters.size > 0 && !this.isClosed;
-    if (waiter.dials.size > 0) for (const dial of takeAll(waiter.dials)) dial[isNeeded ? 'retry' : 'fail']();
+    for (const dial of waiter.dials.splice(0)) dial[isNeeded ? 'retry' : 'fail']();
   }
-}
-
-function takeAll<Item>(set: Set<Item>): Item[] {
-  const items = [...set];
-  set.clear();
-  return items;
 }

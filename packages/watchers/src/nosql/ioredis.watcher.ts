@@ -6,7 +6,7 @@ import { markSocket } from '../base/known-sockets.js';
 import { reportingThrow, type Outcome, whenSettled } from '../base/outcome.js';
 import type { Watch } from '../base/watch.js';
 import type { Watcher } from '../base/watcher.js';
-import { redisCall, RedisCommand } from './redis-commands.js';
+import { isPlainRead, redisCall, RedisCommand } from './redis-commands.js';
 
 interface Client {
   readonly status: string;
@@ -23,8 +23,8 @@ interface Client {
 export interface IoredisCommand {
   readonly name: string;
   readonly args: readonly unknown[];
-  resolve(result: unknown): void;
-  reject(error: unknown): void;
+  resolve: (result: unknown) => void;
+  reject: (error: unknown) => void;
 }
 
 export const IOREDIS = { package: 'ioredis', majors: [5, 6] } as const;
@@ -69,37 +69,44 @@ function watchAutoPipelining(exports: unknown, watch: Watch): void {
   });
 }
 
-class Commands {
-  /** Whether each command may have been written. A command passes here again when it leaves the offline queue, in whatever context. */
-  private readonly wasSent = new WeakMap<IoredisCommand, boolean>();
+/** What has become of a command, which passes here again when it leaves the offline queue, in whatever context. */
+interface Passage {
+  mayBeSent: boolean;
+  /** It was certainly sent, so passing again is a second call. */
+  wasWritten: boolean;
   /** ioredis sends a command again whose answer was lost, and a refusal of that one proves nothing. */
-  private readonly resent = new WeakSet<IoredisCommand>();
-  /** The commands that were certainly sent. One that passes again is a second call. */
-  private readonly written = new WeakSet<IoredisCommand>();
+  wasResent: boolean;
+}
+
+/** A property, since a WeakMap that gains an entry for each command slows the garbage collector. */
+const PASSAGE = Symbol('passage');
+
+class Commands {
   /** By client, what waits in a MULTI for its EXEC. */
   private readonly queued = new WeakMap<Client, RedisCommand[]>();
 
   constructor(private readonly watch: Watch) {}
 
-  send(client: Client, command: IoredisCommand): void {
-    const earlier = this.wasSent.get(command);
-    const isConnected =
+  send(client: Client, command: IoredisCommand & { [PASSAGE]?: Passage }): void {
+    const isFirstTime = !command[PASSAGE];
+    const passage = (command[PASSAGE] ??= { mayBeSent: false, wasWritten: false, wasResent: false });
+    if (isFirstTime || passage.wasWritten) this.recordCall(client, command);
+    passage.wasResent = passage.mayBeSent;
+    passage.mayBeSent ||=
       client.stream !== undefined && (client.status === 'ready' || client.status === 'connect');
-    this.wasSent.set(command, earlier === true || isConnected);
-    if (earlier) this.resent.add(command);
-    if (earlier === undefined || this.written.has(command)) this.recordCall(client, command);
-    if (client.status === 'ready') this.written.add(command);
-    if (earlier !== undefined) return;
+    passage.wasWritten ||= client.status === 'ready';
+    if (!isFirstTime) return;
 
     const ledger = this.watch.context.ledger();
-    const step = ledger && new RedisCommand(ledger, command.name, command.args[0]);
+    const isIgnored = !ledger || (ledger.isOnlyForWrites && isPlainRead(command.name));
+    const step = isIgnored ? undefined : new RedisCommand(ledger, command.name, command.args[0]);
     const endsMulti = /^(exec|discard)$/i.test(command.name);
     if (!step && !endsMulti) return;
     onOutcome(command, (error, result) => {
       if (endsMulti) this.endMulti(client, error, result === null || /^discard$/i.test(command.name));
       if (!step) return;
-      if (error && !this.wasSent.get(command) && !mayStayQueued(error)) step.finish(error, false);
-      else if (error && this.resent.has(command)) step.finish(error, step.kind === 'write');
+      if (error && !passage.mayBeSent && !mayStayQueued(error)) step.finish(error, false);
+      else if (error && passage.wasResent) step.finish(error, step.kind === 'write');
       else if (step.kind === 'write' && isQueued(result)) this.enqueue(client, step);
       else step.onResponse(error);
     });
@@ -141,13 +148,13 @@ function isQueued(result: unknown): boolean {
 
 /** Listening on its promise would hide a rejection that the app does not handle. */
 export function onOutcome(command: IoredisCommand, outcome: Outcome): void {
-  const [resolve, reject] = [command.resolve.bind(command), command.reject.bind(command)];
+  const { resolve, reject } = command;
   command.resolve = (result) => {
     outcome(undefined, result);
-    resolve(result);
+    resolve.call(command, result);
   };
   command.reject = (error) => {
     outcome(error);
-    reject(error);
+    reject.call(command, error);
   };
 }

@@ -99,7 +99,7 @@ export class SqlDriver {
   checkOut(pool: object, args: unknown[], original: Method<object>): unknown {
     const { context } = this.watch;
     context.marker()?.noteCheckOut?.();
-    const wait = this.watch.step(CONNECTION_WAIT, 'wait');
+    const wait = context.ledger()?.isOnlyForWrites ? undefined : this.watch.step(CONNECTION_WAIT, 'wait');
     const sender = this.dialect === 'mysql' && context.sender();
     // A pool sends the statement from a callback of its own, where the stack has nothing of the app's.
     const place = typeof context.caller() === 'string' ? undefined : this.callSites.find();
