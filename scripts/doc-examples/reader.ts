@@ -62,6 +62,8 @@ export declare const error: unknown;
 export declare const inventory: GuardedFetch;
 export declare const OperatorsOnlyGuard: Type<CanActivate>;
 export declare const OrderErrors: { ORDER_NOT_FOUND: DeclaredError };
+export declare const PasswordGuard: Type<CanActivate>;
+export declare const queueAndStore: object;
 export declare const resilience: ResilienceService;
 export declare const SignatureGuard: Type<CanActivate>;
 export declare const tools: ToolExecutor;

@@ -7,6 +7,7 @@ import {
   type Jobs,
   type ResilienceService,
   Retry,
+  type TenantOptions,
 } from 'nestjs-breakwater';
 import { bullJobs, type BullJobsOptions, DeadLetters } from 'nestjs-breakwater/jobs';
 import { postgresJobs } from 'nestjs-breakwater/postgres';
@@ -110,11 +111,11 @@ export async function startJobsApp(
 
 export async function startAppOnQueue(
   jobs: Jobs,
-  { plans, behave, tools: settings }: AppOptions = {},
+  { plans, behave, tools: settings, tenant }: AppOptions & { readonly tenant?: TenantOptions } = {},
 ): Promise<JobsApp> {
   const alerts: unknown[] = [];
   const { app, resilience, logs } = await startContext({
-    resilience: { jobs, errors: { onError: (report) => alerts.push(report) } },
+    resilience: { jobs, tenant, errors: { onError: (report) => alerts.push(report) } },
     imports: [ToolsModule.register({ plans, tools: settings })],
     providers: [
       behave ? { provide: Payments, useValue: Object.assign(new Payments(), { behave }) } : Payments,
