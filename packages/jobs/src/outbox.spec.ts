@@ -12,6 +12,7 @@ import { startContext } from '../../../libs/test-kit/src/nest-app.js';
 import { ORMS, outboxRecipe } from '../../../libs/test-kit/src/orm-recipes.js';
 import { describeWithRedis, startRedis } from '../../../libs/test-kit/src/redis.js';
 import { loginTo, pgPool, sequelizePool, typeOrmSource } from '../../../libs/test-kit/src/sql-clients.js';
+import { BullJobStore } from '../../bullmq/src/bull-job-store.js';
 import { Tool, ToolExecutor, ToolsModule } from '../../tools/src/index.js';
 
 const QUEUE = createHash('sha256').update('{test}').digest('hex');
@@ -132,6 +133,25 @@ function testRelay(database) {
     expect(payments.runs.map(({ args }) => args[0])).toEqual(['quick 🙂']);
     mayCommit.open();
     expect([(await reach((await slow).ticket)).state, payments.runs.length]).toEqual(['succeeded', 2]);
+  });
+
+  it("queues an ordered key's rows in their order, also when the last is asked for first", async () => {
+    const tools = { sync: { queue: { key: ({ key }) => key, ordered: true } } };
+    const { inTransaction, tools: executor, resilience } = await start({ tools, worker: false });
+    const [added, add] = [[], BullJobStore.prototype.add];
+    const spy = jest.spyOn(BullJobStore.prototype, 'add').mockImplementation(async function (job, ...rest) {
+      // The first is slow, so any that did not wait for it would pass it.
+      if (job.ticket === 'event 0') await sleep(50);
+      await add.call(this, job, ...rest);
+      added.push(job.ticket);
+    });
+    afterTest(() => spy.mockRestore());
+    const tickets = Array.from({ length: 105 }, (_, index) => `event ${index}`);
+    await inTransaction(async (submit) => {
+      for (const ticket of tickets) await submit('sync', { key: 'order 1' }, { ticket });
+    });
+    await executor.status(tickets.at(-1));
+    expect([added, await resilience.countBacklog()]).toEqual([tickets, 105]);
   });
 
   it('lets a transaction that submitted and rolled back be retried, with another input', async () => {

@@ -47,7 +47,7 @@ function tenantsOn(newQueue) {
   it('a job runs as the tenant that queued it, whose ticket is its own', async () => {
     const { tools, reach, payments, resilience } = await start();
     const queued = [];
-    resilience.events.subscribe(({ type, ticket }) => type === 'queued' && queued.push(ticket));
+    resilience.events$.subscribe(({ type, ticket }) => type === 'queued' && queued.push(ticket));
     for (const id of [...EVERYONE, ...EVERYONE])
       expect(await as(id, () => tools.submit('charge', id, { ticket: 'a' }))).toEqual({ ticket: 'a' });
     const results = EVERYONE.map(async (id) => (await as(id, () => reach('a'))).result);
@@ -187,6 +187,9 @@ function tenantsOn(newQueue) {
 describe('tenants in memory', () => {
   tenantsOn(() => {
     const store = new MemoryJobStore({ ...jobsSettings(RETRY, 'memoryJobs', 'test'), maxJobs: 1_000 });
+    // Each app closes its store, and this one must outlast them.
+    afterTest(store.close.bind(store));
+    store.close = async () => undefined;
     return (options) => createJobs(jobsSettings({ ...RETRY, ...options }, 'memoryJobs', 'test'), () => store);
   });
 });
@@ -203,7 +206,7 @@ describeWithPostgres('tenants on PostgreSQL', () => {
   beforeAll(async () => void (postgres = await startPostgres()));
   afterAll(() => postgres.stop());
   const newQueue = (prefix = randomUUID()) => (options = {}) =>
-    postgresJobs({ connection: `postgres://test@127.0.0.1:${postgres.port}/postgres`, prefix, ...RETRY, ...options });
+    postgresJobs({ connection: `postgres://test@127.0.0.1:${postgres.port}/postgres`, prefix, volatile: true, ...RETRY, ...options });
   tenantsOn(newQueue);
 
   it.each(['the queue', 'an outbox'])('a transaction that writes to %s keeps tenants apart', async (target) => {
@@ -281,8 +284,9 @@ describe('a wrong tenant option', () => {
     expect([payments.runs.length, alerts.length]).toEqual([1, alertCount]);
   });
 
+  describe('by a fake clock', () => {
+ useFakeClock();
   it('frees the worker from a runAs that hangs, and does not run its work late', async () => {
-    useFakeClock();
     const late = [];
     const runAs = (id, work) => (late.push(work) === 1 ? hang() : as(id, work));
     const { tools, payments } = await start({ runAs });
@@ -293,4 +297,5 @@ describe('a wrong tenant option', () => {
     await as('acme', late[0]);
     expect(payments.runs).toHaveLength(1);
   });
+});
 });

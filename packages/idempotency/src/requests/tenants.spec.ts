@@ -6,19 +6,20 @@ import { Controller, Get, Inject, Param, Post, UseInterceptors } from '@nestjs/c
 import { APP_GUARD } from '@nestjs/core';
 import { ClientProxyFactory, MessagePattern, Transport } from '@nestjs/microservices';
 import fc from 'fast-check';
-import * as nestjsCls from 'nestjs-cls';
 import { lastValueFrom } from 'rxjs';
 import { freePort } from '../../../../libs/servers/src/free-port.js';
 import { afterTest, gate, outage, until } from '../../../../libs/test-kit/src/fixtures.js';
 import { fromManual } from '../../../../libs/test-kit/src/manual.js';
 import { ADAPTERS, startApp, startMicroservice } from '../../../../libs/test-kit/src/nest-app.js';
 import { connect, describeWithRedis, startRedis } from '../../../../libs/test-kit/src/redis.js';
+import { requireBesideNest } from '../../../../libs/test-kit/src/require-beside-nest.js';
 import { as, tenant } from '../../../../libs/test-kit/src/tenants.js';
 import { memoryJobs } from '../../../jobs/src/index.js';
 import { Coalesce, currentCall, Fallback, IdempotencyRecords, Idempotent } from '../../../module/src/index.js';
 import { redisStore } from '../../../redis/src/index.js';
 import { Tool, ToolExecutor, ToolsModule } from '../../../tools/src/index.js';
 
+const nestjsCls = requireBesideNest('nestjs-cls');
 const { ClsModule, ClsServiceManager } = nestjsCls;
 const cls = ClsServiceManager.getClsService();
 const idempotency = { volatile: true };
@@ -163,7 +164,7 @@ describe.each(ADAPTERS)('on %s', (adapter) => {
     const { sendEach } = await start(adapter);
     await sendEach('stale', TWICE.slice(0, 3));
     isDown = true;
-    expect(await sendEach('stale', [...TWICE, 'initech'])).toEqual([...ONCE_EACH, 'SERVICE_UNAVAILABLE']);
+    expect(await sendEach('stale', [...TWICE, 'initech'])).toEqual([...ONCE_EACH, 'DOWN']);
   });
 
   it('no tenant is given the answer or the result of another, whatever they send', async () => {
