@@ -1,7 +1,7 @@
 // What the other packages may use beside the public names. It is no entry, and changes freely.
 export { classifyFully } from './classify/classify.js';
 export { isClass, type Match, toMatch } from './classify/error-matcher.js';
-export { type LimitRefusal, limitRefusalOf } from './classify/limit-refusal.js';
+export { type LimitRefusal, limitRefusalOf, withLimitRefusal } from './classify/limit-refusal.js';
 export { isTransient, type RetryOutlook, retryOutlookOf, wasRefused } from './classify/retry-outlook.js';
 export { isBareServerError, nestStatusOf, transportPayloadOf } from './classify/thrown-by-app.js';
 export { brand, STANDS_FOR } from './exceptions/brand.js';

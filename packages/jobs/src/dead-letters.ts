@@ -10,6 +10,8 @@ export abstract class DeadLetters {
   abstract count(): Promise<number>;
   /** Queues it again, with the same idempotency key. A plan keeps the steps that it finished, and the doubt about any step but `step`. */
   abstract replay(id: string): Promise<void>;
+  /** Says that the step in doubt did happen. The job or its plan goes on with `result`, and the step is not run again. */
+  abstract resolve(id: string, result?: unknown): Promise<void>;
   /** Deletes it for good. */
   abstract discard(id: string): Promise<void>;
 }

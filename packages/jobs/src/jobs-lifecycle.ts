@@ -21,7 +21,14 @@ export class JobsLifecycle implements FeatureHooks {
   /** In an app with no queue, each method rejects with a configuration error. */
   get deadLetters(): DeadLetters {
     const refuse = (): Promise<never> => Promise.reject(missingQueue('DeadLetters'));
-    const none = { list: refuse, get: refuse, count: refuse, replay: refuse, discard: refuse };
+    const none = {
+      list: refuse,
+      get: refuse,
+      count: refuse,
+      replay: refuse,
+      resolve: refuse,
+      discard: refuse,
+    };
     return this.queue?.deadLetters ?? none;
   }
 

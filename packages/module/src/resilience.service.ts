@@ -26,7 +26,7 @@ import {
   runFunction,
   Runtime,
 } from '../../core/src/internal.js';
-import type { JobState, SqlQuery } from '../../durable/src/index.js';
+import type { JobState, JobStatus, SqlQuery } from '../../durable/src/index.js';
 import { toVerdict } from '../../errors/src/internal.js';
 import { FleetChannel, type FleetMember } from '../../fleet/src/index.js';
 import { jobsFeature } from '../../jobs/src/internal.js';
@@ -184,6 +184,11 @@ export class ResilienceService implements OnModuleInit {
   /** Where the job with this id has got to, whichever tenant has it. The id of a job with no tenant is its ticket. */
   async jobState(id: string): Promise<JobState | undefined> {
     return (await this.features.get(jobsFeature).queue?.statusById(id))?.state;
+  }
+
+  /** Why the job with this id waits, whoever its tenant is. `undefined` if it does not. */
+  async jobWaitingFor(id: string): Promise<JobStatus['waitingFor']> {
+    return (await this.features.get(jobsFeature).queue?.statusById(id))?.waitingFor;
   }
 
   /** Up to 20 ids of jobs that begin so, in any case of letters, of 10,000 jobs in each state. */

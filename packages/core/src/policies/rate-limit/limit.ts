@@ -20,7 +20,7 @@ export class Limit {
   constructor(
     readonly name: string,
     /** The same in every process of the app, and unique within it. */
-    private readonly id: string,
+    readonly id: string,
     public settings: RateSettings,
     private readonly fleet: FleetLink | undefined,
   ) {}

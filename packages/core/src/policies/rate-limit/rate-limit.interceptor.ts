@@ -1,4 +1,5 @@
 import { RateLimitedException } from '../../../../errors/src/index.js';
+import { withLimitRefusal } from '../../../../errors/src/internal.js';
 import { type Flag, now, startTimer } from '../../../../platform/src/internal.js';
 import type { Attempt } from '../../call/attempt.js';
 import { DelayedCalls, wouldLoseEvent } from '../../call/delayed-calls.js';
@@ -37,21 +38,23 @@ export class RateLimitInterceptor implements Interceptor {
     if (!demand) return next(attempt);
 
     const key = `call:${(options.key && keyOf(attempt.call, options.key)) ?? ''}`;
-    const maxWaitMs = attempt.isOptional ? 0 : Math.min(options.maxWait ?? 0, attempt.deadline - now());
+    // A job waits in its queue, where it holds no worker.
+    const isQueued = attempt.call.options?.isDurable && attempt.call.attempts === 0;
+    const maxWaitMs =
+      attempt.isOptional || isQueued ? 0 : Math.min(options.maxWait ?? 0, attempt.deadline - now());
     const ahead = limit.costWaitingFor(key);
     let decision = await limit.take(key, demand, ahead);
     if (decision.granted) return run(attempt, next, decision);
 
     const refused = { key, demand, ahead, decision };
-    if (options.maxWait === undefined && wouldLoseEvent(attempt, () => this.refusal(refused.decision.waitMs)))
+    if (options.maxWait === undefined && wouldLoseEvent(attempt, () => this.refusal(refused)))
       return this.delay(attempt, next, refused);
     // A client that is still being served keeps its turn.
     const { request, operation } = attempt.call;
     const until = (): Flag | undefined => (request?.isAwaited ? undefined : operation.runtime.closing);
     if (decision.waitMs <= maxWaitMs) decision = await this.wait(attempt, refused, maxWaitMs, until);
     if (decision.granted) return run(attempt, next, decision);
-    const { waitMs } = decision;
-    return attempt.call.refuse(limit.name, 'rate-limit', () => this.refusal(waitMs));
+    return attempt.call.refuse(limit.name, 'rate-limit', () => this.refusal({ ...refused, decision }));
   }
 
   private delay(attempt: Attempt, next: Next, refused: Refused): Promise<unknown> {
@@ -98,9 +101,12 @@ export class RateLimitInterceptor implements Interceptor {
   }
 
   /** A 429 would tell our own client that nothing was done, which may not hold for the rest of its request. */
-  private refusal(waitMs: number): RateLimitedException {
+  private refusal({ key, demand: { cost, rate }, decision: { waitMs } }: Refused): RateLimitedException {
     const options = { status: 503, retryAfter: Math.ceil(waitMs) };
-    return new RateLimitedException('SERVICE_BUSY', `The limit "${this.limit.name}" was reached`, options);
+    const { name, id } = this.limit;
+    const error = new RateLimitedException('SERVICE_BUSY', `The limit "${name}" was reached`, options);
+    const intervalMs = (cost * rate.per) / rate.limit;
+    return withLimitRefusal(error, { allowance: `${id} ${key}`, waitMs, intervalMs });
   }
 }
 
