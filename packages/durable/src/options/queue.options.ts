@@ -1,4 +1,3 @@
-import type * as z from 'zod/mini';
 import {
   boolean,
   callback,
@@ -9,7 +8,7 @@ import {
   settingsObject,
   wholeNumber,
 } from '../../../options/src/internal.js';
-import { type JobsOptions, jobsShape } from './jobs.options.js';
+import { type JobsOptions, type JobsSettings, jobsShape } from './jobs.options.js';
 
 /** How a tool's jobs are run when it is queued. */
 export interface QueueOptions {
@@ -46,4 +45,12 @@ export const queueSchema = refined(
   'ordered runs one job of a key at a time, so leave out concurrency',
 );
 
-export type QueueSettings = z.output<typeof queueSchema>;
+/** The options, parsed. It is written out because the public types lead here, and must not lead to zod's. */
+export interface QueueSettings {
+  readonly maxTries?: number;
+  readonly retry?: Partial<JobsSettings['retry']>;
+  readonly priority?: PriorityLevel;
+  readonly key?: (input: unknown) => unknown;
+  readonly concurrency?: number;
+  readonly ordered?: boolean;
+}

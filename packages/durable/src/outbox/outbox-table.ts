@@ -46,9 +46,7 @@ export class OutboxTable {
       /[^ -~]/g,
       (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`,
     );
-    // A relay that knows only format 1 would queue a delayed job at once.
-    const format = job.startAt === undefined ? job.format : 2;
-    const sql = `insert into ${this.table} (id, format, queue, ticket, job) values (?, ${format}, ?, ?, ?)`;
+    const sql = `insert into ${this.table} (id, format, queue, ticket, job) values (?, ${job.format}, ?, ?, ?)`;
     const values = [randomUUID(), this.queue, digestOf(job.ticket), json];
     await transaction(this.database.withPlaceholders(sql), values);
   }
