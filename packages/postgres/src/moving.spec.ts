@@ -32,7 +32,7 @@ const startOtherQueue = fromManual(PAGE, 'startOtherQueue', {
 async function startProcess(mainJobs, otherJobs, payments) {
   const behave = (run) => (payments.runs.push(run), payments.behave(run));
   const main = await startAppOnQueue(mainJobs, { behave });
-  const other = await startOtherQueue(otherJobs, [{ provide: Payments, useValue: payments }]);
+  const other = await startOtherQueue({ jobs: otherJobs }, [{ provide: Payments, useValue: payments }]);
   let closed;
   const close = () => (closed ??= other.close().then(main.close));
   afterTest(close);

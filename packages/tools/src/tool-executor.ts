@@ -26,7 +26,7 @@ import { createOffer, pickTools, type ToolOffer } from './tool/tool-offer.js';
 export interface SubmitOptions {
   /** Submitting a ticket again stores nothing new, for as long as its job is kept. With another input it is a 409. Default: a random one. */
   readonly ticket?: string;
-  /** Runs a statement in your transaction. The job then runs if and only if that commits. It needs `outbox` in `bullJobs`. */
+  /** Runs a statement in your transaction. The job then runs if and only if that commits. Only `postgresJobs` needs no `outbox` for it. */
   readonly transaction?: SqlQuery;
 }
 
