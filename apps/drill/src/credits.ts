@@ -8,11 +8,11 @@ import type { Credit } from './credits/bank-process.js';
 import { Crew, inParallel, report } from './twice/crew.js';
 
 const CREDITS = 2_000;
-const KILLS = 5;
+const KILLS = 4;
 const LOSE_A_COMMIT_EVERY = 10;
 const WAYS = ['job', 'request', 'event'] as const;
 
-const giveUpAt = Date.now() + 105_000;
+const giveUpAt = Date.now() + 100_000;
 const [postgres, broker] = await Promise.all([startPostgres('fsync=on'), startRabbitmq()]);
 const proxy = await CuttingProxy.start(postgres.port);
 const urlOf = (port: number): string => `postgres://test@127.0.0.1:${port}/postgres`;
@@ -82,15 +82,15 @@ async function repeatsOf(way: Credit['way']): Promise<number> {
 try {
   await postgres.pool.query('create table credits (id int, way text); create table commits (way text)');
   for (const queue of ['credits', 'credits.dead']) await channel.assertQueue(queue);
-  await Promise.all([crew.add(), crew.add()]);
+  // All start at once, since waiting for each replacement would take most of the drill's time.
+  await Promise.all(Array.from({ length: KILLS + 1 }, () => crew.add()));
+  const startedAt = Date.now();
 
-  const perRound = CREDITS / KILLS;
-  for (let round = 0; round < KILLS; round++) {
-    await inParallel(perRound, 30, async (index) => {
-      await send(round * perRound + index);
-      if (index === perRound / 2) await crew.replace('SIGKILL');
-    });
-  }
+  const killEvery = Math.ceil(CREDITS / (KILLS + 1));
+  await inParallel(CREDITS, 60, (id) => {
+    if (id > 0 && id % killEvery === 0) crew.members.shift()!.child.kill('SIGKILL');
+    return send(id);
+  });
   // The broker does not say what a consumer holds, so the end is a second in which nothing is left.
   for (let calmChecks = 0; calmChecks < 5 && Date.now() < giveUpAt; await sleep(300)) {
     const { lost, unfinished } = await count();
@@ -105,7 +105,13 @@ try {
     eventsThatFoundTheirNote: events!,
   };
   report(
-    { credits: CREDITS, kills: KILLS, ...repeats, ...allFaults },
+    {
+      credits: CREDITS,
+      kills: KILLS,
+      seconds: Math.round((Date.now() - startedAt) / 1_000),
+      ...repeats,
+      ...allFaults,
+    },
     Object.values(allFaults).every((each) => each === 0) && Object.values(repeats).every((each) => each > 0),
   );
 } finally {

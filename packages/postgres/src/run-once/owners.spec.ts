@@ -232,7 +232,10 @@ function testEvents(bank) {
     const [source, results] = [await rabbitmqSource(broker.url), []];
     const handlers = decoratorsOfEach.map((decorators) => [
       [Consumer({ retry: { delay: 10 } }), ...decorators, Retry({ idempotent: true, maxAttempts: 1 })],
-      async ({ what }) => results.push(await bank.credit(what)),
+      async ({ what, user }, context) => {
+        Object.assign(context, { user });
+        results.push(await bank.credit(what));
+      },
     ]);
     const { service, logs } = await consuming(source, handlers, { store: bank.newStore() });
     bank.resilience = service.get(ResilienceService);
@@ -256,6 +259,13 @@ function testEvents(bank) {
     await bank.age('2 days');
     await deliver('c', 'one');
     expect([await bank.credits(), await source.deadLetters()]).toEqual([['a', 'a', 'b', 'b', 'c', 'c'], []]);
+  });
+
+  it('gives no user the result of another who chose the same key', async () => {
+    const { source, results } = await start([]);
+    for (const user of ['ann', 'bob']) await source.send({ what: user, user }, { 'idempotency-key': 'k' });
+    await until(() => results.length === 2);
+    expect((await bank.credits()).toSorted()).toEqual(['ann', 'bob']);
   });
 
   it('throws for a message that has no key', async () => {

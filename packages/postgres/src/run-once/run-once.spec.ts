@@ -1,4 +1,6 @@
 // Notes in plain calls, on a real server: transactions, names, results and each ORM.
+import { execFile } from 'node:child_process';
+import { promisify } from 'node:util';
 import { expect, it } from '@jest/globals';
 import * as drizzleOrm from 'drizzle-orm';
 import { drizzle } from 'drizzle-orm/node-postgres';
@@ -376,6 +378,17 @@ describeWithPostgres('runOnce', () => {
       expect(message).toContain('cannot keep the result');
     }
     expect(await bank.credits()).toEqual([]);
+  });
+
+  it.each(['import', 'require'])('is loaded by %s only at its first use', async (format) => {
+    const script = 'packages/postgres/src/run-once/fixtures/loaded.mjs';
+    const { stdout } = await promisify(execFile)(process.execPath, [
+      '--no-warnings',
+      script,
+      format,
+      bank.url,
+    ]);
+    expect(JSON.parse(stdout)).toEqual({ before: false, result: 'done', after: true });
   });
 
   async function openAccount() {
