@@ -220,8 +220,11 @@ describeWithPostgres('runOnce', () => {
     ['one after the other', (credit) => credit('a').then(() => credit('b'))],
     [
       'side by side',
-      (credit) =>
-        Promise.allSettled([credit('a'), credit('b')]).then(([, { reason }]) => Promise.reject(reason)),
+      async () => {
+        const both = (client) =>
+          Promise.all([bank.creditIn(client, 'a'), failureOf(bank.creditIn(client, 'b'))]);
+        throw (await bank.transaction(both))[1];
+      },
     ],
     [
       'in two calls of one method',
