@@ -2,7 +2,8 @@ import { beforeEach, expect, it } from '@jest/globals';
 import { BusinessException } from 'nestjs-breakwater';
 import { outage, refused, until } from '../../../libs/test-kit/src/fixtures.js';
 import { shiftClock, startJobsApp } from '../../../libs/test-kit/src/jobs-app.js';
-import { describeOnEachQueue, startQueue } from '../../../libs/test-kit/src/queues.js';
+import { connect, describeWithRedis, startRedis } from '../../../libs/test-kit/src/redis.js';
+import { jobIdOf } from '../../bullmq/src/bull-job.js';
 
 const MINUTE_MS = 60_000;
 const pay = { tool: 'charge', compensate: 'undo' };
@@ -17,15 +18,15 @@ const CHANGES = [
   ['gives a step another tool', () => ({ pay: { tool: 'sync' }, wait, ship })],
 ];
 
-describeOnEachQueue('a deploy', () => {
-  let queue, web, trail, failures;
+describeWithRedis('a deploy', () => {
+  let redis, web, trail, failures;
   beforeEach(async () => {
-    [queue, trail, failures] = [await startQueue(), [], {}];
+    [redis, trail, failures] = [await startRedis(), [], {}];
     web = await deploy(() => ORIGINAL, { worker: false });
   });
 
   function deploy(makeSteps, options) {
-    return startJobsApp(queue.url, {
+    return startJobsApp(redis.url, {
       plans: makeSteps && { order: () => ({ steps: makeSteps() }) },
       retry: { delay: 20, maxDelay: 100 },
       behave({ tool }) {
@@ -78,9 +79,11 @@ describeOnEachQueue('a deploy', () => {
       const old = await runUntilWaiting(ORIGINAL, 'wait', { tools: AWAITS_CALLBACK });
       const updated = await deploy(changed);
       await leftForAnother();
+      const leftAt = Date.now();
       shiftClock((minutes - 1) * MINUTE_MS);
-      const timesTaken = await queue.timesTaken('a');
-      await until(async () => (await queue.timesTaken('a')) > timesTaken);
+      const admin = connect(redis);
+      const lastTakenAt = () => admin.hget(`{test}:breakwater:${jobIdOf('a')}`, 'processedOn');
+      await until(async () => Number(await lastTakenAt()) > leftAt + MINUTE_MS);
       await leftForAnother();
       shiftClock(MINUTE_MS);
 

@@ -11,7 +11,13 @@ import { startJobsApp } from '../../../libs/test-kit/src/jobs-app.js';
 import { startContext } from '../../../libs/test-kit/src/nest-app.js';
 import { ORMS, outboxRecipe } from '../../../libs/test-kit/src/orm-recipes.js';
 import { describeWithRedis, startRedis } from '../../../libs/test-kit/src/redis.js';
-import { knexPool, loginTo, pgPool, sequelizePool, typeOrmSource } from '../../../libs/test-kit/src/sql-clients.js';
+import {
+  knexPool,
+  loginTo,
+  pgPool,
+  sequelizePool,
+  typeOrmSource,
+} from '../../../libs/test-kit/src/sql-clients.js';
 import { Tool, ToolExecutor, ToolsModule } from '../../tools/src/index.js';
 
 const QUEUE = createHash('sha256').update('{test}').digest('hex');

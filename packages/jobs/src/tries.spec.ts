@@ -2,11 +2,12 @@ import { expect, it, jest } from '@jest/globals';
 import { createPolicy, currentCall } from 'nestjs-breakwater';
 import { afterTest, gate, hang, quiet, refused, until } from '../../../libs/test-kit/src/fixtures.js';
 import { shiftClock, startJobsApp } from '../../../libs/test-kit/src/jobs-app.js';
-import { describeOnEachQueue, startQueue } from '../../../libs/test-kit/src/queues.js';
+import { connect, describeWithRedis, startRedis } from '../../../libs/test-kit/src/redis.js';
+import { jobIdOf } from '../../bullmq/src/bull-job.js';
 
-const start = async (options) => startJobsApp((await startQueue()).url, options);
+const start = async (options) => startJobsApp((await startRedis()).url, options);
 
-describeOnEachQueue('a refusal by our own policy is no try', () => {
+describeWithRedis('a refusal by our own policy is no try', () => {
   const rateLimit = { limit: 10, per: 200 };
 
   it.each([
@@ -49,8 +50,8 @@ describeOnEachQueue('a refusal by our own policy is no try', () => {
   });
 });
 
-describeOnEachQueue('the time limit of a queued call', () => {
-  /** A test fires the call's timer by hand, since a fake clock would also fire those of the store's clients. */
+describeWithRedis('the time limit of a queued call', () => {
+  /** A test fires the call's timer by hand, since a fake clock would also fire those of Redis's clients. */
   function recordTimers() {
     const spy = jest.spyOn(globalThis, 'setTimeout');
     afterTest(() => spy.mockRestore());
@@ -76,16 +77,16 @@ describeOnEachQueue('the time limit of a queued call', () => {
   });
 });
 
-describeOnEachQueue('a call that was given up and runs on', () => {
+describeWithRedis('a call that was given up and runs on', () => {
   async function startSlow(submit, options) {
-    const queue = await startQueue();
-    const held = gate();
-    const app = await startJobsApp(queue.url, options);
+    const redis = await startRedis();
+    const [held, admin] = [gate(), connect(redis)];
+    const app = await startJobsApp(redis.url, options);
     app.payments.behave = () => (app.payments.runs.length === 1 ? held.promise : 'done');
     await submit(app.tools);
     /** Waits until a worker has taken the job several times more. */
     const afterSomeRuns = async () => {
-      const runs = () => queue.timesTaken('a');
+      const runs = async () => Number(await admin.hget(`{test}:breakwater:${jobIdOf('a')}`, 'ats'));
       const before = await runs();
       await until(async () => (await runs()) > before + 3);
     };
