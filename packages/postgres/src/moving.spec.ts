@@ -2,16 +2,15 @@
 import { afterAll, beforeAll, describe, expect, it } from '@jest/globals';
 import { Body, Controller, Post } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
-import { DeadLetters, Idempotent, ResilienceService } from 'nestjs-breakwater';
+import { currentCall, DeadLetters, Idempotent, ResilienceService } from 'nestjs-breakwater';
 import { bullJobs } from 'nestjs-breakwater/jobs';
 import { postgresJobs, postgresStore } from 'nestjs-breakwater/postgres';
 import { redisStore } from 'nestjs-breakwater/redis';
-import { ToolExecutor, ToolsModule } from 'nestjs-breakwater/tools';
+import { Tool, ToolExecutor, ToolsModule } from 'nestjs-breakwater/tools';
 import { RedisServer } from '../../../libs/servers/src/redis-server.js';
 import { afterTest, until } from '../../../libs/test-kit/src/fixtures.js';
-import { Payments, startAppOnQueue } from '../../../libs/test-kit/src/jobs-app.js';
 import { fromManual } from '../../../libs/test-kit/src/manual.js';
-import { ADAPTERS, startApp } from '../../../libs/test-kit/src/nest-app.js';
+import { ADAPTERS, startApp, startContext } from '../../../libs/test-kit/src/nest-app.js';
 import { describeWithPostgres, startPostgres } from '../../../libs/test-kit/src/postgres.js';
 import { connect, describeWithRedis } from '../../../libs/test-kit/src/redis.js';
 
@@ -28,11 +27,38 @@ const startOtherQueue = fromManual(PAGE, 'startOtherQueue', {
   'nestjs-breakwater/tools': { ToolsModule },
 });
 
-/** A process with two queues, whose tools all run on `payments`. */
+class Payments {
+  runs = [];
+  hasBug = true;
+
+  @Tool('charge')
+  async charge(ticket) {
+    this.runs.push({ ticket });
+    if (ticket === 'broken' && this.hasBug) throw new TypeError('A bug');
+  }
+
+  @Tool('render', { callback: { within: '1h' } })
+  async render(ticket) {
+    this.runs.push({ ticket, token: currentCall().callbackToken });
+  }
+}
+
+/** Each app gets an instance of its own, and all of them share the state of `payments`. */
+const providersOf = (payments) => [{ provide: Payments, useValue: Object.create(payments) }];
+
+async function startAppOnQueue(jobs, payments = new Payments()) {
+  const { app, resilience } = await startContext({
+    resilience: { jobs },
+    imports: [ToolsModule.register()],
+    providers: providersOf(payments),
+  });
+  return { tools: app.get(ToolExecutor), resilience, close: () => app.close() };
+}
+
+/** A process with two queues. */
 async function startProcess(mainJobs, otherJobs, payments) {
-  const behave = (run) => (payments.runs.push(run), payments.behave(run));
-  const main = await startAppOnQueue(mainJobs, { behave });
-  const other = await startOtherQueue({ jobs: otherJobs }, [{ provide: Payments, useValue: payments }]);
+  const main = await startAppOnQueue(mainJobs, payments);
+  const other = await startOtherQueue({ jobs: otherJobs }, providersOf(payments));
   let closed;
   const close = () => (closed ??= other.close().then(main.close));
   afterTest(close);
@@ -69,9 +95,6 @@ describeWithPostgres('a move between PostgreSQL', () => {
       it('runs each job once, and keeps its ticket, its callback and its dead letter', async () => {
         const [old, next] = [from, to].map((name) => SERVERS[name].jobs({ prefix: from }));
         const payments = new Payments();
-        payments.behave = ({ args }) => {
-          if (args[0] === 'broken') throw new TypeError('A bug');
-        };
         const before = await startAppOnQueue(SERVERS[from].jobs({ prefix: from, worker: false }));
         const waiting = Array.from({ length: 30 }, (_, number) => `waiting-${number}`);
         for (const ticket of [...waiting, 'broken']) await before.tools.submit('charge', ticket, { ticket });
@@ -85,7 +108,7 @@ describeWithPostgres('a move between PostgreSQL', () => {
         for (const ticket of [...waiting, 'to-old', 'to-next']) await second.submit('charge', ticket);
         await first.submit('charge', 'to-next');
         await second.submit('render', 'next-render');
-        const tokenOf = (ticket) => payments.runs.find(({ args }) => args[0] === ticket)?.callbackToken;
+        const tokenOf = (ticket) => payments.runs.find((run) => run.ticket === ticket)?.token;
         await until(() => tokenOf('old-render') && tokenOf('next-render'));
         expect(await first.queues.complete(tokenOf('next-render'), 'a picture')).toBe(true);
         await first.close();
@@ -95,14 +118,14 @@ describeWithPostgres('a move between PostgreSQL', () => {
         expect(await second.queues.complete(tokenOf('old-render'), 'a picture')).toBe(true);
         const deadLetters = second.other.get(DeadLetters);
         const [letter] = await deadLetters.list();
-        payments.behave = () => undefined;
+        payments.hasBug = false;
         await deadLetters.replay(letter.id);
         await until(async () => (await backlog()) + (await second.main.resilience.countBacklog()) === 0);
 
         const tickets = [...waiting, 'broken', 'old-render', 'next-render', 'to-old', 'to-next'];
         const states = await Promise.all(tickets.map(async (ticket) => (await second.status(ticket)).state));
         expect(states).toEqual(tickets.map(() => 'succeeded'));
-        expect(payments.runs.map(({ args }) => args[0]).toSorted()).toEqual(
+        expect(payments.runs.map(({ ticket }) => ticket).toSorted()).toEqual(
           [...tickets, 'broken'].toSorted(),
         );
         expect(await deadLetters.count()).toBe(0);
