@@ -10,8 +10,6 @@ export interface QueueServer {
   readonly port: number;
   countJobs(): Promise<number>;
   linesOf(ticket: string): Promise<string[]>;
-  /** Grows by one each time that the queue's only job is taken again. */
-  timesTaken(ticket: string): Promise<number>;
 }
 
 async function onRedis(): Promise<QueueServer> {
@@ -24,7 +22,6 @@ async function onRedis(): Promise<QueueServer> {
     port: server.port,
     countJobs: async () => (await admin.keys('*:t-*')).filter((key) => !key.endsWith(':logs')).length,
     linesOf: (ticket) => admin.lrange(`${keyOf(ticket)}:logs`, 0, -1),
-    timesTaken: async (ticket) => Number(await admin.hget(keyOf(ticket), 'ats')),
   };
 }
 
@@ -43,8 +40,6 @@ async function onPostgres(): Promise<QueueServer> {
     port,
     countJobs: async () => (await column('select id from breakwater.jobs')).length,
     linesOf: (ticket) => column(`select line from ${lines} where ticket = $1 order by number`, ticket),
-    timesTaken: async (ticket) =>
-      Number((await column('select turn from breakwater.job_states where ticket = $1', ticket))[0]),
   };
 }
 

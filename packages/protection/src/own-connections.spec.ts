@@ -7,7 +7,7 @@ import { postgresJobs, postgresStore } from 'nestjs-breakwater/postgres';
 import { redisStore } from 'nestjs-breakwater/redis';
 import { Tool, ToolExecutor, ToolsModule } from 'nestjs-breakwater/tools';
 import { newClaim } from '../../../libs/store-contracts/records.mjs';
-import { afterTest, failureOf, gate, until } from '../../../libs/test-kit/src/fixtures.js';
+import { afterTest, failureOf, gate, sleep, until } from '../../../libs/test-kit/src/fixtures.js';
 import { describeWithPostgres, startPostgres } from '../../../libs/test-kit/src/postgres.js';
 import { startProtectedApp } from '../../../libs/test-kit/src/protected-app.js';
 import { startFailover, startProxiedRedis } from '../../../libs/test-kit/src/redis-faults.js';
@@ -157,6 +157,8 @@ describeWithPostgres('with PostgreSQL alone', () => {
     let failure;
     await serve(async () => void (failure = await failureOf(store.records.find(newClaim()))));
     expect(failure.message).toContain('cannot be reached');
+    // Long enough for the queue's LISTEN connection to dial again.
+    await sleep(2_000);
     // The test's own wait for the server would be held.
     await outsideCall(() => postgres.startAgain());
     await store.records.find(newClaim());

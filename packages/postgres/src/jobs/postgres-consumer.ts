@@ -8,6 +8,7 @@ import {
   type RunResult,
 } from '../../../durable/src/internal.js';
 import { exponentialDelay, PendingWork, startTimer, waitAtMost } from '../../../platform/src/internal.js';
+import { hidden } from '../connection/database.js';
 import { HINT_AT_MOST_EVERY_MS, type JobConnection, retryDelay } from './job-connection.js';
 import { listenForJobs } from './job-listener.js';
 import { type JobRow, PostgresClaimedJob } from './postgres-job.js';
@@ -72,7 +73,7 @@ export class PostgresConsumer implements JobConsumer {
   private async work(): Promise<void> {
     const { connection, stopping } = this;
     connection.onHint.add(this.wake);
-    void listenForJobs(connection, stopping.signal);
+    void hidden(() => listenForJobs(connection, stopping.signal));
     for (let failures = 0; !this.isDone;) {
       this.isWoken = false;
       try {
