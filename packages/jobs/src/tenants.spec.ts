@@ -21,9 +21,10 @@ import { describeWithPostgres, startPostgres } from '../../../libs/test-kit/src/
 import { describeWithRedis } from '../../../libs/test-kit/src/redis.js';
 import { pgPool } from '../../../libs/test-kit/src/sql-clients.js';
 import { as, tenant } from '../../../libs/test-kit/src/tenants.js';
-import { MemoryJobStore } from './memory/memory-job-store.js';
-import { createJobs, jobsSettings } from '../../durable/src/internal.js';
+import { jobsSettings } from '../../durable/src/options/jobs.options.js';
+import { createJobs } from '../../durable/src/queue/create-jobs.js';
 import { idOfTicket } from '../../durable/src/queue/job-id.js';
+import { MemoryJobStore } from './memory/memory-job-store.js';
 
 const RETRY = { retry: { delay: 20 } };
 const EVERYONE = ['acme', 'globex', undefined];
@@ -120,10 +121,13 @@ function tenantsOn(newQueue) {
   it('a job from before the app had tenants is found by all, and is not queued again', async () => {
     const jobsWith = newQueue();
     const old = await start({ tenant: undefined }, jobsWith({ worker: false }));
-    for (const ticket of ['old', 'unwanted']) await as('acme', () => old.tools.submit('charge', 1, { ticket }));
+    for (const ticket of ['old', 'unwanted'])
+      await as('acme', () => old.tools.submit('charge', 1, { ticket }));
     const web = await start({}, jobsWith({ worker: false }));
     await as('acme', () => web.tools.submit('charge', 1, { ticket: 'old' }));
-    expect(await as('acme', () => orCode(web.tools.submit('charge', 2, { ticket: 'old' })))).toBe('TICKET_REUSED');
+    expect(await as('acme', () => orCode(web.tools.submit('charge', 2, { ticket: 'old' })))).toBe(
+      'TICKET_REUSED',
+    );
     expect(await as('globex', () => web.tools.cancel('unwanted'))).toBe(true);
 
     const { reach, payments, resilience } = await start({}, jobsWith());
@@ -148,7 +152,13 @@ function tenantsOn(newQueue) {
   it('no tenant reads, cancels, blocks or is given the job of another, whatever they ask', async () => {
     // Names that would meet if they were joined as text, and tickets that imitate another's id.
     const tenants = [undefined, 'a', 'a:b', 'null', 'A', '\ud800', '\ud801'];
-    const tickets = ['c', 'b:c', 'a:b:c', ...['a', null].map((id) => idOfTicket(idOfTicket('c', 'a'), id)), idOfTicket('c', 'a')];
+    const tickets = [
+      'c',
+      'b:c',
+      'a:b:c',
+      ...['a', null].map((id) => idOfTicket(idOfTicket('c', 'a'), id)),
+      idOfTicket('c', 'a'),
+    ];
     const action = fc.record({
       who: fc.constantFrom(...tenants),
       ticket: fc.constantFrom(...tickets),
@@ -162,14 +172,16 @@ function tenantsOn(newQueue) {
     async function act({ who, ticket, verb }) {
       const name = JSON.stringify([who, ticket]);
       const known = model.get(name);
-      if (verb === 'status') return expect(await orCode(tools.status(ticket))).toEqual(known ?? 'UNKNOWN_TICKET');
+      if (verb === 'status')
+        return expect(await orCode(tools.status(ticket))).toEqual(known ?? 'UNKNOWN_TICKET');
       if (verb === 'cancel') {
         if (known?.state === 'cancelled') return undefined;
         const isWaiting = known && known.state !== 'succeeded';
         if (isWaiting) model.set(name, { state: 'cancelled' });
         return expect(await orCode(tools.cancel(ticket))).toBe(known ? isWaiting : 'UNKNOWN_TICKET');
       }
-      if (known) return expect(await orCode(tools.submit('charge', 'other', { ticket }))).toBe('TICKET_REUSED');
+      if (known)
+        return expect(await orCode(tools.submit('charge', 'other', { ticket }))).toBe('TICKET_REUSED');
       await tools.submit('charge', { owner: who }, { ticket, delay: verb === 'wait' ? '1h' : 0 });
       if (verb === 'wait') return model.set(name, expect.objectContaining({ state: 'waiting' }));
       await reach(ticket);
@@ -178,7 +190,8 @@ function tenantsOn(newQueue) {
 
     for (const each of fc.sample(action, { seed: Number(process.env.TENANT_SEED ?? 1), numRuns: 200 }))
       await as(each.who, () => act(each));
-    for (const who of tenants) for (const ticket of tickets) await as(who, () => act({ who, ticket, verb: 'status' }));
+    for (const who of tenants)
+      for (const ticket of tickets) await as(who, () => act({ who, ticket, verb: 'status' }));
     expect(ranAs.length).toBeGreaterThan(10);
     expect(ranAs.filter(([owner, actual]) => owner !== actual)).toEqual([]);
   });
@@ -198,40 +211,64 @@ describeWithRedis('tenants on Redis', () => {
   let redis;
   beforeAll(async () => void (redis = await RedisServer.start()));
   afterAll(() => redis.stop());
-  tenantsOn((prefix = randomUUID()) => (options) => bullJobs({ connection: redis.url, prefix, ...RETRY, ...options }));
+  tenantsOn(
+    (prefix = randomUUID()) =>
+      (options) =>
+        bullJobs({ connection: redis.url, prefix, ...RETRY, ...options }),
+  );
 });
 
 describeWithPostgres('tenants on PostgreSQL', () => {
   let postgres;
   beforeAll(async () => void (postgres = await startPostgres()));
   afterAll(() => postgres.stop());
-  const newQueue = (prefix = randomUUID()) => (options = {}) =>
-    postgresJobs({ connection: `postgres://test@127.0.0.1:${postgres.port}/postgres`, prefix, volatile: true, ...RETRY, ...options });
+  const newQueue =
+    (prefix = randomUUID()) =>
+    (options = {}) =>
+      postgresJobs({
+        connection: `postgres://test@127.0.0.1:${postgres.port}/postgres`,
+        prefix,
+        volatile: true,
+        ...RETRY,
+        ...options,
+      });
   tenantsOn(newQueue);
 
-  it.each(['the queue', 'an outbox'])('a transaction that writes to %s keeps tenants apart', async (target) => {
-    const [jobsWith, pool] = [newQueue(), pgPool(postgres.port, 2)];
-    afterTest(() => pool.end());
-    const transaction = (sql, values) => pool.query(sql, values);
-    const outbox = target === 'an outbox' ? { dialect: 'postgres', query: transaction } : undefined;
-    const old = await startAppOnQueue(jobsWith({ worker: false }));
-    await old.tools.submit('charge', 1, { ticket: 'old' });
-    const web = await startAppOnQueue(jobsWith({ worker: false, outbox }), { tenant });
-    for (const id of ['acme', undefined])
-      for (const ticket of ['old', 'new']) await as(id, () => web.tools.submit('charge', 1, { ticket, transaction }));
-    const states = EVERYONE.map((id) => as(id, () => orCode(web.tools.status('new'))));
-    expect(await Promise.all(states)).toEqual([{ state: 'queued' }, 'UNKNOWN_TICKET', { state: 'queued' }]);
+  it.each(['the queue', 'an outbox'])(
+    'a transaction that writes to %s keeps tenants apart',
+    async (target) => {
+      const [jobsWith, pool] = [newQueue(), pgPool(postgres.port, 2)];
+      afterTest(() => pool.end());
+      const transaction = (sql, values) => pool.query(sql, values);
+      const outbox = target === 'an outbox' ? { dialect: 'postgres', query: transaction } : undefined;
+      const old = await startAppOnQueue(jobsWith({ worker: false }));
+      await old.tools.submit('charge', 1, { ticket: 'old' });
+      const web = await startAppOnQueue(jobsWith({ worker: false, outbox }), { tenant });
+      for (const id of ['acme', undefined])
+        for (const ticket of ['old', 'new'])
+          await as(id, () => web.tools.submit('charge', 1, { ticket, transaction }));
+      const states = EVERYONE.map((id) => as(id, () => orCode(web.tools.status('new'))));
+      expect(await Promise.all(states)).toEqual([{ state: 'queued' }, 'UNKNOWN_TICKET', { state: 'queued' }]);
 
-    const { reach, payments, resilience } = await startAppOnQueue(jobsWith({ outbox }), { tenant, behave: whoAmI });
-    await until(async () => !outbox || (await pool.query('select 1 from breakwater_outbox')).rowCount === 0);
-    await until(async () => (await resilience.countBacklog()) === 0);
-    expect([(await as('acme', () => reach('new'))).result, payments.runs.length]).toEqual(['acme', 3]);
-  });
+      const { reach, payments, resilience } = await startAppOnQueue(jobsWith({ outbox }), {
+        tenant,
+        behave: whoAmI,
+      });
+      await until(
+        async () => !outbox || (await pool.query('select 1 from breakwater_outbox')).rowCount === 0,
+      );
+      await until(async () => (await resilience.countBacklog()) === 0);
+      expect([(await as('acme', () => reach('new'))).result, payments.runs.length]).toEqual(['acme', 3]);
+    },
+  );
 });
 
 describe('a wrong tenant option', () => {
   const start = (changes, retry = {}) =>
-    startAppOnQueue(memoryJobs({ retry: { delay: 5, ...retry } }), { tenant: { ...tenant, ...changes }, behave: whoAmI });
+    startAppOnQueue(memoryJobs({ retry: { delay: 5, ...retry } }), {
+      tenant: { ...tenant, ...changes },
+      behave: whoAmI,
+    });
   const fail = () => {
     throw new Error('no context');
   };
@@ -260,12 +297,19 @@ describe('a wrong tenant option', () => {
     [(_id, work) => as('globex', work), "tenant.current does not give the job's tenant"],
   ])('runs no job without its tenant, and keeps it for a replay: %#', async (broken, message) => {
     let runAs = broken;
-    const { tools, reach, payments, deadLetters } = await start({ runAs: (...args) => runAs(...args) }, { for: 30 });
+    const { tools, reach, payments, deadLetters } = await start(
+      { runAs: (...args) => runAs(...args) },
+      { for: 30 },
+    );
     const { ticket } = await as('acme', () => tools.submit('charge'));
     await as('acme', () => reach(ticket));
     const [letter] = await deadLetters.list();
     expect([letter, payments.runs]).toMatchObject([
-      { reason: 'not-runnable', mayHaveHappened: false, error: { message: expect.stringContaining(message) } },
+      {
+        reason: 'not-runnable',
+        mayHaveHappened: false,
+        error: { message: expect.stringContaining(message) },
+      },
       [],
     ]);
     runAs = as;
@@ -285,17 +329,17 @@ describe('a wrong tenant option', () => {
   });
 
   describe('by a fake clock', () => {
- useFakeClock();
-  it('frees the worker from a runAs that hangs, and does not run its work late', async () => {
-    const late = [];
-    const runAs = (id, work) => (late.push(work) === 1 ? hang() : as(id, work));
-    const { tools, payments } = await start({ runAs });
-    await as('acme', () => tools.submit('charge'));
-    await advance(29_000);
-    expect(payments.runs).toEqual([]);
-    await advance(2_000);
-    await as('acme', late[0]);
-    expect(payments.runs).toHaveLength(1);
+    useFakeClock();
+    it('frees the worker from a runAs that hangs, and does not run its work late', async () => {
+      const late = [];
+      const runAs = (id, work) => (late.push(work) === 1 ? hang() : as(id, work));
+      const { tools, payments } = await start({ runAs });
+      await as('acme', () => tools.submit('charge'));
+      await advance(29_000);
+      expect(payments.runs).toEqual([]);
+      await advance(2_000);
+      await as('acme', late[0]);
+      expect(payments.runs).toHaveLength(1);
+    });
   });
-});
 });
