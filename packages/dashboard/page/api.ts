@@ -1,4 +1,4 @@
-import type { Action, ActionResult, DashboardData } from '../src/api/payload.js';
+import type { Action, ActionResult, DashboardData, Resolution } from '../src/api/payload.js';
 import type { View } from './view.js';
 
 const TIMEOUT_MS = 5_000;
@@ -45,9 +45,14 @@ export function fetchData({
   return request('data', [...Object.entries({ search, dependency, page, revision }), ...tickets]);
 }
 
-export function postAction(action: Action, id: string): Promise<Result<ActionResult>> {
+export function postAction(
+  action: Action,
+  id: string,
+  resolution?: Resolution,
+): Promise<Result<ActionResult>> {
   return request('act', Object.entries({ action, id }), {
     method: 'POST',
-    headers: { 'x-breakwater-action': '1' },
+    headers: { 'x-breakwater-action': '1', ...(resolution && { 'content-type': 'application/json' }) },
+    body: resolution && JSON.stringify(resolution),
   });
 }

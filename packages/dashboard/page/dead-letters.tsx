@@ -1,5 +1,5 @@
 import type { VNode } from 'preact';
-import type { Action, DeadLetterRow, JobRow, QueueStatus } from '../src/api/payload.js';
+import type { Action, DeadLetterRow, JobRow, QueueStatus, WaitReason } from '../src/api/payload.js';
 import { Id, Table } from './table.js';
 import type { Act, ChangeView, SectionProps } from './view.js';
 
@@ -15,21 +15,47 @@ const REASONS: Record<DeadLetterRow['reason'], string> = {
 };
 /** A replay of these resumes where the job stopped, and repeats nothing. */
 const NEEDS_OTHER_CODE = new Set<DeadLetterRow['reason']>(['not-runnable', 'plan-changed']);
+const WAITS: Record<WaitReason, string> = {
+  time: 'its time',
+  key: 'other jobs of its key',
+  limit: 'its turn under a limit',
+  'dead-letter': 'a dead letter before it',
+  retry: 'its next try',
+  callback: 'a callback',
+  worker: 'a worker that can run it',
+};
+const ACTIONS_TAKEN: Partial<Record<Action, string>> = { replay: 'replayed', resolve: 'resolved' };
 const HEADINGS = ['Died', 'Ticket', 'Job', 'Work', 'Error'];
 
 function adviceOn({ reason, mayHaveHappened }: DeadLetterRow): string {
   if (NEEDS_OTHER_CODE.has(reason)) return 'Deploy code that can run it, then replay it.';
   return mayHaveHappened
-    ? 'Ask the other system. Discard it if the work was done, and replay it if not.'
+    ? 'Ask the other system. Resolve it if the work was done, and replay it if not.'
     : 'Mend the cause, then replay it.';
 }
 
-function Buttons({ id, reason, mayHaveHappened, act }: DeadLetterRow & { act: Act }): VNode {
+/** Asks for the result that the step would have given. */
+function resolve({ id, step, diedAt }: DeadLetterRow, act: Act): void {
+  const work = step === undefined ? id : `step ${step} of ${id}`;
+  const text = prompt(`The result of ${work}, as JSON. Leave it empty if there is none.`)?.trim();
+  if (text === undefined) return;
+  let result: unknown;
+  try {
+    result = text === '' ? undefined : JSON.parse(text);
+  } catch {
+    return alert('That is not JSON, so nothing was done. Put text in double quotes.');
+  }
+  act('resolve', id, `Did ${work} happen? The job goes on as if it had succeeded.`, { diedAt, result });
+}
+
+function Buttons({ act, ...letter }: DeadLetterRow & { act: Act }): VNode {
+  const { id, reason, mayHaveHappened } = letter;
   const mayRepeat = mayHaveHappened && !NEEDS_OTHER_CODE.has(reason);
   const risk = mayRepeat ? ' It may have happened, and would then happen twice.' : '';
   return (
     <div class="actions">
       <button onClick={() => act('replay', id, `Run ${id} again?${risk}`)}>Replay</button>
+      {mayRepeat && <button onClick={() => resolve(letter, act)}>Resolve</button>}
       <button onClick={() => act('discard', id, `Delete ${id} for good?`)}>Discard</button>
     </div>
   );
@@ -65,13 +91,21 @@ function Row({ letter, act }: { letter: DeadLetterRow; act: Act | undefined }): 
   );
 }
 
-function Job({ ticket, state, action }: JobRow & { action: Action | undefined }): VNode {
+function waitText({ reason, step, until }: NonNullable<JobRow['waitingFor']>): string {
+  const place = step === undefined ? '' : ` at step ${step}`;
+  const end = until === undefined ? '' : `, until ${new Date(until).toLocaleString('en-GB')}`;
+  return ` for ${WAITS[reason]}${place}${end}`;
+}
+
+function Job({ ticket, state, waitingFor, action }: JobRow & { action: Action | undefined }): VNode {
   const tone = state === 'succeeded' ? 'good' : state === 'dead' ? 'bad' : 'idle';
   const text = state ?? (action === 'discard' ? 'discarded' : 'no longer in the queue');
+  const taken = action && ACTIONS_TAKEN[action];
   return (
     <li>
-      <Id id={ticket} /> {action === 'replay' && 'was replayed, and is now '}
+      <Id id={ticket} /> {taken && `was ${taken}, and is now `}
       <span class={`badge ${tone}`}>{text}</span>
+      {waitingFor && waitText(waitingFor)}
     </li>
   );
 }

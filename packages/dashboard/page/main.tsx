@@ -1,6 +1,6 @@
 // Polls the server and draws the page. Preact keeps each element between polls, and inserts all text as text.
 import { render } from 'preact';
-import type { Action } from '../src/api/payload.js';
+import type { Action, Resolution } from '../src/api/payload.js';
 import { fetchData, postAction } from './api.js';
 import { App, type PollState } from './app.js';
 import { hasSelectionIn, keepingFocus } from './focus.js';
@@ -58,10 +58,10 @@ function change(changes: Partial<View>, { isTyping = false } = {}): void {
   void refresh();
 }
 
-async function act(action: Action, id: string, question: string): Promise<void> {
+async function act(action: Action, id: string, question: string, resolution?: Resolution): Promise<void> {
   if (!confirm(question)) return;
-  const { body, status, isRefused } = await postAction(action, id);
-  const isFollowed = body && (action === 'replay' || action === 'discard');
+  const { body, status, isRefused } = await postAction(action, id, resolution);
+  const isFollowed = body && action !== 'force' && action !== 'reset';
   const followed = isFollowed
     ? new Map([...view.followed, [id, action] as const].slice(-MAX_FOLLOWED))
     : view.followed;

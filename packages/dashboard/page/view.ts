@@ -1,4 +1,4 @@
-import type { Action, DashboardData, Health } from '../src/api/payload.js';
+import type { Action, DashboardData, Health, Resolution } from '../src/api/payload.js';
 
 /** A CSS class that gives a colour. */
 export type Tone = Health | 'idle';
@@ -17,7 +17,7 @@ export interface View {
 export type ChangeView = (changes: Partial<View>, options?: { readonly isTyping: boolean }) => void;
 
 /** Asks the operator the question, and sends the action if they confirm it. */
-export type Act = (action: Action, id: string, question: string) => void;
+export type Act = (action: Action, id: string, question: string, resolution?: Resolution) => void;
 
 /** The props of a section that the operator can use. */
 export interface SectionProps {

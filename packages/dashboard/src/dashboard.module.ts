@@ -1,5 +1,6 @@
 import type { IncomingHttpHeaders } from 'node:http';
 import {
+  Body,
   type CanActivate,
   Controller,
   type DynamicModule,
@@ -28,7 +29,7 @@ import { type Reply, sendJson, sendPage } from './responses.js';
 export interface DashboardOptions {
   /** Decides who may look. It is required, since the page shows failures and settings. */
   readonly guard: Type<CanActivate> | CanActivate;
-  /** Adds buttons to replay or discard a dead letter, and to force or reset a circuit. Default `false`. */
+  /** Adds buttons to replay, resolve or discard a dead letter, and to force or reset a circuit. Default `false`. */
   readonly actions?: boolean;
   /** Default `'breakwater'`. */
   readonly path?: string;
@@ -85,10 +86,11 @@ export class DashboardModule {
         @Res() reply: Reply,
         @Query() query: Record<string, unknown>,
         @Headers() headers: IncomingHttpHeaders,
+        @Body() body: unknown,
       ): Promise<void> {
         if (!hasActions) throw new NotFoundException();
         const id = typeof query.id === 'string' ? query.id : '';
-        sendJson(reply, await this.actions.run(textOf(query.action), id, headers));
+        sendJson(reply, await this.actions.run(textOf(query.action), id, headers, body));
       }
     }
     return {

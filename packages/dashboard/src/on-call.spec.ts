@@ -310,6 +310,35 @@ describeWithChromium('in Chromium', () => {
       expect(await page.locator('#dead-letters tr').count()).toBe(0);
     });
 
+    it('resolves a step in doubt with the result that the operator types, if that is JSON', async () => {
+      const { page, sees, tools, get } = await startShop((await startRedis()).url);
+      await tools.submit('charge', 'no', { ticket: 'declined' });
+      await tools.submitPlan('order', 'doubt', { ticket: 'unsure' });
+      await sees('#summary', /^2 dead letters$/);
+      const [typed, messages] = [['ch_1', '{ "id": "ch_1" }'], []];
+      page.on('dialog', (dialog) => {
+        messages.push(dialog.message());
+        void dialog.accept(dialog.type() === 'prompt' ? typed.shift() : undefined);
+      });
+      const headers = { 'x-breakwater-action': '1', 'content-type': 'application/json' };
+      const statusFor = async (body) =>
+        (await get('/breakwater/act?action=resolve&id=unsure', { method: 'POST', headers, body })).status;
+      expect([await statusFor('{}'), await statusFor('{"diedAt":"2020-01-01T00:00:00.000Z"}')]).toEqual([
+        400, 409,
+      ]);
+
+      // Only the letter in doubt has the button.
+      const button = page.getByRole('button', { name: 'Resolve' });
+      await button.click();
+      await until(() => messages.at(-1)?.includes('not JSON'));
+      await button.click();
+      await sees('#jobs', /unsure\s*was resolved, and is now\s*succeeded/);
+      expect((await tools.status('unsure')).result.steps.pay).toEqual({
+        status: 'succeeded',
+        result: { id: 'ch_1' },
+      });
+    });
+
     it('takes away a discarded letter whose ticket is selected, and says that it was discarded', async () => {
       const { page, sees, press, tickets } = await startWithLetters(2);
       await page.locator('#dead-letters code', { hasText: tickets[0] }).click();
@@ -326,7 +355,7 @@ describeWithChromium('in Chromium', () => {
       await until(async () => (await page.locator('#dead-letters tbody tr').count()) === 1);
       await tools.submit('charge', 'wait', { ticket: 'cafe0123-4567' });
       await page.fill('#search', 'CAFE0123');
-      await sees('#jobs', /cafe0123-4567\s*waiting/);
+      await sees('#jobs', /cafe0123-4567\s*waiting for its next try, until \d/);
       expect(await page.textContent('#failures')).not.toContain('Not found');
       await tools.cancel('cafe0123-4567');
       await sees('#jobs', /cafe0123-4567\s*cancelled/);

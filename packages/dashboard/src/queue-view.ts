@@ -48,14 +48,10 @@ export class QueueView {
     followed: readonly string[],
   ): Promise<QueueStatus> {
     const { deadLetters, resilience } = this;
-    const stateOf = async (ticket: string): Promise<JobRow> => ({
-      ticket,
-      state: await resilience.jobState(ticket),
-    });
     const [count, backlog, states] = await Promise.all([
       deadLetters.count(),
       resilience.countBacklog(),
-      Promise.all([...new Set([...followed, ...(found ?? [])])].map(stateOf)),
+      Promise.all([...new Set([...followed, ...(found ?? [])])].map((ticket) => this.readJob(ticket))),
     ]);
     // The last page may have been emptied.
     const offset = Math.min(page, Math.max(0, Math.ceil(count / PAGE_SIZE) - 1)) * PAGE_SIZE;
@@ -70,6 +66,12 @@ export class QueueView {
       rows: letters.filter((letter) => letter !== undefined).map(rowOf),
       jobs: states.filter(({ ticket, state }) => followed.includes(ticket) || (state && state !== 'dead')),
     };
+  }
+
+  private async readJob(ticket: string): Promise<JobRow> {
+    const state = await this.resilience.jobState(ticket);
+    const wait = state === 'waiting' ? await this.resilience.jobWaitingFor(ticket) : undefined;
+    return { ticket, state, waitingFor: wait && { reason: wait.reason, step: wait.step, until: wait.until } };
   }
 }
 

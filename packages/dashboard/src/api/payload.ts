@@ -3,7 +3,14 @@
 
 export type Health = 'good' | 'warn' | 'bad';
 export type CircuitState = 'closed' | 'open' | 'half-open';
-export type Action = 'force' | 'reset' | 'replay' | 'discard';
+export type Action = 'force' | 'reset' | 'replay' | 'resolve' | 'discard';
+
+/** The body of `POST act` for `resolve`. */
+export interface Resolution {
+  /** That of the dead letter which the operator saw. The job may have died again since, at another step. */
+  readonly diedAt: string;
+  readonly result?: unknown;
+}
 
 /** The response to `GET data`. */
 export interface DashboardData {
@@ -161,11 +168,16 @@ export interface DeadLetterRow {
   readonly message: string;
 }
 
-/** A job that was searched for, replayed or discarded. It has no state once it has left the queue. */
+/** A job that was searched for, replayed, resolved or discarded. It has no state once it has left the queue. */
 export interface JobRow {
   readonly ticket: string;
   readonly state: string | undefined;
+  readonly waitingFor?:
+    | { readonly reason: WaitReason; readonly step?: string | undefined; readonly until?: string | undefined }
+    | undefined;
 }
+
+export type WaitReason = 'time' | 'key' | 'limit' | 'dead-letter' | 'retry' | 'callback' | 'worker';
 
 /** The contents are missing until the queue responds. */
 export interface QueueStatus {

@@ -134,6 +134,7 @@ export class Journal {
       secret,
       lostRuns: 0,
       tries: 0,
+      turns: 0,
       wasInDoubt: false,
     };
     this.steps.set(stepId, state);
@@ -169,6 +170,7 @@ export class Journal {
         postponed: entry,
         since: state.since + (entry.excusedMs ?? 0),
         tries: state.tries + (entry.isInterrupted ? 0 : 1),
+        turns: state.turns + (entry.isPaced ? 1 : 0),
         wasInDoubt: state.wasInDoubt || entry.isInDoubt,
       });
   }

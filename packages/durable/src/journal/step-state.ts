@@ -19,6 +19,8 @@ export interface StepState {
   /** The runs before the latest that never reported. */
   lostRuns: number;
   tries: number;
+  /** How often a rate limit has put it off. */
+  turns: number;
   postponed?: EntryOf<'postponed'>;
   /** An earlier try may have had its effect. */
   wasInDoubt: boolean;
@@ -66,6 +68,7 @@ export function reopen(stepId: string, state: StepState, at: number): void {
   Object.assign(state, {
     since: at,
     tries: 0,
+    turns: 0,
     lostRuns: 0,
     wasInDoubt: true,
     postponed: failure && { type: 'postponed', unit: stepId, until: at, failure, isInDoubt: true },

@@ -19,7 +19,7 @@ export interface TaskFailure {
   readonly retryAfterMs?: number;
   /** One of our own policies refused the call before it could have any effect. */
   readonly isRefused?: boolean;
-  /** Set if that policy was a rate limit. `isOwn` means that it is on the task itself, whose method did not start. */
+  /** Set if a rate limit refused it, or a call that it made. `isOwn` means that it is on the task itself, whose method did not start. */
   readonly limit?: (LimitRefusal & { readonly isOwn: boolean }) | undefined;
   /** Set if the method was given up and runs on. Resolves when the method has really ended. */
   readonly stillRunning?: Promise<void> | undefined;

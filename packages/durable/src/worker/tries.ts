@@ -10,6 +10,9 @@ import type { Pacer } from './pacer.js';
 type RetrySettings = JobsSettings['retry'];
 type Wait = Pick<EntryOf<'postponed'>, 'until' | 'isPaced' | 'excusedMs'>;
 
+/** A method may need more of a nested limit than one turn gives. It then backs off, so that it does not use up the limit. */
+const MAX_NESTED_TURNS = 200;
+
 /** The queue's settings, under the tool's own. */
 export function retryOf({ queue }: Task, { settings: { retry } }: { settings: JobsSettings }): RetrySettings {
   const own = queue?.retry;
@@ -28,10 +31,8 @@ export function waitAfter(
   const retry = retryOf(task, worker);
   if (!failure.isRefused && state.tries + 1 >= (task.queue?.maxTries ?? Infinity))
     return { gaveUp: 'max-tries' };
-  const limit = failure.isRefused ? failure.limit : undefined;
-  const until = limit
-    ? worker.pacer.nextTurn(limit, state.postponed?.isPaced === true)
-    : nextTryAt(state, failure, retry);
+  const limit = failure.limit?.isOwn || state.turns < MAX_NESTED_TURNS ? failure.limit : undefined;
+  const until = limit ? worker.pacer.nextTurn(limit, state.turns > 0) : nextTryAt(state, failure, retry);
   // After a try in doubt the time still counts, since the other side keeps an idempotency key only so long.
   if (limit?.isOwn && !state.wasInDoubt) return { until, isPaced: true, excusedMs: until - Date.now() };
   return isOutOfTime(state, until, retry) ? { gaveUp: 'out-of-time' } : { until, isPaced: limit && true };
