@@ -16,7 +16,7 @@ const CORE_LAYERS = [
 const BASE = ['platform', 'errors', 'options'];
 const UP_TO_CORE = [...BASE, 'ledger', 'core'];
 const UP_TO_NEST = [...UP_TO_CORE, 'watchers', 'nest'];
-const FEATURES = ['idempotency', 'consumers', 'fleet', 'audit', 'durable', 'jobs', 'protection'];
+const FEATURES = ['idempotency', 'consumers', 'fleet', 'audit', 'durable', 'jobs', 'protection', 'incidents'];
 const MAY_IMPORT = {
   platform: [],
   errors: ['platform'],
@@ -37,6 +37,7 @@ const MAY_IMPORT = {
   protection: UP_TO_NEST,
   audit: [...UP_TO_NEST, 'consumers', 'protection'],
   jobs: [...UP_TO_NEST, 'durable', 'bullmq'],
+  incidents: [...UP_TO_NEST, 'fleet', 'durable', 'jobs'],
   tools: [...UP_TO_NEST, 'http', 'durable', 'jobs'],
   module: [...UP_TO_NEST, 'standalone', ...FEATURES],
   dashboard: ['core', 'module'],

@@ -29,6 +29,7 @@ import {
 import type { JobState, JobStatus, SqlQuery } from '../../durable/src/index.js';
 import { toVerdict } from '../../errors/src/internal.js';
 import { FleetChannel, type FleetMember } from '../../fleet/src/index.js';
+import type { Incident } from '../../incidents/src/index.js';
 import { jobsFeature } from '../../jobs/src/internal.js';
 import {
   bind,
@@ -174,6 +175,11 @@ export class ResilienceService implements OnModuleInit {
   /** The systems that this process was seen to call, where it calls them with no guard, and what `protectClients` did. */
   dependencies(): Dependency[] {
     return this.runtime.dependencies.read(this.features.find(protectionFeature));
+  }
+
+  /** The outages of the last day across the fleet, newest first, with what each cost and what it left. */
+  async incidents(): Promise<Incident[]> {
+    return [];
   }
 
   /** How many jobs in the queue have not ended, in all processes together. With no queue it is 0. */

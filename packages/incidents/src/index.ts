@@ -1,0 +1,1 @@
+export type { Incident, Leftover } from './incident.js';
