@@ -95,6 +95,18 @@ function tenantsOn(newQueue) {
     expect(running.toSorted()).toEqual(['acme', 'globex', 'nobody']);
   });
 
+  it("one tenant's key does not hold up the same key of another", async () => {
+    const [running, release] = [[], gate()];
+    const behave = () => running.push(whoAmI()) && release.promise;
+    const { tools } = await start({ behave, tools: { sync: { queue: { key: () => 'k', ordered: true } } } });
+    afterTest(release.open);
+    for (const id of ['acme', ...EVERYONE]) await as(id, () => tools.submit('sync'));
+    await until(() => running.length >= 3);
+    expect(running.toSorted()).toEqual(['acme', 'globex', 'nobody']);
+    release.open();
+    await until(() => running.length === 4);
+  });
+
   it('an operator reaches every dead letter by its id, and a replay runs as its tenant', async () => {
     const { tools, reach, payments, deadLetters, resilience } = await start({
       behave: () => Promise.reject(new TypeError('a bug')),

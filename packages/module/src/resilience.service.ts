@@ -23,6 +23,7 @@ import {
   configureNamed,
   isAsyncGeneratorFunction,
   Retries,
+  currentTenant,
   runFunction,
   Runtime,
 } from '../../core/src/internal.js';
@@ -126,7 +127,10 @@ export class ResilienceService implements OnModuleInit {
     options?: RunOnceOptions,
   ): Promise<AsJson<Awaited<Result>>> {
     const notes = this.runtime.settings.store?.notes;
-    if (notes) return (await notes.runOnce(transaction, work, options)) as AsJson<Awaited<Result>>;
+    if (notes)
+      return (await notes.runOnce(transaction, work, options, currentTenant(this.runtime))) as AsJson<
+        Awaited<Result>
+      >;
     throw new ConfigurationError(
       "runOnce keeps its notes in the transaction's database; add store: postgresStore({ connection, prefix }) to ResilienceModule.forRoot().",
     );

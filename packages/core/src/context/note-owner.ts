@@ -2,6 +2,8 @@
 export interface NoteOwner {
   /** The same in every run of the work, and in no other work. */
   readonly id: string;
+  /** What `id` was before the app had tenants, if that differs. */
+  readonly idBeforeTenants?: string;
   readonly job?: OwningJob;
   readonly record?: OwningRecord;
   /** For a deferred call: where it stood in the run that deferred it. */

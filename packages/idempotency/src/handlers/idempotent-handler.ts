@@ -57,10 +57,15 @@ type KeyOutcome = Extract<AppEvent, { type: 'idempotency' }>['outcome'];
 /** What a request is compared with a record by. */
 type Digests = Pick<RecordClaim, 'fingerprint' | 'content'> & { readonly body: string };
 
-function noteOwnerOf(claim: RecordClaim, refusal: OwningRecord['refusal']): NoteOwner {
+function noteOwnerOf(
+  claim: RecordClaim,
+  keyBeforeTenants: string,
+  refusal: OwningRecord['refusal'],
+): NoteOwner {
   const { user, key, caller, content, keepMs, leaseMs } = claim;
   return {
     id: JSON.stringify(['record', key]),
+    idBeforeTenants: JSON.stringify(['record', keyBeforeTenants]),
     record: { user, key, caller, content, keepMs: Math.max(keepMs, leaseMs), refusal },
   };
 }
@@ -114,12 +119,12 @@ export class IdempotentHandler {
     if (found.state === 'done') return this.replay(request, decodeResponse(found.answer), origin, name);
     if (found.state !== 'claimed') throw this.refusal(request, found.state, name);
 
-    scope.noteOwner = noteOwnerOf(claim, (reason) => this.refusal(request, reason, name));
+    const keyBeforeTenants =
+      name.tenant === undefined ? claim.key : recordIdOf({ ...name, tenant: undefined }).key;
+    scope.noteOwner = noteOwnerOf(claim, keyBeforeTenants, (reason) => this.refusal(request, reason, name));
     const run = new FirstRun(request, this.call, this.app.reporter, {
       // Setting `tenant` changes no key that a request without one sends onward.
-      idempotencyKey: deriveKey(
-        name.tenant === null ? recordIdOf({ ...name, tenant: undefined }).key : claim.key,
-      ),
+      idempotencyKey: deriveKey(name.tenant === null ? keyBeforeTenants : claim.key),
       checkTenant: () => this.checkTenant(tenant),
       comparesUpload: !settings.fingerprint,
       isWebhookOrEvent,

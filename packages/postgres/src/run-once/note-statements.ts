@@ -16,6 +16,9 @@ import { OTHER_DATABASE } from '../schema/job-tables.js';
 // Values and results are text, which every client passes on as it is.
 const BEGIN = 'select breakwater.begin_note($1, $2::text::json, $3::text::bigint[]) as answer';
 const END = 'select breakwater.end_note($1, $2::text::tid, $3::text::bigint, $4)::text as answer';
+/** Passes over a note that `begin_note` would soon delete and write anew. */
+const EXISTS = `select 1 from breakwater.notes where name = $1
+  and (queue is not null or record_key is not null or expires_at > now() + interval '1 minute')`;
 
 const UNFINISHED_AT_COMMIT = '23503';
 const NO_PRIVILEGE = '42501';
@@ -88,13 +91,22 @@ export class NoteStatements {
     return answerIn(await transaction(END, [name, place, transactionId, result])) === 'true';
   }
 
-  /** Also waits for the schema. Without `detached`, the ledger would see a wait that nothing explains. */
+  /** Asks outside the app's transaction: under SERIALIZABLE, a read of the index there would fail unrelated ones. */
+  async exists(name: string): Promise<boolean> {
+    return (await this.readOutside(EXISTS, [name])).length > 0;
+  }
+
   private async readDatabaseId(): Promise<string> {
+    const [row] = await this.readOutside<{ id: string }>('select breakwater.database_id() as id', []);
+    return row!.id;
+  }
+
+  /** Also waits for the schema. Without `detached`, the ledger would see a wait that nothing explains. */
+  private readOutside<Row extends object>(sql: string, values: string[]): Promise<Row[]> {
     const { database } = this;
-    const [row] = await detached(() =>
+    return detached(() =>
       this.timeout.run(
-        () =>
-          database.query<{ id: string }>('select breakwater.database_id() as id', [], { isRepeatable: true }),
+        () => database.query<Row>(sql, values, { isRepeatable: true }),
         (problem, cause) =>
           cause instanceof ConfigurationError
             ? cause
@@ -105,7 +117,6 @@ export class NoteStatements {
               }),
       ),
     );
-    return row!.id;
   }
 
   private explain(error: unknown): unknown {

@@ -1,4 +1,4 @@
-import type { Call, HasJob, NoteStore } from '../../../core/src/internal.js';
+import type { Call, HasJob, NoteStore, Tenant } from '../../../core/src/internal.js';
 import { CLEAN_BATCH } from '../connection/cleaner.js';
 import type { Database } from '../connection/database.js';
 import { toStoredText } from '../connection/stored-text.js';
@@ -35,8 +35,13 @@ export class PostgresNotes implements NoteStore {
     private readonly prefix: string,
   ) {}
 
-  runOnce(transaction: unknown, work: unknown, options: unknown): Promise<unknown> {
-    return (this.runner ??= new lazy.RunOnce(this.database, this.prefix)).run(transaction, work, options);
+  runOnce(transaction: unknown, work: unknown, options: unknown, tenant: Tenant): Promise<unknown> {
+    return (this.runner ??= new lazy.RunOnce(this.database, this.prefix)).run(
+      transaction,
+      work,
+      options,
+      tenant,
+    );
   }
 
   handOver(call: Call): ReturnType<NoteStore['handOver']> {

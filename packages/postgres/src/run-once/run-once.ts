@@ -1,4 +1,4 @@
-import { attemptIn, currentScope } from '../../../core/src/internal.js';
+import { attemptIn, currentScope, type Tenant } from '../../../core/src/internal.js';
 import type { SqlQuery } from '../../../durable/src/index.js';
 import { ConfigurationError, ProgrammingException } from '../../../errors/src/index.js';
 import { callback, option, parseOptions, settingsObject } from '../../../options/src/internal.js';
@@ -41,20 +41,27 @@ export class RunOnce {
     this.statements = new NoteStatements(database, prefix);
   }
 
-  async run(givenTransaction: unknown, givenWork: unknown, options: unknown): Promise<unknown> {
+  async run(
+    givenTransaction: unknown,
+    givenWork: unknown,
+    options: unknown,
+    tenant: Tenant,
+  ): Promise<unknown> {
     const transaction: SqlQuery = parseOptions(functionSchema, givenTransaction, 'runOnce: transaction');
     const work = parseOptions(functionSchema, givenWork, 'runOnce: work');
     const { name: label = '' } = parseOptions(optionsSchema, options ?? {}, 'runOnce');
     const here = currentUse();
     const { owner, path } = here;
-    const name = this.nameOf(here, label);
+    const ownName = this.nameOf(here, label, tenant);
 
-    const uses = this.usesOf(here.run, name);
+    const uses = this.usesOf(here.run, ownName);
     const earlier = [...uses].filter((use) => isSameRun(use.path, path)).map((use) => use.transactionId);
     if (!earlier.every((id) => id !== undefined)) throw secondUse(here, label);
     const use: Use = { path };
     uses.add(use);
     try {
+      const name =
+        tenant === undefined ? ownName : ((await this.nameFromBeforeTenants(here, label)) ?? ownName);
       const { caller, content } = owner.record ?? {};
       const writer = JSON.stringify({ path, caller, content } satisfies Writer);
       const note = await this.statements.begin(transaction, { name, owner, writer, earlier });
@@ -73,8 +80,16 @@ export class RunOnce {
   }
 
   /** All that tells one note from another. A change here would make stored notes unknown, and repeat their work. */
-  private nameOf({ owner, method }: NoteUse, label: string, tenant = ''): string {
-    return digestOf(this.prefix, tenant, owner.id, method, label);
+  private nameOf({ owner, method }: NoteUse, label: string, tenant: Tenant): string {
+    if (tenant === undefined)
+      return digestOf(this.prefix, '', owner.idBeforeTenants ?? owner.id, method, label);
+    return digestOf(this.prefix, JSON.stringify(tenant), owner.id, method, label);
+  }
+
+  /** Work that was done before the app had tenants must not be done again as a tenant's. */
+  private async nameFromBeforeTenants(here: NoteUse, label: string): Promise<string | undefined> {
+    const name = this.nameOf(here, label, undefined);
+    return (await this.statements.exists(name)) ? name : undefined;
   }
 
   private usesOf(run: object, name: string): Set<Use> {
