@@ -1,18 +1,22 @@
 import type { Queue } from 'bullmq';
 import type { Cluster, Redis, RedisOptions } from 'ioredis';
-import type {
-  ClaimedJob,
-  JobConsumer,
-  JobOutcome,
-  JobRecord,
-  JobStore,
-  RunResult,
-  StoredJob,
-  StoreState,
+import {
+  type ClaimedJob,
+  type Group,
+  type JobConsumer,
+  type JobOutcome,
+  type JobRecord,
+  type JobStore,
+  type ParkedCounts,
+  placementOf,
+  type RunResult,
+  type StoredJob,
+  type StoreState,
 } from '../../durable/src/internal.js';
 import { ConfigurationError } from '../../errors/src/index.js';
 import { callMethod, read, waitAtMost } from '../../platform/src/internal.js';
 import { OwnConnection, whyItForgets } from '../../redis/src/internal.js';
+import { BullGroups } from './bull-groups.js';
 import { type BullJob, jobIdOf, recordOf, ticketOf } from './bull-job.js';
 import type { BullSettings } from './bull-jobs.options.js';
 import { BullLog } from './bull-log.js';
@@ -22,16 +26,21 @@ import type { Peers } from './load-bullmq.cjs';
 const QUEUE_NAME = 'breakwater';
 const CLOSE_WITHIN_MS = 3_000;
 const CLEAN_EVERY_MS = 60_000;
+const SWEEP_EVERY_MS = 5_000;
 
+/** BullMQ runs jobs with no priority first, so each of ours has one. A stalled job, or one of 0.3.0, is `waiting`. */
 const BULL_STATES = {
-  ready: 'waiting',
-  delayed: 'delayed',
-  claimed: 'active',
-  finished: 'completed',
-  dead: 'failed',
+  ready: ['waiting', 'prioritized'],
+  parked: ['waiting-children'],
+  delayed: ['delayed'],
+  claimed: ['active'],
+  finished: ['completed'],
+  dead: ['failed'],
 } as const;
 const STORE_STATES = new Map(
-  Object.entries(BULL_STATES).map(([ours, bulls]): [string, StoreState] => [bulls, ours as StoreState]),
+  Object.entries(BULL_STATES).flatMap(([ours, bulls]) =>
+    bulls.map((state): [string, StoreState] => [state, ours as StoreState]),
+  ),
 );
 
 /** One script, so that a failover cannot come between the write and the read. ARGV: the copy, how long to keep it. */
@@ -45,6 +54,7 @@ export class BullJobStore implements JobStore {
   private readonly connection: OwnConnection;
   private readonly client: Redis | Cluster;
   private readonly queue: Queue<BullJob>;
+  private readonly groups: BullGroups;
   private readonly prefix: string;
 
   constructor(
@@ -65,6 +75,7 @@ export class BullJobStore implements JobStore {
       prefix: this.prefix,
     });
     this.queue.on('error', onError);
+    this.groups = new BullGroups(this.client, this.queue.toKey(''));
   }
 
   async check(): Promise<void> {
@@ -76,12 +87,14 @@ export class BullJobStore implements JobStore {
   }
 
   async add(job: StoredJob, delay: number): Promise<void> {
-    await this.queue.add(job.name, job, { jobId: jobIdOf(job.ticket), delay });
+    const { priority, group } = placementOf(job);
+    if (group && delay === 0) await this.groups.add(job, group, priority);
+    else await this.queue.add(job.name, job, { jobId: jobIdOf(job.ticket), delay, priority });
   }
 
   async get(ticket: string): Promise<JobRecord | undefined> {
     const job = await this.queue.getJob(jobIdOf(ticket));
-    return job && recordOf(job, this.logOf(job));
+    return job && this.recordOf(job);
   }
 
   async stateOf(ticket: string): Promise<StoreState | undefined> {
@@ -90,16 +103,24 @@ export class BullJobStore implements JobStore {
   }
 
   count(states: readonly StoreState[]): Promise<number> {
-    return this.queue.getJobCountByTypes(...states.map((state) => BULL_STATES[state]));
+    return this.queue.getJobCountByTypes(...states.flatMap((state) => BULL_STATES[state]));
+  }
+
+  countParked(): Promise<ParkedCounts> {
+    return this.groups.countParked();
+  }
+
+  hasDeadHolder(group: Group): Promise<boolean> {
+    return this.groups.hasDeadHolder(group);
   }
 
   async listTickets(state: StoreState, limit: number): Promise<string[]> {
-    return (await this.queue.getRanges([BULL_STATES[state]], 0, limit - 1)).map(ticketOf);
+    return (await this.queue.getRanges([...BULL_STATES[state]], 0, limit - 1)).slice(0, limit).map(ticketOf);
   }
 
   async listDead(offset: number, limit: number): Promise<JobRecord[]> {
     const jobs: (BullJob | undefined)[] = await this.queue.getFailed(offset, offset + limit - 1);
-    return jobs.flatMap((job) => (job ? recordOf(job, this.logOf(job)) : []));
+    return jobs.flatMap((job) => (job ? this.recordOf(job) : []));
   }
 
   async firstCopyOf(row: string, copy: string, keepMs: number): Promise<string> {
@@ -111,7 +132,7 @@ export class BullJobStore implements JobStore {
     const { concurrency, lockDuration, keepFinishedFor, peers } = this.settings;
     const worker = new peers.bullmq.Worker<StoredJob, JobOutcome>(
       QUEUE_NAME,
-      async (job, token) => this.toBullResult(await run(this.claim(job, token!))),
+      async (job, token) => this.toBullResult(await this.runInSlot(job, token!, run)),
       {
         connection: this.client,
         prefix: this.prefix,
@@ -131,9 +152,12 @@ export class BullJobStore implements JobStore {
       this.client.status === 'ready' &&
       this.queue.clean(keepFinishedFor, 1_000, 'completed').catch(this.onError);
     const cleaner = setInterval(clean, Math.min(keepFinishedFor, CLEAN_EVERY_MS)).unref();
+    const sweep = (): unknown => this.client.status === 'ready' && this.groups.sweep().catch(this.onError);
+    const sweeper = setInterval(sweep, Math.min(lockDuration, SWEEP_EVERY_MS)).unref();
     return {
       stop: () => {
         clearInterval(cleaner);
+        clearInterval(sweeper);
         // Running jobs are not awaited if Redis is not there to hear how they end.
         return closeQuietly(worker, worker.close(this.client.status !== 'ready'));
       },
@@ -150,14 +174,46 @@ export class BullJobStore implements JobStore {
     return new BullLog(this.client, this.queue.toKey(job.id!));
   }
 
-  private claim(job: BullJob, token: string): ClaimedJob {
+  private recordOf(job: BullJob): JobRecord {
+    const remove = async (): Promise<void> => {
+      await job.remove();
+      const { group } = placementOf(job.data);
+      if (group) await this.groups.leave(job, group);
+    };
+    return { ...recordOf(job, this.logOf(job)), remove };
+  }
+
+  private async runInSlot(
+    job: BullJob,
+    token: string,
+    run: (job: ClaimedJob) => Promise<RunResult>,
+  ): Promise<RunResult> {
+    const { priority, group } = placementOf(job.data);
+    if (!group) return run(this.claim(job, token));
+    // After an error the job's lock lapses, and it comes back.
+    const hasSlot = await this.groups
+      .enter(job, group, priority, token, this.settings.lockDuration)
+      .catch(this.onError);
+    if (!hasSlot) return { state: 'delayed' };
+
+    // Not awaited, so that it shares a write with the job's own move, and no crash comes between the two.
+    const leave = (): void => void this.groups.leave(job, group, token).catch(this.onError);
+    const result = await run(this.claim(job, token, group.isOrdered ? undefined : leave));
+    if (result.state === 'finished' || (result.state === 'dead' && !group.isOrdered)) leave();
+    return result;
+  }
+
+  private claim(job: BullJob, token: string, onDelay?: () => void): ClaimedJob {
     const log = this.logOf(job);
     return {
       ...recordOf(job, log),
       appendIfHeld: (lines) => log.appendIfHeld(token, lines),
       renew: async () => (await job.extendLock(token, this.settings.lockDuration)) === 1,
       saveProgress: (value) => job.updateProgress({ value }),
-      delayUntil: (at) => job.moveToDelayed(at, token),
+      delayUntil: (at) => {
+        onDelay?.();
+        return job.moveToDelayed(at, token);
+      },
     };
   }
 

@@ -1,5 +1,14 @@
 // What the other packages may use beside the public names. It is no entry, and changes freely.
 export type { DeadLetterPage } from './dead-letters/dead-letter.js';
+export {
+  type Group,
+  type ParkedCounts,
+  type Placement,
+  placementOf,
+  type Rank,
+  RANKS,
+  TOOL_GROUP_PREFIX,
+} from './keys/placement.js';
 export { type JobsSettings, jobsSettings, jobsShape } from './options/jobs.options.js';
 export { queueSchema } from './options/queue.options.js';
 export { rowsOf } from './outbox/outbox-database.js';

@@ -1,80 +1,18 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
-import { randomUUID } from 'node:crypto';
-import { afterAll, beforeAll, describe, expect, it } from '@jest/globals';
-import { RedisServer } from '../../../libs/servers/src/redis-server.js';
-import { afterTest, AMPLE_MS, gate, sleep, until, watch } from '../../../libs/test-kit/src/fixtures.js';
-import { describeWithPostgres, startPostgres } from '../../../libs/test-kit/src/postgres.js';
-import { describeWithRedis } from '../../../libs/test-kit/src/redis.js';
-import { BullJobStore } from '../../bullmq/src/bull-job-store.js';
-import { bullSettings } from '../../bullmq/src/bull-jobs.options.js';
-import { Database } from '../../postgres/src/connection/database.js';
-import { PostgresJobStore } from '../../postgres/src/jobs/postgres-job-store.js';
-import { MemoryJobStore } from './memory/memory-job-store.js';
+import { expect, it } from '@jest/globals';
+import { AMPLE_MS, sleep, watch } from '../../../libs/test-kit/src/fixtures.js';
+import {
+  DEAD,
+  describeOnEachJobStore,
+  FINISHED,
+  HOUR_MS,
+  jobOf,
+  open,
+  STATES,
+  ticketsOf,
+} from '../../../libs/test-kit/src/job-stores.js';
 
-const HOUR_MS = 3_600_000;
-const DEFAULTS = { concurrency: 10, lockDuration: 30_000, keepFinishedFor: HOUR_MS };
-const STATES = ['ready', 'delayed', 'claimed', 'finished', 'dead'];
-const FINISHED = { state: 'finished', outcome: { result: 'done' } };
-const DEAD = { state: 'dead', code: 'BROKEN' };
-
-const jobOf = (ticket, value: unknown = 'input') => ({
-  format: 1,
-  ticket,
-  kind: 'tool',
-  name: 'charge',
-  args: [{ value }],
-  idempotencyKey: `key of ${ticket}`,
-});
-const ticketsOf = (jobs) => jobs.map(({ data }) => data.ticket);
-
-/** What every `JobStore` must do. `createStore` makes an empty one. */
-function jobStoreContract(createStore) {
-  /** A store, and a consumer whose runs last until the test ends them. */
-  function open(settings = {}) {
-    const store = createStore({ ...DEFAULTS, ...settings });
-    afterTest(() => store.close());
-    const runs = [];
-    const consume = (onRun = () => undefined) => {
-      const consumer = store.consume((job) => {
-        const result = gate();
-        runs.push({ job, end: result.open });
-        onRun();
-        return result.promise;
-      });
-      afterTest(() => {
-        const stopped = consumer.stop();
-        for (const { end } of runs) end(FINISHED);
-        return stopped;
-      });
-      return consumer;
-    };
-    const nthRun = async (count) => {
-      await until(() => runs.length >= count);
-      return runs[count - 1];
-    };
-    const reach = (ticket, state) => until(async () => (await store.stateOf(ticket)) === state);
-    /** Takes a new job through one run. A consumer must be running. */
-    const addAndEnd = async (ticket, result) => {
-      const count = runs.length + 1;
-      await store.add(jobOf(ticket), 0);
-      (await nthRun(count)).end(result);
-      await reach(ticket, result.state);
-      return store.get(ticket);
-    };
-    const addInEachState = async () => {
-      const consumer = consume();
-      await addAndEnd('finished', FINISHED);
-      await addAndEnd('dead', DEAD);
-      await store.add(jobOf('claimed'), 0);
-      await nthRun(3);
-      await store.add(jobOf('delayed'), HOUR_MS);
-      await store.add(jobOf('ready'), 0);
-      return consumer;
-    };
-    const states = () => Promise.all(STATES.map((ticket) => store.stateOf(ticket)));
-    return { store, runs, consume, nthRun, reach, addAndEnd, addInEachState, states };
-  }
-
+describeOnEachJobStore('the job store', () => {
   it('starts empty, and may be closed twice', async () => {
     const { store } = open();
     await store.check();
@@ -368,42 +306,5 @@ function jobStoreContract(createStore) {
     expect(await store.firstCopyOf('row', 'y', 10)).toBe('x');
     await sleep(50);
     expect(await store.firstCopyOf('row', 'y', HOUR_MS)).toBe('y');
-  });
-}
-
-describe('the job store in memory', () => {
-  jobStoreContract((settings) => new MemoryJobStore({ ...settings, maxJobs: 100 }));
-});
-
-describeWithRedis('the job store on BullMQ', () => {
-  let redis;
-  beforeAll(async () => {
-    redis = await RedisServer.start();
-  });
-  afterAll(() => redis.stop());
-
-  jobStoreContract((settings) => {
-    const options = { ...settings, connection: redis.url, prefix: randomUUID(), volatile: true };
-    return new BullJobStore(bullSettings(options), () => undefined);
-  });
-});
-
-describeWithPostgres('the job store on PostgreSQL', () => {
-  let postgres;
-  beforeAll(async () => {
-    postgres = await startPostgres();
-  });
-  afterAll(() => postgres.stop());
-
-  jobStoreContract((settings) => {
-    const database = new Database(
-      { connection: `postgres://test@127.0.0.1:${postgres.port}/postgres` },
-      'test',
-    );
-    return new PostgresJobStore(
-      database,
-      { ...settings, queueName: randomUUID(), volatile: true },
-      () => undefined,
-    );
   });
 });

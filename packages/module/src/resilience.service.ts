@@ -27,7 +27,7 @@ import {
   runFunction,
   Runtime,
 } from '../../core/src/internal.js';
-import type { JobState, JobStatus, SqlQuery } from '../../durable/src/index.js';
+import type { JobState, JobStatus, SqlQuery, WaitingJobs } from '../../durable/src/index.js';
 import { toVerdict } from '../../errors/src/internal.js';
 import { FleetChannel, type FleetMember } from '../../fleet/src/index.js';
 import { jobsFeature } from '../../jobs/src/internal.js';
@@ -183,6 +183,11 @@ export class ResilienceService implements OnModuleInit {
   /** How many jobs in the queue have not ended, in all processes together. With no queue it is 0. */
   async countBacklog(): Promise<number> {
     return (await this.features.get(jobsFeature).queue?.countBacklog()) ?? 0;
+  }
+
+  /** How many jobs wait, in all processes together, by what they wait for. With no queue it is `undefined`. */
+  async countWaitingJobs(): Promise<WaitingJobs | undefined> {
+    return this.features.find(jobsFeature)?.queue?.countWaiting();
   }
 
   /** Where the job with this id has got to, whichever tenant has it. The id of a job with no tenant is its ticket. */

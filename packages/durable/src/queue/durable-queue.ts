@@ -11,6 +11,7 @@ import { type OpenStore, QueueConnection } from '../journal/queue-connection.js'
 import { checkStorable } from '../journal/storable.js';
 import { storeFailure } from '../journal/stored-failure.js';
 import type { JobsSettings, SqlQuery } from '../options/jobs.options.js';
+import { countWaiting, type WaitingJobs } from '../keys/waiting-jobs.js';
 import { OutboxRelay } from '../outbox/outbox-relay.js';
 import { type OutboxJob, OutboxTable } from '../outbox/outbox-table.js';
 import type { AppServices } from '../steps/app-services.js';
@@ -138,7 +139,11 @@ export class DurableQueue {
 
   /** How many jobs have not ended. */
   countBacklog(): Promise<number> {
-    return this.connection.run(undefined, (store) => store.count(['ready', 'delayed', 'claimed']));
+    return this.connection.run(undefined, (store) => store.count(['ready', 'parked', 'delayed', 'claimed']));
+  }
+
+  countWaiting(): Promise<WaitingJobs> {
+    return this.connection.run(undefined, countWaiting);
   }
 
   /** Rejects if the app must not start on this store. */
@@ -209,7 +214,9 @@ export class DurableQueue {
     return false;
   }
 
-  private delayOf({ kind, startAt = 0 }: StoredJob): number {
+  private delayOf({ kind, ordered, startAt = 0 }: StoredJob): number {
+    // An ordered job must take its place in line now. The worker puts it off until its time.
+    if (ordered) return 0;
     // A deferred call has just failed, so its first run waits.
     return kind === 'method' ? Math.ceil(this.settings.retry.delay) : Math.max(0, startAt - Date.now());
   }
@@ -232,7 +239,7 @@ export class DurableQueue {
     const earlier = await this.finder.earlierSubmission(job, origin);
     const isReused = earlier
       ? workOf(earlier) !== workOf(job)
-      : await store.addInTransaction(job, transaction);
+      : await store.addInTransaction(job, this.delayOf(job), transaction);
     if (isOwnTicket && isReused === undefined) {
       throw new ConfigurationError(
         `${refusal} under a ticket of your own, since \`transaction\` gave no rows; let it return the client's result.`,

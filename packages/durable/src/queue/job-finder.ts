@@ -5,7 +5,7 @@ import type { JobStore } from '../store/job-store.js';
 import { type StoredJob, workOf } from '../store/stored-job.js';
 import { idOfTicket, ticketOfJob } from './job-id.js';
 
-const SEARCHED_STATES = ['dead', 'claimed', 'delayed', 'ready', 'finished'] as const;
+const SEARCHED_STATES = ['dead', 'claimed', 'delayed', 'ready', 'parked', 'finished'] as const;
 const MAX_SEARCHED = 10_000;
 const MAX_FOUND = 20;
 

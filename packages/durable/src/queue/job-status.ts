@@ -3,10 +3,12 @@ import { FAILED_FROM_OUTSIDE } from '../dead-letters/dead-letter-queue.js';
 import type { Journal } from '../journal/journal.js';
 import type { QueueConnection } from '../journal/queue-connection.js';
 import type { StoredFailure } from '../journal/stored-failure.js';
+import { whyParked } from '../keys/waiting-jobs.js';
 import { CALL_STEP, stepNameOf, UNDO_PREFIX } from '../steps/step-runner.js';
-import type { StoreState } from '../store/job-store.js';
+import type { JobStore, StoreState } from '../store/job-store.js';
+import type { StoredJob } from '../store/stored-job.js';
 
-/** Where a job has got to. `'waiting'` is for the next try, or for a callback. */
+/** Where a job has got to. A `'queued'` job needs only a free worker, and `waitingFor` says what a `'waiting'` one needs. */
 export type JobState = 'queued' | 'running' | 'waiting' | 'succeeded' | 'cancelled' | 'dead';
 
 /** Where a queued call has got to. */
@@ -24,9 +26,13 @@ export interface JobStatus<Result = unknown> {
     >
   >;
   readonly waitingFor?: {
-    readonly reason: 'retry' | 'callback' | 'worker';
+    /**
+     * `'time'` is its `delay` or `at`, `'key'` other jobs of its key, and `'limit'` a rate limit or its tool's
+     * `concurrency`. `'dead-letter'` is one before it in an ordered key, and `'worker'` one whose code can run it.
+     */
+    readonly reason: 'time' | 'key' | 'limit' | 'dead-letter' | 'retry' | 'callback' | 'worker';
     readonly step?: string | undefined;
-    /** The next try, or the end of the wait for a callback, in ISO 8601. */
+    /** The start, the next try, or the end of the wait for a callback, in ISO 8601. */
     readonly until?: string;
     /** What the last try failed with. */
     readonly error?: JobStatus['error'];
@@ -38,8 +44,6 @@ export interface JobStatus<Result = unknown> {
   /** What a client may be told of a dead one. */
   readonly error?: { readonly code: string; readonly message: string };
 }
-
-const STATES: Partial<Record<StoreState, JobState>> = { claimed: 'running', delayed: 'waiting' };
 
 export async function statusOf(connection: QueueConnection, ticket: string): Promise<JobStatus | undefined> {
   // The state first, so that what is read after it is at least as new.
@@ -58,12 +62,13 @@ export async function statusOf(connection: QueueConnection, ticket: string): Pro
     return compact({ state: 'dead', result, error: publicErrorOf(failure), progress });
   }
   if (isCleanlyCancelled(journal)) return { state: 'cancelled' };
+  const waitingFor = await reasonToWait(connection.store, state, job.data, journal);
   return compact({
-    state: STATES[state] ?? 'queued',
+    state: waitingFor ? 'waiting' : state === 'claimed' ? 'running' : 'queued',
     isCancelling: journal.isCancelled || undefined,
     progress,
     steps: job.data.kind === 'plan' ? stepsOf(journal) : undefined,
-    waitingFor: state === 'delayed' ? waitOf(journal) : undefined,
+    waitingFor,
   });
 }
 
@@ -96,14 +101,28 @@ function stepsOf({ steps }: Journal): JobStatus['steps'] {
   return Object.fromEntries(shown);
 }
 
+async function reasonToWait(
+  store: JobStore,
+  state: StoreState,
+  job: StoredJob,
+  journal: Journal,
+): Promise<JobStatus['waitingFor']> {
+  const { startAt = 0 } = job;
+  if (startAt > Date.now() && journal.steps.size === 0)
+    return { reason: 'time', until: new Date(startAt).toISOString() };
+  if (state === 'parked') return { reason: await whyParked(store, job) };
+  return state === 'delayed' ? waitOf(journal) : undefined;
+}
+
 /** The wait that ends first. */
 function waitOf({ steps, unrunnableSince }: Journal): JobStatus['waitingFor'] {
   if (unrunnableSince !== undefined) return { reason: 'worker' };
   const waits = [...steps].flatMap(([stepId, { ended, callbackDueAt, postponed }]) => {
     const until = ended ? undefined : (callbackDueAt ?? postponed?.until);
     if (until === undefined) return [];
-    const reason = callbackDueAt === undefined ? ('retry' as const) : ('callback' as const);
-    const error = reason === 'retry' ? publicErrorOf(postponed!.failure) : undefined;
+    const error = callbackDueAt === undefined ? publicErrorOf(postponed!.failure) : undefined;
+    const isLimited = error && postponed!.isPaced;
+    const reason = isLimited ? ('limit' as const) : error ? ('retry' as const) : ('callback' as const);
     return [{ reason, step: stepNameOf(stepId), until: new Date(until).toISOString(), error }];
   });
   return waits.toSorted((a, b) => a.until.localeCompare(b.until))[0] ?? { reason: 'worker' };

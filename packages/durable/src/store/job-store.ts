@@ -1,3 +1,4 @@
+import type { Group, ParkedCounts } from '../keys/placement.js';
 import type { SqlQuery } from '../options/jobs.options.js';
 import type { JobOutcome } from '../steps/job-definition.js';
 import type { StoredJob } from './stored-job.js';
@@ -5,8 +6,9 @@ import type { StoredJob } from './stored-job.js';
 /**
  * Where a job is in its store. A `delayed` job becomes `ready` when it is due. A `claimed` job becomes `ready` again
  * if its claim is not renewed in time, however often that happens: the journal decides what may run again.
+ * A job with a limit is `parked`, where another would be `ready`, until it has a slot. `Group` has the rules.
  */
-export type StoreState = 'ready' | 'delayed' | 'claimed' | 'finished' | 'dead';
+export type StoreState = 'ready' | 'parked' | 'delayed' | 'claimed' | 'finished' | 'dead';
 
 /**
  * The storage under one app's queue. A store keeps jobs and hands them out, and holds no rule about retries,
@@ -15,16 +17,20 @@ export type StoreState = 'ready' | 'delayed' | 'claimed' | 'finished' | 'dead';
 export interface JobStore {
   /** Rejects with a `ConfigurationError` if the app must not start on this store. Any other error is only a warning. */
   check(): Promise<void>;
-  /** Stores a job as `ready`, or as `delayed` if `delayMs` is over 0. Does nothing if its ticket is there, in any state. */
+  /** Stores a job as `ready`, or as `delayed` if `delayMs` is over 0. Does nothing if its ticket is there, in any state. An ordered job has no delay. */
   add(job: StoredJob, delayMs: number): Promise<void>;
   /**
    * For a store in the app's own database: `add`, as a statement of the app's transaction. Returns whether the ticket
    * stands for other work, or `undefined` if what `transaction` returned does not tell.
    */
-  addInTransaction?(job: StoredJob, transaction: SqlQuery): Promise<boolean | undefined>;
+  addInTransaction?(job: StoredJob, delayMs: number, transaction: SqlQuery): Promise<boolean | undefined>;
   get(ticket: string): Promise<JobRecord | undefined>;
   stateOf(ticket: string): Promise<StoreState | undefined>;
+  /** Here and in `listTickets`, a job that could have a slot may pass for `parked` until a consumer has looked at it. */
   count(states: readonly StoreState[]): Promise<number>;
+  countParked(): Promise<ParkedCounts>;
+  /** Whether a `dead` job holds the slot of an ordered group. */
+  hasDeadHolder(group: Group): Promise<boolean>;
   /** Up to `limit` tickets, in any order. */
   listTickets(state: StoreState, limit: number): Promise<string[]>;
   /** The latest to die comes first. */
@@ -32,7 +38,7 @@ export interface JobStore {
   /** Atomically stores `copy` for an outbox row that has none, and returns the stored one. Each call keeps it for `keepMs` more. */
   firstCopyOf(row: string, copy: string, keepMs: number): Promise<string>;
   /**
-   * Claims `ready` jobs, oldest first, and runs up to `concurrency` at once, each for a claim of `lockDuration`.
+   * Claims `ready` jobs, by priority and then oldest first, and runs up to `concurrency` at once, each for a claim of `lockDuration`.
    * `run` never rejects. Its result is stored only if the claim still holds. While a consumer runs, `finished` jobs
    * are removed after `keepFinishedFor`. Dead ones stay.
    */

@@ -1,5 +1,8 @@
 // The metrics of both exporters. No label holds a key, a user, an id or a path.
-import type { ResilienceEvent, ResilienceSnapshot } from '../../../module/src/index.js';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { ResilienceEvent, ResilienceService, ResilienceSnapshot } from '../../../module/src/index.js';
+
+const COUNT_WITHIN_MS = 1_000;
 
 export type Labels = Readonly<Record<string, string>>;
 
@@ -16,8 +19,10 @@ export interface CounterMetric extends Metric {
   labelsOf(event: ResilienceEvent): Labels | undefined;
 }
 
+type Series = (readonly [Labels, number])[];
+
 export interface GaugeMetric extends Metric {
-  read(snapshot: ResilienceSnapshot): (readonly [Labels, number])[];
+  read(snapshot: ResilienceSnapshot, resilience: ResilienceService): Series | Promise<Series>;
 }
 
 function counter<Type extends ResilienceEvent['type']>(
@@ -111,7 +116,7 @@ function sumByName<Item extends { readonly name: string }>(
   items: readonly Item[],
   valueOf: (item: Item) => number,
   more: Labels = {},
-): (readonly [Labels, number])[] {
+): Series {
   const sums = new Map<string, number>();
   for (const item of items) sums.set(item.name, (sums.get(item.name) ?? 0) + valueOf(item));
   return [...sums].map(([name, sum]) => [{ policy: name, ...more }, sum]);
@@ -152,6 +157,19 @@ export const GAUGES: readonly GaugeMetric[] = [
     help: 'Whether the consumer has stopped receiving events.',
     labelNames: ['policy'],
     read: ({ consumers = [] }) => sumByName(consumers, ({ stopped }) => Number(stopped !== undefined)),
+  },
+  {
+    name: 'jobs_waiting',
+    help: "The whole queue's waiting jobs, by what they wait for.",
+    labelNames: ['reason'],
+    async read(_snapshot, resilience) {
+      // A queue that is down or slow must not cost the scrape its other metrics.
+      const counts = await Promise.race([
+        resilience.countWaitingJobs().catch(() => undefined),
+        sleep(COUNT_WITHIN_MS, undefined, { ref: false }),
+      ]);
+      return Object.entries<number>({ ...counts }).map(([reason, count]) => [{ reason }, count]);
+    },
   },
   {
     name: 'outbox_backlog',

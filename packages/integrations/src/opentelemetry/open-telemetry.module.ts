@@ -60,8 +60,10 @@ function exportMetrics(meter: Meter, resilience: ResilienceService): () => void 
 
   for (const each of GAUGES) {
     const gauge = meter.createObservableGauge(`breakwater.${each.name}`, { description: each.help });
-    const observe = (result: ObservableResult): void =>
-      each.read(resilience.snapshot()).forEach(([labels, value]) => result.observe(value, labels));
+    const observe = async (result: ObservableResult): Promise<void> => {
+      for (const [labels, value] of await each.read(resilience.snapshot(), resilience))
+        result.observe(value, labels);
+    };
     gauge.addCallback(observe);
     subscription.add(() => gauge.removeCallback(observe));
   }

@@ -49,10 +49,12 @@ function exportTo(registry: Registry, resilience: ResilienceService): OnApplicat
   for (const metric of GAUGES) {
     const gauge: Gauge = new Gauge({
       ...configOf(metric),
-      collect() {
+      async collect() {
+        const series = await metric.read(resilience.snapshot(), resilience);
+        gauge.reset();
         // A gauge with no labels would otherwise show 0 when it has no value.
         if (metric.labelNames.length === 0) gauge.remove({});
-        for (const [labels, value] of metric.read(resilience.snapshot())) gauge.set(labels, value);
+        for (const [labels, value] of series) gauge.set(labels, value);
       },
     });
   }

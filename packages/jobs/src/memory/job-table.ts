@@ -1,8 +1,16 @@
-import type { StoreState } from '../../../durable/src/internal.js';
+import {
+  type Group,
+  type Placement,
+  placementOf,
+  type StoredJob,
+  type StoreState,
+} from '../../../durable/src/internal.js';
 import { MAX_TIMEOUT_MS } from '../../../platform/src/internal.js';
+import { JobGroups } from './job-groups.js';
+import { RankedLine } from './ranked-line.js';
 
 /** One job. Its values are kept as JSON, so that no reader can change them. */
-export interface JobRow {
+export interface JobRow extends Placement {
   readonly ticket: string;
   readonly data: string;
   readonly lines: string[];
@@ -19,9 +27,12 @@ export interface JobRow {
 /** The jobs of a queue in memory, by ticket and by state. It runs a timer only for a job that waits for a time. */
 export class JobTable {
   isClosed = false;
+  readonly groups = new JobGroups<JobRow>();
+  readonly ready = new RankedLine<JobRow>();
   private readonly byTicket = new Map<string, JobRow>();
   private readonly byState: Readonly<Record<StoreState, Set<JobRow>>> = {
     ready: new Set(),
+    parked: new Set(),
     delayed: new Set(),
     claimed: new Set(),
     finished: new Set(),
@@ -54,8 +65,16 @@ export class JobTable {
     return this.inState(state).has(row);
   }
 
-  insert(ticket: string, data: string, delayMs: number): void {
-    const row: JobRow = { ticket, data, lines: [], state: 'ready', changedAt: Date.now() };
+  insert(job: StoredJob, delayMs: number): void {
+    const [{ ticket }, data] = [job, JSON.stringify(job)];
+    const row: JobRow = {
+      ...placementOf(job),
+      ticket,
+      data,
+      lines: [],
+      state: 'ready',
+      changedAt: Date.now(),
+    };
     this.byTicket.set(ticket, row);
     if (delayMs > 0) this.move(row, 'delayed', Date.now() + delayMs);
     else this.move(row, 'ready');
@@ -63,12 +82,17 @@ export class JobTable {
 
   /** Changes a job's state, and ends its claim. At the time `readyAt`, the job becomes ready by itself. */
   move(row: JobRow, state: StoreState, readyAt = Infinity): void {
+    if (state === 'ready' && !this.groups.mayRun(row)) return this.park(row, row.group!);
     this.leaveState(row);
     row.state = state;
     this.byState[state].add(row);
     if (state === 'finished' || state === 'dead') row.changedAt = Date.now();
-    if (state === 'ready') this.onReady();
-    else this.makeReadyAt(row, readyAt);
+    if (state === 'ready') {
+      this.ready.add(row, row.priority);
+      this.onReady();
+    } else this.makeReadyAt(row, readyAt);
+    const isAway = state === 'delayed' || state === 'dead';
+    if (state === 'finished' || (isAway && !row.group?.isOrdered)) this.freeSlot(row);
   }
 
   makeReadyAt(row: JobRow, at: number): void {
@@ -85,6 +109,7 @@ export class JobTable {
     this.leaveState(row);
     this.byTicket.delete(row.ticket);
     row.lines.length = 0;
+    this.freeSlot(row);
   }
 
   close(): void {
@@ -92,7 +117,27 @@ export class JobTable {
     for (const row of this.byTicket.values()) this.stopTimer(row);
   }
 
+  private park(row: JobRow, group: Group): void {
+    this.move(row, 'parked');
+    this.groups.joinLine(row, group);
+    this.admit(group);
+    if (row.state !== 'parked' || group.isOrdered) return;
+    for (const holder of this.groups.holdersOf(group))
+      if (holder.state === 'ready') this.ready.raise(holder, row.priority);
+  }
+
+  private freeSlot(row: JobRow): void {
+    if (!row.group) return;
+    this.groups.freeSlot(row, row.group);
+    this.admit(row.group);
+  }
+
+  private admit(group: Group): void {
+    for (const row of this.groups.admit(group)) this.move(row, 'ready');
+  }
+
   private leaveState(row: JobRow): void {
+    this.ready.delete(row);
     this.byState[row.state].delete(row);
     row.claim = undefined;
     this.stopTimer(row);

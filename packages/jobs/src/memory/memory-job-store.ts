@@ -1,13 +1,16 @@
 import { QueueUnavailableException } from '../../../durable/src/index.js';
-import type {
-  ClaimedJob,
-  JobConsumer,
-  JobRecord,
-  JobsSettings,
-  JobStore,
-  RunResult,
-  StoredJob,
-  StoreState,
+import {
+  type ClaimedJob,
+  type Group,
+  type JobConsumer,
+  type JobRecord,
+  type JobsSettings,
+  type JobStore,
+  type ParkedCounts,
+  type RunResult,
+  type StoredJob,
+  type StoreState,
+  TOOL_GROUP_PREFIX,
 } from '../../../durable/src/internal.js';
 import { LRUCache } from '../../../platform/src/internal.js';
 import { JobTable } from './job-table.js';
@@ -51,7 +54,7 @@ export class MemoryJobStore implements JobStore {
         ticket,
       );
     }
-    this.table.insert(ticket, JSON.stringify(job), delayMs);
+    this.table.insert(job, delayMs);
   }
 
   async get(ticket: string): Promise<JobRecord | undefined> {
@@ -65,6 +68,19 @@ export class MemoryJobStore implements JobStore {
 
   async count(states: readonly StoreState[]): Promise<number> {
     return states.reduce((sum, state) => sum + this.table.inState(state).size, 0);
+  }
+
+  async countParked(): Promise<ParkedCounts> {
+    const counts = { key: 0, limit: 0, 'dead-letter': 0 };
+    for (const { group } of this.table.inState('parked')) {
+      if (group!.name.startsWith(TOOL_GROUP_PREFIX)) counts.limit += 1;
+      else counts[this.isHeldByDeadJob(group!) ? 'dead-letter' : 'key'] += 1;
+    }
+    return counts;
+  }
+
+  async hasDeadHolder(group: Group): Promise<boolean> {
+    return this.isHeldByDeadJob(group);
   }
 
   async listTickets(state: StoreState, limit: number): Promise<string[]> {
@@ -96,9 +112,13 @@ export class MemoryJobStore implements JobStore {
     this.table.close();
   }
 
+  private isHeldByDeadJob(group: Group): boolean {
+    return this.table.groups.holdersOf(group).some(({ state }) => state === 'dead');
+  }
+
   private claimNext(): MemoryClaimedJob | undefined {
-    const [oldest] = this.table.inState('ready');
-    if (!oldest || this.table.isClosed) return undefined;
-    return new MemoryClaimedJob(this.table, oldest, this.settings.lockDuration);
+    const next = this.table.ready.first;
+    if (!next || this.table.isClosed) return undefined;
+    return new MemoryClaimedJob(this.table, next, this.settings.lockDuration);
   }
 }

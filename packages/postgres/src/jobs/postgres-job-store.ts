@@ -2,10 +2,13 @@ import { createHash } from 'node:crypto';
 import type { SqlQuery } from '../../../durable/src/index.js';
 import {
   type ClaimedJob,
+  type Group,
   type JobConsumer,
   type JobRecord,
   type JobsSettings,
   type JobStore,
+  type ParkedCounts,
+  placementOf,
   QueueTimeout,
   type RunResult,
   type StoredJob,
@@ -18,16 +21,18 @@ import { CLEAN_BATCH, Cleaner } from '../connection/cleaner.js';
 import type { Database } from '../connection/database.js';
 import { whyItForgets } from '../connection/durability.js';
 import { fromStoredText, toStoredText } from '../connection/stored-text.js';
+import { COUNT_PARKED, HAS_DEAD_HOLDER, HAS_FREE_SLOT } from './group-queries.js';
 import { JobConnection } from './job-connection.js';
 import { PostgresConsumer } from './postgres-consumer.js';
 import { type JobRow, PostgresJobRecord } from './postgres-job.js';
-import { addInTransaction } from './transactional-add.js';
+import { ADD_JOB, addInTransaction } from './transactional-add.js';
 
 const START_WITHIN_MS = 5_000;
 
 /** A delayed job that is due, or one whose claim has lapsed, is ready before any worker has marked it so. */
 const IS_IN: Readonly<Record<StoreState, string>> = {
   ready: "(state = 'ready' or state in ('delayed', 'claimed') and due_at <= now())",
+  parked: "state = 'parked'",
   delayed: "state = 'delayed' and due_at > now()",
   claimed: "state = 'claimed' and due_at > now()",
   finished: "state = 'finished'",
@@ -89,18 +94,21 @@ export class PostgresJobStore implements JobStore {
   }
 
   async add(job: StoredJob, delayMs: number): Promise<void> {
-    const sql = 'select breakwater.add_job($1, $2, $3, $4, $5, $6, null)';
-    await this.connection.query(sql, [...this.valuesOf(job), delayMs]);
+    await this.connection.query(`select ${ADD_JOB}`, [...this.valuesOf(job, delayMs), null]);
     this.connection.wakeConsumers();
   }
 
-  async addInTransaction(job: StoredJob, transaction: SqlQuery): Promise<boolean | undefined> {
+  async addInTransaction(
+    job: StoredJob,
+    delayMs: number,
+    transaction: SqlQuery,
+  ): Promise<boolean | undefined> {
     const { connection } = this;
     const databaseId = this.databaseId ?? (await this.timeout.run(job.ticket, () => this.readDatabaseId()));
     try {
       return await addInTransaction(
         transaction,
-        [...this.valuesOf(job), databaseId],
+        [...this.valuesOf(job, delayMs), databaseId],
         connection.database.server,
       );
     } catch (error) {
@@ -118,14 +126,25 @@ export class PostgresJobStore implements JobStore {
   }
 
   async stateOf(ticket: string): Promise<StoreState | undefined> {
-    const sql = `select case when due_at <= now() then 'ready' else state end as state from ${BY_TICKET}`;
-    return (await this.query<{ state: StoreState }>(sql, toStoredText(ticket)))[0]?.state;
+    const sql = `select jobs.id, case when due_at <= now() then 'ready' else state end as state from ${BY_TICKET}`;
+    const [job] = await this.query<{ id: number; state: StoreState }>(sql, toStoredText(ticket));
+    if (job?.state !== 'parked') return job?.state;
+    // A job that no worker has admitted yet may need nothing but a worker.
+    return (await this.query(HAS_FREE_SLOT, job.id)).length > 0 ? 'ready' : 'parked';
   }
 
   async count(states: readonly StoreState[]): Promise<number> {
     const isInAny = ['false', ...states.map((state) => IS_IN[state])].join(' or ');
     const sql = `select count(*) from breakwater.job_states where queue = $1 and (${isInAny})`;
     return (await this.query<{ count: number }>(sql))[0]!.count;
+  }
+
+  async countParked(): Promise<ParkedCounts> {
+    return (await this.query<ParkedCounts>(COUNT_PARKED))[0]!;
+  }
+
+  async hasDeadHolder({ name }: Group): Promise<boolean> {
+    return (await this.query(HAS_DEAD_HOLDER, name)).length > 0;
   }
 
   async listTickets(state: StoreState, limit: number): Promise<string[]> {
@@ -159,10 +178,19 @@ export class PostgresJobStore implements JobStore {
     return this.connection.query(sql, [this.connection.queue, ...values]);
   }
 
-  private valuesOf(job: StoredJob): string[] {
+  private valuesOf(job: StoredJob, delayMs: number): string[] {
     const { connection } = this;
     const digest = createHash('sha256').update(workOf(job)).digest('base64url');
-    return [connection.queue, toStoredText(job.ticket), digest, JSON.stringify(job), connection.takeHint()];
+    const { priority, group } = placementOf(job);
+    const { name = '', limit = 0, rank = priority, isOrdered = false } = group ?? {};
+    return [
+      connection.queue,
+      toStoredText(job.ticket),
+      digest,
+      JSON.stringify(job),
+      connection.takeHint(),
+      ...[delayMs, priority, name, limit, rank, isOrdered].map(String),
+    ];
   }
 
   private async readDatabaseId(): Promise<string> {

@@ -1,4 +1,5 @@
 import type { ClaimedJob, JobLog, JobOutcome, JobRecord, StoredJob } from '../../../durable/src/internal.js';
+import { RETURNING_STATE } from '../schema/job-groups.js';
 import type { JobConnection } from './job-connection.js';
 
 export interface JobRow {
@@ -13,13 +14,19 @@ const APPEND = 'select breakwater.append_job_lines($1, $2, $3) as length';
 const READ = `select log_length as length,
   to_json(array(select line from breakwater.job_lines where job_id = $1 and number > $2 order by number)) as lines
   from breakwater.job_states where id = $1`;
-const MAKE_READY = `update breakwater.job_states set state = 'ready', due_at = null, turn = default
-  where id = $1 and state = $2 returning pg_notify($3, '')`;
-const REMOVE = `select breakwater.delete_jobs(array(
-  select id from breakwater.job_states where id = $1 and state = 'dead' for update))`;
-const IF_HELD = 'where id = $1 and claim = $2 returning id';
+/** Begins a statement that calls this one's rows `job`, and leaves a hint for the workers if the job has a group. */
+const withHint = (statement: string): string => `with job as (${statement}), hint as (
+  insert into breakwater.job_hints (queue, priority, job_group)
+  select queue, priority, job_group from job where job_group is not null)`;
+const HINTED = 'id, queue, priority, job_group';
+const MAKE_READY = `${withHint(`update breakwater.job_states set state = ${RETURNING_STATE}, due_at = null, turn = default
+  where id = $1 and state = $2 returning ${HINTED}`)} select pg_notify($3, '') from job`;
+const REMOVE = `${withHint(`select ${HINTED} from breakwater.job_states where id = $1 and state = 'dead' for update`)}
+  select breakwater.delete_jobs(array[id]), pg_notify($2, '') from job`;
+const IF_HELD = `where id = $1 and claim = $2 returning ${HINTED}`;
 const RENEW = `update breakwater.job_states set due_at = breakwater.from_now($3) ${IF_HELD}`;
-const DELAY = `update breakwater.job_states set state = 'delayed', claim = null, due_at = breakwater.from_now($3) ${IF_HELD}`;
+const DELAY = `${withHint(`update breakwater.job_states
+  set state = 'delayed', claim = null, due_at = breakwater.from_now($3) ${IF_HELD}`)} select id from job`;
 const SAVE_PROGRESS = `update breakwater.job_states set progress = $3 ${IF_HELD}`;
 
 const fromJson = (json: string | null | undefined): unknown => (json ? JSON.parse(json) : undefined);
@@ -82,7 +89,8 @@ export class PostgresJobRecord implements JobRecord {
   }
 
   async remove(): Promise<void> {
-    await this.connection.query(REMOVE, [this.id]);
+    await this.connection.query(REMOVE, [this.id, this.connection.channel]);
+    this.connection.wakeConsumers();
   }
 
   private async makeReady(from: 'delayed' | 'dead'): Promise<boolean> {

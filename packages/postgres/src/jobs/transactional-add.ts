@@ -4,8 +4,11 @@ import { ConfigurationError } from '../../../errors/src/index.js';
 import { hasSqlState, MISSING_SCHEMA } from '../connection/sql-state.js';
 import { OTHER_DATABASE } from '../schema/job-tables.js';
 
+/** The values are text, since that is all that every ORM passes on unchanged. */
+export const ADD_JOB = `breakwater.add_job($1, $2, $3, $4, $5, $6::text::float8,
+  $7::text::smallint, $8, $9::text::integer, $10::text::smallint, $11::text::boolean, $12)`;
 /** Gives a row if the ticket stands for other work. Prisma's `$executeRawUnsafe` tells only how many rows there are. */
-const ADD = 'select 1 as reused where breakwater.add_job($1, $2, $3, $4, $5, 0, $6)';
+const ADD = `select 1 as reused where ${ADD_JOB}`;
 
 /** Adds a job in the app's transaction. Returns whether its ticket stands for other work, if the client's result tells. */
 export async function addInTransaction(

@@ -1,3 +1,6 @@
+import { RANKS } from '../../../durable/src/internal.js';
+import { RETURNING_STATE } from './job-groups.js';
+
 /**
  * Functions keep their plans, which named statements cannot do behind a pooler. A plan that was made while a table was
  * empty must still use its index when the table is full.
@@ -7,6 +10,9 @@ const INDEXED =
 
 /** The SQLSTATE with which `add_job` refuses a transaction on another database. */
 export const OTHER_DATABASE = 'BW001';
+
+/** How soon a worker looks again at the groups that it had to leave for later. */
+const ADMIT_AGAIN_IN_MS = 2;
 
 export const JOB_TABLES = `
 -- Tells this database from another that has the same schema.
@@ -33,13 +39,18 @@ create table breakwater.job_states (
   changed_at timestamptz not null default clock_timestamp(),
   claim uuid,
   log_length integer not null default 0,
+  group_limit integer,
+  priority smallint not null default ${RANKS.normal},
+  line_rank smallint,
+  is_ordered boolean,
   state text collate "C" not null,
   queue text collate "C" not null,
   ticket text collate "C" not null,
+  job_group text collate "C",
   progress text,
   outcome text
 ) with (fillfactor = 80, autovacuum_vacuum_scale_factor = 0.02);
-create index job_states_ready on breakwater.job_states (queue, turn) where state = 'ready';
+create index job_states_ready on breakwater.job_states (queue, priority, turn) where state = 'ready';
 create index job_states_due on breakwater.job_states (queue, due_at) where state in ('delayed', 'claimed');
 create index job_states_ended on breakwater.job_states (queue, state, changed_at) where state in ('finished', 'dead');
 
@@ -61,7 +72,8 @@ create index on breakwater.outbox_copies (expires_at);
 
 -- Returns true if the ticket stands for other work. In the app's transaction, in_database is the id that the queue expects.
 create function breakwater.add_job(
-  in_queue text, in_ticket text, in_digest text, in_data text, in_channel text, in_delay_ms float8, in_database text
+  in_queue text, in_ticket text, in_digest text, in_data text, in_channel text, in_delay_ms float8,
+  in_priority smallint, in_group text, in_limit integer, in_rank smallint, in_is_ordered boolean, in_database text
 ) returns boolean language plpgsql ${INDEXED} as $$
 declare
   new_id bigint;
@@ -86,11 +98,16 @@ begin
     end if;
   end loop;
 
-  insert into breakwater.job_states (id, queue, ticket, state, due_at) values (
-    new_id, in_queue, in_ticket,
-    case when in_delay_ms > 0 then 'delayed' else 'ready' end,
+  insert into breakwater.job_states (
+    id, queue, ticket, priority, job_group, group_limit, line_rank, is_ordered, state, due_at
+  ) values (
+    new_id, in_queue, in_ticket, in_priority, nullif(in_group, ''), in_limit, in_rank, in_is_ordered,
+    case when in_delay_ms > 0 then 'delayed' when in_group = '' then 'ready' else 'parked' end,
     case when in_delay_ms > 0 then breakwater.from_now(in_delay_ms) end
   );
+  if in_group <> '' and in_delay_ms = 0 then
+    insert into breakwater.job_hints (queue, priority, job_group) values (in_queue, in_priority, in_group);
+  end if;
   if in_channel <> '' then perform pg_notify(in_channel, ''); end if;
   return false;
 end $$;
@@ -112,7 +129,7 @@ begin
   return new_length;
 end $$;
 
--- Stores the results of a worker's runs, and claims its next jobs. A last row with no id says when a delayed job is due.
+-- Stores the results of a worker's runs, and claims its next jobs. A last row with no id says when to come again.
 create function breakwater.exchange_jobs(
   in_queue text, in_wanted integer, in_claim uuid, in_lock_ms float8,
   ended_ids bigint[], ended_claims uuid[], ended_states text[], ended_outcomes text[]
@@ -123,31 +140,39 @@ create function breakwater.exchange_jobs(
 declare
   job record;
   claimed integer := 0;
+  changed_group text;
+  changed_groups text[] := '{}';
+  is_admitted boolean;
 begin
   for place in 1 .. cardinality(ended_ids) loop
     update breakwater.job_states
       set state = ended_states[place], outcome = ended_outcomes[place], claim = null, due_at = null,
         changed_at = case when ended_states[place] = 'ready' then changed_at else clock_timestamp() end
-      where id = ended_ids[place] and claim = ended_claims[place];
+      where id = ended_ids[place] and claim = ended_claims[place]
+      returning job_group into changed_group;
+    if changed_group is not null then changed_groups := changed_groups || changed_group; end if;
   end loop;
-  if in_wanted = 0 then return; end if;
 
   -- A job whose claim has lapsed keeps its place, and a delayed one joins the back.
   for job in
-    select id, state from breakwater.job_states
+    select id, state, job_group from breakwater.job_states
     where queue = in_queue and state in ('delayed', 'claimed') and due_at <= now()
     order by due_at limit greatest(in_wanted, 100) for update skip locked
   loop
     if job.state = 'claimed' then
       update breakwater.job_states set state = 'ready', due_at = null, claim = null where id = job.id;
     else
-      update breakwater.job_states set state = 'ready', due_at = null, turn = default where id = job.id;
+      update breakwater.job_states set state = ${RETURNING_STATE}, due_at = null, turn = default
+        where id = job.id;
+      if job.job_group is not null then changed_groups := changed_groups || job.job_group; end if;
     end if;
   end loop;
+  is_admitted := breakwater.admit_jobs(in_queue, changed_groups);
+  if in_wanted = 0 then return; end if;
 
   for job in
     select id, ticket from breakwater.job_states where queue = in_queue and state = 'ready'
-    order by turn limit in_wanted for update skip locked
+    order by priority, turn limit in_wanted for update skip locked
   loop
     update breakwater.job_states
       set state = 'claimed', claim = in_claim, due_at = breakwater.from_now(in_lock_ms)
@@ -163,7 +188,8 @@ begin
   select null, null, null, date_part('epoch', due_at - clock_timestamp()) * 1000 into id, data, progress, "dueInMs"
     from breakwater.job_states where queue = in_queue and state in ('delayed', 'claimed') and due_at > now()
     order by due_at limit 1;
-  if found then return next; end if;
+  if not is_admitted then "dueInMs" := ${ADMIT_AGAIN_IN_MS}; end if;
+  if "dueInMs" is not null then return next; end if;
 end $$;
 
 -- The caller has locked these jobs' states. Each statement looks anew, so no line of a writer before it is left behind.

@@ -1,4 +1,5 @@
 import { FLEET_TABLES } from './fleet-tables.js';
+import { JOB_GROUPS } from './job-groups.js';
 import { LIMIT_TABLES } from './limit-tables.js';
 import { NOTE_TABLES } from './note-tables.js';
 import { RECORD_TABLES } from './record-tables.js';
@@ -23,6 +24,7 @@ const MIGRATIONS: readonly Migration[] = [
       RECORD_TABLES,
       // The job queue.
       JOB_TABLES,
+      JOB_GROUPS,
       // The notes of runOnce.
       NOTE_TABLES,
     ],
