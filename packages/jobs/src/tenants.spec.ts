@@ -57,6 +57,11 @@ function tenantsOn(newQueue) {
     expect(await as('acme', () => orCode(tools.submit('charge', 2, { ticket: 'a' })))).toBe('TICKET_REUSED');
   });
 
+  it("a job with no tenant runs as none, in a worker that a tenant's code started", async () => {
+    const { tools, reach } = await as('acme', start);
+    expect((await reach((await tools.submit('charge')).ticket)).result).toBe('nobody');
+  });
+
   it('a plan keeps its tenant in inputs, retries and compensations, and after a callback that has none', async () => {
     const seen = [];
     const behave = ({ tool, args }) => {

@@ -14,7 +14,7 @@ import { DurableStepRunner } from './durable-step-runner.js';
 import type { JobLease } from './job-lease.js';
 import type { JobWorker } from './job-worker.js';
 import { loadJob, type Unrunnable } from './load-job.js';
-import { runAsTenant } from './run-as-tenant.js';
+import { runAsNoTenant, runAsTenant } from './run-as-tenant.js';
 import { nextCheckAt, workerLost } from './tries.js';
 
 /** One death may be any deploy's doing. After this many, a job runs alone. */
@@ -45,7 +45,7 @@ export class JobRun {
     const { tenant, startAt = 0 } = this.job.data ?? {};
     // A store may hand out a job early: to keep its key's order, or because its clock is ahead.
     if (Date.now() < startAt && !this.journal.isCancelled) return { wakeAt: startAt };
-    if (typeof tenant !== 'string') return this.runSteps();
+    if (typeof tenant !== 'string') return runAsNoTenant(host, () => this.runSteps());
     const ending = await runAsTenant(host, tenant, () => this.runSteps());
     if (!('problem' in ending)) return ending;
     return this.leaveForAnotherWorker({ ...ending, reason: 'not-runnable', waitMs: settings.retry.for });

@@ -1,6 +1,7 @@
 import { currentScope, currentTenant, runInScope, type Runtime } from '../../../core/src/internal.js';
 import { cleanMessageOf } from '../../../errors/src/internal.js';
 import { startTimer } from '../../../platform/src/internal.js';
+import { runInRootContext } from '../outbox/root-context.js';
 import type { AppServices } from '../steps/app-services.js';
 
 /** How long `runAs` may take before it calls the work, as when it opens the tenant's database. */
@@ -48,6 +49,16 @@ export function runAsTenant<Result>(
       else refuse(`threw: ${cleanMessageOf(error)}`);
     });
   });
+}
+
+/** A worker may have been started or woken by a tenant's code, whose context the work must not inherit. */
+export function runAsNoTenant<Result>(
+  { runtime }: AppServices,
+  work: () => Promise<Result>,
+): Promise<Result> {
+  if (!runtime.settings.tenant) return work();
+  const scope = currentScope();
+  return runInRootContext(() => runInScope(scope, work));
 }
 
 function whyNotEntered(runtime: Runtime, tenant: string): string | undefined {
