@@ -1,5 +1,5 @@
 import type { Dependency } from '../../core/src/index.js';
-import { isProtectable } from '../../protection/src/internal.js';
+import type { ServerKind } from '../../protection/src/internal.js';
 import type { Finding } from './audit-report.js';
 
 const PLACES_SHOWN = 3;
@@ -31,7 +31,7 @@ export function unguardedFindings(
 
 function adviceFor(kind: string, address: string, protection: Protection | undefined): string {
   const fix = FIXES[kind] ?? USUAL_FIX;
-  if (!protection) return isProtectable(kind) ? PROTECT_CLIENTS : fix;
+  if (!protection) return Object.hasOwn(PROTECTABLE, kind) ? PROTECT_CLIENTS : fix;
   const reason = protection.isExcepted(address)
     ? 'It is listed in protectClients.except.'
     : 'protectClients does not cover its client.';
@@ -49,6 +49,7 @@ export function unknownClientFindings(clients: readonly string[]): Finding[] {
   }));
 }
 
+const PROTECTABLE: Record<ServerKind, true> = { postgres: true, mysql: true, redis: true, http: true };
 const PROTECT_CLIENTS = 'Set protectClients: true in ResilienceModule.forRoot().';
 const USUAL_FIX = 'Put @CircuitBreaker() on the method that calls it, or on its class.';
 
