@@ -57,6 +57,11 @@ function tenantsOn(newQueue) {
     expect(await as('acme', () => orCode(tools.submit('charge', 2, { ticket: 'a' })))).toBe('TICKET_REUSED');
   });
 
+  it("a job with no tenant runs as none, in a worker that a tenant's code started", async () => {
+    const { tools, reach } = await as('acme', start);
+    expect((await reach((await tools.submit('charge')).ticket)).result).toBe('nobody');
+  });
+
   it('a plan keeps its tenant in inputs, retries and compensations, and after a callback that has none', async () => {
     const seen = [];
     const behave = ({ tool, args }) => {
@@ -93,6 +98,18 @@ function tenantsOn(newQueue) {
     await until(() => running.length === 3);
     release.open();
     expect(running.toSorted()).toEqual(['acme', 'globex', 'nobody']);
+  });
+
+  it("one tenant's key does not hold up the same key of another", async () => {
+    const [running, release] = [[], gate()];
+    const behave = () => running.push(whoAmI()) && release.promise;
+    const { tools } = await start({ behave, tools: { sync: { queue: { key: () => 'k', ordered: true } } } });
+    afterTest(release.open);
+    for (const id of ['acme', ...EVERYONE]) await as(id, () => tools.submit('sync'));
+    await until(() => running.length >= 3);
+    expect(running.toSorted()).toEqual(['acme', 'globex', 'nobody']);
+    release.open();
+    await until(() => running.length === 4);
   });
 
   it('an operator reaches every dead letter by its id, and a replay runs as its tenant', async () => {

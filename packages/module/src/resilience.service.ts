@@ -23,10 +23,11 @@ import {
   configureNamed,
   isAsyncGeneratorFunction,
   Retries,
+  currentTenant,
   runFunction,
   Runtime,
 } from '../../core/src/internal.js';
-import type { JobState, JobStatus, SqlQuery } from '../../durable/src/index.js';
+import type { JobState, JobStatus, SqlQuery, WaitingJobs } from '../../durable/src/index.js';
 import { toVerdict } from '../../errors/src/internal.js';
 import { FleetChannel, type FleetMember } from '../../fleet/src/index.js';
 import type { Incident } from '../../incidents/src/index.js';
@@ -127,7 +128,10 @@ export class ResilienceService implements OnModuleInit {
     options?: RunOnceOptions,
   ): Promise<AsJson<Awaited<Result>>> {
     const notes = this.runtime.settings.store?.notes;
-    if (notes) return (await notes.runOnce(transaction, work, options)) as AsJson<Awaited<Result>>;
+    if (notes)
+      return (await notes.runOnce(transaction, work, options, currentTenant(this.runtime))) as AsJson<
+        Awaited<Result>
+      >;
     throw new ConfigurationError(
       "runOnce keeps its notes in the transaction's database; add store: postgresStore({ connection, prefix }) to ResilienceModule.forRoot().",
     );
@@ -185,6 +189,11 @@ export class ResilienceService implements OnModuleInit {
   /** How many jobs in the queue have not ended, in all processes together. With no queue it is 0. */
   async countBacklog(): Promise<number> {
     return (await this.features.get(jobsFeature).queue?.countBacklog()) ?? 0;
+  }
+
+  /** How many jobs wait, in all processes together, by what they wait for. With no queue it is `undefined`. */
+  async countWaitingJobs(): Promise<WaitingJobs | undefined> {
+    return this.features.find(jobsFeature)?.queue?.countWaiting();
   }
 
   /** Where the job with this id has got to, whichever tenant has it. The id of a job with no tenant is its ticket. */
