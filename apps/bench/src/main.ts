@@ -5,6 +5,7 @@ import { compareEvents } from './events/compare-events.js';
 import { compareFleet } from './fleet/compare-fleet.js';
 import { compareImport } from './import-cost.js';
 import { compareBullmq, compareJobs } from './jobs/compare-jobs.js';
+import { compareKeyedJobs } from './jobs/compare-keyed-jobs.js';
 import { measureQueue } from './jobs/measure-queue.js';
 import { compareKeys } from './keys/compare-keys.js';
 import { compareOrdinaryRoute } from './ordinary-route/compare-ordinary-route.js';
@@ -22,6 +23,7 @@ const PARTS = {
   jobs: compareJobs,
   bullmq: compareBullmq,
   queue: measureQueue,
+  'keyed-jobs': compareKeyedJobs,
   outbox: compareOutbox,
   events: compareEvents,
   rehearsal: compareRehearsal,

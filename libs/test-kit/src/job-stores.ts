@@ -1,4 +1,5 @@
 // Runs one suite on every `JobStore`, with consumers whose runs the test controls.
+/* oxlint-disable no-restricted-imports -- A store has no public entry. */
 import { randomUUID } from 'node:crypto';
 import { afterAll, beforeAll, beforeEach, describe } from '@jest/globals';
 import { BullJobStore } from '../../../packages/bullmq/src/bull-job-store.js';

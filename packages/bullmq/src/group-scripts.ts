@@ -42,7 +42,6 @@ local function admit(group)
       takeSlot(id, group, priority)
       makeReady(id, priority)
       held = held + 1
-      if held >= tonumber(limit) then return end
     end
   end
   if held == 0 then call('SREM', prefix .. 'groups', group) end

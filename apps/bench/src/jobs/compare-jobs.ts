@@ -7,6 +7,7 @@ import { startPostgres } from '../../../../libs/servers/src/postgres-server.js';
 import { RedisServer } from '../../../../libs/servers/src/redis-server.js';
 import type { Cost } from './contestant.js';
 import type { Workload } from './queue.js';
+import { pidOfPostgres, pidOfRedis } from './server-cpu.js';
 
 const ROUNDS = Number(process.env.ROUNDS ?? 3);
 const CONTESTANT = fileURLToPath(new URL('contestant.js', import.meta.url));
@@ -58,7 +59,6 @@ export async function compareJobs(): Promise<void> {
   const postgres = await startPostgres();
   const { pool, port } = postgres;
   try {
-    const { rows } = await pool.query<{ file: string }>("select pg_read_file('postmaster.pid') as file");
     await hold({
       queues: {
         breakwater: ['job', 'plan'],
@@ -67,7 +67,7 @@ export async function compareJobs(): Promise<void> {
       },
       rival: 'dbos',
       maxRatio: 0.7,
-      serverPid: rows[0]!.file.split('\n')[0]!,
+      serverPid: await pidOfPostgres(postgres),
       async reset() {
         await pool.query('drop database if exists bench');
         await pool.query('create database bench');
@@ -88,7 +88,7 @@ export async function compareBullmq(): Promise<void> {
       queues: { breakwater: ['job'], bullmq: ['job'] },
       rival: 'bullmq',
       maxRatio: 2,
-      serverPid: /process_id:(\d+)/.exec(await redis.info('server'))![1]!,
+      serverPid: await pidOfRedis(redis),
       reset: () => redis.flushall().then(() => server.url),
     });
   } finally {

@@ -1,25 +1,16 @@
 // One queue in a process of its own. Arguments: its name, the URL, the server's process id, and the workloads.
-import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { CONCURRENCY, type OpenQueue, PLAN_STEPS, type Workload } from './queue.js';
+import { cpuTimeOf } from './server-cpu.js';
 
 const COUNTS = { job: 5_000, plan: 1_000 };
 /** Long enough for the results of the last jobs to be stored. */
 const SETTLE_MS = 300;
-const MICROSECONDS_PER_TICK = 10_000;
 
 /** The CPU time of one job or plan, in microseconds. */
 export interface Cost {
   readonly process: number;
   readonly server: number;
-}
-
-/** The CPU time of a process and of its children, living or ended. It needs Linux. */
-function cpuTimeOf(pid: string): number {
-  const fields = readFileSync(`/proc/${pid}/stat`, 'utf8').split(') ').at(-1)!.split(' ');
-  const own = fields.slice(11, 15).reduce((sum, ticks) => sum + Number(ticks) * MICROSECONDS_PER_TICK, 0);
-  const children = readFileSync(`/proc/${pid}/task/${pid}/children`, 'utf8').split(' ').filter(Boolean);
-  return children.reduce((sum, child) => sum + cpuTimeOf(child), own);
 }
 
 const [name, url, serverPid, ...workloads] = process.argv.slice(2) as [string, string, string, ...Workload[]];

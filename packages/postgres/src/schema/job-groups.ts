@@ -36,10 +36,10 @@ begin
     return false;
   end if;
 
+  for head in
+    select id, priority, group_limit, is_ordered from breakwater.job_states
+    where queue = in_queue and job_group = in_group and state = 'parked' order by line_rank, turn
   loop
-    select id, priority, group_limit, is_ordered into head from breakwater.job_states
-      where queue = in_queue and job_group = in_group and state = 'parked' order by line_rank, turn limit 1;
-    exit when not found;
     if holders is null then
       holders := array(
         select id from breakwater.job_states where queue = in_queue and job_group = in_group and ${HOLDS_SLOT}
@@ -54,7 +54,6 @@ begin
     exit when cardinality(holders) >= head.group_limit;
     update breakwater.job_states set state = 'ready', turn = default where id = head.id;
     holders := holders || head.id;
-    exit when cardinality(holders) >= head.group_limit;
   end loop;
   return true;
 end $$;

@@ -6,6 +6,10 @@ import { postgresJobs } from 'nestjs-breakwater/postgres';
 import { Tool, ToolExecutor, ToolsModule } from 'nestjs-breakwater/tools';
 import { type OpenQueue, PLAN_STEPS } from '../queue.js';
 
+interface Keyed {
+  readonly key: string;
+}
+
 const chain = (input: object) => ({
   steps: Object.fromEntries(
     PLAN_STEPS.map((name, index) => [
@@ -15,7 +19,7 @@ const chain = (input: object) => ({
   ),
 });
 
-/** An app on default settings, with the tool `work` and the plan `chain`. */
+/** An app on default settings, with the tool `work`, its variants with keys, and the plan `chain`. */
 export async function startApp(
   options: ResilienceModuleOptions & { jobs: Jobs },
   work: () => Promise<unknown>,
@@ -23,6 +27,16 @@ export async function startApp(
   @Injectable()
   class Tools {
     @Tool('work') async work(): Promise<unknown> {
+      return work();
+    }
+
+    @Tool('keyed', { queue: { key: (input: Keyed) => input.key, concurrency: 2 } })
+    async keyed(): Promise<unknown> {
+      return work();
+    }
+
+    @Tool('ordered', { queue: { key: (input: Keyed) => input.key, ordered: true } })
+    async ordered(): Promise<unknown> {
       return work();
     }
   }
