@@ -31,7 +31,9 @@ async function timeCheckouts(tools: ToolExecutor): Promise<[number, number]> {
 
 async function play(store: string): Promise<{ figures: object; isWell: boolean }> {
   const setting = await Setting.start({ store, 'freeze-seconds': SETTING_OPTIONS['freeze-seconds'].default });
-  const dependency = (await FlakyServer.start()).always(({ url }) => (url === '/hook' ? 'hang' : { delayMs: REQUEST_MS }));
+  const dependency = (await FlakyServer.start()).always(({ url }) =>
+    url === '/hook' ? 'hang' : { delayMs: REQUEST_MS },
+  );
   const timesSeen = (path: string): number => dependency.requests.filter(({ url }) => url === path).length;
   const app = await startShopApp(setting.storeUrl, dependency.url);
   try {
@@ -48,7 +50,14 @@ async function play(store: string): Promise<{ figures: object; isWell: boolean }
     // The batch must have run beside every checkout, or the drill has shown nothing.
     const wasBusy = hanging === WEBHOOKS_AT_ONCE && exported > exportedBefore && exported < BACKLOG;
     return {
-      figures: { 'idle, ms': idle, 'busy, ms': busy, 'slowest, ms': slowest, 'slowest to idle': ratio, hanging, exported },
+      figures: {
+        'idle, ms': idle,
+        'busy, ms': busy,
+        'slowest, ms': slowest,
+        'slowest to idle': ratio,
+        hanging,
+        exported,
+      },
       isWell: wasBusy && ratio <= MAX_RATIO,
     };
   } finally {

@@ -31,7 +31,10 @@ describeOnEachQueue('the recipe for webhooks', () => {
     await Promise.all(Array.from({ length: 30 }, (_, index) => deliver(hanging, `h${index}`)));
     const { ticket } = await deliver(flaky, 'f1');
     await until(async () => (await tools.status(ticket)).state === 'succeeded');
-    expect([hanging.calls, flaky.requests.map(({ headers }) => headers['webhook-id'])]).toEqual([2, ['f1', 'f1']]);
+    expect([hanging.calls, flaky.requests.map(({ headers }) => headers['webhook-id'])]).toEqual([
+      2,
+      ['f1', 'f1'],
+    ]);
   });
 });
 
@@ -68,7 +71,9 @@ describeWithPostgres('the recipe for events in order', () => {
       ]);
 
       const statuses = ['1', '2', 'bad', '3', '4', '5', '6'];
-      await Promise.allSettled(['a', 'b', 'c'].flatMap((id) => statuses.map((status) => app.get(OrderEvents).setStatus(id, status))));
+      await Promise.allSettled(
+        ['a', 'b', 'c'].flatMap((id) => statuses.map((status) => app.get(OrderEvents).setStatus(id, status))),
+      );
       await until(() => published.length === 18);
       expect(published.toSorted((a, b) => a.orderId.localeCompare(b.orderId))).toEqual(
         await dataSource.query('select id as "orderId", status from changes order by id, place'),

@@ -40,7 +40,8 @@ async function startOn(jobs, queue, options = {}) {
     started,
     runOf,
     async submit(inputs, more = {}) {
-      for (const input of inputs.split(' ')) await app.tools.submit('charge', input, { ticket: input, ...more });
+      for (const input of inputs.split(' '))
+        await app.tools.submit('charge', input, { ticket: input, ...more });
     },
     async reasonOf(ticket) {
       const { state, waitingFor } = await app.tools.status(ticket);
@@ -55,7 +56,8 @@ async function startOn(jobs, queue, options = {}) {
 }
 
 function busyQueue(createJobs) {
-  const start = async (queue, settings = {}, options = {}) => startOn(await createJobs(settings), queue, options);
+  const start = async (queue, settings = {}, options = {}) =>
+    startOn(await createJobs(settings), queue, options);
 
   it("runs jobs and plans by priority, and submit's wins over the tool's", async () => {
     const plans = { order: (input) => ({ steps: { only: { tool: 'sync', input } } }) };
@@ -77,8 +79,16 @@ function busyQueue(createJobs) {
     await Promise.all([app.runOf('a1'), app.runOf('b1')]);
     await app.submit('c1');
     await app.submit('d1', { delay: '1h' });
-    expect(await Promise.all(['a1', 'a2', 'c1', 'd1'].map(app.reasonOf))).toEqual(['running', 'waiting key', 'queued', 'waiting time']);
-    expect([await app.resilience.countBacklog(), await app.resilience.findTickets('a2')]).toEqual([5, ['a2']]);
+    expect(await Promise.all(['a1', 'a2', 'c1', 'd1'].map(app.reasonOf))).toEqual([
+      'running',
+      'waiting key',
+      'queued',
+      'waiting time',
+    ]);
+    expect([await app.resilience.countBacklog(), await app.resilience.findTickets('a2')]).toEqual([
+      5,
+      ['a2'],
+    ]);
   });
 
   it('limits a tool that has no key for all tenants together, but not its direct calls', async () => {
@@ -119,7 +129,11 @@ function busyQueue(createJobs) {
   });
 
   it('holds an ordered key while a job waits for its callback', async () => {
-    const app = await start(ORDERED, {}, { tools: { sync: { queue: ORDERED, callback: { within: '1h' } } }, behave: () => undefined });
+    const app = await start(
+      ORDERED,
+      {},
+      { tools: { sync: { queue: ORDERED, callback: { within: '1h' } } }, behave: () => undefined },
+    );
     for (const input of ['a1', 'a2']) await app.tools.submit('sync', input, { ticket: input });
     await until(async () => (await app.reasonOf('a1')) === 'waiting callback');
     expect(await app.reasonOf('a2')).toBe('waiting key');
@@ -147,7 +161,17 @@ function busyQueue(createJobs) {
   });
 
   it('keeps any key as text, and takes a number for its digits', async () => {
-    const keys = ["'); drop table jobs; --", '\0', '{a}:*', '__proto__', '\uD800', '\uD801', 'x'.repeat(2_048), 7, '7'];
+    const keys = [
+      "'); drop table jobs; --",
+      '\0',
+      '{a}:*',
+      '__proto__',
+      '\uD800',
+      '\uD801',
+      'x'.repeat(2_048),
+      7,
+      '7',
+    ];
     const app = await start({ key: (input) => keys[input] });
     await app.submit('0 1 2 3 4 5 6 7 8');
     await until(() => app.payments.runs.length === 8);
@@ -164,13 +188,17 @@ function busyQueue(createJobs) {
     [(input) => input.missing.id, 'threw: Cannot read properties of undefined'],
   ])('stores nothing for the key function %s', async (badKey, problem) => {
     const app = await start({ key: badKey });
-    expect((await failureOf(app.submit('a'))).message).toContain(`charge cannot be queued: its key function ${problem}`);
+    expect((await failureOf(app.submit('a'))).message).toContain(
+      `charge cannot be queued: its key function ${problem}`,
+    );
     expect(await app.resilience.countBacklog()).toBe(0);
   });
 }
 
 describe('in memory, a busy queue', () => busyQueue(memoryJobs));
-describeOnEachQueue('a busy queue', () => busyQueue(async (settings) => jobsAt((await startQueue()).url, settings)));
+describeOnEachQueue('a busy queue', () =>
+  busyQueue(async (settings) => jobsAt((await startQueue()).url, settings)),
+);
 
 it.each([
   [{ ordered: true }, 'ordered needs a key'],
@@ -230,7 +258,9 @@ describe('the gauge of waiting jobs', () => {
     );
     const { metrics } = (await reader.collect()).resourceMetrics.scopeMetrics[0];
     const { dataPoints } = metrics.find(({ descriptor }) => descriptor.name === 'breakwater.jobs_waiting');
-    expect(dataPoints.map(({ attributes, value }) => [attributes, value])).toEqual(expected.map(([reason, count]) => [{ reason }, count]));
+    expect(dataPoints.map(({ attributes, value }) => [attributes, value])).toEqual(
+      expected.map(([reason, count]) => [{ reason }, count]),
+    );
   });
 
   describeWithRedis('while the queue is down', () => {

@@ -5,7 +5,13 @@ import fc from 'fast-check';
 import { BusinessException } from 'nestjs-breakwater';
 import { CuttingProxy } from '../../../libs/test-kit/src/cutting-proxy.js';
 import { afterTest, hang, refused, sleep, until } from '../../../libs/test-kit/src/fixtures.js';
-import { DEAD, describeOnEachJobStore, FINISHED, keyedJob, open } from '../../../libs/test-kit/src/job-stores.js';
+import {
+  DEAD,
+  describeOnEachJobStore,
+  FINISHED,
+  keyedJob,
+  open,
+} from '../../../libs/test-kit/src/job-stores.js';
 import { startJobsApp } from '../../../libs/test-kit/src/jobs-app.js';
 import { describeOnEachQueue, startQueue } from '../../../libs/test-kit/src/queues.js';
 
@@ -46,7 +52,16 @@ class Referee {
     this.jobs = fc.sample(randomJob, { seed, numRuns: JOBS, unbiased: true }).map((job, number) => {
       const { key: hasKey, concurrency: limit = 1, ordered } = TOOLS[job.tool].queue;
       const group = hasKey ? `${job.tool} ${job.key}` : job.tool;
-      return { ...job, faults: [...job.faults], number, ticket: String(number), group, limit, ordered, runs: 0 };
+      return {
+        ...job,
+        faults: [...job.faults],
+        number,
+        ticket: String(number),
+        group,
+        limit,
+        ordered,
+        runs: 0,
+      };
     });
   }
 
@@ -135,7 +150,12 @@ describeOnEachQueue('workers that are killed', () => {
         if (fault) throw fault === 'retry' ? refused() : new BusinessException('NO', 'No');
       };
       const url = queue.url.replace(`:${queue.port}`, `:${proxy.port}`);
-      const settings = { concurrency: 4, lockDuration: LOCK_MS, drainFor: 0, retry: { delay: 20, maxDelay: 50 } };
+      const settings = {
+        concurrency: 4,
+        lockDuration: LOCK_MS,
+        drainFor: 0,
+        retry: { delay: 20, maxDelay: 50 },
+      };
       worker.app = await startJobsApp(url, { ...settings, tools: TOOLS, behave });
     };
     const { tools, deadLetters, resilience } = await startJobsApp(queue.url, { worker: false, tools: TOOLS });
@@ -144,7 +164,8 @@ describeOnEachQueue('workers that are killed', () => {
     const cancellations = [];
     for (const { tool, ticket, number, priority, delay, cancelAfterMs, ...job } of referee.jobs) {
       await tools.submit(tool, { number, key: job.key }, { ticket, priority, delay });
-      if (cancelAfterMs !== undefined) cancellations.push(sleep(cancelAfterMs).then(() => tools.cancel(ticket)));
+      if (cancelAfterMs !== undefined)
+        cancellations.push(sleep(cancelAfterMs).then(() => tools.cancel(ticket)));
     }
     await Promise.all(cancellations);
     await until(async () => {

@@ -59,7 +59,10 @@ async function measure(store: string, jobs: Jobs, serverPid: string): Promise<vo
     for (const [place, cost] of costs.entries()) {
       const ratio = +(cost / costs[0]!).toFixed(2);
       if (ratio > MAX_RATIO) process.exitCode = 1;
-      rows[`${store}, ${keys} keys held, ${WORKLOADS[place]!.name}`] = { µs: Math.round(cost), 'to plain': ratio };
+      rows[`${store}, ${keys} keys held, ${WORKLOADS[place]!.name}`] = {
+        µs: Math.round(cost),
+        'to plain': ratio,
+      };
     }
   }
   await close();

@@ -21,7 +21,10 @@ const checkout = (): Plan => ({
 });
 
 /** A shop for many tenants, with the default of ten workers. Each tool posts to the path that is its input. */
-export async function startShopApp(storeUrl: string, dependencyUrl: string): Promise<INestApplicationContext> {
+export async function startShopApp(
+  storeUrl: string,
+  dependencyUrl: string,
+): Promise<INestApplicationContext> {
   const dependency = createFetch({ baseUrl: dependencyUrl });
   const post = async (path: string): Promise<void> => {
     await (await dependency(path, { method: 'POST' })).text();
@@ -34,7 +37,10 @@ export async function startShopApp(storeUrl: string, dependencyUrl: string): Pro
       return post(path);
     }
 
-    @Tool('deliver', { idempotent: true, queue: { key: (path: string) => path, concurrency: WEBHOOKS_AT_ONCE } })
+    @Tool('deliver', {
+      idempotent: true,
+      queue: { key: (path: string) => path, concurrency: WEBHOOKS_AT_ONCE },
+    })
     deliver(path: string): Promise<void> {
       return post(path);
     }
