@@ -1,8 +1,9 @@
 import { expect, it } from '@jest/globals';
 import { BusinessException, currentCall } from 'nestjs-breakwater';
 import { describeOnEveryQueue } from '../../../libs/test-kit/src/every-queue.js';
+import { describeOnEachQueue, startQueue } from '../../../libs/test-kit/src/queues.js';
 import { gate, outage, refused, until } from '../../../libs/test-kit/src/fixtures.js';
-import { shiftClock, startAppOnQueue } from '../../../libs/test-kit/src/jobs-app.js';
+import { shiftClock, startAppOnQueue, startJobsApp } from '../../../libs/test-kit/src/jobs-app.js';
 
 const plans = {
   order: ({ second = 'charge', isReceiptOptional = false }) => ({
@@ -123,5 +124,20 @@ describeOnEveryQueue("a plan's deadline", (newQueue) => {
     delete behaviours.undo;
     await deadLetters.replay('a');
     expect(await ending()).toEqual(['cancelled', 'failed', 'sync charge undo undo']);
+  });
+});
+
+describeOnEachQueue('a plan that no worker could run', () => {
+  it('cannot be resolved, and has no deadline once it is replayed', async () => {
+    const { url } = await startQueue();
+    const web = await startJobsApp(url, { plans, worker: false });
+    const stranger = await startJobsApp(url, { retry: { delay: 20, for: 50 } });
+    await web.tools.submitPlan('order', {}, { ticket: 'a', deadline: 1 });
+    await web.reach('a', ['dead']);
+    await stranger.close();
+    await expect(web.deadLetters.resolve('a')).rejects.toMatchObject({ code: 'NOT_IN_DOUBT' });
+    await web.deadLetters.replay('a');
+    await startJobsApp(url, { plans });
+    expect(await web.reach('a')).toMatchObject({ state: 'succeeded', result: { status: 'succeeded' } });
   });
 });

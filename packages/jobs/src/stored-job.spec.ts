@@ -92,6 +92,12 @@ describeWithRedis('format 1', () => {
     expect([(await reach('g')).state, payments.runs[0].idempotencyKey]).toEqual(['succeeded', 'key-g']);
   });
 
+  it('resolves a dead letter', async () => {
+    const { deadLetters, reach, payments } = await startWith(FORMAT_1['dead letter']);
+    await deadLetters.resolve('g', 'ch_1');
+    expect([await reach('g'), payments.runs]).toEqual([{ state: 'succeeded', result: 'ch_1' }, []]);
+  });
+
   it('keeps a job of a later format as a dead letter', async () => {
     const { id, data } = FORMAT_1['queued call'];
     const { deadLetters, reach } = await startWith({ id, data: { ...data, format: 3 }, log: [] }, 200);

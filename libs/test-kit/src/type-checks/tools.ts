@@ -106,7 +106,13 @@ const order = (sku: string): Plan<ShopTools, { stock: 'reserve'; pay: 'charge' }
   },
 });
 
+type FewTools = Pick<ShopTools, 'reserve' | 'charge'>;
+declare const purchase: () => Plan<FewTools, { stock: 'reserve'; pay: 'charge' }>;
+
 export const durablePlans = [
+  ToolsModule.register({ plans: { purchase } }),
+  ToolsModule.register<FewTools>({ plans: { purchase } }),
+  ToolsModule.register<ShopTools>({ plans: { purchase } }),
   ToolsModule.register({
     plans: { order, any: (sku: string) => ({ steps: { a: { tool: 'any', input: sku } } }) },
   }),

@@ -28,11 +28,20 @@ type Results<Tools, Steps> = { readonly [Name in keyof Steps]: ResultOf<Tools[St
 /** `unknown` would swallow the function form, and with it the type of its parameter. */
 type Value<Input> = unknown extends Input ? object | string | number | boolean | null : Input;
 
+/** Where the steps are not known by name, the function may say which results it expects. A method's parameter allows that. */
+type InputFunction<Steps, Earlier, Input> = string extends keyof Steps
+  ? { make(results: Earlier): Input }['make']
+  : (results: Earlier) => Input;
+
 interface Step<Tools, Steps, Tool> {
   readonly tool: Tool;
   /** A value, or a function of the results of the steps that it needs. An optional step's result may be missing. */
   readonly input?:
-    | ((results: NoInfer<Results<Tools, Steps>>) => NoInfer<InputOf<Tools[Tool & keyof Tools]>>)
+    | InputFunction<
+        NoInfer<Steps>,
+        NoInfer<Results<Tools, Steps>>,
+        NoInfer<InputOf<Tools[Tool & keyof Tools]>>
+      >
     | NoInfer<Value<InputOf<Tools[Tool & keyof Tools]>>>;
   /** The steps that must end first. */
   readonly needs?: readonly NoInfer<keyof Steps & string>[];
