@@ -10,6 +10,8 @@ export type RunPath = readonly string[];
 
 export interface NoteUse {
   readonly owner: NoteOwner;
+  /** The enclosing calls that have a key of the app's, which stands for the same work whoever makes the call. */
+  readonly keyedCalls: readonly NoteOwner[];
   /** Lives as long as this run of the owner does in this process. */
   readonly run: object;
   /** The innermost guarded method, or nothing outside one. */
@@ -21,7 +23,7 @@ export interface NoteUse {
 const UNNAMED_FUNCTION = /^execute#/;
 
 const ids = new WeakMap<object, string>();
-const ownersOfCalls = new WeakMap<Call, NoteOwner>();
+const keyedIds = new WeakMap<Call, string | undefined>();
 
 function idOf(subject: object): string {
   if (!ids.has(subject)) ids.set(subject, randomBytes(12).toString('base64url'));
@@ -46,7 +48,9 @@ export function noteUseIn(
   const steps = attempts.toReversed().flatMap((each) => [idOf(each.call), idOf(each)]);
   // Each try of a deferred call counts as one more attempt of the call that was deferred.
   const path = owner.deferredAt ? [...owner.deferredAt, ...steps.slice(1)] : [idOf(run), ...steps];
-  return { owner, run, method, path };
+  const keyed = new Set(attempts.toReversed().flatMap(({ call }) => keyedIdOf(call) ?? []));
+  keyed.delete(owner.id);
+  return { owner, keyedCalls: [...keyed].map((id) => ({ id })), run, method, path };
 }
 
 export function handOver(call: Call): Pick<NoteOwner, 'id' | 'deferredAt'> | undefined {
@@ -69,16 +73,17 @@ function findOwner(
   if (request?.noteOwner) return { owner: request.noteOwner, run: request };
   const message = request?.message;
   if (message) return message.id ? { owner: { id: `message ${message.id}` }, run: request } : undefined;
-  if (outermost) return { owner: ownerOfCall(outermost), run: outermost };
+  if (outermost) return { owner: { id: keyedIdOf(outermost) ?? idOf(outermost) }, run: outermost };
   // Nothing of ours repeats this code, so its note is its own.
   const run = {};
   return { owner: { id: idOf(run) }, run };
 }
 
-function ownerOfCall(call: Call): NoteOwner {
-  if (!ownersOfCalls.has(call)) {
-    const key = call.options?.idempotencyKey ?? call.operation.idempotencyKeyOf?.(call) ?? idOf(call);
-    ownersOfCalls.set(call, { id: JSON.stringify(['call', lastingNameOf(call), key]) });
+/** The key is read once, since an attempt may change the arguments that it follows from. */
+function keyedIdOf(call: Call): string | undefined {
+  if (!keyedIds.has(call)) {
+    const key = call.operation.idempotencyKeyOf?.(call);
+    keyedIds.set(call, key && JSON.stringify(['call', lastingNameOf(call), key]));
   }
-  return ownersOfCalls.get(call)!;
+  return keyedIds.get(call);
 }

@@ -131,6 +131,15 @@ describeWithPostgres('runOnce', () => {
     expect([runs, await bank.credits()]).toEqual([2, ['inner', 'keyed', 'inline']]);
   });
 
+  it("heeds a call's own key under any caller", async () => {
+    const calls = await start();
+    const pay = (key) => calls.keyed(key, () => bank.credit(key, { name: key }));
+    const results = [await calls.plain(() => pay('a')), await pay('a'), await calls.outer(() => pay('a'))];
+    await calls.outer(async () => [await pay('a'), await pay('b')]);
+    await calls.plain(() => pay('b'));
+    expect([results, await bank.credits()]).toEqual([results.map(() => results[0]), ['a', 'b']]);
+  });
+
   it('keeps the owner of a method that runs on after its callers have timed out', async () => {
     const calls = await start();
     const [late, done] = [gate(), gate()];

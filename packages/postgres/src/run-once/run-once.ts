@@ -1,4 +1,4 @@
-import { attemptIn, currentScope } from '../../../core/src/internal.js';
+import { attemptIn, currentScope, type NoteOwner } from '../../../core/src/internal.js';
 import type { SqlQuery } from '../../../durable/src/index.js';
 import { ConfigurationError, ProgrammingException } from '../../../errors/src/index.js';
 import { callback, option, parseOptions, settingsObject } from '../../../options/src/internal.js';
@@ -46,6 +46,18 @@ export class RunOnce {
     const work = parseOptions(functionSchema, givenWork, 'runOnce: work');
     const { name: label = '' } = parseOptions(optionsSchema, options ?? {}, 'runOnce');
     const here = currentUse();
+    // One note for each owner, and any of them keeps the work from running: a key may be new in a repeat of its caller.
+    const runUnder = ([owner, ...inner]: readonly NoteOwner[]): unknown =>
+      owner ? this.runWithNote(transaction, { ...here, owner }, label, () => runUnder(inner)) : work();
+    return runUnder([here.owner, ...here.keyedCalls]);
+  }
+
+  private async runWithNote(
+    transaction: SqlQuery,
+    here: NoteUse,
+    label: string,
+    work: () => unknown,
+  ): Promise<unknown> {
     const { owner, path } = here;
     const name = this.nameOf(here, label);
 
