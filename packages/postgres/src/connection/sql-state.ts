@@ -1,5 +1,6 @@
 import { read } from '../../../platform/src/internal.js';
 
+export const NO_PRIVILEGE = '42501';
 export const MISSING_SCHEMA = '3F000';
 
 const WRAPPERS = ['cause', 'driverError', 'original', 'meta', 'driverAdapterError'];

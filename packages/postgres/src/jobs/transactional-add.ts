@@ -1,7 +1,7 @@
 import type { SqlQuery } from '../../../durable/src/index.js';
 import { rowsOf } from '../../../durable/src/internal.js';
 import { ConfigurationError } from '../../../errors/src/index.js';
-import { hasSqlState, MISSING_SCHEMA } from '../connection/sql-state.js';
+import { hasSqlState, MISSING_SCHEMA, NO_PRIVILEGE } from '../connection/sql-state.js';
 import { OTHER_DATABASE } from '../schema/job-tables.js';
 
 /** Gives a row if the ticket stands for other work. Prisma's `$executeRawUnsafe` tells only how many rows there are. */
@@ -18,6 +18,12 @@ export async function addInTransaction(
     const count = typeof result === 'number' ? result : rowsOf(result)?.length;
     return count === undefined ? undefined : count > 0;
   } catch (error) {
+    if (hasSqlState(error, [NO_PRIVILEGE])) {
+      throw new ConfigurationError(
+        "postgresJobs: the transaction's user may not add a job; grant it USAGE on the schema breakwater, " +
+          'and SELECT and INSERT on all its tables.',
+      );
+    }
     if (!hasSqlState(error, [OTHER_DATABASE, MISSING_SCHEMA])) throw error;
     throw new ConfigurationError(
       `postgresJobs: the transaction is on another database than the queue, which is in ${server}; ` +

@@ -88,6 +88,27 @@ describeWithPostgres("a job in the caller's transaction", () => {
       ]);
     });
 
+    it("names the rights that the transaction's user lacks, and needs no others", async () => {
+      const [order, { tools, reach }, role] = [
+        await recipeOf(name),
+        await startJobsApp(urlOf()),
+        `user_${name}`,
+      ];
+      await postgres.pool.query(`create role ${role}; grant insert on orders to ${role}`);
+      const submit = async (input, { transaction }) => {
+        await transaction(`set local role ${role}`, []);
+        await tools.submit('charge', input, { transaction, ticket: 'a' });
+      };
+      for (const right of ['usage on schema', 'select, insert on all tables in schema']) {
+        await expect(order('a', submit)).rejects.toThrow(
+          'grant it USAGE on the schema breakwater, and SELECT and INSERT',
+        );
+        await postgres.pool.query(`grant ${right} breakwater to ${role}`);
+      }
+      await order('a', submit);
+      expect((await reach('a')).state).toBe('succeeded');
+    });
+
     it('is refused on another database, whether or not that has the schema too', async () => {
       const [order, { tools }] = [await recipeOf(name), await startJobsApp(urlOf('other'))];
       for (const setUp of ['select', postgresSchema]) {

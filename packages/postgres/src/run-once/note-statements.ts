@@ -9,7 +9,7 @@ import {
 } from '../../../errors/src/index.js';
 import { readText, StoreTimeout } from '../../../platform/src/internal.js';
 import type { Database } from '../connection/database.js';
-import { hasSqlState, MISSING_SCHEMA } from '../connection/sql-state.js';
+import { hasSqlState, MISSING_SCHEMA, NO_PRIVILEGE } from '../connection/sql-state.js';
 import { toStoredText } from '../connection/stored-text.js';
 import { OTHER_DATABASE } from '../schema/job-tables.js';
 
@@ -18,7 +18,6 @@ const BEGIN = 'select breakwater.begin_note($1, $2::text::json, $3::text::bigint
 const END = 'select breakwater.end_note($1, $2::text::tid, $3::text::bigint, $4)::text as answer';
 
 const UNFINISHED_AT_COMMIT = '23503';
-const NO_PRIVILEGE = '42501';
 const KEEP_MS = 30 * 86_400_000;
 const TIMEOUT_MS = 3_000;
 
