@@ -31,6 +31,8 @@ interface RunSettings {
 export class FirstRun {
   /** The pipes and the other interceptors have let the request through. */
   hasReachedHandler = false;
+  /** A note of `runOnce` shows that the key is another request's, which a stored refusal would lock out. */
+  hasTakenOthersKey = false;
   /** Holds the work of the interceptors, the pipes and the handler. Guards and filters run outside it. */
   readonly scope: ReturnType<RequestScope['branch']>;
   private readonly responseFor: (outcome: ChainOutcome) => Promise<StoredResponse>;
@@ -154,6 +156,7 @@ export class FirstRun {
     const isValidation =
       !this.hasReachedHandler || (error && this.reporter.answerTo(error.error).code === 'VALIDATION_ERROR');
     const hasFailed =
+      this.hasTakenOthersKey ||
       isRetryableStatus(status) ||
       (verdict !== undefined && (verdict.kind !== 'business' || isValidation)) ||
       (this.settings.isWebhookOrEvent && (verdict !== undefined || status >= 400));

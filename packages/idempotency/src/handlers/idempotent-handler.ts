@@ -105,11 +105,14 @@ export class IdempotentHandler {
     if (found.state === 'done') return this.replay(request, decodeResponse(found.answer), origin, name);
     if (found.state !== 'claimed') throw this.refusal(request, found.state, name);
 
-    scope.noteOwner = noteOwnerOf(claim, (reason) => this.refusal(request, reason, name));
     const run = new FirstRun(request, this.call, this.app.reporter, {
       idempotencyKey: deriveKey(claim.key),
       comparesUpload: !settings.fingerprint,
       isWebhookOrEvent,
+    });
+    scope.noteOwner = noteOwnerOf(claim, (reason) => {
+      run.hasTakenOthersKey = true;
+      return this.refusal(request, reason, name);
     });
     onRun(run);
     return run.runChain(next, (response) => records.hold(claim, response, origin));

@@ -27,8 +27,8 @@ const CHECK_TLS = 'check `sslmode` or `ssl` in `connection`';
 const CHECK_POOLER =
   'run PgBouncer in transaction mode, and keep settings that it does not pass on out of `connection`';
 const GRANT_RIGHTS =
-  'grant this user CREATE on the database. Or have an owner run `postgresSchema`, and then grant this user USAGE on ' +
-  'the schema breakwater, and SELECT, INSERT, UPDATE and DELETE on all its tables';
+  'grant this user USAGE on the schema breakwater, and SELECT, INSERT, UPDATE and DELETE on all its tables. If the ' +
+  'schema is not there yet, have an owner run `postgresSchema` first, or grant this user CREATE on the database';
 
 /** What waiting will not mend, by SQLSTATE or, for PgBouncer and pg itself, by message. */
 const FIXES: readonly (readonly [pattern: RegExp, fix: string])[] = [

@@ -126,7 +126,7 @@ function testJobs(bank, openQueue) {
 }
 
 function testRequests(bank, adapter) {
-  async function start(behave) {
+  async function start(behave, setUp) {
     @Controller()
     class Credits {
       @Post()
@@ -138,6 +138,7 @@ function testRequests(bank, adapter) {
     }
     const { app, get } = await startApp(adapter, {
       controllers: [Credits],
+      setUp,
       resilience: { store: bank.newStore() },
     });
     bank.resilience = app.get(ResilienceService);
@@ -174,7 +175,12 @@ function testRequests(bank, adapter) {
   ])(
     'refuses %s that meets such a note, and still answers its own request',
     async (_title, request, code) => {
-      const { post } = await start((what) => bank.credit(what));
+      // With a user it is no webhook, so an ordinary 422 would be kept as the answer.
+      const canActivate = (context) => Boolean((context.switchToHttp().getRequest().user = { id: 'ann' }));
+      const { post } = await start(
+        (what) => bank.credit(what),
+        (app) => app.useGlobalGuards({ canActivate }),
+      );
       bank.loseNextCommit();
       await post('a');
       const { status, body } = await post(...request);

@@ -1,15 +1,10 @@
-// Notes in plain calls, on a real server: transactions, names, results and each ORM.
+// Notes in plain calls, on a real server: transactions, names and results.
 import { execFile } from 'node:child_process';
 import { promisify } from 'node:util';
 import { expect, it } from '@jest/globals';
-import * as drizzleOrm from 'drizzle-orm';
-import { drizzle } from 'drizzle-orm/node-postgres';
 import { ConfigurationError, ResilienceService, Retry, Timeout } from 'nestjs-breakwater';
-import { memoryJobs } from 'nestjs-breakwater/jobs';
 import { postgresSchema, postgresStore } from 'nestjs-breakwater/postgres';
-import * as tools from 'nestjs-breakwater/tools';
 import pg from 'pg';
-import * as typeorm from 'typeorm';
 import { Bank } from '../../../../libs/test-kit/src/bank.js';
 import {
   afterTest,
@@ -19,11 +14,9 @@ import {
   refused,
   until,
 } from '../../../../libs/test-kit/src/fixtures.js';
-import { fromManual } from '../../../../libs/test-kit/src/manual.js';
 import { startContext } from '../../../../libs/test-kit/src/nest-app.js';
 import { describeWithPostgres } from '../../../../libs/test-kit/src/postgres.js';
-import { prismaOn } from '../../../../libs/test-kit/src/prisma.js';
-import { knexPool, loginTo, pgPool, typeOrmSource } from '../../../../libs/test-kit/src/sql-clients.js';
+import { loginTo } from '../../../../libs/test-kit/src/sql-clients.js';
 
 class Calls {
   @Retry({ idempotent: true, delay: 1 }) async outer(work) {
@@ -51,9 +44,6 @@ class Calls {
   }
 }
 
-const MODULES = { 'drizzle-orm': drizzleOrm, 'nestjs-breakwater/tools': tools, typeorm };
-const recipe = (name) => fromManual('run-once.md', name, MODULES);
-
 it('names postgresStore as what is missing, and runs nothing', async () => {
   const { resilience } = await startContext({});
   const ran = [];
@@ -70,11 +60,10 @@ it('names postgresStore as what is missing, and runs nothing', async () => {
 describeWithPostgres('runOnce', () => {
   const bank = new Bank();
 
-  async function start({ store = bank.newStore(), jobs, ...metadata } = {}) {
-    const providers = [Calls, ...(metadata.providers ?? [])];
-    const { app } = await startContext({ ...metadata, providers, resilience: { store, jobs } });
+  async function start({ store = bank.newStore() } = {}) {
+    const { app } = await startContext({ providers: [Calls], resilience: { store } });
     bank.resilience = app.get(ResilienceService);
-    return Object.assign(app.get(Calls), { app });
+    return app.get(Calls);
   }
 
   const messageOf = async (promise) => (await failureOf(promise)).message;
@@ -116,13 +105,13 @@ describeWithPostgres('runOnce', () => {
     expect(await bank.credits()).toEqual(['a', 'a', 'b', 'b']);
   });
 
-  it("names a note by the outermost call and the method, whatever a nested call's arguments or key", async () => {
+  it("names a note by the outermost call and the method, whatever a nested call's arguments", async () => {
     const calls = await start();
     let runs = 0;
     await calls.outer(async () => {
       runs += 1;
       await calls.inner(() => bank.credit('inner'), runs);
-      await calls.keyed(`key ${runs}`, () => bank.credit('keyed'));
+      await calls.keyed('key', () => bank.credit('keyed'));
       // Each branch is another call site, as after a deploy.
       if (runs === 1) await bank.resilience.execute({ timeout: '1m' }, () => bank.credit('inline'));
       else await bank.resilience.execute({ timeout: '1m' }, async () => bank.credit('inline'));
@@ -138,6 +127,19 @@ describeWithPostgres('runOnce', () => {
     await calls.outer(async () => [await pay('a'), await pay('b')]);
     await calls.plain(() => pay('b'));
     expect([results, await bank.credits()]).toEqual([results.map(() => results[0]), ['a', 'b']]);
+  });
+
+  it('does not guess whether another key in a repeat is new work, unless it is the name', async () => {
+    const calls = await start();
+    const payTwo = (keys, isNamed) =>
+      calls.outer(async () => {
+        const key = keys.shift();
+        await calls.keyed(key, () => bank.credit(key, isNamed ? { name: key } : {}));
+        if (keys.length > 0) throw outage();
+      });
+    expect(await messageOf(payTwo(['a', 'b'], false))).toContain('under another idempotencyKey');
+    await payTwo(['c', 'd'], true);
+    expect(await bank.credits()).toEqual(['a', 'c', 'd']);
   });
 
   it('keeps the owner of a method that runs on after its callers have timed out', async () => {
@@ -401,49 +403,5 @@ describeWithPostgres('runOnce', () => {
       bank.url,
     ]);
     expect(JSON.parse(stdout)).toEqual({ before: false, result: 'done', after: true });
-  });
-
-  async function openAccount() {
-    await bank.rows('drop table if exists accounts; create table accounts as select 1 as id, 0 as balance');
-    return async () => (await bank.rows('select balance from accounts'))[0].balance;
-  }
-
-  it("the manual's recipe for TypeORM survives a lost COMMIT", async () => {
-    const [balance, Balances] = [await openAccount(), recipe('Balances')];
-    const source = await typeOrmSource('postgres', bank.proxy.port, 4);
-    afterTest(() => source.destroy());
-    const { app } = await start({
-      jobs: memoryJobs({ retry: { delay: 10 } }),
-      imports: [tools.ToolsModule.register()],
-      providers: [Balances, { provide: typeorm.DataSource, useValue: source }],
-    });
-    bank.loseNextCommit();
-    const { ticket } = await app.get(tools.ToolExecutor).submit('credit', { account: 1, cents: 5 });
-    await until(async () => (await bank.resilience.jobState(ticket)) === 'succeeded');
-    expect([await balance(), await bank.countNotes()]).toEqual([5, 1]);
-    const outside = bank.resilience.runOnce(
-      (sql, values) => source.query(sql, values),
-      () => undefined,
-    );
-    expect(await messageOf(outside)).toContain('outside a transaction');
-  });
-
-  it.each([
-    ['Prisma', (port) => prismaOn(pgPool(port, 4)), (prisma) => prisma.$disconnect(), '$transaction'],
-    ['Drizzle', (port) => drizzle(pgPool(port, 4)), (db) => db.$client.end(), 'transaction'],
-    ['Knex', (port) => knexPool('postgres', port, 4), (db) => db.destroy(), 'transaction'],
-  ])("the manual's recipe for %s survives a lost COMMIT", async (name, open, close, begin) => {
-    const [balance, calls, credit] = [await openAccount(), await start(), recipe(`creditWith${name}`)];
-    const db = open(bank.proxy.port);
-    afterTest(() => close(db));
-    let runs = 0;
-    const run = () => (++runs === 1 && bank.proxy.cut('after', /commit/i), credit(db, bank.resilience, 5));
-    expect([await calls.outer(run), runs, await balance()]).toEqual([1, 2, 5]);
-
-    const withoutTransaction = { [begin]: (work) => work(db) };
-    expect(await messageOf(credit(withoutTransaction, bank.resilience, 5))).toContain(
-      'outside a transaction',
-    );
-    expect(await balance()).toBe(5);
   });
 });

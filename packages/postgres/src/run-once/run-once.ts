@@ -16,6 +16,8 @@ const functionSchema = callback<(...args: unknown[]) => unknown>();
 /** Who wrote a note. It is stored with the note, as JSON. */
 interface Writer {
   readonly path: RunPath;
+  /** A digest of the innermost call's own key, if it has one. */
+  readonly key?: string | undefined;
   /** The digests of the request, for a note of a record. */
   readonly caller?: string | undefined;
   readonly content?: string | undefined;
@@ -46,7 +48,7 @@ export class RunOnce {
     const work = parseOptions(functionSchema, givenWork, 'runOnce: work');
     const { name: label = '' } = parseOptions(optionsSchema, options ?? {}, 'runOnce');
     const here = currentUse();
-    // One note for each owner, and any of them keeps the work from running: a key may be new in a repeat of its caller.
+    // One note for each owner, and any of them keeps the work from running.
     const runUnder = ([owner, ...inner]: readonly NoteOwner[]): unknown =>
       owner ? this.runWithNote(transaction, { ...here, owner }, label, () => runUnder(inner)) : work();
     return runUnder([here.owner, ...here.keyedCalls]);
@@ -68,7 +70,7 @@ export class RunOnce {
     uses.add(use);
     try {
       const { caller, content } = owner.record ?? {};
-      const writer = JSON.stringify({ path, caller, content } satisfies Writer);
+      const writer = JSON.stringify({ path, key: ownKeyOf(here), caller, content } satisfies Writer);
       const note = await this.statements.begin(transaction, { name, owner, writer, earlier });
       if (note.state === 'used') throw secondUse(here, label);
       const result =
@@ -131,7 +133,7 @@ function currentUse(): NoteUse {
 
 function resultOf(note: FoundNote, here: NoteUse, label: string): string {
   if (note.result === null) throw outsideTransaction();
-  const { path, caller, content } = JSON.parse(note.writer) as Writer;
+  const { path, key, caller, content } = JSON.parse(note.writer) as Writer;
   // A deferred call is part of a run that this process may not have seen.
   if (isSameRun(path, here.path)) throw secondUse(here, label);
   // A failed request frees its record, which then no longer keeps others from its key.
@@ -140,7 +142,18 @@ function resultOf(note: FoundNote, here: NoteUse, label: string): string {
     if (caller !== record.caller) throw record.refusal('other-caller');
     if (content !== record.content) throw record.refusal('reused');
   }
+  const ownKey = ownKeyOf(here);
+  if (key && ownKey && key !== ownKey)
+    throw new ProgrammingException(
+      `runOnce in ${here.method} has done its work under another idempotencyKey in an earlier run, so this may be ` +
+        'a repeat or new work; keep the key the same in each run or, if each key is its own work, pass it as { name }.',
+    );
   return note.result;
+}
+
+function ownKeyOf({ keyedCalls }: NoteUse): string | undefined {
+  const innermost = keyedCalls.at(-1);
+  return innermost && digestOf(innermost.id);
 }
 
 function secondUse({ method }: NoteUse, label: string): Error {
