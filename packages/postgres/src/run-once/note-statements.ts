@@ -9,7 +9,7 @@ import {
 } from '../../../errors/src/index.js';
 import { readText, StoreTimeout } from '../../../platform/src/internal.js';
 import type { Database } from '../connection/database.js';
-import { hasSqlState, MISSING_SCHEMA } from '../connection/sql-state.js';
+import { hasSqlState, MISSING_SCHEMA, NO_PRIVILEGE } from '../connection/sql-state.js';
 import { toStoredText } from '../connection/stored-text.js';
 import { OTHER_DATABASE } from '../schema/job-tables.js';
 
@@ -21,7 +21,6 @@ const EXISTS = `select 1 from breakwater.notes where name = $1
   and (queue is not null or record_key is not null or expires_at > now() + interval '1 minute')`;
 
 const UNFINISHED_AT_COMMIT = '23503';
-const NO_PRIVILEGE = '42501';
 const KEEP_MS = 30 * 86_400_000;
 const TIMEOUT_MS = 3_000;
 
