@@ -40,8 +40,8 @@ async function play(store: string): Promise<{ figures: object; isWell: boolean }
     const tools = app.get(ToolExecutor);
     const [idle] = await runAs('quiet', () => timeCheckouts(tools));
     await runAs('noisy', async () => {
-      await inParallel(BACKLOG, 50, async () => void (await tools.submit('deliver', '/hook')));
-      await inParallel(BACKLOG, 50, async () => void (await tools.submit('export', '/export')));
+      await inParallel(BACKLOG, 50, () => tools.submit('deliver', '/hook'));
+      await inParallel(BACKLOG, 50, () => tools.submit('export', '/export'));
     });
     const exportedBefore = timesSeen('/export');
     const [busy, slowest] = await runAs('quiet', () => timeCheckouts(tools));

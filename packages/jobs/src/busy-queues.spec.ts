@@ -19,11 +19,11 @@ const key = (input) => input[0];
 const ORDERED = { key, ordered: true };
 
 /** An app whose tool `charge` has these queue settings. A run waits until it is ended, or until all are let go. */
-async function startOn(jobs, queue, options = {}) {
+async function startOn(jobs, queue, { idempotent = false, ...options } = {}) {
   const gates = new Map();
   const all = gate();
   const app = await startAppOnQueue(jobs, {
-    tools: { charge: { queue }, render: { queue } },
+    tools: { charge: { queue, idempotent } },
     behave: ({ args: [input] }) => Promise.race([gates.set(input, gate()).get(input).promise, all.promise]),
     ...options,
   });
@@ -104,7 +104,7 @@ function busyQueue(createJobs) {
   });
 
   it("lets a key's next job run while one waits for a retry or is a dead letter", async () => {
-    const app = await start({ key }, { retry: { delay: '1h' } });
+    const app = await start({ key }, { retry: { delay: '1h' } }, { idempotent: true });
     await app.submit('a1 a2 a3');
     (await app.runOf('a1')).fail(refused());
     (await app.runOf('a2')).fail(new BusinessException('NO', 'No'));
@@ -114,7 +114,7 @@ function busyQueue(createJobs) {
   });
 
   it('keeps the order through a start time, a retry and cancellations', async () => {
-    const app = await start(ORDERED, { retry: { delay: 20 } });
+    const app = await start(ORDERED, { retry: { delay: 20 } }, { idempotent: true });
     await app.submit('a1', { delay: '1h' });
     await app.submit('a2 a3');
     await app.submit('a4', { delay: 50, priority: 'critical' });
@@ -195,7 +195,9 @@ function busyQueue(createJobs) {
   });
 }
 
-describe('in memory, a busy queue', () => busyQueue(memoryJobs));
+describe('in memory, a busy queue', () => {
+  busyQueue(memoryJobs);
+});
 describeOnEachQueue('a busy queue', () =>
   busyQueue(async (settings) => jobsAt((await startQueue()).url, settings)),
 );

@@ -22,7 +22,7 @@ const MAX_KILLS = 4;
 const LOCK_MS = 600;
 const key = (input) => input.key;
 const TOOLS = {
-  charge: { queue: { key, ordered: true }, circuitBreaker: { minimumCalls: 10_000 } },
+  charge: { queue: { key, ordered: true }, idempotent: true, circuitBreaker: { minimumCalls: 10_000 } },
   sync: { queue: { key, concurrency: 2 } },
   undo: { queue: { concurrency: 3 } },
 };

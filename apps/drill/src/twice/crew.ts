@@ -35,7 +35,7 @@ export class Crew<Greeting> {
 export async function inParallel(
   count: number,
   atOnce: number,
-  work: (index: number) => Promise<void>,
+  work: (index: number) => Promise<unknown>,
 ): Promise<void> {
   let next = 0;
   const worker = async (): Promise<void> => {
