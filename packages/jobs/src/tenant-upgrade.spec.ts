@@ -9,7 +9,7 @@ import { startAppOnQueue } from '../../../libs/test-kit/src/jobs-app.js';
 import { describeWithRedis, startRedis } from '../../../libs/test-kit/src/redis.js';
 import { as, tenant } from '../../../libs/test-kit/src/tenants.js';
 import { jobIdOf } from '../../bullmq/src/bull-job.js';
-import { idOfTicket } from '../../durable/src/queue/job-id.js';
+import { idOfTicket } from '../../durable/src/store/job-id.js';
 
 const LEFT = JSON.parse(
   readFileSync(new URL('fixtures/tenant-job-after-0.3.0.json', import.meta.url), 'utf8'),

@@ -23,7 +23,7 @@ import { pgPool } from '../../../libs/test-kit/src/sql-clients.js';
 import { as, tenant } from '../../../libs/test-kit/src/tenants.js';
 import { jobsSettings } from '../../durable/src/options/jobs.options.js';
 import { createJobs } from '../../durable/src/queue/create-jobs.js';
-import { idOfTicket } from '../../durable/src/queue/job-id.js';
+import { idOfTicket } from '../../durable/src/store/job-id.js';
 import { MemoryJobStore } from './memory/memory-job-store.js';
 
 const RETRY = { retry: { delay: 20 } };

@@ -4,7 +4,7 @@ import { toBoundedJson } from '../../../errors/src/internal.js';
 import { name, parseOptions, settingsObject, wholeNumber } from '../../../options/src/internal.js';
 import type { QueueConnection } from '../journal/queue-connection.js';
 import type { StoredFailure } from '../journal/stored-failure.js';
-import { ticketOfJob } from '../queue/job-id.js';
+import { ticketOfJob } from '../store/job-id.js';
 import type { JobRecord } from '../store/job-store.js';
 import { unbox } from '../store/stored-job.js';
 import { causeOfDeath, replayEntry, resolveEntry } from './cause-of-death.js';

@@ -5,8 +5,8 @@ import { ConfigurationError, ProgrammingException } from '../../../errors/src/in
 import { cleanMessageOf } from '../../../errors/src/internal.js';
 import { now, PendingWork, waitAtMost } from '../../../platform/src/internal.js';
 import type { SqlQuery } from '../options/jobs.options.js';
-import { idOfTicket } from '../queue/job-id.js';
 import type { AppServices } from '../steps/app-services.js';
+import { idOfTicket } from '../store/job-id.js';
 import { QueueTimeout } from '../store/queue-timeout.js';
 import { groupOf, type StoredJob } from '../store/stored-job.js';
 import type { OutboxJob, OutboxRow, OutboxTable } from './outbox-table.js';

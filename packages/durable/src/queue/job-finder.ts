@@ -1,9 +1,9 @@
 import { currentTenant, type Runtime } from '../../../core/src/internal.js';
 import type { QueueConnection } from '../journal/queue-connection.js';
 import type { OutboxRelay } from '../outbox/outbox-relay.js';
+import { idOfTicket, ticketOfJob } from '../store/job-id.js';
 import type { JobStore } from '../store/job-store.js';
 import { type StoredJob, workOf } from '../store/stored-job.js';
-import { idOfTicket, ticketOfJob } from './job-id.js';
 
 const SEARCHED_STATES = ['dead', 'claimed', 'delayed', 'ready', 'parked', 'finished'] as const;
 const MAX_SEARCHED = 10_000;

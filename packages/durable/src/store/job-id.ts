@@ -1,7 +1,7 @@
 // A store knows jobs by id. An id is the user's ticket, with a suffix that keeps each tenant's tickets apart.
 import { createHash } from 'node:crypto';
 import type { Tenant } from '../../../core/src/internal.js';
-import type { StoredJob } from '../store/stored-job.js';
+import type { StoredJob } from './stored-job.js';
 
 const SUFFIX = /~tenant-[\w-]{22}$/;
 
