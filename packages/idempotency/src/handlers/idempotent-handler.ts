@@ -121,13 +121,16 @@ export class IdempotentHandler {
 
     const keyBeforeTenants =
       name.tenant === undefined ? claim.key : recordIdOf({ ...name, tenant: undefined }).key;
-    scope.noteOwner = noteOwnerOf(claim, keyBeforeTenants, (reason) => this.refusal(request, reason, name));
     const run = new FirstRun(request, this.call, this.app.reporter, {
       // Setting `tenant` changes no key that a request without one sends onward.
       idempotencyKey: deriveKey(name.tenant === null ? keyBeforeTenants : claim.key),
       checkTenant: () => this.checkTenant(tenant),
       comparesUpload: !settings.fingerprint,
       isWebhookOrEvent,
+    });
+    scope.noteOwner = noteOwnerOf(claim, keyBeforeTenants, (reason) => {
+      run.hasTakenOthersKey = true;
+      return this.refusal(request, reason, name);
     });
     onRun(run);
     return run.runChain(next, (response) => records.hold(claim, response, origin));
