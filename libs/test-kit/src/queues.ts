@@ -8,6 +8,9 @@ import { connect, describeWithRedis, startRedis } from './redis.js';
 export interface QueueServer {
   readonly url: string;
   readonly port: number;
+  /** The server answers nothing, and keeps what it is sent, until it thaws. */
+  freeze(): void;
+  thaw(): void;
   countJobs(): Promise<number>;
   linesOf(ticket: string): Promise<string[]>;
 }
@@ -20,6 +23,8 @@ async function onRedis(): Promise<QueueServer> {
   return {
     url: server.url,
     port: server.port,
+    freeze: () => server.freeze(),
+    thaw: () => server.thaw(),
     countJobs: async () => (await admin.keys('*:t-*')).filter((key) => !key.endsWith(':logs')).length,
     linesOf: (ticket) => admin.lrange(`${keyOf(ticket)}:logs`, 0, -1),
   };
@@ -30,7 +35,8 @@ let postgres: Postgres | undefined;
 afterAll(() => postgres?.stop());
 
 async function onPostgres(): Promise<QueueServer> {
-  const { pool, port } = (postgres ??= await startPostgres('fsync=on'));
+  const server = (postgres ??= await startPostgres('fsync=on'));
+  const { pool, port } = server;
   await pool.query('drop schema if exists breakwater cascade');
   const column = async (sql: string, ...values: string[]): Promise<string[]> =>
     (await pool.query<[string]>({ text: sql, values, rowMode: 'array' })).rows.flat();
@@ -38,6 +44,8 @@ async function onPostgres(): Promise<QueueServer> {
   return {
     url: `postgres://test@127.0.0.1:${port}/postgres`,
     port,
+    freeze: () => server.freeze(),
+    thaw: () => server.thaw(),
     countJobs: async () => (await column('select id from breakwater.jobs')).length,
     linesOf: (ticket) => column(`select line from ${lines} where ticket = $1 order by number`, ticket),
   };

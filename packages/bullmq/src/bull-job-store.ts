@@ -97,6 +97,11 @@ export class BullJobStore implements JobStore {
     return job && this.recordOf(job);
   }
 
+  async readMany(tickets: readonly string[]): Promise<StoredJob[]> {
+    const jobs = await Promise.all(tickets.map((ticket) => this.queue.getJob(jobIdOf(ticket))));
+    return jobs.flatMap((job) => job?.data ?? []);
+  }
+
   async stateOf(ticket: string): Promise<StoreState | undefined> {
     const state = await this.queue.getJobState(jobIdOf(ticket));
     return state === 'unknown' ? undefined : (STORE_STATES.get(state) ?? 'ready');

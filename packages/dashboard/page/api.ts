@@ -1,5 +1,5 @@
 import type { Action, ActionResult, DashboardData, Resolution } from '../src/api/payload.js';
-import type { View } from './view.js';
+import type { Attempt, View } from './view.js';
 
 const TIMEOUT_MS = 5_000;
 
@@ -7,9 +7,10 @@ type Query = readonly (readonly [name: string, value: string | number])[];
 
 /** Empty if there was no response. */
 interface Result<Body> {
-  readonly body?: Body;
-  /** The status of an error response, and whether that came from the guard. */
+  /** That of an error response may be the app's own, or a proxy's. */
+  readonly body?: Partial<Body> | undefined;
   readonly status?: number;
+  /** The guard did not let the request in. */
   readonly isRefused?: boolean;
 }
 
@@ -26,33 +27,43 @@ async function request<Body>(path: string, query: Query, init?: RequestInit): Pr
       redirect: 'manual',
       signal: AbortSignal.timeout(TIMEOUT_MS),
     });
-    const { ok, status, type } = response;
-    if (ok) return { body: (await response.json()) as Body };
-    return { status, isRefused: status === 401 || status === 403 || type === 'opaqueredirect' };
+    const { status, type } = response;
+    const body = (await response.json().catch(() => undefined)) as Partial<Body> | undefined;
+    return { body, status, isRefused: status === 401 || status === 403 || type === 'opaqueredirect' };
   } catch {
     return {};
   }
 }
 
-export function fetchData({
+export async function fetchData({
   search,
   dependency,
   page,
   revision,
   followed,
-}: View): Promise<Result<DashboardData>> {
+}: View): Promise<{ data?: DashboardData; isRefused?: boolean | undefined }> {
   const tickets = [...followed.keys()].map((ticket) => ['follow', ticket] as const);
-  return request('data', [...Object.entries({ search, dependency, page, revision }), ...tickets]);
+  const query = [...Object.entries({ search, dependency, page, revision }), ...tickets];
+  const { body, status, isRefused } = await request<DashboardData>('data', query);
+  return status === 200 && body ? { data: body as DashboardData } : { isRefused };
 }
 
-export function postAction(
+export async function postAction(
   action: Action,
   id: string,
-  resolution?: Resolution,
-): Promise<Result<ActionResult>> {
-  return request('act', Object.entries({ action, id }), {
+  letter?: Resolution,
+): Promise<Pick<Attempt, 'outcome' | 'reason'>> {
+  const hasBody = action === 'resolve';
+  const query = Object.entries({ action, id, diedAt: letter?.diedAt ?? '' });
+  const { body, status, isRefused } = await request<ActionResult>('act', query, {
     method: 'POST',
-    headers: { 'x-breakwater-action': '1', ...(resolution && { 'content-type': 'application/json' }) },
-    body: resolution && JSON.stringify(resolution),
+    headers: { 'x-breakwater-action': '1', ...(hasBody && { 'content-type': 'application/json' }) },
+    body: hasBody ? JSON.stringify(letter) : undefined,
   });
+  if (body?.outcome) return { outcome: body.outcome, reason: body.reason };
+  if (isRefused) return { outcome: 'refused', reason: 'Nothing was done. Sign in again.' };
+  if (status === undefined) return { outcome: 'unknown', reason: 'The app did not answer.' };
+  // The answer of a proxy, of the app's own middleware, or of a process of an earlier version.
+  const outcome = status < 300 ? 'done' : status < 500 ? 'refused' : 'unknown';
+  return { outcome, reason: `The app answered ${status}.` };
 }

@@ -4,6 +4,7 @@ import { Cards } from './cards.js';
 import { DeadLetters } from './dead-letters.js';
 import { Failures } from './failures.js';
 import { clock, plural } from './format.js';
+import { Incidents } from './incidents.js';
 import { Audit, Consumers, Processes, Systems } from './panels.js';
 import type { Summary } from './summary.js';
 import type { SectionProps } from './view.js';
@@ -44,6 +45,7 @@ export function App({
       </header>
       {latest && (
         <main class={isOffline ? 'offline' : ''}>
+          <Incidents data={latest.data} {...controls} />
           <Cards data={latest.data} {...controls} />
           <Processes {...latest.data} />
           <Failures data={latest.data} {...controls} />

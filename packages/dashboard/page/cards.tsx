@@ -1,8 +1,9 @@
 import type { VNode } from 'preact';
 import type { CircuitState, DashboardData, DependencyCard, PoolUsage } from '../src/api/payload.js';
+import { outcomeText } from './attempt.js';
 import { circuitText, clock, count, plural, shortList } from './format.js';
 import { TrafficFigures } from './traffic.js';
-import type { SectionProps, Tone } from './view.js';
+import type { Attempt, SectionProps, Tone } from './view.js';
 
 const CARDS_AT_FIRST = 12;
 const CIRCUIT_TONES: Record<CircuitState, Tone> = { open: 'bad', 'half-open': 'warn', closed: 'good' };
@@ -89,7 +90,16 @@ function CircuitButtons({ card, data, act }: CardProps): VNode {
   );
 }
 
-function Card({ card, data, act }: CardProps): VNode {
+function LatestAction({ attempt }: { attempt: Attempt }): VNode {
+  const [tone, badge, text] = outcomeText(attempt);
+  return (
+    <p class="muted" role="status">
+      {clock(attempt.at)} <span class={`badge ${tone}`}>{badge}</span> {text}
+    </p>
+  );
+}
+
+function Card({ card, data, act, attempt }: CardProps & { attempt: Attempt | undefined }): VNode {
   const { name, tone, circuit, traffic, pools } = card;
   return (
     <article class={`card ${tone}`} tabIndex={-1} aria-label={name}>
@@ -101,6 +111,7 @@ function Card({ card, data, act }: CardProps): VNode {
       </div>
       <TrafficFigures traffic={traffic} />
       {data.hasActions && circuit && <CircuitButtons card={card} data={data} act={act} />}
+      {attempt && <LatestAction attempt={attempt} />}
       {tone !== 'good' && <Cause card={card} isFleet={data.processes.length > 1} />}
       {pools.map((pool) => (
         <Pool key={pool.name} {...pool} />
@@ -116,7 +127,7 @@ export function Cards({ data, view, change, act }: SectionProps): VNode {
     <>
       <section id="dependencies" aria-label="Dependencies" tabIndex={-1}>
         {shown.map((card) => (
-          <Card key={card.name} card={card} data={data} act={act} />
+          <Card key={card.name} card={card} data={data} act={act} attempt={view.circuits.get(card.name)} />
         ))}
       </section>
       {dependencies.length > CARDS_AT_FIRST && (

@@ -1,5 +1,7 @@
 import type { VNode } from 'preact';
-import type { Action, DeadLetterRow, JobRow, QueueStatus, WaitReason } from '../src/api/payload.js';
+import type { DeadLetterRow, QueueStatus } from '../src/api/payload.js';
+import { plural } from './format.js';
+import { Jobs } from './jobs.js';
 import { Id, Table } from './table.js';
 import type { Act, ChangeView, SectionProps } from './view.js';
 
@@ -15,16 +17,6 @@ const REASONS: Record<DeadLetterRow['reason'], string> = {
 };
 /** A replay of these resumes where the job stopped, and repeats nothing. */
 const NEEDS_OTHER_CODE = new Set<DeadLetterRow['reason']>(['not-runnable', 'plan-changed']);
-const WAITS: Record<WaitReason, string> = {
-  time: 'its time',
-  key: 'other jobs of its key',
-  limit: 'its turn under a limit',
-  'dead-letter': 'a dead letter before it',
-  retry: 'its next try',
-  callback: 'a callback',
-  worker: 'a worker that can run it',
-};
-const ACTIONS_TAKEN: Partial<Record<Action, string>> = { replay: 'replayed', resolve: 'resolved' };
 const HEADINGS = ['Died', 'Ticket', 'Job', 'Work', 'Error'];
 
 function adviceOn({ reason, mayHaveHappened }: DeadLetterRow): string {
@@ -49,14 +41,14 @@ function resolve({ id, step, diedAt }: DeadLetterRow, act: Act): void {
 }
 
 function Buttons({ act, ...letter }: DeadLetterRow & { act: Act }): VNode {
-  const { id, reason, mayHaveHappened } = letter;
+  const { id, diedAt, reason, mayHaveHappened } = letter;
   const mayRepeat = mayHaveHappened && !NEEDS_OTHER_CODE.has(reason);
   const risk = mayRepeat ? ' It may have happened, and would then happen twice.' : '';
   return (
     <div class="actions">
-      <button onClick={() => act('replay', id, `Run ${id} again?${risk}`)}>Replay</button>
+      <button onClick={() => act('replay', id, `Run ${id} again?${risk}`, { diedAt })}>Replay</button>
       {mayRepeat && <button onClick={() => resolve(letter, act)}>Resolve</button>}
-      <button onClick={() => act('discard', id, `Delete ${id} for good?`)}>Discard</button>
+      <button onClick={() => act('discard', id, `Delete ${id} for good?`, { diedAt })}>Discard</button>
     </div>
   );
 }
@@ -91,25 +83,6 @@ function Row({ letter, act }: { letter: DeadLetterRow; act: Act | undefined }): 
   );
 }
 
-function waitText({ reason, step, until }: NonNullable<JobRow['waitingFor']>): string {
-  const place = step === undefined ? '' : ` at step ${step}`;
-  const end = until === undefined ? '' : `, until ${new Date(until).toLocaleString('en-GB')}`;
-  return ` for ${WAITS[reason]}${place}${end}`;
-}
-
-function Job({ ticket, state, waitingFor, action }: JobRow & { action: Action | undefined }): VNode {
-  const tone = state === 'succeeded' ? 'good' : state === 'dead' ? 'bad' : 'idle';
-  const text = state ?? (action === 'discard' ? 'discarded' : 'no longer in the queue');
-  const taken = action && ACTIONS_TAKEN[action];
-  return (
-    <li>
-      <Id id={ticket} /> {taken && `was ${taken}, and is now `}
-      <span class={`badge ${tone}`}>{text}</span>
-      {waitingFor && waitText(waitingFor)}
-    </li>
-  );
-}
-
 function Pager({
   offset = 0,
   rows = [],
@@ -138,19 +111,24 @@ function Pager({
 export function DeadLetters({ data, view, change, act }: SectionProps): VNode | null {
   const { deadLetters, hasActions, isSearch } = data;
   if (!deadLetters) return null;
-  const { rows = [], jobs = [], count = 0, isAway, isAsking } = deadLetters;
-  const whenEmpty = isAway ? 'The queue is not answering.' : isAsking ? 'Asking the queue…' : 'None.';
+  const { rows = [], jobs = [], count = 0, backlog = 0, isAway, isAsking } = deadLetters;
+  const whenEmpty = isAway
+    ? 'The queue is not answering.'
+    : isAsking
+      ? 'Asking the queue…'
+      : 'No dead letters.';
   return (
     <section class="panel" tabIndex={-1}>
       <div class="heading">
-        <h2>Dead letters</h2>
+        <h2>Jobs and dead letters</h2>
+        {backlog > 0 && (
+          <p id="backlog" class="muted">
+            {plural(backlog, 'job')} in the queue
+          </p>
+        )}
         {!isSearch && rows.length > 0 && count > rows.length && <Pager {...deadLetters} change={change} />}
       </div>
-      <ul id="jobs" aria-live="polite">
-        {jobs.map((job) => (
-          <Job key={job.ticket} {...job} action={view.followed.get(job.ticket)} />
-        ))}
-      </ul>
+      <Jobs jobs={jobs} attempts={view.followed} />
       <Table id="dead-letters" label="Dead letters" headings={HEADINGS} whenEmpty={whenEmpty}>
         {rows.map((letter) => (
           <Row key={letter.id} letter={letter} act={hasActions ? act : undefined} />

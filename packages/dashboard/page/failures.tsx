@@ -8,7 +8,9 @@ function emptyText({ failures: { since, awaited }, isSearch, deadLetters }: Dash
   if (awaited > 0) return `Asking ${plural(awaited, 'more process', 'more processes')}…`;
   if (!isSearch) return 'None. A search also finds 4xx answers and refused calls.';
   if (deadLetters?.isAsking) return 'Asking the queue…';
-  if (deadLetters?.rows?.length || deadLetters?.jobs?.length) return 'It is in the queue, below.';
+  if (deadLetters?.rows?.length || deadLetters?.jobs?.some(({ isFound }) => isFound))
+    return 'It is in the queue, below.';
+  if (deadLetters?.isAway) return 'Not among the failures, and the queue could not be searched.';
   return `Not found. The running processes remember failures since ${clock(since)}.`;
 }
 
@@ -22,6 +24,7 @@ function Filters({ data, view, change }: SectionProps): VNode {
         id="dependency"
         aria-label="Dependency"
         disabled={data.isSearch}
+        value={view.dependency}
         onChange={({ currentTarget }) => change({ dependency: currentTarget.value })}
       >
         <option value="">All dependencies</option>
@@ -36,7 +39,8 @@ function Filters({ data, view, change }: SectionProps): VNode {
         type="search"
         placeholder="Find a request id or ticket"
         aria-label="Find a request id or ticket"
-        onInput={({ currentTarget }) => change({ search: currentTarget.value }, { isTyping: true })}
+        value={view.typed}
+        onInput={({ currentTarget }) => change({ typed: currentTarget.value })}
       />
     </div>
   );
@@ -55,7 +59,7 @@ export function Failures(props: SectionProps): VNode {
     'Error',
   ];
   return (
-    <section class="panel">
+    <section id="results" class="panel" tabIndex={-1}>
       <div class="heading">
         <h2>Recent failures</h2>
         <Filters {...props} />

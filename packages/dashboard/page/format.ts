@@ -10,6 +10,20 @@ export const plural = (number: number, one: string, many = `${one}s`): string =>
 export const duration = (ms: number): string => (ms >= 1_000 ? `${count(ms / 1_000)} s` : `${count(ms)} ms`);
 export const clock = (at: number): string => new Date(at).toLocaleTimeString('en-GB');
 
+/** Names the day too, unless it is today. */
+export function dayAndClock(at: number, now: number): string {
+  const dayOf = (time: number): string =>
+    new Date(time).toLocaleDateString('en-GB', { day: 'numeric', month: 'short' });
+  return dayOf(at) === dayOf(now) ? clock(at) : `${dayOf(at)}, ${clock(at)}`;
+}
+
+export function timeSpan(ms: number): string {
+  const seconds = Math.max(1, Math.round(ms / 1_000));
+  const minutes = Math.floor(seconds / 60);
+  if (minutes >= 60) return `${Math.floor(minutes / 60)} h ${minutes % 60} min`;
+  return minutes > 0 ? `${minutes} min ${seconds % 60} s` : `${seconds} s`;
+}
+
 export function shortList(names: readonly string[], separator = ', '): string {
   const more = names.length - NAMES_SHOWN;
   return [...names.slice(0, NAMES_SHOWN), ...(more > 0 ? [`and ${more} more`] : [])].join(separator);

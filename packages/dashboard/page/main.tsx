@@ -5,8 +5,10 @@ import { fetchData, postAction } from './api.js';
 import { App, type PollState } from './app.js';
 import { hasSelectionIn, keepingFocus } from './focus.js';
 import { clock } from './format.js';
+import { inOrderOf, keepingUnderPointer, underPointer } from './pointer.js';
 import { summaryOf } from './summary.js';
-import type { View } from './view.js';
+import { filtersInUrl, urlWith } from './url.js';
+import type { Attempt, View } from './view.js';
 
 const POLL_MS = 1_000;
 const HIDDEN_POLL_MS = 3_000;
@@ -14,7 +16,17 @@ const HIDDEN_POLL_MS = 3_000;
 const TYPING_PAUSE_MS = 250;
 const MAX_FOLLOWED = 10;
 
-let view: View = { search: '', dependency: '', page: 0, revision: '', followed: new Map(), showsAll: false };
+const filters = filtersInUrl();
+let view: View = {
+  ...filters,
+  typed: filters.search,
+  page: 0,
+  revision: '',
+  followed: new Map(),
+  circuits: new Map(),
+  showsAll: false,
+  showsAllIncidents: false,
+};
 let state: PollState = { summary: ['idle', 'Loading…'] };
 let lastSent = 0;
 let lastReceived = 0;
@@ -24,15 +36,17 @@ function draw(changes: Partial<PollState> = {}): void {
   state = { ...state, ...changes };
   const [tone, text] = state.summary;
   document.title = tone === 'good' ? 'Breakwater' : `⚠ ${text}`;
-  const app = <App {...state} view={view} change={change} act={(...args) => void act(...args)} />;
-  keepingFocus(() => render(app, document.getElementById('app')!));
+  const app = (
+    <App {...state} view={view} change={change} search={search} act={(...args) => void act(...args)} />
+  );
+  keepingUnderPointer(() => keepingFocus(() => render(app, document.getElementById('app')!)));
   // The header is sticky, and the browser must not scroll a focused element under it.
   document.documentElement.style.scrollPaddingTop = `${document.querySelector('header')!.offsetHeight + 8}px`;
 }
 
 async function refresh(): Promise<void> {
   const [sequence, requestedView] = [++lastSent, view];
-  const { body, isRefused } = await fetchData(requestedView);
+  const { data: body, isRefused } = await fetchData(requestedView);
   if (requestedView !== view || sequence < lastReceived) return;
   lastReceived = sequence;
   const { latest } = state;
@@ -43,35 +57,49 @@ async function refresh(): Promise<void> {
   }
   // New failures would push the selected one off the list.
   const isPaused = hasSelectionIn('failures');
-  const data = isPaused && latest ? { ...body, failures: latest.data.failures } : body;
-  draw({ latest: { data, at: Date.now() }, isOffline: false, isPaused, summary: summaryOf(data) });
+  const data = { ...body };
+  if (latest && isPaused) data.failures = latest.data.failures;
+  if (latest && underPointer('#dependencies:has(button)'))
+    data.dependencies = inOrderOf(latest.data.dependencies, body.dependencies);
+  draw({ latest: { data, at: Date.now() }, isOffline: false, isPaused, summary: summaryOf(body) });
+  if (!latest && view.search) showResults();
 }
 
-function change(changes: Partial<View>, { isTyping = false } = {}): void {
-  if (isTyping) {
-    clearTimeout(typingTimer);
-    typingTimer = setTimeout(() => change(changes), TYPING_PAUSE_MS);
-    return;
-  }
+function change(changes: Partial<View>): void {
   view = { ...view, ...changes };
   draw();
+  if (changes.typed !== undefined) clearTimeout(typingTimer);
+  if (changes.typed !== undefined && changes.search === undefined) {
+    typingTimer = setTimeout(() => change({ search: view.typed }), TYPING_PAUSE_MS);
+    return;
+  }
+  history.replaceState(null, '', urlWith(view));
   void refresh();
 }
 
-async function act(action: Action, id: string, question: string, resolution?: Resolution): Promise<void> {
-  if (!confirm(question)) return;
-  const { body, status, isRefused } = await postAction(action, id, resolution);
-  const isFollowed = body && action !== 'force' && action !== 'reset';
-  const followed = isFollowed
-    ? new Map([...view.followed, [id, action] as const].slice(-MAX_FOLLOWED))
-    : view.followed;
-  change({ followed, revision: `${Date.now()}` });
+function search(id: string): void {
+  change({ search: id, typed: id });
+  showResults();
+}
 
-  if (isRefused) alert('That was refused, and nothing was done. Sign in again.');
-  else if (status) alert(`That failed: the app answered ${status}.`);
-  else if (!body) alert('The app did not answer. Look whether it was done before you try again.');
-  else if (!body.isForAll && state.latest?.data.store)
-    alert('The store is away, so that was done in one process only.');
+function showResults(): void {
+  const results = document.getElementById('results')!;
+  results.scrollIntoView();
+  results.focus({ preventScroll: true });
+}
+
+async function act(action: Action, id: string, question: string, letter?: Resolution): Promise<void> {
+  if (!confirm(question)) return;
+  const [list, at] = [letter ? 'followed' : 'circuits', Date.now()] as const;
+  const attemptsWith = (result: Pick<Attempt, 'outcome' | 'reason'>): View['followed'] => {
+    const others = [...view[list]].filter(([other]) => other !== id);
+    const attempt = { action, at, diedAt: letter?.diedAt, ...result };
+    return new Map([...others, [id, attempt] as const].slice(-MAX_FOLLOWED));
+  };
+  view = { ...view, [list]: attemptsWith({ outcome: 'sending' }) };
+  draw();
+  const result = await postAction(action, id, letter);
+  change({ [list]: attemptsWith(result), revision: `${Date.now()}` });
 }
 
 draw();

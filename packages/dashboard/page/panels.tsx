@@ -49,9 +49,9 @@ export function Consumers({ consumers }: DashboardData): VNode | null {
             ) : (
               <td>{name}</td>
             )}
-            <td>{count(held)}</td>
-            <td>{count(retried)}</td>
-            <td>{count(dead)}</td>
+            <td data-label="Held now">{count(held)}</td>
+            <td data-label="Retries">{count(retried)}</td>
+            <td data-label="Dead letters">{count(dead)}</td>
           </tr>
         ))}
       </Table>
@@ -64,7 +64,9 @@ function Protection({ protection }: SystemRow): VNode {
   const texts = counts
     .filter(([, times]) => times > 0)
     .map(([action, times]) => protectionText(action, times));
-  return <td>{protection ? texts.join(', ') || 'nothing yet' : 'not covered'}</td>;
+  return (
+    <td data-label="protectClients">{protection ? texts.join(', ') || 'nothing yet' : 'not covered'}</td>
+  );
 }
 
 function UnguardedCalls({ isProtected, hasOwnTimeout, unguardedAt }: SystemRow): VNode {
@@ -92,11 +94,11 @@ export function Systems({ systems }: DashboardData): VNode {
         {systems.map((system) => (
           <tr key={system.name}>
             <td>{system.name}</td>
-            <td>{count(system.calls)}</td>
-            <td>{count(system.errors)}</td>
-            <td>{system.meanMs === undefined ? '–' : duration(system.meanMs)}</td>
-            <td>{system.guardedBy.join(', ') || '–'}</td>
-            <td>{system.isUnguarded ? <UnguardedCalls {...system} /> : '–'}</td>
+            <td data-label="Calls">{count(system.calls)}</td>
+            <td data-label="Errors">{count(system.errors)}</td>
+            <td data-label="Mean">{system.meanMs === undefined ? '–' : duration(system.meanMs)}</td>
+            <td data-label="Guarded by">{system.guardedBy.join(', ') || '–'}</td>
+            <td data-label="Other calls">{system.isUnguarded ? <UnguardedCalls {...system} /> : '–'}</td>
             {hasProtection && <Protection {...system} />}
           </tr>
         ))}

@@ -1,5 +1,6 @@
 import type { DashboardData, DependencyCard } from '../src/api/payload.js';
 import { circuitText, count, duration, plural, protectionText, shortList } from './format.js';
+import { leftText, sum } from './incident-text.js';
 import type { Tone } from './view.js';
 
 /** A queue that is keeping up has a few jobs in it too. */
@@ -7,6 +8,8 @@ const LONG_BACKLOG = 50;
 const LONG_WAIT_MS = 2_000;
 /** The headline names a stopped process for this long. The list of processes keeps it for longer. */
 const RECENTLY_GONE_MS = 60_000;
+/** The headline names an outage for this long after its end, and its waiting jobs until they are done. */
+const RECENTLY_OVER_MS = 3_600_000;
 
 /** The page's headline, or one part of it. */
 export type Summary = readonly [tone: Tone, text: string];
@@ -50,6 +53,23 @@ function* problemsIn(data: DashboardData): Generator<Summary> {
   for (const name of data.faults) yield ['warn', `a fault is injected into ${name}`];
 }
 
+/** What the outages that are over have cost, and have left. Dead letters have their own part of the headline. */
+function* aftermathOf({ incidents }: DashboardData): Generator<Summary> {
+  const { rows = [], now = 0 } = incidents ?? {};
+  const over = rows.filter(({ endedAt }) => endedAt !== undefined);
+  const recent = over.filter(({ endedAt }) => now - endedAt! < RECENTLY_OVER_MS);
+  const failed = sum(recent.map(({ failedRequests }) => failedRequests));
+  const left = [leftText(recent, ['failedCompensation', 'unknownOutcome']), leftText(over, ['waitingJob'])]
+    .filter(Boolean)
+    .join(', ');
+  if (failed > 0)
+    yield [
+      'warn',
+      `${plural(recent.length, 'outage')} ended in the last hour, after ${plural(failed, 'request')} got a 5xx`,
+    ];
+  if (left) yield ['warn', `left to mend: ${left}`];
+}
+
 export function summaryOf(data: DashboardData): Summary {
   const problems = [...problemsIn(data)];
   const backlog = data.deadLetters?.backlog ?? 0;
@@ -57,9 +77,11 @@ export function summaryOf(data: DashboardData): Summary {
     problems.push(['warn', `${plural(backlog, 'job')} in the queue`]);
 
   const hasGuards = data.dependencies.length > 0 || data.systems.some(({ protection }) => protection);
-  if (problems.length === 0) return ['good', hasGuards ? 'No dependency is failing' : 'No guarded methods'];
+  if (problems.length === 0)
+    problems.push(['good', hasGuards ? 'No dependency is failing' : 'No guarded methods']);
+  problems.push(...aftermathOf(data));
   return [
-    problems.some(([tone]) => tone === 'bad') ? 'bad' : 'warn',
+    (['bad', 'warn'] as const).find((worst) => problems.some(([tone]) => tone === worst)) ?? 'good',
     problems.map(([, text]) => text).join(' · '),
   ];
 }

@@ -1,6 +1,6 @@
 import { Inject, Injectable } from '@nestjs/common';
-import { FleetChannel } from '../../module/src/index.js';
-import type { DashboardData } from './api/payload.js';
+import { FleetChannel, ResilienceService } from '../../module/src/index.js';
+import type { DashboardData, IncidentList } from './api/payload.js';
 import { sumOf } from './fleet/aggregate.js';
 import { cardsOf } from './fleet/cards.js';
 import { processesOf } from './fleet/process.js';
@@ -8,11 +8,15 @@ import { consumersOf, failuresOf, protectionsOf, serverErrorsOf, systemsOf } fro
 import { Recorder } from './local/recorder.js';
 import type { PageQuery } from './page-query.js';
 import { QueueView } from './queue-view.js';
+import { RefreshingCache } from './refreshing-cache.js';
 
 /** Collects what the page shows. */
 @Injectable()
 export class DashboardState {
+  private readonly incidents = new RefreshingCache<Omit<IncidentList, 'now'>>(900, { isAway: true });
+
   constructor(
+    @Inject(ResilienceService) private readonly resilience: ResilienceService,
     @Inject(Recorder) private readonly recorder: Recorder,
     @Inject(FleetChannel) private readonly channel: FleetChannel,
     @Inject(QueueView) private readonly queue: QueueView,
@@ -23,7 +27,11 @@ export class DashboardState {
     const search = { id: query.search.toLowerCase(), dependency: query.search ? '' : query.dependency };
     if (search.id || search.dependency) this.recorder.searchFleet(search);
     const { checks, findings } = this.recorder.audit();
-    const [fleet, deadLetters] = await Promise.all([this.channel.read(), this.queue.read(query)]);
+    const [fleet, deadLetters, incidents] = await Promise.all([
+      this.channel.read(),
+      this.queue.read(query),
+      this.incidents.read('all', async () => ({ rows: await this.resilience.incidents() })),
+    ]);
     const [live, gone] = processesOf(fleet);
     const dependencies = await cardsOf(live);
     const failing = new Set(dependencies.flatMap(({ failingIn }) => failingIn));
@@ -45,6 +53,7 @@ export class DashboardState {
       shed: sumOf(live, ({ recording }) => recording?.shed ?? 0),
       faultyAnswers: serverErrorsOf(live),
       protections: protectionsOf(live),
+      incidents: { ...incidents, now: Date.now() },
       consumers: consumersOf(live),
       systems: systemsOf(live),
       dependencies,

@@ -90,7 +90,10 @@ export class DashboardModule {
       ): Promise<void> {
         if (!hasActions) throw new NotFoundException();
         const id = typeof query.id === 'string' ? query.id : '';
-        sendJson(reply, await this.actions.run(textOf(query.action), id, headers, body));
+        const request = { action: textOf(query.action), id, diedAt: textOf(query.diedAt), body };
+        const { status, ...result } = await this.actions.run(request, headers);
+        reply.status(status);
+        sendJson(reply, result);
       }
     }
     return {

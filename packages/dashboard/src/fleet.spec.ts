@@ -114,11 +114,8 @@ describeWithChromium('in Chromium', () => {
       await sees('#summary', 'The store is away: this page shows one process only');
       const dialogs = acceptDialogs(page);
       await page.getByRole('button', { name: 'Force open' }).click();
-      await until(() => dialogs.length === 2);
-      expect(dialogs).toEqual([
-        expect.stringContaining('since the store is away'),
-        expect.stringContaining('in one process only'),
-      ]);
+      await sees('.card [role=status]', /Force open: done.*in one process only/);
+      expect(dialogs).toEqual([expect.stringContaining('since the store is away')]);
 
       await redis.restart();
       await sees('.card', /An operator forced it open.*In 1 of 2 processes/);

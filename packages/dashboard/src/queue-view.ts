@@ -7,12 +7,17 @@ import { RefreshingCache } from './refreshing-cache.js';
 const PAGE_SIZE = 20;
 const MIN_TICKET_PREFIX = 4;
 
+/** Has no tickets if the search failed. */
+interface Found {
+  readonly tickets?: readonly string[];
+}
+
 /** What the page shows of the queue. */
 @Injectable()
 export class QueueView {
   private readonly views = new RefreshingCache<QueueStatus>(900, { isAway: true });
   /** A search reads thousands of jobs, so only the states of what it found are read each second. */
-  private readonly searches = new RefreshingCache<readonly string[] | undefined>(10_000, undefined);
+  private readonly searches = new RefreshingCache<Found>(10_000, {});
   /** Read once, since a snapshot walks every circuit and pool. */
   private hasQueue: boolean | undefined;
 
@@ -21,25 +26,23 @@ export class QueueView {
     @Inject(DeadLetters) private readonly deadLetters: DeadLetters,
   ) {}
 
-  async read({ search, page, followed, revision }: PageQuery): Promise<QueueStatus | undefined> {
+  async read({ search, verbatim, page, followed, revision }: PageQuery): Promise<QueueStatus | undefined> {
     this.hasQueue ??= this.resilience.snapshot().hasQueue;
     if (!this.hasQueue) return undefined;
-    const found = search ? await this.searches.read(search, () => this.search(search)) : undefined;
-    const tickets = search ? [...new Set([search, ...(found ?? [])])] : undefined;
+    const found = search ? await this.searches.read(search, () => this.search(search)) : { tickets: [] };
+    const tickets = search ? [...new Set([search, verbatim, ...(found?.tickets ?? [])])] : undefined;
     const view = await this.views.read([tickets, page, followed, revision], () =>
       this.readQueue(tickets, page, followed),
     );
-    return { ...view, isAsking: !view || (search !== '' && !found) };
+    return { ...view, isAsking: !view || !found, ...(found && !found.tickets && { isAway: true }) };
   }
 
-  private async search(text: string): Promise<string[]> {
-    const ofRequest = (requestId: string): Promise<DeadLetter[]> =>
-      this.deadLetters.list({ requestId, limit: PAGE_SIZE });
-    const [tickets, ...letters] = await Promise.all([
+  private async search(text: string): Promise<Found> {
+    const tickets = await Promise.all([
       text.length < MIN_TICKET_PREFIX ? [] : this.resilience.findTickets(text),
-      ...[...new Set([text, text.toLowerCase()])].map(ofRequest),
+      this.resilience.findTicketsOfRequest(text),
     ]);
-    return [...tickets, ...letters.flat().map(({ id }) => id)];
+    return { tickets: tickets.flat() };
   }
 
   private async readQueue(
@@ -64,14 +67,24 @@ export class QueueView {
       offset,
       page: offset / PAGE_SIZE,
       rows: letters.filter((letter) => letter !== undefined).map(rowOf),
-      jobs: states.filter(({ ticket, state }) => followed.includes(ticket) || (state && state !== 'dead')),
+      jobs: states
+        .map((job) => ({
+          ...job,
+          isFound: !!found?.includes(job.ticket) && !!job.state && job.state !== 'dead',
+        }))
+        .filter(({ ticket, isFound }) => isFound || followed.includes(ticket)),
     };
   }
 
   private async readJob(ticket: string): Promise<JobRow> {
-    const state = await this.resilience.jobState(ticket);
-    const wait = state === 'waiting' ? await this.resilience.jobWaitingFor(ticket) : undefined;
-    return { ticket, state, waitingFor: wait && { reason: wait.reason, step: wait.step, until: wait.until } };
+    const { state, waitingFor: wait, plan } = (await this.resilience.jobSummary(ticket)) ?? {};
+    return {
+      ticket,
+      state,
+      diedAt: state === 'dead' ? (await this.deadLetters.get(ticket))?.diedAt : undefined,
+      waitingFor: wait && { reason: wait.reason, step: wait.step, until: wait.until },
+      plan: plan && { status: plan.status, steps: Object.entries(plan.steps) },
+    };
   }
 }
 

@@ -5,6 +5,7 @@ import { PAGE } from './page.generated.js';
 /** What Express's response and Fastify's reply have in common. */
 export interface Reply {
   header(name: string, value: string): unknown;
+  status(code: number): unknown;
   send(body: string): unknown;
 }
 

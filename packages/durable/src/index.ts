@@ -5,3 +5,4 @@ export type { QueueOptions } from './options/queue.options.js';
 export type { Plan, PlanResult, StepResult, ToolSignatures } from './plans/plan.js';
 export type { JobState, JobStatus } from './queue/job-status.js';
 export { QueueUnavailableException } from './store/queue-unavailable.exception.js';
+export type { JobSummary } from './queue/job-summary.js';

@@ -8,7 +8,7 @@ export * from '../../consumers/src/index.js';
 export * from '../../fleet/src/index.js';
 export * from '../../idempotency/src/index.js';
 export * from '../../protection/src/index.js';
-export type { DeadLetter, JobState, WaitingJobs } from '../../durable/src/index.js';
+export type { DeadLetter, JobState, JobSummary, WaitingJobs } from '../../durable/src/index.js';
 export type { Incident, Leftover } from '../../incidents/src/index.js';
 export { DeadLetters, type Jobs } from '../../jobs/src/internal.js';
 

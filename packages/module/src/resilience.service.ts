@@ -27,7 +27,7 @@ import {
   runFunction,
   Runtime,
 } from '../../core/src/internal.js';
-import type { JobState, JobStatus, SqlQuery, WaitingJobs } from '../../durable/src/index.js';
+import type { JobState, JobSummary, SqlQuery, WaitingJobs } from '../../durable/src/index.js';
 import { toVerdict } from '../../errors/src/internal.js';
 import { FleetChannel, type FleetMember } from '../../fleet/src/index.js';
 import type { Incident } from '../../incidents/src/index.js';
@@ -198,17 +198,22 @@ export class ResilienceService implements OnModuleInit {
 
   /** Where the job with this id has got to, whichever tenant has it. The id of a job with no tenant is its ticket. */
   async jobState(id: string): Promise<JobState | undefined> {
-    return (await this.features.get(jobsFeature).queue?.statusById(id))?.state;
+    return (await this.jobSummary(id))?.state;
   }
 
-  /** Why the job with this id waits, whoever its tenant is. `undefined` if it does not. */
-  async jobWaitingFor(id: string): Promise<JobStatus['waitingFor']> {
-    return (await this.features.get(jobsFeature).queue?.statusById(id))?.waitingFor;
+  /** The same, with why the job waits, or what its plan did. */
+  async jobSummary(id: string): Promise<JobSummary | undefined> {
+    return this.features.get(jobsFeature).queue?.finder.summaryOf(id);
   }
 
   /** Up to 20 ids of jobs that begin so, in any case of letters, of 10,000 jobs in each state. */
   async findTickets(start: string): Promise<string[]> {
-    return (await this.features.get(jobsFeature).queue?.findTickets(start)) ?? [];
+    return (await this.features.get(jobsFeature).queue?.finder.idsStartingWith(start)) ?? [];
+  }
+
+  /** Up to 20 ids of the jobs that this request queued, of 10,000 jobs in each state. It reads them all, so it is for operators. */
+  async findTicketsOfRequest(requestId: string): Promise<string[]> {
+    return (await this.features.get(jobsFeature).queue?.finder.idsOfRequest(requestId)) ?? [];
   }
 
   /** Checks the running app against the resilience checklist, and lists each guarded method's effective settings. */

@@ -1,11 +1,14 @@
-// What the server sends to the page. This file imports nothing, since both sides compile it.
+// What the server sends to the page. This folder imports nothing else, since both sides compile it.
 // During a deploy an open page polls processes of two versions, so a field keeps its name.
+import type { IncidentList } from './incidents.js';
+
+export type * from './incidents.js';
 
 export type Health = 'good' | 'warn' | 'bad';
 export type CircuitState = 'closed' | 'open' | 'half-open';
 export type Action = 'force' | 'reset' | 'replay' | 'resolve' | 'discard';
 
-/** The body of `POST act` for `resolve`. */
+/** The dead letter that an action is for. For `resolve` it is the body of `POST act`. */
 export interface Resolution {
   /** That of the dead letter which the operator saw. The job may have died again since, at another step. */
   readonly diedAt: string;
@@ -32,6 +35,8 @@ export interface DashboardData {
   readonly faultyAnswers: readonly { readonly what: string; readonly times: number }[];
   /** What `protectClients` did in the last 30 seconds. Missing from a process of an earlier version. */
   readonly protections?: readonly RecentProtection[];
+  /** Missing from a process of an earlier version. */
+  readonly incidents?: IncidentList;
   readonly consumers: readonly ConsumerRow[];
   readonly systems: readonly SystemRow[];
   readonly dependencies: readonly DependencyCard[];
@@ -43,9 +48,15 @@ export interface DashboardData {
 
 /** The response to `POST act`. */
 export interface ActionResult {
+  readonly outcome: ActionOutcome;
+  /** A sentence for the operator. */
+  readonly reason?: string | undefined;
   /** Whether the action reached every process. */
   readonly isForAll: boolean;
 }
+
+/** After `'refused'` nothing has changed. After `'unknown'` the action may have happened, or may yet. */
+export type ActionOutcome = 'done' | 'refused' | 'unknown';
 
 export interface LiveProcess {
   readonly id: string;
@@ -172,9 +183,20 @@ export interface DeadLetterRow {
 export interface JobRow {
   readonly ticket: string;
   readonly state: string | undefined;
+  /** The search found it. A dead letter that is found is in `rows` instead. */
+  readonly isFound?: boolean;
+  /** Set while it is a dead letter. */
+  readonly diedAt?: string | undefined;
+  readonly plan?: PlanOutcome | undefined;
   readonly waitingFor?:
     | { readonly reason: WaitReason; readonly step?: string | undefined; readonly until?: string | undefined }
     | undefined;
+}
+
+/** What a plan that has ended did. */
+export interface PlanOutcome {
+  readonly status: string;
+  readonly steps: readonly (readonly [name: string, status: string])[];
 }
 
 export type WaitReason = 'time' | 'key' | 'limit' | 'dead-letter' | 'retry' | 'callback' | 'worker';

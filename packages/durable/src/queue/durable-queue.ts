@@ -35,7 +35,7 @@ export class DurableQueue {
   readonly deadLetters: DeadLetterQueue;
   private readonly connection: QueueConnection;
   private readonly relay: OutboxRelay | undefined;
-  private readonly finder: JobFinder;
+  readonly finder: JobFinder;
   private readonly definitions = new Map<string, JobDefinition>();
   private worker: JobWorker | undefined;
 
@@ -114,11 +114,6 @@ export class DurableQueue {
     return this.finder.aboutTicket(ticket, (id) => statusOf(this.connection, id));
   }
 
-  /** For an operator, who reaches every tenant's jobs. */
-  statusById(id: string): Promise<JobStatus | undefined> {
-    return this.finder.aboutIds([String(id)], () => statusOf(this.connection, String(id)));
-  }
-
   /** Returns whether it came before the job's end, or `undefined` if there is no such job. */
   cancel(ticket: string): Promise<boolean | undefined> {
     return this.finder.aboutTicket(ticket, async (id, store) => {
@@ -131,10 +126,6 @@ export class DurableQueue {
       await job.wake();
       return journal.isCancelled;
     });
-  }
-
-  findTickets(start: string): Promise<string[]> {
-    return this.finder.idsStartingWith(start);
   }
 
   /** How many jobs have not ended. */

@@ -2,11 +2,13 @@ import { currentTenant, type Runtime } from '../../../core/src/internal.js';
 import type { QueueConnection } from '../journal/queue-connection.js';
 import type { OutboxRelay } from '../outbox/outbox-relay.js';
 import { idOfTicket, ticketOfJob } from '../store/job-id.js';
+import { type JobSummary, summaryOf } from './job-summary.js';
 import type { JobStore } from '../store/job-store.js';
 import { type StoredJob, workOf } from '../store/stored-job.js';
 
 const SEARCHED_STATES = ['dead', 'claimed', 'delayed', 'ready', 'parked', 'finished'] as const;
 const MAX_SEARCHED = 10_000;
+const READ_AT_ONCE = 100;
 const MAX_FOUND = 20;
 
 /** Where a ticket came from. One that is neither of these was derived from an idempotency key. */
@@ -58,6 +60,11 @@ export class JobFinder {
     return earlier && (origin.isOwnTicket || workOf(earlier) === workOf(job)) ? earlier : undefined;
   }
 
+  /** For an operator, who reaches every tenant's jobs. */
+  summaryOf(id: string): Promise<JobSummary | undefined> {
+    return this.aboutIds([String(id)], () => summaryOf(this.connection, String(id)));
+  }
+
   /** Reads one state at a time, so that no command keeps the store busy for long. */
   idsStartingWith(start: string): Promise<string[]> {
     return this.connection.run(undefined, async (store) => {
@@ -67,6 +74,20 @@ export class JobFinder {
           if (ticket.toLowerCase().startsWith(wanted)) found.add(ticket);
       return [...found].slice(0, MAX_FOUND);
     });
+  }
+
+  /** No store has an index of request ids, so the jobs are read in small batches. */
+  async idsOfRequest(requestId: string): Promise<string[]> {
+    const [wanted, found] = [String(requestId).toLowerCase(), new Set<string>()];
+    for (const state of SEARCHED_STATES) {
+      const ids = await this.connection.run(undefined, (store) => store.listTickets(state, MAX_SEARCHED));
+      while (ids.length > 0 && found.size < MAX_FOUND) {
+        const batch = ids.splice(0, READ_AT_ONCE);
+        for (const job of await this.connection.run(undefined, (store) => store.readMany(batch)))
+          if (job.requestId?.toLowerCase() === wanted) found.add(job.ticket);
+      }
+    }
+    return [...found].slice(0, MAX_FOUND);
   }
 }
 

@@ -25,6 +25,8 @@ export interface JobStore {
    */
   addInTransaction?(job: StoredJob, delayMs: number, transaction: SqlQuery): Promise<boolean | undefined>;
   get(ticket: string): Promise<JobRecord | undefined>;
+  /** The data of those of the jobs that exist, in any order. */
+  readMany(tickets: readonly string[]): Promise<StoredJob[]>;
   stateOf(ticket: string): Promise<StoreState | undefined>;
   /** Here and in `listTickets`, a job that could have a slot may pass for `parked` until a consumer has looked at it. */
   count(states: readonly StoreState[]): Promise<number>;

@@ -62,6 +62,11 @@ export class MemoryJobStore implements JobStore {
     return row && new MemoryJobRecord(this.table, row);
   }
 
+  async readMany(tickets: readonly string[]): Promise<StoredJob[]> {
+    const jobs = await Promise.all(tickets.map((ticket) => this.get(ticket)));
+    return jobs.flatMap((job) => job?.data ?? []);
+  }
+
   async stateOf(ticket: string): Promise<StoreState | undefined> {
     return this.table.find(ticket)?.state;
   }

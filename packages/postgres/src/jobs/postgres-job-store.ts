@@ -125,6 +125,12 @@ export class PostgresJobStore implements JobStore {
     return row && new PostgresJobRecord(this.connection, row);
   }
 
+  async readMany(tickets: readonly string[]): Promise<StoredJob[]> {
+    const sql = 'select data from breakwater.jobs where queue = $1 and ticket = any($2)';
+    const rows = await this.query<Pick<JobRow, 'data'>>(sql, tickets.map(toStoredText));
+    return rows.map(({ data }) => JSON.parse(data) as StoredJob);
+  }
+
   async stateOf(ticket: string): Promise<StoreState | undefined> {
     const sql = `select jobs.id, case when due_at <= now() then 'ready' else state end as state from ${BY_TICKET}`;
     const [job] = await this.query<{ id: number; state: StoreState }>(sql, toStoredText(ticket));
