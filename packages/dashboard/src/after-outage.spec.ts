@@ -12,6 +12,7 @@ import { afterTest, outage, refused, startServer, until } from '../../../libs/te
 import { jobsAt } from '../../../libs/test-kit/src/jobs-app.js';
 import { startApp } from '../../../libs/test-kit/src/nest-app.js';
 import { describeOnEachQueue, startQueue } from '../../../libs/test-kit/src/queues.js';
+import { connect } from '../../../libs/test-kit/src/redis.js';
 
 const MARKUP = '<img src=x> ``[a](https://example.com)`\n# @all';
 
@@ -66,7 +67,7 @@ describeWithChromium('in Chromium', () => {
         return world.charge();
       }
     }
-    const store = server.url.startsWith('postgres:') ? postgresStore : redisStore;
+    const store = server.url.startsWith('postgres:') ? postgresStore({ connection: server.url, prefix: 'test' }) : redisStore(connect(server), { prefix: 'test' });
     const shop = await startApp('express', {
       imports: [
         DashboardModule.register({ guard: { canActivate: () => true }, actions: true }),
@@ -74,7 +75,7 @@ describeWithChromium('in Chromium', () => {
       ],
       controllers: [Shop],
       resilience: {
-        store: store({ connection: server.url, prefix: 'test' }),
+        store,
         jobs: jobsAt(server.url, { retry: { delay: '1h' } }),
       },
     });
