@@ -35,7 +35,7 @@ describeWithChromium('in Chromium', () => {
 
   async function startShop() {
     const [server, api] = [await startQueue(), await startServer()];
-    const world = { charge: () => 'paid', stock: () => 1, release: () => 'released', charges: 0 };
+    const world = { charge: () => 'paid', stock: () => 1, charges: 0 };
     @Controller()
     class Shop {
       constructor(readonly tools: ToolExecutor) {}
@@ -58,8 +58,8 @@ describeWithChromium('in Chromium', () => {
         return this.tools.submit('charge', undefined, { ticket });
       }
       @Tool('reserve') async reserve() {}
-      @Tool('release', { circuitBreaker: { name: 'inventory' } }) async release() {
-        return world.release();
+      @Tool('release') async release() {
+        return this.stock();
       }
       // With its circuit closed, each job waits for the queue's own delay.
       @Tool('charge', { circuitBreaker: { minimumCalls: 100, consecutiveFailures: 100 } }) async charge() {
@@ -100,7 +100,7 @@ describeWithChromium('in Chromium', () => {
     it('shows two outages that ended three minutes ago, their 147 failed requests, and a reservation that is still held', async () => {
       const { get, page, sees, world, url } = await startShop();
       await sees('#incidents', 'None in the last 24 hours');
-      Object.assign(world, { charge: declined, release: fail(refused()), stock: fail(refused()) });
+      Object.assign(world, { charge: declined, stock: fail(refused()) });
       await get('/checkout', withId('held-1'));
       world.charge = fail(Object.assign(refused(), { message: MARKUP }));
       const paths = [...Array(100).fill('/pay'), ...Array(47).fill('/stock'), ...Array(5).fill('/offers')];
