@@ -46,5 +46,6 @@ export type { EffectiveSettings } from './assembly/policy-list.js';
 export type { FaultInjector } from './policies/chaos/chaos.js';
 export type { Numeric } from '../../options/src/internal.js';
 export type { WarningLogger } from './events/warnings.js';
+export type { IncidentStore } from './fleet/incident-store.js';
 export type { MemberStore, MemberSync, StoredMember } from './fleet/member-store.js';
 export type { ClaimResult, RecordClaim, RecordId, RecordState, RecordStore } from './fleet/record-store.js';

@@ -19,6 +19,7 @@ export { Call } from './call/call.js';
 export { runningAttempt } from './call/current-call.js';
 export { DelayedCalls } from './call/delayed-calls.js';
 export { FAILS_FAST } from './call/fails-fast.js';
+export { type IncidentSignal, IncidentSignals, signalIncident } from './call/incident-signals.js';
 export { boundedKey } from './call/key-of.js';
 export { keyOfRequest } from './call/root-key.js';
 export { isSiblingCall, runAsShutdownOf } from './call/sibling-call.js';
@@ -41,6 +42,7 @@ export {
   type Scope,
 } from './context/scope.js';
 export { EventBus } from './events/event-bus.js';
+export { INCIDENT_BOUNDS } from './fleet/incident-store.js';
 export type { HasJob, NoteStore } from './fleet/note-store.js';
 export type { ExtraPolicy, OperationSpec } from './operation/operation-spec.js';
 export { Operation } from './operation/operation.js';

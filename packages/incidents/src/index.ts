@@ -1,1 +1,1 @@
-export type { Incident, Leftover } from './incident.js';
+export type { Incident, Leftover } from './records/incident.js';

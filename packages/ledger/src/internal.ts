@@ -21,6 +21,7 @@ export {
   type RemoteCall,
   toHostAndPort,
   UNGUARDED,
+  type WatchedFailure,
 } from './dependencies/remote-call.js';
 export type {
   AsyncContext,

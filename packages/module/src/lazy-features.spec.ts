@@ -13,7 +13,7 @@ function featureSourcesIn(urls: string[]): string[] {
     .map((path) => path.replace(/(breakwater-\w+)\.cjs$/, '$1.js').concat('.map'))
     .filter((path) => existsSync(path))
     .flatMap((path) => JSON.parse(readFileSync(path, 'utf8')).sources);
-  const feature = /packages\/(idempotency|consumers|audit|jobs|durable|bullmq|tools|protection)\/.*\/(.*)/;
+  const feature = /packages\/(idempotency|consumers|audit|jobs|durable|bullmq|tools|protection|incidents)\/.*\/(.*)/;
   return sources.flatMap((path) => feature.exec(path)?.slice(1).join('/') ?? []).toSorted();
 }
 
@@ -41,6 +41,7 @@ it.each(['import', 'require'])('by %s, each feature is loaded at its first use',
     'idempotency/idempotent.interceptor.ts',
     'idempotency/idempotent.options.ts',
     'idempotency/key-errors.ts',
+    'incidents/incidents.feature.ts',
     'jobs/dead-letters.ts',
     'jobs/jobs-lifecycle.ts',
     'jobs/jobs.feature.ts',

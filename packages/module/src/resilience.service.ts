@@ -21,9 +21,9 @@ import {
   Breakers,
   Chaos,
   configureNamed,
+  currentTenant,
   isAsyncGeneratorFunction,
   Retries,
-  currentTenant,
   runFunction,
   Runtime,
 } from '../../core/src/internal.js';
@@ -31,6 +31,7 @@ import type { JobState, JobSummary, SqlQuery, WaitingJobs } from '../../durable/
 import { toVerdict } from '../../errors/src/internal.js';
 import { FleetChannel, type FleetMember } from '../../fleet/src/index.js';
 import type { Incident } from '../../incidents/src/index.js';
+import { incidentsFeature } from '../../incidents/src/internal.js';
 import { jobsFeature } from '../../jobs/src/internal.js';
 import {
   bind,
@@ -183,7 +184,7 @@ export class ResilienceService implements OnModuleInit {
 
   /** The outages of the last day across the fleet, newest first, with what each cost and what it left. */
   async incidents(): Promise<Incident[]> {
-    return [];
+    return this.features.get(incidentsFeature).load().list();
   }
 
   /** How many jobs in the queue have not ended, in all processes together. With no queue it is 0. */

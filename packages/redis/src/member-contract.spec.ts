@@ -1,5 +1,6 @@
 import { describe } from '@jest/globals';
 import { Cluster, Redis } from 'ioredis';
+import { incidentContract } from '../../../libs/store-contracts/incidents.mjs';
 import { memberContract } from '../../../libs/store-contracts/members.mjs';
 import { afterTest } from '../../../libs/test-kit/src/fixtures.js';
 import { describeWithRedis, startClusterOfOne, startRedis } from '../../../libs/test-kit/src/redis.js';
@@ -16,14 +17,15 @@ const CLIENTS = {
   },
 };
 
-describeWithRedis('members', () => {
+describeWithRedis('members and incidents', () => {
   describe.each(Object.entries(CLIENTS))('on %s', (_name, open) => {
     async function start() {
       const client = (await open()).on('error', () => undefined);
       afterTest(() => client.disconnect());
-      return redisStore(client, { prefix: 'shop' }).members;
+      return redisStore(client, { prefix: 'shop' });
     }
 
-    memberContract(start);
+    memberContract(async () => (await start()).members);
+    incidentContract(async () => (await start()).incidents);
   });
 });

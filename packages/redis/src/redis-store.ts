@@ -3,6 +3,7 @@ import { type CircuitNotice, ConfigurationError, type Store } from '../../core/s
 import { keyPrefix, parseOptions, requireVersion, settingsWith } from '../../options/src/internal.js';
 import { read } from '../../platform/src/internal.js';
 import { defineScripts, type RedisClient } from './redis-client.js';
+import { redisIncidents } from './redis-incidents.js';
 import { redisMembers } from './redis-members.js';
 import { redisRecords } from './redis-records.js';
 import { SCRIPTS } from './scripts.js';
@@ -20,7 +21,7 @@ type NoticeRow = [key: string, change: CircuitNotice['change'], remainingMs: unk
 
 const optionsSchema = settingsWith({ prefix: keyPrefix }, {});
 
-/** Shares rate limits, idempotency records, each process's summary, and circuits marked `shared`, through Redis. The client stays yours to close. */
+/** Shares rate limits, idempotency records, each process's summary, incidents, and circuits marked `shared`, through Redis. The client stays yours to close. */
 export function redisStore(client: RedisClient, options: RedisStoreOptions): Store {
   const { prefix } = parseOptions(optionsSchema, options ?? {}, 'redisStore');
   if (typeof read(client, 'defineCommand') !== 'function') {
@@ -40,6 +41,7 @@ export function redisStore(client: RedisClient, options: RedisStoreOptions): Sto
   return {
     name: 'Redis',
     records: redisRecords(client, prefix),
+    incidents: redisIncidents(client, prefix),
     members: redisMembers(client, prefix),
 
     async take({ id, rate: { algorithm, limit, per, burst }, key, cost, ahead }) {

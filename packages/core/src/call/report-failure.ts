@@ -10,6 +10,7 @@ import { currentScope } from '../context/scope.js';
 import type { CallEvent } from '../events/event-bus.js';
 import type { Call } from './call.js';
 import { failureMarks } from './failure-marks.js';
+import { signalIncident } from './incident-signals.js';
 import { noteCutOff } from './trace-failure.js';
 
 /** A longer chain of calls keeps its outermost and its innermost ones. */
@@ -46,6 +47,7 @@ export function reportFailure(call: Call, error: unknown): void {
   call.failure = { error, context: contextOf(call, error), isFinal: call.isFinal };
   // An inherited abort is the caller's own failure, which the caller records.
   if (!isInherited) file(call, call.failure);
+  signalIncident(call.operation.runtime, { type: 'call-failed', call, error });
   if (!call.isObserved) return;
   const { attempts, elapsedMs } = call;
   call.emit<CallEvent>({ type: 'failure', error, kind: call.kindOf(error), attempts, elapsedMs });

@@ -9,6 +9,7 @@ import {
 import { contextOf, runInScope } from '../context/scope.js';
 import type { CallEvent } from '../events/event-bus.js';
 import type { Attempt } from './attempt.js';
+import { signalIncident } from './incident-signals.js';
 import { type Pending, PendingOutcome } from './outcome.js';
 import { traceFailure } from './trace-failure.js';
 import { freeCaller } from './waiting.js';
@@ -141,6 +142,7 @@ function noteFailedRun(attempt: Attempt, error: unknown): void {
   if (!call.operation.runtime.watchers) noteUnwatchedRun(ledger);
   noteFailure(ledger, error, verdict, aborted !== undefined);
   call.noteDelivery(aborted ? 'unknown' : deliveryOf(ledger, verdict));
+  signalIncident(call.operation.runtime, { type: 'run-failed', attempt, error });
   const kind = aborted?.cause === 'policy' ? 'cancelled' : call.kindOf(error);
   call.emit<CallEvent>({ type: 'attempt', attempt: number, elapsedMs, failure: { error, kind } });
 }

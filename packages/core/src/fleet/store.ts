@@ -1,3 +1,4 @@
+import type { IncidentStore } from './incident-store.js';
 import type { MemberStore } from './member-store.js';
 import type { NoteStore } from './note-store.js';
 import type { RecordStore } from './record-store.js';
@@ -63,6 +64,8 @@ export interface Store {
   readonly notes?: NoteStore;
   /** Without it, `fleet()` and the dashboard show one process. */
   readonly members?: MemberStore;
+  /** Without it, `incidents()` knows only what this process has seen since it started. */
+  readonly incidents?: IncidentStore;
   /** Called as the app starts. A rejection stops the start, so report an outage through `warn` instead. */
   start?(warn: (message: string) => void): Promise<void>;
   /** Called when the app has closed, for a store that has connections of its own. */

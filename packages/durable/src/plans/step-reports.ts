@@ -1,5 +1,5 @@
 import { currentRequestId } from '../../../core/src/index.js';
-import type { AppEvent } from '../../../core/src/internal.js';
+import { type AppEvent, signalIncident } from '../../../core/src/internal.js';
 import type { AppServices } from '../steps/app-services.js';
 import { STEP_PREFIX, UNDO_PREFIX } from '../steps/step-runner.js';
 import type { TaskFailure } from '../steps/task.js';
@@ -28,6 +28,9 @@ export function stepReporter(
       operation: plan,
       requestId: currentRequestId(),
     });
+    if (status === 'compensated') signalIncident(runtime, { type: status, tool: step.tool.name });
+    if (status === 'compensation-failed')
+      signalIncident(runtime, { type: status, operation: plan, step: step.name });
     // A step that needs a person is reported when the plan is over.
     if (ending?.ok === false && !needsPerson(status, step) && needsAlert(ending, step))
       reporter.alert(ending.error, `Step ${step.name}`);

@@ -1,5 +1,5 @@
 import { currentRequestId, type ResilienceSnapshot } from '../../../core/src/index.js';
-import { type AppEvent, type Call, currentTenant } from '../../../core/src/internal.js';
+import { type AppEvent, type Call, currentTenant, signalIncident } from '../../../core/src/internal.js';
 import { ConfigurationError, ProgrammingException } from '../../../errors/src/index.js';
 import { cleanMessageOf } from '../../../errors/src/internal.js';
 import { deriveKey } from '../../../ledger/src/internal.js';
@@ -20,6 +20,7 @@ import { definitionKey, type JobDefinition, type JobKind, taskJob } from '../ste
 import type { Task } from '../steps/task.js';
 import { idOfTicket, ticketOfJob } from '../store/job-id.js';
 import { notesOf, queueIdOf } from '../store/job-notes.js';
+import type { StoreState } from '../store/job-store.js';
 import { box, formatOf, type StoredJob, ticketReused, workOf } from '../store/stored-job.js';
 import { JobWorker } from '../worker/job-worker.js';
 import { JobFinder, type TicketOrigin } from './job-finder.js';
@@ -243,6 +244,7 @@ export class DurableQueue {
   private announce(job: StoredJob): void {
     const [ticket, { name, requestId }] = [ticketOfJob(job), job];
     const { events } = this.host.runtime;
+    signalIncident(this.host.runtime, { type: 'queued', operation: name, ticket: job.ticket });
     events.emit<AppEvent>({ type: 'queued', ticket, policy: name, operation: name, requestId });
   }
 }

@@ -9,6 +9,7 @@ import {
   LIBRARY,
   type Remote,
   type RemoteCall,
+  type WatchedFailure,
 } from './remote-call.js';
 
 const MAX_DEPENDENCIES = 200;
@@ -26,6 +27,8 @@ export class DependencyList {
   /** What an app calls as it boots, such as its migrations, needs no guard. */
   hasStarted = false;
   observer: ((call: ObservedCall) => EndCall | undefined) | undefined;
+  readonly failureListeners = new Set<(failure: WatchedFailure) => void>();
+  private sender: object | undefined;
   private readonly statsByAddress = new Map<string, DependencyStats>();
   /** Calls come in runs, and this is on the path of every query. */
   private latestRemote: Remote | undefined;
@@ -63,6 +66,23 @@ export class DependencyList {
     return () => this.ownPorts.delete(port);
   }
 
+  noteFailure(address: string, error: unknown, isWrite: boolean): void {
+    for (const listener of this.failureListeners) listener({ address, error, isWrite, sender: this.sender });
+  }
+
+  /** Ends a failed call whose client tells of it outside the async context of the request that sent it. */
+  failFor(sender: object | undefined, end: EndCall, error: unknown): void {
+    this.sender = sender;
+    end(error);
+    this.sender = undefined;
+  }
+
+  /** The address that a guarded method calls, if it was seen to call only one. */
+  onlyAddressOf(method: string): string | undefined {
+    const called = [...this.statsByAddress.values()].filter((stats) => stats.isCalledBy(method));
+    return called.length === 1 ? called[0]!.address : undefined;
+  }
+
   noteProtection(address: string, action: keyof ProtectionCounts): void {
     const stats = this.statsByAddress.get(address);
     if (stats) stats.protection[action] += 1;
@@ -89,7 +109,10 @@ export class DependencyList {
     if (known && (known.kind !== 'tcp' || kind === 'tcp')) return known;
     if (isLoopback(address) && this.ownPorts.has(splitAddress(address).port ?? 0)) return 'own-port';
     if (known || this.statsByAddress.size < MAX_DEPENDENCIES)
-      this.statsByAddress.set(address, new DependencyStats(kind, address));
+      this.statsByAddress.set(
+        address,
+        new DependencyStats(kind, address, (error, isWrite) => this.noteFailure(address, error, isWrite)),
+      );
     return this.statsByAddress.get(address);
   }
 }

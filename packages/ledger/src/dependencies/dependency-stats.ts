@@ -32,7 +32,7 @@ export interface Dependency {
   readonly calls: number;
   /** The calls that got no answer, a 5xx or the driver's error. */
   readonly errors: number;
-  /** From a sample of the calls. */
+  /** From a sample of the calls. Commands that wait on purpose, such as Redis's `BLPOP`, are left out. */
   readonly meanMs: number | undefined;
   readonly maxMs: number | undefined;
   /** The guarded methods that call it, and whether each was seen to write. */
@@ -46,6 +46,10 @@ export interface Dependency {
   readonly protection?: ProtectionCounts;
 }
 
+/** Whether what the call does stands once the dependency has received it. */
+const isLasting = ({ statement, transaction }: RemoteCall): boolean =>
+  transaction ? statement.kind === 'commit' : isWriting(statement);
+
 /** What is counted of one dependency. It keeps no path, query, credential or statement. */
 export class DependencyStats {
   readonly protection = { held: 0, resent: 0, dropped: 0, reclaimed: 0, cut: 0 };
@@ -58,13 +62,13 @@ export class DependencyStats {
   private readonly methods = new Map<string, boolean>();
   private readonly places = new Set<string>();
   private readonly finder = new CallSiteFinder();
-  private readonly countError: EndCall = (error) => {
-    if (error) this.errors += 1;
-  };
+  private readonly endRead = this.ender(false);
+  private readonly endWrite = this.ender(true);
 
   constructor(
     readonly kind: string,
     readonly address: string,
+    private readonly onFailure: (error: unknown, isWrite: boolean) => void,
   ) {}
 
   count(call: RemoteCall, caller: Caller, hasStarted: boolean): EndCall {
@@ -72,12 +76,14 @@ export class DependencyStats {
       if (caller !== this.latestMethod || call.statement.kind !== 'read')
         this.noteMethod(caller, call.statement);
     } else if (caller === UNGUARDED || hasStarted) this.noteUnguarded(call, caller);
-    if (++this.calls > ALL_TIMED && this.calls % TIMED_EVERY !== 0) return this.countError;
+    const end = isLasting(call) ? this.endWrite : this.endRead;
+    // The time that a call waits on purpose says nothing of the dependency.
+    if ((++this.calls > ALL_TIMED && this.calls % TIMED_EVERY !== 0) || call.isBlocking) return end;
 
     const [{ timed }, startedAt] = [this, call.startedAt ?? now()];
     return (error) => {
       const ms = now() - startedAt;
-      this.countError(error);
+      end(error);
       timed.calls += 1;
       timed.totalMs += ms;
       timed.maxMs = Math.max(timed.maxMs, ms);
@@ -100,6 +106,18 @@ export class DependencyStats {
       unguardedAt: [...this.places],
       hasOwnTimeout: unguardedCalls > 0 && this.hasOwnTimeout,
       ...(isProtected && { protection: { ...this.protection } }),
+    };
+  }
+
+  isCalledBy(method: string): boolean {
+    return this.methods.has(method);
+  }
+
+  private ender(isWrite: boolean): EndCall {
+    return (error) => {
+      if (!error) return;
+      this.errors += 1;
+      this.onFailure(error, isWrite);
     };
   }
 

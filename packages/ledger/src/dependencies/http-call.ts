@@ -1,5 +1,6 @@
 import { LRUCache } from '../../../platform/src/internal.js';
 import { isReadMethod } from '../record/http-request.js';
+import { dependencyList } from './dependency-list.js';
 import { addressOfUrl, type EndCall, type Remote, type RemoteCall } from './remote-call.js';
 
 const MAX_ORIGINS = 200;
@@ -24,14 +25,16 @@ export function httpCall(
 export const errorForStatus = (status: number): unknown =>
   status >= 500 ? status : status >= 400 ? false : undefined;
 
-/** For a client that may tell of one end twice. */
-export function onlyOnce(end: EndCall | undefined): EndCall | undefined {
+/** For a client that may tell of one end twice. `sender` is the request that made the call. */
+export function onlyOnce(end: EndCall | undefined, sender?: object): EndCall | undefined {
   let hasEnded = false;
   return (
     end &&
     ((error) => {
-      if (!hasEnded) end(error);
+      if (hasEnded) return;
       hasEnded = true;
+      if (error) dependencyList.failFor(sender, end, error);
+      else end(error);
     })
   );
 }

@@ -31,12 +31,25 @@ export interface RemoteCall {
   hasIdempotencyKey?(): boolean;
   /** Where the app asked for it, if the stack no longer shows that. */
   readonly place?: string | undefined;
+  /** It waits until the dependency has something to give. */
+  readonly isBlocking?: boolean;
   /** Set for a call that its client reports only at its end. */
   readonly startedAt?: number;
 }
 
 /** Ends a call: with its error, with `false` if the dependency declined it, or with nothing after a success. */
 export type EndCall = (error: unknown) => void;
+
+/** A call or a new connection that a watcher saw fail. */
+export interface WatchedFailure {
+  readonly address: string;
+  /** An error, or an HTTP status. */
+  readonly error: unknown;
+  /** No rollback would undo the call. */
+  readonly isWrite: boolean;
+  /** The request that made the call, if the failure is told outside its async context. */
+  readonly sender?: object | undefined;
+}
 
 /** Who makes a call: a guarded method, by its name, or one of these. */
 export type Caller = string | typeof UNGUARDED | typeof BACKGROUND | typeof LIBRARY;

@@ -8,6 +8,7 @@ import {
   type Runtime,
   type Scope,
   type Sent,
+  signalIncident,
 } from '../../../core/src/internal.js';
 import { SystemException } from '../../../errors/src/index.js';
 import {
@@ -94,6 +95,8 @@ export class FailureReporter {
     if (isRoutine) unlessThrown(() => this.logger.debug(summaryOf(label, report)));
     else runInScope(scope, () => this.raise(label, report));
 
+    if (this.runtime && status >= 500)
+      signalIncident(this.runtime, { type: 'server-error', request: scope.request, operation: label, error });
     if (this.runtime?.events.observed)
       this.runtime.events.emit<AppEvent>({
         type: 'error-answer',

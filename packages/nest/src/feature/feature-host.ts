@@ -47,6 +47,7 @@ export class FeatureHost implements FeatureContext {
   }
 
   onRequest(exchange: HttpExchange): void {
+    exchange.app = this;
     for (const service of this.services) service.onRequest?.(exchange);
   }
 

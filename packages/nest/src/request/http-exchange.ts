@@ -35,6 +35,8 @@ const FASTIFY_DEFAULT_ID = /^req-[\da-z]+$/;
 
 /** One HTTP request and its response, on either adapter. */
 export class HttpExchange extends RequestScope {
+  /** The app that received it, of those in this process. */
+  app: object | undefined;
   /** The middleware and the guards have let it through. */
   hasReachedHandler = false;
   /** One of our own limits has refused it. */

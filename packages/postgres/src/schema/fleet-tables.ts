@@ -3,7 +3,7 @@ const MAX_NOTICES = 1_001;
 const MAX_MESSAGES = 500;
 export const KEEP_MEMBERS_MS = 300_000;
 
-/** Circuits are logged, so that a forced one outlives a crash. Reports and messages are soon sent again or stale. */
+/** Forced circuits and incidents must outlive a crash, so they are logged. Reports and messages are soon sent again or stale. */
 export const FLEET_TABLES = `
 create table breakwater.circuits (
   prefix text collate "C",
@@ -52,6 +52,15 @@ begin
   return query select * from breakwater.circuits
     where prefix = _prefix and breaker = any (breakers) and expires_at > now();
 end $$;
+
+create table breakwater.incidents (
+  prefix text collate "C",
+  id text collate "C",
+  record text not null,
+  is_minor boolean not null,
+  expires_at timestamptz not null,
+  primary key (prefix, id)
+);
 
 create unlogged table breakwater.members (
   prefix text collate "C",

@@ -1,7 +1,7 @@
 import { CLEAN_BATCH } from '../connection/cleaner.js';
 import type { Database } from '../connection/database.js';
 
-const TABLES = ['records', 'record_counts', 'limits', 'circuits', 'members', 'messages'];
+const TABLES = ['records', 'record_counts', 'limits', 'circuits', 'members', 'messages', 'incidents'];
 
 const deleteFrom = (table: string): string => `${table} as (
   delete from breakwater.${table} where ctid = any (array(

@@ -8,6 +8,7 @@ import { toStoredText } from '../connection/stored-text.js';
 import { PostgresNotes } from '../run-once/postgres-notes.js';
 import { deleteExpiredRows } from './expired-rows.js';
 import { PostgresCircuits } from './postgres-circuits.js';
+import { postgresIncidents } from './postgres-incidents.js';
 import { postgresLimits } from './postgres-limits.js';
 import { postgresMembers } from './postgres-members.js';
 import { postgresRecords } from './postgres-records.js';
@@ -19,7 +20,7 @@ const START_WITHIN_MS = 5_000;
 
 const optionsSchema = settingsWith(postgresShape.needed, postgresShape.optional);
 
-/** Shares rate limits, idempotency records, each process's summary, and circuits marked `shared`, through PostgreSQL. */
+/** Shares rate limits, idempotency records, each process's summary, incidents, and circuits marked `shared`, through PostgreSQL. */
 export function postgresStore(options: PostgresStoreOptions): Store {
   const settings = parseOptions(optionsSchema, options ?? {}, 'postgresStore');
   const database = new Database(settings, 'postgresStore');
@@ -37,6 +38,7 @@ export function postgresStore(options: PostgresStoreOptions): Store {
     notices: (breaker) => circuits.notices(breaker),
     records: postgresRecords(database, prefix),
     notes,
+    incidents: postgresIncidents(database, prefix),
     members: postgresMembers(dedicated, prefix),
 
     async start(warn) {

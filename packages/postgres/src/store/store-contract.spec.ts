@@ -1,6 +1,7 @@
 import { afterAll, beforeAll, describe, expect, it } from '@jest/globals';
 import { launchPgbouncer } from '../../../../libs/servers/src/pgbouncer-server.js';
 import { circuitContract } from '../../../../libs/store-contracts/circuits.mjs';
+import { incidentContract } from '../../../../libs/store-contracts/incidents.mjs';
 import { limitContract, limitsIn } from '../../../../libs/store-contracts/limits.mjs';
 import { memberContract } from '../../../../libs/store-contracts/members.mjs';
 import { newClaim, recordContract } from '../../../../libs/store-contracts/records.mjs';
@@ -52,6 +53,9 @@ describeWithPostgres('postgresStore, with no superuser', () => {
     });
     describe('circuits', () => {
       circuitContract(async () => open(url()));
+    });
+    describe('incidents', () => {
+      incidentContract(async () => open(url()).incidents);
     });
     describe('members', () => {
       memberContract(async () => open(url()).members);
@@ -148,7 +152,7 @@ describeWithPostgres('postgresStore, with no superuser', () => {
   });
 
   it('cleans away every row whose time is up, and no other', async () => {
-    const tables = ['records', 'record_counts', 'limits', 'circuits', 'members', 'messages'];
+    const tables = ['records', 'record_counts', 'limits', 'circuits', 'members', 'messages', 'incidents'];
     const count = async (table) => (await server.pool.query(`select from breakwater.${table}`)).rowCount;
     const store = open(urlOf(server.port, 'app'));
     const rate = { algorithm: 'sliding-window', limit: 1, burst: 1, per: HOUR };
@@ -158,6 +162,7 @@ describeWithPostgres('postgresStore, with no superuser', () => {
       await store.records.claim(newClaim());
       await store.announce(name, { key: '', change: 'forced', remainingMs: 0, id: name });
       await store.members.sync(name, 'report', undefined);
+      await store.incidents.save(name, 'record', false);
       await store.members.send(name, Date.now() + HOUR);
     }
     await fill('old', 2 * CLEAN_BATCH);
@@ -169,6 +174,6 @@ describeWithPostgres('postgresStore, with no superuser', () => {
     let deleted;
     do deleted = await deleteExpiredRows(database);
     while (deleted >= CLEAN_BATCH);
-    expect(await Promise.all([...tables, 'limit_calls'].map(count))).toEqual([1, 1, 1, 1, 1, 1, 1]);
+    expect(await Promise.all([...tables, 'limit_calls'].map(count))).toEqual([1, 1, 1, 1, 1, 1, 1, 1]);
   });
 });

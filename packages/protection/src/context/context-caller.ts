@@ -9,6 +9,7 @@ import {
   type RequestContext,
   type Runtime,
   type Scope,
+  signalIncident,
 } from '../../../core/src/internal.js';
 import { dependencyList, type FailedStep, type Ledger, Step } from '../../../ledger/src/internal.js';
 import { now, read, readText, type Stop } from '../../../platform/src/internal.js';
@@ -119,7 +120,10 @@ export class ContextCaller implements Caller {
       requestId: request?.id,
     };
     this.run(() => {
-      for (const { events } of this.host.runtimesOf(request)) events.emit({ ...event, ...source });
+      for (const runtime of this.host.runtimesOf(request)) {
+        signalIncident(runtime, event);
+        runtime.events.emit({ ...event, ...source });
+      }
     });
   }
 

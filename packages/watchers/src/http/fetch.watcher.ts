@@ -48,12 +48,14 @@ export const fetchWatcher: Watcher = {
       if (request.upgrade || request.method === 'CONNECT') return;
       const ledger = ledgerOfRequest(context, () => String(request.headers).includes('AWS4-'));
       const step = ledger && new HttpRequest(ledger, request.method, String(request.origin));
+      const sender = context.request();
       const end = onlyOnce(
         watch.recordCall(
           httpCall(String(request.origin), request.method, request.path, () => String(request.headers)),
         ),
+        sender,
       );
-      requests.set(request, { step, sender: context.request(), end });
+      requests.set(request, { step, sender, end });
     });
     watch.listen<Message>('undici:client:connected', ({ socket }) => markSocket(socket));
     watch.listen<Message>('undici:client:sendHeaders', ({ request, socket }) =>

@@ -51,7 +51,7 @@ export const httpWatcher: Watcher = {
       const sending = requests.get(request);
       if (!sending || 'end' in sending || address === undefined) return;
       const call = httpCall(address, request.method, request.path, () => String(request.getHeaderNames()));
-      const end = (sending.end = onlyOnce(watch.recordCall(call)));
+      const end = (sending.end = onlyOnce(watch.recordCall(call), sending.sender));
       if (end) request.on(errorMonitor, end).on('close', () => end('closed'));
     };
 

@@ -6,6 +6,7 @@ import {
   dependencyList,
   hazardOf,
   type Ledger,
+  LIBRARY,
   noteAddress,
   noteResponseWrite,
   Step,
@@ -35,6 +36,7 @@ export const netWatcher: Watcher = {
       return end.apply(socket, args);
     });
     watch.wrap<Socket>(Socket.prototype, 'destroy', (socket, args, destroy) => {
+      if (args[0]) sockets.noteError(socket, args[0]);
       sockets.noteClosing(socket);
       return destroy.apply(socket, args);
     });
@@ -110,6 +112,13 @@ class Sockets {
       return;
     ledger.begin({ seen: 'a connection that no watcher knows', target: addressOf(socket) }, false);
     onFirst(socket, [KNOWN, errorMonitor, 'close'], () => ledger.end(false));
+  }
+
+  /** A pool that cannot connect sends no call, so no other watcher sees its server fail. */
+  noteError(socket: Socket, error: unknown): void {
+    if (socket.destroyed || socket.bytesRead > 0 || this.watch.context.caller() === LIBRARY) return;
+    const address = addressOfSocket(socket);
+    if (address) dependencyList.noteFailure(address, error, false);
   }
 
   /** A watched client's sockets close in the background, where they would hide a wait for something else. */

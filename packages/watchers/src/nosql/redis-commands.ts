@@ -10,6 +10,7 @@ const HARMLESS = new Set(
 );
 const HARMLESS_SUBCOMMANDS =
   /^(client (setname|setinfo|getname|id|info|list|tracking|maint_notifications)|cluster (slots|shards|nodes|info|keyslot)|script (load|exists)|config get|sentinel (get-master-addr-by-name|sentinels|slaves|replicas|master))$/;
+const BLOCKING = /^(b[lr]pop|brpoplpush|blm(ove|pop)|bz(popm(in|ax)|mpop)|xread(group)?|waitaof)$/;
 const SCRIPTS = /^(eval|evalsha|fcall)$/;
 
 /** SET and DEL are writes: sent again after a new read, they may carry something else. */
@@ -57,5 +58,6 @@ export function redisCall(remote: Remote, command: string, firstArgument: unknow
     remote,
     statement: { kind: isWrite(name, firstArgument) ? 'write' : 'read', seen },
     detail: firstArgument,
+    isBlocking: BLOCKING.test(name),
   };
 }

@@ -4,6 +4,7 @@ import { firstFound, sharedKey } from '../../../../platform/src/internal.js';
 import type { Attempt } from '../../call/attempt.js';
 import { WOULD_ANSWER, type WouldAnswer } from '../../call/delayed-calls.js';
 import { FAILS_FAST } from '../../call/fails-fast.js';
+import { signalIncident } from '../../call/incident-signals.js';
 import type { Pending } from '../../call/outcome.js';
 import { reportFailure } from '../../call/report-failure.js';
 import { untilAborted } from '../../call/waiting.js';
@@ -114,6 +115,7 @@ function announce(attempt: Attempt, error: unknown): void {
   for (let each = attempt.findNote<Provenance>(PROVENANCE); each?.usedFallback === false; each = each.outer)
     each.usedFallback = true;
   const { name, runtime } = attempt.call.operation;
+  signalIncident(runtime, { type: 'fallback', call: attempt.call, error });
   attempt.call.emit<FallbackEvent>({ type: 'fallback', error });
   runtime.warnings.everyMinute(
     `fallback ${name}`,
