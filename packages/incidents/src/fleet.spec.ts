@@ -22,7 +22,7 @@ const STORES = [
     name: 'on PostgreSQL',
     describeStore: describeWithPostgres,
     start: () => startPostgres(),
-    urlOf: ({ port }) => `postgres://postgres@127.0.0.1:${port}/postgres`,
+    urlOf: ({ port }) => `postgres://test@127.0.0.1:${port}/postgres`,
     open: (connection, prefix) => postgresStore({ connection, prefix }),
   },
 ];
@@ -85,7 +85,11 @@ for (const { name, describeStore, start, urlOf, open } of STORES) {
       await sleep(LAST_REPORT_MS);
       jest.spyOn(Date, 'now').mockReturnValue(Date.now() + 180_000);
       const [stock, pay, ...others] = await resilience.incidents();
-      expect([pay.dependency, stock.dependency, others]).toEqual(['payments', new URL(servers.stock.url).host, []]);
+      expect([pay.dependency, stock.dependency, others]).toEqual([
+        'payments',
+        new URL(servers.stock.url).host,
+        [],
+      ]);
       for (const [path, incident] of Object.entries({ pay, stock })) {
         expect(Math.abs(incident.startedAt - times[path][0])).toBeLessThan(2_000);
         expect(Math.abs(incident.endedAt - times[path][1])).toBeLessThan(2_000);
@@ -114,7 +118,10 @@ for (const { name, describeStore, start, urlOf, open } of STORES) {
     });
 
     it('lists its own while the store is frozen, and saves them once it is back', async () => {
-      const [app, other] = [await startApp(open(urlOf(server), 'frozen')), await startApp(open(urlOf(server), 'frozen'))];
+      const [app, other] = [
+        await startApp(open(urlOf(server), 'frozen')),
+        await startApp(open(urlOf(server), 'frozen')),
+      ];
       server.freeze();
       try {
         await failMail(app);

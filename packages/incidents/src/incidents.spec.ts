@@ -2,14 +2,7 @@
 import { afterEach, describe, expect, it, jest } from '@jest/globals';
 import { Controller, Get, Inject, Injectable, Post, Res } from '@nestjs/common';
 import { Redis } from 'ioredis';
-import {
-  CircuitBreaker,
-  DeadLetters,
-  Fallback,
-  ResilienceService,
-  Retry,
-  Timeout,
-} from 'nestjs-breakwater';
+import { CircuitBreaker, DeadLetters, Fallback, ResilienceService, Retry, Timeout } from 'nestjs-breakwater';
 import { createFetch } from 'nestjs-breakwater/http';
 import { memoryJobs } from 'nestjs-breakwater/jobs';
 import { Tool, ToolExecutor, ToolsModule } from 'nestjs-breakwater/tools';
@@ -35,7 +28,7 @@ function shiftableDate() {
   return (ms) => void (offset += ms);
 }
 
-async function startShop({ adapter = 'express', resilience = {}, pool = undefined } = {}) {
+async function startShop({ adapter = 'express', resilience = {}, pool } = {}) {
   const [payments, stock] = [await startServer(), await startServer()];
 
   @Injectable()
@@ -69,7 +62,7 @@ async function startShop({ adapter = 'express', resilience = {}, pool = undefine
     release() {
       return send(stock, 'POST');
     }
-    @Tool('charge')
+    @Tool('charge', { idempotent: true })
     charge() {
       return send(payments, 'POST');
     }
@@ -153,7 +146,9 @@ describe.each(ADAPTERS)('on %s', (adapter) => {
 
     payments.always(503);
     stock.always(500);
-    expect(Math.min(...(await request('pay', 7)), ...(await request('unguarded')))).toBeGreaterThanOrEqual(500);
+    expect(Math.min(...(await request('pay', 7)), ...(await request('unguarded')))).toBeGreaterThanOrEqual(
+      500,
+    );
     expect([payments.calls, await request('own-answer', 1, 'POST')]).toEqual([7, [500]]);
     expect(await incidents()).toMatchObject([
       {
@@ -192,9 +187,10 @@ it('counts a request as saved by the last thing that helped, and not if it still
 
 it('counts the requests that protectClients held until the server was back', async () => {
   const { app, stock, get, incidents } = await startShop({ resilience: { protectClients: true } });
+  await get('/unguarded');
   await stock.stop();
   const answers = Promise.all([1, 2, 3].map(() => get('/unguarded')));
-  await until(() => app.get(ResilienceService).dependencies()[0]?.protection.held === 3);
+  await until(() => app.get(ResilienceService).dependencies()[0].protection.held >= 3);
   expect(await incidents()).toMatchObject([{ saved: NOTHING_SAVED }]);
   await stock.listen();
   await answers;

@@ -13,7 +13,8 @@ function featureSourcesIn(urls: string[]): string[] {
     .map((path) => path.replace(/(breakwater-\w+)\.cjs$/, '$1.js').concat('.map'))
     .filter((path) => existsSync(path))
     .flatMap((path) => JSON.parse(readFileSync(path, 'utf8')).sources);
-  const feature = /packages\/(idempotency|consumers|audit|jobs|durable|bullmq|tools|protection|incidents)\/.*\/(.*)/;
+  const feature =
+    /packages\/(idempotency|consumers|audit|jobs|durable|bullmq|tools|protection|incidents)\/.*\/(.*)/;
   return sources.flatMap((path) => feature.exec(path)?.slice(1).join('/') ?? []).toSorted();
 }
 
@@ -21,11 +22,11 @@ const packagesIn = (urls: string[]) => [...new Set(featureSourcesIn(urls).map((p
 
 it.each(['import', 'require'])('by %s, each feature is loaded at its first use', (format) => {
   const script = 'packages/module/src/fixtures/loaded-files.mjs';
-  const { plain, audit, idempotency, consumers, unprotected, protection } = JSON.parse(
+  const { plain, failing, audit, idempotency, consumers, unprotected, protection } = JSON.parse(
     execFileSync(process.execPath, ['--no-warnings', script, format], { encoding: 'utf8' }),
   );
 
-  expect(plain.result).toEqual(['none', 'NOT_FOUND']);
+  expect(plain.result).toBe('NOT_FOUND');
   // Only what declares a feature: its plug, its decorator, its options and what can be injected.
   expect(featureSourcesIn(plain.files)).toEqual([
     'audit/audit.feature.ts',
@@ -50,6 +51,7 @@ it.each(['import', 'require'])('by %s, each feature is loaded at its first use',
     'protection/protection.options.ts',
   ]);
 
+  expect([failing.result, packagesIn(failing.files)]).toEqual(['none', ['incidents']]);
   expect([audit.result, packagesIn(audit.files)]).toEqual(['Stock.read', ['audit']]);
   expect([idempotency.result, packagesIn(idempotency.files)]).toEqual([['1', '1'], ['idempotency']]);
   expect([consumers.result, packagesIn(consumers.files)]).toEqual([

@@ -20,7 +20,6 @@ import { definitionKey, type JobDefinition, type JobKind, taskJob } from '../ste
 import type { Task } from '../steps/task.js';
 import { idOfTicket, ticketOfJob } from '../store/job-id.js';
 import { notesOf, queueIdOf } from '../store/job-notes.js';
-import type { StoreState } from '../store/job-store.js';
 import { box, formatOf, type StoredJob, ticketReused, workOf } from '../store/stored-job.js';
 import { JobWorker } from '../worker/job-worker.js';
 import { JobFinder, type TicketOrigin } from './job-finder.js';

@@ -29,7 +29,11 @@ export class AffectedWork {
   ticket: string | undefined;
   /** The latest comes last. */
   private encounters: Encounter[] = [];
-  private doubts: { readonly outage: Outage; readonly leftover: Leftover }[] = [];
+  private doubts: {
+    readonly outage: Outage;
+    readonly leftover: Leftover;
+    readonly names: readonly string[];
+  }[] = [];
   private hasFailed = false;
   private culprit: Encounter | undefined;
 
@@ -85,23 +89,28 @@ export class AffectedWork {
     this.hasFailed = true;
     const held = this.latest?.rescue === 'hold' ? this.latest : undefined;
     this.culprit = fault ? this.meet(fault) : (this.unsaved ?? held);
-    if (fault?.isWriteInDoubt) this.leave(this.culprit, { kind: 'unknownOutcome', operation });
+    if (fault?.isWriteInDoubt) this.leaveDoubt(this.culprit, operation);
     if (this.request instanceof MessageScope) this.count();
   }
 
-  leave(encounter: Encounter | undefined, { kind, operation, step, ticket }: Omit<Leftover, 'at'>): void {
-    if (!encounter) return;
-    const { outage } = encounter;
+  leave(encounter: Encounter | undefined, { kind, operation, step, ticket }: Omit<Leftover, 'at'>): Leftover {
     const names = { operation: shorten(operation), step: step && shorten(step) };
     const leftover = { kind, ...names, requestId: this.request?.id, ticket, at: Date.now() };
-    outage.addLeftover(leftover);
-    if (kind === 'unknownOutcome')
-      this.doubts = [...this.doubts, { outage, leftover }].slice(-MAX_REMEMBERED);
+    encounter?.outage.addLeftover(leftover);
+    return leftover;
   }
 
-  /** A call of this operation is no longer in doubt, since it was undone or the queue has taken it over. */
-  resolveDoubt(operation: string): void {
-    const doubt = this.doubts.findLast(({ leftover }) => leftover.operation === shorten(operation));
+  /** Notes a write that may have happened. A plan knows the operation by its `policy`. */
+  leaveDoubt(encounter: Encounter | undefined, operation: string, policy = operation): void {
+    if (!encounter) return;
+    const leftover = this.leave(encounter, { kind: 'unknownOutcome', operation });
+    const doubt = { outage: encounter.outage, leftover, names: [operation, policy] };
+    this.doubts = [...this.doubts, doubt].slice(-MAX_REMEMBERED);
+  }
+
+  /** A call with this name is no longer in doubt, since it was undone or the queue has taken it over. */
+  resolveDoubt(name: string): void {
+    const doubt = this.doubts.findLast(({ names }) => names.includes(name));
     doubt?.outage.removeLeftover(doubt.leftover);
     this.doubts = this.doubts.filter((each) => each !== doubt);
   }

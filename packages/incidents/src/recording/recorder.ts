@@ -77,7 +77,7 @@ export class Recorder {
     const isInDoubt = call.delivery === 'unknown' && !call.passedOn && mayHaveWritten(call);
     // The queue decides what becomes of a job's doubt.
     if (isInDoubt && work.ticket === undefined)
-      work.leave(encounter, { kind: 'unknownOutcome', operation: call.operation.name });
+      work.leaveDoubt(encounter, call.operation.name, call.operation.policy);
   }
 
   private enter(call: Call, error: unknown, elapsedMs: number, rescue: Rescue | undefined): void {
@@ -122,7 +122,7 @@ export class Recorder {
     if (!work) return;
     if (signal.type === 'compensated') return work.resolveDoubt(signal.tool);
     if (signal.type === 'compensation-failed')
-      return work.leave(work.latest, { ...signal, kind: 'failedCompensation', ticket: work.ticket });
+      return void work.leave(work.latest, { ...signal, kind: 'failedCompensation', ticket: work.ticket });
     work.resolveDoubt(signal.operation);
     work.leave(work.unsaved, { ...signal, kind: 'waitingJob' });
   }

@@ -31,10 +31,10 @@ export class OpenJobs {
 
   private async refresh(): Promise<void> {
     const lists: string[][] = [];
-    // In the order in which a job passes through them, and the first again, so that a moving job is still found.
-    for (const state of ['delayed', 'ready', 'claimed', 'delayed', 'dead'] as const) {
+    // In the order in which a job passes through them, with the delayed ones twice, so that a moving job is still found.
+    for (const state of ['parked', 'delayed', 'ready', 'claimed', 'delayed', 'dead'] as const) {
       if (!this.queue) return;
-      lists.push(await this.queue.listIds(state, MAX_PER_STATE));
+      lists.push(await this.queue.finder.idsIn(state, MAX_PER_STATE));
     }
     const isComplete = lists.every((list) => list.length < MAX_PER_STATE);
     this.latest = { dead: new Set(lists.pop()), waiting: new Set(lists.flat()), isComplete };

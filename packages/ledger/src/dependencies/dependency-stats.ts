@@ -3,7 +3,7 @@ import { isWriting, type Statement } from '../transactions/statement.js';
 import { CallSiteFinder } from './call-site-finder.js';
 import { BACKGROUND, type Caller, type EndCall, type RemoteCall, UNGUARDED } from './remote-call.js';
 
-const MAX_METHODS = 50;
+export const MAX_METHODS = 50;
 const MAX_PLACES = 20;
 /** After the first calls, only one in so many is timed, since the clock costs more than all else here. */
 const ALL_TIMED = 100;
