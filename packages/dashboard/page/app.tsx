@@ -4,7 +4,7 @@ import { Cards } from './cards.js';
 import { DeadLetters } from './dead-letters.js';
 import { Failures } from './failures.js';
 import { clock, plural } from './format.js';
-import { Audit, Consumers, Processes, Systems } from './panels.js';
+import { Audit, Consumers, Processes, Systems, WaitingJobs } from './panels.js';
 import type { Summary } from './summary.js';
 import type { SectionProps } from './view.js';
 
@@ -48,6 +48,7 @@ export function App({
           <Processes {...latest.data} />
           <Failures data={latest.data} {...controls} />
           <DeadLetters data={latest.data} {...controls} />
+          <WaitingJobs {...latest.data} />
           <Consumers {...latest.data} />
           <Systems {...latest.data} />
           <Audit {...latest.data} />

@@ -59,6 +59,33 @@ export function Consumers({ consumers }: DashboardData): VNode | null {
   );
 }
 
+const CAUSES_OF_WAITING = [
+  ['worker', 'A free worker'],
+  ['time', 'Their start, next try, turn under a rate limit, or callback'],
+  ['key', 'Other jobs of their key'],
+  ['limit', "Their tool's concurrency"],
+  ['dead-letter', 'A dead letter before them'],
+] as const;
+
+export function WaitingJobs({ deadLetters }: DashboardData): VNode | null {
+  const waiting = deadLetters?.waiting;
+  const causes = CAUSES_OF_WAITING.filter(([cause]) => waiting?.[cause]);
+  if (!waiting || causes.length === 0) return null;
+  return (
+    <section class="panel">
+      <h2>Waiting jobs</h2>
+      <Table id="waiting" label="Waiting jobs" headings={['Waiting for', 'Jobs']}>
+        {causes.map(([cause, text]) => (
+          <tr key={cause}>
+            <td>{text}</td>
+            <td>{count(waiting[cause])}</td>
+          </tr>
+        ))}
+      </Table>
+    </section>
+  );
+}
+
 function Protection({ protection }: SystemRow): VNode {
   const counts = Object.entries(protection ?? {}) as [ProtectionAction, number][];
   const texts = counts

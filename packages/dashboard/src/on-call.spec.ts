@@ -65,6 +65,9 @@ describeWithChromium('in Chromium', () => {
       @Tool('release', { idempotent: true, timeout: 20 }) async release() {
         await hang();
       }
+      @Tool('publish', { queue: { key: () => 'all', ordered: true } }) async publish() {
+        throw new ApplicationException('DECLINED', 'Declined');
+      }
       @Tool('charge') async charge(failure) {
         if (world.isMended) return world.work ?? currentCall().attempt;
         throw { doubt: outage(), wait: refused(), no: new ApplicationException('DECLINED', 'Declined') }[
@@ -337,6 +340,19 @@ describeWithChromium('in Chromium', () => {
         status: 'succeeded',
         result: { id: 'ch_1' },
       });
+    });
+
+    it('says why jobs wait, in total and for one ticket', async () => {
+      const { page, sees, tools } = await startShop((await startRedis()).url);
+      for (const ticket of ['first', 'second', 'third']) await tools.submit('publish', 1, { ticket });
+      await tools.submit('charge', 'no', { ticket: 'later', delay: '1h' });
+      await sees('#waiting tr', /A dead letter before them\s*2/);
+      await sees('#waiting tr', /Their start.*1/);
+      expect(await page.locator('#waiting tbody tr').count()).toBe(2);
+      await page.fill('#search', 'second');
+      await sees('#jobs', /second\s*waiting for a dead letter before it/);
+      await page.fill('#search', 'later');
+      await sees('#jobs', /later\s*waiting for its time, until \d/);
     });
 
     it('takes away a discarded letter whose ticket is selected, and says that it was discarded', async () => {

@@ -48,9 +48,10 @@ export class QueueView {
     followed: readonly string[],
   ): Promise<QueueStatus> {
     const { deadLetters, resilience } = this;
-    const [count, backlog, states] = await Promise.all([
+    const [count, backlog, waiting, states] = await Promise.all([
       deadLetters.count(),
       resilience.countBacklog(),
+      resilience.countWaitingJobs(),
       Promise.all([...new Set([...followed, ...(found ?? [])])].map((ticket) => this.readJob(ticket))),
     ]);
     // The last page may have been emptied.
@@ -61,6 +62,7 @@ export class QueueView {
     return {
       count,
       backlog,
+      waiting,
       offset,
       page: offset / PAGE_SIZE,
       rows: letters.filter((letter) => letter !== undefined).map(rowOf),

@@ -191,6 +191,9 @@ export interface QueueStatus {
   readonly page?: number;
   readonly rows?: readonly DeadLetterRow[];
   readonly backlog?: number;
+  /** How many jobs wait for each cause. Here `time` is any wait with a set end. */
+  readonly waiting?:
+    Readonly<Record<'worker' | 'time' | 'key' | 'limit' | 'dead-letter', number>> | undefined;
   readonly jobs?: readonly JobRow[];
 }
 
