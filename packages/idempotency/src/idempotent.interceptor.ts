@@ -1,3 +1,4 @@
+import { AsyncResource } from 'node:async_hooks';
 import {
   type CallHandler,
   type ExecutionContext,
@@ -5,7 +6,7 @@ import {
   Injectable,
   type NestInterceptor,
 } from '@nestjs/common';
-import { defer, mergeAll, type Observable } from 'rxjs';
+import { defer, mergeAll, Observable, type Subscriber } from 'rxjs';
 import type { RequestScope } from '../../core/src/internal.js';
 import {
   ARRANGE,
@@ -27,7 +28,12 @@ const innermost: NestInterceptor = {
   intercept(context, next) {
     // An interceptor may have lost the context, as an upload's parser does.
     const run = firstRuns.get(context);
-    return run ? handleIn(run.scope, { handle: () => run.runHandler(next) }) : next.handle();
+    if (!run) return next.handle();
+    const handled = handleIn(run.scope, { handle: () => run.runHandler(next) });
+    // Nest 11 subscribes later, outside any async context that the app's interceptors have opened.
+    return new Observable(
+      AsyncResource.bind((subscriber: Subscriber<unknown>) => handled.subscribe(subscriber)),
+    );
   },
 };
 

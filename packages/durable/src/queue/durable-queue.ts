@@ -1,6 +1,6 @@
-import { currentRequestId, type ResilienceSnapshot } from '../../../core/src/index.js';
-import { type AppEvent, type Call, currentTenant } from '../../../core/src/internal.js';
-import { ConfigurationError, ProgrammingException } from '../../../errors/src/index.js';
+import type { ResilienceSnapshot } from '../../../core/src/index.js';
+import type { Call } from '../../../core/src/internal.js';
+import { ConfigurationError } from '../../../errors/src/index.js';
 import { cleanMessageOf } from '../../../errors/src/internal.js';
 import { deriveKey } from '../../../ledger/src/internal.js';
 import { readText } from '../../../platform/src/internal.js';
@@ -8,27 +8,20 @@ import { DeadLetterQueue } from '../dead-letters/dead-letter-queue.js';
 import { acceptCallback, parseToken, storeResult } from '../journal/callback.js';
 import type { StoredEnding } from '../journal/entry.js';
 import { type OpenStore, QueueConnection } from '../journal/queue-connection.js';
-import { checkStorable } from '../journal/storable.js';
 import { storeFailure } from '../journal/stored-failure.js';
 import { countWaiting, type WaitingJobs } from '../keys/waiting-jobs.js';
 import type { JobsSettings, SqlQuery } from '../options/jobs.options.js';
 import { OutboxRelay } from '../outbox/outbox-relay.js';
-import { type OutboxJob, OutboxTable } from '../outbox/outbox-table.js';
+import { OutboxTable } from '../outbox/outbox-table.js';
 import type { AppServices } from '../steps/app-services.js';
 import { type BoundMethod, invokeMethod } from '../steps/invoke-method.js';
 import { definitionKey, type JobDefinition, type JobKind, taskJob } from '../steps/job-definition.js';
 import type { Task } from '../steps/task.js';
-import { idOfTicket, ticketOfJob } from '../store/job-id.js';
 import { notesOf, queueIdOf } from '../store/job-notes.js';
-import { box, formatOf, type StoredJob, ticketReused, workOf } from '../store/stored-job.js';
 import { JobWorker } from '../worker/job-worker.js';
-import { JobFinder, type TicketOrigin } from './job-finder.js';
+import { JobFinder } from './job-finder.js';
 import { type JobStatus, statusOf } from './job-status.js';
-
-const MAX_TICKET_LENGTH = 200;
-
-type JobRequest = Omit<OutboxJob, 'format' | 'args' | 'requestId' | 'outbox' | 'tenant'> &
-  TicketOrigin & { args: readonly unknown[] };
+import { type JobRequest, JobSubmitter } from './job-submitter.js';
 
 /** One app's queue: it submits jobs to a store, reports their status, and runs the worker and the outbox's relay. */
 export class DurableQueue {
@@ -36,6 +29,7 @@ export class DurableQueue {
   private readonly connection: QueueConnection;
   private readonly relay: OutboxRelay | undefined;
   private readonly finder: JobFinder;
+  private readonly submitter: JobSubmitter;
   private readonly definitions = new Map<string, JobDefinition>();
   private worker: JobWorker | undefined;
 
@@ -53,8 +47,10 @@ export class DurableQueue {
     this.deadLetters = new DeadLetterQueue(this.connection, settings.maxBytes);
     const table = settings.outbox && new OutboxTable(settings.outbox, settings);
     this.relay =
-      table && new OutboxRelay(table, (job, isOwnTicket) => this.enqueue(job, { isOwnTicket }), host);
+      table &&
+      new OutboxRelay(table, (job, isOwnTicket) => this.submitter.enqueue(job, { isOwnTicket }), host);
     this.finder = new JobFinder(this.connection, this.relay, host.runtime);
+    this.submitter = new JobSubmitter(this.connection, this.relay, this.finder, host, settings);
   }
 
   get outbox(): ResilienceSnapshot['outbox'] {
@@ -89,25 +85,8 @@ export class DurableQueue {
     await this.submit({ ...job, kind: 'method', ...(noteOwner && { noteOwner }) });
   }
 
-  async submit(
-    { args, isOwnTicket, isRandomTicket, ...request }: JobRequest,
-    transaction?: SqlQuery,
-  ): Promise<void> {
-    const { ticket, name } = request;
-    if (typeof ticket !== 'string' || ticket === '' || ticket.length > MAX_TICKET_LENGTH) {
-      throw new ProgrammingException(
-        `${name} cannot be queued: its ticket must be text of 1 to ${MAX_TICKET_LENGTH} characters.`,
-      );
-    }
-    checkStorable(args, this.settings.maxBytes, name);
-    const [requestId, tenant] = [currentRequestId(), currentTenant(this.host.runtime)];
-    const job = { ...request, ticket: idOfTicket(ticket, tenant), ...(tenant !== undefined && { tenant }) };
-    // Copied now: the store may serialise it only after the caller has moved on.
-    const data = JSON.parse(
-      JSON.stringify({ format: formatOf(job), keyUses: [], ...job, args: box(args), requestId }),
-    ) as StoredJob;
-    if (transaction) return this.submitInTransaction(data, { isOwnTicket, isRandomTicket }, transaction);
-    if (await this.enqueue(data, { isOwnTicket, isRandomTicket })) throw ticketReused();
+  submit(request: JobRequest, transaction?: SqlQuery): Promise<void> {
+    return this.submitter.submit(request, transaction);
   }
 
   status(ticket: string): Promise<JobStatus | undefined> {
@@ -198,60 +177,5 @@ export class DurableQueue {
   private async refuseToStart(error: unknown): Promise<never> {
     await this.close();
     throw error;
-  }
-
-  /** Returns true if the ticket already stood for other work. */
-  private async enqueue(job: StoredJob, origin: TicketOrigin): Promise<boolean> {
-    const earlier = await this.finder.earlierSubmission(job, origin);
-    const stored =
-      earlier ??
-      (await this.connection.run(ticketOfJob(job), async (store) => {
-        await store.add(job, this.delayOf(job));
-        return origin.isOwnTicket ? (await store.get(job.ticket))?.data : undefined;
-      }));
-    if (stored && workOf(stored) !== workOf(job)) return true;
-    this.announce(job);
-    return false;
-  }
-
-  private delayOf({ kind, ordered, startAt = 0 }: StoredJob): number {
-    // An ordered job must take its place in line now. The worker puts it off until its time.
-    if (ordered) return 0;
-    // A deferred call has just failed, so its first run waits.
-    return kind === 'method' ? Math.ceil(this.settings.retry.delay) : Math.max(0, startAt - Date.now());
-  }
-
-  /** The job goes to the outbox if there is one, and otherwise straight into a store that is in the same database. */
-  private async submitInTransaction(
-    job: StoredJob,
-    origin: TicketOrigin,
-    transaction: SqlQuery,
-  ): Promise<void> {
-    const { isOwnTicket } = origin;
-    if (this.relay) return this.relay.insert({ ...job, isOwnTicket }, transaction);
-    const { store } = this.connection;
-    const refusal = `${job.name} cannot be submitted in a transaction`;
-    if (!store.addInTransaction) {
-      throw new ConfigurationError(
-        `${refusal}, since the queue has no outbox; give ${this.settings.entry} outbox: { dialect, query }.`,
-      );
-    }
-    const earlier = await this.finder.earlierSubmission(job, origin);
-    const isReused = earlier
-      ? workOf(earlier) !== workOf(job)
-      : await store.addInTransaction(job, this.delayOf(job), transaction);
-    if (isOwnTicket && isReused === undefined) {
-      throw new ConfigurationError(
-        `${refusal} under a ticket of your own, since \`transaction\` gave no rows; let it return the client's result.`,
-      );
-    }
-    if (isOwnTicket && isReused) throw ticketReused();
-    this.announce(job);
-  }
-
-  private announce(job: StoredJob): void {
-    const [ticket, { name, requestId }] = [ticketOfJob(job), job];
-    const { events } = this.host.runtime;
-    events.emit<AppEvent>({ type: 'queued', ticket, policy: name, operation: name, requestId });
   }
 }
