@@ -45,7 +45,7 @@ async function play(store: string): Promise<{ figures: object; isWell: boolean }
     });
     const exportedBefore = timesSeen('/export');
     const [busy, slowest] = await runAs('quiet', () => timeCheckouts(tools));
-    const [hanging, exported] = [timesSeen('/hook'), timesSeen('/export')];
+    const [hanging, exported] = [dependency.mostHanging, timesSeen('/export')];
     const ratio = +(slowest / idle).toFixed(2);
     // The batch must have run beside every checkout, or the drill has shown nothing.
     const wasBusy = hanging === WEBHOOKS_AT_ONCE && exported > exportedBefore && exported < BACKLOG;

@@ -28,6 +28,9 @@ export class FlakyServer {
   calls = 0;
   /** The first 10,000 of them. */
   requests: SeenRequest[] = [];
+  /** The most requests that have hung at once. */
+  mostHanging = 0;
+  private hanging = 0;
   private port = 0;
   private script: Behaviour[] = [];
   private standing: Behaviour | ((request: SeenRequest) => Behaviour) = 'healthy';
@@ -95,7 +98,10 @@ export class FlakyServer {
       this.script.shift() ?? (typeof this.standing === 'function' ? this.standing(request) : this.standing);
     const reset = (): void => void response.socket?.resetAndDestroy();
 
-    if (behaviour === 'hang') return;
+    if (behaviour === 'hang') {
+      this.mostHanging = Math.max(this.mostHanging, ++this.hanging);
+      return void response.once('close', () => (this.hanging -= 1));
+    }
     if (behaviour === 'reset') return reset();
     if (behaviour === 'hang-mid-body') return void response.write('{"cut":');
     if (behaviour === 'reset-mid-body') return void response.write('{"cut":', () => setTimeout(reset, 20));
