@@ -1,5 +1,5 @@
 export type { DeadLetter } from './dead-letters/dead-letter.js';
-export type { WaitingJobs } from './keys/waiting-jobs.js';
+export type { WaitingJobs } from './queue/waiting-jobs.js';
 export type { JobsOptions, OutboxOptions, SqlQuery } from './options/jobs.options.js';
 export type { QueueOptions } from './options/queue.options.js';
 export type { Plan, PlanResult, StepResult, ToolSignatures } from './plans/plan.js';

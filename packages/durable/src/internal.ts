@@ -1,14 +1,5 @@
 // What the other packages may use beside the public names. It is no entry, and changes freely.
 export type { DeadLetterPage } from './dead-letters/dead-letter.js';
-export {
-  type Group,
-  type ParkedCounts,
-  type Placement,
-  placementOf,
-  type Rank,
-  RANKS,
-  TOOL_GROUP_PREFIX,
-} from './keys/placement.js';
 export { type JobsSettings, jobsSettings, jobsShape } from './options/jobs.options.js';
 export { queueSchema } from './options/queue.options.js';
 export { rowsOf } from './outbox/outbox-database.js';
@@ -38,5 +29,14 @@ export type {
   RunResult,
   StoreState,
 } from './store/job-store.js';
+export {
+  type Group,
+  type ParkedCounts,
+  type Placement,
+  placementOf,
+  type Rank,
+  RANKS,
+  TOOL_GROUP_PREFIX,
+} from './store/placement.js';
 export { QueueTimeout } from './store/queue-timeout.js';
 export { type StoredJob, workOf } from './store/stored-job.js';

@@ -11,7 +11,7 @@ import {
   orderedJob,
   putOff,
 } from '../../../libs/test-kit/src/job-stores.js';
-import { placementOf } from '../../durable/src/keys/placement.js';
+import { placementOf } from '../../durable/src/store/placement.js';
 
 describeOnEachJobStore('the job store with priorities and limits', () => {
   it('runs jobs by priority, with or without a key, and the oldest first within one', async () => {

@@ -9,7 +9,6 @@ import { acceptCallback, parseToken, storeResult } from '../journal/callback.js'
 import type { StoredEnding } from '../journal/entry.js';
 import { type OpenStore, QueueConnection } from '../journal/queue-connection.js';
 import { storeFailure } from '../journal/stored-failure.js';
-import { countWaiting, type WaitingJobs } from '../keys/waiting-jobs.js';
 import type { JobsSettings, SqlQuery } from '../options/jobs.options.js';
 import { OutboxRelay } from '../outbox/outbox-relay.js';
 import { OutboxTable } from '../outbox/outbox-table.js';
@@ -22,6 +21,7 @@ import { JobWorker } from '../worker/job-worker.js';
 import { JobFinder } from './job-finder.js';
 import { type JobStatus, statusOf } from './job-status.js';
 import { type JobRequest, JobSubmitter } from './job-submitter.js';
+import { countWaiting, type WaitingJobs } from './waiting-jobs.js';
 
 /** One app's queue: it submits jobs to a store, reports their status, and runs the worker and the outbox's relay. */
 export class DurableQueue {

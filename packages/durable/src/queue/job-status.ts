@@ -3,10 +3,10 @@ import { FAILED_FROM_OUTSIDE } from '../dead-letters/dead-letter-queue.js';
 import type { Journal } from '../journal/journal.js';
 import type { QueueConnection } from '../journal/queue-connection.js';
 import type { StoredFailure } from '../journal/stored-failure.js';
-import { whyParked } from '../keys/waiting-jobs.js';
 import { CALL_STEP, stepNameOf, UNDO_PREFIX } from '../steps/step-runner.js';
 import type { JobStore, StoreState } from '../store/job-store.js';
 import type { StoredJob } from '../store/stored-job.js';
+import { whyParked } from './waiting-jobs.js';
 
 /** Where a job has got to. A `'queued'` job needs only a free worker, and `waitingFor` says what a `'waiting'` one needs. */
 export type JobState = 'queued' | 'running' | 'waiting' | 'succeeded' | 'cancelled' | 'dead';

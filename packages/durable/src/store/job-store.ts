@@ -1,6 +1,6 @@
-import type { Group, ParkedCounts } from '../keys/placement.js';
 import type { SqlQuery } from '../options/jobs.options.js';
 import type { JobOutcome } from '../steps/job-definition.js';
+import type { Group, ParkedCounts } from './placement.js';
 import type { StoredJob } from './stored-job.js';
 
 /**

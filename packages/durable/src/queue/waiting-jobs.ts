@@ -1,6 +1,6 @@
 import type { JobStore } from '../store/job-store.js';
+import { type ParkedCounts, placementOf } from '../store/placement.js';
 import type { StoredJob } from '../store/stored-job.js';
-import { type ParkedCounts, placementOf } from './placement.js';
 
 /** How many jobs wait, in all processes together, by what they wait for. */
 export interface WaitingJobs {

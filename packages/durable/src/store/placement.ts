@@ -1,4 +1,4 @@
-import { groupOf, type StoredJob } from '../store/stored-job.js';
+import { groupOf, type StoredJob } from './stored-job.js';
 
 /** Priorities as numbers. The lowest runs first. */
 export const RANKS = { critical: 1, normal: 2, background: 3 } as const;
