@@ -1,3 +1,4 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
 import { randomUUID } from 'node:crypto';
 import { afterAll, beforeAll, describe, expect, it } from '@jest/globals';
 import fc from 'fast-check';
@@ -278,6 +279,62 @@ describeWithPostgres('tenants on PostgreSQL', () => {
       expect([(await as('acme', () => reach('new'))).result, payments.runs.length]).toEqual(['acme', 3]);
     },
   );
+});
+
+describe('a tenant that is switched within one context', () => {
+  const context = new AsyncLocalStorage<{ id?: string }>();
+  const mutable = { current: () => context.getStore()?.id, runAs: (id, work) => context.run({ id }, work) };
+  const switchTo = (id) => void (context.getStore().id = id);
+  const start = (options, retry = {}) =>
+    startAppOnQueue(memoryJobs({ retry: { delay: 5, ...retry } }), { tenant: mutable, ...options });
+
+  it('is read as each call starts', async () => {
+    const input = { '~standard': { version: 1, vendor: 'test', validate: async (value) => ({ value }) } };
+    const tries = new Set();
+    let isDown = true;
+    const behave = ({ tool, args: [owner] }) => {
+      if (tool === 'deferring' && isDown) throw refused();
+      tries.add(`${tool} of ${owner} as ${mutable.current()}`);
+    };
+    const one = (owner) => ({ steps: { only: { tool: 'undo', input: owner } } });
+    const { tools, payments } = await start({ behave, plans: { one }, tools: { charge: { input } } });
+    const submitAs = (id) => {
+      switchTo(id);
+      return [
+        tools.submit('charge', id, { ticket: 'tool' }),
+        tools.submitPlan('one', id, { ticket: 'plan' }),
+        payments.deferring(id),
+      ];
+    };
+    await context.run({}, () => Promise.all(['a', 'b'].flatMap(submitAs)));
+    isDown = false;
+    await until(() => tries.size === 6);
+    expect(tries).toEqual(
+      new Set(['charge', 'undo', 'deferring'].flatMap((tool) => [`${tool} of a as a`, `${tool} of b as b`])),
+    );
+  });
+
+  it("by a step is not the next step's", async () => {
+    const seen = [];
+    const behave = () => seen.push(mutable.current()) && switchTo('b');
+    const two = () => ({
+      steps: { first: { tool: 'charge' }, second: { tool: 'charge', needs: ['first'] } },
+    });
+    const { tools, reach } = await start({ behave, plans: { two } });
+    await mutable.runAs('a', async () => reach((await tools.submitPlan('two')).ticket));
+    expect(seen).toEqual(['a', 'a']);
+  });
+
+  it("by a plan's function keeps the plan from running", async () => {
+    const wrong = () => (switchTo('b'), { steps: { only: { tool: 'charge' } } });
+    const { tools, deadLetters, payments } = await start({ plans: { wrong } }, { for: 30 });
+    await mutable.runAs('a', () => tools.submitPlan('wrong'));
+    await until(async () => (await deadLetters.count()) === 1);
+    expect([(await deadLetters.list())[0].error.message, payments.runs]).toEqual([
+      expect.stringContaining('switches the tenant'),
+      [],
+    ]);
+  });
 });
 
 describe('a wrong tenant option', () => {

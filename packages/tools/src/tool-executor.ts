@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import * as z from 'zod/mini';
-import { attemptIn, currentScope, hasOpenTransaction } from '../../core/src/internal.js';
+import { attemptIn, currentScope, currentTenant, hasOpenTransaction } from '../../core/src/internal.js';
 import type { JobStatus, Plan, PlanResult, SqlQuery, ToolSignatures } from '../../durable/src/index.js';
 import {
   type InputAnd,
@@ -44,7 +44,7 @@ export interface SubmitPlanOptions extends SubmitOptions {
 
 type JobFields = Pick<
   StoredJob,
-  'kind' | 'name' | 'key' | 'limit' | 'ordered' | 'priority' | 'startAt' | 'deadline'
+  'kind' | 'name' | 'tenant' | 'key' | 'limit' | 'ordered' | 'priority' | 'startAt' | 'deadline'
 >;
 
 // These refuse any other option by name. Each value is checked where it is used.
@@ -116,9 +116,17 @@ export class ToolExecutor<Tools extends ToolSignatures<Tools> = UntypedTools> {
     const { queue = {} } = tool;
     const given = parseOptions(submitSchema, options, place);
     const schedule = scheduleFieldsOf({ ...given, priority: given.priority ?? queue.priority }, place);
+    // Read before any wait, since the caller may go on to switch its tenant.
+    const tenant = currentTenant(this.app.runtime);
     // Stored as it was given, since what a schema makes of it may be no JSON.
     const checked = tool.input ? await checkInput(tool.input, input) : input;
-    const fields = { kind: 'tool' as const, name: id, ...schedule, ...keyFieldsOf(id, queue, checked) };
+    const fields = {
+      kind: 'tool' as const,
+      name: id,
+      tenant,
+      ...schedule,
+      ...keyFieldsOf(id, queue, checked),
+    };
     return this.enqueue(fields, input, options, place);
   }
 
@@ -130,8 +138,9 @@ export class ToolExecutor<Tools extends ToolSignatures<Tools> = UntypedTools> {
   ): Promise<{ ticket: string }> {
     const place = 'ToolExecutor.submitPlan';
     const schedule = scheduleFieldsOf(parseOptions(submitPlanSchema, options, place), place);
+    const tenant = currentTenant(this.app.runtime);
     await checkGivenInputs(this.stepsOf(name, input));
-    return this.enqueue({ kind: 'plan', name, ...schedule }, input, options, place);
+    return this.enqueue({ kind: 'plan', name, tenant, ...schedule }, input, options, place);
   }
 
   /** Where a submitted call has got to. An unknown or expired ticket is a 404 `UNKNOWN_TICKET`. */

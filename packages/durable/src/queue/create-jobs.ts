@@ -18,6 +18,6 @@ export function createJobs(settings: JobsSettings, openStore: OpenStore): Jobs {
       queues.set(host.runtime, queue);
       return queue;
     },
-    defer: (call, args) => queues.get(call.operation.runtime)!.defer(call, args),
+    defer: (call, args, tenant) => queues.get(call.operation.runtime)!.defer(call, args, tenant),
   };
 }

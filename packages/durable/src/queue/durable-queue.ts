@@ -1,5 +1,5 @@
 import type { ResilienceSnapshot } from '../../../core/src/index.js';
-import type { Call } from '../../../core/src/internal.js';
+import type { Call, Tenant } from '../../../core/src/internal.js';
 import { ConfigurationError } from '../../../errors/src/index.js';
 import { cleanMessageOf } from '../../../errors/src/internal.js';
 import { deriveKey } from '../../../ledger/src/internal.js';
@@ -70,7 +70,7 @@ export class DurableQueue {
     this.define('method', name, taskJob({ name, idempotent, invoke }));
   }
 
-  async defer(call: Call, args: readonly unknown[]): Promise<void> {
+  async defer(call: Call, args: readonly unknown[], tenant: Tenant): Promise<void> {
     const { name } = call.operation;
     if (!this.definitions.has(definitionKey('method', name))) {
       throw new ConfigurationError(
@@ -81,7 +81,7 @@ export class DurableQueue {
     // An idempotent caller that retries all the same defers it under the same ticket.
     const ticket = deriveKey(idempotencyKey, 'ticket');
     const noteOwner = notesOf(this.host.runtime)?.handOver(call);
-    const job = { ticket, name, args, idempotencyKey, keyUses: call.keys.uses };
+    const job = { ticket, name, args, tenant, idempotencyKey, keyUses: call.keys.uses };
     await this.submit({ ...job, kind: 'method', ...(noteOwner && { noteOwner }) });
   }
 

@@ -1,5 +1,5 @@
 import { currentRequestId } from '../../../core/src/index.js';
-import { type AppEvent, currentTenant } from '../../../core/src/internal.js';
+import type { AppEvent } from '../../../core/src/internal.js';
 import { ConfigurationError, ProgrammingException } from '../../../errors/src/index.js';
 import type { QueueConnection } from '../journal/queue-connection.js';
 import { checkStorable } from '../journal/storable.js';
@@ -13,7 +13,7 @@ import type { JobFinder, TicketOrigin } from './job-finder.js';
 
 const MAX_TICKET_LENGTH = 200;
 
-export type JobRequest = Omit<OutboxJob, 'format' | 'args' | 'requestId' | 'outbox' | 'tenant'> &
+export type JobRequest = Omit<OutboxJob, 'format' | 'args' | 'requestId' | 'outbox'> &
   TicketOrigin & { args: readonly unknown[] };
 
 /** Makes a job of a request, and writes it to the store or in the caller's transaction. */
@@ -30,15 +30,15 @@ export class JobSubmitter {
     { args, isOwnTicket, isRandomTicket, ...request }: JobRequest,
     transaction?: SqlQuery,
   ): Promise<void> {
-    const { ticket, name } = request;
+    const { ticket, name, tenant } = request;
     if (typeof ticket !== 'string' || ticket === '' || ticket.length > MAX_TICKET_LENGTH) {
       throw new ProgrammingException(
         `${name} cannot be queued: its ticket must be text of 1 to ${MAX_TICKET_LENGTH} characters.`,
       );
     }
     checkStorable(args, this.settings.maxBytes, name);
-    const [requestId, tenant] = [currentRequestId(), currentTenant(this.host.runtime)];
-    const job = { ...request, ticket: idOfTicket(ticket, tenant), ...(tenant !== undefined && { tenant }) };
+    const requestId = currentRequestId();
+    const job = { ...request, ticket: idOfTicket(ticket, tenant) };
     // Copied now: the store may serialise it only after the caller has moved on.
     const data = JSON.parse(
       JSON.stringify({ format: formatOf(job), keyUses: [], ...job, args: box(args), requestId }),

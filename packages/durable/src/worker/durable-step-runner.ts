@@ -121,7 +121,7 @@ export class DurableStepRunner implements StepRunner {
     if (earlier?.callbackDueAt !== undefined) return this.awaitCallback(stepId, task, earlier.callbackDueAt);
     if (earlier?.postponed && earlier.postponed.until > Date.now())
       return this.waitUntil(earlier.postponed.until);
-    if (this.worker.isStopping || this.lease.loss()) return this.waitUntil(Date.now());
+    if (!this.worker.mayStartStepOf(this.job) || this.lease.loss()) return this.waitUntil(Date.now());
 
     const running = this.worker.runningCalls.blocking(this.job, stepId);
     const isOverdue = running && isOutOfTime(running, Date.now(), retryOf(task, this.worker));

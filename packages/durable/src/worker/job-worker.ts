@@ -6,10 +6,12 @@ import type { JobsSettings } from '../options/jobs.options.js';
 import type { AppServices } from '../steps/app-services.js';
 import type { JobDefinition } from '../steps/job-definition.js';
 import type { ClaimedJob, JobConsumer, RunResult } from '../store/job-store.js';
+import type { StoredJob } from '../store/stored-job.js';
 import { Isolation } from './isolation.js';
 import { JobLease } from './job-lease.js';
 import { JobRun } from './job-run.js';
 import { Pacer } from './pacer.js';
+import { hasLeftTenant } from './run-as-tenant.js';
 import { RunningCalls } from './running-calls.js';
 
 /** How long aborted jobs get to record how they ended. */
@@ -32,6 +34,11 @@ export class JobWorker {
     readonly definitions: ReadonlyMap<string, JobDefinition>,
   ) {
     this.consumer = connection.store.consume((job) => this.process(job));
+  }
+
+  /** If not, the step is left to the job's next run, which enters its tenant anew. */
+  mayStartStepOf(job: StoredJob): boolean {
+    return !this.isStopping && !hasLeftTenant(this.host, job);
   }
 
   /** An app that is closed twice drains only once. */

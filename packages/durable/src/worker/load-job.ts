@@ -6,6 +6,7 @@ import { definitionKey, type LoadedJob } from '../steps/job-definition.js';
 import { stepNameOf, UNDO_PREFIX } from '../steps/step-runner.js';
 import { FORMATS, type StoredJob, unbox } from '../store/stored-job.js';
 import type { JobWorker } from './job-worker.js';
+import { hasLeftTenant } from './run-as-tenant.js';
 
 /** Longer than a rolling deploy takes to start a worker with the other code. */
 const CHANGED_PLAN_WAIT_MS = 900_000;
@@ -23,7 +24,7 @@ export interface Unrunnable {
 export function loadJob(
   data: StoredJob,
   journal: Journal,
-  { definitions, settings }: JobWorker,
+  { definitions, host, settings }: JobWorker,
 ): LoadedJob | Unrunnable {
   const unknown = (problem: string): Unrunnable => ({
     reason: 'not-runnable',
@@ -49,6 +50,8 @@ export function loadJob(
     // The code that submitted the plan could make its steps of this input.
     return changed(`this app cannot make its steps from the stored input (${cleanMessageOf(error)})`);
   }
+  if (hasLeftTenant(host, data))
+    return unknown(`The function of the plan "${data.name}" switches the tenant`);
   for (const [stepId, state] of journal.steps) {
     const change = changeOf(stepId, state, job);
     if (change) return changed(change, stepId);

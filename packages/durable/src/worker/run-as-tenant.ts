@@ -3,6 +3,7 @@ import { cleanMessageOf } from '../../../errors/src/internal.js';
 import { startTimer } from '../../../platform/src/internal.js';
 import { runInRootContext } from '../outbox/root-context.js';
 import type { AppServices } from '../steps/app-services.js';
+import type { StoredJob } from '../store/stored-job.js';
 
 /** How long `runAs` may take before it calls the work, as when it opens the tenant's database. */
 const ENTER_WITHIN_MS = 30_000;
@@ -59,6 +60,11 @@ export function runAsNoTenant<Result>(
   if (!runtime.settings.tenant) return work();
   const scope = currentScope();
   return runInRootContext(() => runInScope(scope, work));
+}
+
+/** True if code that has run since the job began has switched its tenant, in a context that all its steps share. */
+export function hasLeftTenant({ runtime }: AppServices, { tenant }: StoredJob): boolean {
+  return typeof tenant === 'string' && whyNotEntered(runtime, tenant) !== undefined;
 }
 
 function whyNotEntered(runtime: Runtime, tenant: string): string | undefined {

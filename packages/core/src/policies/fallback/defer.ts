@@ -2,10 +2,11 @@ import { ConfigurationError } from '../../../../errors/src/index.js';
 import { writeHazard } from '../../../../ledger/src/internal.js';
 import { copyPlainData } from '../../../../platform/src/internal.js';
 import type { Call } from '../../call/call.js';
+import { currentTenant, type Tenant } from '../../runtime/current-tenant.js';
 
 /** Where `@Fallback({ defer })` puts a call: the app's `jobs` option. */
 export interface DeferredCalls {
-  defer(call: Call, args: readonly unknown[]): Promise<void>;
+  defer(call: Call, args: readonly unknown[], tenant: Tenant): Promise<void>;
 }
 
 export function missingQueue(place: string): ConfigurationError {
@@ -14,19 +15,20 @@ export function missingQueue(place: string): ConfigurationError {
   );
 }
 
-/** By call: gives the arguments that it began with, or throws why they could not be kept. */
-const firstArguments = new WeakMap<Call, () => readonly unknown[]>();
+/** By call: gives the arguments and the tenant that it began with, or throws why they could not be kept. */
+const beginnings = new WeakMap<Call, () => { readonly args: readonly unknown[]; readonly tenant: Tenant }>();
 
-/** The method may change its arguments before it fails, so they are copied now, with a key that follows from them. */
+/** The arguments and the tenant may change before the method fails, so they are taken now, with a key that follows from them. */
 export function prepareToDefer(call: Call): void {
   try {
     const args = copyPlainData(call.work.args);
+    const tenant = currentTenant(call.operation.runtime);
     // oxlint-disable-next-line no-unused-expressions -- The first read fixes the key.
     if (call.operation.idempotencyKeyOf) call.keys.own;
-    firstArguments.set(call, () => args);
+    beginnings.set(call, () => ({ args, tenant }));
   } catch (error) {
     // Only a call that has to be stored fails for this.
-    firstArguments.set(call, () => {
+    beginnings.set(call, () => {
       throw error;
     });
   }
@@ -36,9 +38,9 @@ export function prepareToDefer(call: Call): void {
 export async function defer(call: Call, place: string): Promise<void> {
   const { jobs } = call.operation.runtime.settings as { readonly jobs?: DeferredCalls };
   if (!jobs) throw missingQueue(place);
-  const args = firstArguments.get(call)!();
+  const { args, tenant } = beginnings.get(call)!();
   // From here it may be in the queue, so no enclosing retry may take it for not done.
   call.noteDelivery('unknown');
   call.root.ledger.note(writeHazard(`a deferred call of ${call.operation.name}`));
-  await jobs.defer(call, args);
+  await jobs.defer(call, args, tenant);
 }
