@@ -13,6 +13,7 @@ export { DurableQueue } from './queue/durable-queue.js';
 export { keyFieldsOf } from './queue/job-key.js';
 export {
   planScheduleShape,
+  refuseBlankTimes,
   scheduleFieldsOf,
   type ScheduleOptions,
   scheduleShape,

@@ -88,15 +88,40 @@ describe('on a fake clock', () => {
     expect(payments.runs.filter(({ args }) => args[0] === 'calm')).toHaveLength(2);
   });
 
-  it('does not make new jobs wait behind a backlog that was cancelled', async () => {
-    const { tools, payments } = await startAppOnQueue(memoryJobs(), limiting({ limit: 1, per: '1s' }));
-    for (const number of numbers(100)) await tools.submit('limited', number, { ticket: `${number}` });
+  /** Submits that many jobs under a limit of one a second, and gives the function that cancels the first of them. */
+  async function startWithBacklog(count) {
+    const app = await startAppOnQueue(memoryJobs(), limiting({ limit: 1, per: '1s' }));
+    for (const number of numbers(count)) await app.tools.submit('limited', number, { ticket: `${number}` });
     await advance(0);
-    for (const number of numbers(100)) await tools.cancel(`${number}`);
-    await advance(5_000);
-    for (const number of numbers(3)) await tools.submit('limited', number);
-    await advance(2_100);
-    expect(payments.runs).toHaveLength(4);
+    const cancel = (first) => Promise.all(numbers(first).map((number) => app.tools.cancel(`${number}`)));
+    return { ...app, cancel };
+  }
+
+  it.each([0, 1_500, 10_000])(
+    'does not make new jobs wait behind a backlog that was cancelled %i ms before',
+    async (ms) => {
+      const { tools, payments, cancel } = await startWithBacklog(100);
+      await cancel(100);
+      await advance(ms);
+      for (const number of numbers(6)) await tools.submit('limited', number);
+      await advance(6_100);
+      expect(payments.runs).toHaveLength(7);
+    },
+  );
+
+  it('moves up the jobs behind a cancelled backlog within maxDelay', async () => {
+    const { payments, cancel } = await startWithBacklog(500);
+    await cancel(490);
+    await advance(310_000);
+    expect(payments.runs).toHaveLength(11);
+  });
+
+  it('leaves a line that moves alone, however long it is', async () => {
+    const { payments, resilience } = await startWithBacklog(400);
+    let refusals = 0;
+    resilience.events$.subscribe(({ type }) => type === 'rejected' && refusals++);
+    await advance(400_000);
+    expect([payments.runs.length, refusals]).toEqual([400, 0]);
   });
 
   it("does not give up on a backlog that outlasts retry.for under the tool's own limit", async () => {

@@ -41,6 +41,30 @@ describeOnEveryQueue('resolving a dead letter', (newQueue) => {
     ]);
   });
 
+  it.each(['replay', 'discard'])(
+    'or a %s at the same time takes effect, and only that one is told so',
+    async (rival) => {
+      const { tools, reach, deadLetters, calls } = await start({ charge: unanswered });
+      for (const actions of [
+        ['resolve', rival],
+        [rival, 'resolve'],
+      ]) {
+        const { ticket } = await tools.submit('charge');
+        await reach(ticket, ['dead']);
+        const runsBefore = calls().length;
+        const answers = await Promise.allSettled(actions.map((action) => deadLetters[action](ticket)));
+        const winner = answers.findIndex(({ status }) => status === 'fulfilled');
+        expect(answers[1 - winner].reason).toMatchObject({ code: 'UNKNOWN_DEAD_LETTER' });
+        const ending = await reach(ticket).then(
+          ({ state }) => state,
+          ({ code }) => code,
+        );
+        const expected = { resolve: ['succeeded', 0], replay: ['dead', 1], discard: ['UNKNOWN_TICKET', 0] };
+        expect([ending, calls().length - runsBefore]).toEqual(expected[actions[winner]]);
+      }
+    },
+  );
+
   it('gives the result to later steps, and to the compensation', async () => {
     const { tools, reach, deadLetters, calls } = await start({ charge: unanswered, sync: declined });
     await tools.submitPlan('order', 1, { ticket: 'a' });

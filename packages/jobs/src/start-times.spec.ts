@@ -50,7 +50,11 @@ describeOnEveryQueue('a start time', (newQueue) => {
   it('is refused, with nothing stored, if it makes no sense', async () => {
     const { tools, resilience, payments } = await start(await newQueue());
     for (const [options, message] of [
-      [{ at: new Date('soon') }, /at is .*use a valid Date/],
+      [{ at: new Date('soon') }, /at is an invalid Date/],
+      [{ delay: new Date() }, /delay is a Date/],
+      [{ delay: '' }, /delay is empty text/],
+      [{ at: ' ' }, /at is empty text/],
+      [{ deadline: '' }, /deadline/],
       [{ at: '2030-01-01' }, /at is .*use a valid Date/],
       [{ at: new Date(8.64e15) }, /at is more than 10 years away/],
       [{ delay: -1 }, /delay is -1/],

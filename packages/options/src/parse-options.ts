@@ -1,4 +1,4 @@
-import { inspect } from 'node:util';
+import { inspect, types } from 'node:util';
 import * as z from 'zod/mini';
 import { ConfigurationError } from '../../errors/src/index.js';
 import { read } from '../../platform/src/internal.js';
@@ -99,6 +99,7 @@ function show(value: unknown): string {
         .replace(/(password\s*=).*/is, '$1…'),
     );
   }
+  if (types.isDate(value)) return Number.isNaN(value.getTime()) ? 'an invalid Date' : 'a Date';
   const isRecord = typeof value === 'object' && value !== null && !Array.isArray(value);
   return isRecord
     ? `{ ${Object.keys(value).join(', ')} }`

@@ -7,6 +7,7 @@ import {
   keyFieldsOf,
   planJob,
   planScheduleShape,
+  refuseBlankTimes,
   type ResultOf,
   runDirectly,
   type RunPlanOptions,
@@ -184,6 +185,7 @@ export class ToolExecutor<Tools extends ToolSignatures<Tools> = UntypedTools> {
     place: string,
   ): Promise<{ ticket: string }> {
     const { kind, name } = fields;
+    refuseBlankTimes(options, place);
     const queue = this.jobs.queueFor(place);
     // In a guarded method this is a write, and a retry of that method must not queue it twice.
     const [attempt, ledger] = [attemptIn(currentScope()), currentScope()?.ledger];

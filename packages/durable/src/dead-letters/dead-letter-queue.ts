@@ -64,31 +64,43 @@ export class DeadLetterQueue {
   replay(id: string): Promise<void> {
     return this.withDead(id, async (job) => {
       const journal = await this.connection.journalOf(job);
-      const entry = replayEntry(journal);
+      const [death, entry] = [journal.death?.index ?? -1, replayEntry(journal)];
       if (entry) await journal.append(entry);
-      // If it is no longer dead, another replay got there first.
-      await job.requeue();
+      return (await this.requeue(job)) && !journal.resolutions.has(death) ? undefined : unknownDeadLetter();
     });
   }
 
   async resolve(id: string, result?: unknown): Promise<void> {
     const [stored, by] = [this.toStored(result), randomUUID()];
-    const refusal = await this.withDead(id, async (job) => {
+    await this.withDead(id, async (job) => {
       const journal = await this.connection.journalOf(job);
+      const death = journal.death?.index ?? -1;
       if (!journal.death?.isOver) {
         const entry = resolveEntry(journal, stored, by);
-        if (!entry) return notInDoubt();
+        if (!entry) return (await this.find(id)) ? notInDoubt() : unknownDeadLetter();
         await journal.append(entry);
       }
-      // Also if another replay or resolution came first, since its process may have died before this.
-      await job.requeue();
-      return journal.resolutions.has(by) ? undefined : unknownDeadLetter();
+      return (await this.requeue(job)) && journal.resolutions.get(death) === by
+        ? undefined
+        : unknownDeadLetter();
     });
-    if (refusal) throw refusal;
   }
 
   discard(id: string): Promise<void> {
-    return this.withDead(id, (job) => job.remove());
+    return this.withDead(id, async (job) => {
+      await job.remove();
+      // A store removes only a job that is still dead. One that is there under this ticket again is other work.
+      const left = await this.connection.store.get(job.data.ticket);
+      return left && left.data.idempotencyKey === job.data.idempotencyKey ? unknownDeadLetter() : undefined;
+    });
+  }
+
+  /**
+   * Also for whoever came second, since the first one's process may have died before this. Returns false if the job
+   * has been discarded.
+   */
+  private async requeue(job: JobRecord): Promise<boolean> {
+    return (await job.requeue()) || (await this.connection.store.stateOf(job.data.ticket)) !== undefined;
   }
 
   /** As a tool's result is kept. One that is too large is refused, since the person can still give less. */
@@ -118,13 +130,18 @@ export class DeadLetterQueue {
     return found;
   }
 
-  private async withDead<Result>(id: string, act: (job: JobRecord) => Promise<Result>): Promise<Result> {
-    const acted = await this.connection.run(id, async () => {
+  /** `act` returns its refusal, since what it throws is taken for a failure of the store. */
+  private async withDead(id: string, act: (job: JobRecord) => Promise<Error | undefined>): Promise<void> {
+    const refusal = await this.connection.run(id, async () => {
       const job = await this.find(id);
-      return job && { result: await act(job) };
+      if (!job) return unknownDeadLetter();
+      return act(job).catch(async (error: unknown) => {
+        // A store may refuse a job that someone else has just removed or queued.
+        if (await this.find(id)) throw error;
+        return unknownDeadLetter();
+      });
     });
-    if (!acted) throw unknownDeadLetter();
-    return acted.result;
+    if (refusal) throw refusal;
   }
 
   private async letterOf(job: JobRecord): Promise<DeadLetter> {

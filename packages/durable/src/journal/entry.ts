@@ -49,8 +49,8 @@ export type Entry =
       readonly isInDoubt: boolean;
       /** A shutdown cut the try short, or one of our policies refused it, so it does not count. */
       readonly isInterrupted?: true | undefined;
-      /** A rate limit refused the try, and `until` is its turn. */
-      readonly isPaced?: true | undefined;
+      /** Set if a rate limit refused the try, and `until` is its turn. `line` stands for the limit and its key. */
+      readonly turn?: { readonly line: string; readonly givenAt: number };
       /** The part of this wait that does not count towards `retry.for`. */
       readonly excusedMs?: number | undefined;
     }

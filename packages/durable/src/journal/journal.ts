@@ -26,8 +26,8 @@ export class Journal {
   /** A person has replayed or resolved the job, which lifts its deadline. */
   wasResumedByPerson = false;
   hasExpired = false;
-  /** The `by` of each resolution that counted. */
-  readonly resolutions = new Set<string>();
+  /** By the index of each death that was resolved, the `by` of the resolution that counted. */
+  readonly resolutions = new Map<number, string>();
   /** When a worker first had to leave the job for another, if none has run it since. */
   unrunnableSince: number | undefined;
   /** The latest death, and whether it still stands. */
@@ -170,7 +170,7 @@ export class Journal {
         postponed: entry,
         since: state.since + (entry.excusedMs ?? 0),
         tries: state.tries + (entry.isInterrupted ? 0 : 1),
-        turns: state.turns + (entry.isPaced ? 1 : 0),
+        turns: state.turns + (entry.turn ? 1 : 0),
         wasInDoubt: state.wasInDoubt || entry.isInDoubt,
       });
   }
@@ -188,7 +188,7 @@ export class Journal {
     state.openRun = undefined;
     if (!hasSucceeded(state))
       state.ended = { ending: { result: entry.result }, by: undefined, order: state.ended?.order ?? order };
-    this.resolutions.add(entry.by);
+    this.resolutions.set(entry.death, entry.by);
     this.resume(entry);
   }
 

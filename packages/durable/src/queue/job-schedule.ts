@@ -8,7 +8,7 @@ import {
   type PriorityLevel,
   prioritySchema,
 } from '../../../options/src/internal.js';
-import type { Duration } from '../../../platform/src/internal.js';
+import { type Duration, readText } from '../../../platform/src/internal.js';
 import type { StoredJob } from '../store/stored-job.js';
 
 /** When a submitted job runs. */
@@ -35,6 +35,13 @@ export const scheduleShape = {
 export const planScheduleShape = { ...scheduleShape, deadline: positiveDuration };
 
 type Schedule = Partial<z.output<z.ZodMiniObject<typeof planScheduleShape>>>;
+
+/** Elsewhere blank text counts as unset, which here would run a job too early or too late. */
+export function refuseBlankTimes(options: object, place: string): void {
+  for (const option of ['delay', 'at', 'deadline'])
+    if (readText(options, option)?.trim() === '')
+      throw new ConfigurationError(`${place}: ${option} is empty text; give a value, or leave it out.`);
+}
 
 /** The fields that these options give to a job that is submitted now. */
 export function scheduleFieldsOf(

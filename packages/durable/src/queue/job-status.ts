@@ -121,7 +121,7 @@ function waitOf({ steps, unrunnableSince }: Journal): JobStatus['waitingFor'] {
     const until = ended ? undefined : (callbackDueAt ?? postponed?.until);
     if (until === undefined) return [];
     const error = callbackDueAt === undefined ? publicErrorOf(postponed!.failure) : undefined;
-    const isLimited = error && postponed!.isPaced;
+    const isLimited = error && postponed!.turn;
     const reason = isLimited ? ('limit' as const) : error ? ('retry' as const) : ('callback' as const);
     return [{ reason, step: stepNameOf(stepId), until: new Date(until).toISOString(), error }];
   });

@@ -41,7 +41,6 @@ export class DurableStepRunner implements StepRunner {
   private readonly runId = randomUUID();
   /** The errors behind this run's failures, for the log and `onError`. */
   private readonly liveErrors = new Map<string, unknown>();
-
   private readonly presumedLost = new Set<StepState>();
   private stepsInProgress = 0;
 
@@ -113,13 +112,14 @@ export class DurableStepRunner implements StepRunner {
       if (stepId !== CALL_STEP) return this.awaitCallback(stepId, task, state.callbackDueAt);
       return this.end(stepId, task, { ...inDoubt(cancellation()), isInDoubt: false });
     }
+    if (state.postponed) this.worker.pacer.giveBack(state.postponed);
     return this.end(stepId, task, latestFailure(task, state));
   }
 
   private async runStep(stepId: string, task: Task, makeArgs: () => readonly unknown[]): Promise<Outcome> {
     const earlier = this.journal.steps.get(stepId);
     if (earlier?.callbackDueAt !== undefined) return this.awaitCallback(stepId, task, earlier.callbackDueAt);
-    if (earlier?.postponed && earlier.postponed.until > Date.now())
+    if (earlier?.postponed && !this.worker.pacer.admits(earlier.postponed))
       return this.waitUntil(earlier.postponed.until);
     if (!this.worker.mayStartStepOf(this.job) || this.lease.loss()) return this.waitUntil(Date.now());
 

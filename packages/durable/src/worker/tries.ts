@@ -8,7 +8,7 @@ import { finalFailure, type Task, type TaskFailure } from '../steps/task.js';
 import type { Pacer } from './pacer.js';
 
 type RetrySettings = JobsSettings['retry'];
-type Wait = Pick<EntryOf<'postponed'>, 'until' | 'isPaced' | 'excusedMs'>;
+type Wait = Pick<EntryOf<'postponed'>, 'until' | 'turn' | 'excusedMs'>;
 
 /** A method may need more of a nested limit than one turn gives. It then backs off, so that it does not use up the limit. */
 const MAX_NESTED_TURNS = 200;
@@ -32,10 +32,12 @@ export function waitAfter(
   if (!failure.isRefused && state.tries + 1 >= (task.queue?.maxTries ?? Infinity))
     return { gaveUp: 'max-tries' };
   const limit = failure.limit?.isOwn || state.turns < MAX_NESTED_TURNS ? failure.limit : undefined;
-  const until = limit ? worker.pacer.nextTurn(limit, state.turns > 0) : nextTryAt(state, failure, retry);
+  const wait = limit
+    ? worker.pacer.nextTurn(limit, state.turns > 0)
+    : { until: nextTryAt(state, failure, retry) };
   // After a try in doubt the time still counts, since the other side keeps an idempotency key only so long.
-  if (limit?.isOwn && !state.wasInDoubt) return { until, isPaced: true, excusedMs: until - Date.now() };
-  return isOutOfTime(state, until, retry) ? { gaveUp: 'out-of-time' } : { until, isPaced: limit && true };
+  if (limit?.isOwn && !state.wasInDoubt) return { ...wait, excusedMs: wait.until - Date.now() };
+  return isOutOfTime(state, wait.until, retry) ? { gaveUp: 'out-of-time' } : wait;
 }
 
 function nextTryAt(
