@@ -1,5 +1,5 @@
 // The words for an incident, which the page, its headline and the Markdown share.
-import type { IncidentRow, LeftoverKind, LeftoverRow } from '../src/api/payload.js';
+import type { IncidentRow, LeftoverKind, LeftoverRow } from '../src/api/incidents.js';
 import { count, plural, timeSpan } from './format.js';
 import type { Tone } from './view.js';
 

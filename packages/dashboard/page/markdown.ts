@@ -1,7 +1,7 @@
 // An incident as Markdown, for a post-mortem.
-import type { IncidentRow, LeftoverRow } from '../src/api/payload.js';
+import type { IncidentRow, LeftoverRow } from '../src/api/incidents.js';
 import { count } from './format.js';
-import { lengthOf, LEFTOVER_TEXTS, leftText, savedText, unlistedIn, worstFirst } from './incident-text.js';
+import { LEFTOVER_TEXTS, leftText, lengthOf, savedText, unlistedIn, worstFirst } from './incident-text.js';
 import { shareableLinkTo } from './url.js';
 
 const utc = (at: number): string => `${new Date(at).toISOString().slice(0, 19).replace('T', ' ')} UTC`;

@@ -1,6 +1,7 @@
 import { Inject, Injectable } from '@nestjs/common';
 import { FleetChannel, ResilienceService } from '../../module/src/index.js';
-import type { DashboardData, IncidentList } from './api/payload.js';
+import type { IncidentList } from './api/incidents.js';
+import type { DashboardData } from './api/payload.js';
 import { sumOf } from './fleet/aggregate.js';
 import { cardsOf } from './fleet/cards.js';
 import { processesOf } from './fleet/process.js';

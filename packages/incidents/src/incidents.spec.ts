@@ -11,7 +11,7 @@ import { freePort } from '../../../libs/servers/src/free-port.js';
 import { afterTest, outage, refused, startServer, until } from '../../../libs/test-kit/src/fixtures.js';
 import { ADAPTERS, startApp, startContext } from '../../../libs/test-kit/src/nest-app.js';
 import { describeWithRedis, startRedis } from '../../../libs/test-kit/src/redis.js';
-import { Runtime } from '../../core/src/internal.js';
+import { Runtime } from '../../core/src/runtime/runtime.js';
 
 const NOTHING_SAVED = { retry: 0, hold: 0, fallback: 0 };
 const NOTHING_LEFT = { waitingJob: 0, deadLetter: 0, failedCompensation: 0, unknownOutcome: 0 };

@@ -3,10 +3,10 @@ import { FAILED_FROM_OUTSIDE } from '../dead-letters/dead-letter-queue.js';
 import type { Journal } from '../journal/journal.js';
 import type { QueueConnection } from '../journal/queue-connection.js';
 import type { StoredFailure } from '../journal/stored-failure.js';
-import { whyParked } from '../keys/waiting-jobs.js';
 import { CALL_STEP, stepNameOf, UNDO_PREFIX } from '../steps/step-runner.js';
 import type { JobStore, StoreState } from '../store/job-store.js';
 import type { StoredJob } from '../store/stored-job.js';
+import { whyParked } from './waiting-jobs.js';
 
 /** Where a job has got to. A `'queued'` job needs only a free worker, and `waitingFor` says what a `'waiting'` one needs. */
 export type JobState = 'queued' | 'running' | 'waiting' | 'succeeded' | 'cancelled' | 'dead';
@@ -121,7 +121,7 @@ function waitOf({ steps, unrunnableSince }: Journal): JobStatus['waitingFor'] {
     const until = ended ? undefined : (callbackDueAt ?? postponed?.until);
     if (until === undefined) return [];
     const error = callbackDueAt === undefined ? publicErrorOf(postponed!.failure) : undefined;
-    const isLimited = error && postponed!.isPaced;
+    const isLimited = error && postponed!.turn;
     const reason = isLimited ? ('limit' as const) : error ? ('retry' as const) : ('callback' as const);
     return [{ reason, step: stepNameOf(stepId), until: new Date(until).toISOString(), error }];
   });
