@@ -87,13 +87,12 @@ describeWithPostgres('with a database', () => {
 });
 
 it('survives each failure of each step of its checkout', async () => {
-  // An order that one run queues must not be charged in the middle of the next.
-  const { app, post } = await openShop({}, { worker: false });
+  const { app, post } = await openShop({});
   // A reservation is a PUT under the order's id, so twice is once.
   const accept = [{ rule: 'repeated', step: 'PUT /reservations' }];
   const report = await rehearse(app, () => post('/checkout', ORDER), { accept });
   expect([report.findings, report.rows.length]).toEqual([[], 9]);
-  // The README shows this report, less the addresses.
-  const cellsOf = (markdown) => markdown.replaceAll(/ \(http [^)]*\)|[ \\]|-{3,}/g, '');
+  // The README shows this report, less the addresses and places.
+  const cellsOf = (markdown) => markdown.replaceAll(/ \(http [^)]*\)( at \S+)?|[ \\]|-{3,}/g, '');
   expect(cellsOf(readFileSync('README.md', 'utf8'))).toContain(cellsOf(report.toMarkdown()));
 });

@@ -25,8 +25,10 @@ export type AuditRule = keyof typeof RULES;
 /** Something to mend. */
 export interface Finding {
   readonly rule: AuditRule;
-  /** `Class.method`, a class, a dependency's address, a client, or `'app'`. */
+  /** `Class.method`, a class, a dependency's address, a client, or `'app'`. For several, `'Class.method and 2 more'`. */
   readonly operation: string;
+  /** Each name, if several need the same fix. */
+  readonly operations?: readonly string[];
   readonly message: string;
 }
 
@@ -102,12 +104,10 @@ export class AuditReport {
     return ['## protectClients', markdownTable(['Clients', 'Addresses'], [row])];
   }
 
-  /** Each fix is said once, with all the places that need it. */
   private sectionOn(rule: AuditRule): string[] {
-    const places = new Map<string, string[]>();
-    for (const { message, operation } of this.findings.filter((finding) => finding.rule === rule))
-      places.set(message, [...(places.get(message) ?? []), operation]);
-    const rows = [...places].map(([message, operations]) => [operations.join(', '), message]);
+    const rows = this.findings
+      .filter((finding) => finding.rule === rule)
+      .map(({ operation, operations, message }) => [operations?.join(', ') ?? operation, message]);
     return rows.length > 0 ? [`### ${rule}`, markdownTable(['Where', 'What to do'], rows)] : [];
   }
 }

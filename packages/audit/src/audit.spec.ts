@@ -11,6 +11,7 @@ import {
   defineErrors,
   Fallback,
   RateLimit,
+  Resilient,
   Retry,
   Timeout,
 } from '../../module/src/index.js';
@@ -37,7 +38,9 @@ class Planted {
   @Retry() async noBreaker() {}
   @CircuitBreaker({ consecutiveFailures: 1 }) @fallback async touchy() {}
   @CircuitBreaker({ openFor: '1h' }) @fallback async grudging() {}
-  @breaker async noFallback() {}
+  @breaker async noFallback(url) {
+    await fetch(url);
+  }
   @Get() unlimited() {}
   @Get() @RateLimit({ limit: 9, per, by: 'ip' }) byAddress() {}
 }
@@ -56,12 +59,12 @@ it('finds each planted fault, and nothing else', async () => {
     resilience: { errors: { codes: [defineErrors({ orderMissing: { status: 404, message: 'x' } })] } },
   });
   app.useLogger(false);
+  await app.get(Planted).noFallback((await startServer()).url);
   const report = resilience.audit();
   expect(
-    report.findings.map(({ rule, operation }) => `${rule} ${operation.replace('Planted.', '')}`),
+    report.findings.map(({ rule, operation, operations = operation }) => `${rule} ${String(operations).replaceAll('Planted.', '')}`),
   ).toEqual([
-    'timeout endless',
-    'timeout onlyPooled',
+    'timeout endless,onlyPooled',
     'retry stubborn',
     'retry hasty',
     'retry inStep',
@@ -80,7 +83,7 @@ it('finds each planted fault, and nothing else', async () => {
     'metrics app',
   ]);
   expect(Object.entries(statusesOf(report)).filter(([, status]) => status !== 'failed')).toEqual([
-    ['unguarded', 'not-checked'],
+    ['unguarded', 'passed'],
     ['internals', 'not-checked'],
     ['faults', 'not-checked'],
   ]);
@@ -148,4 +151,84 @@ it('keeps a name from becoming markup in the Markdown', async () => {
   expect((await startContext({ providers: [Client] })).resilience.audit().toMarkdown()).toContain(
     String.raw`a\|\<b\> #: 30 at once`,
   );
+});
+
+/** A class whose methods all have one named policy, and call `url` with the HTTP method that they are given. */
+function clientWith(names, url) {
+  class Client {}
+  for (const name of names) {
+    const descriptor = {
+      configurable: true,
+      writable: true,
+      value: async (method) => (await fetch(url, { method })).status,
+    };
+    Object.defineProperty(
+      Client.prototype,
+      name,
+      Resilient('api')(Client.prototype, name, descriptor) ?? descriptor,
+    );
+  }
+  return Client;
+}
+const under = ({ findings }, wanted) => findings.filter(({ rule }) => rule === wanted);
+const POLICIES = { policies: { api: { retry: { jitter: 0 }, circuitBreaker: {} } } };
+const TWO_HUNDRED = Array.from({ length: 200 }, (_, index) => `call${index}`);
+
+it('gives one finding for one policy on 200 methods, less those that are accepted', async () => {
+  const { resilience } = await startContext({ providers: [clientWith(TWO_HUNDRED)], resilience: POLICIES });
+  expect(resilience.audit().findings).toMatchObject([
+    {
+      rule: 'retry',
+      operation: 'Client.call0 and 199 more',
+      operations: TWO_HUNDRED.map((name) => `Client.${name}`),
+    },
+    { rule: 'metrics' },
+  ]);
+  const some = resilience.audit({ accept: ['metrics', { rule: 'retry', operation: 'call19' }] });
+  expect(some.findings).toMatchObject([{ operation: 'Client.call0 and 188 more' }]);
+  const none = resilience.audit({ accept: ['metrics', 'retry'] });
+  expect([none.findings, none.checks.find(({ rule }) => rule === 'retry')]).toMatchObject([
+    [],
+    { status: 'not-checked', note: 'Its findings were accepted.' },
+  ]);
+});
+
+it.each([[['retries']], [[{ rule: 'retry', step: 'call' }]], [[null]]])(
+  'refuses to accept %j',
+  async (accept) => {
+    const { resilience } = await startContext({});
+    expect(() => resilience.audit({ accept })).toThrow(/audit.*accept.*or of \{ rule, operation \}/);
+  },
+);
+
+it('advises a fallback only for methods that were seen to read and no more', async () => {
+  const Client = clientWith(['stock', 'price', 'debit', 'unused', 'createOrder'], (await startServer()).url);
+  const { app, resilience } = await startContext({ providers: [Client], resilience: POLICIES });
+  expect(statusesOf(resilience.audit()).fallback).toBe('not-checked');
+  const client = app.get(Client);
+  await Promise.all([
+    client.stock('GET'),
+    client.price('GET'),
+    client.debit('GET'),
+    client.createOrder('GET'),
+  ]);
+  await client.debit('POST');
+  expect(under(resilience.audit(), 'fallback')).toMatchObject([
+    { operations: ['Client.stock', 'Client.price'] },
+  ]);
+});
+
+it('advises no fallback for a method whose writes a full list of callers does not show', async () => {
+  const [database, cache] = [await startServer(), await startServer()];
+  const Client = clientWith(TWO_HUNDRED, database.url);
+  class Orders {
+    @Resilient('api') async finish() {
+      await fetch(cache.url);
+      await fetch(database.url, { method: 'POST' });
+    }
+  }
+  const { app, resilience } = await startContext({ providers: [Client, Orders], resilience: POLICIES });
+  for (const name of TWO_HUNDRED.slice(0, 60)) await app.get(Client)[name]('POST');
+  await app.get(Orders).finish();
+  expect(under(resilience.audit(), 'fallback')).toEqual([]);
 });

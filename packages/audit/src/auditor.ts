@@ -10,11 +10,15 @@ import {
   providersOf,
   registrationsIn,
 } from '../../nest/src/internal.js';
+import { isAccepted } from '../../options/src/internal.js';
 import { callMethod } from '../../platform/src/internal.js';
 import { protectionFeature } from '../../protection/src/internal.js';
-import { AuditReport, type AuditRule, type Finding, RULES } from './audit-report.js';
+import { AuditReport, type AuditRule, type Check, type Finding, RULES } from './audit-report.js';
+import { type AuditOptions, auditSettings } from './audit.options.js';
+import { groupFindings } from './group-findings.js';
 import { METRICS_EXPORTER } from './metrics-exporter.js';
-import { unguardedFindings, unknownClientFindings, writersOf } from './unguarded.js';
+import { onlyReads } from './readers.js';
+import { unguardedFindings, unknownClientFindings } from './unguarded.js';
 
 interface Observation {
   /** Of the app as a whole. */
@@ -31,13 +35,16 @@ const RISK_BY_BROKER = {
 
 const ONLY_SEEN_CALLS = 'Only the calls that this process has made are seen.';
 
+const NOT_SEEN_TO_READ = 'A method with a breaker has made no call that was seen, so it may be a write.';
+
 const UNIFORM_CODE = /^[A-Z][A-Z\d]*(_[A-Z\d]+)*$/;
 
 /** Checks the running app against the checklist. */
 export class Auditor {
   constructor(private readonly app: FeatureContext) {}
 
-  audit(): AuditReport {
+  audit(options: AuditOptions): AuditReport {
+    const { accept } = auditSettings(options);
     const methods = this.app.binder.providedMethods();
     const audits = methods.map(({ operation, method }) => auditOperation(operation, isRoute(method)));
     const observations = {
@@ -55,7 +62,6 @@ export class Auditor {
     const rules = (Object.keys(RULES) as AuditRule[]).filter((rule) => applies[rule] ?? true);
 
     const dependencies = this.app.runtime.dependencies.read(protection);
-    const writers = writersOf(dependencies);
     const all: Finding[] = [
       ...unguardedFindings(dependencies, protection),
       ...unknownClientFindings(protection?.unsupported ?? []),
@@ -70,18 +76,24 @@ export class Auditor {
         observations[rule].problem ? [{ rule, operation: 'app', message: observations[rule].problem }] : [],
       ),
     ];
-    const findings = all
-      .filter(({ rule, operation }) => rule !== 'fallback' || !writers.has(operation))
-      .toSorted((a, b) => rules.indexOf(a.rule) - rules.indexOf(b.rule));
+    const found = all.filter(
+      ({ rule, operation }) => rule !== 'fallback' || onlyReads(operation, dependencies),
+    );
+    const open = found.filter(({ rule, operation }) => !isAccepted(accept, rule, operation));
+    const findings = groupFindings(open).toSorted((a, b) => rules.indexOf(a.rule) - rules.indexOf(b.rule));
+    const called = new Set(
+      dependencies.flatMap(({ guardedBy }) => guardedBy.map(({ operation }) => operation)),
+    );
+    if (
+      all.some(
+        ({ rule, operation }) =>
+          rule === 'fallback' && !called.has(operation) && !isAccepted(accept, rule, operation),
+      )
+    )
+      observations.fallback = { ...observations.fallback, doubt: NOT_SEEN_TO_READ };
     const checks = rules.map((rule) => {
-      const { doubt, note } = observations[rule];
-      const hasFailed = findings.some((finding) => finding.rule === rule);
-      return {
-        rule,
-        title: RULES[rule],
-        status: hasFailed ? 'failed' : doubt ? 'not-checked' : 'passed',
-        note: (!hasFailed && doubt) || note,
-      } as const;
+      const isOfRule = (finding: Finding): boolean => finding.rule === rule;
+      return checkOf(rule, observations[rule], found.some(isOfRule), open.some(isOfRule));
     });
     const operations = methods.map(({ operation }) => ({
       operation: operation.name,
@@ -127,7 +139,10 @@ export class Auditor {
             'retryOn or a classifier of your own decides.'),
       },
       breaker: { doubt: nothingGuarded },
-      fallback: { doubt: nothingGuarded, note: 'Tools, and methods that were seen to write, need none.' },
+      fallback: {
+        doubt: nothingGuarded,
+        note: 'Only methods that were seen to read, and not to write, are judged.',
+      },
     };
   }
 
@@ -202,12 +217,24 @@ export class Auditor {
   }
 }
 
-/** What only the decorators on a class can mend is one finding, about the class. */
+function checkOf(
+  rule: AuditRule,
+  { doubt, note }: Observation,
+  hasFindings: boolean,
+  hasFailed: boolean,
+): Check {
+  const title = RULES[rule];
+  if (hasFailed) return { rule, title, status: 'failed', note };
+  if (hasFindings) return { rule, title, status: 'not-checked', note: 'Its findings were accepted.' };
+  return { rule, title, status: doubt ? 'not-checked' : 'passed', note: doubt || note };
+}
+
+/** What only the decorators on a class can mend is a finding about the class. */
 function methodFindings(
   methods: readonly ProvidedMethod[],
   audits: readonly ReturnType<typeof auditOperation>[],
 ): Finding[] {
-  const findings = methods.flatMap(({ subject, method, operation }, index) =>
+  return methods.flatMap(({ subject, method, operation }, index) =>
     audits[index]!.problems.map(({ rule, message }) => {
       const isAboutClass = method.declarations.length === 0 && rule !== 'fallback';
       return {
@@ -217,5 +244,4 @@ function methodFindings(
       };
     }),
   );
-  return [...new Map(findings.map((each) => [`${each.operation} ${each.message}`, each])).values()];
 }

@@ -51,20 +51,15 @@ export function unknownClientFindings(clients: readonly string[]): Finding[] {
 
 const PROTECTABLE: Record<ServerKind, true> = { postgres: true, mysql: true, redis: true, http: true };
 const PROTECT_CLIENTS = 'Set protectClients: true in ResilienceModule.forRoot().';
-const USUAL_FIX = 'Put @CircuitBreaker() on the method that calls it, or on its class.';
+const USUAL_FIX =
+  'Put @CircuitBreaker() and a @Timeout that its slowest call can meet on the method that calls it, or on its class.';
 
-/** A database has too many callers to decorate each. */
+/** A database has too many callers to decorate each. A limit on a whole client must spare its long calls. */
 const FIXES: Readonly<Record<string, string>> = {
-  postgres: "Set statement_timeout and query_timeout in pg's options.",
-  redis: "Set commandTimeout in ioredis's options, or put @CircuitBreaker() on the method that calls it.",
-  mongodb: "Set timeoutMS in the client's options.",
+  postgres:
+    "Set statement_timeout and a longer query_timeout in pg's options, both above your slowest query or migration. " +
+    'PgBouncer refuses the first there, so behind it set that on the database role.',
+  redis: `${USUAL_FIX} Set no commandTimeout on a client that Bull or BullMQ uses, since that fails their blocking commands.`,
+  mongodb:
+    "Set timeoutMS in the client's options, above your slowest query, cursor or wait for a change stream.",
 };
-
-/** The guarded methods that were seen to write. No value can stand in for that. */
-export function writersOf(dependencies: readonly Dependency[]): Set<string> {
-  return new Set(
-    dependencies.flatMap(({ guardedBy }) =>
-      guardedBy.filter(({ writes }) => writes).map(({ operation }) => operation),
-    ),
-  );
-}

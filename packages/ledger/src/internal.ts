@@ -3,8 +3,9 @@ export { ArgumentsSnapshot, type Change } from './arguments/arguments-snapshot.j
 export { changeSince, noteResponseWrite, snapshotArguments } from './arguments/changes.js';
 export { isPlain } from './arguments/live-objects.js';
 export { hasSpentStream } from './arguments/spent-stream.js';
-export { CallSiteFinder } from './dependencies/call-site-finder.js';
+export { CallSiteFinder, frameInApp, placeOf } from './dependencies/call-site-finder.js';
 export { dependencyList } from './dependencies/dependency-list.js';
+export { MAX_METHODS } from './dependencies/dependency-stats.js';
 export { errorForStatus, httpCall, onlyOnce } from './dependencies/http-call.js';
 export {
   addressOfSocket,

@@ -1,6 +1,6 @@
 import { Inject, Injectable, type OnModuleInit } from '@nestjs/common';
 import type { Observable } from 'rxjs';
-import type { AuditReport } from '../../audit/src/index.js';
+import type { AuditOptions, AuditReport } from '../../audit/src/index.js';
 import { auditFeature } from '../../audit/src/internal.js';
 import {
   type CircuitHandle,
@@ -218,8 +218,8 @@ export class ResilienceService implements OnModuleInit {
   }
 
   /** Checks the running app against the resilience checklist, and lists each guarded method's effective settings. */
-  audit(): AuditReport {
-    return this.features.get(auditFeature).audit();
+  audit(options: AuditOptions = {}): AuditReport {
+    return this.features.get(auditFeature).audit(options);
   }
 
   /** For tests and drills: shortens every wait between attempts to this share. At 0 there is none. */

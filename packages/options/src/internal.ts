@@ -1,4 +1,5 @@
 // What the other packages may use beside the public names. It is no entry, and changes freely.
+export { acceptList, isAccepted } from './accept-list.js';
 export { addressPatterns, addressPatternsWithoutRanges, matchesPattern } from './address-patterns.js';
 export { classifierList, combineClassifiers } from './classifiers.js';
 export { nearestName } from './nearest-name.js';

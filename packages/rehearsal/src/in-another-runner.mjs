@@ -31,8 +31,8 @@ export async function expectACrashToBeFound(Adapter) {
   try {
     const { findings } = await rehearse(app, () => request(app.getHttpServer()).post('/'));
     assert.deepEqual(
-      findings.map(({ rule, fault }) => `${rule}, ${fault}`),
-      ['crashes, down', 'crashes, answer lost'],
+      findings.map(({ rule, occurrences }) => `${rule}: ${occurrences.map(({ fault }) => fault).join(', ')}`),
+      ['crashes: down, answer lost'],
     );
   } finally {
     await app.close();

@@ -1,22 +1,26 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { ConfigurationError } from '../../core/src/index.js';
 import { now } from '../../platform/src/internal.js';
+import { failureOf } from './data-check.js';
 import type { Fault } from './fault-injector.js';
-import { findingsOf, notRehearsed, outcomeOf, rowOf } from './findings.js';
+import { findingsOf } from './findings.js';
+import { type Problem, problemsIn } from './problems.js';
 import { REQUEST_PATTERNS } from './protocols.js';
-import { type RehearsalFinding, RehearsalReport, type RehearsalRow } from './rehearsal-report.js';
+import { RehearsalReport, type RehearsalRow } from './rehearsal-report.js';
 import type { RehearseSettings } from './rehearse.options.js';
-import { type FaultPlan, Run, type RehearsalContext } from './run.js';
+import { notRehearsed, outcomeOf, rowOf } from './rows.js';
+import { type FaultPlan, RECOVERY_PAUSES_MS, Run, type RehearsalContext } from './run.js';
 import type { RehearsedStep } from './steps.js';
 
 const FAULTS: readonly Fault[] = ['down', 'hangs', 'answer lost'];
 const PROGRESS_AFTER_MS = 5_000;
-/** A client may be waiting to connect again after the run before. */
-const RECOVERY_PAUSES_MS = [0, 500, 2_000];
 
 /** Finds the scenario's steps, runs it once for each step and fault, and builds the report. */
 export class Rehearsal {
   private readonly startedAt = now();
+  /** The latest check failed, so the next run may begin on broken data. */
+  private isDataBroken = false;
+  private uncheckedRuns = 0;
 
   constructor(
     private readonly context: RehearsalContext,
@@ -31,19 +35,14 @@ export class Rehearsal {
         .findLast(({ call }) => call.remote.address === step.call.remote.address);
       return FAULTS.map((fault) => ({ fault, step, previous }));
     });
-    const [rows, findings]: [RehearsalRow[], RehearsalFinding[]] = [[], []];
+    const [rows, problems]: [RehearsalRow[], Problem[]] = [[], []];
     for (const plan of plans) {
       const run = await this.rehearse(plan);
       rows.push(typeof run === 'string' ? notRehearsed(plan, run) : rowOf(plan, run));
-      if (typeof run !== 'string') findings.push(...findingsOf(plan, run, baseline, this.context));
+      if (typeof run !== 'string') problems.push(...problemsIn(plan, run, baseline, this.context));
       this.reportProgress(rows.length, plans.length);
     }
-    const isAccepted = ({ rule, step }: RehearsalFinding): boolean =>
-      this.settings.accept?.some((known) => known.rule === rule && step.includes(known.step ?? '')) === true;
-    return new RehearsalReport(
-      rows,
-      findings.filter((finding) => !isAccepted(finding)),
-    );
+    return new RehearsalReport(rows, findingsOf(problems, this.settings.accept), this.uncheckedRuns);
   }
 
   /** The first run may differ, as it connects or fetches a token. The next two must agree. */
@@ -68,7 +67,9 @@ export class Rehearsal {
         'rehearse: with no fault, the scenario did not end; if it only needs longer, raise patience.',
       );
     if ('error' in run.result) throw run.result.error;
-    if (run.crashes.length > 0) throw run.crashes[0];
+    if (run.crashes.length > 0) throw run.crashes[0]!.error;
+    if (run.checkFailure !== undefined)
+      throw new ConfigurationError(`rehearse: with no fault, check failed: ${run.checkFailure}`);
     return run;
   }
 
@@ -89,12 +90,23 @@ export class Rehearsal {
   }
 
   private async execute(plan: FaultPlan | undefined): Promise<Run> {
-    await this.settings.beforeEach?.();
+    const { beforeEach, check } = this.settings;
+    await beforeEach?.();
+    if (check && this.isDataBroken) this.isDataBroken = (await failureOf(check, undefined)) !== undefined;
     const run = await new Run(this.context, plan).execute();
-    if (run.forbiddenAddress === undefined) return run;
-    throw new ConfigurationError(
-      `rehearse: the scenario calls ${run.forbiddenAddress}, which is not on loopback, and its writes would be repeated; if it is for tests, add it to hosts.`,
-    );
+    if (run.forbiddenAddress !== undefined)
+      throw new ConfigurationError(
+        `rehearse: the scenario calls ${run.forbiddenAddress}, which is not on loopback, and its writes would be repeated; if it is for tests, add it to hosts.`,
+      );
+    if (this.isDataBroken) this.uncheckedRuns += 1;
+    else if (check) {
+      run.checkFailure = await failureOf(
+        check,
+        run.result && 'value' in run.result ? run.result.value : undefined,
+      );
+      this.isDataBroken = run.checkFailure !== undefined;
+    }
+    return run;
   }
 
   private reportProgress(done: number, total: number): void {

@@ -1,19 +1,19 @@
 import type * as z from 'zod/mini';
 import type { Duration } from '../../core/src/index.js';
 import {
+  acceptList,
   callback,
   option,
   parseOptions,
   positiveDuration,
   settingsObject,
 } from '../../options/src/internal.js';
-import { read } from '../../platform/src/internal.js';
 
-export const REHEARSAL_RULES = ['repeated', 'hangs', 'crashes'] as const;
+export const REHEARSAL_RULES = ['broken', 'repeated', 'crashes', 'misleading', 'hangs'] as const;
 
 export type RehearsalRule = (typeof REHEARSAL_RULES)[number];
 
-/** A known finding. `step` is any part of its step's name. */
+/** A known finding. `step` is any part of its step's name or place. */
 export interface Accepted {
   readonly rule: RehearsalRule;
   readonly step?: string;
@@ -23,6 +23,11 @@ export interface Accepted {
 export interface RehearseOptions {
   /** Runs before each run of the scenario, with no fault. Put the data back here. */
   readonly beforeEach?: () => unknown;
+  /**
+   * Your own test of the data, after each run. If it throws or returns `false`, that is the finding `broken`.
+   * It is given what the scenario returned, or `undefined` if there is no response.
+   */
+  readonly check?: (response: unknown) => unknown;
   /** How long a call may wait with no Breakwater timeout before it is reported as hanging. Default `'5s'`. */
   readonly patience?: Duration;
   /** Findings to leave out: all of one rule, or those of one step. */
@@ -33,31 +38,17 @@ export interface RehearseOptions {
   readonly onProgress?: (progress: { readonly done: number; readonly total: number }) => void;
 }
 
-function toAccepted(input: unknown): Accepted | undefined {
-  const [rule, step = ''] = typeof input === 'string' ? [input] : [read(input, 'rule'), read(input, 'step')];
-  return REHEARSAL_RULES.includes(rule as RehearsalRule) && typeof step === 'string'
-    ? { rule: rule as RehearsalRule, step }
-    : undefined;
-}
-
-function listOf<Item>(toItem: (input: unknown) => Item | undefined) {
-  return (input: unknown): Item[] | undefined => {
-    const items = [input].flat().map(toItem);
-    return items.every((item) => item !== undefined) ? items : undefined;
-  };
-}
-
 const rehearseSchema = settingsObject({
   beforeEach: callback<() => unknown>(),
+  check: callback<NonNullable<RehearseOptions['check']>>(),
   patience: positiveDuration,
-  accept: option(
-    `use a list of rules (${REHEARSAL_RULES.join(', ')}), or of { rule, step }`,
-    listOf(toAccepted),
-  ),
-  hosts: option(
-    'use a list of host names',
-    listOf((host) => (typeof host === 'string' ? host.trim().toLowerCase() : undefined)),
-  ),
+  accept: acceptList(REHEARSAL_RULES, 'step'),
+  hosts: option('use a list of host names', (input) => {
+    const hosts = [input].flat();
+    return hosts.every((host) => typeof host === 'string')
+      ? hosts.map((host) => host.trim().toLowerCase())
+      : undefined;
+  }),
   onProgress: callback<NonNullable<RehearseOptions['onProgress']>>(),
 });
 

@@ -5,7 +5,7 @@ import { connect, createServer, Socket } from 'node:net';
 import { runInThisContext } from 'node:vm';
 import { afterAll, beforeAll, describe, expect, it } from '@jest/globals';
 import { Redis } from 'ioredis';
-import { CircuitBreaker, ResilienceService } from 'nestjs-breakwater';
+import { ResilienceService } from 'nestjs-breakwater';
 import { rehearse } from 'nestjs-breakwater/testing';
 import { createTransport } from 'nodemailer';
 import pg from 'pg';
@@ -127,12 +127,16 @@ describeWithRedis('a sample app', () => {
         'not awaited',
       ]);
       const { findings } = await rehearse(app, checkOut, { patience: '1s', onProgress: () => undefined });
-      expect(findings.map(({ rule, step, fault }) => `${rule}: ${withoutAddress(step)}, ${fault}`)).toEqual([
-        'hangs: GET /stock/kettle, hangs',
+      const occurrences = findings.flatMap(({ rule, occurrences: each }) =>
+        each.map(({ step, fault }) => `${rule}: ${withoutAddress(step)}, ${fault}`),
+      );
+      expect(findings.map(({ rule }) => rule)).toEqual(['repeated', 'repeated', 'crashes', 'hangs']);
+      expect(occurrences).toEqual([
         'repeated: COMMIT, answer lost',
         'repeated: POST /charges, answer lost',
         'crashes: mail, down',
         'crashes: mail, answer lost',
+        'hangs: GET /stock/kettle, hangs',
       ]);
     });
 
@@ -238,7 +242,7 @@ describe('a rehearsal', () => {
     ];
     expect(reports.map(({ findings }) => findings.map(({ rule }) => rule))).toEqual([['repeated'], [], []]);
     await expect(rehearse(app, post({}), { accept: ['repeats'] })).rejects.toThrow(
-      /accept.*repeated, hangs, crashes/,
+      /accept.*broken, repeated, crashes, misleading, hangs/,
     );
   });
 
@@ -254,20 +258,4 @@ describe('a rehearsal', () => {
       execFileSync(process.execPath, args, { encoding: 'utf8', env: { ...process.env, NO_COLOR: '1' } }),
     ).toMatch(passed);
   });
-});
-
-it('advises no fallback for a method that was seen to write, and says each fix once', async () => {
-  const { url } = await startServer();
-  class Client {
-    @CircuitBreaker() async charge() {
-      await fetch(url, { method: 'POST' });
-    }
-    @CircuitBreaker() async stock() {}
-    @CircuitBreaker() async price() {}
-  }
-  const { app, resilience } = await startContext({ providers: [Client] });
-  await app.get(Client).charge();
-  expect(resilience.audit().toMarkdown()).toMatch(
-    /### fallback\n\n.*\n.*\n\| Client.stock, Client.price \|.*\n\n/,
-  );
 });

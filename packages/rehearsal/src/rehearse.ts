@@ -5,8 +5,9 @@ import { isLoopback } from '../../ledger/src/internal.js';
 import { FeatureHost } from '../../nest/src/internal.js';
 import { formatAddress, splitAddress } from '../../platform/src/internal.js';
 import { protectionFeature } from '../../protection/src/internal.js';
+import { CallTracer } from './call-tracer.js';
 import { holdClosedPort } from './closed-port.js';
-import { catchCrashes } from './crashes.js';
+import { catchCrashes, type Crash } from './crashes.js';
 import { FaultInjector } from './fault-injector.js';
 import type { RehearsalReport } from './rehearsal-report.js';
 import { Rehearsal } from './rehearsal.js';
@@ -39,7 +40,7 @@ export async function rehearse(
     );
   const protection = app.get<FeatureHost>(FeatureHost).find(protectionFeature);
   const retries = runtime.stateOf(Retries);
-  const [{ backoffScale }, crashes] = [retries, [] as unknown[]];
+  const [{ backoffScale }, crashes] = [retries, [] as Crash[]];
   const isAllowed = (address: string): boolean =>
     isLoopback(address) ||
     !address.includes(':') ||
@@ -48,15 +49,26 @@ export async function rehearse(
   isRehearsing = true;
   const closed = await holdClosedPort();
   const injector = new FaultInjector(closed.port);
-  const stopCatching = catchCrashes(crashes);
+  const tracer = new CallTracer();
+  const stopCatching = catchCrashes(crashes, (promise) => tracer.isLeftOver(promise));
   retries.backoffScale = 0;
   try {
     return await new Rehearsal(
-      { runtime, protection, injector, scenario, crashes, isAllowed, patienceMs: settings.patience ?? 5_000 },
+      {
+        runtime,
+        protection,
+        injector,
+        tracer,
+        scenario,
+        crashes,
+        isAllowed,
+        patienceMs: settings.patience ?? 5_000,
+      },
       settings,
     ).run();
   } finally {
     injector.stop();
+    tracer.stop();
     closed.release();
     stopCatching();
     runtime.reset();

@@ -1,8 +1,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { ResilienceEvent } from '../../core/src/index.js';
-import { RootScope, runInScope, type Runtime } from '../../core/src/internal.js';
+import type { Runtime } from '../../core/src/internal.js';
 import { type ListedTimer, now, timers } from '../../platform/src/internal.js';
 import type { ClientProtection } from '../../protection/src/internal.js';
+import type { CallTracer } from './call-tracer.js';
+import type { Crash } from './crashes.js';
 import type { Fault, FaultInjector } from './fault-injector.js';
 import { REQUEST_PATTERNS } from './protocols.js';
 import { type RehearsedStep, signatureOf, Steps } from './steps.js';
@@ -16,6 +18,8 @@ const SETTLE_TICKS = 300;
 const MAX_EVENTS = 100;
 /** No pause between the tries of a held connection is longer. */
 const HOLD_PAUSE_MS = 250;
+/** A client may be waiting to connect again after the run before. */
+export const RECOVERY_PAUSES_MS = [0, 500, 2_000];
 
 /** What all the runs of a rehearsal share. */
 export interface RehearsalContext {
@@ -23,10 +27,11 @@ export interface RehearsalContext {
   /** Missing if the app does not have `protectClients`. */
   readonly protection: ClientProtection | undefined;
   readonly injector: FaultInjector;
+  readonly tracer: CallTracer;
   readonly scenario: () => unknown;
   readonly patienceMs: number;
   /** The errors that would have ended the process. */
-  readonly crashes: unknown[];
+  readonly crashes: Crash[];
   isAllowed(address: string): boolean;
 }
 
@@ -46,9 +51,11 @@ export class Run {
   readonly events: ResilienceEvent[] = [];
   /** Missing if the scenario did not end. */
   result: ScenarioResult | undefined;
-  crashes: readonly unknown[] = [];
+  crashes: readonly Crash[] = [];
   appliedWrites: readonly RehearsedStep[] = [];
   faultWasInjected = false;
+  /** Why the user's check of the data failed after this run. */
+  checkFailure: string | undefined;
   /** The address that was not allowed, if the scenario called one. */
   forbiddenAddress: string | undefined;
   private hasFaultBegun = false;
@@ -64,13 +71,14 @@ export class Run {
   ) {}
 
   async execute(): Promise<this> {
-    const { runtime, injector, crashes } = this.context;
+    const { runtime, injector, tracer, crashes } = this.context;
     const { plan } = this;
     runtime.reset();
     crashes.length = 0;
     const stopListening = runtime.events.subscribe<ResilienceEvent>((event) => {
-      if (/^(retry|fallback|protection)/.test(event.type) && this.events.length < MAX_EVENTS)
-        this.events.push(event);
+      // protectClients acts on connections, which belong to no one run.
+      const counts = event.type === 'protection' || (/^(retry|fallback)/.test(event.type) && tracer.isInRun);
+      if (counts && this.events.length < MAX_EVENTS) this.events.push(event);
     });
     runtime.dependencies.observer = (call) => this.observe(call);
     timers.running = this.timers;
@@ -80,10 +88,12 @@ export class Run {
         this.beginFault();
         await this.until(() => false, QUIET_TICKS);
       }
-      void runInScope(new RootScope(), async () => this.context.scenario()).then(
-        (value) => (result = { value }),
-        (error: unknown) => (result = { error }),
-      );
+      void tracer
+        .beginRun(this.context.scenario, { findsPlaces: !plan })
+        .then(
+          (value) => (result = { value }),
+          (error: unknown) => (result = { error }),
+        );
       await this.untilEnded(() => result !== undefined);
       this.result = result;
       // Calls that nobody awaits may still write, or fail.
@@ -104,6 +114,7 @@ export class Run {
         SETTLE_TICKS,
       );
       runtime.dependencies.observer = timers.running = undefined;
+      tracer.endRun();
     }
     return this;
   }
@@ -120,9 +131,7 @@ export class Run {
 
   private observe(call: RehearsedStep['call']): ((error: unknown) => void) | undefined {
     const { plan, context } = this;
-    // A client that sends a call again by itself does so from its own context.
-    if (call.isBackground && signatureOf(call) !== plan?.step.signature) return undefined;
-    if (!context.isAllowed(call.remote.address)) {
+    if (!call.isBackground && !context.isAllowed(call.remote.address)) {
       this.forbiddenAddress ??= call.remote.address;
       context.injector.begin({
         fault: 'down',
@@ -131,7 +140,8 @@ export class Run {
         onFaultInjected: () => undefined,
       });
     }
-    const step = this.steps.add(call);
+    if (!context.tracer.isInRun && !this.isResend(call)) return undefined;
+    const step = this.steps.add(call, context.tracer.place());
     if (!step) return undefined;
     this.quietTicks = 0;
     if (step.id === plan?.step.id) this.beginFault(step);
@@ -146,6 +156,14 @@ export class Run {
       this.quietTicks = 0;
       if (this.beginsEarly && step.id === plan!.previous?.id) this.beginFault();
     };
+  }
+
+  /** A client that sends an unanswered call again by itself does so from its connection's context. */
+  private isResend(call: RehearsedStep['call']): boolean {
+    const signature = signatureOf(call);
+    return this.steps.inFlight.some(
+      (step) => step.signature === signature && (step.isResponseLost || step.isBlocked),
+    );
   }
 
   private beginFault(step?: RehearsedStep): void {

@@ -1,4 +1,5 @@
 import type { Runtime } from '../../core/src/internal.js';
+import { queryName } from './query-name.js';
 
 const MAX_STEPS = 1_000;
 const SQL = /^(postgres|mysql)/;
@@ -9,6 +10,10 @@ type ObservedCall = Parameters<NonNullable<Runtime['dependencies']['observer']>>
 /** One call of a dependency in one run of the scenario. */
 export interface RehearsedStep {
   readonly call: ObservedCall;
+  /** What it does, such as `POST /charges` or `SELECT orders`. */
+  readonly action: string;
+  /** The `file:line` in the app. Only a run with no fault finds it. */
+  readonly place: string | undefined;
   /** The name in reports, such as `POST /charges (http 127.0.0.1:4000)`. */
   readonly name: string;
   /** Identifies the same work in every run. */
@@ -31,6 +36,15 @@ function normalizedDetail({ remote: { kind }, detail }: ObservedCall): string {
   );
 }
 
+function actionOf(call: ObservedCall): string {
+  const { remote, statement, detail } = call;
+  const verb = statement.seen.replace(/^an? /, '');
+  if (!SQL.test(remote.kind)) return `${verb} ${statement.target ?? normalizedDetail(call)}`.trim();
+  const isQuery = verb.startsWith('query') && typeof detail === 'string';
+  const name = isQuery ? queryName(detail, remote.kind === 'mysql' ? 'mysql' : 'postgres') : undefined;
+  return name ?? `${verb} ${statement.target ?? ''}`.trim();
+}
+
 export function signatureOf(call: ObservedCall): string {
   return JSON.stringify([
     call.remote.address,
@@ -44,21 +58,19 @@ export function signatureOf(call: ObservedCall): string {
 export class Steps {
   readonly all: RehearsedStep[] = [];
 
-  add(call: ObservedCall): RehearsedStep | undefined {
-    const { remote, statement } = call;
+  add(call: ObservedCall, place: string | undefined): RehearsedStep | undefined {
+    const { remote } = call;
     const signature = signatureOf(call);
     const earlierCalls = this.all.filter((step) => step.signature === signature).length;
     // Only the address of an unwatched client's call is known.
     if (this.all.length >= MAX_STEPS || (remote.kind === 'tcp' && earlierCalls > 0)) return undefined;
-    const what = [
-      statement.seen.replace(/^an? /, ''),
-      statement.target ?? (SQL.test(remote.kind) ? '' : normalizedDetail(call)),
-    ];
-    const name = `${what.join(' ').trim()} (${remote.kind} ${remote.address})`;
+    const action = actionOf(call);
     const state = remote.kind === 'tcp' ? 'failed' : 'in flight';
     const step: RehearsedStep = {
       call,
-      name,
+      action,
+      place,
+      name: `${action} (${remote.kind} ${remote.address})`,
       signature,
       id: `${signature} ${earlierCalls}`,
       state,

@@ -12,5 +12,5 @@ export { isPlainRead } from './nosql/redis-commands.js';
 export { mysqlStatusOf } from './sql/mysql2.watcher.js';
 export { LONGEST_READ, SqlReader } from './sql/parser/read-sql.js';
 export { TextCache } from './sql/parser/text-cache.js';
-export { type Dialect, tokenize } from './sql/parser/tokenize.js';
+export { type Dialect, QUOTED, tokenize } from './sql/parser/tokenize.js';
 export { startWatchers } from './start-watchers.js';

@@ -6,6 +6,9 @@ import { nodeGlobal } from '../../../platform/src/internal.js';
 const FRAMES = 50;
 const BURST = 50;
 const REFILL_MS = 500;
+/** Prisma may generate its client, with a copy of its runtime, among the app's own files. */
+const NOT_THE_APPS =
+  /^(node|wasm):|node_modules|[/\\]runtime[/\\](client|library|binary)\.m?js$|[/\\]query_(compiler|engine)\w*\.m?js$/;
 
 type Format = (error: Error, frames: NodeJS.CallSite[]) => unknown;
 
@@ -23,43 +26,53 @@ export class CallSiteFinder {
     }
     this.left -= 1;
     this.refilledAt = Date.now();
-    return callSiteInApp();
+    const frame = frameInApp({ awaiting: true });
+    return frame && placeOf(frame);
   }
 }
 
-function callSiteInApp(): string | undefined {
-  const { stackTraceLimit, prepareStackTrace: format } = Error as {
-    stackTraceLimit: number;
-    prepareStackTrace?: Format;
-  };
+/** The innermost frame of the app's own code. With `awaiting`, the functions that await the running one count too. */
+export function frameInApp({ awaiting }: { readonly awaiting: boolean }): NodeJS.CallSite | undefined {
+  const [own, ...others] = stackFrames();
+  // Where this package is linked or run from its source, it is not in node_modules.
+  const ownFolder = own?.getFileName()?.replace(/(?<=packages[/\\])\w+[/\\]src[/\\].*|[^/\\]*$/, '') ?? '';
+  // The frame is chosen by its real file, since a library's source map may lead anywhere.
+  return others.find((frame) => {
+    const file = frame.getFileName();
+    return file && !NOT_THE_APPS.test(file) && !file.startsWith(ownFolder) && (awaiting || !frame.isAsync());
+  });
+}
+
+/** Returns `file:line`, by the frame's source map if it has one. */
+export function placeOf(frame: NodeJS.CallSite): string | undefined {
   // Under Jest, only the real `Error` knows the source maps.
-  const show = format ?? (nodeGlobal.Error as { prepareStackTrace?: Format }).prepareStackTrace;
-  // The frame is chosen by its real file, since a library's source map may lead anywhere. It is shown by its own map.
-  const prepareStackTrace: Format = (error, frames) => {
-    const frame = frameInApp(frames);
-    return frame && (show ? show(error, [frame]) : `at ${frame.getFileName()}:${frame.getLineNumber()}:0`);
-  };
+  const show = formatOf(Error) ?? formatOf(nodeGlobal.Error);
   try {
-    // With frozen intrinsics this fails, and there is no place.
-    Object.assign(Error, { stackTraceLimit: FRAMES, prepareStackTrace });
+    const text: unknown =
+      show?.(new Error('A call'), [frame]) ?? `at ${frame.getFileName()}:${frame.getLineNumber()}:0`;
     const [, file, line] =
-      /(?:\(|at (?:async )?)((?:file:|\/|[A-Za-z]:\\).*):(\d+):\d+\)?$/m.exec(
-        String(new Error('A call').stack),
-      ) ?? [];
+      /(?:\(|at (?:async )?)((?:file:|\/|[A-Za-z]:\\).*):(\d+):\d+\)?$/m.exec(String(text)) ?? [];
     return file && `${relative('.', file.startsWith('file:') ? fileURLToPath(file) : file)}:${line}`;
   } catch {
     return undefined;
+  }
+}
+
+const formatOf = (errors: object): Format | undefined =>
+  (errors as { prepareStackTrace?: Format }).prepareStackTrace;
+
+function stackFrames(): NodeJS.CallSite[] {
+  const [{ stackTraceLimit }, format] = [Error, formatOf(Error)];
+  const prepareStackTrace: Format = (_error, frames) => frames;
+  try {
+    // With frozen intrinsics this fails, and there is no place.
+    Object.assign(Error, { stackTraceLimit: FRAMES, prepareStackTrace });
+    const frames: unknown = new Error('A call').stack;
+    return Array.isArray(frames) ? (frames as NodeJS.CallSite[]) : [];
+  } catch {
+    return [];
   } finally {
     Reflect.set(Error, 'stackTraceLimit', stackTraceLimit);
     Reflect.set(Error, 'prepareStackTrace', format);
   }
-}
-
-function frameInApp([own, ...others]: readonly NodeJS.CallSite[]): NodeJS.CallSite | undefined {
-  // Where this package is linked or run from its source, it is not in node_modules.
-  const ownFolder = own?.getFileName()?.replace(/(?<=packages[/\\])\w+[/\\]src[/\\].*|[^/\\]*$/, '') ?? '';
-  return others.find((frame) => {
-    const file = frame.getFileName();
-    return file && !file.startsWith('node:') && !file.includes('node_modules') && !file.startsWith(ownFolder);
-  });
 }
