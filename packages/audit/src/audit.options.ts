@@ -10,4 +10,5 @@ export interface AuditOptions {
 
 const auditSchema = settingsObject({ accept: acceptList(Object.keys(RULES), 'operation') });
 
-export const auditSettings = (options: unknown): z.output<typeof auditSchema> => parseOptions(auditSchema, options, 'audit');
+export const auditSettings = (options: unknown): z.output<typeof auditSchema> =>
+  parseOptions(auditSchema, options, 'audit');

@@ -62,7 +62,10 @@ it('finds each planted fault, and nothing else', async () => {
   await app.get(Planted).noFallback((await startServer()).url);
   const report = resilience.audit();
   expect(
-    report.findings.map(({ rule, operation, operations = operation }) => `${rule} ${String(operations).replaceAll('Planted.', '')}`),
+    report.findings.map(
+      ({ rule, operation, operations = operation }) =>
+        `${rule} ${String(operations).replaceAll('Planted.', '')}`,
+    ),
   ).toEqual([
     'timeout endless,onlyPooled',
     'retry stubborn',

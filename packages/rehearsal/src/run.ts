@@ -88,12 +88,10 @@ export class Run {
         this.beginFault();
         await this.until(() => false, QUIET_TICKS);
       }
-      void tracer
-        .beginRun(this.context.scenario, { findsPlaces: !plan })
-        .then(
-          (value) => (result = { value }),
-          (error: unknown) => (result = { error }),
-        );
+      void tracer.beginRun(this.context.scenario, { findsPlaces: !plan }).then(
+        (value) => (result = { value }),
+        (error: unknown) => (result = { error }),
+      );
       await this.untilEnded(() => result !== undefined);
       this.result = result;
       // Calls that nobody awaits may still write, or fail.
