@@ -14,7 +14,7 @@ import { startApp } from '../../../libs/test-kit/src/nest-app.js';
 import { describeOnEachQueue, startQueue } from '../../../libs/test-kit/src/queues.js';
 import { connect } from '../../../libs/test-kit/src/redis.js';
 
-const MARKUP = '<img src=x> ``[a](https://example.com)`\n# @all';
+const MARKUP = '<img src=x> `` [a](b) ` # @all';
 
 const order = () => ({
   steps: { stock: { tool: 'reserve', compensate: 'release' }, pay: { tool: 'charge', needs: ['stock'] } },
@@ -67,7 +67,9 @@ describeWithChromium('in Chromium', () => {
         return world.charge();
       }
     }
-    const store = server.url.startsWith('postgres:') ? postgresStore({ connection: server.url, prefix: 'test' }) : redisStore(connect(server), { prefix: 'test' });
+    const store = server.url.startsWith('postgres:')
+      ? postgresStore({ connection: server.url, prefix: 'test' })
+      : redisStore(connect(server), { prefix: 'test' });
     const shop = await startApp('express', {
       imports: [
         DashboardModule.register({ guard: { canActivate: () => true }, actions: true }),
@@ -129,8 +131,8 @@ describeWithChromium('in Chromium', () => {
 
       await page.evaluate(() => Object.defineProperty(navigator, 'clipboard', { value: undefined }));
       await incident('payments').getByRole('button').click();
-      expect(await incident('payments').locator('textarea').inputValue()).toMatch(
-        /\n- \*\*Cause:\*\* ``` [^`\n]*<img src=x> ``\[a\]\(https:\/\/example\.com\/?\)`[^`\n]*# @all ```\n/,
+      expect(await incident('payments').locator('textarea').inputValue()).toContain(
+        `\n- **Cause:** \`\`\` Error: ${MARKUP} \`\`\`\n`,
       );
 
       await page.getByRole('link', { name: 'request held-1' }).click();

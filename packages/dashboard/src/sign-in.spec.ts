@@ -4,7 +4,6 @@ import { JwtModule, JwtService } from '@nestjs/jwt';
 import { CircuitBreaker, ResilienceService } from 'nestjs-breakwater';
 import { DashboardModule } from 'nestjs-breakwater/dashboard';
 import { acceptDialogs, describeWithChromium, useBrowser } from '../../../libs/test-kit/src/browser.js';
-import { until } from '../../../libs/test-kit/src/fixtures.js';
 import { startApp } from '../../../libs/test-kit/src/nest-app.js';
 
 const REFUSALS = {
@@ -50,13 +49,10 @@ describeWithChromium('with a guard whose token expires while the page is open', 
       await sees('#summary', 'No dependency is failing');
       await sees('#summary.bad', /^Data from \d\d:\d\d:\d\d. Access is refused: sign in again$/);
 
-      const dialogs = acceptDialogs(page);
+      acceptDialogs(page);
       await page.getByRole('button', { name: 'Force open' }).click();
-      await until(() => dialogs.length === 2);
-      expect([dialogs[1], app.get(ResilienceService).breaker('payments').state]).toEqual([
-        'That was refused, and nothing was done. Sign in again.',
-        'closed',
-      ]);
+      await sees('.card [role=status]', 'Force open: refused Nothing was done. Sign in again.');
+      expect(app.get(ResilienceService).breaker('payments').state).toBe('closed');
       await page.evaluate(() => fetch('/sign-in'));
       await sees('#summary', 'No dependency is failing');
     },
