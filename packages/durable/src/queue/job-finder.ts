@@ -3,7 +3,7 @@ import type { QueueConnection } from '../journal/queue-connection.js';
 import type { OutboxRelay } from '../outbox/outbox-relay.js';
 import { idOfTicket, ticketOfJob } from '../store/job-id.js';
 import { type JobSummary, summaryOf } from './job-summary.js';
-import type { JobStore } from '../store/job-store.js';
+import type { JobStore, StoreState } from '../store/job-store.js';
 import { type StoredJob, workOf } from '../store/stored-job.js';
 
 const SEARCHED_STATES = ['dead', 'claimed', 'delayed', 'ready', 'parked', 'finished'] as const;
@@ -65,6 +65,10 @@ export class JobFinder {
     return this.aboutIds([String(id)], () => summaryOf(this.connection, String(id)));
   }
 
+  idsIn(state: StoreState, limit: number): Promise<string[]> {
+    return this.connection.run(undefined, (store) => store.listTickets(state, limit));
+  }
+
   /** Reads one state at a time, so that no command keeps the store busy for long. */
   idsStartingWith(start: string): Promise<string[]> {
     return this.connection.run(undefined, async (store) => {
@@ -80,7 +84,7 @@ export class JobFinder {
   async idsOfRequest(requestId: string): Promise<string[]> {
     const [wanted, found] = [String(requestId).toLowerCase(), new Set<string>()];
     for (const state of SEARCHED_STATES) {
-      const ids = await this.connection.run(undefined, (store) => store.listTickets(state, MAX_SEARCHED));
+      const ids = await this.idsIn(state, MAX_SEARCHED);
       while (ids.length > 0 && found.size < MAX_FOUND) {
         const batch = ids.splice(0, READ_AT_ONCE);
         for (const job of await this.connection.run(undefined, (store) => store.readMany(batch)))
