@@ -28,6 +28,11 @@ export const sum = (numbers: readonly number[]): number => numbers.reduce((a, b)
 
 export const countLeft = ({ left }: IncidentRow): number => sum(Object.values(left));
 
+export function statusOf(incident: IncidentRow): readonly [Tone, string] {
+  if (incident.endedAt === undefined) return ['bad', 'ongoing'];
+  return countLeft(incident) > 0 ? ['warn', 'over, not mended'] : ['idle', 'over'];
+}
+
 export const unlistedIn = (incident: IncidentRow): number => countLeft(incident) - incident.leftovers.length;
 
 export const worstFirst = ({ leftovers }: IncidentRow): LeftoverRow[] =>

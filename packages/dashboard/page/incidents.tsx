@@ -8,6 +8,7 @@ import {
   LEFTOVER_TEXTS,
   leftText,
   savedText,
+  statusOf,
   sum,
   unlistedIn,
   worstFirst,
@@ -58,11 +59,12 @@ function Leftovers({ incident, search }: Omit<IncidentProps, 'now'>): VNode {
   );
 }
 
+/** A note with one part begins with the figure itself, which is not said twice. */
 const Figure = ({ label, value, note }: { label: string; value: number; note: string }): VNode => (
   <div>
     <dt>{label}</dt>
     <dd>
-      {count(value)} <span class="muted">{note}</span>
+      {count(value)} <span class="muted">{note.replace(new RegExp(`^${count(value)} `), '')}</span>
     </dd>
   </div>
 );
@@ -84,8 +86,7 @@ function Incident({ incident, now, search }: IncidentProps): VNode {
   }
 
   const left = countLeft(incident);
-  const [tone, state] =
-    endedAt === undefined ? ['bad', 'ongoing'] : left > 0 ? ['warn', 'over, not mended'] : ['good', 'over'];
+  const [tone, state] = statusOf(incident);
   return (
     <article class={`incident ${tone}`} tabIndex={-1} aria-label={`Outage of ${dependency}`}>
       <div class="heading">

@@ -111,7 +111,9 @@ function Check({ title, status, note, findings }: AuditCheck & { findings: Audit
   const tone = status === 'passed' ? 'good' : status === 'failed' ? 'bad' : 'idle';
   // Each fix is shown once, with all the places that need it.
   const fixes = [...new Set(findings.map(({ message }) => message))].map((fix) => {
-    const places = findings.filter(({ message }) => message === fix).map(({ operation }) => operation);
+    const places = findings
+      .filter(({ message }) => message === fix)
+      .flatMap(({ operation, operations }) => operations ?? operation);
     return (
       <p class="muted">
         <b title={places.join(', ')}>{shortList(places)}: </b>

@@ -62,11 +62,9 @@ function* aftermathOf({ incidents }: DashboardData): Generator<Summary> {
   const left = [leftText(recent, ['failedCompensation', 'unknownOutcome']), leftText(over, ['waitingJob'])]
     .filter(Boolean)
     .join(', ');
-  if (failed > 0)
-    yield [
-      'warn',
-      `${plural(recent.length, 'outage')} ended in the last hour, after ${plural(failed, 'request')} got a 5xx`,
-    ];
+  // During an outage the headline is long enough.
+  if (failed > 0 && over.length === rows.length)
+    yield ['warn', `${plural(recent.length, 'outage')} in the last hour cost ${plural(failed, 'request')}`];
   if (left) yield ['warn', `left to mend: ${left}`];
 }
 

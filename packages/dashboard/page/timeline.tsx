@@ -1,38 +1,29 @@
 import type { VNode } from 'preact';
 import type { IncidentRow } from '../src/api/payload.js';
 import { clock } from './format.js';
+import { statusOf } from './incident-text.js';
 
-const HOUR_MS = 3_600_000;
-const DAY_MS = 24 * HOUR_MS;
-const HOURS_PER_TICK = 4;
+const MINUTE_MS = 60_000;
+const DAY_MS = 1_440 * MINUTE_MS;
+/** On a scale of a day, a short outage would be a dot. So the shortest scale that has them all is used. */
+const SCALES_MS = [4, 20, 60, 240, 720].map((minutes) => minutes * MINUTE_MS);
+const TICKS = 4;
 const MAX_LANES = 5;
 
-/** How far before the right edge, which is now, a time is drawn. */
-const offsetOf = (at: number, now: number): number => 100 * Math.min(1, Math.max(0, (now - at) / DAY_MS));
-
-/** Whole hours of local time, but none so near an edge that its label would not fit. */
-function ticksBefore(now: number): number[] {
-  const lastHour = new Date(now).setMinutes(0, 0, 0);
-  return Array.from({ length: 24 }, (_, hours) => lastHour - hours * HOUR_MS).filter(
-    (at) =>
-      new Date(at).getHours() % HOURS_PER_TICK === 0 && now - at > 3.5 * HOUR_MS && now - at < 23 * HOUR_MS,
+/** The latest round times before now, but none so near an edge that its label would not fit. */
+function ticksOf(scaleMs: number, now: number): number[] {
+  const stepMs = scaleMs / TICKS;
+  const latest = now - ((now - new Date(now).setHours(0, 0, 0, 0)) % stepMs);
+  return Array.from({ length: TICKS }, (_, index) => latest - index * stepMs).filter(
+    (at) => now - at > 0.2 * scaleMs && now - at < 0.95 * scaleMs,
   );
 }
 
-function Span({ incident, now }: { incident: IncidentRow; now: number }): VNode {
-  const { dependency, startedAt, endedAt } = incident;
-  const end = offsetOf(endedAt ?? now, now);
-  return (
-    <i
-      class={endedAt === undefined ? 'bad' : 'warn'}
-      title={`${dependency}, from ${clock(startedAt)}`}
-      style={{ right: `${end}%`, width: `${offsetOf(startedAt, now) - end}%` }}
-    />
-  );
-}
-
-/** The last 24 hours, with a lane for each dependency. The list below it has the same facts as text. */
+/** The day's incidents, with a lane for each dependency. The list below it has the same facts as text. */
 export function Timeline({ incidents, now }: { incidents: readonly IncidentRow[]; now: number }): VNode {
+  const scaleMs = SCALES_MS.find((ms) => incidents.every(({ startedAt }) => now - startedAt <= ms)) ?? DAY_MS;
+  /** In percent from the right edge, which is now. */
+  const offsetOf = (at = now): number => 100 * Math.min(1, Math.max(0, (now - at) / scaleMs));
   const names = [...new Set(incidents.map(({ dependency }) => dependency))].slice(0, MAX_LANES);
   const lanes = [
     ...names.map((name) => [name, incidents.filter(({ dependency }) => dependency === name)] as const),
@@ -45,14 +36,22 @@ export function Timeline({ incidents, now }: { incidents: readonly IncidentRow[]
           <span title={name}>{name}</span>
           <div class="lane">
             {own.map((incident) => (
-              <Span key={incident.id} incident={incident} now={now} />
+              <i
+                key={incident.id}
+                class={statusOf(incident)[0]}
+                title={`${incident.dependency}, from ${clock(incident.startedAt)}`}
+                style={{
+                  right: `${offsetOf(incident.endedAt)}%`,
+                  width: `${offsetOf(incident.startedAt) - offsetOf(incident.endedAt)}%`,
+                }}
+              />
             ))}
           </div>
         </>
       ))}
       <div class="axis">
-        {ticksBefore(now).map((at) => (
-          <time style={{ right: `${offsetOf(at, now)}%` }}>{clock(at).slice(0, 5)}</time>
+        {ticksOf(scaleMs, now).map((at) => (
+          <time style={{ right: `${offsetOf(at)}%` }}>{clock(at).slice(0, 5)}</time>
         ))}
         now
       </div>

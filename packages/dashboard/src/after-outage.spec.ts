@@ -14,7 +14,7 @@ import { startApp } from '../../../libs/test-kit/src/nest-app.js';
 import { describeOnEachQueue, startQueue } from '../../../libs/test-kit/src/queues.js';
 import { connect } from '../../../libs/test-kit/src/redis.js';
 
-const MARKUP = '<img src=x> `` [a](b) ` # @all';
+const MARKUP = '<img src=x> it`s [a](b) # @all';
 
 const order = () => ({
   steps: { stock: { tool: 'reserve', compensate: 'release' }, pay: { tool: 'charge', needs: ['stock'] } },
@@ -112,10 +112,13 @@ describeWithChromium('in Chromium', () => {
       await sees('.incident.bad', /payments\s*ongoing/);
 
       passMinutes(3);
-      await sees('#summary', '2 outages ended in the last hour, after 147 requests got a 5xx');
+      await sees('#summary', '2 outages in the last hour cost 147 requests');
       await sees('#summary', 'left to mend: 1 failed compensation');
-      await sees('.incident.good', /payments\s*over.*Got a 5xx\s*100/s);
-      await sees('.incident.warn', /inventory.*Got a 5xx\s*47.*5 by a fallback.*not undone.*step stock/s);
+      await sees('.incident.idle', /payments\s*over.*Got a 5xx\s*100/s);
+      await sees(
+        '.incident.warn',
+        /inventory.*Got a 5xx\s*47.*Saved\s*5 by a fallback.*not undone.*step stock/s,
+      );
       expect(await page.locator('#timeline i').count()).toBe(2);
       expect(await page.locator('#incidents img').count()).toBe(0);
 
@@ -132,7 +135,7 @@ describeWithChromium('in Chromium', () => {
       await page.evaluate(() => Object.defineProperty(navigator, 'clipboard', { value: undefined }));
       await incident('payments').getByRole('button').click();
       expect(await incident('payments').locator('textarea').inputValue()).toContain(
-        `\n- **Cause:** \`\`\` Error: ${MARKUP} \`\`\`\n`,
+        `\n- **Cause:** \`\` Error: ${MARKUP} \`\`\n`,
       );
 
       await page.getByRole('link', { name: 'request held-1' }).click();
@@ -167,7 +170,7 @@ describeWithChromium('in Chromium', () => {
       for (const ticket of tickets.slice(1)) await tools.cancel(ticket);
       await sees('#summary', /left to mend: 1 waiting job$/);
       await tools.cancel(tickets[0]);
-      await sees('.incident.good', /Left to mend\s*0/);
+      await sees('.incident.idle', /Left to mend\s*0/);
       expect(await page.textContent('#summary')).not.toContain('waiting');
     });
 

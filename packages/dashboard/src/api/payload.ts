@@ -226,5 +226,7 @@ export interface AuditCheck {
 export interface AuditFinding {
   readonly rule: string;
   readonly operation: string;
+  /** Each name, if `operation` stands for several. */
+  readonly operations?: readonly string[] | undefined;
   readonly message: string;
 }
