@@ -170,8 +170,11 @@ describeOnEachQueue('workers that are killed', () => {
     await Promise.all(cancellations);
     await until(async () => {
       for (const { id } of await deadLetters.list()) {
-        const { isDiscarded, cancelAfterMs } = referee.jobs[id];
-        await (isDiscarded || cancelAfterMs !== undefined ? deadLetters.discard(id) : deadLetters.replay(id));
+        const { isDiscarded, runs, cancelAfterMs } = referee.jobs[id];
+        // A kill can leave a job in doubt just before its first run.
+        await ((isDiscarded && runs > 0) || cancelAfterMs !== undefined
+          ? deadLetters.discard(id)
+          : deadLetters.replay(id));
       }
       return (await resilience.countBacklog()) === 0 && (await deadLetters.count()) === 0;
     });

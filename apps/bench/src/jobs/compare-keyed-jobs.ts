@@ -7,18 +7,18 @@ import { postgresJobs } from 'nestjs-breakwater/postgres';
 import { startPostgres } from '../../../../libs/servers/src/postgres-server.js';
 import { RedisServer } from '../../../../libs/servers/src/redis-server.js';
 import { medianOfTurns } from '../turns.js';
+import { holdKeysOnPostgres, holdKeysOnRedis } from './held-keys.js';
 import { CONCURRENCY } from './queue.js';
 import { startApp } from './queues/breakwater.js';
 import { cpuTimeOf, pidOfPostgres, pidOfRedis } from './server-cpu.js';
 
-const HELD_KEYS = (process.env.KEYS ?? '10000,100000').split(',').map(Number);
-const ROUNDS = Number(process.env.ROUNDS ?? 5);
+const HELD_KEYS = [10_000, 100_000];
+const ROUNDS = Number(process.env.ROUNDS ?? 3);
 const JOBS_PER_ROUND = 1_000;
 const MAX_RATIO = 1.3;
 /** Long enough for the results of the last jobs to be stored. */
 const SETTLE_MS = 100;
-/** With this `maxDelay`, no worker looks at a held key again during the run. */
-const OPTIONS = { prefix: 'bench', volatile: true, retry: { maxDelay: '1d' } } as const;
+const OPTIONS = { prefix: 'bench', volatile: true } as const;
 
 const WORKLOADS = [
   { name: 'plain', tool: 'work', keyOf: () => randomUUID() },
@@ -34,7 +34,12 @@ async function repeat(count: number, submit: (job: number) => Promise<unknown>):
   await Promise.all(Array.from({ length: CONCURRENCY }, submitAll));
 }
 
-async function measure(store: string, jobs: Jobs, serverPid: string): Promise<void> {
+async function measure(
+  store: string,
+  jobs: Jobs,
+  serverPid: string,
+  holdKeys: (first: number, last: number) => Promise<void>,
+): Promise<void> {
   let onWork: (() => void) | undefined;
   const { tools, close } = await startApp({ jobs }, async () => onWork?.());
   const cpuTime = (): number => {
@@ -50,11 +55,11 @@ async function measure(store: string, jobs: Jobs, serverPid: string): Promise<vo
     return (cpuTime() - before) / JOBS_PER_ROUND;
   };
 
+  // A first submit waits until the store is ready.
+  await tools.submit('work', {}, { delay: '1d' });
   const rows: Record<string, object> = {};
   for (const [index, keys] of HELD_KEYS.entries()) {
-    // An ordered job holds its key while it waits for its time.
-    const hold = () => tools.submit('ordered', { key: randomUUID() }, { delay: '1d' });
-    await repeat(keys - (HELD_KEYS[index - 1] ?? 0), hold);
+    await holdKeys((HELD_KEYS[index - 1] ?? 0) + 1, keys);
     const costs = await medianOfTurns(WORKLOADS, ROUNDS, costOf);
     for (const [place, cost] of costs.entries()) {
       const ratio = +(cost / costs[0]!).toFixed(2);
@@ -74,9 +79,19 @@ export async function compareKeyedJobs(): Promise<void> {
   const [server, postgres] = await Promise.all([RedisServer.start(), startPostgres()]);
   const redis = new Redis(server.url);
   try {
-    await measure('Redis', bullJobs({ ...OPTIONS, connection: server.url }), await pidOfRedis(redis));
+    await measure(
+      'Redis',
+      bullJobs({ ...OPTIONS, connection: server.url }),
+      await pidOfRedis(redis),
+      (first, last) => holdKeysOnRedis(redis, first, last),
+    );
     const connection = `postgres://test@127.0.0.1:${postgres.port}/postgres`;
-    await measure('PostgreSQL', postgresJobs({ ...OPTIONS, connection }), await pidOfPostgres(postgres));
+    await measure(
+      'PostgreSQL',
+      postgresJobs({ ...OPTIONS, connection }),
+      await pidOfPostgres(postgres),
+      (first, last) => holdKeysOnPostgres(postgres, first, last),
+    );
   } finally {
     redis.disconnect();
     await Promise.all([server.stop(), postgres.stop()]);
