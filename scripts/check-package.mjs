@@ -80,6 +80,7 @@ const PEERS = {
   oldest: [
     'bullmq@5.16.0',
     'ioredis@5.4.1',
+    'pg@8.11.0',
     'prom-client@14.0.0',
     'reflect-metadata@0.1.13',
     '@opentelemetry/api@1.0.0',
