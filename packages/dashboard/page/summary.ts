@@ -54,7 +54,7 @@ function* problemsIn(data: DashboardData): Generator<Summary> {
 }
 
 /** What the outages that are over have cost, and have left. Dead letters have their own part of the headline. */
-function* aftermathOf({ incidents }: DashboardData): Generator<Summary> {
+function* aftermathOf({ incidents, dependencies }: DashboardData): Generator<Summary> {
   const { rows = [], now = 0 } = incidents ?? {};
   const over = rows.filter(({ endedAt }) => endedAt !== undefined);
   const recent = over.filter(({ endedAt }) => now - endedAt! < RECENTLY_OVER_MS);
@@ -63,7 +63,7 @@ function* aftermathOf({ incidents }: DashboardData): Generator<Summary> {
     .filter(Boolean)
     .join(', ');
   // During an outage the headline is long enough.
-  if (failed > 0 && over.length === rows.length)
+  if (failed > 0 && over.length === rows.length && dependencies.every(({ tone }) => tone === 'good'))
     yield ['warn', `${plural(recent.length, 'outage')} in the last hour cost ${plural(failed, 'request')}`];
   if (left) yield ['warn', `left to mend: ${left}`];
 }

@@ -100,7 +100,7 @@ describeWithChromium('in Chromium', () => {
 
   describeOnEachQueue('the page', () => {
     it('shows two outages that ended three minutes ago, their 147 failed requests, and a reservation that is still held', async () => {
-      const { get, page, sees, world, url } = await startShop();
+      const { app, get, page, sees, world, url } = await startShop();
       await sees('#incidents', 'None in the last 24 hours');
       Object.assign(world, { charge: declined, stock: fail(refused()) });
       await get('/checkout', withId('held-1'));
@@ -111,8 +111,9 @@ describeWithChromium('in Chromium', () => {
       expect(statuses.filter((status) => status >= 500)).toHaveLength(147);
       await sees('.incident.bad', /payments\s*ongoing/);
 
+      for (const name of ['payments', 'inventory']) app.get(ResilienceService).breaker(name).reset();
       passMinutes(3);
-      await sees('#summary', '2 outages in the last hour cost 147 requests');
+      await sees('#summary.warn', 'No dependency is failing · 2 outages in the last hour cost 147 requests');
       await sees('#summary', 'left to mend: 1 failed compensation');
       await sees('.incident.idle', /payments\s*over.*Got a 5xx\s*100/s);
       await sees(

@@ -182,7 +182,7 @@ describeWithChromium('in Chromium', () => {
     acceptDialogs(page);
     await page.getByRole('button', { name: 'Reset' }).click();
     await sees('.card', /payments.*circuit closed/);
-    expect(await page.textContent('#summary')).toBe('No dependency is failing');
+    expect(await page.textContent('#summary')).toMatch(/^No dependency is failing/);
   });
 
   it('gives the cause of a dependency that fails with its circuit closed, and its present limit', async () => {

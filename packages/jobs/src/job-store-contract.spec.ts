@@ -243,6 +243,8 @@ describeOnEachJobStore('the job store', () => {
     expect(ticketsOf(await store.listDead(0, 10))).toEqual('acb'.split(''));
     expect(ticketsOf(await store.listDead(1, 1))).toEqual(['c']);
     expect(await store.listDead(3, 10)).toEqual([]);
+    const read = await store.readMany(['c', 'unknown', 'a']);
+    expect(read.map(({ ticket }) => ticket).toSorted()).toEqual(['a', 'c']);
   });
 
   it('requeues a dead job with its log, once, even if two ask at the same time', async () => {
