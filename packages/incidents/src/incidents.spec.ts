@@ -4,17 +4,21 @@ import { Controller, Get, Inject, Injectable, Post, Res } from '@nestjs/common';
 import { Redis } from 'ioredis';
 import { CircuitBreaker, DeadLetters, Fallback, ResilienceService, Retry, Timeout } from 'nestjs-breakwater';
 import { createFetch } from 'nestjs-breakwater/http';
-import { memoryJobs } from 'nestjs-breakwater/jobs';
+import { bullJobs, memoryJobs } from 'nestjs-breakwater/jobs';
+import { postgresJobs } from 'nestjs-breakwater/postgres';
 import { Tool, ToolExecutor, ToolsModule } from 'nestjs-breakwater/tools';
 import pg from 'pg';
 import { freePort } from '../../../libs/servers/src/free-port.js';
 import { afterTest, outage, refused, startServer, until } from '../../../libs/test-kit/src/fixtures.js';
 import { ADAPTERS, startApp, startContext } from '../../../libs/test-kit/src/nest-app.js';
+import { describeWithPostgres, startPostgres } from '../../../libs/test-kit/src/postgres.js';
 import { describeWithRedis, startRedis } from '../../../libs/test-kit/src/redis.js';
 import { Runtime } from '../../core/src/runtime/runtime.js';
 
 const NOTHING_SAVED = { retry: 0, hold: 0, fallback: 0 };
 const NOTHING_LEFT = { waitingJob: 0, deadLetter: 0, failedCompensation: 0, unknownOutcome: 0 };
+const QUICK = { retry: { delay: 20, maxDelay: 50 } };
+const VOLATILE = { prefix: 'shop', volatile: true };
 const addressOf = ({ url }) => new URL(url).host;
 const send = async (server, method = 'GET') => (await createFetch()(server.url, { method })).json();
 
@@ -97,6 +101,10 @@ async function startShop({ adapter = 'express', resilience = {}, pool } = {}) {
       await this.clients.substituted();
       throw new TypeError('A bug');
     }
+    @Get('caught') async caught() {
+      await fetch(stock.url).catch(() => undefined);
+      throw new TypeError('A bug');
+    }
     @Get('unguarded') async unguarded() {
       const response = await fetch(stock.url);
       await response.text();
@@ -121,7 +129,7 @@ async function startShop({ adapter = 'express', resilience = {}, pool } = {}) {
   }
 
   const started = await startApp(adapter, {
-    resilience: { jobs: memoryJobs({ retry: { delay: 20, maxDelay: 50 } }), ...resilience },
+    resilience: { jobs: memoryJobs(), ...resilience },
     imports: [ToolsModule.register()],
     controllers: [Routes],
     providers: [Clients],
@@ -199,6 +207,15 @@ it('counts the requests that protectClients held until the server was back', asy
   ]);
 });
 
+it('blames a bug on an error status that was read as data, and not on an error that the app caught', async () => {
+  const { stock, request, incidents } = await startShop();
+  stock.always('reset');
+  expect([await request('caught'), await incidents()]).toEqual([[500, 500, 500], []]);
+  stock.always(503);
+  await request('caught');
+  expect(await incidents()).toMatchObject([{ cause: 'HTTP 503', failedRequests: 3 }]);
+});
+
 it('names the server that a pool cannot connect to, and one that is frozen', async () => {
   const port = await freePort();
   const pool = new pg.Pool({ host: '127.0.0.1', port });
@@ -252,21 +269,49 @@ it('lists a failed compensation and a call in doubt, but not one that was undone
   );
 });
 
-it('shows a job until it is done, and a dead letter until it is discarded', async () => {
-  const { app, payments, request, incidents } = await startShop();
-  await payments.stop();
-  expect(await request('deferred')).toEqual([200, 200, 200]);
-  const [waiting] = await incidents();
-  expect(waiting).toMatchObject({ saved: { fallback: 3 }, left: { ...NOTHING_LEFT, waitingJob: 3 } });
-  expect(waiting.leftovers.map(({ requestId }) => requestId)).toEqual([0, 1, 2].map((n) => `deferred-${n}`));
+const QUEUES = [
+  { name: 'in memory', describeQueue: describe, open: () => memoryJobs(QUICK) },
+  {
+    name: 'on BullMQ',
+    describeQueue: describeWithRedis,
+    open: async () => bullJobs({ ...QUICK, ...VOLATILE, connection: (await startRedis()).url }),
+  },
+  {
+    name: 'on PostgreSQL',
+    describeQueue: describeWithPostgres,
+    async open() {
+      const server = await startPostgres();
+      afterTest(() => server.stop());
+      return postgresJobs({
+        ...QUICK,
+        ...VOLATILE,
+        connection: `postgres://test@127.0.0.1:${server.port}/postgres`,
+      });
+    },
+  },
+];
 
-  await payments.next(400).listen();
-  await until(async () => (await incidents())[0].left.waitingJob === 0);
-  const [letter] = await app.get(DeadLetters).list();
-  expect((await incidents())[0].leftovers).toMatchObject([{ kind: 'deadLetter', ticket: letter.id }]);
-  await app.get(DeadLetters).discard(letter.id);
-  expect((await incidents())[0].left).toEqual(NOTHING_LEFT);
-});
+for (const { name, describeQueue, open } of QUEUES) {
+  describeQueue(name, () => {
+    it('shows a job until it is done, and a dead letter until it is discarded', async () => {
+      const { app, payments, request, incidents } = await startShop({ resilience: { jobs: await open() } });
+      await payments.stop();
+      expect(await request('deferred')).toEqual([200, 200, 200]);
+      const [waiting] = await incidents();
+      expect(waiting).toMatchObject({ saved: { fallback: 3 }, left: { ...NOTHING_LEFT, waitingJob: 3 } });
+      expect(waiting.leftovers.map(({ requestId }) => requestId)).toEqual(
+        [0, 1, 2].map((n) => `deferred-${n}`),
+      );
+
+      await payments.next(400).listen();
+      await until(async () => (await incidents())[0].left.waitingJob === 0);
+      const [letter] = await app.get(DeadLetters).list();
+      expect((await incidents())[0].leftovers).toMatchObject([{ kind: 'deadLetter', ticket: letter.id }]);
+      await app.get(DeadLetters).discard(letter.id);
+      expect((await incidents())[0].left).toEqual(NOTHING_LEFT);
+    });
+  });
+}
 
 it('counts all of a backlog that is too long to list', async () => {
   @Injectable()

@@ -31,8 +31,11 @@ export class Incidents {
     // This process's own records come last, since they are newer than their stored copies.
     const records = new Map([...stored, ...this.log.records()].map((record) => [record.id, record]));
     const groups = groupRecords([...records.values()]).slice(0, MAX_INCIDENTS);
-    const hasJobs = groups.flat().some(({ leftovers }) => leftovers.some(({ ticket }) => ticket));
-    const jobs = hasJobs ? await this.openJobs.read() : undefined;
+    const leftovers = groups.flat().flatMap((record) => record.leftovers);
+    const tickets = leftovers.flatMap(({ ticket, at }) =>
+      ticket === undefined ? [] : [[ticket, at] as const],
+    );
+    const jobs = await this.openJobs.read(new Map(tickets));
     return groups.map((group) => summarise(group, jobs));
   }
 }

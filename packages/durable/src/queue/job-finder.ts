@@ -65,6 +65,10 @@ export class JobFinder {
     return this.aboutIds([String(id)], () => summaryOf(this.connection, String(id)));
   }
 
+  stateOf(id: string): Promise<StoreState | undefined> {
+    return this.aboutIds([id], (store) => store.stateOf(id));
+  }
+
   idsIn(state: StoreState, limit: number): Promise<string[]> {
     return this.connection.run(undefined, (store) => store.listTickets(state, limit));
   }

@@ -93,6 +93,13 @@ export class AffectedWork {
     if (this.request instanceof MessageScope) this.count();
   }
 
+  /** Notes a 5xx for a bug. Only an error status is blamed for one, since `fetch` hands that on as if it were data. */
+  failWithBug(operation: string): void {
+    if (typeof this.suspect?.cause === 'number') return this.fail(operation);
+    this.hasFailed = true;
+    if (this.request instanceof MessageScope) this.count();
+  }
+
   leave(encounter: Encounter | undefined, { kind, operation, step, ticket }: Omit<Leftover, 'at'>): Leftover {
     const names = { operation: shorten(operation), step: step && shorten(step) };
     const leftover = { kind, ...names, requestId: this.request?.id, ticket, at: Date.now() };
@@ -118,7 +125,7 @@ export class AffectedWork {
   private onResponse({ outgoing, label }: HttpExchange): void {
     // A client that left before the response saw no 5xx, and was not saved either.
     if (!outgoing.headersSent) return;
-    if (outgoing.statusCode >= 500) this.fail(label);
+    if (outgoing.statusCode >= 500 && !this.hasFailed) this.fail(label);
     this.count();
   }
 

@@ -112,7 +112,8 @@ export class Recorder {
   private onServerError({ request, operation, error }: Signal<'server-error'>): void {
     const work = request && this.affected.get(wholeOf(request)!);
     const fault = this.faults.known(error) ?? (work ? undefined : this.faults.guess(error));
-    if (work || fault) this.workOf(request).fail(operation, fault);
+    if (!fault && this.app.runtime.classify(error).kind === 'programming') work?.failWithBug(operation);
+    else if (work || fault) this.workOf(request).fail(operation, fault);
   }
 
   private onFollowUp(signal: Signal<'queued' | 'compensated' | 'compensation-failed'>): void {

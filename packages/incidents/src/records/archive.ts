@@ -1,12 +1,13 @@
 import type { IncidentStore } from '../../../core/src/index.js';
-import { INCIDENT_BOUNDS, outsideCall, runInScope } from '../../../core/src/internal.js';
+import { outsideCall, runInScope } from '../../../core/src/internal.js';
 import { now, startTimer, waitAtMost } from '../../../platform/src/internal.js';
-import { byWorth, decode, encode, isMinor, type OutageRecord } from './outage-record.js';
+import { byWorth, decode, encode, isMinor, LISTED_FOR_MS, type OutageRecord } from './outage-record.js';
 import type { Outage } from './outage.js';
 
 const SAVE_EVERY_MS = 1_000;
 const STORE_TIMEOUT_MS = 1_000;
 const MAX_UNSAVED = 200;
+const MAX_KNOWN = 1_000;
 /** Reads overlap, since a save may commit some time after it was stamped. */
 const READ_OVERLAP_MS = 5_000;
 
@@ -75,14 +76,13 @@ export class Archive {
   }
 
   private async fetchChanges(): Promise<void> {
-    const { keepMs, maxRecords } = INCIDENT_BOUNDS;
     const startedAt = now();
     const texts = await this.store.read(
-      Math.min(keepMs, Math.ceil(startedAt - this.readAt) + READ_OVERLAP_MS),
+      Math.min(LISTED_FOR_MS, Math.ceil(startedAt - this.readAt) + READ_OVERLAP_MS),
     );
     for (const record of texts.map(decode)) if (record) this.known.set(record.id, record);
     this.readAt = startedAt;
-    for (const { id } of [...this.known.values()].toSorted(byWorth).slice(0, -maxRecords))
+    for (const { id } of [...this.known.values()].toSorted(byWorth).slice(0, -MAX_KNOWN))
       this.known.delete(id);
   }
 }

@@ -1,6 +1,6 @@
-import { INCIDENT_BOUNDS } from '../../../core/src/internal.js';
 import type { Incident, Leftover } from './incident.js';
 
+export const LISTED_FOR_MS = 86_400_000;
 /** Failures with a shorter pause between them belong to one incident. */
 export const MAX_PAUSE_MS = 60_000;
 /** Fewer failures than this are stray errors. */
@@ -34,7 +34,7 @@ export interface OutageRecord extends Source {
 }
 
 export const isExpired = ({ lastAt }: Pick<OutageRecord, 'lastAt'>): boolean =>
-  Date.now() - lastAt > INCIDENT_BOUNDS.keepMs;
+  Date.now() - lastAt > LISTED_FOR_MS;
 
 export const isMinor = ({ failures }: Pick<OutageRecord, 'failures'>): boolean => failures < MIN_FAILURES;
 
