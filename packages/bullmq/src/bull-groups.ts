@@ -67,7 +67,7 @@ export class BullGroups {
 
   async countParked(): Promise<ParkedCounts> {
     const [key, limit, blocked] = (await this.run('breakwaterCount', MAX_DEAD_JOBS_READ)) as number[];
-    return { key: key!, limit: limit!, 'dead-letter': blocked! };
+    return { worker: 0, key: key!, limit: limit!, 'dead-letter': blocked! };
   }
 
   private run(script: Script, ...args: Argument[]): Promise<unknown> {

@@ -17,9 +17,10 @@ import { ConfigurationError } from '../../errors/src/index.js';
 import { callMethod, read, waitAtMost } from '../../platform/src/internal.js';
 import { OwnConnection, whyItForgets } from '../../redis/src/internal.js';
 import { BullGroups } from './bull-groups.js';
-import { type BullJob, jobIdOf, recordOf, ticketOf } from './bull-job.js';
+import { type BullJob, jobIdOf, recordOf } from './bull-job.js';
 import type { BullSettings } from './bull-jobs.options.js';
 import { BullLog } from './bull-log.js';
+import { BullStates } from './bull-states.js';
 import { coalesceWrites } from './coalesce-writes.js';
 import type { Peers } from './load-bullmq.cjs';
 
@@ -27,21 +28,6 @@ const QUEUE_NAME = 'breakwater';
 const CLOSE_WITHIN_MS = 3_000;
 const CLEAN_EVERY_MS = 60_000;
 const SWEEP_EVERY_MS = 5_000;
-
-/** BullMQ runs jobs with no priority first, so each of ours has one. A stalled job, or one of 0.3.0, is `waiting`. */
-const BULL_STATES = {
-  ready: ['waiting', 'prioritized'],
-  parked: ['waiting-children'],
-  delayed: ['delayed'],
-  claimed: ['active'],
-  finished: ['completed'],
-  dead: ['failed'],
-} as const;
-const STORE_STATES = new Map(
-  Object.entries(BULL_STATES).flatMap(([ours, bulls]) =>
-    bulls.map((state): [string, StoreState] => [state, ours as StoreState]),
-  ),
-);
 
 /** One script, so that a failover cannot come between the write and the read. ARGV: the copy, how long to keep it. */
 const FIRST_COPY = `
@@ -54,6 +40,7 @@ export class BullJobStore implements JobStore {
   private readonly connection: OwnConnection;
   private readonly client: Redis | Cluster;
   private readonly queue: Queue<BullJob>;
+  private readonly states: BullStates;
   private readonly groups: BullGroups;
   private readonly prefix: string;
 
@@ -75,6 +62,7 @@ export class BullJobStore implements JobStore {
       prefix: this.prefix,
     });
     this.queue.on('error', onError);
+    this.states = new BullStates(this.client, this.queue);
     this.groups = new BullGroups(this.client, this.queue.toKey(''));
   }
 
@@ -97,13 +85,12 @@ export class BullJobStore implements JobStore {
     return job && this.recordOf(job);
   }
 
-  async stateOf(ticket: string): Promise<StoreState | undefined> {
-    const state = await this.queue.getJobState(jobIdOf(ticket));
-    return state === 'unknown' ? undefined : (STORE_STATES.get(state) ?? 'ready');
+  stateOf(ticket: string): Promise<StoreState | undefined> {
+    return this.states.stateOf(ticket);
   }
 
   count(states: readonly StoreState[]): Promise<number> {
-    return this.queue.getJobCountByTypes(...states.flatMap((state) => BULL_STATES[state]));
+    return this.states.count(states);
   }
 
   countParked(): Promise<ParkedCounts> {
@@ -114,8 +101,8 @@ export class BullJobStore implements JobStore {
     return this.groups.hasDeadHolder(group);
   }
 
-  async listTickets(state: StoreState, limit: number): Promise<string[]> {
-    return (await this.queue.getRanges([...BULL_STATES[state]], 0, limit - 1)).slice(0, limit).map(ticketOf);
+  listTickets(state: StoreState, limit: number): Promise<string[]> {
+    return this.states.listTickets(state, limit);
   }
 
   async listDead(offset: number, limit: number): Promise<JobRecord[]> {

@@ -254,7 +254,7 @@ describe('the gauge of waiting jobs', () => {
     const { tools, registry, reader } = await start(memoryJobs({ worker: false }));
     for (const input of ['a1', 'a2', 'a3', 'a4']) await tools.submit('charge', input);
     for (const delay of [0, 0, '1h']) await tools.submit('sync', 'input', { delay });
-    const expected = Object.entries({ worker: 2, time: 1, key: 3, limit: 1, 'dead-letter': 0 });
+    const expected = Object.entries({ worker: 2, key: 3, limit: 1, 'dead-letter': 0, time: 1 });
     expect((await registry.metrics()).match(/^breakwater_jobs_waiting.*/gm)).toEqual(
       expected.map(([reason, count]) => `breakwater_jobs_waiting{reason="${reason}"} ${count}`),
     );

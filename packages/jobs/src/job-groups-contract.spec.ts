@@ -11,6 +11,7 @@ import {
   orderedJob,
   putOff,
 } from '../../../libs/test-kit/src/job-stores.js';
+import { countWaiting } from '../../durable/src/queue/waiting-jobs.js';
 import { placementOf } from '../../durable/src/store/placement.js';
 
 describeOnEachJobStore('the job store with priorities and limits', () => {
@@ -73,7 +74,7 @@ describeOnEachJobStore('the job store with priorities and limits', () => {
     await nthRun(4);
     expect([started(), await store.countParked()]).toEqual([
       'a1 a2 a3 b',
-      { key: 1, limit: 1, 'dead-letter': 0 },
+      { worker: 0, key: 1, limit: 1, 'dead-letter': 0 },
     ]);
   });
 
@@ -84,6 +85,41 @@ describeOnEachJobStore('the job store with priorities and limits', () => {
     await nthRun(1);
     await addAll(jobOf('plain'));
     expect(await finishRuns(7)).toBe('a1 b1 plain a2 b2 a3 a4');
+  });
+
+  it('keeps the place of a job that has a slot while all consumers are busy, and counts it as ready', async () => {
+    const { store, addAll, consume, nthRun, finishRuns } = open({ concurrency: 1 });
+    consume();
+    await addAll(jobOf('first'));
+    await nthRun(1);
+    await addAll(
+      keyedJob('a1'),
+      keyedJob('a2'),
+      orderedJob('b'),
+      keyedJob('c', { key: undefined }),
+      jobOf('plain'),
+    );
+    expect(await countWaiting(store)).toEqual({ worker: 4, time: 0, key: 1, limit: 0, 'dead-letter': 0 });
+    expect(await finishRuns(6)).toBe('first a1 b c plain a2');
+  });
+
+  it('gives no early turn to a key whose job is put off', async () => {
+    const { addAll, consume, nthRun, finishRuns } = open({ concurrency: 1 });
+    await addAll(keyedJob('a1'), keyedJob('a2'), jobOf('plain'));
+    consume();
+    await putOff(await nthRun(1));
+    expect(await finishRuns(3)).toBe('a1 plain a2');
+  });
+
+  it('takes a due job for ready before any consumer has looked at it', async () => {
+    const { store, reach } = open();
+    await store.add(jobOf('due'), 1);
+    await store.add(jobOf('later'), HOUR_MS);
+    await reach('due', 'ready');
+    expect([await store.stateOf('later'), await countWaiting(store)]).toMatchObject([
+      'delayed',
+      { worker: 1, time: 1 },
+    ]);
   });
 
   it("serves a key's line by priority, and hurries a job that has the slot of a more urgent one", async () => {
@@ -165,7 +201,7 @@ describeOnEachJobStore('the job store with priorities and limits', () => {
     await reach('a1', 'dead');
     expect([await store.hasDeadHolder(group), await store.countParked()]).toEqual([
       true,
-      { key: 0, limit: 0, 'dead-letter': 2 },
+      { worker: 0, key: 0, limit: 0, 'dead-letter': 2 },
     ]);
     await (await store.get('a1')).requeue();
     await finishRuns(2);

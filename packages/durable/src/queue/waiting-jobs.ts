@@ -17,12 +17,12 @@ export interface WaitingJobs {
 }
 
 export async function countWaiting(store: JobStore): Promise<WaitingJobs> {
-  const [worker, time, parked] = await Promise.all([
+  const [ready, time, parked] = await Promise.all([
     store.count(['ready']),
     store.count(['delayed']),
     store.countParked(),
   ]);
-  return { worker, time, ...parked };
+  return { ...parked, worker: ready + parked.worker, time };
 }
 
 export async function whyParked(store: JobStore, job: StoredJob): Promise<keyof ParkedCounts> {

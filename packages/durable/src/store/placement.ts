@@ -29,8 +29,11 @@ export interface Placement {
   readonly group: Group | undefined;
 }
 
-/** The parked jobs, by what holds them: their key's limit, their tool's, or a dead job of their ordered key. */
-export type ParkedCounts = Readonly<Record<'key' | 'limit' | 'dead-letter', number>>;
+/**
+ * The parked jobs, by what holds them: their key's limit, their tool's, or a dead job of their ordered key. Those under
+ * `worker` have a free slot, and no consumer has looked at them yet.
+ */
+export type ParkedCounts = Readonly<Record<'worker' | 'key' | 'limit' | 'dead-letter', number>>;
 
 export const TOOL_GROUP_PREFIX = 'tool-';
 

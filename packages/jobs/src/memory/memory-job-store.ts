@@ -71,7 +71,7 @@ export class MemoryJobStore implements JobStore {
   }
 
   async countParked(): Promise<ParkedCounts> {
-    const counts = { key: 0, limit: 0, 'dead-letter': 0 };
+    const counts = { worker: 0, key: 0, limit: 0, 'dead-letter': 0 };
     for (const { group } of this.table.inState('parked')) {
       if (group!.name.startsWith(TOOL_GROUP_PREFIX)) counts.limit += 1;
       else counts[this.isHeldByDeadJob(group!) ? 'dead-letter' : 'key'] += 1;

@@ -15,12 +15,19 @@ export const HAS_FREE_SLOT = `select from breakwater.job_states job where id = $
 
 export const HAS_DEAD_HOLDER = `select from ${DEAD_HOLDERS} and job_group = $2`;
 
-export const COUNT_PARKED = `select
-    count(*) filter (where not is_tool and not is_blocked) as key,
-    count(*) filter (where is_tool) as "limit",
-    count(*) filter (where is_blocked) as "dead-letter"
-  from (
-    select starts_with(job_group, '${TOOL_GROUP_PREFIX}') as is_tool,
-      job_group in (select job_group from ${DEAD_HOLDERS}) as is_blocked
-    from breakwater.job_states where queue = $1 and state = 'parked'
-  ) parked`;
+export const COUNT_PARKED = `with lines as (
+    select job_group, count(*) as jobs, min(group_limit) as group_limit
+    from breakwater.job_states where queue = $1 and state = 'parked' group by job_group
+  ), counted as materialized (
+    select jobs, starts_with(job_group, '${TOOL_GROUP_PREFIX}') as is_tool,
+      job_group in (select job_group from ${DEAD_HOLDERS}) as is_blocked,
+      case when job_group in (select job_group from breakwater.job_hints where queue = $1)
+        then least(jobs, greatest(0, group_limit - (select count(*) from ${IN_ITS_GROUP} and ${HOLDS_SLOT})))
+        else 0 end as free
+    from lines job
+  )
+  select coalesce(sum(free), 0)::integer as worker,
+    coalesce(sum(jobs - free) filter (where not is_tool and not is_blocked), 0)::integer as key,
+    coalesce(sum(jobs - free) filter (where is_tool), 0)::integer as "limit",
+    coalesce(sum(jobs - free) filter (where is_blocked), 0)::integer as "dead-letter"
+  from counted`;

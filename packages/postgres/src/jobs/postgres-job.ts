@@ -16,9 +16,9 @@ const READ = `select log_length as length,
   from breakwater.job_states where id = $1`;
 /** Begins a statement that calls this one's rows `job`, and leaves a hint for the workers if the job has a group. */
 const withHint = (statement: string): string => `with job as (${statement}), hint as (
-  insert into breakwater.job_hints (queue, priority, job_group)
-  select queue, priority, job_group from job where job_group is not null)`;
-const HINTED = 'id, queue, priority, job_group';
+  insert into breakwater.job_hints (queue, priority, job_group, turn)
+  select queue, priority, job_group, case when state = 'parked' then turn end from job where job_group is not null)`;
+const HINTED = 'id, queue, priority, job_group, state, turn';
 const MAKE_READY = `${withHint(`update breakwater.job_states set state = ${RETURNING_STATE}, due_at = null, turn = default
   where id = $1 and state = $2 returning ${HINTED}`)} select pg_notify($3, '') from job`;
 const REMOVE = `${withHint(`select ${HINTED} from breakwater.job_states where id = $1 and state = 'dead' for update`)}

@@ -16,9 +16,10 @@ export const JOB_GROUPS = `
 create index job_states_slots on breakwater.job_states (queue, job_group) where ${HOLDS_SLOT};
 create index job_states_lines on breakwater.job_states (queue, job_group, line_rank, turn) where state = 'parked';
 
--- Each row says that a group may have a job to admit.
+-- Each row says that a group may have a job to admit. It has the turn of the job whose arrival it tells of, if any.
 create table breakwater.job_hints (
   id bigint generated always as identity,
+  turn bigint,
   priority smallint not null default ${RANKS.critical},
   queue text collate "C" not null,
   job_group text collate "C" not null,
@@ -26,18 +27,19 @@ create table breakwater.job_hints (
 ) with (autovacuum_vacuum_scale_factor = 0.02);
 
 -- Gives a group's free slots to the first jobs in its line. Returns false, and leaves a hint, if another worker has the group.
-create function breakwater.admit_group(in_queue text, in_group text) returns boolean language plpgsql as $$
+-- A job that has arrived since in_turn was not waiting for a slot, only for us, so it keeps its place among the ready jobs.
+create function breakwater.admit_group(in_queue text, in_group text, in_turn bigint) returns boolean language plpgsql as $$
 declare
   head record;
   holders bigint[];
 begin
   if not pg_try_advisory_xact_lock(hashtextextended(in_queue || ' ' || in_group, 0)) then
-    insert into breakwater.job_hints (queue, job_group) values (in_queue, in_group);
+    insert into breakwater.job_hints (queue, job_group, turn) values (in_queue, in_group, in_turn);
     return false;
   end if;
 
   for head in
-    select id, priority, group_limit, is_ordered from breakwater.job_states
+    select id, turn, priority, group_limit, is_ordered from breakwater.job_states
     where queue = in_queue and job_group = in_group and state = 'parked' order by line_rank, turn
   loop
     if holders is null then
@@ -52,7 +54,11 @@ begin
       end if;
     end if;
     exit when cardinality(holders) >= head.group_limit;
-    update breakwater.job_states set state = 'ready', turn = default where id = head.id;
+    if head.turn >= in_turn then
+      update breakwater.job_states set state = 'ready' where id = head.id;
+    else
+      update breakwater.job_states set state = 'ready', turn = default where id = head.id;
+    end if;
     holders := holders || head.id;
   end loop;
   return true;
@@ -65,14 +71,18 @@ declare
   hint record;
   taken tid[] := '{}';
   hinted text[] := '{}';
+  turns bigint[] := '{}';
+  place integer;
   next_group text;
   is_done boolean := true;
 begin
   for hint in
-    select ctid, job_group from breakwater.job_hints where queue = in_queue order by priority, id for update skip locked
+    select ctid, job_group, turn from breakwater.job_hints where queue = in_queue order by priority, id for update skip locked
   loop
     taken := taken || hint.ctid;
-    if hint.job_group <> all (hinted) then hinted := hinted || hint.job_group; end if;
+    place := coalesce(array_position(hinted, hint.job_group), cardinality(hinted) + 1);
+    hinted[place] := hint.job_group;
+    turns[place] := least(turns[place], hint.turn);
     is_done := cardinality(hinted) < ${GROUPS_AT_ONCE} and cardinality(taken) < ${HINTS_AT_ONCE};
     exit when not is_done;
   end loop;
@@ -81,8 +91,8 @@ begin
   foreach next_group in array in_groups loop
     if next_group <> all (hinted) then hinted := hinted || next_group; end if;
   end loop;
-  foreach next_group in array hinted loop
-    is_done := breakwater.admit_group(in_queue, next_group) and is_done;
+  for number in 1 .. cardinality(hinted) loop
+    is_done := breakwater.admit_group(in_queue, hinted[number], turns[number]) and is_done;
   end loop;
   return is_done;
 end $$;

@@ -77,6 +77,7 @@ create function breakwater.add_job(
 ) returns boolean language plpgsql ${INDEXED} as $$
 declare
   new_id bigint;
+  new_turn bigint;
 begin
   if in_database is null then
     -- An open transaction may hold the ticket, and must not hold our small pool too.
@@ -104,9 +105,9 @@ begin
     new_id, in_queue, in_ticket, in_priority, nullif(in_group, ''), in_limit, in_rank, in_is_ordered,
     case when in_delay_ms > 0 then 'delayed' when in_group = '' then 'ready' else 'parked' end,
     case when in_delay_ms > 0 then breakwater.from_now(in_delay_ms) end
-  );
+  ) returning turn into new_turn;
   if in_group <> '' and in_delay_ms = 0 then
-    insert into breakwater.job_hints (queue, priority, job_group) values (in_queue, in_priority, in_group);
+    insert into breakwater.job_hints (queue, priority, job_group, turn) values (in_queue, in_priority, in_group, new_turn);
   end if;
   if in_channel <> '' then perform pg_notify(in_channel, ''); end if;
   return false;
