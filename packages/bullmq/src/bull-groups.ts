@@ -48,9 +48,12 @@ export class BullGroups {
     return (await despiteSilence(() => this.run('breakwaterEnter', ...args))) === 1;
   }
 
-  /** With no token, the slot is freed only if the job needs none. */
-  async leave(job: BullJob, group: Group, token = ''): Promise<void> {
+  async leave(job: BullJob, group: Group, token: string): Promise<void> {
     await despiteSilence(() => this.run('breakwaterLeave', job.id!, group.name, token));
+  }
+
+  async removeDead(job: BullJob): Promise<void> {
+    await this.run('breakwaterRemoveDead', job.id!);
   }
 
   /** Checks the next few groups for slots that were not freed, as when a job is removed with BullMQ's own tools. */

@@ -161,13 +161,8 @@ export class BullJobStore implements JobStore {
     return new BullLog(this.client, this.queue.toKey(job.id!));
   }
 
-  private recordOf(job: BullJob): JobRecord {
-    const remove = async (): Promise<void> => {
-      await job.remove();
-      const { group } = placementOf(job.data);
-      if (group) await this.groups.leave(job, group);
-    };
-    return { ...recordOf(job, this.logOf(job)), remove };
+  private recordOf(job: BullJob, log = this.logOf(job)): JobRecord {
+    return recordOf(job, log, () => this.groups.removeDead(job));
   }
 
   private async runInSlot(
@@ -193,7 +188,7 @@ export class BullJobStore implements JobStore {
   private claim(job: BullJob, token: string, onDelay?: () => void): ClaimedJob {
     const log = this.logOf(job);
     return {
-      ...recordOf(job, log),
+      ...this.recordOf(job, log),
       appendIfHeld: (lines) => log.appendIfHeld(token, lines),
       renew: async () => (await job.extendLock(token, this.settings.lockDuration)) === 1,
       saveProgress: (value) => job.updateProgress({ value }),

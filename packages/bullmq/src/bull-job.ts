@@ -10,7 +10,7 @@ export const jobIdOf = (ticket: string): string => `t-${Buffer.from(ticket).toSt
 
 export const ticketOf = (jobId: string): string => String(Buffer.from(jobId.slice('t-'.length), 'base64url'));
 
-export function recordOf(job: BullJob, log: JobLog): JobRecord {
+export function recordOf(job: BullJob, log: JobLog, remove: JobRecord['remove']): JobRecord {
   return {
     data: job.data,
     progress: read(job.progress, 'value'),
@@ -19,7 +19,7 @@ export function recordOf(job: BullJob, log: JobLog): JobRecord {
     log,
     wake: () => despiteSilence(() => job.promote()).catch(() => undefined),
     requeue: () => requeue(job),
-    remove: () => job.remove(),
+    remove,
   };
 }
 

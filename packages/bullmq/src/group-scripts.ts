@@ -107,6 +107,14 @@ const LEAVE = `${LEAVING}
 local id, group, token = unpack(ARGV)
 if (isLocked(id, token) or needsNoSlot(id, group)) and call('ZREM', slotsOf(group), id) == 1 then admit(group) end`;
 
+/** Deletes a job only if it is dead, which BullMQ's own `remove` does not check, and frees its slot. ARGV: its id. */
+const REMOVE_DEAD = `${BASICS}
+local id = ARGV[1]
+if call('ZREM', prefix .. 'failed', id) == 0 then return end
+local group = call('HGET', prefix .. id, 'group')
+call('DEL', prefix .. id, prefix .. id .. ':logs')
+if group and call('ZREM', slotsOf(group), id) == 1 then admit(group) end`;
+
 /** Frees the slots of jobs that need none. ARGV: the groups. */
 const SWEEP = `${LEAVING}
 for _, group in ipairs(ARGV) do
@@ -134,6 +142,7 @@ export const GROUP_SCRIPTS = {
   breakwaterAdd: ADD,
   breakwaterEnter: ENTER,
   breakwaterLeave: LEAVE,
+  breakwaterRemoveDead: REMOVE_DEAD,
   breakwaterSweep: SWEEP,
   breakwaterHasDeadHolder: HAS_DEAD_HOLDER,
   breakwaterCount: COUNT,

@@ -269,6 +269,15 @@ describeOnEachJobStore('the job store', () => {
     expect((await (await addAndEnd('a', FINISHED)).log.readFrom(0)).lines).toEqual([]);
   });
 
+  it('removes no job that is not dead, not even one that was when it was read', async () => {
+    const { store, addInEachState, states } = open({ concurrency: 1 });
+    await addInEachState();
+    const jobs = await Promise.all(STATES.map((ticket) => store.get(ticket)));
+    await jobs.at(-1).requeue();
+    for (const job of jobs) await job.remove();
+    expect(await states()).toEqual(['ready', 'delayed', 'claimed', 'finished', 'ready']);
+  });
+
   it('removes finished jobs after keepFinishedFor, and keeps dead ones', async () => {
     const { store, consume, nthRun, reach, addAndEnd } = open({ keepFinishedFor: 100 });
     consume();

@@ -61,7 +61,7 @@ export interface JobRecord {
   wake(): Promise<void>;
   /** Makes a `dead` job `ready`, with its log. Returns false, and does nothing, if the job is not dead. */
   requeue(): Promise<boolean>;
-  /** Deletes a `dead` job and its log, which frees its ticket. */
+  /** Deletes a `dead` job and its log, which frees its ticket. Does nothing if the job is not dead. */
   remove(): Promise<void>;
 }
 
