@@ -48,9 +48,12 @@ export class BullGroups {
     return (await despiteSilence(() => this.run('breakwaterEnter', ...args))) === 1;
   }
 
-  /** With no token, the slot is freed only if the job needs none. */
-  async leave(job: BullJob, group: Group, token = ''): Promise<void> {
+  async leave(job: BullJob, group: Group, token: string): Promise<void> {
     await despiteSilence(() => this.run('breakwaterLeave', job.id!, group.name, token));
+  }
+
+  async removeDead(job: BullJob): Promise<void> {
+    await this.run('breakwaterRemoveDead', job.id!);
   }
 
   /** Checks the next few groups for slots that were not freed, as when a job is removed with BullMQ's own tools. */
@@ -67,7 +70,7 @@ export class BullGroups {
 
   async countParked(): Promise<ParkedCounts> {
     const [key, limit, blocked] = (await this.run('breakwaterCount', MAX_DEAD_JOBS_READ)) as number[];
-    return { key: key!, limit: limit!, 'dead-letter': blocked! };
+    return { worker: 0, key: key!, limit: limit!, 'dead-letter': blocked! };
   }
 
   private run(script: Script, ...args: Argument[]): Promise<unknown> {
