@@ -59,6 +59,11 @@ async function refresh(): Promise<void> {
   const isPaused = hasSelectionIn('failures');
   const data = { ...body };
   if (latest && isPaused) data.failures = latest.data.failures;
+  // What is known of an action stays known while the queue does not answer.
+  if (body.deadLetters && !body.deadLetters.jobs) {
+    const known = latest?.data.deadLetters?.jobs ?? [];
+    data.deadLetters = { ...body.deadLetters, jobs: known.map((job) => ({ ...job, isFound: false })) };
+  }
   if (latest && underPointer('#dependencies:has(button)'))
     data.dependencies = inOrderOf(latest.data.dependencies, body.dependencies);
   draw({ latest: { data, at: Date.now() }, isOffline: false, isPaused, summary: summaryOf(body) });

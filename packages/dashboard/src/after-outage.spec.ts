@@ -220,6 +220,12 @@ describeWithChromium('in Chromium', () => {
       expect([logged('on the dashboard: done').length, world.charges, await letters.count()]).toEqual([
         3, 1, 0,
       ]);
+
+      server.freeze();
+      await sees('#summary', 'the queue is not answering');
+      expect(await page.textContent('#jobs')).toMatch(
+        /first.*succeeded.*second\s*discarded.*third.*succeeded/,
+      );
     });
 
     it('refuses an action on a letter that a colleague has dealt with, and says how', async () => {

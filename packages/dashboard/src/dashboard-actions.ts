@@ -65,6 +65,8 @@ export class DashboardActions {
         );
         return answer;
       });
+    // The channel has limits of its own, after which it acts in this process alone.
+    if (request.action === 'force' || request.action === 'reset') return answered;
     const late = unknown('It is taking long, and may yet happen.');
     return Promise.race([answered, sleep(ANSWER_WITHIN_MS, late, { ref: false })]);
   }
