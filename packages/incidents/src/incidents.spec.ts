@@ -313,6 +313,26 @@ for (const { name, describeQueue, open } of QUEUES) {
   });
 }
 
+describeWithRedis('while the queue is frozen', () => {
+  it('does not take jobs that are done or discarded for waiting ones', async () => {
+    const redis = await startRedis();
+    const jobs = bullJobs({ ...QUICK, ...VOLATILE, connection: redis.url });
+    const { app, payments, request, incidents } = await startShop({ resilience: { jobs } });
+    await payments.stop();
+    await request('deferred');
+    await payments.next(400).listen();
+    await until(async () => (await incidents())[0].left.waitingJob === 0);
+    await app.get(DeadLetters).discard((await incidents())[0].leftovers[0].ticket);
+    await incidents();
+    redis.freeze();
+    try {
+      expect((await incidents())[0].left).toEqual(NOTHING_LEFT);
+    } finally {
+      redis.thaw();
+    }
+  });
+});
+
 it('counts all of a backlog that is too long to list', async () => {
   @Injectable()
   class Mail {

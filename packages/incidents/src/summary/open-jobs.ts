@@ -7,12 +7,13 @@ const QUEUE_TIMEOUT_MS = 1_000;
 /** A job that the queue does not know may be in a transaction that has yet to commit. */
 const COMMIT_WITHIN_MS = 60_000;
 
-/** The ids of the jobs that are not done. */
+/** What the queue last said, by the ids of its jobs. A job that is in no set has not been asked about. */
 export interface JobStates {
   readonly waiting: ReadonlySet<string>;
   readonly dead: ReadonlySet<string>;
-  /** No list was cut short, so a job that is in neither set is done. */
-  readonly isComplete: boolean;
+  readonly ended: ReadonlySet<string>;
+  /** How many jobs wait in the whole queue, or `Infinity` if that is not known. */
+  readonly backlog: number;
 }
 
 /** Asks the queue which jobs are left. */
@@ -32,7 +33,7 @@ export class OpenJobs {
       .catch(() => undefined)
       .finally(() => (this.reading = undefined));
     await waitAtMost(QUEUE_TIMEOUT_MS, this.reading);
-    return before && this.latest === before ? { ...before, isComplete: false } : this.latest;
+    return before && this.latest === before ? { ...before, backlog: Infinity } : this.latest;
   }
 
   private async refresh(finder: DurableQueue['finder'], jobs: ReadonlyMap<string, number>): Promise<void> {
@@ -54,6 +55,8 @@ export class OpenJobs {
       else if (state || Date.now() - jobs.get(id)! > COMMIT_WITHIN_MS) this.done.add(id);
     };
     await Promise.all(missing.map(confirm));
-    this.latest = { waiting, dead, isComplete };
+    const isGone = (id: string): boolean => isComplete && !waiting.has(id) && !dead.has(id);
+    const ended = new Set([...this.done, ...open.filter(isGone)]);
+    this.latest = { waiting, dead, ended, backlog: isComplete ? waiting.size : Infinity };
   }
 }

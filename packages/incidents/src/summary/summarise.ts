@@ -42,7 +42,7 @@ function whatIsLeft(
   left.failedCompensation += unlisted('failedCompensation');
   left.unknownOutcome += unlisted('unknownOutcome');
   // Unlisted jobs are taken to wait for as long as listed ones do, as far as the queue has that many.
-  const backlog = jobs?.isComplete ? jobs.waiting.size : Infinity;
+  const backlog = Math.max(left.waitingJob, jobs?.backlog ?? Infinity);
   if (left.waitingJob > 0) left.waitingJob = Math.min(left.waitingJob + unlisted('waitingJob'), backlog);
   return { left, leftovers };
 }
@@ -62,5 +62,5 @@ function presentState(leftover: Leftover, jobs: JobStates | undefined): Leftover
   if (ticket === undefined || !jobs) return leftover;
   if (jobs.dead.has(ticket)) return kind === 'waitingJob' ? { ...leftover, kind: 'deadLetter' } : leftover;
   if (jobs.waiting.has(ticket)) return { ...leftover, kind: 'waitingJob' };
-  return jobs.isComplete ? undefined : leftover;
+  return jobs.ended.has(ticket) ? undefined : leftover;
 }
