@@ -235,3 +235,10 @@ it('advises no fallback for a method whose writes a full list of callers does no
   await app.get(Orders).finish();
   expect(under(resilience.audit(), 'fallback')).toEqual([]);
 });
+
+it('shows the entry of accept that is wrong', async () => {
+  const { resilience } = await startContext({});
+  expect(() => resilience.audit({ accept: ['metrics', { rule: 'retry', operations: 'call' }] })).toThrow(
+    /accept\W1\W* is \{ rule, operations \}/,
+  );
+});

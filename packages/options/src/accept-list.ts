@@ -1,5 +1,6 @@
-import type * as z from 'zod/mini';
+import * as z from 'zod/mini';
 import { read } from '../../platform/src/internal.js';
+import { preprocess } from './parse-options.js';
 import { option } from './values.js';
 
 /** A known finding: its rule, and any part of the name of what it is about. */
@@ -18,10 +19,8 @@ export function acceptList(rules: readonly string[], field: string): z.ZodMiniTy
     const hasOtherField = Object.keys(input as object).some((key) => key !== 'rule' && key !== field);
     return hasOtherField && subject === '' ? undefined : { rule, subject };
   };
-  return option(`use a list of rules (${rules.join(', ')}), or of { rule, ${field} }`, (input) => {
-    const known = [input].flat().map(toAccepted);
-    return known.every((each) => each !== undefined) ? known : undefined;
-  });
+  const entry = option(`use a list of rules (${rules.join(', ')}), or of { rule, ${field} }`, toAccepted);
+  return preprocess((input) => [input].flat(), z.array(entry));
 }
 
 export function isAccepted(

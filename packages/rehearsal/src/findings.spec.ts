@@ -4,7 +4,7 @@ import { ResilienceService } from 'nestjs-breakwater';
 import { memoryJobs } from 'nestjs-breakwater/jobs';
 import { rehearse } from 'nestjs-breakwater/testing';
 import { Tool, ToolExecutor, ToolsModule } from 'nestjs-breakwater/tools';
-import { gate, refused, startServer, until } from '../../../libs/test-kit/src/fixtures.js';
+import { gate, hang, refused, startServer, until } from '../../../libs/test-kit/src/fixtures.js';
 import { ADAPTERS, startApp, startContext } from '../../../libs/test-kit/src/nest-app.js';
 import { queryName } from './query-name.js';
 
@@ -122,6 +122,15 @@ describe('a check of the data', () => {
       uncheckedRuns: 3,
     });
     expect(report.toMarkdown()).toMatch(/Expected: 3 Received: 2[^]*3 runs began on broken data/);
+  });
+
+  it.each(['check', 'beforeEach'])('says after which fault %s did not finish', async (hook) => {
+    const { app, send } = await open();
+    let hasLeaked = false;
+    const leaking = () => send('/debit').catch(() => (hasLeaked = true));
+    await expect(rehearse(app, leaking, { [hook]: () => (hasLeaked ? hang() : undefined) })).rejects.toThrow(
+      `${hook} did not finish within 10000 ms, after the fault "down" at POST /debit`,
+    );
   });
 
   it('must pass with no fault', async () => {

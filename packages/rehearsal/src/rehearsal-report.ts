@@ -91,5 +91,6 @@ function otherSteps(finding: RehearsalFinding): string {
   others.delete(finding.place ?? finding.step);
   if (others.size === 0) return '';
   const more = others.size > PLACES_SHOWN ? ` and ${others.size - PLACES_SHOWN} more` : '';
-  return ` Also at ${[...others].slice(0, PLACES_SHOWN).join(', ')}${more}.`;
+  const fullStop = /[.!?…]$/.test(finding.message) ? '' : '.';
+  return `${fullStop} Also at ${[...others].slice(0, PLACES_SHOWN).join(', ')}${more}.`;
 }

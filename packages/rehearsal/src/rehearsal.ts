@@ -1,18 +1,20 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { ConfigurationError } from '../../core/src/index.js';
-import { now } from '../../platform/src/internal.js';
+import { now, startTimer } from '../../platform/src/internal.js';
 import { failureOf } from './data-check.js';
 import type { Fault } from './fault-injector.js';
 import { findingsOf } from './findings.js';
 import { type Problem, problemsIn } from './problems.js';
 import { REQUEST_PATTERNS } from './protocols.js';
-import { RehearsalReport, type RehearsalRow } from './rehearsal-report.js';
+import { RehearsalReport, type RehearsalRow, stepWithPlace } from './rehearsal-report.js';
 import type { RehearseSettings } from './rehearse.options.js';
 import { notRehearsed, outcomeOf, rowOf } from './rows.js';
 import { type FaultPlan, RECOVERY_PAUSES_MS, Run, type RehearsalContext } from './run.js';
 import type { RehearsedStep } from './steps.js';
 
 const FAULTS: readonly Fault[] = ['down', 'hangs', 'answer lost'];
+/** The least time that `beforeEach` and `check` are given. */
+const MIN_HOOK_MS = 10_000;
 const PROGRESS_AFTER_MS = 5_000;
 
 /** Finds the scenario's steps, runs it once for each step and fault, and builds the report. */
@@ -21,6 +23,7 @@ export class Rehearsal {
   /** The latest check failed, so the next run may begin on broken data. */
   private isDataBroken = false;
   private uncheckedRuns = 0;
+  private latestPlan: FaultPlan | undefined;
 
   constructor(
     private readonly context: RehearsalContext,
@@ -91,22 +94,41 @@ export class Rehearsal {
 
   private async execute(plan: FaultPlan | undefined): Promise<Run> {
     const { beforeEach, check } = this.settings;
-    await beforeEach?.();
-    if (check && this.isDataBroken) this.isDataBroken = (await failureOf(check, undefined)) !== undefined;
+    if (beforeEach) await this.inTime('beforeEach', beforeEach());
+    if (check && this.isDataBroken) this.isDataBroken = (await this.runCheck(check, undefined)) !== undefined;
     const run = await new Run(this.context, plan).execute();
+    this.latestPlan = plan;
     if (run.forbiddenAddress !== undefined)
       throw new ConfigurationError(
         `rehearse: the scenario calls ${run.forbiddenAddress}, which is not on loopback, and its writes would be repeated; if it is for tests, add it to hosts.`,
       );
     if (this.isDataBroken) this.uncheckedRuns += 1;
     else if (check) {
-      run.checkFailure = await failureOf(
+      run.checkFailure = await this.runCheck(
         check,
         run.result && 'value' in run.result ? run.result.value : undefined,
       );
       this.isDataBroken = run.checkFailure !== undefined;
     }
     return run;
+  }
+
+  private runCheck(check: (response: unknown) => unknown, response: unknown): Promise<string | undefined> {
+    return this.inTime('check', failureOf(check, response));
+  }
+
+  /** An app that keeps its connections after an error empties the pool, and then the user's hooks wait for ever. */
+  private inTime<Result>(hook: string, work: Result | Promise<Result>): Promise<Result> {
+    const limitMs = Math.max(this.context.patienceMs, MIN_HOOK_MS);
+    const plan = this.latestPlan;
+    const run = plan
+      ? `the fault "${plan.fault}" at ${stepWithPlace({ step: plan.step.name, place: plan.step.place })}`
+      : 'no fault';
+    const message = `rehearse: ${hook} did not finish within ${limitMs} ms, after ${run}; see whether the app keeps a connection or a lock after an error, or raise patience.`;
+    return new Promise((resolve, reject) => {
+      const cancel = startTimer(limitMs, () => reject(new ConfigurationError(message)));
+      void Promise.resolve(work).then(resolve, reject).finally(cancel);
+    });
   }
 
   private reportProgress(done: number, total: number): void {
