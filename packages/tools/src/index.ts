@@ -1,11 +1,13 @@
 export type { JobStatus, QueueOptions, SqlQuery } from '../../durable/src/index.js';
 export { ToolExecutionException } from './tool/tool-execution.exception.js';
 export type { Plan, PlanResult, StepResult, ToolSignatures } from '../../durable/src/index.js';
+export type { InputAnd, ResultOf, UntypedTools } from '../../durable/src/internal.js';
 export type { InputSchema, ObjectSchema } from './tool/input-schema.js';
 export { type ModelError, toModelError } from './tool/model-error.js';
 export type { ToolDescription } from './tool/tool-catalogue.js';
 export type { ToolOffer } from './tool/tool-offer.js';
 export { Tool } from './tool/tool.decorator.js';
-export { type SubmitOptions, type SubmitPlanOptions, ToolExecutor } from './tool-executor.js';
+export type { SubmitOptions, SubmitPlanOptions } from './submit-job.js';
+export { ToolExecutor } from './tool-executor.js';
 export type { ToolSettings } from './tool/tool.settings.js';
 export { ToolsModule, type ToolsModuleOptions } from './tools.module.js';

@@ -1,52 +1,28 @@
-import { randomUUID } from 'node:crypto';
 import * as z from 'zod/mini';
-import { attemptIn, currentScope, currentTenant, hasOpenTransaction } from '../../core/src/internal.js';
-import type { JobStatus, Plan, PlanResult, SqlQuery, ToolSignatures } from '../../durable/src/index.js';
+import { currentTenant } from '../../core/src/internal.js';
+import type { JobStatus, Plan, PlanResult, ToolSignatures } from '../../durable/src/index.js';
 import {
   type InputAnd,
   keyFieldsOf,
   planJob,
   planScheduleShape,
-  refuseBlankTimes,
   type ResultOf,
   runDirectly,
   type RunPlanOptions,
   scheduleFieldsOf,
-  type ScheduleOptions,
   scheduleShape,
-  type StoredJob,
   type Task,
   type UntypedTools,
 } from '../../durable/src/internal.js';
 import { ApplicationException, ConfigurationError, ProgrammingException } from '../../errors/src/index.js';
 import { jobsFeature, type JobsLifecycle } from '../../jobs/src/internal.js';
-import { Step } from '../../ledger/src/internal.js';
 import type { FeatureContext } from '../../nest/src/internal.js';
-import { callback, parseOptions, settingsObject } from '../../options/src/internal.js';
-import type { Duration } from '../../platform/src/internal.js';
+import { parseOptions, settingsObject } from '../../options/src/internal.js';
 import { type CheckedStep, checkPlan } from './plan/check-plan.js';
+import { submitJob, type SubmitOptions, type SubmitPlanOptions } from './submit-job.js';
 import { checkInput } from './tool/input-schema.js';
 import { callTool, findTool, lookUp, ToolCatalogue, type ToolTask } from './tool/tool-catalogue.js';
 import { createOffer, pickTools, type ToolOffer } from './tool/tool-offer.js';
-
-/** What `submit` accepts. */
-export interface SubmitOptions extends ScheduleOptions {
-  /** Submitting a ticket again stores nothing new, for as long as its job is kept. With another input it is a 409. Default: a random one. */
-  readonly ticket?: string;
-  /** Runs a statement in your transaction. The job then runs if and only if that commits. Only `postgresJobs` needs no `outbox` for it. */
-  readonly transaction?: SqlQuery;
-}
-
-/** What `submitPlan` accepts. */
-export interface SubmitPlanOptions extends SubmitOptions {
-  /** No step or try starts later than this after the plan's scheduled start. Default: none. */
-  readonly deadline?: Duration;
-}
-
-type JobFields = Pick<
-  StoredJob,
-  'kind' | 'name' | 'tenant' | 'key' | 'limit' | 'ordered' | 'priority' | 'startAt' | 'deadline'
->;
 
 // These refuse any other option by name. Each value is checked where it is used.
 const callSchema = settingsObject({ signal: z.unknown() });
@@ -128,7 +104,7 @@ export class ToolExecutor<Tools extends ToolSignatures<Tools> = UntypedTools> {
       ...schedule,
       ...keyFieldsOf(id, queue, checked),
     };
-    return this.enqueue(fields, input, options, place);
+    return submitJob(this.app, fields, input, options, place);
   }
 
   /** The same for a plan in `plans`. It records each finished step, and survives a restart. */
@@ -141,7 +117,7 @@ export class ToolExecutor<Tools extends ToolSignatures<Tools> = UntypedTools> {
     const schedule = scheduleFieldsOf(parseOptions(submitPlanSchema, options, place), place);
     const tenant = currentTenant(this.app.runtime);
     await checkGivenInputs(this.stepsOf(name, input));
-    return this.enqueue({ kind: 'plan', name, tenant, ...schedule }, input, options, place);
+    return submitJob(this.app, { kind: 'plan', name, tenant, ...schedule }, input, options, place);
   }
 
   /** Where a submitted call has got to. An unknown or expired ticket is a 404 `UNKNOWN_TICKET`. */
@@ -176,61 +152,6 @@ export class ToolExecutor<Tools extends ToolSignatures<Tools> = UntypedTools> {
   private stepsOf(plan: string, input: unknown): CheckedStep[] {
     const makePlan = lookUp(this.catalogue.plans, 'plan', plan, 'ToolExecutor.submitPlan');
     return checkPlan(makePlan(input as never), this.tools, `The plan "${plan}"`);
-  }
-
-  private async enqueue(
-    fields: JobFields,
-    input: unknown,
-    options: SubmitOptions,
-    place: string,
-  ): Promise<{ ticket: string }> {
-    const { kind, name } = fields;
-    refuseBlankTimes(options, place);
-    const queue = this.jobs.queueFor(place);
-    // In a guarded method this is a write, and a retry of that method must not queue it twice.
-    const [attempt, ledger] = [attemptIn(currentScope()), currentScope()?.ledger];
-    const request = {
-      target: `submit ${kind} ${name}`,
-      payload: input,
-      advice: 'give submit a ticket of your own',
-    };
-    const key = options.ticket === undefined ? attempt?.call.keys.issue(attempt, request) : undefined;
-    const ticket = options.ticket ?? key?.value ?? randomUUID();
-    const isOwnTicket = options.ticket !== undefined;
-    const job = {
-      ...fields,
-      ticket,
-      args: [input],
-      idempotencyKey: randomUUID(),
-      isOwnTicket,
-      isRandomTicket: !isOwnTicket && !key,
-    };
-    // Its row is a write of that transaction, which a rollback undoes.
-    if ('transaction' in options) {
-      await queue.submit(job, parseOptions(callback<SqlQuery>(), options.transaction, 'submit: transaction'));
-      return { ticket };
-    }
-
-    if (hasOpenTransaction() || attempt?.call.callersTransactions.isOpen) this.warnOfTransaction(name);
-    key?.use();
-    const write = ledger && new Step(ledger, { seen: `a submission of ${name}` }, 'write');
-    write?.wrote();
-    try {
-      if (key) await attempt?.call.keys.flush();
-      await queue.submit(job);
-    } finally {
-      write?.end();
-    }
-    return { ticket };
-  }
-
-  private warnOfTransaction(name: string): void {
-    this.app.runtime.warnings.once(
-      `submit in transaction ${name}`,
-      () =>
-        `${name} was submitted inside a transaction, so it may run before the commit, or after a rollback. Submit it with ` +
-        "{ transaction: (sql, values) => manager.query(sql, values) }. For that, bullJobs needs outbox: { dialect: 'postgres', query }.",
-    );
   }
 }
 

@@ -15,7 +15,13 @@ import { connect, describeWithRedis, startRedis } from '../../../../libs/test-ki
 import { requireBesideNest } from '../../../../libs/test-kit/src/require-beside-nest.js';
 import { as, tenant } from '../../../../libs/test-kit/src/tenants.js';
 import { memoryJobs } from '../../../jobs/src/index.js';
-import { Coalesce, currentCall, Fallback, IdempotencyRecords, Idempotent } from '../../../module/src/index.js';
+import {
+  Coalesce,
+  currentCall,
+  Fallback,
+  IdempotencyRecords,
+  Idempotent,
+} from '../../../module/src/index.js';
 import { redisStore } from '../../../redis/src/index.js';
 import { Tool, ToolExecutor, ToolsModule } from '../../../tools/src/index.js';
 
@@ -99,11 +105,14 @@ describe.each(ADAPTERS)('on %s', (adapter) => {
   const TWICE = ['acme', 'globex', undefined, 'acme', 'globex', undefined];
   const ONCE_EACH = ['acme 1', 'globex 2', 'nobody 3', 'acme 1', 'globex 2', 'nobody 3'];
 
-  it.each(['orders', 'hook', 'scoped'])('each tenant has its own keys at /%s, and sends its own onward', async (path) => {
-    const { sendEach } = await start(adapter);
-    expect(await sendEach(path, TWICE)).toEqual(ONCE_EACH);
-    expect(new Set(onwardKeys).size).toBe(3);
-  });
+  it.each(['orders', 'hook', 'scoped'])(
+    'each tenant has its own keys at /%s, and sends its own onward',
+    async (path) => {
+      const { sendEach } = await start(adapter);
+      expect(await sendEach(path, TWICE)).toEqual(ONCE_EACH);
+      expect(new Set(onwardKeys).size).toBe(3);
+    },
+  );
 
   it('the tenant stands in for the host name, and its users are still kept apart', async () => {
     const { send } = await start(adapter);
@@ -122,12 +131,15 @@ describe.each(ADAPTERS)('on %s', (adapter) => {
     expect(answers).toEqual(['acme 1', 'globex 2', 'acme 1', 'INTERNAL_ERROR']);
   });
 
-  it.each([undefined, 'globex'])('a tenant that replaces %s after the claim is an error, and the key stays free', async (id) => {
-    const { send, logs } = await start(adapter);
-    expect([await send('late', id, { late: 'acme' }), runs]).toEqual(['INTERNAL_ERROR', 0]);
-    expect(JSON.stringify(logs.errors)).toContain('set it in a middleware or a guard');
-    expect(await send('late', id, { late: id })).toBe(`${id ?? 'nobody'} 1`);
-  });
+  it.each([undefined, 'globex'])(
+    'a tenant that replaces %s after the claim is an error, and the key stays free',
+    async (id) => {
+      const { send, logs } = await start(adapter);
+      expect([await send('late', id, { late: 'acme' }), runs]).toEqual(['INTERNAL_ERROR', 0]);
+      expect(JSON.stringify(logs.errors)).toContain('set it in a middleware or a guard');
+      expect(await send('late', id, { late: id })).toBe(`${id ?? 'nobody'} 1`);
+    },
+  );
 
   it('nothing runs or is shared if current throws', async () => {
     const current = () => {
@@ -135,7 +147,10 @@ describe.each(ADAPTERS)('on %s', (adapter) => {
     };
     const { send, logs } = await start(adapter, { tenant: { ...tenant, current } });
     for (const path of ['orders', 'shared', 'stale']) expect(await send(path, 'acme')).toBe('INTERNAL_ERROR');
-    expect([runs, JSON.stringify(logs.errors)]).toEqual([0, expect.stringContaining('tenant.current threw: no context')]);
+    expect([runs, JSON.stringify(logs.errors)]).toEqual([
+      0,
+      expect.stringContaining('tenant.current threw: no context'),
+    ]);
   });
 
   it("an operator finds and releases one tenant's record", async () => {
@@ -180,8 +195,12 @@ describe.each(ADAPTERS)('on %s', (adapter) => {
     let answered = 0;
     for (const batch of fc.sample(fc.array(sent, { minLength: 10, maxLength: 10 }), { seed, numRuns: 20 })) {
       isDown = answered > 80 && !isDown;
-      const answers = await Promise.all(batch.map(({ path, id, user, key }) => send(path, id, { user, 'idempotency-key': key })));
-      const given = batch.flatMap(({ id = 'nobody' }, index) => (answers[index].includes(' ') ? [[id, answers[index].split(' ')[0]]] : []));
+      const answers = await Promise.all(
+        batch.map(({ path, id, user, key }) => send(path, id, { user, 'idempotency-key': key })),
+      );
+      const given = batch.flatMap(({ id = 'nobody' }, index) =>
+        answers[index].includes(' ') ? [[id, answers[index].split(' ')[0]]] : [],
+      );
       expect(given.filter(([id, owner]) => id !== owner)).toEqual([]);
       answered += given.length;
     }
@@ -204,7 +223,11 @@ describe.each(ADAPTERS)('on %s', (adapter) => {
     }
     const given = { queueAndStore: { idempotency, jobs: memoryJobs() } };
     const tenancy = fromManual('tenants.md', 'TenancyModule', { 'nestjs-cls': nestjsCls }, given);
-    const { get } = await startApp(adapter, { resilience: false, imports: [tenancy, ToolsModule.register()], controllers: [Invoices] });
+    const { get } = await startApp(adapter, {
+      resilience: false,
+      imports: [tenancy, ToolsModule.register()],
+      controllers: [Invoices],
+    });
     const ask = async (id, path, method = 'GET') =>
       (await get(path, { method, headers: { 'x-tenant': id, 'idempotency-key': 'k' } })).body;
     const paths = [];
@@ -212,23 +235,28 @@ describe.each(ADAPTERS)('on %s', (adapter) => {
       paths.push(`/invoices/${(await ask(id, '/invoices', 'POST')).ticket}`);
       await until(async () => (await ask(id, paths.at(-1))).state === 'succeeded');
     }
-    expect([await ask('acme', paths[2]), await ask('globex', paths[1]), await ask('globex', paths[0])]).toMatchObject([
-      { result: 'acme 1' },
-      { result: 'globex 2' },
-      { error: { code: 'UNKNOWN_TICKET' } },
-    ]);
+    expect([
+      await ask('acme', paths[2]),
+      await ask('globex', paths[1]),
+      await ask('globex', paths[0]),
+    ]).toMatchObject([{ result: 'acme 1' }, { result: 'globex 2' }, { error: { code: 'UNKNOWN_TICKET' } }]);
   });
 
   describeWithRedis('on Redis', () => {
     it('a record from before the app had tenants holds for all, and later ones do not', async () => {
       const client = connect(await startRedis());
-      const startWith = (options) => start(adapter, { store: redisStore(client, { prefix: 'test' }), ...options });
+      const startWith = (options) =>
+        start(adapter, { store: redisStore(client, { prefix: 'test' }), ...options });
       const [old, next] = [await startWith({ tenant: undefined }), await startWith({})];
       const site = { host: 'acme.example' };
       expect(await old.send('orders', 'acme', site)).toBe('acme 1');
       await until(async () => (await old.send('orders', 'acme', site)) === 'acme 1');
-      expect(await next.sendEach('orders', ['acme', 'globex', undefined], site)).toEqual(Array(3).fill('acme 1'));
-      expect(await next.send('orders', 'globex', { host: 'globex.example' })).toBe('IDEMPOTENCY_OTHER_CALLER');
+      expect(await next.sendEach('orders', ['acme', 'globex', undefined], site)).toEqual(
+        Array(3).fill('acme 1'),
+      );
+      expect(await next.send('orders', 'globex', { host: 'globex.example' })).toBe(
+        'IDEMPOTENCY_OTHER_CALLER',
+      );
 
       await next.app.get(IdempotencyRecords).release({ operation: 'Shop.order', key: 'k', scope: 1 });
       expect(await next.sendEach('orders', [undefined, 'acme'], site)).toEqual(['nobody 2', 'acme 3']);
@@ -258,6 +286,8 @@ it.each([
   afterTest(() => client.close());
   const answers = [];
   for (const id of ['acme', 'globex', 'acme'])
-    answers.push(await lastValueFrom(client.send('bill', id)).catch((error) => error.error?.code ?? error.code));
+    answers.push(
+      await lastValueFrom(client.send('bill', id)).catch((error) => error.error?.code ?? error.code),
+    );
   expect(answers).toEqual(expected);
 });

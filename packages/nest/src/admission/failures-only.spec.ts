@@ -38,12 +38,16 @@ class Logins {
   @RateLimit({ ...FAILURES, algorithm: 'token-bucket' })
   @RateLimit({ limit: 1, per: '1h', by: () => 'all' })
   stacked() {}
-  @Get('costly') @RateLimit(FAILURES) @RateLimit({ limit: 1, cost: () => 2, per: '1h', by: 'user' }) costly() {}
+  @Get('costly')
+  @RateLimit(FAILURES)
+  @RateLimit({ limit: 1, cost: () => 2, per: '1h', by: 'user' })
+  costly() {}
 }
 
 async function start(adapter, resilience = {}) {
   const app = await startApp(adapter, { controllers: [Logins], resilience });
-  const statusOf = async (path, status, init = {}) => (await app.get(`/${path}?status=${status}`, init)).status;
+  const statusOf = async (path, status, init = {}) =>
+    (await app.get(`/${path}?status=${status}`, init)).status;
   const inTurn = async (path, statuses) => {
     const answers = [];
     for (const status of statuses) answers.push(await statusOf(path, status));
@@ -59,13 +63,16 @@ describe.each(ADAPTERS)('a limit on failures, on %s', (adapter) => {
     expect(await inTurn('window', [...sent, 200])).toEqual([...sent, 429]);
   });
 
-  it.each([400, 401, 403, 404, 422, 429])("counts the app's %i, and then lets no guess reach a guard", async (status) => {
-    const { inTurn } = await start(adapter);
-    expect([await inTurn('bucket', [200, 200, 200, status, status, 200]), guesses]).toEqual([
-      [200, 200, 200, status, status, 429],
-      5,
-    ]);
-  });
+  it.each([400, 401, 403, 404, 422, 429])(
+    "counts the app's %i, and then lets no guess reach a guard",
+    async (status) => {
+      const { inTurn } = await start(adapter);
+      expect([await inTurn('bucket', [200, 200, 200, status, status, 200]), guesses]).toEqual([
+        [200, 200, 200, status, status, 429],
+        5,
+      ]);
+    },
+  );
 
   it('does not count a refusal by another of our limits, and gives its place back only once', async () => {
     const { inTurn } = await start(adapter);
@@ -103,9 +110,11 @@ describe.each(ADAPTERS)('a limit on failures, on %s', (adapter) => {
     const { get } = await startApp(adapter, { controllers, trustProxy: true });
     const logIn = async (address, email, password) => {
       const headers = { 'content-type': 'application/json', 'x-forwarded-for': address };
-      return (await get('/login', { method: 'POST', headers, body: JSON.stringify({ email, password }) })).status;
+      return (await get('/login', { method: 'POST', headers, body: JSON.stringify({ email, password }) }))
+        .status;
     };
-    for (let count = 0; count < 7; count++) expect(await logIn('192.0.2.1', 'ada@shop.example', 'right')).toBe(201);
+    for (let count = 0; count < 7; count++)
+      expect(await logIn('192.0.2.1', 'ada@shop.example', 'right')).toBe(201);
     for (const email of ['ada', 'ADA', ' ada', 'Ada', 'ａda'])
       expect(await logIn('192.0.2.1', `${email}@shop.example`, 'wrong')).toBe(403);
     expect([
@@ -123,7 +132,9 @@ describe.each(ADAPTERS)('a limit on failures, on %s', (adapter) => {
       @Query(() => String) @RateLimit(FAILURES) login() {}
     }
     const imports = [GraphQLModule.forRoot({ driver: ApolloDriver, autoSchemaFile: true })];
-    await expect(startApp(adapter, { imports, providers: [Session] })).rejects.toThrow('Session.login is a GraphQL operation');
+    await expect(startApp(adapter, { imports, providers: [Session] })).rejects.toThrow(
+      'Session.login is a GraphQL operation',
+    );
   });
 
   describeWithRedis('with Redis', () => {
