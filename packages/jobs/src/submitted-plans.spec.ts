@@ -1,6 +1,6 @@
 import { randomUUID } from 'node:crypto';
 import { once } from 'node:events';
-import { beforeEach, expect, it } from '@jest/globals';
+import { beforeEach, expect, it, jest } from '@jest/globals';
 import { BusinessException } from 'nestjs-breakwater';
 import { CuttingProxy } from '../../../libs/test-kit/src/cutting-proxy.js';
 import {
@@ -130,6 +130,23 @@ describeOnEachQueue('a submitted plan', () => {
     await sleep(AMPLE_MS / 2 + 100);
     proxy.forgetCuts();
     await until(() => tools.status(ticket).catch(() => false));
+    expect([(await reach(ticket)).result.status, payments.runs.map(({ tool }) => tool)]).toEqual([
+      'succeeded',
+      ['sync', 'charge'],
+    ]);
+  });
+
+  it('leaves no step in doubt whose lease runs out while its beginning is written', async () => {
+    const [realNow, clock] = [performance.now.bind(performance), jest.spyOn(performance, 'now')];
+    afterTest(() => clock.mockRestore());
+    const stall = () => clock.mockImplementation(() => realNow() + 60_000);
+    const { tools, payments, reach } = await startJobsApp(queue.url, {
+      plans,
+      behave() {
+        if (payments.runs.length === 1) setImmediate(stall);
+      },
+    });
+    const { ticket } = await tools.submitPlan('order', 'kettle');
     expect([(await reach(ticket)).result.status, payments.runs.map(({ tool }) => tool)]).toEqual([
       'succeeded',
       ['sync', 'charge'],

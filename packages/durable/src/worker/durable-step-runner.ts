@@ -1,7 +1,7 @@
 import { randomUUID } from 'node:crypto';
 import { TimeoutException } from '../../../errors/src/index.js';
 import { deriveKey } from '../../../ledger/src/internal.js';
-import { callbackToken, storeResult } from '../journal/callback.js';
+import { callbackToken } from '../journal/callback.js';
 import type { GaveUp, StoredEnding } from '../journal/entry.js';
 import type { Journal } from '../journal/journal.js';
 import { keysOf } from '../journal/key-history.js';
@@ -17,7 +17,8 @@ import type { JobWorker } from './job-worker.js';
 import { PendingEnding } from './pending-ending.js';
 import { Progress } from './progress.js';
 import { warnIfLong } from './running-calls.js';
-import { beginningOf } from './step-beginning.js';
+import { beginningOf, withdrawBeginning } from './step-beginning.js';
+import { storeEnding } from './store-ending.js';
 import {
   inDoubt,
   isOutOfTime,
@@ -45,7 +46,7 @@ export class DurableStepRunner implements StepRunner {
   private stepsInProgress = 0;
 
   constructor(
-    claimed: ClaimedJob,
+    private readonly claimed: ClaimedJob,
     private readonly journal: Journal,
     private readonly worker: JobWorker,
     private readonly lease: JobLease,
@@ -92,7 +93,8 @@ export class DurableStepRunner implements StepRunner {
       return undefined;
     // Not written down: if that worker was only slow, its own report will still count.
     if (state.openRun) this.presumedLost.add(state);
-    return this.endingOf(stepId, state, this.toStored(latestFailure(task, state)), this.journal.length);
+    const stored = storeEnding(latestFailure(task, state), this.worker);
+    return this.endingOf(stepId, state, stored, this.journal.length);
   }
 
   async run(stepId: string, task: Task, makeArgs: () => readonly unknown[]): Promise<Outcome> {
@@ -146,7 +148,10 @@ export class DurableStepRunner implements StepRunner {
     if (claimedByAnother) return claimedByAnother;
     if (running)
       return this.end(stepId, task, inDoubt(stillRunning(task)), isOverdue ? 'out-of-time' : undefined);
-
+    if (this.lease.loss()) {
+      await withdrawBeginning(this.claimed, this.journal, stepId, this.lease.loss(), this.worker.host);
+      return this.waitUntil(Date.now());
+    }
     const ending = await this.worker.runningCalls.track(this.job, stepId, () =>
       this.invoke(stepId, task, state),
     );
@@ -179,7 +184,7 @@ export class DurableStepRunner implements StepRunner {
     // The first ending wins, so only one that has no rival may be used before it is stored.
     const mayHaveRival = state.wasInDoubt || state.ended || this.journal.wasReplayed || this.lease.loss();
     if (!isNextEntryDue || mayHaveRival) return this.end(stepId, task, success);
-    const ending = this.toStored(success);
+    const ending = storeEnding(success, this.worker);
     this.pendingEnding.hold({ type: 'ended', unit: stepId, ending });
     return this.endingOf(stepId, state, ending, this.journal.length);
   }
@@ -211,7 +216,7 @@ export class DurableStepRunner implements StepRunner {
     await this.pendingEnding.write({
       type: 'ended',
       unit: stepId,
-      ending: this.toStored({ ok: true, result }),
+      ending: storeEnding({ ok: true, result }, this.worker),
     });
   }
 
@@ -228,14 +233,9 @@ export class DurableStepRunner implements StepRunner {
 
   private async end(stepId: string, task: Task, ending: Ending, gaveUp?: GaveUp): Promise<StepEnding> {
     if (!ending.ok) this.liveErrors.set(stepId, ending.error);
-    const stored = { ...this.toStored(ending), ...(gaveUp && { gaveUp }) };
+    const stored = { ...storeEnding(ending, this.worker), ...(gaveUp && { gaveUp }) };
     await this.pendingEnding.write({ type: 'ended', unit: stepId, ending: stored });
     return this.recall(stepId, task)!;
-  }
-
-  private toStored(ending: Ending): StoredEnding {
-    if (ending.ok) return storeResult(ending.result, this.worker.host, this.worker.settings.maxBytes);
-    return { failure: storeFailure(ending.error, this.worker.host, ending), isInDoubt: ending.isInDoubt };
   }
 
   /** A run always works from the stored form, so that later steps see the same whether or not the worker was restarted. */

@@ -1,8 +1,12 @@
 import { newSecret } from '../journal/callback.js';
 import type { EntryOf } from '../journal/entry.js';
+import type { Journal } from '../journal/journal.js';
 import { checkStorable } from '../journal/storable.js';
+import { storeFailure } from '../journal/stored-failure.js';
+import type { AppServices } from '../steps/app-services.js';
 import { UNDO_PREFIX } from '../steps/step-runner.js';
 import { programmingFailure, type Task, type TaskFailure } from '../steps/task.js';
+import type { ClaimedJob } from '../store/job-store.js';
 import { box } from '../store/stored-job.js';
 
 interface Beginning {
@@ -42,4 +46,18 @@ export function beginningOf({ stepId, task, runId, makeArgs, hasSecret, maxBytes
     idempotent: task.idempotent,
   };
   return { entry, badInput };
+}
+
+/** For a step whose lease ran out while its beginning was being written. Left open, it would be in doubt, though it never ran. */
+export async function withdrawBeginning(
+  job: ClaimedJob,
+  journal: Journal,
+  stepId: string,
+  loss: unknown,
+  host: AppServices,
+): Promise<void> {
+  const outcome = { failure: storeFailure(loss, host), isInDoubt: false, isInterrupted: true } as const;
+  const entry: EntryOf<'postponed'> = { type: 'postponed', unit: stepId, until: Date.now(), ...outcome };
+  // Without the claim, this could close another worker's run of the step.
+  await journal.appendThrough((lines) => job.appendIfHeld(lines), [entry]);
 }
