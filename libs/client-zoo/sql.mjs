@@ -2,6 +2,7 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import otherPg from 'pg-copy';
+import { freePort } from '../servers/src/free-port.js';
 import { CuttingProxy } from '../test-kit/src/cutting-proxy.js';
 import { Database } from '../test-kit/src/databases.js';
 import { startMariadb } from '../test-kit/src/mariadb.js';
@@ -40,7 +41,8 @@ export async function lockedDatabase(server, port, atEnd) {
 
 /** TypeORM connects as it is made, so it is given a server that then goes away. */
 async function whoseServerIsGone({ connect }, port, atEnd) {
-  const proxy = await CuttingProxy.start(port);
+  // On a reserved port, since another test's server could take any other once it is closed.
+  const proxy = await CuttingProxy.start(port, await freePort());
   const db = await connect(proxy.port, POOL_SIZE);
   proxy.stop();
   atEnd(() => db.close());

@@ -23,9 +23,9 @@ export class CuttingProxy {
 
   private constructor(private target: number) {}
 
-  static async start(target: number): Promise<CuttingProxy> {
+  static async start(target: number, port = 0): Promise<CuttingProxy> {
     const proxy = new CuttingProxy(target);
-    await once(proxy.server.listen(0, '127.0.0.1'), 'listening');
+    await once(proxy.server.listen(port, '127.0.0.1'), 'listening');
     proxy.port = (proxy.server.address() as AddressInfo).port;
     return proxy;
   }

@@ -150,7 +150,8 @@ describeWithPostgres('a PostgreSQL server that refuses connections', () => {
 
   it('is waited for by 1,000 callers at most, and the others get the real error', async () => {
     await startProtected(LONG_HOLD);
-    const pool = await database.warmPool({ max: 4 });
+    // Under another name, so that the test's own wait for the restart takes none of the 1,000 places.
+    const pool = await database.warmPool({ host: 'localhost', max: 4 });
     await database.shutDownUnder(pool);
 
     const calls = Array.from({ length: 1_020 }, () => watch(pool.query(insert('a'))));

@@ -14,7 +14,8 @@ const targetAt = (address, socketPath) => ({ kind: 'postgres', address, socketPa
 
 function start(adapters = []) {
   const protection = new ProcessProtection(adapters);
-  const app = { runtime: { events: { emit: () => undefined } }, settings: {}, isClosing: false };
+  const runtime = { events: { emit: () => undefined }, stateOf: () => ({}) };
+  const app = { runtime, settings: {}, isClosing: false };
   protection.add(app);
   afterTest(() => protection.delete(app));
   const isHeld = (target) => protection.begin(target).hold(refused(), NEXT) !== undefined;
