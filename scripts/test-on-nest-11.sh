@@ -12,4 +12,5 @@ npm install --no-save --ignore-scripts --legacy-peer-deps --loglevel=error \
 node -e "require('assert').match(require('@nestjs/core/package.json').version, /^11\./)"
 # What is left out does not depend on the version of Nest, BullMQ or ioredis.
 npm test -- --testPathIgnorePatterns nest-12 watchers/src/sql across-clients/matrix across-clients/differential \
-  --testPathPatterns 'packages/(?!core|http|errors|platform|standalone)|shared-results|reader-left|client-mistakes|apps/shop'
+  'protection/src/(postgres|mysql|http|whole-app)' after-outage large-app \
+  --testPathPatterns 'packages/(?!core|http|errors|platform|standalone|postgres)|shared-results|reader-left|client-mistakes|apps/shop'
