@@ -13,7 +13,8 @@ export class OptionalDatabase implements OnApplicationShutdown {
     : undefined;
 
   async onApplicationShutdown(): Promise<void> {
-    await this.pool?.end();
+    // Nest 11 runs this hook again if the app is closed twice.
+    if (!this.pool?.ending) await this.pool?.end();
   }
 }
 

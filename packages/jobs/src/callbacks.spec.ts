@@ -37,10 +37,15 @@ describeOnEachQueue('a callback', () => {
 
   it('that comes twice, even at once, counts once', async () => {
     const { ticket, token } = await submitAndWait();
-    expect(
-      await Promise.all([app.tools.complete(token, 'first'), app.tools.fail(token, new Error('second'))]),
-    ).toEqual([true, false]);
-    expect((await app.reach(ticket)).result).toBe('first');
+    // On PostgreSQL they take two connections, so either may arrive first.
+    const [completed, failed] = await Promise.all([
+      app.tools.complete(token, 'first'),
+      app.tools.fail(token, new BusinessException('SECOND', 'Second')),
+    ]);
+    expect([completed, failed].toSorted((a, b) => a - b)).toEqual([false, true]);
+    expect(await app.reach(ticket)).toMatchObject(
+      completed ? { state: 'succeeded', result: 'first' } : { state: 'dead', error: { code: 'SECOND' } },
+    );
     expect(await app.tools.complete(token, 'third')).toBe(false);
   });
 
