@@ -16,7 +16,8 @@ describeWithKafka('on Kafka', () => {
     const [source, api] = [await open(), await startServer()];
     api.always(() => (api.calls < 3 ? { delayMs: 1_500 } : 'healthy'));
     const charge = () => createFetch({ idempotencyKey: true })(api.url, { method: 'POST' });
-    await consuming(source, [[[Timeout('1s')], charge]]);
+    // Otherwise kafkajs skips an event that is sent before it has looked up the latest offset.
+    await consuming(source, [[[Timeout('1s')], charge]], {}, { subscribe: { fromBeginning: true } });
     await source.send({ id: 1 });
     await until(() => api.calls >= 3);
     expect(new Set(api.requests.map(({ headers }) => headers['idempotency-key'])).size).toBe(1);
