@@ -1,4 +1,4 @@
-// The shape of the source, which docs/architecture.md explains. Type imports count, and tests are free.
+// The shape of the source, which docs/reference/architecture.md explains. Type imports count, and tests are free.
 const CORE = '^packages/core/src/';
 /** Each folder of core imports only those before it. */
 const CORE_LAYERS = [

@@ -9,7 +9,7 @@ import {
   rmSync,
   writeFileSync,
 } from 'node:fs';
-import { basename, dirname, join } from 'node:path';
+import { dirname, join } from 'node:path';
 import * as nest from '@nestjs/common';
 import * as breakwater from 'nestjs-breakwater';
 
@@ -17,7 +17,8 @@ const OUT = 'build/doc-examples';
 const READER = 'scripts/doc-examples/reader.ts';
 const pages = [
   'README.md',
-  ...readdirSync('docs')
+  'CONTRIBUTING.md',
+  ...readdirSync('docs', { recursive: true })
     .filter((file) => file.endsWith('.md'))
     .map((file) => `docs/${file}`),
 ];
@@ -93,12 +94,13 @@ writeFileSync(join(OUT, 'app.module.ts'), "export { AppModule } from './reader.j
 writeFileSync(join(OUT, 'sentry.ts'), "export { captureException } from '@sentry/core';");
 
 let count = 0;
+checkLinks('CHANGELOG.md', readFileSync('CHANGELOG.md', 'utf8'));
 for (const page of pages) {
   const text = readFileSync(page, 'utf8');
   checkLinks(page, text);
   for (const { 1: example, index } of text.matchAll(/^```ts\n(.*?)^```/gms)) {
     const line = text.slice(0, index).split('\n').length;
-    writeFileSync(join(OUT, `${basename(page, '.md')}-line-${line}.ts`), moduleOf(example, text));
+    writeFileSync(join(OUT, `${page.replaceAll('/', '-')}-line-${line}.ts`), moduleOf(example, text));
     count += 1;
   }
 }

@@ -65,7 +65,7 @@ function checkReleaseAge(tarball) {
 
 function checkIn(app, source, age) {
   const directory = mkdtempSync(join(scratch, app));
-  const [, example] = /```ts\n(.*?)```/s.exec(readFileSync('docs/tutorial.md', 'utf8'));
+  const [, example] = /```ts\n(.*?)```/s.exec(readFileSync('docs/guide/tutorial.md', 'utf8'));
   cpSync(`scripts/consumers/${app}`, directory, { recursive: true });
   cpSync('scripts/consumers/exercise.ts', join(directory, 'src/exercise.ts'));
   writeFileSync(join(directory, 'src/app.module.ts'), example);

@@ -1,4 +1,4 @@
-// The ORMs for which docs/outbox.md has a recipe.
+// The ORMs for which docs/durable-work/outbox.md has a recipe.
 import * as drizzleOrm from 'drizzle-orm';
 import { drizzle } from 'drizzle-orm/node-postgres';
 import { bullJobs } from 'nestjs-breakwater/jobs';
@@ -24,4 +24,5 @@ export const ORMS: Readonly<Record<string, (port: number) => unknown>> = {
   Sequelize: (port) => closedAfterTest(sequelizePool('postgres', port, 4), (db) => db.close()),
 };
 
-export const outboxRecipe = (name: string): unknown => fromManual('outbox.md', name, MODULES, { bullJobs });
+export const outboxRecipe = (name: string): unknown =>
+  fromManual('durable-work/outbox.md', name, MODULES, { bullJobs });

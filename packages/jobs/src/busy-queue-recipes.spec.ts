@@ -1,4 +1,4 @@
-// Runs the recipes of docs/busy-queues.md as they are written.
+// Runs the recipes of docs/durable-work/busy-queues.md as they are written.
 import { afterAll, expect, it } from '@jest/globals';
 import { createFetch } from 'nestjs-breakwater/http';
 import { Tool, ToolExecutor, ToolsModule } from 'nestjs-breakwater/tools';
@@ -16,7 +16,7 @@ const MODULES = {
   'nestjs-breakwater/tools': { Tool, ToolExecutor },
   typeorm: { DataSource },
 };
-const recipe = (name) => fromManual('busy-queues.md', name, MODULES);
+const recipe = (name) => fromManual('durable-work/busy-queues.md', name, MODULES);
 
 async function start(jobs, providers) {
   return (await startContext({ resilience: { jobs }, imports: [ToolsModule.register()], providers })).app;

@@ -257,7 +257,7 @@ function testRelay(database) {
     const statements = logs.warnings.join().match(/(create index|alter table) [^;]+;/g);
     expect(statements).toHaveLength(2);
     for (const sql of statements) {
-      expect(readFileSync('docs/outbox.md', 'utf8')).toContain(sql);
+      expect(readFileSync('docs/durable-work/outbox.md', 'utf8')).toContain(sql);
       await database.rows(sql);
     }
     expect((await startApp()).logs.warnings).toEqual([]);

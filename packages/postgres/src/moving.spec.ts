@@ -1,4 +1,4 @@
-// Follows docs/choosing-a-store.md, with the code of that page.
+// Follows docs/durable-work/choosing-a-store.md, with the code of that page.
 import { afterAll, beforeAll, describe, expect, it } from '@jest/globals';
 import { Body, Controller, Post } from '@nestjs/common';
 import { NestFactory } from '@nestjs/core';
@@ -14,7 +14,7 @@ import { ADAPTERS, startApp, startContext } from '../../../libs/test-kit/src/nes
 import { describeWithPostgres, startPostgres } from '../../../libs/test-kit/src/postgres.js';
 import { connect, describeWithRedis } from '../../../libs/test-kit/src/redis.js';
 
-const PAGE = 'choosing-a-store.md';
+const PAGE = 'durable-work/choosing-a-store.md';
 const BothQueues = fromManual(PAGE, 'BothQueues');
 const bothStores = fromManual(PAGE, 'bothStores');
 const startOtherQueue = fromManual(PAGE, 'startOtherQueue', {

@@ -1,4 +1,4 @@
-// The examples of docs/llm.md as they are written, with the real SDKs and a mock of each provider.
+// The examples of docs/guide/llm.md as they are written, with the real SDKs and a mock of each provider.
 import { EventEmitter, once } from 'node:events';
 import { createServer } from 'node:http';
 import * as aiOpenai from '@ai-sdk/openai';
@@ -91,7 +91,7 @@ async function read(name, method, script) {
       return new Client({ ...options, baseURL, apiKey: 'none' });
     },
   });
-  const type = fromManual('llm.md', name, {
+  const type = fromManual('guide/llm.md', name, {
     ai,
     rxjs,
     openai: local(openai.OpenAI),
@@ -155,7 +155,7 @@ it.each([
   const content = [{ type: 'tool_use', id: '1', name: 'stock', input: {} }];
   const [server, calls] = [await startServer(() => ({ body: { content, stop_reason } })), []];
   const tools = { offer: () => ({ list: () => [], call: async (name) => calls.push(name) }) };
-  const runAgent = fromManual('llm.md', 'runAgent', {}, { tools, toModelError: String });
+  const runAgent = fromManual('guide/llm.md', 'runAgent', {}, { tools, toModelError: String });
   const client = new anthropic.Anthropic({ baseURL: server.url, apiKey: 'none' });
   await expect(runAgent(client, [])).rejects.toThrow(message);
   expect(calls).toHaveLength(count);

@@ -155,7 +155,7 @@ describe('an offer', () => {
         content: calls.splice(0, 1).map(([name, input]) => ({ type: 'tool_use', id: 'call', name, input })),
       },
     }));
-    const runAgent = fromManual('llm.md', 'runAgent', {}, { tools, toModelError });
+    const runAgent = fromManual('guide/llm.md', 'runAgent', {}, { tools, toModelError });
     await runAgent(new Anthropic({ baseURL: api.url, apiKey: 'key', maxRetries: 0 }), []);
 
     const last = JSON.parse(api.requests.at(-1).body);

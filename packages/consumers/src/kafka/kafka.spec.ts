@@ -59,7 +59,7 @@ describeWithKafka('on Kafka', () => {
         { postfixId: '-other', subscribe: { fromBeginning: true } },
       ),
     ]);
-    afterTest(await fromManual('kafka.md', 'sendBackToTopic')(source.kafka, source.name));
+    afterTest(await fromManual('durable-work/kafka.md', 'sendBackToTopic')(source.kafka, source.name));
     await until(() => ship.mock.calls.length > 0);
     await sleep(500);
     expect([mail, ship, otherGroup].map(({ mock }) => mock.calls.length)).toEqual([1, 1, 1]);

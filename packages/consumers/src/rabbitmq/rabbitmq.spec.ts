@@ -226,7 +226,7 @@ describeWithRabbitmq('on RabbitMQ', () => {
 
       const connection = await amqp.connect(broker.url);
       afterTest(() => connection.close());
-      await fromManual('consumers.md', 'sendBackToQueue')(
+      await fromManual('durable-work/consumers.md', 'sendBackToQueue')(
         await connection.createConfirmChannel(),
         source.name,
       );

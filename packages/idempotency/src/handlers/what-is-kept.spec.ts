@@ -246,7 +246,7 @@ describeWithPostgres('with PostgreSQL', () => {
         );
         class Pool {}
         const controller = fromManual(
-          'idempotent.md',
+          'durable-work/duplicate-requests.md',
           'PaymentWebhooks',
           { pg: { Pool } },
           {

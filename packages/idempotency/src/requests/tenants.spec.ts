@@ -222,7 +222,7 @@ describe.each(ADAPTERS)('on %s', (adapter) => {
       }
     }
     const given = { queueAndStore: { idempotency, jobs: memoryJobs() } };
-    const tenancy = fromManual('tenants.md', 'TenancyModule', { 'nestjs-cls': nestjsCls }, given);
+    const tenancy = fromManual('guide/tenants.md', 'TenancyModule', { 'nestjs-cls': nestjsCls }, given);
     const { get } = await startApp(adapter, {
       resilience: false,
       imports: [tenancy, ToolsModule.register()],

@@ -106,7 +106,7 @@ describe.each(ADAPTERS)('a limit on failures, on %s', (adapter) => {
     class PasswordGuard {
       canActivate = (context) => context.switchToHttp().getRequest().body?.password === 'right';
     }
-    const controllers = [fromManual('rate-limit.md', 'LoginController', {}, { PasswordGuard })];
+    const controllers = [fromManual('policies/rate-limit.md', 'LoginController', {}, { PasswordGuard })];
     const { get } = await startApp(adapter, { controllers, trustProxy: true });
     const logIn = async (address, email, password) => {
       const headers = { 'content-type': 'application/json', 'x-forwarded-for': address };

@@ -14,7 +14,7 @@ import { prismaOn } from '../../../../libs/test-kit/src/prisma.js';
 import { knexPool, pgPool, typeOrmSource } from '../../../../libs/test-kit/src/sql-clients.js';
 
 const MODULES = { 'drizzle-orm': drizzleOrm, 'nestjs-breakwater/tools': tools, typeorm };
-const recipe = (name) => fromManual('run-once.md', name, MODULES);
+const recipe = (name) => fromManual('durable-work/run-once.md', name, MODULES);
 const messageOf = async (promise) => (await failureOf(promise)).message;
 
 describeWithPostgres('runOnce with an ORM', () => {
