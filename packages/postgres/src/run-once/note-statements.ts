@@ -16,6 +16,7 @@ import { OTHER_DATABASE } from '../schema/job-tables.js';
 // Values and results are text, which every client passes on as it is.
 const BEGIN = 'select breakwater.begin_note($1, $2::text::json, $3::text::bigint[]) as answer';
 const END = 'select breakwater.end_note($1, $2::text::tid, $3::text::bigint, $4)::text as answer';
+const TRANSACTION_ID = 'select txid_current()::text as answer';
 /** Passes over a note that `begin_note` would soon delete and write anew. */
 const EXISTS = `select 1 from breakwater.notes where name = $1
   and (queue is not null or record_key is not null or expires_at > now() + interval '1 minute')`;
@@ -88,6 +89,11 @@ export class NoteStatements {
     result = '',
   ): Promise<boolean> {
     return answerIn(await transaction(END, [name, place, transactionId, result])) === 'true';
+  }
+
+  /** Returns false if the note's transaction is over. */
+  async isStillOpen(transaction: SqlQuery, { transactionId }: NewNote): Promise<boolean> {
+    return answerIn(await transaction(TRANSACTION_ID, [])) === transactionId;
   }
 
   /** Asks outside the app's transaction: under SERIALIZABLE, a read of the index there would fail unrelated ones. */

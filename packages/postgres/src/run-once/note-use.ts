@@ -17,6 +17,8 @@ export interface NoteUse {
   /** The innermost guarded method, or nothing outside one. */
   readonly method: string;
   readonly path: RunPath;
+  /** The attempt of the outermost guarded call, or nothing outside one. */
+  readonly outermost: Attempt | undefined;
 }
 
 /** The name of an `execute` whose options are written at the call. It follows from a line number, which a deploy moves. */
@@ -50,7 +52,14 @@ export function noteUseIn(
   const path = owner.deferredAt ? [...owner.deferredAt, ...steps.slice(1)] : [idOf(run), ...steps];
   const keyed = new Set(attempts.toReversed().flatMap(({ call }) => keyedIdOf(call) ?? []));
   keyed.delete(owner.id);
-  return { owner, keyedCalls: [...keyed].map((id) => ({ id })), run, method, path };
+  return {
+    owner,
+    keyedCalls: [...keyed].map((id) => ({ id })),
+    run,
+    method,
+    path,
+    outermost: attempts.at(-1),
+  };
 }
 
 export function handOver(call: Call): Pick<NoteOwner, 'id' | 'deferredAt'> | undefined {

@@ -59,6 +59,24 @@ function testJobs(bank, openQueue) {
     expect([runs, result.what, await bank.credits()]).toEqual([5, 'run 1', ['run 1']]);
   });
 
+  it("does not let a loop that catches its errors succeed with a neighbour's result", async () => {
+    let runs = 0;
+    const { tools, reach, deadLetters } = await start(async () => {
+      const isFirst = ++runs === 1;
+      for (const item of ['a', 'b']) {
+        const credit = isFirst && item === 'a' ? Promise.reject(refused()) : bank.credit(item);
+        await credit.catch(() => undefined);
+      }
+      if (isFirst) throw refused();
+    });
+    const { ticket } = await tools.submit('sync', {});
+    await reach(ticket, 'dead');
+    expect([runs, (await deadLetters.get(ticket)).error.message]).toEqual([
+      2,
+      expect.stringContaining('used twice'),
+    ]);
+  });
+
   it("keeps a dead letter's note however long it waits, until its job is gone", async () => {
     const { tools, payments, reach, deadLetters } = await start(() => bank.credit('first'));
     const ticket = "it's \0 $1";

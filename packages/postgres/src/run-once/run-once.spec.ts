@@ -313,6 +313,19 @@ describeWithPostgres('runOnce', () => {
     expect([await bank.credits(), await bank.countNotes()]).toEqual([[], 0]);
   });
 
+  it('does not start work that was not awaited, once its transaction has ended', async () => {
+    const calls = await start();
+    await bank.credit('first');
+    const forgotten = [];
+    const forget = (begin) =>
+      failureOf(bank.transaction(async (client) => void forgotten.push(messageOf(begin(client)))));
+    await forget((client) => bank.creditIn(client, 'outside a call'));
+    await calls.plain(() => forget((client) => bank.creditIn(client, 'in a call')));
+    await calls.plain(() => forget((client) => calls.plain(() => bank.creditIn(client, 'in a nested call'))));
+    expect(await Promise.all(forgotten)).toEqual(Array(3).fill(expect.stringContaining('runOnce')));
+    expect(await bank.credits()).toEqual(['first']);
+  });
+
   it('throws outside a transaction, and leaves no note', async () => {
     await start();
     expect(await messageOf(bank.creditIn(bank.pool, 'a'))).toContain('outside a transaction');

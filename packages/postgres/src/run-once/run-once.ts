@@ -1,4 +1,10 @@
-import { attemptIn, currentScope, type NoteOwner, type Tenant } from '../../../core/src/internal.js';
+import {
+  attemptIn,
+  currentScope,
+  hasOpenTransaction,
+  type NoteOwner,
+  type Tenant,
+} from '../../../core/src/internal.js';
 import type { SqlQuery } from '../../../durable/src/index.js';
 import { ConfigurationError, ProgrammingException } from '../../../errors/src/index.js';
 import { callback, option, parseOptions, settingsObject } from '../../../options/src/internal.js';
@@ -28,6 +34,8 @@ interface Use {
   readonly path: RunPath;
   /** Set once the use has ended. */
   transactionId?: string;
+  /** It was given the result of an earlier run. */
+  isRepeat?: boolean;
 }
 
 /** Runs work unless its note is there, and writes the note in the work's own transaction. */
@@ -72,22 +80,28 @@ export class RunOnce {
     const ownName = this.nameOf(here, label, tenant);
 
     const uses = this.usesOf(here.run, ownName);
-    const earlier = [...uses].filter((use) => isSameRun(use.path, path)).map((use) => use.transactionId);
+    const inThisRun = [...uses].filter((use) => isSameRun(use.path, path));
+    const earlier = inThisRun.map((use) => use.transactionId);
     if (!earlier.every((id) => id !== undefined)) throw secondUse(here, label);
     const use: Use = { path };
     uses.add(use);
+    const wasInTransaction = seesOpenTransaction();
     try {
       const name =
         tenant === undefined ? ownName : ((await this.nameFromBeforeTenants(here, label)) ?? ownName);
       const { caller, content } = owner.record ?? {};
       const writer = JSON.stringify({ path, key: ownKeyOf(here), caller, content } satisfies Writer);
       const note = await this.statements.begin(transaction, { name, owner, writer, earlier });
-      if (note.state === 'used') throw secondUse(here, label);
+      if (note.state === 'used') throw refuseSecondUse(here, label, inThisRun);
+      // A caller that does not await us has sent its COMMIT by now, and the work would write outside the transaction.
+      const mayHaveEnded = note.state === 'new' && wasInTransaction && !seesOpenTransaction();
+      if (mayHaveEnded && !(await this.statements.isStillOpen(transaction, note))) throw endedEarly();
       const result =
         note.state === 'new'
           ? await this.runWork(transaction, name, note, work)
           : resultOf(note, here, label);
       use.transactionId = note.transactionId;
+      use.isRepeat = note.state === 'found';
       // The first run gets the stored form too, so that a repeat holds no surprise.
       return decodeResult(result);
     } catch (error) {
@@ -133,10 +147,18 @@ export class RunOnce {
     // If this throws, the unfinished note keeps the work from being committed without one.
     const result = encodeResult(value);
     if (await this.statements.end(transaction, name, note, result)) return result;
-    throw new ProgrammingException(
-      'runOnce: the transaction was rolled back before the work had ended; await runOnce inside the transaction.',
-    );
+    throw endedEarly();
   }
+}
+
+const endedEarly = (): Error =>
+  new ProgrammingException(
+    'runOnce: the transaction was rolled back before the work had ended; await runOnce inside the transaction.',
+  );
+
+/** Goes by what the watchers have seen, which costs no statement. */
+function seesOpenTransaction(): boolean {
+  return hasOpenTransaction() || attemptIn(currentScope())?.call.callersTransactions.isOpen === true;
 }
 
 function currentUse(): NoteUse {
@@ -172,6 +194,17 @@ function resultOf(note: FoundNote, here: NoteUse, label: string): string {
 function ownKeyOf({ keyedCalls }: NoteUse): string | undefined {
   const innermost = keyedCalls.at(-1);
   return innermost && digestOf(innermost.id);
+}
+
+/**
+ * In a repeat, the use before this one may have been given this one's result, and its own work left undone. The run
+ * must then fail, even if the app catches the error.
+ */
+function refuseSecondUse(here: NoteUse, label: string, earlier: readonly Use[]): Error {
+  const reason = secondUse(here, label);
+  if (earlier.some(({ isRepeat }) => isRepeat))
+    here.outermost?.abort({ reason, cause: 'policy', isInherited: false });
+  return reason;
 }
 
 function secondUse({ method }: NoteUse, label: string): Error {
