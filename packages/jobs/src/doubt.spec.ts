@@ -1,5 +1,5 @@
 import { expect, it } from '@jest/globals';
-import { BusinessException } from 'nestjs-breakwater';
+import { BusinessException, currentCall } from 'nestjs-breakwater';
 import { createFetch } from 'nestjs-breakwater/http';
 import { outage, refused, startServer, until } from '../../../libs/test-kit/src/fixtures.js';
 import { shiftClock, startJobsApp } from '../../../libs/test-kit/src/jobs-app.js';
@@ -109,6 +109,26 @@ describeOnEachQueue('a try that may have happened', () => {
     expect(await deadLetters.get('a')).toMatchObject({ step: 'pay', mayHaveHappened: true });
     await deadLetters.replay('a');
     expect([(await reach('a')).state, trail()]).toEqual(['cancelled', ['stock', 'pay', 'undo stock']]);
+  });
+
+  it.each([
+    ['its dependency fails', outage, () => undefined],
+    [
+      'it is cut off',
+      () => new Promise((resolve) => currentCall().signal.addEventListener('abort', () => resolve(outage()))),
+      (tools) => tools.cancel('a'),
+    ],
+  ])('is reported if it is optional and %s', async (_, failure, interrupt) => {
+    const { tools, reach, trail, alerts } = await submit(
+      { mail: { tool: 'charge', optional: true } },
+      { mail: [failure] },
+      { lockDuration: 1_000 },
+    );
+    await until(() => trail().length > 0);
+    await interrupt(tools);
+    await reach('a');
+    await until(async () => (await tools.status('a')).result);
+    expect([(await tools.status('a')).result.steps.mail.status, alerts.length]).toEqual(['unknown', 1]);
   });
 
   it('is not repeated by the replay of another step, if it is optional', async () => {

@@ -33,8 +33,10 @@ export function planJob(name: string, steps: readonly PlanStep[], host: AppServi
 
 /** No caller sees how a queued step ends, so every failure but a clean refusal is reported. */
 function needsAlert({ kind, isInDoubt }: TaskFailure, { optional, compensate }: PlanStep): boolean {
+  // A shutdown or a cancellation cut the step off, and its plan can end with no dead letter.
+  if (kind === 'cancelled') return isInDoubt && optional;
   const endsAsDeadLetter = isInDoubt && !optional && !compensate;
-  return kind !== 'cancelled' && !endsAsDeadLetter && (kind !== 'business' || isInDoubt);
+  return !endsAsDeadLetter && (kind !== 'business' || isInDoubt);
 }
 
 /** Finds a step of a failed plan that may have happened, and was not undone. */
