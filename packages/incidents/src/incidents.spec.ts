@@ -293,6 +293,21 @@ const QUEUES = [
 
 for (const { name, describeQueue, open } of QUEUES) {
   describeQueue(name, () => {
+    it('shows a job that meets a second outage in the later incident only', async () => {
+      const advance = shiftableDate();
+      const { app, payments, request, incidents } = await startShop({ resilience: { jobs: await open() } });
+      await payments.stop();
+      await request('deferred');
+      await payments.next(400).listen();
+      await until(async () => (await incidents())[0].left.waitingJob === 0);
+      await payments.stop();
+      advance(120_000);
+      await request('retried');
+      await app.get(DeadLetters).replay((await app.get(DeadLetters).list())[0].id);
+      await until(async () => (await incidents())[0].left.waitingJob === 1);
+      expect((await incidents()).map(({ leftovers }) => leftovers.length)).toEqual([1, 0]);
+    });
+
     it('shows a job until it is done, and a dead letter until it is discarded', async () => {
       const { app, payments, request, incidents } = await startShop({ resilience: { jobs: await open() } });
       await payments.stop();

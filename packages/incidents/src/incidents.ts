@@ -5,7 +5,7 @@ import type { Incident } from './records/incident.js';
 import { Recorder } from './recording/recorder.js';
 import { Archive } from './records/archive.js';
 import { OutageLog } from './records/outage-log.js';
-import { groupRecords } from './summary/group-records.js';
+import { groupRecords, withEachJobOnce } from './summary/group-records.js';
 import { OpenJobs } from './summary/open-jobs.js';
 import { summarise } from './summary/summarise.js';
 
@@ -30,7 +30,7 @@ export class Incidents {
     const stored = (await this.archive?.read()) ?? [];
     // This process's own records come last, since they are newer than their stored copies.
     const records = new Map([...stored, ...this.log.records()].map((record) => [record.id, record]));
-    const groups = groupRecords([...records.values()]).slice(0, MAX_INCIDENTS);
+    const groups = withEachJobOnce(groupRecords([...records.values()]).slice(0, MAX_INCIDENTS));
     const leftovers = groups.flat().flatMap((record) => record.leftovers);
     const tickets = leftovers.flatMap(({ ticket, at }) =>
       ticket === undefined ? [] : [[ticket, at] as const],

@@ -39,6 +39,22 @@ export function groupRecords(records: readonly OutageRecord[]): OutageRecord[][]
     .map((group) => group.records.toSorted((a, b) => a.firstAt - b.firstAt));
 }
 
+/** A job that has met several outages is still one thing to mend, so only the incident that noted it last keeps it. */
+export function withEachJobOnce(groups: readonly OutageRecord[][]): OutageRecord[][] {
+  const notes = groups.flatMap((group) =>
+    group.flatMap(({ leftovers }) => leftovers.map(({ ticket, at }) => ({ ticket, at, group }))),
+  );
+  const latest = new Map(notes.toSorted((a, b) => a.at - b.at).map(({ ticket, group }) => [ticket, group]));
+  return groups.map((group) =>
+    group.map((record) => ({
+      ...record,
+      leftovers: record.leftovers.filter(
+        ({ ticket }) => ticket === undefined || latest.get(ticket) === group,
+      ),
+    })),
+  );
+}
+
 export function sum<Item>(items: readonly Item[], valueOf: (item: Item) => number): number {
   return items.reduce((total, item) => total + valueOf(item), 0);
 }
