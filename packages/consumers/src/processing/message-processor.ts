@@ -14,6 +14,7 @@ import { interruptibleSleep } from '../broker/interruptible-sleep.js';
 import { type DeadLetter, type DeadReason, Progress } from '../broker/progress.js';
 import type { DeadLetterThrottle } from './dead-letter-throttle.js';
 import { type AttemptFailure, type EventHandler, HandlerAttempt } from './handler-attempt.js';
+import type { RunningHandlers } from './running-handlers.js';
 
 const MAX_WAIT_MS = 300_000;
 const STORE_RETRY_MS = 2_500;
@@ -25,6 +26,7 @@ export interface Subscription {
   readonly handlers: readonly EventHandler[];
   readonly throttle: DeadLetterThrottle;
   readonly counts: { held: number; retried: number; dead: number };
+  readonly running: RunningHandlers;
   readonly holdLimitMs: number;
   /** Raised when the server begins to close. */
   readonly stopping: Flag;
@@ -129,14 +131,16 @@ export class MessageProcessor {
 
   /** Returns the wait before the next attempt, or `undefined` if the event is settled. */
   private async runHandlers(data: unknown): Promise<number | undefined> {
-    const { handlers, throttle, counts, app } = this.subscription;
+    const { handlers, throttle, counts, running, app } = this.subscription;
     const { progress } = this;
     const pending = handlers.filter(({ name }) => !progress.done.has(name));
     const attempts = pending.map((handler) =>
       new HandlerAttempt(handler, data, this.context, progress.requestId).run(app.reporter),
     );
+    running.runs.add(attempts);
     // Nearly always there is one, and on Node 20 each promise counts.
     const outcomes = attempts.length === 1 ? [await attempts[0]] : await Promise.all(attempts);
+    running.runs.delete(attempts);
     for (const [index, { name }] of pending.entries()) if (!outcomes[index]) progress.done.add(name);
     const failures = outcomes.filter((failure) => failure !== undefined);
     if (failures.length === 0) {

@@ -14,7 +14,7 @@ import {
 } from 'nestjs-breakwater';
 import { describeWithRabbitmq, startRabbitmq } from '../../../../libs/test-kit/src/brokers.js';
 import { consuming, controllerFor, rabbitmqSource } from '../../../../libs/test-kit/src/event-brokers.js';
-import { afterTest, outage, refused, sleep, until } from '../../../../libs/test-kit/src/fixtures.js';
+import { afterTest, gate, outage, refused, sleep, until } from '../../../../libs/test-kit/src/fixtures.js';
 import { fromManual } from '../../../../libs/test-kit/src/manual.js';
 import { startApp, startContext, startMicroservice } from '../../../../libs/test-kit/src/nest-app.js';
 
@@ -24,6 +24,26 @@ describeWithRabbitmq('on RabbitMQ', () => {
   afterAll(() => broker.stop());
   const open = () => rabbitmqSource(broker.url);
   const fill = (source, count) => Promise.all(Array.from({ length: count }, (_, id) => source.send({ id })));
+
+  it('warns of handlers that hang, and not of those that have ended or just begun', async () => {
+    const intervals = jest.spyOn(globalThis, 'setInterval');
+    afterTest(() => intervals.mockRestore());
+    const [source, held, seen] = [await open(), gate(), []];
+    const handle = ({ id }) => (seen.push(id), id < 2 ? held.promise : undefined);
+    const { logs } = await consuming(source, [[[Consumer()], handle]]);
+    const pass30Seconds = () => intervals.mock.calls.forEach(([tick, ms]) => ms === 30_000 && tick());
+    const warnings = () => logs.warnings.filter((line) => line.includes('have run for over'));
+    await fill(source, 3);
+    await until(() => seen.length === 3);
+    pass30Seconds();
+    const early = warnings();
+    pass30Seconds();
+    held.open();
+    expect([early, JSON.stringify(warnings())]).toEqual([
+      [],
+      expect.stringContaining('with 2 of its events'),
+    ]);
+  });
 
   describe("with Nest's defaults, where an event never comes again", () => {
     const DEFAULTS = { noAck: true, prefetchCount: 0 };

@@ -17,6 +17,7 @@ import { consumerIn } from '../options/declaration.js';
 import { DeadLetterThrottle } from '../processing/dead-letter-throttle.js';
 import type { EventHandler } from '../processing/handler-attempt.js';
 import { MessageProcessor, type Subscription } from '../processing/message-processor.js';
+import { HUNG_AFTER_MS, RunningHandlers } from '../processing/running-handlers.js';
 import { RabbitmqAdapter, rabbitmqProblem } from '../rabbitmq/rabbitmq-adapter.js';
 
 const DRAIN_TIMEOUT_MS = 25_000;
@@ -29,6 +30,7 @@ export class ConsumingServer implements AdapterHost {
   readonly stopping = new Flag();
   private readonly unsettled = new PendingWork();
   private readonly adapter: BrokerAdapter;
+  private readonly hangCheck: NodeJS.Timeout;
   private unhandled: Subscription | undefined;
   private drained: Promise<void> | undefined;
 
@@ -39,6 +41,9 @@ export class ConsumingServer implements AdapterHost {
     private readonly app: FeatureContext,
   ) {
     this.adapter = this.createAdapter();
+    this.hangCheck = setInterval(() => {
+      for (const { name, running } of this.subscriptions) running.warnOfHung(name, app.runtime.warnings);
+    }, HUNG_AFTER_MS).unref();
   }
 
   /** Puts one handler in place of Nest's chain, so that each handler of the chain can be retried alone. */
@@ -85,6 +90,7 @@ export class ConsumingServer implements AdapterHost {
   /** Lets the running handlers finish. Events that are waiting, or that arrive from now on, go back to the broker. */
   drain(): Promise<void> {
     this.stopping.raise();
+    clearInterval(this.hangCheck);
     const finish = (): Promise<void> => this.unsettled.settled().then(() => this.adapter.drain());
     return (this.drained ??= waitAtMost(DRAIN_TIMEOUT_MS, finish()));
   }
@@ -129,6 +135,7 @@ export class ConsumingServer implements AdapterHost {
       stopping: this.stopping,
       holdLimitMs: this.adapter.holdLimitMs,
       throttle: new DeadLetterThrottle(),
+      running: new RunningHandlers(),
       counts: { held: 0, retried: 0, dead: 0 },
     };
     this.subscriptions.push(subscription);
