@@ -14,12 +14,14 @@ import {
   Timeout,
   TimeoutException,
 } from 'nestjs-breakwater';
+import { createFetch } from 'nestjs-breakwater/http';
 import { NEVER, Observable } from 'rxjs';
 
 const [handlers, ending] = process.argv.slice(2);
-const EXPECTED_ALERTS = 11;
+const EXPECTED_ALERTS = handlers === 'handlers' ? 12 : 14;
 const seen = { alerts: [] as string[], logged: 0, warnings: 0 };
 const hang = (): Promise<never> => new Promise(() => undefined);
+const replace = (): Promise<never> => sleep(1).then(() => Promise.reject(new Error('No mail')));
 const ignore = (): void => undefined;
 
 if (handlers === 'handlers')
@@ -68,11 +70,24 @@ class Orders {
     void mailer.slow().catch((cause: unknown) => Promise.reject(new Error('No mail', { cause })));
     void Promise.any([mailer.slow(), mailer.slow()]);
     void detached(() => mailer.slow());
+    void createFetch({ read: 5 })(`${await app.getUrl()}/silent`);
     void createPolicy({ timeout: 5 }).execute(hang);
     mailer.slowStream().subscribe();
     const awaitedLate = mailer.slow();
     await sleep(50);
     await awaitedLate.catch(ignore);
+  }
+
+  @Get('silent') async silent(): Promise<void> {
+    await hang();
+  }
+
+  @Get('replaced/refusal') replacedRefusal(): void {
+    void this.mailer.broken().catch(replace);
+  }
+
+  @Get('replaced/timeout') replacedTimeout(): void {
+    void this.mailer.slow().catch(replace);
   }
 
   @Get('other') other(): void {
@@ -98,17 +113,19 @@ const logger = {
   error: () => void (seen.logged += 1),
   warn: (line: string) => void (seen.warnings += Number(line.includes('nobody awaited'))),
 };
-const app = await NestFactory.create(AppModule, { logger });
+const app = await NestFactory.create(AppModule, { logger, forceCloseConnections: true });
 await app.listen(0, '127.0.0.1');
 const get = async (path: string): Promise<number> =>
   (await fetch(`${await app.getUrl()}/${path}`, { headers: { 'x-request-id': 'order-1' } })).status;
 
 const status = await get('ours');
+if (handlers !== 'handlers') for (const error of ['refusal', 'timeout']) await get(`replaced/${error}`);
 while (seen.alerts.length < EXPECTED_ALERTS) await sleep(5);
 const report = { status, alerts: seen.alerts.toSorted(), logged: seen.logged, warnings: seen.warnings };
 await new Promise((resolve) => process.send!(report, resolve));
 
 if (ending === 'in a request') await get('other');
+if (ending === 'in place of ours') await get('replaced/refusal');
 if (ending === 'in a script') void app.get(Mailer).broken();
 await sleep(20);
 await app.close();

@@ -42,6 +42,7 @@ export {
   type Scope,
 } from './context/scope.js';
 export { EventBus } from './events/event-bus.js';
+export { Warnings } from './events/warnings.js';
 export { INCIDENT_BOUNDS } from './fleet/incident-store.js';
 export type { HasJob, NoteStore } from './fleet/note-store.js';
 export type { ExtraPolicy, OperationSpec } from './operation/operation-spec.js';
@@ -60,6 +61,7 @@ export { Propagation } from './propagation/propagation.js';
 export { currentTenant, type Tenant } from './runtime/current-tenant.js';
 export { type PolicyState, Runtime } from './runtime/runtime.js';
 export { tenantSchema } from './runtime/tenant.options.js';
+export { UnawaitedFailures } from './runtime/unawaited-failures.js';
 export { guardGenerator, isAsyncGeneratorFunction } from './streams/generator-work.js';
 export { alsoAsGenerator } from './streams/lazy-generator.js';
 export { consumerLeft, failMidway, streamObserverOf, StreamWork } from './streams/stream.js';

@@ -29,7 +29,7 @@ export function createFetch(options: FetchOptions = {}): GuardedFetch {
     const [sender, ledger] = [attemptIn(currentScope()), currentScope()?.ledger];
     const entry = ledger && new HttpRequest(ledger, method, origin);
     const callSignal = attempt?.signal;
-    const transfer = new Transfer(request, limits);
+    const transfer = new Transfer(request, limits, currentScope());
 
     let response: Response;
     try {

@@ -1,4 +1,5 @@
 import { TimeoutException } from '../../core/src/index.js';
+import { type Scope, UnawaitedFailures } from '../../core/src/internal.js';
 import { isRefusedStream } from '../../errors/src/internal.js';
 import { followSignal, isObject, startTimer } from '../../platform/src/internal.js';
 import { type Hop, observingDispatcher } from './observe-dispatch.js';
@@ -18,6 +19,8 @@ export class Transfer {
   constructor(
     private readonly request: PreparedRequest,
     private readonly limits: { readonly connect: number; readonly read: number },
+    /** Where the app made the request. */
+    private readonly scope: Scope | undefined,
   ) {}
 
   get mayHaveArrived(): boolean {
@@ -85,6 +88,7 @@ export class Transfer {
       const timeout = new TimeoutException('TIMEOUT', `${origin} did not ${goal} within ${ms} ms`, {
         delivery,
       });
+      UnawaitedFailures.expectIn(this.scope, `${method} ${origin}`, timeout);
       this.controller.abort(Object.assign(timeout, { method }));
     });
   }

@@ -8,7 +8,7 @@ import {
   read,
   wrap,
 } from '../../../platform/src/internal.js';
-import { newScope, runInScope, type ScopeKind } from '../context/scope.js';
+import { currentScope, kindOf, newScope, runInScope, type Scope, type ScopeKind } from '../context/scope.js';
 import type { Warnings } from '../events/warnings.js';
 
 type Report = (error: unknown, label: string) => void;
@@ -21,11 +21,11 @@ export interface FailureSource {
 }
 
 const shared = processWide('unawaited-failures', () => ({
-  /** How to report each error that one of our policies made. */
+  /** How to report each error that one of our policies made, by the error and by the request that met it. */
   reports: new WeakMap<object, (error: unknown) => void>(),
   /** The errors and promises that were reported. */
   reported: new WeakSet<object>(),
-  runningApps: new Map<object, Report>(),
+  runningApps: new Map<UnawaitedFailures, Report>(),
   emit: undefined as unknown,
   restores: [] as ((() => void) | undefined)[],
 }));
@@ -35,10 +35,20 @@ const shared = processWide('unawaited-failures', () => ({
  * `unhandledRejection` would change what Node does with every other rejection, so `process.emit` is wrapped.
  */
 export class UnawaitedFailures {
+  private mayPatch = false;
+
   constructor(private readonly warnings: Warnings) {}
 
+  /** `expect`, for an error that code in this scope made outside any policy, and so for no app in particular. */
+  static expectIn(scope: Scope | undefined, operation: string, ownError: unknown): void {
+    const [scopeKind, app] = [kindOf(scope), [...shared.runningApps.keys()].at(-1)];
+    if (!scopeKind || !app?.mayPatch) return;
+    app.expect(ownError, { operation, requestId: scope?.request?.id, scopeKind }, scope?.request);
+  }
+
   /** Sends them to an app's log and `onError`. Returns the function to call when the app closes. */
-  reportTo(report: Report): () => void {
+  reportTo(report: Report, mayPatch: boolean): () => void {
+    this.mayPatch = mayPatch;
     shared.runningApps.set(this, report);
     return () => {
       shared.runningApps.delete(this);
@@ -48,9 +58,11 @@ export class UnawaitedFailures {
   }
 
   /** Marks an error as ours, in case nobody handles it. */
-  expect(ownError: unknown, source: FailureSource): void {
+  expect(ownError: unknown, source: FailureSource, request = currentScope()?.request): void {
     if (!isObject(ownError)) return;
-    shared.reports.set(ownError, this.report.bind(this, source));
+    const report = this.report.bind(this, source);
+    shared.reports.set(ownError, report);
+    if (request) shared.reports.set(request.origin ?? request, report);
     interceptEmit();
   }
 
@@ -90,6 +102,20 @@ function errorsIn(error: unknown): unknown[] {
   });
 }
 
+/**
+ * The app may have caught our error, and thrown its own with no `cause`. So a rejection in a request that has met one
+ * of ours does not end the process either, unless the app has a handler to decide that. Node tells of a rejection in
+ * the async context of its promise.
+ */
+function reportOfReplacement(event: string, origin: unknown): ((error: unknown) => void) | undefined {
+  const request = currentScope()?.request;
+  if (!request || (event !== 'unhandledRejection' && origin !== 'unhandledRejection')) return undefined;
+  const hasHandler = ['unhandledRejection', 'uncaughtException'].some(
+    (name) => nodeProcess.listenerCount(name) > 0,
+  );
+  return hasHandler ? undefined : shared.reports.get(request.origin ?? request);
+}
+
 /** Returns true if the event is about one of our errors, so that neither Node nor the app's handlers act on it. */
 function takeEvent([event, subject, promise]: unknown[]): boolean {
   if (!isObject(subject)) return false;
@@ -97,13 +123,15 @@ function takeEvent([event, subject, promise]: unknown[]): boolean {
   // Strict mode raises a rejection as an exception first, and rxjs throws what a subscriber does not handle.
   if (event !== 'unhandledRejection' && event !== 'uncaughtException' && event !== 'uncaughtExceptionMonitor')
     return false;
-  const report = firstFound(errorsIn(subject), (each) =>
-    isObject(each) ? shared.reports.get(each) : undefined,
-  );
+  const report =
+    firstFound(errorsIn(subject), (each) => (isObject(each) ? shared.reports.get(each) : undefined)) ??
+    reportOfReplacement(event, promise);
   if (!report) return false;
   if (isObject(promise)) shared.reported.add(promise);
   if (!shared.reported.has(subject)) {
     shared.reported.add(subject);
+    // In strict mode a second event follows, for which Node 20 has no async context.
+    shared.reports.set(subject, report);
     report(subject);
   }
   return true;

@@ -53,7 +53,10 @@ export class Installer
       () => this.propagator.stop(),
       enhanceGateways(modules, 'interceptor', new ResilienceInterceptor()),
       ...separateBackgroundRuns(modules),
-      runtime.unawaitedFailures.reportTo((error, label) => reporter.alert(error, label)),
+      runtime.unawaitedFailures.reportTo(
+        (error, label) => reporter.alert(error, label),
+        runtime.settings.watch !== false,
+      ),
     ];
     if (reporter.hasFilter) {
       // As an APP_FILTER, ours would outrank the app's own.
