@@ -80,6 +80,27 @@ async function startSlowServer() {
 const pass = (ms) => jest.advanceTimersByTime(ms);
 const times = (count, call) => Promise.all(Array.from({ length: count }, (_, index) => call(index)));
 
+it.each([
+  ['POST', 1],
+  ['GET', 0],
+])('warns only of a write by a method that was cut off while it read (%s)', async (method, warnings) => {
+  const [slow, api, ended] = [await startSlowServer(), await startServer(), gate()];
+  const work = async () => {
+    await (await fetch(slow.url)).text();
+    await (await fetch(api.url, { method })).text();
+    setImmediate(ended.open);
+  };
+  const { call, logs } = await serving([Retry()], (run) => run(work));
+  const response = call();
+  await slow.arrived;
+  pass(30_000);
+  const { status } = await response;
+  slow.answer();
+  await ended.promise;
+  const late = logs.warnings.filter((line) => line.includes('ran on and may have written'));
+  expect([status, api.calls, late.length]).toEqual([504, 1, warnings]);
+});
+
 describe('a bulkhead with no number', () => {
   it('sends all of 100 mails, 30 at a time', async () => {
     const mailbox = await startMailbox();

@@ -48,8 +48,21 @@ export class AttemptTimeoutInterceptor implements Interceptor {
   /** The user did not choose this limit, so it must not part a write from what its caller does next. */
   private onDefaultDue(attempt: Attempt): void {
     if (this.liftIfAnswered(attempt)) return;
-    if (!this.limits.hasFallback && isAmidWrites(attempt)) this.extend(attempt);
-    else this.expire(attempt, this.limits.attempt);
+    if (!this.limits.hasFallback && isAmidWrites(attempt)) return this.extend(attempt);
+    this.warnOfLateWrite(attempt);
+    this.expire(attempt, this.limits.attempt);
+  }
+
+  /** We cannot stop a method that ignores its signal, but somebody must learn that its caller never saw the result. */
+  private warnOfLateWrite(attempt: Attempt): void {
+    const { name, runtime, declaredIdempotent } = attempt.call.operation;
+    if (declaredIdempotent || !attempt.isRunning) return;
+    const message = (): string =>
+      `${name} was cut off after ${formatDuration(this.limits.attempt)}, but ran on and may have written, so what its ` +
+      "caller does next was left undone; pass currentCall().signal to its clients, or give it longer with @Timeout('2m').";
+    attempt.observe({
+      onEnd: () => attempt.ledger.hasSeenWrite && runtime.warnings.everyMinute(`late write ${name}`, message),
+    });
   }
 
   /** Work that goes on after the response is background work. A client that hung up lifts nothing. */
