@@ -28,7 +28,7 @@ const QUOTED_INPUT: readonly Rule[] = [
 
 /** A quoted word after one of these names a part of the program or schema, not a value. */
 const IDENTIFIER =
-  /(\b(?:constraint|relation|column|table|index|schema|database|function|for key|of type|reading|setting|awaiting|module|package|circuit|bulkhead|limit|tool|step|policy|Argument|The):? )(["'`])([\w$.#@/-]{1,80})\2/g;
+  /(\b(?:constraint|relation|column|table|index|schema|database|function|for key|of type|reading|setting|awaiting|module|package|circuit|bulkhead|limit|tool|step|policy|Argument|The plan|the compensation|The):? )(["'`])([\w$.#@/-]{1,80})\2/g;
 // A value may hold quotes of its own, so all from the first quote to the last one goes.
 const QUOTED_SPAN = /(?<![\p{L}\d])(?:["'`].*["'`](?![\p{L}\d])|["'`].*)/su;
 
