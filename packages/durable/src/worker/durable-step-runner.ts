@@ -2,11 +2,10 @@ import { randomUUID } from 'node:crypto';
 import { TimeoutException } from '../../../errors/src/index.js';
 import { deriveKey } from '../../../ledger/src/internal.js';
 import { callbackToken } from '../journal/callback.js';
-import type { GaveUp, StoredEnding } from '../journal/entry.js';
 import type { Journal } from '../journal/journal.js';
 import { keysOf } from '../journal/key-history.js';
 import { argsOf, type StepState } from '../journal/step-state.js';
-import { reviveEnding, storeFailure } from '../journal/stored-failure.js';
+import { storeFailure } from '../journal/stored-failure.js';
 import { CALL_STEP, type StepEnding, type StepRunner, WAITING } from '../steps/step-runner.js';
 import type { Ending, Task, TaskFailure } from '../steps/task.js';
 import { noteOwnerOf } from '../store/job-notes.js';
@@ -18,12 +17,12 @@ import { PendingEnding } from './pending-ending.js';
 import { Progress } from './progress.js';
 import { warnIfLong } from './running-calls.js';
 import { beginningOf, withdrawBeginning } from './step-beginning.js';
+import { StepEndings } from './step-endings.js';
 import { storeEnding } from './store-ending.js';
 import {
   inDoubt,
   isOutOfTime,
   latestFailure,
-  mayContinue,
   nextCheckAt,
   retryOf,
   stillRunning,
@@ -40,9 +39,7 @@ export class DurableStepRunner implements StepRunner {
   readonly pendingEnding: PendingEnding;
   private readonly job: StoredJob;
   private readonly runId = randomUUID();
-  /** The errors behind this run's failures, for the log and `onError`. */
-  private readonly liveErrors = new Map<string, unknown>();
-  private readonly presumedLost = new Set<StepState>();
+  private readonly endings: StepEndings;
   private stepsInProgress = 0;
 
   constructor(
@@ -55,6 +52,7 @@ export class DurableStepRunner implements StepRunner {
     this.wakeAt = this.deadline > Date.now() ? this.deadline : Infinity;
     this.progress = new Progress(claimed, worker.connection.onError);
     this.pendingEnding = new PendingEnding(claimed, journal);
+    this.endings = new StepEndings(this.job, this.runId, journal, this.pendingEnding, worker);
   }
 
   get isCancelled(): boolean {
@@ -74,7 +72,7 @@ export class DurableStepRunner implements StepRunner {
   }
 
   get hasLostWorkerReported(): boolean {
-    return [...this.presumedLost].some(({ openRun }) => openRun === undefined);
+    return this.endings.hasLostWorkerReported;
   }
 
   private get deadline(): number {
@@ -87,14 +85,7 @@ export class DurableStepRunner implements StepRunner {
   }
 
   recall(stepId: string, task: Task): StepEnding | undefined {
-    const state = this.journal.steps.get(stepId);
-    if (state?.ended) return this.endingOf(stepId, state, state.ended.ending, state.ended.order);
-    if (!state || state.openRun === this.runId || mayContinue(task, state, retryOf(task, this.worker)))
-      return undefined;
-    // Not written down: if that worker was only slow, its own report will still count.
-    if (state.openRun) this.presumedLost.add(state);
-    const stored = storeEnding(latestFailure(task, state), this.worker);
-    return this.endingOf(stepId, state, stored, this.journal.length);
+    return this.endings.recall(stepId, task);
   }
 
   async run(stepId: string, task: Task, makeArgs: () => readonly unknown[]): Promise<Outcome> {
@@ -112,10 +103,10 @@ export class DurableStepRunner implements StepRunner {
     if (state.callbackDueAt !== undefined) {
       // A plan must know what became of the step before it can undo it.
       if (stepId !== CALL_STEP) return this.awaitCallback(stepId, task, state.callbackDueAt);
-      return this.end(stepId, task, { ...inDoubt(cancellation()), isInDoubt: false });
+      return this.endings.end(stepId, task, { ...inDoubt(cancellation()), isInDoubt: false });
     }
     if (state.postponed) this.worker.pacer.giveBack(state.postponed);
-    return this.end(stepId, task, latestFailure(task, state));
+    return this.endings.end(stepId, task, latestFailure(task, state));
   }
 
   private async runStep(stepId: string, task: Task, makeArgs: () => readonly unknown[]): Promise<Outcome> {
@@ -143,11 +134,16 @@ export class DurableStepRunner implements StepRunner {
     const state = this.journal.steps.get(stepId);
     // A cancellation was noted first, or the claim was lost, so the journal did not take this run's beginning.
     if (!isHeld || (!state?.openRun && !state?.ended)) return this.waitUntil(Date.now());
-    if (badInput) return this.end(stepId, task, badInput);
+    if (badInput) return this.endings.end(stepId, task, badInput);
     const claimedByAnother = this.recall(stepId, task);
     if (claimedByAnother) return claimedByAnother;
     if (running)
-      return this.end(stepId, task, inDoubt(stillRunning(task)), isOverdue ? 'out-of-time' : undefined);
+      return this.endings.end(
+        stepId,
+        task,
+        inDoubt(stillRunning(task)),
+        isOverdue ? 'out-of-time' : undefined,
+      );
     if (this.lease.loss()) {
       await withdrawBeginning(this.claimed, this.journal, stepId, this.lease.loss(), this.worker.host);
       return this.waitUntil(Date.now());
@@ -183,10 +179,8 @@ export class DurableStepRunner implements StepRunner {
     const isNextEntryDue = this.job.kind === 'plan' && this.stepsInProgress === 1;
     // The first ending wins, so only one that has no rival may be used before it is stored.
     const mayHaveRival = state.wasInDoubt || state.ended || this.journal.wasReplayed || this.lease.loss();
-    if (!isNextEntryDue || mayHaveRival) return this.end(stepId, task, success);
-    const ending = storeEnding(success, this.worker);
-    this.pendingEnding.hold({ type: 'ended', unit: stepId, ending });
-    return this.endingOf(stepId, state, ending, this.journal.length);
+    if (!isNextEntryDue || mayHaveRival) return this.endings.end(stepId, task, success);
+    return this.endings.hold(stepId, state, success);
   }
 
   private async fail(stepId: string, task: Task, state: StepState, failure: TaskFailure): Promise<Outcome> {
@@ -195,10 +189,11 @@ export class DurableStepRunner implements StepRunner {
     // The next worker decides, and this one's call may yet end well.
     if (isInterrupted && interruption === 'lost') return this.waitUntil(Date.now());
 
-    if (!failure.mayRepeat || !(failure.isTransient || isInterrupted)) return this.end(stepId, task, failure);
+    if (!failure.mayRepeat || !(failure.isTransient || isInterrupted))
+      return this.endings.end(stepId, task, failure);
 
     const wait = isInterrupted ? { until: Date.now() } : waitAfter(task, state, failure, this.worker);
-    if ('gaveUp' in wait) return this.end(stepId, task, failure, wait.gaveUp);
+    if ('gaveUp' in wait) return this.endings.end(stepId, task, failure, wait.gaveUp);
     await this.journal.append({
       type: 'postponed',
       unit: stepId,
@@ -228,19 +223,7 @@ export class DurableStepRunner implements StepRunner {
   private async awaitCallback(stepId: string, task: Task, dueAt: number): Promise<Outcome> {
     if (Date.now() < dueAt) return this.waitUntil(dueAt);
     const error = new TimeoutException('CALLBACK_TIMEOUT', `No callback for ${task.name} came in time`);
-    return this.end(stepId, task, inDoubt(error));
-  }
-
-  private async end(stepId: string, task: Task, ending: Ending, gaveUp?: GaveUp): Promise<StepEnding> {
-    if (!ending.ok) this.liveErrors.set(stepId, ending.error);
-    const stored = { ...storeEnding(ending, this.worker), ...(gaveUp && { gaveUp }) };
-    await this.pendingEnding.write({ type: 'ended', unit: stepId, ending: stored });
-    return this.recall(stepId, task)!;
-  }
-
-  /** A run always works from the stored form, so that later steps see the same whether or not the worker was restarted. */
-  private endingOf(stepId: string, state: StepState, stored: StoredEnding, order: number): StepEnding {
-    return { ...reviveEnding(stored, this.liveErrors.get(stepId)), args: argsOf(this.job, state), order };
+    return this.endings.end(stepId, task, inDoubt(error));
   }
 
   private waitUntil(at: number): typeof WAITING {
