@@ -1,5 +1,5 @@
 import type { Cluster, Redis } from 'ioredis';
-import type { Group, ParkedCounts, Rank, StoredJob } from '../../durable/src/internal.js';
+import type { Group, JobOutcome, ParkedCounts, Rank, StoredJob } from '../../durable/src/internal.js';
 import { type BullJob, jobIdOf } from './bull-job.js';
 import { despiteSilence } from './bull-log.js';
 import { GROUP_SCRIPTS } from './group-scripts.js';
@@ -54,6 +54,10 @@ export class BullGroups {
 
   async removeDead(job: BullJob): Promise<void> {
     await this.run('breakwaterRemoveDead', job.id!);
+  }
+
+  async finishParked(job: BullJob, outcome: JobOutcome): Promise<void> {
+    await this.run('breakwaterFinishParked', job.id!, JSON.stringify(outcome), Date.now());
   }
 
   /** Checks the next few groups for slots that were not freed, as when a job is removed with BullMQ's own tools. */

@@ -167,7 +167,10 @@ export class BullJobStore implements JobStore {
   }
 
   private recordOf(job: BullJob, log = this.logOf(job)): JobRecord {
-    return recordOf(job, log, () => this.groups.removeDead(job));
+    return recordOf(job, log, {
+      remove: () => this.groups.removeDead(job),
+      finishParked: (outcome) => this.groups.finishParked(job, outcome),
+    });
   }
 
   private async runInSlot(

@@ -10,7 +10,11 @@ export const jobIdOf = (ticket: string): string => `t-${Buffer.from(ticket).toSt
 
 export const ticketOf = (jobId: string): string => String(Buffer.from(jobId.slice('t-'.length), 'base64url'));
 
-export function recordOf(job: BullJob, log: JobLog, remove: JobRecord['remove']): JobRecord {
+export function recordOf(
+  job: BullJob,
+  log: JobLog,
+  inGroup: Pick<JobRecord, 'remove' | 'finishParked'>,
+): JobRecord {
   return {
     data: job.data,
     progress: read(job.progress, 'value'),
@@ -19,7 +23,7 @@ export function recordOf(job: BullJob, log: JobLog, remove: JobRecord['remove'])
     log,
     wake: () => despiteSilence(() => job.promote()).catch(() => undefined),
     requeue: () => requeue(job),
-    remove,
+    ...inGroup,
   };
 }
 

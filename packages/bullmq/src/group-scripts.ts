@@ -115,6 +115,16 @@ local group = call('HGET', prefix .. id, 'group')
 call('DEL', prefix .. id, prefix .. id .. ':logs')
 if group and call('ZREM', slotsOf(group), id) == 1 then admit(group) end`;
 
+/** Completes a job as BullMQ does, but only if it is parked. ARGV: its id, its outcome and the time. */
+const FINISH_PARKED = `${BASICS}
+local id, outcome, time = unpack(ARGV)
+if call('ZREM', parked, id) == 0 then return end
+call('ZADD', prefix .. 'completed', time, id)
+call('HSET', prefix .. id, 'returnvalue', outcome, 'finishedOn', time)
+local group = call('HGET', prefix .. id, 'group')
+call('ZREM', lineOf(group), id)
+admit(group)`;
+
 /** Frees the slots of jobs that need none. ARGV: the groups. */
 const SWEEP = `${LEAVING}
 for _, group in ipairs(ARGV) do
@@ -143,6 +153,7 @@ export const GROUP_SCRIPTS = {
   breakwaterEnter: ENTER,
   breakwaterLeave: LEAVE,
   breakwaterRemoveDead: REMOVE_DEAD,
+  breakwaterFinishParked: FINISH_PARKED,
   breakwaterSweep: SWEEP,
   breakwaterHasDeadHolder: HAS_DEAD_HOLDER,
   breakwaterCount: COUNT,

@@ -128,6 +128,20 @@ function busyQueue(createJobs) {
     expect(await app.finish(4)).toBe('b1 a2 a2 a4');
   });
 
+  it('ends a job that is cancelled behind a dead letter, and frees its ticket as that of any finished job', async () => {
+    const app = await start(ORDERED, { keepFinishedFor: 1_000 });
+    await app.submit('a1 a2 a3');
+    (await app.runOf('a1')).fail(outage());
+    await app.reach('a1');
+    await app.tools.cancel('a2');
+    expect(await app.tools.status('a2')).toEqual({ state: 'cancelled' });
+    expect(await app.resilience.countWaitingJobs()).toMatchObject({ key: 0, 'dead-letter': 1 });
+    await until(async () => (await app.resilience.jobState('a2')) === undefined);
+    await app.submit('a2');
+    await app.deadLetters.discard('a1');
+    expect(await app.finish(3)).toBe('a1 a3 a2');
+  });
+
   it('holds an ordered key while a job waits for its callback', async () => {
     const app = await start(
       ORDERED,

@@ -175,6 +175,20 @@ describeOnEachJobStore('the job store with priorities and limits', () => {
     expect(await finishRuns(3)).toBe('a1 a2 a3');
   });
 
+  it('finishes a job without a run only while it is parked', async () => {
+    const { store, addAll, consume, nthRun, finishRuns } = open();
+    consume();
+    await addAll(orderedJob('a1'), orderedJob('a2'), orderedJob('a3'));
+    await nthRun(1);
+    for (const ticket of ['a1', 'a2']) await (await store.get(ticket)).finishParked({ isCancelled: true });
+    expect([await store.stateOf('a1'), await store.stateOf('a2'), (await store.get('a2')).outcome]).toEqual([
+      'claimed',
+      'finished',
+      { isCancelled: true },
+    ]);
+    expect(await finishRuns(2)).toBe('a1 a3');
+  });
+
   it('runs an ordered key in order, whatever the priorities, and holds it through a delay', async () => {
     const { store, addAll, consume, nthRun, finishRuns, runs } = open();
     await addAll(

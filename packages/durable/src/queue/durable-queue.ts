@@ -103,6 +103,8 @@ export class DurableQueue {
       const journal = await this.connection.journalOf(job);
       if (!journal.isCancelled) await journal.append({ type: 'cancelled' });
       await job.wake();
+      // With nothing to stop or undo, it needs no turn, which behind a dead letter might never come.
+      if (journal.isCancelled && journal.steps.size === 0) await job.finishParked({ isCancelled: true });
       return journal.isCancelled;
     });
   }

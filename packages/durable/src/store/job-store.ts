@@ -63,6 +63,8 @@ export interface JobRecord {
   wake(): Promise<void>;
   /** Makes a `dead` job `ready`, with its log. Returns false, and does nothing, if the job is not dead. */
   requeue(): Promise<boolean>;
+  /** Takes a `parked` job out of its line as `finished`, and does nothing to any other. */
+  finishParked(outcome: JobOutcome): Promise<void>;
   /** Deletes a `dead` job and its log, which frees its ticket. Does nothing if the job is not dead. */
   remove(): Promise<void>;
 }

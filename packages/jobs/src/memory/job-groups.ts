@@ -24,8 +24,10 @@ export class JobGroups<Job extends { readonly group: Group | undefined }> {
     this.groups.get(name)!.line.add(job, rank);
   }
 
-  freeSlot(job: Job, { name }: Group): void {
-    this.groups.get(name)?.holders.delete(job);
+  /** Frees the job's slot, or its place in line. */
+  leave(job: Job, { name }: Group): void {
+    const slots = this.groups.get(name);
+    if (!slots?.holders.delete(job)) slots?.line.delete(job);
   }
 
   /** Gives the free slots to the first jobs in line, and returns those jobs. */

@@ -128,7 +128,7 @@ export class JobTable {
 
   private freeSlot(row: JobRow): void {
     if (!row.group) return;
-    this.groups.freeSlot(row, row.group);
+    this.groups.leave(row, row.group);
     this.admit(row.group);
   }
 

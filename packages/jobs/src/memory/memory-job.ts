@@ -45,6 +45,12 @@ export class MemoryJobRecord implements JobRecord {
     return isDead;
   }
 
+  async finishParked(outcome: JobOutcome): Promise<void> {
+    if (!this.table.has(this.row, 'parked')) return;
+    this.row.outcome = JSON.stringify(outcome);
+    this.table.move(this.row, 'finished');
+  }
+
   async remove(): Promise<void> {
     if (this.table.has(this.row, 'dead')) this.table.remove(this.row);
   }

@@ -21,6 +21,9 @@ const withHint = (statement: string): string => `with job as (${statement}), hin
 const HINTED = 'id, queue, priority, job_group, state, turn';
 const MAKE_READY = `${withHint(`update breakwater.job_states set state = ${RETURNING_STATE}, due_at = null, turn = default
   where id = $1 and state = $2 returning ${HINTED}`)} select pg_notify($3, '') from job`;
+const FINISH_PARKED = `${withHint(`update breakwater.job_states
+  set state = 'finished', outcome = $2, changed_at = clock_timestamp()
+  where id = $1 and state = 'parked' returning ${HINTED}`)} select pg_notify($3, '') from job`;
 const REMOVE = `${withHint(`select ${HINTED} from breakwater.job_states where id = $1 and state = 'dead' for update`)}
   select breakwater.delete_jobs(array[id]), pg_notify($2, '') from job`;
 const IF_HELD = `where id = $1 and claim = $2 returning ${HINTED}`;
@@ -86,6 +89,12 @@ export class PostgresJobRecord implements JobRecord {
 
   requeue(): Promise<boolean> {
     return this.makeReady('dead');
+  }
+
+  async finishParked(outcome: JobOutcome): Promise<void> {
+    const { connection, id } = this;
+    const rows = await connection.query(FINISH_PARKED, [id, JSON.stringify(outcome), connection.channel]);
+    if (rows.length > 0) connection.wakeConsumers();
   }
 
   async remove(): Promise<void> {
