@@ -64,6 +64,8 @@ export interface RequestContext extends WatchedRequest {
   readonly onlyDelivery?: Promise<void> | undefined;
   /** Calls the listener if the client leaves an answer that is being streamed to it. Returns what stops listening. */
   onReaderLeft?(listener: () => void): () => void;
+  /** Removes from the response what a method's repeated runs have added twice. */
+  afterRetries?(): void;
   /** In detached work: the request itself, whose hang-up and deadline do not reach that work. */
   readonly origin?: RequestContext;
   /** The ledger of what its code has done, if that is being followed. */

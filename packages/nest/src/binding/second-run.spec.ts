@@ -77,6 +77,37 @@ describe.each(ADAPTERS)('a service that writes pages to the response, on %s', (a
   });
 });
 
+describe.each(ADAPTERS)('a retried handler that sets cookies, on %s', (adapter) => {
+  async function cookiesAfter(failures, cookiesOfRun) {
+    let runs = 0;
+    @Controller()
+    class Visits {
+      @Get() @Retry() async visit(@Res({ passthrough: true }) response) {
+        const add = (response.append ?? response.header).bind(response);
+        for (const cookie of cookiesOfRun(++runs)) add('set-cookie', cookie);
+        if (runs <= failures) await refusedGet();
+      }
+    }
+    const { get } = await startApp(adapter, { controllers: [Visits], resilience });
+    const { status, headers } = await get('/');
+    return [status, headers.getSetCookie()];
+  }
+
+  it.each([
+    ['succeeds', 2, 200],
+    ['fails', 3, 503],
+  ])("sends only the last run's value if it %s", async (_, failures, status) => {
+    const cookiesOfRun = (run) => [`visit=${run}; Path=/; Expires=${new Date(run * 1e12).toUTCString()}`];
+    expect(await cookiesAfter(failures, cookiesOfRun)).toEqual([status, cookiesOfRun(3)]);
+  });
+
+  it('keeps a cookie that only the failed run set, and those of one name on other paths', async () => {
+    const onPaths = ['id=1; Path=/a', 'id=1; Path=/b'];
+    const cookiesOfRun = (run) => (run === 1 ? ['first=1', ...onPaths] : onPaths);
+    expect(await cookiesAfter(1, cookiesOfRun)).toEqual([200, ['first=1', ...onPaths]]);
+  });
+});
+
 describeWithPostgres('on PostgreSQL', () => {
   let server;
   beforeAll(async () => {

@@ -2,6 +2,7 @@ import type { IncomingMessage, ServerResponse } from 'node:http';
 import type { ArgumentsHost } from '@nestjs/common';
 import { isSaneRequestId, REQUEST_ID_HEADER, RequestScope, type Sent } from '../../../core/src/internal.js';
 import { Flag, read, sharedKey, wrap } from '../../../platform/src/internal.js';
+import { dropReplacedCookies } from './replaced-cookies.js';
 
 /** The parts of Fastify's request that are used here. */
 export interface FastifyRequest {
@@ -80,6 +81,10 @@ export class HttpExchange extends RequestScope {
 
   wasAnswered(status: number): boolean {
     return this.answers?.has(status) === true;
+  }
+
+  afterRetries(): void {
+    dropReplacedCookies((this.reply ?? this.outgoing).getHeaders()['set-cookie']);
   }
 
   /** The client disconnected before the response was complete. */

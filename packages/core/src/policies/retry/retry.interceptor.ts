@@ -43,6 +43,7 @@ export class RetryInterceptor implements Interceptor {
       throw error;
     } finally {
       release();
+      attempt.call.request?.afterRetries?.();
     }
   }
 
