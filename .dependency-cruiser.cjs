@@ -40,7 +40,7 @@ const MAY_IMPORT = {
   incidents: [...UP_TO_NEST, 'fleet', 'durable', 'jobs'],
   tools: [...UP_TO_NEST, 'http', 'durable', 'jobs'],
   module: [...UP_TO_NEST, 'standalone', ...FEATURES],
-  dashboard: ['core', 'module'],
+  dashboard: ['core', 'incidents', 'module'],
   integrations: ['core', 'module'],
   rehearsal: [...UP_TO_NEST, 'protection', 'module'],
   testing: ['module', 'rehearsal'],

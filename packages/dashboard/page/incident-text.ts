@@ -1,5 +1,5 @@
 // The words for an incident, which the page, its headline and the Markdown share.
-import type { IncidentRow, LeftoverKind, LeftoverRow } from '../src/api/incidents.js';
+import type { Incident, LeftoverKind, Leftover } from '../src/api/incidents.js';
 import { count, plural, timeSpan } from './format.js';
 import type { Tone } from './view.js';
 
@@ -26,22 +26,22 @@ const KINDS = Object.keys(LEFTOVER_TEXTS) as LeftoverKind[];
 
 export const sum = (numbers: readonly number[]): number => numbers.reduce((a, b) => a + b, 0);
 
-export const countLeft = ({ left }: IncidentRow): number => sum(Object.values(left));
+export const countLeft = ({ left }: Incident): number => sum(Object.values(left));
 
-export function statusOf(incident: IncidentRow): readonly [Tone, string] {
+export function statusOf(incident: Incident): readonly [Tone, string] {
   if (incident.endedAt === undefined) return ['bad', 'ongoing'];
   return countLeft(incident) > 0 ? ['warn', 'over, not mended'] : ['idle', 'over'];
 }
 
-export const unlistedIn = (incident: IncidentRow): number => countLeft(incident) - incident.leftovers.length;
+export const unlistedIn = (incident: Incident): number => countLeft(incident) - incident.leftovers.length;
 
-export const worstFirst = ({ leftovers }: IncidentRow): LeftoverRow[] =>
+export const worstFirst = ({ leftovers }: Incident): Leftover[] =>
   KINDS.flatMap((kind) => leftovers.filter((leftover) => leftover.kind === kind));
 
-export const lengthOf = ({ startedAt, endedAt }: IncidentRow, now: number): string =>
+export const lengthOf = ({ startedAt, endedAt }: Incident, now: number): string =>
   timeSpan((endedAt ?? now) - startedAt);
 
-export function leftText(incidents: readonly IncidentRow[], kinds = KINDS): string {
+export function leftText(incidents: readonly Incident[], kinds = KINDS): string {
   return kinds
     .flatMap((kind) => {
       const total = sum(incidents.map(({ left }) => left[kind]));
@@ -50,7 +50,7 @@ export function leftText(incidents: readonly IncidentRow[], kinds = KINDS): stri
     .join(', ');
 }
 
-export function savedText({ saved }: IncidentRow): string {
+export function savedText({ saved }: Incident): string {
   return Object.entries(saved)
     .flatMap(([means, times]) => (times > 0 ? `${count(times)} by a ${means}` : []))
     .join(', ');

@@ -1,6 +1,6 @@
 import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
-import type { IncidentRow, LeftoverRow } from '../src/api/payload.js';
+import type { Incident, Leftover } from '../src/api/payload.js';
 import { clock, count, dayAndClock, plural } from './format.js';
 import {
   countLeft,
@@ -23,11 +23,11 @@ const OPEN_INCIDENTS_AT_FIRST = 6;
 const LEFTOVERS_AT_FIRST = 3;
 const COPIED_FOR_MS = 2_000;
 
-type IncidentProps = Pick<SectionProps, 'search'> & { readonly incident: IncidentRow; readonly now: number };
+type IncidentProps = Pick<SectionProps, 'search'> & { readonly incident: Incident; readonly now: number };
 
-const isOpen = (incident: IncidentRow): boolean => incident.endedAt === undefined || countLeft(incident) > 0;
+const isOpen = (incident: Incident): boolean => incident.endedAt === undefined || countLeft(incident) > 0;
 
-function Leftover({ leftover, search }: Pick<SectionProps, 'search'> & { leftover: LeftoverRow }): VNode {
+function LeftoverItem({ leftover, search }: Pick<SectionProps, 'search'> & { leftover: Leftover }): VNode {
   const { kind, operation, step, requestId, ticket } = leftover;
   const { label, tone } = LEFTOVER_TEXTS[kind];
   return (
@@ -41,7 +41,7 @@ function Leftover({ leftover, search }: Pick<SectionProps, 'search'> & { leftove
 
 function Leftovers({ incident, search }: Omit<IncidentProps, 'now'>): VNode {
   const items = worstFirst(incident).map((leftover) => (
-    <Leftover key={JSON.stringify(leftover)} leftover={leftover} search={search} />
+    <LeftoverItem key={JSON.stringify(leftover)} leftover={leftover} search={search} />
   ));
   const first = items.slice(0, LEFTOVERS_AT_FIRST);
   const [more, unlisted] = [countLeft(incident) - first.length, unlistedIn(incident)];
@@ -69,7 +69,7 @@ const Figure = ({ label, value, note }: { label: string; value: number; note: st
   </div>
 );
 
-function Incident({ incident, now, search }: IncidentProps): VNode {
+function IncidentItem({ incident, now, search }: IncidentProps): VNode {
   const { dependency, address, startedAt, endedAt, cause, failedRequests, saved } = incident;
   const [isCopied, setCopied] = useState(false);
   const [textToCopy, setTextToCopy] = useState<string>();
@@ -140,7 +140,7 @@ export function Incidents({ data, view, change, search }: SectionProps): VNode {
       {all.length > 0 && <Timeline incidents={all} now={now} />}
       <div class="incident-list">
         {(view.showsAllIncidents ? all : all.filter((incident) => first.has(incident))).map((incident) => (
-          <Incident key={incident.id} incident={incident} now={now} search={search} />
+          <IncidentItem key={incident.id} incident={incident} now={now} search={search} />
         ))}
       </div>
       {all.length > first.size && (

@@ -1,5 +1,5 @@
 // An incident as Markdown, for a post-mortem.
-import type { IncidentRow, LeftoverRow } from '../src/api/incidents.js';
+import type { Incident, Leftover } from '../src/api/incidents.js';
 import { count } from './format.js';
 import { LEFTOVER_TEXTS, leftText, lengthOf, savedText, unlistedIn, worstFirst } from './incident-text.js';
 import { shareableLinkTo } from './url.js';
@@ -14,7 +14,7 @@ function code(text: string): string {
   return fence + padding + line + padding + fence;
 }
 
-function leftoverLine({ kind, operation, step, requestId, ticket }: LeftoverRow): string {
+function leftoverLine({ kind, operation, step, requestId, ticket }: Leftover): string {
   const id = ticket ?? requestId;
   const parts = [
     code(operation),
@@ -26,7 +26,7 @@ function leftoverLine({ kind, operation, step, requestId, ticket }: LeftoverRow)
   return `- [ ] ${LEFTOVER_TEXTS[kind].label}: ${parts.filter(Boolean).join(', ')}${link}`;
 }
 
-export function markdownOf(incident: IncidentRow, now: number): string {
+export function markdownOf(incident: Incident, now: number): string {
   const { dependency, address, startedAt, endedAt, cause, failedRequests } = incident;
   const unlisted = unlistedIn(incident);
   const leftovers = [

@@ -1,5 +1,5 @@
 import type { VNode } from 'preact';
-import type { IncidentRow } from '../src/api/payload.js';
+import type { Incident } from '../src/api/payload.js';
 import { clock } from './format.js';
 import { statusOf } from './incident-text.js';
 
@@ -20,7 +20,7 @@ function ticksOf(scaleMs: number, now: number): number[] {
 }
 
 /** The day's incidents, with a lane for each dependency. The list below it has the same facts as text. */
-export function Timeline({ incidents, now }: { incidents: readonly IncidentRow[]; now: number }): VNode {
+export function Timeline({ incidents, now }: { incidents: readonly Incident[]; now: number }): VNode {
   const scaleMs = SCALES_MS.find((ms) => incidents.every(({ startedAt }) => now - startedAt <= ms)) ?? DAY_MS;
   /** In percent from the right edge, which is now. */
   const offsetOf = (at = now): number => 100 * Math.min(1, Math.max(0, (now - at) / scaleMs));

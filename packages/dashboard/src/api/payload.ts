@@ -1,4 +1,4 @@
-// What the server sends to the page. This folder imports nothing else, since both sides compile it.
+// What the server sends to the page. Both sides compile this folder, so it imports only plain types.
 // During a deploy an open page polls processes of two versions, so a field keeps its name.
 import type { IncidentList } from './incidents.js';
 
