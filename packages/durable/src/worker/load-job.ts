@@ -64,7 +64,7 @@ function changeOf(stepId: string, { tool, compensate }: StepState, { tasks }: Lo
   const subject = `${stepId.startsWith(UNDO_PREFIX) ? 'the compensation of ' : ''}step "${step}"`;
   if (current === undefined) return `${subject} has begun, and this app does not have it`;
   if (tool !== undefined && tool !== current)
-    return `${subject} began with the tool "${tool}", and this app has "${current}"`;
+    return `${subject} began with the tool "${tool}", and this app has the tool "${current}"`;
   if (compensate !== undefined && !tasks.has(`${UNDO_PREFIX}${step}`))
     return `${subject} began with the compensation "${compensate}", and this app has none`;
   return undefined;
