@@ -54,6 +54,19 @@ it('remembers the 1,000 addresses that were used last', () => {
   expect([isHeld(targetAt('db:1')), isHeld(targetAt('db:0'))]).toEqual([true, false]);
 });
 
+it('keeps a busy server, and the calls held for it, while 2,000 other addresses come and go', async () => {
+  const { protection, isHeld } = start();
+  const [busy, idle, fail] = [targetAt('busy:1'), targetAt('idle:1'), jest.fn()];
+  for (const target of [busy, idle]) protection.noteAnswer(target);
+  protection.begin(busy).hold(refused(), { ...NEXT, fail });
+  for (let port = 0; port < 2_000; port++) {
+    protection.noteAnswer(targetAt(`db:${port}`));
+    if (port % 100 === 0) protection.begin(busy);
+  }
+  await advance(0);
+  expect([fail.mock.calls.length, isHeld(busy), isHeld(idle)]).toEqual([0, true, false]);
+});
+
 it('tells local sockets apart', () => {
   const { protection, isHeld } = start();
   protection.noteAnswer(targetAt('a local socket', '/run/a'));
