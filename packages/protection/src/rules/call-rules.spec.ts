@@ -105,6 +105,18 @@ describe('a refused connection', () => {
     expect(dial().outcome).toBeUndefined();
   });
 
+  it('is held no longer because timers are fired early', () => {
+    const { rules } = setUp().begin();
+    const delays = Array.from({ length: 100 }, () => rules.holdDelay(refused()) ?? 0);
+    expect(delays.reduce((sum, ms) => sum + ms)).toBeCloseTo(3_000, -1);
+  });
+
+  it('is not tried again by all callers at the same moment', () => {
+    const { begin } = setUp();
+    const delays = Array.from({ length: 20 }, () => begin().rules.holdDelay(refused()));
+    expect(new Set(delays).size).toBeGreaterThan(1);
+  });
+
   it('is held no longer because other connections are answered', async () => {
     const { dial, server } = setUp();
     const run = dial();
@@ -130,6 +142,7 @@ describe('a refused connection', () => {
   it.each([
     ['PostgreSQL is starting', fromPostgres('57P03'), true],
     ['MySQL is shutting down', fromMysql(1053), true],
+    ['MySQL is not ready', fromMysql(3032), true],
     ['a proxy resets the login', reset(), true],
     ['both addresses of a name refuse', new AggregateError([refused(), refused()]), true],
     ['PostgreSQL is full', fromPostgres('53300'), false],
@@ -179,6 +192,7 @@ describe('a read that has lost its connection', () => {
     ['a refusal, which was held already', { error: refused() }, 1],
     ['a timeout', { error: errorWith({ code: 'UND_ERR_HEADERS_TIMEOUT' }) }, 1],
     ['an abort', { error: new DOMException('aborted', 'AbortError') }, 1],
+    ['an error that carries a response', { error: errorWith({ response: { status: 502 } }) }, 1],
     ['a deadlock', { error: fromPostgres('40P01') }, 1],
   ])('after %s', async (_, failure, sends) => {
     const { read, events } = setUp('http', { resendStatuses: [503] });
@@ -240,13 +254,19 @@ describe('a connection', () => {
     const drops = (client = OUTSIDE) => begin().dropsConnection(new Error('READONLY replica'), client);
     expect([drops(), drops(), drops({ ...OUTSIDE })]).toEqual([true, false, true]);
     await advance(1_000);
-    expect(drops()).toBe(true);
+    expect([drops(), drops()]).toEqual([true, false]);
+  });
+
+  it('to a SQL server is dropped at each refusal', () => {
+    const { begin } = setUp();
+    expect([1, 2].map(() => begin().dropsConnection(fromPostgres('25006'), OUTSIDE))).toEqual([true, true]);
   });
 
   it('may end the process with its loss only if it held a lock or a LISTEN', () => {
-    const { begin } = setUp();
+    const { begin, events } = setUp();
     const survives = (hasLockOrListener) => begin().survivesLoss(reset(), { hasLockOrListener });
     expect([survives(false), survives(true)]).toEqual([true, false]);
+    expect(events.map(({ action }) => action)).toEqual(['reclaimed', 'reclaimed']);
   });
 });
 

@@ -57,6 +57,42 @@ it.each([
   expect(leftovers()[0]).toBe(0);
 });
 
+it('doubles the time between answered probes up to 4 s, and closes each', async () => {
+  const { wait, probes, leftovers } = setUp((onEnd) => onEnd());
+  wait();
+  await advance(12_000);
+  expect([probes.map(({ at }) => at), leftovers()[1]]).toEqual([[1_000, 3_000, 7_000, 11_000], 0]);
+});
+
+it('probes only for a call that has itself waited a second, and gives the probe 2 s', async () => {
+  const { wait, probes } = setUp();
+  const written = wait({ mayBeCut: false });
+  await advance(10_100);
+  wait();
+  await advance(1_200);
+  expect(probes.map(({ at }) => at)).toEqual([11_250]);
+
+  written.mayBeCut = true;
+  await advance(3_000);
+  expect(written.cutAt).toBe(13_250);
+});
+
+it('does not take the end of a probe that it has closed for an answer', async () => {
+  const { wait, probes } = setUp();
+  wait();
+  await advance(3_000);
+  const second = wait();
+  await advance(4_900);
+  probes[0].onEnd(refused());
+  await advance(1_000);
+  expect(second.cutAt).toBe(8_250);
+});
+
+it('starts no timer without a limit', () => {
+  setUp(undefined, Infinity).wait();
+  expect(jest.getTimerCount()).toBe(0);
+});
+
 it('takes a host that cannot be reached for silent', async () => {
   const { wait } = setUp((onEnd) => setTimeout(() => onEnd({ code: 'EHOSTUNREACH' }), 1));
   const waiting = wait();

@@ -81,6 +81,15 @@ describe('a wait', () => {
     },
   );
 
+  it('is not cut if its server answers the probe', async () => {
+    const { begin, log, probes } = setUp();
+    begin().wait('read', () => log.push('failed'));
+    await advance(4_000);
+    probes[0]();
+    await advance(2_000);
+    expect(log).toEqual([]);
+  });
+
   it('that ends in the tick of an abort is not cut, and leaves nothing', async () => {
     const { begin, log, abort, abortListeners, probes } = setUp();
     const end = begin().wait('connection', () => log.push('failed'));
