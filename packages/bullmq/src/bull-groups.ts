@@ -33,11 +33,12 @@ export class BullGroups {
       client.defineCommand(name, { lua, numberOfKeys: 1 });
   }
 
-  async add(job: StoredJob, group: Group, priority: Rank): Promise<void> {
+  /** Stores a job that is due now. One with no group needs no slot. */
+  async add(job: StoredJob, group: Group | undefined, priority: Rank): Promise<void> {
     const jobId = jobIdOf(job.ticket);
-    const options = JSON.stringify({ attempts: 0, jobId, priority });
-    const fields = [job.name, JSON.stringify(job), options, Date.now()];
-    await this.run('breakwaterAdd', ...argumentsOf(jobId, group, priority), ...fields);
+    const fields = [job.name, JSON.stringify(job), Date.now()];
+    if (group) await this.run('breakwaterAdd', ...argumentsOf(jobId, group, priority), ...fields);
+    else await this.run('breakwaterAddReady', jobId, priority, ...fields);
   }
 
   /** BullMQ makes a job ready after a delay, a stall or a retry, and knows nothing of slots. Returns false if the job must not run. */

@@ -76,7 +76,7 @@ export class BullJobStore implements JobStore {
 
   async add(job: StoredJob, delay: number): Promise<void> {
     const { priority, group } = placementOf(job);
-    if (group && delay === 0) await this.groups.add(job, group, priority);
+    if (delay === 0) await this.groups.add(job, group, priority);
     else await this.queue.add(job.name, job, { jobId: jobIdOf(job.ticket), delay, priority });
   }
 

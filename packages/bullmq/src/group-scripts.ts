@@ -6,26 +6,18 @@
 // score there is 0 under a tool's limit and 1 under a key's. A job's hash has the fields `group`, `limit` and `ordered`.
 // Each script may run twice.
 import { TOOL_GROUP_PREFIX } from '../../durable/src/internal.js';
+import { ADD_READY, READY_JOBS, STORING } from './job-scripts.js';
 
-/** KEYS: the queue's prefix, which routes the script in a cluster. */
-const BASICS = `
-local call, prefix = redis.call, KEYS[1]
-local parked, prioritized = prefix .. 'waiting-children', prefix .. 'prioritized'
+const BASICS = `${READY_JOBS}
+local parked = prefix .. 'waiting-children'
 local function slotsOf(group) return prefix .. 'groups:' .. group .. ':slots' end
 local function lineOf(group) return prefix .. 'groups:' .. group .. ':line' end
 local function isIn(state, id) return call('ZSCORE', prefix .. state, id) end
 local function isLocked(id, token) return call('GET', prefix .. id .. ':lock') == token end
--- BullMQ's score for the back of a priority's ready jobs.
-local function backOf(priority) return priority * 2^32 + call('INCR', prefix .. 'pc') % 2^32 end
 
 local function takeSlot(id, group, priority)
   call('ZADD', slotsOf(group), priority, id)
   call('SADD', prefix .. 'groups', group)
-end
-
-local function makeReady(id, priority)
-  call('ZADD', prioritized, backOf(priority), id)
-  call('ZADD', prefix .. 'marker', 0, '0')
 end
 
 local function admit(group)
@@ -70,11 +62,9 @@ local function park()
 end
 `;
 
-/** Stores a job as BullMQ does, but ready or parked. More ARGV: its name, data, options and time. */
-const ADD = `${JOINING}
-if call('EXISTS', prefix .. id) == 1 then return end
-call('HSET', prefix .. id, 'name', ARGV[7], 'data', ARGV[8], 'opts', ARGV[9], 'timestamp', ARGV[10],
-  'delay', 0, 'priority', priority, 'group', group, 'limit', limit, 'ordered', ordered)
+/** Stores a job, ready or parked. More ARGV: its name, data and time. */
+const ADD = `${JOINING}${STORING}
+if not store(id, priority, ARGV[7], ARGV[8], ARGV[9], 'group', group, 'limit', limit, 'ordered', ordered) then return end
 if not hasRoom() then return park() end
 takeSlot(id, group, priority)
 makeReady(id, priority)`;
@@ -150,6 +140,7 @@ return { call('ZCOUNT', parked, 1, 1) - blocked, call('ZCOUNT', parked, 0, 0), b
 
 export const GROUP_SCRIPTS = {
   breakwaterAdd: ADD,
+  breakwaterAddReady: ADD_READY,
   breakwaterEnter: ENTER,
   breakwaterLeave: LEAVE,
   breakwaterRemoveDead: REMOVE_DEAD,
