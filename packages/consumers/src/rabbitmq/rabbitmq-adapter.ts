@@ -15,6 +15,7 @@ import { FORMAT, FORMAT_HEADER, PENDING_LETTER_HEADER } from '../broker/progress
 import { consumerIn } from '../options/declaration.js';
 import { AckTracker } from './ack-tracker.js';
 import type { RabbitmqServer } from './amqp.js';
+import { coalesceFrames } from './coalesce-frames.js';
 import { isCopyFor, propertiesOfCopy, REQUEUED_HEADER, restoreFields } from './copy.js';
 import { Publisher } from './publisher.js';
 import { RabbitmqMessage } from './rabbitmq-message.js';
@@ -181,6 +182,7 @@ export class RabbitmqAdapter implements BrokerAdapter {
       onLateNack: (message, requeue) => (requeue ? this.requeueLate(message) : this.warnOnce(LATE_REJECTION)),
     });
     const tracker = new AckTracker(shared, isWaitingQueue, prefetch.prefetchCount, redeliveries);
+    coalesceFrames(channel);
     this.trackers.set(channel, tracker);
     this.openTrackers.add(tracker);
     channel.on('close', () => this.openTrackers.delete(tracker));
