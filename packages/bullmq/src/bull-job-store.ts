@@ -9,6 +9,7 @@ import {
   type JobStore,
   type ParkedCounts,
   placementOf,
+  type Rank,
   type RunResult,
   type StoredJob,
   type StoreState,
@@ -124,7 +125,13 @@ export class BullJobStore implements JobStore {
     const { concurrency, lockDuration, keepFinishedFor, peers } = this.settings;
     const worker = new peers.bullmq.Worker<StoredJob, JobOutcome>(
       QUEUE_NAME,
-      async (job, token) => this.toBullResult(await this.runInSlot(job, token!, run)),
+      async (job, token) => {
+        const { priority, group } = placementOf(job.data);
+        const running = group
+          ? this.runInSlot(job, token!, group, priority, run)
+          : run(this.claim(job, token!));
+        return this.toBullResult(await running);
+      },
       {
         connection: this.client,
         prefix: this.prefix,
@@ -176,10 +183,10 @@ export class BullJobStore implements JobStore {
   private async runInSlot(
     job: BullJob,
     token: string,
+    group: Group,
+    priority: Rank,
     run: (job: ClaimedJob) => Promise<RunResult>,
   ): Promise<RunResult> {
-    const { priority, group } = placementOf(job.data);
-    if (!group) return run(this.claim(job, token));
     // After an error the job's lock lapses, and it comes back.
     const hasSlot = await this.groups
       .enter(job, group, priority, token, this.settings.lockDuration)
@@ -196,7 +203,6 @@ export class BullJobStore implements JobStore {
   private claim(job: BullJob, token: string, onDelay?: () => void): ClaimedJob {
     const log = this.logOf(job);
     return {
-      ...this.recordOf(job, log),
       appendIfHeld: (lines) => log.appendIfHeld(token, lines),
       renew: async () => (await job.extendLock(token, this.settings.lockDuration)) === 1,
       saveProgress: (value) => job.updateProgress({ value }),
@@ -204,6 +210,8 @@ export class BullJobStore implements JobStore {
         onDelay?.();
         return job.moveToDelayed(at, token);
       },
+      // Last, since V8 is slow to add properties after a spread.
+      ...this.recordOf(job, log),
     };
   }
 

@@ -55,12 +55,9 @@ export class BullLog implements JobLog {
 }
 
 /** Sends a command again on the connection that replaces a silent one. Only for commands that may run twice. */
-export async function despiteSilence<Answer>(command: () => Promise<Answer>): Promise<Answer> {
-  for (;;) {
-    try {
-      return await command();
-    } catch (error) {
-      if (!(error instanceof SilentConnectionError)) throw error;
-    }
-  }
+export function despiteSilence<Answer>(command: () => Promise<Answer>): Promise<Answer> {
+  return command().catch((error: unknown) => {
+    if (error instanceof SilentConnectionError) return despiteSilence(command);
+    throw error;
+  });
 }

@@ -49,12 +49,13 @@ export async function submitJob(
   const ticket = options.ticket ?? key?.value ?? randomUUID();
   const isOwnTicket = options.ticket !== undefined;
   const job = {
-    ...fields,
     ticket,
     args: [input],
     idempotencyKey: randomUUID(),
     isOwnTicket,
     isRandomTicket: !isOwnTicket && !key,
+    // Last, since V8 is slow to add properties after a spread.
+    ...fields,
   };
   // Its row is a write of that transaction, which a rollback undoes.
   if ('transaction' in options) {

@@ -61,8 +61,8 @@ export class Journal {
   }
 
   /** Once this resolves, the state includes the entry and all that others wrote before it. */
-  async append(entry: Entry): Promise<void> {
-    await this.appendThrough(([line]) => this.log.append(line!), [entry]);
+  append(entry: Entry): Promise<unknown> {
+    return this.appendThrough(([line]) => this.log.append(line!), [entry]);
   }
 
   /** The same through a write that may refuse, by giving no length. Returns whether the entries were stored. */

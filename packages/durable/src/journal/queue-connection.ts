@@ -8,6 +8,8 @@ const CACHED_JOURNAL_BYTES = 32 * 2 ** 20;
 /** With this, no more than 1,000 are kept. */
 const MIN_JOURNAL_BYTES = 32 * 2 ** 10;
 
+type FoundJob = JobRecord & Pick<ClaimedJob, 'hadEmptyLog'>;
+
 export type OpenStore = (onError: (error: unknown) => void) => JobStore;
 
 /** One app's access to its job store and the journals in it. The store is opened on first use. */
@@ -35,19 +37,27 @@ export class QueueConnection {
     return this.timeout.run(ticket, () => command(this.store));
   }
 
-  async journalOf({ data, log, hadEmptyLog }: JobRecord & Pick<ClaimedJob, 'hadEmptyLog'>): Promise<Journal> {
-    // A ticket may be used again, and its idempotency key never is.
-    const key = `${data?.ticket} ${data?.idempotencyKey}`;
-    let journal = this.journals.get(key);
-    await journal?.catchUp();
-    if (!journal || journal.hasShrunk) journal = hadEmptyLog ? new Journal(log) : await Journal.read(log);
-    // Taken out first, so that its size is counted anew.
-    this.journals.delete(key);
-    if (data?.kind === 'plan') this.journals.set(key, journal);
-    return journal;
+  journalOf(job: FoundJob): Promise<Journal> {
+    return job.data?.kind === 'plan' ? this.journalOfPlan(job) : readJournal(job);
   }
 
   async close(): Promise<void> {
     await this.opened?.close();
   }
+
+  private async journalOfPlan(job: FoundJob): Promise<Journal> {
+    // A ticket may be used again, and its idempotency key never is.
+    const key = `${job.data.ticket} ${job.data.idempotencyKey}`;
+    let journal = this.journals.get(key);
+    await journal?.catchUp();
+    if (!journal || journal.hasShrunk) journal = await readJournal(job);
+    // Taken out first, so that its size is counted anew.
+    this.journals.delete(key);
+    this.journals.set(key, journal);
+    return journal;
+  }
+}
+
+function readJournal({ log, hadEmptyLog }: FoundJob): Promise<Journal> {
+  return hadEmptyLog ? Promise.resolve(new Journal(log)) : Journal.read(log);
 }

@@ -1,5 +1,6 @@
 import { type StoredArgs, type StoredJob, unbox } from '../store/stored-job.js';
 import type { EntryOf, StoredEnding } from './entry.js';
+import { copyJson } from './storable.js';
 
 /** What the journal says of one step. */
 export interface StepState {
@@ -80,5 +81,5 @@ export function reopen(stepId: string, state: StepState, at: number): void {
 
 /** A fresh copy of a step's arguments. */
 export function argsOf(job: StoredJob, state: StepState): unknown[] {
-  return unbox(JSON.parse(JSON.stringify(state.args ?? job.args)) as StoredArgs);
+  return unbox(copyJson(state.args ?? job.args));
 }

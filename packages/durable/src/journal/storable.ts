@@ -25,6 +25,11 @@ export function checkStorable(args: readonly unknown[], maxBytes: number, name: 
   );
 }
 
+/** A copy of a value, as the store would give it back. */
+export function copyJson<Value>(value: Value): Value {
+  return value === undefined ? value : (JSON.parse(JSON.stringify(value)) as Value);
+}
+
 function problemIn(
   value: unknown,
   path: string,

@@ -12,6 +12,7 @@ import { read } from '../../../platform/src/internal.js';
 import type { AppServices } from '../steps/app-services.js';
 import { type Ending, finalFailure, type TaskFailure } from '../steps/task.js';
 import type { StoredEnding } from './entry.js';
+import { copyJson } from './storable.js';
 
 /** A failure as the queue keeps it. */
 export interface StoredFailure {
@@ -63,7 +64,7 @@ export function reviveFailure(stored: StoredFailure, cause?: unknown): Error {
 /** `liveError` is the original of a stored failure, while this process still has it. */
 export function reviveEnding(stored: StoredEnding, liveError: unknown): Ending {
   if (!('failure' in stored))
-    return { ok: true, result: structuredClone(stored.result), isResultDropped: stored.isResultDropped };
+    return { ok: true, result: copyJson(stored.result), isResultDropped: stored.isResultDropped };
   const { failure, isInDoubt } = stored;
   const { kind, delivery } = failure;
   return finalFailure({ error: reviveFailure(failure, liveError), kind, delivery, isInDoubt });

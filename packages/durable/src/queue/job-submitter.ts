@@ -2,7 +2,7 @@ import { currentRequestId } from '../../../core/src/index.js';
 import { type AppEvent, signalIncident } from '../../../core/src/internal.js';
 import { ConfigurationError, ProgrammingException } from '../../../errors/src/index.js';
 import type { QueueConnection } from '../journal/queue-connection.js';
-import { checkStorable } from '../journal/storable.js';
+import { checkStorable, copyJson } from '../journal/storable.js';
 import type { JobsSettings, SqlQuery } from '../options/jobs.options.js';
 import type { OutboxRelay } from '../outbox/outbox-relay.js';
 import type { OutboxJob } from '../outbox/outbox-table.js';
@@ -40,9 +40,13 @@ export class JobSubmitter {
     const requestId = currentRequestId();
     const job = { ...request, ticket: idOfTicket(ticket, tenant) };
     // Copied now: the store may serialise it only after the caller has moved on.
-    const data = JSON.parse(
-      JSON.stringify({ format: formatOf(job), keyUses: [], ...job, args: box(args), requestId }),
-    ) as StoredJob;
+    const data = copyJson<StoredJob>({
+      format: formatOf(job),
+      keyUses: [],
+      ...job,
+      args: box(args),
+      requestId,
+    });
     if (transaction) return this.submitInTransaction(data, { isOwnTicket, isRandomTicket }, transaction);
     if (await this.enqueue(data, { isOwnTicket, isRandomTicket })) throw ticketReused();
   }

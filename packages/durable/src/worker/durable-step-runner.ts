@@ -174,7 +174,12 @@ export class DurableStepRunner implements StepRunner {
     });
   }
 
-  private async succeed(stepId: string, task: Task, state: StepState, success: Ending): Promise<StepEnding> {
+  private succeed(
+    stepId: string,
+    task: Task,
+    state: StepState,
+    success: Ending,
+  ): StepEnding | Promise<StepEnding> {
     // With no step beside it, the plan's next entry follows at once.
     const isNextEntryDue = this.job.kind === 'plan' && this.stepsInProgress === 1;
     // The first ending wins, so only one that has no rival may be used before it is stored.

@@ -4,13 +4,19 @@
  */
 export class Isolation {
   private readonly inside = new Set<Promise<unknown>>();
-  private lastAlone: Promise<unknown> = Promise.resolve();
+  /** The last job that must run alone, until it has ended. */
+  private lastAlone: Promise<unknown> | undefined;
 
   run<Result>(isAlone: boolean, work: () => Promise<Result>): Promise<Result> {
-    const result = Promise.all(isAlone ? this.inside : [this.lastAlone]).then(work);
-    const over = Promise.allSettled([result]);
+    const turn = isAlone ? Promise.all(this.inside) : this.lastAlone;
+    const result = turn ? turn.then(work) : work();
+    const leave = (): void => {
+      this.inside.delete(over);
+      if (this.lastAlone === over) this.lastAlone = undefined;
+    };
+    const over = result.then(leave, leave);
     this.inside.add(over);
     if (isAlone) this.lastAlone = over;
-    return result.finally(() => this.inside.delete(over));
+    return result;
   }
 }

@@ -40,12 +40,16 @@ export class JobRun {
     this.runner = new DurableStepRunner(job, journal, worker, lease);
   }
 
-  async advance(): Promise<RunEnding> {
-    const { host, settings } = this.worker;
+  advance(): RunEnding | Promise<RunEnding> {
     const { tenant, startAt = 0 } = this.job.data ?? {};
     // A store may hand out a job early: to keep its key's order, or because its clock is ahead.
     if (Date.now() < startAt && !this.journal.isCancelled) return { wakeAt: startAt };
-    if (typeof tenant !== 'string') return runAsNoTenant(host, () => this.runSteps());
+    if (typeof tenant !== 'string') return runAsNoTenant(this.worker.host, () => this.runSteps());
+    return this.runStepsAs(tenant);
+  }
+
+  private async runStepsAs(tenant: string): Promise<RunEnding> {
+    const { host, settings } = this.worker;
     const ending = await runAsTenant(host, tenant, () => this.runSteps());
     if (!('problem' in ending)) return ending;
     return this.leaveForAnotherWorker({ ...ending, reason: 'not-runnable', waitMs: settings.retry.for });

@@ -1,13 +1,13 @@
 import type { Entry, EntryOf } from '../journal/entry.js';
 import type { Journal } from '../journal/journal.js';
 import type { ClaimedJob } from '../store/job-store.js';
-import { reviveIfDead } from './revive-dead-job.js';
+import { reviveDeadJob } from './revive-dead-job.js';
 
 /** Holds back a step's success for a moment, so that it shares one write with the entry that follows it. */
 export class PendingEnding {
   private ending: EntryOf<'ended'> | undefined;
   /** The latest write of an ending. It gives false if the claim had been lost. */
-  private written = Promise.resolve(true);
+  private written: Promise<boolean> | undefined;
 
   constructor(
     private readonly job: ClaimedJob,
@@ -23,15 +23,16 @@ export class PendingEnding {
   async append(entry: Entry): Promise<boolean> {
     const ending = this.take();
     if (ending) return (this.written = this.writeTogether(ending, entry));
-    if (!(await this.written)) return false;
+    if (this.written && !(await this.written)) return false;
     await this.journal.append(entry);
     return true;
   }
 
-  async flush(): Promise<void> {
+  /** Returns nothing if no ending has been held back. */
+  flush(): Promise<unknown> | undefined {
     const ending = this.take();
     if (ending) this.written = this.write(ending).then(() => true);
-    await this.written;
+    return this.written;
   }
 
   /** Stores an ending at once, after the pending one, with or without the claim. */
@@ -39,7 +40,7 @@ export class PendingEnding {
     if (this.ending) await this.flush();
     await this.journal.append(ending);
     // Another worker may have made the job a dead letter while this one was stalled.
-    await reviveIfDead(this.job, this.journal);
+    if (this.journal.isDead) await reviveDeadJob(this.job, this.journal);
   }
 
   private take(): EntryOf<'ended'> | undefined {

@@ -6,8 +6,7 @@ const REVIVAL_TRIES = 20;
 const REVIVAL_PAUSE_MS = 100;
 
 /** Queues a dead letter again, because its worker has reported after all. */
-export async function reviveIfDead(job: JobRecord, journal: Journal): Promise<void> {
-  if (!journal.isDead) return;
+export async function reviveDeadJob(job: JobRecord, journal: Journal): Promise<void> {
   await journal.append({ type: 'revived' });
   // The worker that recorded the death may not yet have told the store.
   for (let tries = 0; tries < REVIVAL_TRIES && !(await job.requeue()); tries++)

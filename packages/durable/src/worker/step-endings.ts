@@ -49,13 +49,13 @@ export class StepEndings {
 
   async end(stepId: string, task: Task, ending: Ending, gaveUp?: GaveUp): Promise<StepEnding> {
     if (!ending.ok) this.liveErrors.set(stepId, ending.error);
-    const stored = { ...storeEnding(ending, this.worker), ...(gaveUp && { gaveUp }) };
+    const stored = Object.assign(storeEnding(ending, this.worker), gaveUp && { gaveUp });
     await this.pendingEnding.write({ type: 'ended', unit: stepId, ending: stored });
     return this.recall(stepId, task)!;
   }
 
   /** A run always works from the stored form, so that later steps see the same whether or not the worker was restarted. */
   private endingOf(stepId: string, state: StepState, stored: StoredEnding, order: number): StepEnding {
-    return { ...reviveEnding(stored, this.liveErrors.get(stepId)), args: argsOf(this.job, state), order };
+    return { args: argsOf(this.job, state), order, ...reviveEnding(stored, this.liveErrors.get(stepId)) };
   }
 }

@@ -49,12 +49,10 @@ function copy(root: unknown, maxBytes: number, written: WeakSet<object> | undefi
     return shown.length * 2 > room ? shown.slice(0, Math.ceil(room / 2) + 1) : shown;
   }
   const text = stringify(root, replacer) ?? 'null';
-  const value = JSON.parse(text, (_key, each: unknown) =>
-    room < 0 && Array.isArray(each) ? withoutNullTail(each) : each,
-  ) as unknown;
+  const value = JSON.parse(text, room < 0 ? withoutNullTail : undefined) as unknown;
   return { value: value ?? undefined, isCut: room < 0 };
 }
 
-function withoutNullTail(items: readonly unknown[]): unknown[] {
-  return items.slice(0, items.findLastIndex((item) => item !== null) + 1);
+function withoutNullTail(_key: string, value: unknown): unknown {
+  return Array.isArray(value) ? value.slice(0, value.findLastIndex((item) => item !== null) + 1) : value;
 }

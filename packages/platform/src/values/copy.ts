@@ -13,16 +13,18 @@ function copier(canCopy: (object: object) => boolean): Copy {
         const prototype = state.prototype as object | null;
         const isPlain = !prototype || Object.getPrototypeOf(prototype) === null;
         if ((!isPlain || Symbol.asyncIterator in object) && !canCopy(object)) return object;
-        const copy = Object.create(prototype) as Record<string, unknown>;
+        const copy = Object.create(prototype) as Record<PropertyKey, unknown>;
         state.cache.set(object, copy);
         for (const key of Reflect.ownKeys(object)) {
           const property = Object.getOwnPropertyDescriptor(object, key)!;
-          if ('value' in property)
-            Object.assign(property, {
-              value: state.copier(property.value, state) as unknown,
-              writable: true,
-            });
-          Object.defineProperty(copy, key, { ...property, configurable: true });
+          if ('value' in property) {
+            property.value = state.copier(property.value, state) as unknown;
+            property.writable = true;
+          }
+          property.configurable = true;
+          // An assignment is several times as fast, but would run an inherited setter, such as that of `__proto__`.
+          if (property.writable && property.enumerable && !(key in copy)) copy[key] = property.value;
+          else Object.defineProperty(copy, key, property);
         }
         return copy;
       },
