@@ -16,7 +16,12 @@ export const asyncContext: AsyncContext = {
   ledger: currentLedger,
   sender() {
     const scope = currentScope();
-    return { ledger: scope?.ledger, context: contextOf(scope) };
+    return {
+      ledger: scope?.ledger,
+      context: contextOf(scope),
+      caller: callerIn(scope),
+      marker: scope?.marker,
+    };
   },
   caller: () => callerIn(currentScope()),
   request: () => currentScope()?.request,

@@ -6,6 +6,8 @@ import { nodeGlobal } from '../../../platform/src/internal.js';
 const FRAMES = 50;
 const BURST = 50;
 const REFILL_MS = 500;
+/** Under heavy traffic even the clock is too dear for each call, so up to this many pass without a look at it. */
+const MAX_SKIPS = 32;
 /** Prisma may generate its client, with a copy of its runtime, among the app's own files. */
 const NOT_THE_APPS =
   /^(node|wasm):|node_modules|[/\\]runtime[/\\](client|library|binary)\.m?js$|[/\\]query_(compiler|engine)\w*\.m?js$/;
@@ -16,15 +18,24 @@ type Format = (error: Error, frames: NodeJS.CallSite[]) => unknown;
 export class CallSiteFinder {
   private left = BURST;
   private refilledAt = 0;
+  private skipsLeft = 0;
+  private refusals = 0;
 
   /** Returns `file:line`, unless the rate is exceeded or the stack has no frame of the app's. */
   find(): string | undefined {
+    if (this.skipsLeft === 0) return this.findWithinRate();
+    this.skipsLeft -= 1;
+    return undefined;
+  }
+
+  private findWithinRate(): string | undefined {
+    this.left ||= Math.min(Math.floor(Math.abs(Date.now() - this.refilledAt) / REFILL_MS), BURST);
     if (this.left === 0) {
-      const earned = Math.floor(Math.abs(Date.now() - this.refilledAt) / REFILL_MS);
-      if (earned === 0) return undefined;
-      this.left = Math.min(earned, BURST);
+      this.skipsLeft = Math.min(this.refusals++, MAX_SKIPS);
+      return undefined;
     }
     this.left -= 1;
+    this.refusals = 0;
     this.refilledAt = Date.now();
     const frame = frameInApp({ awaiting: true });
     return frame && placeOf(frame);

@@ -30,18 +30,13 @@ export class DependencyList {
   readonly failureListeners = new Set<(failure: WatchedFailure) => void>();
   private sender: object | undefined;
   private readonly statsByAddress = new Map<string, DependencyStats>();
-  /** Calls come in runs, and this is on the path of every query. */
-  private latestRemote: Remote | undefined;
-  private latestStats: DependencyStats | undefined;
   private readonly ownPorts = new Set<number>();
 
   /** Returns the function that is told how the call ended. */
   recordCall(call: RemoteCall, caller: Caller): EndCall | undefined {
     if (!this.isOn || caller === LIBRARY) return undefined;
-    const stats = call.remote === this.latestRemote ? this.latestStats : this.statsOf(call.remote);
+    const stats = this.statsOf(call.remote);
     if (stats === 'own-port') return undefined;
-    this.latestRemote = call.remote;
-    this.latestStats = stats;
     const count = stats?.count(call, caller, this.hasStarted);
     if (!this.observer) return count;
     const observe = this.observer({
@@ -99,7 +94,6 @@ export class DependencyList {
     return () => {
       this.isOn = this.hasStarted = false;
       this.statsByAddress.clear();
-      this.latestRemote = this.latestStats = undefined;
     };
   }
 

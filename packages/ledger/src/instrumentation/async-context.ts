@@ -41,7 +41,8 @@ export interface ClosableConnection {
 /** What a watcher can learn of the code that is running, and how it keeps a client's own work apart from that. */
 export interface AsyncContext {
   ledger(): Ledger | undefined;
-  sender(): Sender;
+  /** All that a driver's watcher needs for one call, from one look at the context. */
+  sender(): Sender & { readonly caller: Caller; readonly marker: StepMarker | undefined };
   caller(): Caller;
   request(): WatchedRequest | undefined;
   marker(): StepMarker | undefined;

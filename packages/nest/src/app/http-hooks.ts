@@ -1,3 +1,4 @@
+import type { IncomingMessage } from 'node:http';
 import type { Server } from 'node:net';
 import { Inject, Injectable, NotFoundException, type OnApplicationBootstrap } from '@nestjs/common';
 import { HttpAdapterHost } from '@nestjs/core';
@@ -14,8 +15,10 @@ import {
   exchangeOf,
   type FastifyReply,
   type FastifyRequest,
-  type HttpExchange,
+  HttpExchange,
   knownExchangeOf,
+  openExchange,
+  reserveExchange,
 } from '../request/http-exchange.js';
 import { enterMessage } from '../transports/enter-message.js';
 import { GlobalExceptionFilter } from '../transports/global-exception.filter.js';
@@ -31,10 +34,12 @@ interface FastifyInstance extends FastifyRouter {
 
 /** A middleware may have lost the request's context. */
 function enterHandler(request: unknown, proceed: () => unknown): unknown {
-  const exchange = knownExchangeOf(request);
+  const scope = currentScope();
+  const isInContext = scope instanceof HttpExchange && scope.frameworkRequest === request;
+  const exchange = isInContext ? scope : knownExchangeOf(request);
   if (!exchange) return proceed();
   exchange.hasReachedHandler = true;
-  return currentScope() === exchange ? proceed() : runInScope(exchange, proceed);
+  return scope === exchange ? proceed() : runInScope(exchange, proceed);
 }
 
 /** Opens each request's context before all middleware, and responds to the errors that reach no filter. */
@@ -95,6 +100,10 @@ export class HttpHooks implements OnApplicationBootstrap {
 
   private hookExpress(express: ExpressApp): void {
     let needsNotFoundHandler = this.respondsForRouter;
+    wrap(express, 'handle', (self, args, handle) => {
+      reserveExchange(args[0] as IncomingMessage);
+      return handle.apply(self, args);
+    });
     express.use((request, response, next) => {
       // Nest's 404 covers only the global prefix. Ours is added at the first request, so it follows every route.
       if (needsNotFoundHandler && this.isStarted && !isMounted(express)) {
@@ -105,7 +114,7 @@ export class HttpHooks implements OnApplicationBootstrap {
           respondOverHttp(notFound, exchange, this.reporter);
         });
       }
-      runInScope(this.receive(exchangeOf(request, response)), next);
+      runInScope(this.receive(openExchange(request, response)), next);
     });
   }
 

@@ -25,7 +25,7 @@ export interface FastifyReply {
 const EXCHANGE = Symbol.for(sharedKey('exchange'));
 
 type Incoming = IncomingMessage & {
-  [EXCHANGE]?: HttpExchange;
+  [EXCHANGE]?: HttpExchange | undefined;
   readonly id?: unknown;
   readonly originalUrl?: string;
   readonly route?: { readonly path?: unknown };
@@ -53,9 +53,10 @@ export class HttpExchange extends RequestScope {
     /** Kept because Nest middleware is given only the raw response, which lacks the reply's headers. */
     readonly reply: FastifyReply | undefined,
   ) {
-    super(offeredIdOf(incoming));
+    const { headers } = incoming;
+    super(offeredIdOf(headers[REQUEST_ID_HEADER], incoming.id));
     // A logger or proxy further on that reads the header then agrees with the envelope.
-    incoming.headers[REQUEST_ID_HEADER] = this.id;
+    headers[REQUEST_ID_HEADER] = this.id;
     if (!outgoing.headersSent) outgoing.setHeader(REQUEST_ID_HEADER, this.id);
   }
 
@@ -152,11 +153,18 @@ function listenersOfClose(outgoing: ServerResponse): Set<() => void> {
   return listeners;
 }
 
-function offeredIdOf({ headers, id }: Incoming): unknown {
-  const header = headers[REQUEST_ID_HEADER];
+function offeredIdOf(header: unknown, id: unknown): unknown {
   if (isSaneRequestId(header)) return header;
   // A logger that ran before us has named the request already.
   return typeof id === 'string' && !FASTIFY_DEFAULT_ID.test(id) ? id : undefined;
+}
+
+/**
+ * Makes room for the exchange before Express changes the request's prototype. On Node 20, a property that is added
+ * after that gives each request a hidden class of its own, which slows all later code that reads the request.
+ */
+export function reserveExchange(incoming: Incoming): void {
+  incoming[EXCHANGE] ??= undefined;
 }
 
 /** The exchange of a request, which is opened on first use. */
@@ -165,12 +173,17 @@ export function exchangeOf(
   response: ServerResponse | FastifyReply,
 ): HttpExchange {
   const reply = 'raw' in response ? response : undefined;
-  const incoming: Incoming = reply ? reply.request.raw : (request as IncomingMessage);
-  return (incoming[EXCHANGE] ??= new HttpExchange(
-    incoming,
-    reply?.raw ?? (response as ServerResponse),
-    reply,
-  ));
+  return reply
+    ? openExchange(reply.request.raw, reply.raw, reply)
+    : openExchange(request as IncomingMessage, response as ServerResponse);
+}
+
+export function openExchange(
+  incoming: Incoming,
+  outgoing: ServerResponse,
+  reply?: FastifyReply,
+): HttpExchange {
+  return (incoming[EXCHANGE] ??= new HttpExchange(incoming, outgoing, reply));
 }
 
 export const exchangeIn = (host: ArgumentsHost): HttpExchange =>

@@ -36,6 +36,11 @@ export interface Protection {
    */
   begin(target: Target): ClientCall | undefined;
   /**
+   * The cheap way to begin a statement or command that is sent on a connection. With `cut`, it is a read that waits
+   * as in `ClientCall.wait`. Only the library's own async context is taken, and not the app's other stores.
+   */
+  track(target: Target, cut: Cut | undefined): SentCall | undefined;
+  /**
    * The server has completed a login, or sent a result, a response or an error about a statement. Report each one,
    * also for writes and for calls that are left alone. It ends an outage, and shows that the server is not frozen.
    * For HTTP, a connection that has opened counts. A refused login, such as "starting up", does not.
@@ -43,6 +48,17 @@ export interface Protection {
   noteAnswer(target: Target): void;
   /** Tells the audit that this client is left alone, for a reason that `majors` cannot express, such as Node's version. */
   noteUnsupported(client: string): void;
+}
+
+/** Fails a waiting call with this error, through its client's own error path. */
+export type Cut = (error: unknown) => void;
+
+/** A call that `Protection.track` has begun. */
+export interface SentCall {
+  /** It is made on first use, so ask for it only after a failure. */
+  readonly call: ClientCall | undefined;
+  /** The call has its result or its error. */
+  end(): void;
 }
 
 /** One call of the app, through all its tries. */
@@ -67,7 +83,7 @@ export interface ClientCall {
    * Call the returned function when the wait ends. `cut` is called at most once, in the caller's async context, and
    * never after that. The adapter then fails the call with that error, and gives back a connection that comes later.
    */
-  wait(what: WaitKind, cut: (error: unknown) => void): Stop;
+  wait(what: WaitKind, cut: Cut): Stop;
   /**
    * A statement or command has failed with any error. Returns whether to drop its connection when that is given back.
    * For Redis, pass the same `connection` object for all calls of one client.

@@ -33,14 +33,13 @@ export const wholeRequestOf = (scope: Scope | undefined): RequestContext | undef
 /** Reads what the rules ask from the async context in which the app called its client. */
 export class ContextCaller implements Caller {
   private readonly resource = new AsyncResource('BreakwaterCall');
-  private readonly earlierFailure: FailedStep | undefined;
 
   constructor(
     private readonly scope: Scope | undefined,
     private readonly host: CallerHost,
-  ) {
-    this.earlierFailure = scope?.ledger?.failedStep;
-  }
+    /** A step that had failed before this call began. */
+    private readonly earlierFailure: FailedStep | undefined,
+  ) {}
 
   get request(): RequestContext | undefined {
     return wholeRequestOf(this.scope);

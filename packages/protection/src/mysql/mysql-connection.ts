@@ -47,17 +47,18 @@ export class MysqlConnection implements PooledConnection {
   private follow(command: Command, isLoneRead: boolean, traits: StatementTraits | undefined): void {
     const { protection, session, target } = this;
     const { onResult } = command;
-    const call = protection.begin(target);
-    if (traits?.setsState) call?.noteSessionState();
-    const endWait =
-      isLoneRead && onResult ? call?.wait('read', (error) => this.cut(command, error)) : undefined;
+    const sent = protection.track(
+      target,
+      isLoneRead && onResult ? (error) => this.cut(command, error) : undefined,
+    );
+    if (traits?.setsState) sent?.call?.noteSessionState();
     let hasEnded = false;
     const end = (error?: unknown): void => {
       if (hasEnded) return;
       hasEnded = true;
       this.unanswered -= 1;
-      endWait?.();
-      if (error) this.noteFailure(error, call);
+      sent?.end();
+      if (error) this.noteFailure(error, sent?.call);
       if (traits) session.end(traits);
     };
 

@@ -1,10 +1,10 @@
 import type { AsyncContext } from '../../../ledger/src/internal.js';
-import { type Method, read } from '../../../platform/src/internal.js';
-import { type Outcome, reportingThrow, whenSettled } from '../../../watchers/src/internal.js';
-import type { ClientCall, Protection, Target } from '../adapter/client-adapter.js';
+import type { Method } from '../../../platform/src/internal.js';
+import { whenSettled } from '../../../watchers/src/internal.js';
+import type { ClientCall, Protection } from '../adapter/client-adapter.js';
 import { type PooledConnection, SqlPools } from '../sql/sql-pools.js';
 import { SqlSession } from '../sql/sql-session.js';
-import { type StatementTraits, TraitsReader } from '../sql/statement-traits.js';
+import { TraitsReader } from '../sql/statement-traits.js';
 import {
   type Callback,
   type Client,
@@ -13,14 +13,15 @@ import {
   type Release,
   textOf,
 } from './pg-internals.js';
+import { PgStatement } from './pg-statement.js';
 import { targetOf } from './pg-target.js';
 import { Redial } from './redial.js';
 import { replaceListener } from './replace-listener.js';
 
 export interface PgConnection extends PooledConnection {
   readonly session: SqlSession;
-  /** The call of a pool's own `query`, which the next statement belongs to. */
-  poolCall: ClientCall | undefined;
+  /** The latest statement, while it is unanswered. */
+  statement: PgStatement | undefined;
   /** Its pool listens for its loss. */
   isAdopted: boolean;
   checkOut: CheckOut | undefined;
@@ -63,56 +64,29 @@ export class PgClients {
   }
 
   query(client: Client, args: unknown[], query: Method<Client>): unknown {
-    const [config] = args;
+    const config = args[0];
     const connection = this.connectionOf(client);
-    const { target, session, poolCall } = connection;
+    const { target } = connection;
     if (!target || config == null) return query.apply(client, args);
-    connection.poolCall = undefined;
-    const traits = this.traits.read(textOf(config));
-    const isLoneRead = session.begin(traits);
-    if (traits.setsState) this.protection.begin(target)?.noteSessionState();
+    const statement = new PgStatement(this.protection, connection, target, this.traits.read(textOf(config)));
     if (isSubmittable(config)) {
-      session.end(traits);
+      statement.end();
       return query.apply(client, args);
     }
 
-    const call = isLoneRead ? (poolCall ?? this.protection.begin(target)) : undefined;
-    const outcome = this.outcomeOf(connection, target, traits);
     const given = typeof args[1] === 'function' ? args[1] : (args[2] ?? (config as QueryConfig).callback);
-    if (typeof given === 'function') {
-      const values = typeof args[1] === 'function' ? undefined : args[1];
-      return awaitReply(call, session, outcome, given as Callback, (callback) =>
-        values === undefined
-          ? query.call(client, config, callback)
-          : query.call(client, config, values, callback),
-      );
+    try {
+      if (typeof given !== 'function')
+        return resultOf(statement, query.apply(client, args) as Promise<unknown>);
+      statement.answer = given as Callback;
+      const callback: Callback = (error, result) => statement.settle(error, result);
+      return args[1] === undefined || args[1] === given
+        ? query.call(client, config, callback)
+        : query.call(client, config, args[1], callback);
+    } catch (error) {
+      statement.end(error);
+      throw error;
     }
-    const result = reportingThrow(outcome, () => query.apply(client, args)) as Promise<unknown>;
-    if (!call) return whenSettled(result, outcome);
-    return new (result.constructor as PromiseConstructor)((resolve, reject) => {
-      const settle: Callback = (error, rows) => (error ? reject(error) : resolve(rows));
-      awaitReply(call, session, outcome, settle, (callback) =>
-        result.then((rows) => callback(undefined, rows), callback),
-      );
-    });
-  }
-
-  private outcomeOf(connection: PgConnection, target: Target, traits: StatementTraits): Outcome {
-    const { session } = connection;
-    let hasEnded = false;
-    return (error) => {
-      if (hasEnded) return;
-      hasEnded = true;
-      if (error && connection.pool && !session.holdsLockOrListens && this.spoils(error, target, session))
-        session.markUnusable(error as Error);
-      session.end(traits);
-    };
-  }
-
-  /** The server closes the connection after a FATAL error, and the pool may hand it out before that is heard. */
-  private spoils(error: unknown, target: Target, session: SqlSession): boolean {
-    const call = this.protection.begin(target);
-    return !!call && (read(error, 'severity') === 'FATAL' || call.dropsConnection(error, session));
   }
 
   private follow(client: Client): PgConnection {
@@ -125,7 +99,7 @@ export class PgClients {
       target,
       session,
       pool: undefined,
-      poolCall: undefined,
+      statement: undefined,
       isAdopted: false,
       checkOut: undefined,
     };
@@ -140,31 +114,14 @@ export class PgClients {
   }
 }
 
-/**
- * Sends a statement, and answers the caller early if the rules cut it. As with pg's `query_timeout`, the connection
- * stays open, since it may be the app's only one. A pool drops it when it is given back.
- */
-function awaitReply(
-  call: ClientCall | undefined,
-  session: SqlSession,
-  outcome: Outcome,
-  answer: Callback,
-  send: (callback: Callback) => unknown,
-): unknown {
-  let wasCut = false;
-  const endWait = call?.wait('read', (error) => {
-    wasCut = true;
-    session.markUnusable(error as Error);
-    answer(error);
+/** The promise for a statement that has no callback. */
+function resultOf(statement: PgStatement, result: Promise<unknown>): unknown {
+  if (!statement.sent) return whenSettled(result, (error) => statement.end(error));
+  return new (result.constructor as PromiseConstructor)((resolve, reject) => {
+    statement.answer = (error, rows) => (error ? reject(error) : resolve(rows));
+    result.then(
+      (rows) => statement.settle(undefined, rows),
+      (error: unknown) => statement.settle(error),
+    );
   });
-  const end: Outcome = (error) => {
-    endWait?.();
-    outcome(error);
-  };
-  return reportingThrow(end, () =>
-    send((error, ...results) => {
-      end(error);
-      if (!wasCut) answer(error, ...results);
-    }),
-  );
 }

@@ -42,7 +42,7 @@ export interface Pool extends EventEmitter {
   readonly Promise: PromiseConstructor;
   readonly ending: boolean;
   readonly _clients: readonly Client[];
-  readonly _idle: readonly unknown[];
+  readonly _idle: readonly { readonly client: Client }[];
   readonly _pendingQueue: PendingItem[];
   connect(callback: (error: unknown, client?: Client) => void): void;
 }

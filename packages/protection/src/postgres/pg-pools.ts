@@ -1,42 +1,26 @@
 import { errorMonitor, type EventEmitter } from 'node:events';
 import type { Method } from '../../../platform/src/internal.js';
-import type { Watch } from '../../../watchers/src/internal.js';
 import type { ClientCall, Protection } from '../adapter/client-adapter.js';
-import { type BorrowedConnection, type PoolRead, resendRead } from '../sql/pool-read.js';
 import { type SqlPool, SqlPools } from '../sql/sql-pools.js';
 import type { CheckOut, PgClients, PgConnection } from './pg-clients.js';
-import {
-  type Callback,
-  type Client,
-  isSubmittable,
-  type PendingItem,
-  type Pool,
-  type Release,
-  textOf,
-} from './pg-internals.js';
+import { type Callback, type Client, type PendingItem, type Pool, type Release } from './pg-internals.js';
 import { replaceListener } from './replace-listener.js';
-
-/** A read of a pool's own `query`, through all its tries. */
-interface ReadInPool {
-  call?: ClientCall | undefined;
-  /** That of the present try, once it has one. */
-  connection?: PgConnection | undefined;
-}
 
 const ignore = (): undefined => undefined;
 
-/** Protects each `pg.Pool`: its line of callers, the reads of its own `query`, and the connections that it lends. */
+/** Protects each `pg.Pool`: its line of callers, and the connections that it lends. */
 export class PgPools {
+  /** Set while a pool's own `query` runs, which calls its `connect` at once. */
+  isInPoolQuery = false;
   private readonly pools: SqlPools;
-  /** Set while a pool's `query` calls its `connect`. */
-  private reading: ReadInPool | undefined;
+  /** Set while a read that is sent again asks for its connection. */
+  private resending: ClientCall | undefined;
   /** The caller for whom a pool has just begun to dial. */
   private dialingFor: PendingItem | undefined;
 
   constructor(
     private readonly protection: Protection,
     private readonly clients: PgClients,
-    private readonly watch: Watch,
   ) {
     this.pools = SqlPools.of(protection);
   }
@@ -55,62 +39,32 @@ export class PgPools {
   }
 
   connect(pool: Pool, args: unknown[], connect: Method<Pool>): unknown {
-    const { reading } = this;
-    this.reading = undefined;
-    if (pool.ending) return connect.apply(pool, args);
-    return withCallback(pool, args[0], (answer) => this.checkOut(pool, connect, reading, answer));
+    const { isInPoolQuery, resending } = this;
+    this.isInPoolQuery = false;
+    this.resending = undefined;
+    // With an idle connection there is no wait, and `query` itself gives it back, or drops it after an error.
+    if (isInPoolQuery && pool._idle.length > pool._pendingQueue.length) this.follow(pool);
+    else if (!pool.ending)
+      return withCallback(pool, args[0], (answer) => this.checkOut(pool, connect, resending, answer));
+    return connect.apply(pool, args);
   }
 
-  query(pool: Pool, args: unknown[], query: Method<Pool>): unknown {
-    const [config] = args;
-    if (isSubmittable(config) || !this.clients.traits.read(textOf(config)).isRead)
-      return query.apply(pool, args);
-    const [values, given] = typeof args[1] === 'function' ? [undefined, args[1]] : [args[1], args[2]];
-    return withCallback(pool, given, (answer) => {
-      const read: ReadInPool = { call: undefined, connection: undefined };
-      const onResult: Callback = (error, result) => {
-        const { call, connection } = read;
-        if (!error || !call || !connection) return answer(error, result);
-        const borrow: PoolRead['borrow'] = (callback) =>
-          this.askFor(read, () =>
-            pool.connect((poolError, client) =>
-              callback(poolError, client && this.borrowed(client, config, values)),
-            ),
-          );
-        resendRead(
-          { call, answer, borrow, isPoolClosed: () => pool.ending },
-          error,
-          connection.session,
-          this.watch,
-        );
-      };
-      this.askFor(read, () => query.call(pool, config, values, onResult));
-    });
-  }
-
-  private askFor(read: ReadInPool, connect: () => unknown): void {
-    this.reading = read;
+  /** Takes a connection for a call that has begun already, so that its holds do not add up. */
+  connectFor(call: ClientCall, pool: Pool, callback: (error: unknown, client?: Client) => void): void {
+    this.resending = call;
     try {
-      connect();
+      pool.connect(callback);
     } finally {
-      this.reading = undefined;
+      this.resending = undefined;
     }
   }
 
-  private borrowed(client: Client, config: unknown, values: unknown): BorrowedConnection {
-    // A lost connection also fails the statement.
-    client.on('error', ignore);
-    const release = (error?: unknown): void => client.off('error', ignore).release!(error);
-    return {
-      session: this.clients.connectionOf(client).session,
-      send: (sql, callback) => client.query(sql, undefined, callback),
-      sendRead: (callback) => client.query(config, values, callback),
-      release,
-      destroy: release,
-    };
-  }
-
-  private checkOut(pool: Pool, connect: Method<Pool>, read: ReadInPool | undefined, answer: Callback): void {
+  private checkOut(
+    pool: Pool,
+    connect: Method<Pool>,
+    resending: ClientCall | undefined,
+    answer: Callback,
+  ): void {
     let isAnswered = false;
     this.dialingFor = undefined;
     let call: ClientCall | undefined;
@@ -121,11 +75,7 @@ export class PgPools {
       endWait?.();
       if (!client || !call) return answer(error, client, release);
       const connection = this.adopt(pool, client);
-      if (read) {
-        read.connection = connection;
-        connection.poolCall = call;
-        if (endWait) call.noteSent();
-      }
+      resending?.noteSent();
       const checkOut = (connection.checkOut = { call, release, isReclaimed: false });
       client.release = (fault) => giveBack(connection, checkOut, fault);
       return answer(error, client, client.release);
@@ -135,7 +85,7 @@ export class PgPools {
     this.dialingFor = undefined;
     const { target, waiters } = this.follow(pool);
     if (isAnswered || !item || !target) return;
-    call = read ? (read.call ??= this.protection.begin(target)) : this.protection.begin(target);
+    call = resending ?? this.protection.begin(target);
     // The pool hands out an idle connection at the next tick, so there is no wait to follow.
     if (pool._idle.length >= Math.max(1, pool._pendingQueue.length)) return;
     const leave = (error: unknown): void => leaveLine(pool, item, error);
@@ -162,7 +112,10 @@ export class PgPools {
 
   private onLoss(pool: Pool, client: Client, error: unknown): void {
     const connection = this.clients.connectionOf(client);
-    const { target, session, checkOut } = connection;
+    const { target, session, checkOut, statement } = connection;
+    statement?.noteFailedRead(error);
+    // A pool's own `query` listens for the loss of its connection.
+    if (statement && !checkOut && !pool._idle.some((idle) => idle.client === client)) return;
     const call = checkOut?.call ?? this.protection.begin(target!);
     const survives = (): boolean =>
       !!call?.survivesLoss(error, { hasLockOrListener: session.holdsLockOrListens });
@@ -200,7 +153,7 @@ function leaveLine(pool: Pool, item: PendingItem, error: unknown): void {
 }
 
 /** Answers through the app's callback, or else with a promise as the pool would. */
-function withCallback(pool: Pool, given: unknown, run: (answer: Callback) => void): unknown {
+export function withCallback(pool: Pool, given: unknown, run: (answer: Callback) => void): unknown {
   if (given) return run(given as Callback);
   let answer!: Callback;
   const result = new pool.Promise((resolve, reject) => {

@@ -1,3 +1,4 @@
+import { AsyncResource } from 'node:async_hooks';
 import {
   asyncContext,
   currentScope,
@@ -5,14 +6,23 @@ import {
   type RequestContext,
   runInScope,
   type Runtime,
+  type Scope,
 } from '../../../core/src/internal.js';
 import { LIBRARY } from '../../../ledger/src/internal.js';
 import { matchesPattern } from '../../../options/src/internal.js';
 import { LRUCache, sharedKey, splitAddress } from '../../../platform/src/internal.js';
 import { type Watcher, WatcherSet } from '../../../watchers/src/internal.js';
-import type { ClientAdapter, ClientCall, Protection, Target } from '../adapter/client-adapter.js';
+import type {
+  ClientAdapter,
+  ClientCall,
+  Cut,
+  Protection,
+  SentCall,
+  Target,
+} from '../adapter/client-adapter.js';
 import { type CallerHost, ContextCaller, wholeRequestOf } from '../context/context-caller.js';
 import { HealthChecks } from '../context/health-checks.js';
+import { type CallOrigin, LazyCall } from '../context/lazy-call.js';
 import type { ProtectClientsSettings } from '../options/protection.options.js';
 import { ProtectedCall } from '../rules/protected-call.js';
 import { type Environment, Server } from '../rules/server.js';
@@ -43,8 +53,15 @@ export class ProcessProtection implements Protection, Environment, CallerHost {
   private readonly patches: WatcherSet;
   private readonly servers = new LRUCache<string, Server>({
     max: MAX_ADDRESSES,
-    dispose: (server) => server.stop(),
+    dispose: (server) => {
+      this.recentServers.clear();
+      server.stop();
+    },
   });
+  /** Those used since the list last changed. Only then does their order of use matter, which is dear to keep. */
+  private readonly recentServers = new Map<string, Server>();
+  /** The async context of the app's start, which has none of the app's own stores of any request. */
+  private readonly startContext = new AsyncResource('BreakwaterProtection');
 
   constructor(adapters: readonly ClientAdapter[]) {
     this.adapters = adapters.map((adapter) => adapter(this));
@@ -66,14 +83,27 @@ export class ProcessProtection implements Protection, Environment, CallerHost {
     return [...new Set(this.patches.active)].filter((name) => name !== this.healthChecks.watcher.name);
   }
 
-  readonly outsideCallers = (work: () => void): void => runInScope(undefined, () => outsideCall(work));
+  readonly outsideCallers = (work: () => void): void =>
+    this.startContext.runInAsyncScope(() => runInScope(undefined, () => outsideCall(work)));
 
   begin(target: Target): ClientCall | undefined {
     const scope = currentScope();
-    // Our store, queue and outbox have limits of their own.
-    if (scope?.caller === LIBRARY || isOfUnprotectedApp(wholeRequestOf(scope))) return undefined;
+    const server = isLeftAlone(scope) ? undefined : this.serverOf(target);
+    return (
+      server && new ProtectedCall(target, server, new ContextCaller(scope, this, scope?.ledger?.failedStep))
+    );
+  }
+
+  track(target: Target, cut: Cut | undefined): SentCall | undefined {
+    const scope = currentScope();
+    const server = isLeftAlone(scope) ? undefined : this.serverOf(target);
+    return server && new LazyCall(target, scope, server, this, cut);
+  }
+
+  callFrom({ target, scope, earlierFailure, sentAt }: CallOrigin): ClientCall | undefined {
     const server = this.serverOf(target);
-    return server && new ProtectedCall(target, server, new ContextCaller(scope, this));
+    const caller = runInScope(scope, () => new ContextCaller(scope, this, earlierFailure));
+    return server && new ProtectedCall(target, server, caller, sentAt);
   }
 
   noteAnswer(target: Target): void {
@@ -142,14 +172,24 @@ export class ProcessProtection implements Protection, Environment, CallerHost {
 
   private serverOf({ address, socketPath }: Target): Server | undefined {
     const key = socketPath ?? address;
+    return this.recentServers.get(key) ?? this.findOrAddServer(key, address);
+  }
+
+  private findOrAddServer(key: string, address: string): Server | undefined {
     let server = this.servers.get(key);
-    if (!server && this.isInUse && !this.isExcepted(address))
+    if (!server && this.isInUse && !this.isExcepted(address)) {
       this.servers.set(key, (server = new Server(this)));
+      this.recentServers.clear();
+    }
+    if (server) this.recentServers.set(key, server);
     return server;
   }
 }
 
-/** Only an HTTP request shows which app of the process it belongs to. */
-function isOfUnprotectedApp(request: MarkedRequest | undefined): boolean {
+function isLeftAlone(scope: Scope | undefined): boolean {
+  // Our store, queue and outbox have limits of their own.
+  if (scope?.caller === LIBRARY) return true;
+  // Only an HTTP request shows which app of the process it belongs to.
+  const request: MarkedRequest | undefined = wholeRequestOf(scope);
   return request !== undefined && request[PROTECTED_APP] === undefined && 'incoming' in request;
 }

@@ -8,15 +8,15 @@ export function awaitReply(
   isRead: boolean,
 ): Promise<unknown> {
   return new Promise((resolve, reject) => {
-    const endWait = isRead ? protection.begin(target)?.wait('read', reject) : undefined;
+    const sent = isRead ? protection.track(target, reject) : undefined;
     reply.then(
       (value) => {
-        endWait?.();
+        sent?.end();
         protection.noteAnswer(target);
         resolve(value);
       },
       (error: Error) => {
-        endWait?.();
+        sent?.end();
         reject(error);
       },
     );

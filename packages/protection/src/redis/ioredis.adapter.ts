@@ -1,13 +1,13 @@
 import type { Socket } from 'node:net';
 import { read } from '../../../platform/src/internal.js';
 import {
+  commandTraits,
   IOREDIS,
   type IoredisCommand,
-  isPlainRead,
   onOutcome,
   type Watch,
 } from '../../../watchers/src/internal.js';
-import type { ClientAdapter, ClientCall, Protection, Target } from '../adapter/client-adapter.js';
+import type { ClientAdapter, Protection, Target } from '../adapter/client-adapter.js';
 import { awaitReply } from './await-reply.js';
 import { type IoredisClient, targetOf } from './ioredis-client.js';
 import { PrimaryFinder } from './primary-finder.js';
@@ -27,31 +27,33 @@ interface Connection {
  */
 const FOLLOWED = Symbol('followed');
 
-type Begin = (target: Target) => ClientCall | undefined;
+type Track = Protection['track'];
 
 /** ioredis reconnects and sends again by itself. It needs an end to a frozen read, and a way off a replica. */
 export const ioredisAdapter: ClientAdapter = (protection) => {
   const commands = new Commands(protection);
-  const beforeSending =
-    (note: (client: IoredisClient, command: IoredisCommand, watch: Watch) => void) =>
-    (exports: unknown, watch: Watch): void =>
-      watch.wrap<IoredisClient>(
-        read(exports, 'default', 'prototype'),
-        'sendCommand',
-        (client, args, send) => {
-          note(client, args[0] as IoredisCommand, watch);
-          return send.apply(client, args);
-        },
-      );
+  const prototypeIn = (exports: unknown): unknown => read(exports, 'default', 'prototype');
   return {
     name: 'ioredis',
     start: (watch) => watch.onStop(() => commands.stop()),
     files: [
-      { ...IOREDIS, path: /^built\/Redis\.js$/, watch: beforeSending((...call) => commands.follow(...call)) },
+      {
+        ...IOREDIS,
+        path: /^built\/Redis\.js$/,
+        watch: (exports, watch) =>
+          watch.wrap<IoredisClient>(prototypeIn(exports), 'sendCommand', (client, args, send) => {
+            commands.follow(client, args[0] as IoredisCommand, watch);
+            return send.apply(client, args);
+          }),
+      },
       {
         ...IOREDIS,
         path: /^built\/cluster\/index\.js$/,
-        watch: beforeSending((...call) => commands.rememberCaller(...call)),
+        watch: (exports, watch) =>
+          watch.wrap<IoredisClient>(prototypeIn(exports), 'sendCommand', (cluster, args, send) => {
+            commands.rememberCaller(cluster, args[0] as IoredisCommand, watch);
+            return send.apply(cluster, args);
+          }),
       },
       {
         ...IOREDIS,
@@ -68,34 +70,36 @@ export const ioredisAdapter: ClientAdapter = (protection) => {
 class Commands {
   private readonly connections = new WeakMap<IoredisClient, Connection>();
   /** A cluster may hand a command to a node later, in another async context. `null` if it has no single caller. */
-  private readonly callers = new WeakMap<IoredisCommand, Begin | null>();
+  private readonly callers = new WeakMap<IoredisCommand, Track | null>();
   private readonly moving = new Set<PrimaryFinder>();
 
   constructor(private readonly protection: Protection) {}
 
   rememberCaller(cluster: IoredisClient, command: IoredisCommand, { context }: Watch): void {
     if (this.callers.has(command)) return;
-    const begin: Begin = (target) => this.protection.begin(target);
-    this.callers.set(command, mayBeAutoPipelined(cluster, command) ? null : context.bind(begin));
+    const track: Track = (target, cut) => this.protection.track(target, cut);
+    this.callers.set(command, mayBeAutoPipelined(cluster, command) ? null : context.bind(track));
   }
 
   follow(client: IoredisClient, command: IoredisCommand & { [FOLLOWED]?: true }, watch: Watch): void {
     const { session, finder, target } = this.connectionOf(client);
-    if (client.status === 'ready') finder.hasState ||= setsState(command);
+    const traits = commandTraits.get(command.name);
+    if (client.status === 'ready' && setsState(traits.name, command.args)) finder.hasState = true;
     if (command[FOLLOWED]) return;
     command[FOLLOWED] = true;
-    const isRead = session.send(command.name) && !mayBeAutoPipelined(client, command);
+    const isRead = session.send(traits) && !mayBeAutoPipelined(client, command);
     if (!target) return;
 
-    const begin = this.callers.get(command);
-    const call = begin === undefined ? this.protection.begin(target) : begin?.(target);
-    // As with ioredis's own `commandTimeout`, the command stays in its queue, and its late reply is dropped.
-    const endWait = isRead ? call?.wait('read', (error) => command.reject(error)) : undefined;
+    // As with ioredis's own `commandTimeout`, a cut command stays in its queue, and its late reply is dropped.
+    const cut = isRead ? (error: unknown): void => command.reject(error) : undefined;
+    const track = this.callers.get(command);
+    const sent = track === undefined ? this.protection.track(target, cut) : track?.(target, cut);
     onOutcome(command, (error) => {
-      endWait?.();
-      const isErrorReply = read(error, 'name') === 'ReplyError';
+      sent?.end();
+      const isErrorReply = !!error && read(error, 'name') === 'ReplyError';
       if (!error || isErrorReply) this.protection.noteAnswer(target);
-      if (isErrorReply && finder.canMove && call?.dropsConnection(error, session)) this.move(finder, watch);
+      if (isErrorReply && finder.canMove && sent?.call?.dropsConnection(error, session))
+        this.move(finder, watch);
       finder.reconnectIfIdle();
     });
   }
@@ -105,7 +109,7 @@ class Commands {
     const [client, , name, , callback] = args as [IoredisClient, unknown, string, unknown, unknown];
     if (callback || client.isCluster) return reply;
     const { session, target } = this.connectionOf(client);
-    const isRead = !session.isInTransaction && isPlainRead(name.toLowerCase());
+    const isRead = !session.isInTransaction && commandTraits.get(name).isPlainRead;
     return target ? awaitReply(this.protection, target, reply as Promise<unknown>, isRead) : reply;
   }
 
@@ -143,8 +147,8 @@ function mayBeAutoPipelined({ options }: IoredisClient, command: IoredisCommand)
   return options.enableAutoPipelining === true && read(command, 'pipelineIndex') !== undefined;
 }
 
-function setsState({ name, args }: IoredisCommand): boolean {
-  return (
-    /^(auth|hello)$/i.test(name) || (/^client$/i.test(name) && /^(tracking|reply)$/i.test(String(args[0])))
-  );
+function setsState(name: string, args: readonly unknown[]): boolean {
+  return name === 'client'
+    ? /^(tracking|reply)$/i.test(String(args[0]))
+    : name === 'auth' || name === 'hello';
 }

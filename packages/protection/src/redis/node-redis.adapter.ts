@@ -1,6 +1,6 @@
 import type { ConnectionOptions } from 'node:tls';
 import { read } from '../../../platform/src/internal.js';
-import { NODE_REDIS, type Watch } from '../../../watchers/src/internal.js';
+import { commandTraits, NODE_REDIS, type Watch } from '../../../watchers/src/internal.js';
 import type { ClientAdapter, Protection, Target } from '../adapter/client-adapter.js';
 import { awaitReply } from './await-reply.js';
 import { RedisSession } from './redis-session.js';
@@ -45,7 +45,9 @@ function protectClient(prototype: unknown, watch: Watch, protection: Protection)
   const follow = (client: Client, commands: unknown[], reply: unknown): unknown => {
     const { target, session } = connectionOf(client);
     const names = commands.map((command) => String(read(command, 0)));
-    const reads = names.filter((name) => session.send(name) && !mayHaveOtherWaiters(client, name));
+    const reads = names.filter(
+      (name) => session.send(commandTraits.get(name)) && !mayHaveOtherWaiters(client, name),
+    );
     return typeof read(reply, 'then') === 'function'
       ? awaitReply(protection, target, reply as Promise<unknown>, reads.length === names.length)
       : reply;

@@ -1,4 +1,4 @@
-import { isPlainRead } from '../../../watchers/src/internal.js';
+import type { CommandTraits } from '../../../watchers/src/internal.js';
 
 /** What one connection to Redis holds, as far as its commands tell. */
 export class RedisSession {
@@ -13,12 +13,11 @@ export class RedisSession {
   }
 
   /** Notes a command as it is sent. Returns true for a read outside a transaction that does not block. */
-  send(command: string): boolean {
-    const name = command.toLowerCase();
+  send({ name, isPlainRead }: CommandTraits): boolean {
     if (name === 'multi') this.isInMulti = true;
     else if (name === 'watch' || name === 'unwatch') this.isWatching = name === 'watch';
     else if (name === 'exec' || name === 'discard' || name === 'reset')
       this.isInMulti = this.isWatching = false;
-    return !this.isInTransaction && isPlainRead(name);
+    return !this.isInTransaction && isPlainRead;
   }
 }

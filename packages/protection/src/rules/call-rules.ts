@@ -21,7 +21,6 @@ const delayBefore = (tryNumber: number): number =>
 export class CallRules {
   holds = 0;
   private resends = 0;
-  private sentAt = now();
   /** Set at the first refusal, so that answers on the server's other connections cannot extend the hold. */
   private holdEndsAt: number | undefined;
   /** The sum of the delays so far, which ends the hold even if timers are fired early. */
@@ -31,9 +30,9 @@ export class CallRules {
     private readonly kind: ServerKind,
     private readonly server: Server,
     private readonly caller: Pick<Caller, 'owner' | 'mayWait' | 'timeLeftMs' | 'isRetrying'>,
-  ) {
-    server.resendBudget.countCall(this.sentAt);
-  }
+    /** Given for a call that was counted when it was sent. */
+    private sentAt = server.countCall(),
+  ) {}
 
   /** Asked again when a delay ends, since the caller may have lost a transaction meanwhile. */
   get mayWait(): boolean {

@@ -20,6 +20,13 @@ export interface FreezableWait {
   cutAsFrozen(): void;
 }
 
+/** A read that becomes a `FreezableWait` only if it is still unanswered at the next tick. */
+export interface DeferredWait {
+  /** Its index in the detector's list, or -1. */
+  position: number;
+  beginWait(): void;
+}
+
 interface Entry {
   readonly wait: FreezableWait;
   /** The tick before which it began. */
@@ -49,6 +56,7 @@ export class FreezeDetector {
   private stopTimer: Stop | undefined;
   /** Not a `Map`, whose outgrown tables would keep finished requests from being collected young. */
   private readonly waits = new Queue<Entry>();
+  private readonly deferred: DeferredWait[] = [];
 
   constructor(
     private readonly frozenAfterMs: () => number,
@@ -66,6 +74,19 @@ export class FreezeDetector {
     return entry.leave;
   }
 
+  /** Waits are timed from the next tick anyway, so this changes no timing. */
+  defer(wait: DeferredWait): void {
+    if (this.stopTimer) wait.position = this.deferred.push(wait) - 1;
+    else if (this.frozenAfterMs() !== Infinity) wait.beginWait();
+  }
+
+  cancel(wait: DeferredWait): void {
+    if (wait.position < 0) return;
+    const last = this.deferred.pop()!;
+    if (last !== wait) this.deferred[(last.position = wait.position)] = last;
+    wait.position = -1;
+  }
+
   /** An open probe is left to finish, since MySQL blocks a host that breaks off many logins. */
   noteAnswer(): void {
     this.answeredAt = this.ticks;
@@ -75,6 +96,7 @@ export class FreezeDetector {
 
   /** For a rehearsal, whose server is known to be frozen: lets the whole limit pass now. Returns whether that cut a wait. */
   skipAhead(): boolean {
+    this.outsideCallers(() => this.beginDeferredWaits());
     const { length } = this.waits;
     for (let skipped = 0; skipped <= TICKS_TO_FREEZE && this.stopTimer; skipped++) {
       this.stopTimer();
@@ -87,6 +109,7 @@ export class FreezeDetector {
     this.stopTimer?.();
     this.stopTimer = undefined;
     for (const entry of this.waits.toArray()) entry.leave?.();
+    for (const wait of this.deferred.splice(0)) wait.position = -1;
     this.closeProbe();
     this.noteAnswer();
   }
@@ -95,7 +118,15 @@ export class FreezeDetector {
     this.stopTimer = startTimer(this.frozenAfterMs() / TICKS_TO_FREEZE, () => this.tick(), false);
   }
 
+  private beginDeferredWaits(): void {
+    for (const wait of this.deferred.splice(0)) {
+      wait.position = -1;
+      wait.beginWait();
+    }
+  }
+
   private tick(): void {
+    this.beginDeferredWaits();
     this.ticks += 1;
     if (this.probe && this.ticks >= this.probe.expiresAt) this.closeProbe();
     if ((this.waits.length === 0 && !this.probe) || this.frozenAfterMs() === Infinity) return this.stop();

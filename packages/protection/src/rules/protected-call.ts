@@ -14,8 +14,9 @@ export class ProtectedCall implements ClientCall {
     readonly target: Target,
     readonly server: Server,
     readonly caller: Caller,
+    sentAt?: number,
   ) {
-    this.rules = new CallRules(target.kind, server, caller);
+    this.rules = new CallRules(target.kind, server, caller, sentAt);
   }
 
   hold(error: unknown, next: NextTry): Stop | undefined {

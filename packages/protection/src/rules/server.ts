@@ -1,5 +1,5 @@
 import { RetryBudget } from '../../../core/src/internal.js';
-import { isObject, type Stop } from '../../../platform/src/internal.js';
+import { isObject, now, type Stop } from '../../../platform/src/internal.js';
 import { isRefusal } from './failures.js';
 import { FreezeDetector } from './freeze-detector.js';
 import type { Settings } from './settings.js';
@@ -35,6 +35,13 @@ export class Server {
       () => environment.settings.frozenAfterMs,
       environment.outsideCallers,
     );
+  }
+
+  /** Each call earns a part of a resend. Returns the time. */
+  countCall(): number {
+    const at = now();
+    this.resendBudget.countCall(at);
+    return at;
   }
 
   noteAnswer(): void {

@@ -58,11 +58,11 @@ class Sockets {
 
   noteSend(socket: Socket, data: unknown): void {
     const { context } = this.watch;
-    if (context.marker()?.accountsFor?.(socket)) return;
-    if (!('_httpMessage' in socket) && isData(data)) this.recordSocketCall(socket);
+    if (!isData(data) || context.marker()?.accountsFor?.(socket)) return;
+    if (!('_httpMessage' in socket)) this.recordSocketCall(socket);
     const ledger = ledgerUnlessExporting(context);
-    if (!ledger || !isData(data)) return;
-    if (socket === context.request()?.socket) noteResponseWrite(ledger);
+    if (!ledger) return;
+    if (socket === context.request()?.socket) return noteResponseWrite(ledger);
     if (this.isAccountedFor(socket)) return;
     if (opensTunnel(data)) return this.noteTunnel(socket);
     const send = { seen: 'data on a connection that no watcher knows', target: addressOf(socket) };
@@ -169,9 +169,9 @@ function carriesHttp2(socket: Socket): boolean {
 }
 
 function isData(data: unknown): data is string | Uint8Array {
-  return (
-    typeof data !== 'function' && Number(typeof data === 'string' ? data.length : read(data, 'length')) > 0
-  );
+  return typeof data === 'string'
+    ? data !== ''
+    : typeof data !== 'function' && Number(read(data, 'length')) > 0;
 }
 
 /** Asking a proxy for a tunnel is part of opening the connection. */

@@ -1,12 +1,20 @@
 import { classifyFully } from '../../../errors/src/internal.js';
-import { addressOfSocket, toHostAndPort } from '../../../ledger/src/internal.js';
+import {
+  addressOfSocket,
+  type Caller,
+  dependencyList,
+  type Ledger,
+  LIBRARY,
+  type Remote,
+  toHostAndPort,
+} from '../../../ledger/src/internal.js';
 import { read } from '../../../platform/src/internal.js';
 import { CONNECTING } from '../base/connection-steps.js';
 import { markSocket } from '../base/known-sockets.js';
 import { reportingThrow, type Outcome, whenSettled } from '../base/outcome.js';
 import type { Watch } from '../base/watch.js';
 import type { Watcher } from '../base/watcher.js';
-import { isPlainRead, redisCall, RedisCommand } from './redis-commands.js';
+import { type CommandTraits, commandTraits, redisCall, RedisCommand } from './redis-commands.js';
 
 interface Client {
   readonly status: string;
@@ -61,7 +69,7 @@ function watchAutoPipelining(exports: unknown, watch: Watch): void {
     ];
     const ledger = context.ledger();
     if (!ledger) return execute.apply(self, args);
-    const step = new RedisCommand(ledger, name, commandArgs[0]);
+    const step = new RedisCommand(ledger, commandTraits.get(name), commandArgs[0]);
     const outcome: Outcome = (error) => step.onResponse(error);
     const given = callback ? args.with(4, context.bind(callback, outcome)) : args;
     const result = reportingThrow(outcome, () => context.hide(() => execute.apply(self, given)));
@@ -84,26 +92,37 @@ const PASSAGE = Symbol('passage');
 class Commands {
   /** By client, what waits in a MULTI for its EXEC. */
   private readonly queued = new WeakMap<Client, RedisCommand[]>();
+  /** By socket. A client that has none yet is its own key. */
+  private readonly remotes = new WeakMap<object, Remote>();
 
   constructor(private readonly watch: Watch) {}
 
   send(client: Client, command: IoredisCommand & { [PASSAGE]?: Passage }): void {
+    const { ledger, caller } = this.watch.context.sender();
+    const traits = commandTraits.get(command.name);
     const isFirstTime = !command[PASSAGE];
     const passage = (command[PASSAGE] ??= { mayBeSent: false, wasWritten: false, wasResent: false });
-    if (isFirstTime || passage.wasWritten) this.recordCall(client, command);
+    if (isFirstTime || passage.wasWritten) this.recordCall(client, command, traits, caller);
     passage.wasResent = passage.mayBeSent;
     passage.mayBeSent ||=
       client.stream !== undefined && (client.status === 'ready' || client.status === 'connect');
     passage.wasWritten ||= client.status === 'ready';
     if (!isFirstTime) return;
 
-    const ledger = this.watch.context.ledger();
-    const isIgnored = !ledger || (ledger.isOnlyForWrites && isPlainRead(command.name));
-    const step = isIgnored ? undefined : new RedisCommand(ledger, command.name, command.args[0]);
-    const endsMulti = /^(exec|discard)$/i.test(command.name);
-    if (!step && !endsMulti) return;
+    const isIgnored = !ledger || (ledger.isOnlyForWrites && traits.isPlainRead);
+    if (!isIgnored || endsMulti(traits)) this.follow(client, command, traits, passage, ledger);
+  }
+
+  private follow(
+    client: Client,
+    command: IoredisCommand,
+    traits: CommandTraits,
+    passage: Passage,
+    ledger: Ledger | undefined,
+  ): void {
+    const step = ledger && new RedisCommand(ledger, traits, command.args[0]);
     onOutcome(command, (error, result) => {
-      if (endsMulti) this.endMulti(client, error, result === null || /^discard$/i.test(command.name));
+      if (endsMulti(traits)) this.endMulti(client, error, result === null || traits.name === 'discard');
       if (!step) return;
       if (error && !passage.mayBeSent && !mayStayQueued(error)) step.finish(error, false);
       else if (error && passage.wasResent) step.finish(error, step.kind === 'write');
@@ -113,16 +132,22 @@ class Commands {
   }
 
   /** A cluster passes each command on to the client of one node. */
-  private recordCall({ isCluster, stream, options }: Client, command: IoredisCommand): void {
-    if (isCluster) return;
-    const address = addressOfSocket(stream) ?? toHostAndPort(options.path ?? options.host, options.port);
-    const call = redisCall(
-      { kind: 'redis', address, hasOwnTimeout: !!options.commandTimeout },
-      command.name,
-      command.args[0],
-    );
-    const end = call && this.watch.recordCall(call);
+  private recordCall(client: Client, command: IoredisCommand, traits: CommandTraits, caller: Caller): void {
+    if (caller === LIBRARY || client.isCluster) return;
+    const call = redisCall(this.remoteOf(client), traits, command.args[0]);
+    const end = call && dependencyList.recordCall(call, caller);
     if (end) onOutcome(command, end);
+  }
+
+  private remoteOf(client: Client): Remote {
+    const { stream, options } = client;
+    let remote = this.remotes.get(stream ?? client);
+    if (!remote) {
+      const address = addressOfSocket(stream) ?? toHostAndPort(options.path ?? options.host, options.port);
+      remote = { kind: 'redis', address, hasOwnTimeout: !!options.commandTimeout };
+      this.remotes.set(stream ?? client, remote);
+    }
+    return remote;
   }
 
   private enqueue(client: Client, step: RedisCommand): void {
@@ -138,6 +163,8 @@ class Commands {
     this.queued.delete(client);
   }
 }
+
+const endsMulti = ({ name }: CommandTraits): boolean => name === 'exec' || name === 'discard';
 
 /** A timeout rejects a command and leaves it in the offline queue, which is sent when the client is back. */
 const mayStayQueued = (error: unknown): boolean => classifyFully(error).category === 'timeout';

@@ -4,7 +4,7 @@ import { CONNECTING, CONNECTION_WAIT } from '../base/connection-steps.js';
 import { reportingThrow, type Outcome, whenSettled } from '../base/outcome.js';
 import type { TraceHandler, Watch } from '../base/watch.js';
 import type { Watcher } from '../base/watcher.js';
-import { redisCall, RedisCommand } from './redis-commands.js';
+import { commandTraits, redisCall, RedisCommand } from './redis-commands.js';
 
 interface Trace {
   readonly command?: string;
@@ -39,9 +39,10 @@ export const nodeRedisWatcher: Watcher = {
     });
     watch.follow<Trace>('node-redis:command', { hides: true }, (trace) => {
       const ledger = watch.context.ledger() ?? pipelines.get(watch.context.marker() ?? {});
-      const step = ledger && new RedisCommand(ledger, trace.command ?? '', trace.args?.[1]);
+      const traits = commandTraits.get(trace.command ?? '');
+      const step = ledger && new RedisCommand(ledger, traits, trace.args?.[1]);
       const remote = { kind: 'redis', address: toHostAndPort(trace.serverAddress, trace.serverPort) };
-      const call = redisCall(remote, trace.command ?? '', trace.args?.[1]);
+      const call = redisCall(remote, traits, trace.args?.[1]);
       const endCall = call && watch.recordCall(call);
       return { end: () => (endCall?.(trace.error), step?.onResponse(trace.error)) };
     });

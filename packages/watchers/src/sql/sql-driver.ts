@@ -2,13 +2,15 @@ import { classifyFully } from '../../../errors/src/internal.js';
 import {
   type ClosableConnection,
   type TransactionDamage,
-  type EndCall,
+  dependencyList,
   type FinishStatement,
   isWriting,
   CallSiteFinder,
   READ,
   type Remote,
+  type RemoteCall,
   Session,
+  Step,
   type Statement,
 } from '../../../ledger/src/internal.js';
 import { isObject, type Method, processWide, readInteger } from '../../../platform/src/internal.js';
@@ -47,6 +49,17 @@ function both(
     : (first ?? second);
 }
 
+function callOf(
+  remote: Remote,
+  session: Session,
+  statements: readonly Statement[],
+  detail: unknown,
+): RemoteCall {
+  const statement = statements.length === 1 ? statements[0]! : (statements.find(isWriting) ?? READ);
+  const transaction = session.isInTransaction ? session : undefined;
+  return { remote, statement, detail, transaction, place: session.checkedOutAt };
+}
+
 /** What the watchers of SQL drivers share: a session for each connection, and the wait for one. */
 export class SqlDriver {
   private readonly reader: SqlReader;
@@ -75,38 +88,31 @@ export class SqlDriver {
 
   /** `remote` is missing for a database in this process. A cursor's waits are left to `RowWaits`. */
   send(connection: object, text: unknown, remote?: Remote, isCursor = false): FinishStatement | undefined {
-    const [session, statements] = [this.sessionOf(connection), this.reader.read(text)];
-    const end = remote && this.recordCall(remote, session, statements, text);
+    const session = this.sessionOf(connection);
+    const statements = this.reader.read(text);
     const sender = this.watch.context.sender();
+    const end = remote && dependencyList.recordCall(callOf(remote, session, statements, text), sender.caller);
     const finish = session.send(statements, isCursor ? cursorSender(sender) : sender);
     const tellMarker =
-      this.closable && this.watch.context.marker()?.noteStatement?.(String(text), this.closable(connection));
-    return both(both(end, finish), tellMarker);
-  }
-
-  private recordCall(
-    remote: Remote,
-    session: Session,
-    statements: readonly Statement[],
-    detail: unknown,
-  ): EndCall | undefined {
-    const statement = statements.length === 1 ? statements[0]! : (statements.find(isWriting) ?? READ);
-    const transaction = session.isInTransaction ? session : undefined;
-    return this.watch.recordCall({ remote, statement, detail, transaction, place: session.checkedOutAt });
+      this.closable && sender.marker?.noteStatement?.(String(text), this.closable(connection));
+    return finish || tellMarker ? both(both(end, finish), tellMarker) : end;
   }
 
   /** Follows a pool's wait for a connection, and gives that to the caller in the caller's own context. */
   checkOut(pool: object, args: unknown[], original: Method<object>): unknown {
     const { context } = this.watch;
-    context.marker()?.noteCheckOut?.();
-    const wait = context.ledger()?.isOnlyForWrites ? undefined : this.watch.step(CONNECTION_WAIT, 'wait');
-    const sender = this.dialect === 'mysql' && context.sender();
+    const sender = context.sender();
+    const { ledger, marker, caller } = sender;
+    marker?.noteCheckOut?.();
+    const wait = ledger && !ledger.isOnlyForWrites ? new Step(ledger, CONNECTION_WAIT, 'wait') : undefined;
     // A pool sends the statement from a callback of its own, where the stack has nothing of the app's.
-    const place = typeof context.caller() === 'string' ? undefined : this.callSites.find();
+    const place = typeof caller === 'string' ? undefined : this.callSites.find();
     const outcome: Outcome = (error, connection) => {
       wait?.finish(error);
-      if (isObject(connection)) this.sessionOf(connection).checkedOutAt = place;
-      if (sender && isObject(connection)) this.sessions.get(connection)?.checkOut(sender);
+      if (!isObject(connection)) return;
+      const session = this.sessionOf(connection);
+      session.checkedOutAt = place;
+      if (this.dialect === 'mysql') session.checkOut(sender);
     };
     const [callback] = args;
     if (typeof callback === 'function')

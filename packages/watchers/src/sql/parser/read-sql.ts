@@ -6,8 +6,8 @@ import {
   ROLLBACK,
   type Statement,
 } from '../../../../ledger/src/internal.js';
+import { TextCache } from '../../base/text-cache.js';
 import { isHarmlessFunction } from './harmless-functions.js';
-import { TextCache } from './text-cache.js';
 import { type Dialect, QUOTED, tokenize } from './tokenize.js';
 
 type Tokens = readonly string[];

@@ -1,0 +1,86 @@
+import { AsyncResource } from 'node:async_hooks';
+import { isObject, type Method } from '../../../platform/src/internal.js';
+import type { Watch } from '../../../watchers/src/internal.js';
+import { type BorrowedConnection, type PoolRead, resendRead } from '../sql/pool-read.js';
+import type { PgClients } from './pg-clients.js';
+import { type Callback, type Client, isSubmittable, type Pool, textOf } from './pg-internals.js';
+import { type PgPools, withCallback } from './pg-pools.js';
+import { failedReads } from './pg-statement.js';
+
+const ignore = (): undefined => undefined;
+
+/** Sends a read of a `pg.Pool`'s own `query` again. Until it fails, nothing is kept of it but its arguments. */
+export class PgPoolQueries {
+  constructor(
+    private readonly pools: PgPools,
+    private readonly clients: PgClients,
+    private readonly watch: Watch,
+  ) {}
+
+  run(pool: Pool, args: unknown[], query: Method<Pool>): unknown {
+    const config = args[0];
+    if (typeof config === 'function' || isSubmittable(config)) return query.apply(pool, args);
+    const given = typeof args[1] === 'function' ? args[1] : args[2];
+    this.pools.isInPoolQuery = true;
+    try {
+      if (given || pool.Promise !== Promise) return this.runWithCallback(pool, args, query, given);
+      // A native promise calls its handler in the caller's async context.
+      return (query.apply(pool, args) as Promise<unknown>).catch((error: unknown) =>
+        this.resendInPromise(pool, args, error),
+      );
+    } finally {
+      this.pools.isInPoolQuery = false;
+    }
+  }
+
+  private runWithCallback(pool: Pool, args: unknown[], query: Method<Pool>, given: unknown): unknown {
+    const values = args[1] === given ? undefined : args[1];
+    const callersContext = new AsyncResource('BreakwaterCall');
+    return withCallback(pool, given, (answer) =>
+      query.call(pool, args[0], values, (error: unknown, result: unknown) => {
+        if (!error) answer(error, result);
+        else callersContext.runInAsyncScope(() => this.resend(pool, args[0], values, error, answer));
+      }),
+    );
+  }
+
+  private async resendInPromise(pool: Pool, [config, values]: unknown[], error: unknown): Promise<unknown> {
+    try {
+      return await new Promise((resolve, reject) =>
+        this.resend(pool, config, values, error, (last, result) => (last ? reject(last) : resolve(result))),
+      );
+    } catch (last) {
+      // As pg has done for the first error: the stack then leads to the app's code, and not to a socket.
+      if (last !== error && isObject(last)) Error.captureStackTrace(last);
+      throw last;
+    }
+  }
+
+  private resend(pool: Pool, config: unknown, values: unknown, error: unknown, answer: Callback): void {
+    const failed = this.clients.traits.read(textOf(config)).isRead
+      ? failedReads.get(error as object)
+      : undefined;
+    const call = failed?.sent.call;
+    if (!failed || !call) return answer(error);
+    // An app's own hook on its pool may read a tenant from the async context.
+    const borrow: PoolRead['borrow'] = AsyncResource.bind((callback) =>
+      this.pools.connectFor(call, pool, (poolError, client) =>
+        callback(poolError, client && this.borrowed(client, config, values)),
+      ),
+    );
+    resendRead({ call, answer, borrow, isPoolClosed: () => pool.ending }, error, failed.session, this.watch);
+  }
+
+  private borrowed(client: Client, config: unknown, values: unknown): BorrowedConnection {
+    // A lost connection also fails the statement.
+    client.on('error', ignore);
+    const release = (error?: unknown): void => client.off('error', ignore).release!(error);
+    return {
+      session: this.clients.connectionOf(client).session,
+      send: (sql, callback) => client.query(sql, undefined, callback),
+      sendRead: (callback) => client.query(config, values, callback),
+      release,
+      destroy: release,
+    };
+  }
+}
