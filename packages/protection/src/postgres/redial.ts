@@ -1,6 +1,6 @@
 import { Socket } from 'node:net';
 import type { AsyncContext } from '../../../ledger/src/internal.js';
-import { type Stop, wrap } from '../../../platform/src/internal.js';
+import type { Stop } from '../../../platform/src/internal.js';
 import type { ClientCall } from '../adapter/client-adapter.js';
 import type { Client, Wire } from './pg-internals.js';
 import { socketPathOf } from './pg-target.js';
@@ -31,9 +31,17 @@ export class Redial {
 
   /** Call it before the client's first dial. */
   start(): void {
-    this.stopListening = wrap<Wire>(this.wire, 'emit', (self, args, emit) =>
-      this.keepsFromClient(args[0], args[1]) ? true : emit.apply(self, args),
-    );
+    const { wire } = this;
+    const emit = Reflect.get(wire, 'emit');
+    let isListening = true;
+    const filter: Wire['emit'] = (event, ...args: unknown[]) =>
+      (isListening && this.keepsFromClient(event, args[0])) || emit.call(wire, event, ...args);
+    wire.emit = filter;
+    // Deleting the property would make V8 treat the connection as a dictionary, and slow each of its queries.
+    this.stopListening = () => {
+      isListening = false;
+      if (wire.emit === filter) wire.emit = emit;
+    };
   }
 
   private keepsFromClient(event: unknown, error: unknown): boolean {
