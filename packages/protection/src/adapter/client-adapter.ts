@@ -108,9 +108,10 @@ export interface NextTry {
 
 export interface FailedRead {
   readonly error?: unknown;
-  /** In place of an error: the status of the response, and its `Retry-After` header. */
+  /** In place of an error: the status of the response, and its `Retry-After` and `x-should-retry` headers. */
   readonly status?: number | undefined;
   readonly retryAfter?: string | null | undefined;
+  readonly shouldRetry?: string | null | undefined;
   /** The connection had a setting, a temporary table, a lock or a transaction that a new one would lack. */
   readonly hasSessionState?: boolean;
   /** The request comes from an SDK that has retries of its own. */

@@ -62,7 +62,8 @@ function failureOf(error: unknown, response: unknown, config: Config): FailedRea
   if (!(status >= 400)) return error ? { error: socketErrorOf(error) } : undefined;
   // An unread stream holds a connection that the next try may need.
   if (config.responseType === 'stream') return undefined;
-  return { status, retryAfter: readText(response, 'headers', 'retry-after') };
+  const header = (name: string): string | undefined => readText(response, 'headers', name);
+  return { status, retryAfter: header('retry-after'), shouldRetry: header('x-should-retry') };
 }
 
 /** For a connection that is lost within the body, axios makes an error of its own before Node's arrives. */

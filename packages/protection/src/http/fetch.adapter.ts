@@ -84,7 +84,8 @@ function describe(
 }
 
 function failedStatus({ status, redirected, headers }: Response): FailedRead | undefined {
-  return status >= 400 && !redirected ? { status, retryAfter: headers.get('retry-after') } : undefined;
+  if (status < 400 || redirected) return undefined;
+  return { status, retryAfter: headers.get('retry-after'), shouldRetry: headers.get('x-should-retry') };
 }
 
 function failureOf(first: FirstRequest, error: unknown): FailedRead | undefined {

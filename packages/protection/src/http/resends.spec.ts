@@ -75,6 +75,12 @@ describe.each(Object.entries(READERS))('a read of %s', (_name, read) => {
     expect(server.calls).toBe(7);
   });
 
+  it('is not sent again after a listed status, if the server says not to retry', async () => {
+    const { server } = await startProtectedHttp({ resendStatuses: [503] });
+    server.next({ status: 503, headers: { 'x-should-retry': 'false' } });
+    expect([await read(server.url), server.calls]).toEqual([503, 1]);
+  });
+
   it('is not sent again after its own abort', async () => {
     const { server } = await startProtectedHttp(true);
     const controller = new AbortController();

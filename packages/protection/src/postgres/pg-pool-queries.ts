@@ -78,7 +78,9 @@ export class PgPoolQueries {
     return {
       session: this.clients.connectionOf(client).session,
       send: (sql, callback) => client.query(sql, undefined, callback),
-      sendRead: (callback) => client.query(config, values, callback),
+      // A client reports success with `null`, and a pool with `undefined`.
+      sendRead: (callback) =>
+        client.query(config, values, (error, result) => callback(error ?? undefined, result)),
       release,
       destroy: release,
     };

@@ -17,6 +17,8 @@ export class PgPools {
   private resending: ClientCall | undefined;
   /** The caller for whom a pool has just begun to dial. */
   private dialingFor: PendingItem | undefined;
+  /** The pool that was last followed, which saves a look-up at each query. */
+  private latestPool: Pool | undefined;
 
   constructor(
     private readonly protection: Protection,
@@ -34,6 +36,7 @@ export class PgPools {
 
   end(pool: Pool, args: unknown[], end: Method<Pool>): unknown {
     const result = end.apply(pool, args);
+    this.latestPool = undefined;
     this.pools.poolOf(pool).waiters.close();
     return result;
   }
@@ -43,9 +46,9 @@ export class PgPools {
     this.isInPoolQuery = false;
     this.resending = undefined;
     // With an idle connection there is no wait, and `query` itself gives it back, or drops it after an error.
-    if (isInPoolQuery && pool._idle.length > pool._pendingQueue.length) this.follow(pool);
-    else if (!pool.ending)
-      return withCallback(pool, args[0], (answer) => this.checkOut(pool, connect, resending, answer));
+    const isImmediate = isInPoolQuery && pool._idle.length > pool._pendingQueue.length;
+    if (!isImmediate && !pool.ending) return this.checkOut(pool, args[0], connect, resending);
+    if (pool !== this.latestPool && !pool.ending) this.follow((this.latestPool = pool));
     return connect.apply(pool, args);
   }
 
@@ -59,7 +62,17 @@ export class PgPools {
     }
   }
 
+  /** Apart from `connect`, where the closure would cost an allocation at each query. */
   private checkOut(
+    pool: Pool,
+    given: unknown,
+    connect: Method<Pool>,
+    resending: ClientCall | undefined,
+  ): unknown {
+    return withCallback(pool, given, (answer) => this.joinLine(pool, connect, resending, answer));
+  }
+
+  private joinLine(
     pool: Pool,
     connect: Method<Pool>,
     resending: ClientCall | undefined,

@@ -1,3 +1,4 @@
+import { AsyncLocalStorage } from 'node:async_hooks';
 import { errorMonitor } from 'node:events';
 import { createRequire } from 'node:module';
 import { describe, expect, it } from '@jest/globals';
@@ -39,6 +40,40 @@ describeWithPostgres('protectClients, with pg', () => {
       const before = proxy.accepted;
       expect(classify(await failureOf(pool.query(read))).delivery).toBe('unknown');
       expect(proxy.accepted - before).toBe(2);
+    });
+
+    it("is sent again for a callback, and for a pool with the app's own class of promises", async () => {
+      const { actions } = await startProtected();
+      const proxy = await database.proxy();
+      class OwnPromise extends Promise {}
+      const pool = await database.warmPool({ port: proxy.port, Promise: OwnPromise });
+
+      proxy.cut('after', /needle/);
+      const answer = await new Promise((resolve) =>
+        pool.query('select $1::text as found', ['needle'], (...args) => resolve(args)),
+      );
+      proxy.cut('after', /needle/);
+      const result = pool.query("select 'needle' as found");
+
+      expect(answer).toMatchObject([undefined, { rows: [{ found: 'needle' }] }]);
+      expect(result).toBeInstanceOf(OwnPromise);
+      expect([(await result).rows, actions]).toEqual([[{ found: 'needle' }], ['resent', 'resent']]);
+    });
+
+    it("is sent again in its caller's own async context, where the app's hook reads the tenant", async () => {
+      await startProtected();
+      const proxy = await database.proxy();
+      const pool = await database.warmPool({ port: proxy.port });
+      const [tenant, seen] = [new AsyncLocalStorage(), []];
+      const connect = pool.connect.bind(pool);
+      pool.connect = (callback) => (seen.push(tenant.getStore()), connect(callback));
+
+      proxy.cut('after', /needle/);
+      await tenant.run('a', () => pool.query("select 'needle'"));
+      proxy.cut('after', /needle/);
+      await tenant.run('b', () => new Promise((resolve) => pool.query("select 'needle'", resolve)));
+
+      expect(seen).toEqual(['a', 'a', 'b', 'b']);
     });
 
     it('is sent again when the server ends the connection under a read', async () => {

@@ -10,7 +10,7 @@ import {
 } from '../../../core/src/internal.js';
 import { LIBRARY } from '../../../ledger/src/internal.js';
 import { matchesPattern } from '../../../options/src/internal.js';
-import { LRUCache, sharedKey, splitAddress } from '../../../platform/src/internal.js';
+import { sharedKey, splitAddress } from '../../../platform/src/internal.js';
 import { type Watcher, WatcherSet } from '../../../watchers/src/internal.js';
 import type {
   ClientAdapter,
@@ -25,11 +25,10 @@ import { HealthChecks } from '../context/health-checks.js';
 import { type CallOrigin, LazyCall } from '../context/lazy-call.js';
 import type { ProtectClientsSettings } from '../options/protection.options.js';
 import { ProtectedCall } from '../rules/protected-call.js';
-import { type Environment, Server } from '../rules/server.js';
+import type { Environment } from '../rules/server.js';
 import { mostCautious, type Settings } from '../rules/settings.js';
+import { ServerList } from './server-list.js';
 import { unknownVersionsOf } from './unknown-versions.js';
-
-const MAX_ADDRESSES = 1_000;
 
 /** An app that has the option. */
 export interface ProtectedApp {
@@ -51,15 +50,7 @@ export class ProcessProtection implements Protection, Environment, CallerHost {
   private readonly apps = new Set<ProtectedApp>();
   private readonly adapters: readonly Watcher[];
   private readonly patches: WatcherSet;
-  private readonly servers = new LRUCache<string, Server>({
-    max: MAX_ADDRESSES,
-    dispose: (server) => {
-      this.recentServers.clear();
-      server.stop();
-    },
-  });
-  /** Those used since the list last changed. Only then does their order of use matter, which is dear to keep. */
-  private readonly recentServers = new Map<string, Server>();
+  private readonly servers = new ServerList(this);
   /** The async context of the app's start, which has none of the app's own stores of any request. */
   private readonly startContext = new AsyncResource('BreakwaterProtection');
 
@@ -88,7 +79,7 @@ export class ProcessProtection implements Protection, Environment, CallerHost {
 
   begin(target: Target): ClientCall | undefined {
     const scope = currentScope();
-    const server = isLeftAlone(scope) ? undefined : this.serverOf(target);
+    const server = isLeftAlone(scope) ? undefined : this.servers.of(target);
     return (
       server && new ProtectedCall(target, server, new ContextCaller(scope, this, scope?.ledger?.failedStep))
     );
@@ -96,18 +87,18 @@ export class ProcessProtection implements Protection, Environment, CallerHost {
 
   track(target: Target, cut: Cut | undefined): SentCall | undefined {
     const scope = currentScope();
-    const server = isLeftAlone(scope) ? undefined : this.serverOf(target);
+    const server = isLeftAlone(scope) ? undefined : this.servers.of(target);
     return server && new LazyCall(target, scope, server, this, cut);
   }
 
   callFrom({ target, scope, earlierFailure, sentAt }: CallOrigin): ClientCall | undefined {
-    const server = this.serverOf(target);
+    const server = this.servers.of(target);
     const caller = runInScope(scope, () => new ContextCaller(scope, this, earlierFailure));
     return server && new ProtectedCall(target, server, caller, sentAt);
   }
 
   noteAnswer(target: Target): void {
-    this.serverOf(target)?.noteAnswer();
+    this.servers.of(target)?.noteAnswer();
   }
 
   noteUnsupported(client: string): void {
@@ -130,11 +121,11 @@ export class ProcessProtection implements Protection, Environment, CallerHost {
 
   /** Whether an adapter has reported a call to it. Local sockets have one address, so they cannot be told apart. */
   hasSeen(address: string): boolean {
-    return address.includes(':') ? this.servers.has(address) : !this.isExcepted(address);
+    return address.includes(':') ? this.servers.byKey.has(address) : !this.isExcepted(address);
   }
 
   cutFrozenWaits(address: string, withinMs: number): boolean {
-    const server = this.settings.frozenAfterMs < withinMs ? this.servers.get(address) : undefined;
+    const server = this.settings.frozenAfterMs < withinMs ? this.servers.byKey.get(address) : undefined;
     return server?.freezeDetector.skipAhead() === true;
   }
 
@@ -152,7 +143,7 @@ export class ProcessProtection implements Protection, Environment, CallerHost {
     this.apps.delete(app);
     this.noteAppsChanged();
     if (this.isInUse) return;
-    this.servers.clear();
+    this.servers.byKey.clear();
     this.patches.stop();
   }
 
@@ -160,29 +151,14 @@ export class ProcessProtection implements Protection, Environment, CallerHost {
   noteAppsChanged(): void {
     this.patches.users = this.apps.size;
     if (this.isInUse) this.settings = mostCautious([...this.apps].map(({ settings }) => settings));
-    for (const [key, server] of this.servers.entries()) {
-      if (this.isExcepted(key)) this.servers.delete(key);
+    for (const [key, server] of this.servers.byKey.entries()) {
+      if (this.isExcepted(key)) this.servers.byKey.delete(key);
       else if (this.isClosing) server.failHeldCalls();
     }
   }
 
   reset(): void {
-    for (const server of this.servers.values()) server.reset();
-  }
-
-  private serverOf({ address, socketPath }: Target): Server | undefined {
-    const key = socketPath ?? address;
-    return this.recentServers.get(key) ?? this.findOrAddServer(key, address);
-  }
-
-  private findOrAddServer(key: string, address: string): Server | undefined {
-    let server = this.servers.get(key);
-    if (!server && this.isInUse && !this.isExcepted(address)) {
-      this.servers.set(key, (server = new Server(this)));
-      this.recentServers.clear();
-    }
-    if (server) this.recentServers.set(key, server);
-    return server;
+    for (const server of this.servers.byKey.values()) server.reset();
   }
 }
 

@@ -186,6 +186,7 @@ describe('a read that has lost its connection', () => {
     ['a status that the user lists', { status: 503 }, 3],
     ['that status, with a short Retry-After', { status: 503, retryAfter: '0.2' }, 3],
     ['that status, with a long Retry-After', { status: 503, retryAfter: '30' }, 1],
+    ['that status, from a server that says not to retry', { status: 503, shouldRetry: 'false' }, 1],
     ['another status', { status: 502 }, 1],
     ['session state', { error: reset(), hasSessionState: true }, 1],
     ['an SDK with its own retries', { error: reset(), retriesByItself: true }, 1],

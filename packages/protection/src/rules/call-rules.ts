@@ -65,11 +65,12 @@ export class CallRules {
     error,
     status,
     retryAfter,
+    shouldRetry,
     hasSessionState,
     retriesByItself,
   }: FailedRead): number | undefined {
     const isTransient = status === undefined ? isLostConnection(error) : this.resendsStatus(status);
-    if (!isTransient || hasSessionState || retriesByItself) return undefined;
+    if (!isTransient || shouldRetry === 'false' || hasSessionState || retriesByItself) return undefined;
     if (this.resends >= MAX_RESENDS || now() - this.sentAt >= MAX_RESENT_RUN_MS) return undefined;
     if (this.caller.isRetrying || !this.hasRoom) return undefined;
     const askedMs = retryAfterMs({ 'retry-after': retryAfter }) ?? 0;
