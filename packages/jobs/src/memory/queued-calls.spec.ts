@@ -13,6 +13,7 @@ import {
   declined,
   SharedQueue,
   startJob,
+  TAKEOVER_MS,
   TICKET,
   untilAborted,
 } from '../../../../libs/test-kit/src/shared-queue.js';
@@ -44,6 +45,26 @@ it('tries an idempotent call that may have happened again, and keeps the doubt i
     'pay, pay',
     { reason: 'in-doubt', mayHaveHappened: true },
   ]);
+});
+
+it("does not take an abort of the method's own for a shutdown, which would repeat it at once", async () => {
+  const { tools, queue } = await startJob('sync', {
+    script: { pay: [() => Promise.reject(new DOMException('Stopped', 'AbortError'))] },
+  });
+  await advance(5_000);
+  expect([queue.trail, (await tools.status(TICKET)).state]).toEqual(['pay', 'dead']);
+});
+
+it('leaves the ending of a call to the next worker once the lock is lost', async () => {
+  const { tools, queue, link } = await startJob('charge', { script: { pay: [untilAborted] } });
+  link.cut();
+  await advance(TAKEOVER_MS);
+  link.mend();
+  await advance();
+  expect(link.writes).toEqual(['began']);
+  await queue.startWorker();
+  await advance(TAKEOVER_MS);
+  expect([queue.trail, (await tools.status(TICKET)).state]).toEqual(['pay', 'dead']);
 });
 
 it('stops after maxTries', async () => {
