@@ -20,7 +20,13 @@ export { cleanMessageOf } from './text/clean-message.js';
 export { cleanText } from './text/clean-text.js';
 export { toBoundedJson, toPlainJson } from './text/plain-json.js';
 export { retryAfterMs } from './verdict/headers.js';
-export { causeChain, errorClassName, hiddenAbortReasonOf, isError } from './verdict/thrown-value.js';
+export {
+  causeChain,
+  errorClassAndCode,
+  errorClassName,
+  hiddenAbortReasonOf,
+  isError,
+} from './verdict/thrown-value.js';
 export {
   type Category,
   DELIVERIES,

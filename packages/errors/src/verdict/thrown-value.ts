@@ -55,3 +55,10 @@ export function errorClassName(error: unknown): string {
   const name = readText(error, 'constructor', 'name') ?? typeof error;
   return /^[\w$]{1,64}$/.test(name) ? name : 'Error';
 }
+
+/** The same with the first code in its chain of causes, such as `TypeError (ECONNREFUSED)` for a failed `fetch`. */
+export function errorClassAndCode(error: unknown): string {
+  const codes = causeChain(error).map((each) => readText(each, 'code') ?? '');
+  const code = codes.find((each) => /^[A-Z\d_]{1,64}$/.test(each));
+  return code ? `${errorClassName(error)} (${code})` : errorClassName(error);
+}

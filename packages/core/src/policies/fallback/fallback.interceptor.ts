@@ -1,4 +1,4 @@
-import { errorClassName } from '../../../../errors/src/internal.js';
+import { errorClassAndCode } from '../../../../errors/src/internal.js';
 import { hazardToTransaction } from '../../../../ledger/src/internal.js';
 import { firstFound, sharedKey } from '../../../../platform/src/internal.js';
 import type { Attempt } from '../../call/attempt.js';
@@ -119,6 +119,6 @@ function announce(attempt: Attempt, error: unknown): void {
   attempt.call.emit<FallbackEvent>({ type: 'fallback', error });
   runtime.warnings.everyMinute(
     `fallback ${name}`,
-    () => `${name} failed with ${errorClassName(error)}; its fallback answered.`,
+    () => `${name} failed with ${errorClassAndCode(error)}; its fallback answered.`,
   );
 }

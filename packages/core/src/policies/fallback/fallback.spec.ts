@@ -55,6 +55,15 @@ it("passes on the fallback's own error, with the first failure in its context", 
   expect(failureContext(second).originalError).toBe(first);
 });
 
+it("names the code of the error's cause in its warning, and no message", async () => {
+  const logger = { warn: jest.fn() };
+  const cause = Object.assign(new Error('secret'), { code: 'ECONNREFUSED', syscall: 'connect' });
+  await withFallback({ value: 1 }, { logger }).execute(failWith(new TypeError('fetch failed', { cause })));
+  expect(logger.warn.mock.calls).toEqual([
+    [expect.stringMatching(/ failed with TypeError \(ECONNREFUSED\); its fallback answered\.$/)],
+  ]);
+});
+
 it('emits an event for every use, and warns once a minute', async () => {
   const [logger, types] = [{ warn: jest.fn() }, []];
   const policy = withFallback({ value: 1 }, { logger });
