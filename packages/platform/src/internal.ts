@@ -17,7 +17,7 @@ export { RollingCounter } from './time/rolling-counter.js';
 export { StoreTimeout } from './time/store-timeout.js';
 export { waitAtMost } from './time/wait-at-most.js';
 export { type Address, addressInUrl, formatAddress, splitAddress } from './values/address.js';
-export { copyKeepingClasses, copyPlainData } from './values/copy.js';
+export { copyKeepingClasses, copyOnlyData, copyPlainData } from './values/copy.js';
 export { firstFound } from './values/first-found.js';
 export { markdownTable } from './values/markdown-table.js';
 export {

@@ -71,6 +71,11 @@ function isSingleUse(object: Partial<Record<PropertyKey, unknown>>): boolean {
 
 export const copyPlainData = copier(() => false);
 
+/** Copies a value, or throws if it holds an instance of a class, which a copy would share. */
+export const copyOnlyData = copier(() => {
+  throw new Error('It holds an instance of a class');
+});
+
 /** Copies a value, or throws if only one caller can read it. An instance with functions of its own is shared, since they would act on the original. */
 export const copyKeepingClasses = copier((object) => {
   if (isSingleUse(object as Record<PropertyKey, unknown>)) throw new Error('Only one caller can read it');

@@ -75,6 +75,11 @@ export interface ClientCall {
   noteSent(): void;
   /** A read of a pool's own `query`, or a GET or HEAD, has failed in any way. It returns what `hold` returns. */
   resend(failure: FailedRead, next: NextTry): Stop | undefined;
+  /**
+   * A read that is sent again begins to wait for a pool's connection. Call the returned function when that ends.
+   * Until then `giveUp` may be called once, in the caller's async context: after a limit, or at a shutdown.
+   */
+  limitWait(giveUp: () => void): Stop;
   /** Whether a response with this status is worth reporting to `resend`. */
   resendsStatus(status: number): boolean;
   /**

@@ -2,6 +2,7 @@ import { type Method, read } from '../../../platform/src/internal.js';
 import type { Watch } from '../../../watchers/src/internal.js';
 import type { ClientCall, Protection } from '../adapter/client-adapter.js';
 import { type BorrowedConnection, type PoolRead, resendRead } from '../sql/pool-read.js';
+import { copyRead } from '../sql/read-arguments.js';
 import { type SqlPool, SqlPools } from '../sql/sql-pools.js';
 import type { SqlSession } from '../sql/sql-session.js';
 import type { MysqlConnections } from './mysql-connections.js';
@@ -76,14 +77,15 @@ export class MysqlPools {
     const at = args.findLastIndex((each) => typeof each === 'function');
     const text = typeof args[0] === 'string' ? args[0] : read(args[0], 'sql');
     const target = at > 0 && this.connections.traits.read(text).isRead && this.follow(pool).target;
-    const call = target && this.protection.begin(target);
+    const copy = target && copyRead(args[0], at > 1 ? args[1] : undefined, 'sql');
+    const call = copy && this.protection.begin(target);
     if (!call) return query.apply(pool, args);
 
     const answer = args[at] as Callback;
     const borrow: PoolRead['borrow'] = (callback) =>
       this.askFor({ call }, () =>
         pool.getConnection((error, connection) => {
-          const sendRead = (onRows: Callback): unknown => connection![method](...args.with(at, onRows));
+          const sendRead = (onRows: Callback): unknown => connection![method](...copy, onRows);
           callback(error, error ? undefined : this.borrowed(connection!, sendRead));
         }),
       );

@@ -197,6 +197,22 @@ describeWithMariadb('protectClients with mysql2', () => {
       expect(await marks()).toEqual(['a']);
     });
 
+    it.each(['query', 'execute'] as const)(
+      'sends a read of %s as it was, though the app has reused its objects',
+      async (method) => {
+        const { actions } = await startProtectedRequests();
+        const pool = await openProxiedPool();
+        const shared = { sql: "select 'lost' as word, ? as who", values: ['alice'] };
+        proxy.cut('after', /'lost'/);
+
+        const reading = pool[method](shared);
+        await until(() => actions.length === 1);
+        [shared.sql, shared.values[0]] = ['select ? as other', 'bob'];
+
+        expect((await reading)[0]).toEqual([{ word: 'lost', who: 'alice' }]);
+      },
+    );
+
     it('sends a read three times at most', async () => {
       await startProtectedRequests();
       const pool = await openProxiedPool();

@@ -2,6 +2,7 @@ import { AsyncResource } from 'node:async_hooks';
 import { isObject, type Method } from '../../../platform/src/internal.js';
 import type { Watch } from '../../../watchers/src/internal.js';
 import { type BorrowedConnection, type PoolRead, resendRead } from '../sql/pool-read.js';
+import { copyRead, type ReadArguments } from '../sql/read-arguments.js';
 import type { PgClients } from './pg-clients.js';
 import { type Callback, type Client, isSubmittable, type Pool, textOf } from './pg-internals.js';
 import { type PgPools, withCallback } from './pg-pools.js';
@@ -9,7 +10,7 @@ import { failedReads } from './pg-statement.js';
 
 const ignore = (): undefined => undefined;
 
-/** Sends a read of a `pg.Pool`'s own `query` again. Until it fails, nothing is kept of it but its arguments. */
+/** Sends a read of a `pg.Pool`'s own `query` again. Until it fails, nothing is kept of it but a copy of its arguments. */
 export class PgPoolQueries {
   constructor(
     private readonly pools: PgPools,
@@ -21,33 +22,45 @@ export class PgPoolQueries {
     const config = args[0];
     if (typeof config === 'function' || isSubmittable(config)) return query.apply(pool, args);
     const given = typeof args[1] === 'function' ? args[1] : args[2];
+    const values = args[1] === given ? undefined : args[1];
+    const copy = this.clients.traits.read(textOf(config)).isRead
+      ? copyRead(config, values, 'text')
+      : undefined;
     this.pools.isInPoolQuery = true;
     try {
-      if (given || pool.Promise !== Promise) return this.runWithCallback(pool, args, query, given);
+      if (!copy) return query.apply(pool, args);
+      if (given || pool.Promise !== Promise)
+        return this.runWithCallback(pool, copy, given, (onResult) =>
+          query.call(pool, config, values, onResult),
+        );
       // A native promise calls its handler in the caller's async context.
       return (query.apply(pool, args) as Promise<unknown>).catch((error: unknown) =>
-        this.resendInPromise(pool, args, error),
+        this.resendInPromise(pool, copy, error),
       );
     } finally {
       this.pools.isInPoolQuery = false;
     }
   }
 
-  private runWithCallback(pool: Pool, args: unknown[], query: Method<Pool>, given: unknown): unknown {
-    const values = args[1] === given ? undefined : args[1];
+  private runWithCallback(
+    pool: Pool,
+    copy: ReadArguments,
+    given: unknown,
+    send: (onResult: Callback) => unknown,
+  ): unknown {
     const callersContext = new AsyncResource('BreakwaterCall');
     return withCallback(pool, given, (answer) =>
-      query.call(pool, args[0], values, (error: unknown, result: unknown) => {
+      send((error, result) => {
         if (!error) answer(error, result);
-        else callersContext.runInAsyncScope(() => this.resend(pool, args[0], values, error, answer));
+        else callersContext.runInAsyncScope(() => this.resend(pool, copy, error, answer));
       }),
     );
   }
 
-  private async resendInPromise(pool: Pool, [config, values]: unknown[], error: unknown): Promise<unknown> {
+  private async resendInPromise(pool: Pool, copy: ReadArguments, error: unknown): Promise<unknown> {
     try {
       return await new Promise((resolve, reject) =>
-        this.resend(pool, config, values, error, (last, result) => (last ? reject(last) : resolve(result))),
+        this.resend(pool, copy, error, (last, result) => (last ? reject(last) : resolve(result))),
       );
     } catch (last) {
       // As pg has done for the first error: the stack then leads to the app's code, and not to a socket.
@@ -56,22 +69,20 @@ export class PgPoolQueries {
     }
   }
 
-  private resend(pool: Pool, config: unknown, values: unknown, error: unknown, answer: Callback): void {
-    const failed = this.clients.traits.read(textOf(config)).isRead
-      ? failedReads.get(error as object)
-      : undefined;
+  private resend(pool: Pool, copy: ReadArguments, error: unknown, answer: Callback): void {
+    const failed = failedReads.get(error as object);
     const call = failed?.sent.call;
     if (!failed || !call) return answer(error);
     // An app's own hook on its pool may read a tenant from the async context.
     const borrow: PoolRead['borrow'] = AsyncResource.bind((callback) =>
       this.pools.connectFor(call, pool, (poolError, client) =>
-        callback(poolError, client && this.borrowed(client, config, values)),
+        callback(poolError, client && this.borrowed(client, copy)),
       ),
     );
     resendRead({ call, answer, borrow, isPoolClosed: () => pool.ending }, error, failed.session, this.watch);
   }
 
-  private borrowed(client: Client, config: unknown, values: unknown): BorrowedConnection {
+  private borrowed(client: Client, [config, values]: ReadArguments): BorrowedConnection {
     // A lost connection also fails the statement.
     client.on('error', ignore);
     const release = (error?: unknown): void => client.off('error', ignore).release!(error);

@@ -10,6 +10,7 @@ const MAX_DELAY_MS = 250;
 const MAX_RESENDS = 2;
 /** A read that has run this long may be what brought its connection down. */
 const MAX_RESENT_RUN_MS = 1_000;
+const LOGIN_MS = 1_000;
 /** All commands of a Redis client share one connection, which is replaced no more often than this. */
 const RECONNECT_INTERVAL_MS = 1_000;
 
@@ -80,6 +81,11 @@ export class CallRules {
       return undefined;
     this.resends += 1;
     return delayMs;
+  }
+
+  /** How long a resend may wait for a pool's connection: as long as a hold, and then enough to log in. */
+  get resendWaitMs(): number {
+    return this.holdMs + LOGIN_MS;
   }
 
   resendsStatus(status: number): boolean {

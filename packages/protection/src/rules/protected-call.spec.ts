@@ -168,3 +168,24 @@ describe('a server', () => {
     ).toBeUndefined();
   });
 });
+
+describe("a resend's wait for a connection", () => {
+  it('is given up a second after the length of a hold', async () => {
+    const { begin, next, log, server } = setUp();
+    begin().limitWait(next.fail);
+    await advance(3_999);
+    expect(log).toEqual([]);
+    await advance(1);
+    expect([log, server.held.size]).toEqual([['fail'], 0]);
+  });
+
+  it('is given up once at a shutdown, and never after it has ended', async () => {
+    const { begin, next, log, server } = setUp();
+    begin().limitWait(next.fail);
+    const end = begin().limitWait(next.retry);
+    server.failHeldCalls();
+    end();
+    await advance(0);
+    expect([log, jest.getTimerCount()]).toEqual([['fail'], 0]);
+  });
+});

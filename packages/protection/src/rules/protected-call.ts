@@ -42,6 +42,18 @@ export class ProtectedCall implements ClientCall {
     return this.pause(delayMs, next);
   }
 
+  limitWait(giveUp: () => void): Stop {
+    const { caller, server, rules } = this;
+    const end = (): boolean => {
+      stopTimer();
+      return server.held.delete(giveUpSoon);
+    };
+    const giveUpSoon = (): void => callSoon(() => end() && caller.run(giveUp));
+    const stopTimer = startTimer(rules.resendWaitMs, giveUpSoon);
+    server.held.add(giveUpSoon);
+    return () => void end();
+  }
+
   resendsStatus(status: number): boolean {
     return this.rules.resendsStatus(status);
   }

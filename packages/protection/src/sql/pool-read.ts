@@ -34,9 +34,23 @@ const hasState = (session: SqlSession): boolean => session.hasState || session.i
 export function resendRead(read: PoolRead, error: unknown, session: SqlSession, watch: Watch): void {
   function afterFailure(lastError: unknown, hasSessionState: boolean): void {
     const fail = (): void => read.answer(lastError);
-    const retry = (): void => (read.isPoolClosed() ? fail() : read.borrow(onBorrowed));
+    const retry = (): void => (read.isPoolClosed() ? fail() : borrow(fail));
     if (read.isPoolClosed() || !read.call.resend({ error: lastError, hasSessionState }, { retry, fail }))
       fail();
+  }
+
+  /** The pool may have ended, or the caller itself may hold its last connection, so the wait has a limit. */
+  function borrow(fail: () => void): void {
+    let hasGivenUp = false;
+    const stopLimit = read.call.limitWait(() => {
+      hasGivenUp = true;
+      fail();
+    });
+    read.borrow((poolError, connection) => {
+      stopLimit();
+      if (hasGivenUp) connection?.release();
+      else onBorrowed(poolError, connection);
+    });
   }
 
   function onBorrowed(poolError: unknown, connection?: BorrowedConnection): void {
