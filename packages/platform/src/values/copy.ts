@@ -3,7 +3,7 @@ import { createCopier } from 'fast-copy';
 type Copy = <Value>(value: Value) => Value;
 
 /** A deep copy that shares, and does not copy, each instance of a class that fails the test. */
-function copier(canCopy: (object: object) => boolean): Copy {
+function copier(canCopy: (object: object) => boolean, checkPlain?: (object: object) => void): Copy {
   const shared = <Value extends object>(value: Value): Value => (canCopy(value), value);
   return createCopier({
     methods: {
@@ -13,6 +13,7 @@ function copier(canCopy: (object: object) => boolean): Copy {
         const prototype = state.prototype as object | null;
         const isPlain = !prototype || Object.getPrototypeOf(prototype) === null;
         if ((!isPlain || Symbol.asyncIterator in object) && !canCopy(object)) return object;
+        checkPlain?.(object);
         const copy = Object.create(prototype) as Record<PropertyKey, unknown>;
         state.cache.set(object, copy);
         for (const key of Reflect.ownKeys(object)) {
@@ -71,10 +72,12 @@ function isSingleUse(object: Partial<Record<PropertyKey, unknown>>): boolean {
 
 export const copyPlainData = copier(() => false);
 
-/** Copies a value, or throws if it holds an instance of a class, which a copy would share. */
-export const copyOnlyData = copier(() => {
-  throw new Error('It holds an instance of a class');
-});
+function refuseCode(): never {
+  throw new Error('It holds more than data');
+}
+
+/** Copies a value, or throws if it holds a method, a getter or an instance of a class, which a copy would share. */
+export const copyOnlyData = copier(refuseCode, (object) => functionsOf(object).length > 0 && refuseCode());
 
 /** Copies a value, or throws if only one caller can read it. An instance with functions of its own is shared, since they would act on the original. */
 export const copyKeepingClasses = copier((object) => {

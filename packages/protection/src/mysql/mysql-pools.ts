@@ -77,7 +77,7 @@ export class MysqlPools {
     const at = args.findLastIndex((each) => typeof each === 'function');
     const text = typeof args[0] === 'string' ? args[0] : read(args[0], 'sql');
     const target = at > 0 && this.connections.traits.read(text).isRead && this.follow(pool).target;
-    const copy = target && copyRead(args[0], at > 1 ? args[1] : undefined, 'sql');
+    const copy = target && copyRead(args[0], at > 1 ? args[1] : undefined, ['sql']);
     const call = copy && this.protection.begin(target);
     if (!call) return query.apply(pool, args);
 
@@ -97,7 +97,7 @@ export class MysqlPools {
       hasEnded = true;
       if (!error || !first.session) return answer(error, ...results);
       resendRead(
-        { call, answer, borrow, isPoolClosed: () => pool._closed },
+        { call, answer, borrow, mayBorrow: () => !pool._closed && !mayCrowdOut(pool) },
         error,
         first.session,
         this.watch,
@@ -120,10 +120,12 @@ export class MysqlPools {
     return read(connection, '_pool') ? release.apply(pool, args) : undefined;
   }
 
-  /** The held dials end first, or the pool would report their errors as its own. */
+  /** The pool would report as its own the error of a dial that is under way only because it was held. */
   end(pool: Pool, args: unknown[], end: Method<Pool>): unknown {
-    this.pools.poolOf(pool).waiters.close();
-    return end.apply(pool, args);
+    const { waiters } = this.pools.poolOf(pool);
+    waiters.close();
+    const [onEnd] = args as [(() => void) | undefined];
+    return waiters.isInOutage ? end.call(pool, () => onEnd?.()) : end.apply(pool, args);
   }
 
   private askFor<Result>(attempt: ReadTry, getConnection: () => Result): Result {
@@ -163,6 +165,12 @@ export class MysqlPools {
       answer(error, connection);
     };
   }
+}
+
+/** In a line of limited length, a resend could take the place of another request. */
+function mayCrowdOut({ config, _allConnections, _freeConnections }: Pool): boolean {
+  const isFull = config.connectionLimit > 0 && _allConnections.length >= config.connectionLimit;
+  return config.queueLimit > 0 && isFull && _freeConnections.length === 0;
 }
 
 function takeFromLine({ _connectionQueue: line }: Pool, entry: Callback | undefined): Callback | undefined {

@@ -41,7 +41,12 @@ interface Queue<Item> {
 
 export interface Pool {
   readonly _closed: boolean;
-  readonly config: { readonly connectionConfig: ConnectionConfig };
+  readonly config: {
+    readonly connectionConfig: ConnectionConfig;
+    readonly connectionLimit: number;
+    readonly queueLimit: number;
+  };
+  readonly _allConnections: Queue<Connection>;
   readonly _freeConnections: Queue<Connection>;
   /** The callbacks that wait for a slot. */
   readonly _connectionQueue: Queue<Callback>;

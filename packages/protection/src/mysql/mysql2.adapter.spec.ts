@@ -263,6 +263,8 @@ describeWithMariadb('protectClients with mysql2', () => {
       ["select get_lock('nightly', 0)", 'select 1'],
       ['begin', 'select 1'],
       ["insert into marks (name) values ('a')", 'select last_insert_id()'],
+      ["insert into marks (name) values ('a')", 'select @@last_insert_id'],
+      ["insert into marks (name) values ('a')", 'select @@session.identity'],
     ])('after `%s`, does not send `%s` on another connection', async (first, read) => {
       const { actions } = await startProtectedRequests();
       const pool = await openProxiedPool();

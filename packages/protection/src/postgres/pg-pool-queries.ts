@@ -8,6 +8,19 @@ import { type Callback, type Client, isSubmittable, type Pool, textOf } from './
 import { type PgPools, withCallback } from './pg-pools.js';
 import { failedReads } from './pg-statement.js';
 
+/** The options that pg reads from a query's object, even if they are inherited. */
+const OPTIONS = [
+  'text',
+  'name',
+  'rowMode',
+  'types',
+  'binary',
+  'rows',
+  'queryMode',
+  'portal',
+  'query_timeout',
+];
+
 const ignore = (): undefined => undefined;
 
 /** Sends a read of a `pg.Pool`'s own `query` again. Until it fails, nothing is kept of it but a copy of its arguments. */
@@ -24,7 +37,7 @@ export class PgPoolQueries {
     const given = typeof args[1] === 'function' ? args[1] : args[2];
     const values = args[1] === given ? undefined : args[1];
     const copy = this.clients.traits.read(textOf(config)).isRead
-      ? copyRead(config, values, 'text')
+      ? copyRead(config, values, OPTIONS)
       : undefined;
     this.pools.isInPoolQuery = true;
     try {
@@ -79,7 +92,7 @@ export class PgPoolQueries {
         callback(poolError, client && this.borrowed(client, copy)),
       ),
     );
-    resendRead({ call, answer, borrow, isPoolClosed: () => pool.ending }, error, failed.session, this.watch);
+    resendRead({ call, answer, borrow, mayBorrow: () => !pool.ending }, error, failed.session, this.watch);
   }
 
   private borrowed(client: Client, [config, values]: ReadArguments): BorrowedConnection {

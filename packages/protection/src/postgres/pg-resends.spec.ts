@@ -92,18 +92,37 @@ describeWithPostgres('with protectClients, a statement of pg that loses its conn
     },
   );
 
-  it('is not sent again if a value is an instance of a class, which may have changed', async () => {
+  class UserId {
+    toPostgres() {
+      return 'alice';
+    }
+  }
+
+  it.each([
+    ['an instance of a class', new UserId()],
+    ['a method', { toJSON: () => 'alice' }],
+    ['a getter', [Object.defineProperty({}, 'id', { get: () => 'alice', enumerable: true })]],
+  ])('is not sent again if a value has %s, which may give something else by then', async (_, value) => {
     const { actions } = await startProtected();
     const proxy = await database.proxy();
     const pool = await database.warmPool({ port: proxy.port });
-    class UserId {
-      toPostgres = () => 'alice';
-    }
     proxy.cut('after', /needle/);
 
-    await failureOf(pool.query("select $1::text, 'needle'", [new UserId()]));
+    await failureOf(pool.query("select $1::text, 'needle'", [value]));
 
     expect(actions).toEqual([]);
+  });
+
+  it('is sent again with the options that it inherits', async () => {
+    const { actions } = await startProtected();
+    const proxy = await database.proxy();
+    const pool = await database.warmPool({ port: proxy.port });
+    const defaults = { rowMode: 'array', types: { getTypeParser: () => (text) => text.toUpperCase() } };
+    proxy.cut('after', /needle/);
+
+    const { rows } = await pool.query(Object.assign(Object.create(defaults), { text: "select 'needle'" }));
+
+    expect([rows, actions]).toEqual([[['NEEDLE']], ['resent']]);
   });
 
   it.each(['the limit', 'a shutdown'])(

@@ -21,7 +21,8 @@ export interface BorrowedConnection {
 export interface PoolRead {
   readonly call: ClientCall;
   readonly answer: Callback;
-  isPoolClosed(): boolean;
+  /** False if the pool has ended, or has no room for a resend. */
+  mayBorrow(): boolean;
   borrow(callback: (error: unknown, connection?: BorrowedConnection) => void): void;
 }
 
@@ -34,8 +35,8 @@ const hasState = (session: SqlSession): boolean => session.hasState || session.i
 export function resendRead(read: PoolRead, error: unknown, session: SqlSession, watch: Watch): void {
   function afterFailure(lastError: unknown, hasSessionState: boolean): void {
     const fail = (): void => read.answer(lastError);
-    const retry = (): void => (read.isPoolClosed() ? fail() : borrow(fail));
-    if (read.isPoolClosed() || !read.call.resend({ error: lastError, hasSessionState }, { retry, fail }))
+    const retry = (): void => (read.mayBorrow() ? borrow(fail) : fail());
+    if (!read.mayBorrow() || !read.call.resend({ error: lastError, hasSessionState }, { retry, fail }))
       fail();
   }
 

@@ -14,6 +14,8 @@ interface Waiter {
   readonly ending: WaitEnding;
   readonly stopWait: Stop;
   stopHold: Stop | undefined;
+  /** The error that it would have had without a hold. */
+  refusal?: unknown;
   /** The refused dials that go on when this caller's next try is due. */
   dials: NextTry[];
 }
@@ -26,6 +28,8 @@ interface Waiter {
 export class PoolWaiters {
   private readonly waiters = new Set<Waiter>();
   private lastRefusal: unknown;
+  /** A dial has been held, and none has succeeded since. */
+  isInOutage = false;
   private isClosed = false;
 
   get isEmpty(): boolean {
@@ -50,6 +54,8 @@ export class PoolWaiters {
     const pacer = held.find(({ dials }) => dials.length === 0) ?? held[0];
     if (!pacer) return undefined;
     pacer.dials.push(dial);
+    this.isInOutage = true;
+    for (const waiter of held) waiter.refusal = error;
     // Later, so that no caller's code runs before the dial knows that it is held.
     const refused = waiters.filter(({ stopHold }) => !stopHold);
     if (refused.length > 0) process.nextTick(() => refused.forEach((waiter) => this.refuse(waiter)));
@@ -60,17 +66,21 @@ export class PoolWaiters {
   noteConnected(): void {
     if (this.lastRefusal === undefined) return;
     this.lastRefusal = undefined;
+    this.isInOutage = false;
     for (const waiter of this.waiters) {
       waiter.stopHold?.();
       this.resume(waiter);
     }
   }
 
-  /** The pool is ending. In an outage, all who wait get the error that they would have had at once. */
+  /**
+   * The pool is ending, and may never answer those in its line. All who wait because of an outage get the error
+   * that they would have had at once.
+   */
   close(): void {
     this.isClosed = true;
-    const waiters = [...this.waiters];
-    if (waiters.some(({ stopHold }) => stopHold)) waiters.forEach((waiter) => this.refuse(waiter));
+    for (const waiter of Array.from(this.waiters))
+      if (this.isInOutage || waiter.refusal) this.refuse(waiter, this.lastRefusal ?? waiter.refusal);
   }
 
   private holdWaiter(waiter: Waiter, error: unknown): Stop | undefined {
@@ -82,8 +92,7 @@ export class PoolWaiters {
     for (const dial of waiter.dials.splice(0)) dial.retry();
   }
 
-  private refuse(waiter: Waiter): void {
-    const error = this.lastRefusal;
+  private refuse(waiter: Waiter, error = this.lastRefusal): void {
     if (error !== undefined) this.remove(waiter, () => waiter.ending.refuse(error));
   }
 

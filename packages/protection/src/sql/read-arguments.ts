@@ -5,21 +5,20 @@ export type ReadArguments = readonly [query: unknown, values: unknown];
 
 /**
  * Copies a read for its resend, since the app may meanwhile reuse its objects for another user's query.
- * Returns nothing if a value is an instance of a class, which cannot be copied.
+ * `inherited` names the options that may be getters, as in the result of a template tag.
+ * Returns nothing if a value has code of its own, which might give something else the next time.
  */
 export function copyRead(
   query: unknown,
   values: unknown,
-  textKey: 'text' | 'sql',
+  inherited: readonly string[],
 ): ReadArguments | undefined {
   try {
     if (!isObject(query)) return [query, copyValues(values)];
-    // The result of a template tag has these two as getters.
     const options = query as Record<string, unknown>;
-    return [
-      { ...options, [textKey]: options[textKey], values: copyValues(options.values) },
-      copyValues(values),
-    ];
+    const copy: Record<string, unknown> = { ...options, values: copyValues(options.values) };
+    for (const name of inherited) copy[name] ??= options[name];
+    return [copy, copyValues(values)];
   } catch {
     return undefined;
   }

@@ -32,6 +32,8 @@ const TEMPORARY = /^(temp|temporary|pg_temp)$/;
 /** These give what an earlier statement left on the connection. */
 const SESSION_VALUE =
   /^(currval|lastval|last_insert_id|found_rows|row_count|connection_id|pg_backend_pid|@[^@].*)$/;
+const SESSION_VARIABLE =
+  /^@@(\w+\.)?(identity|insert_id|last_insert_id|last_gtid|warning_count|error_count)$/;
 const LOCK = /^(pg_(try_)?advisory_lock(_shared)?|get_lock)$/;
 const UNLOCK = /^(pg_advisory_unlock(_shared)?|release_lock)$/;
 const UNLOCK_ALL = /^(pg_advisory_unlock_all|release_all_locks)$/;
@@ -107,7 +109,8 @@ function runsUnknownCode(statement: Statement): boolean {
 function isPortableQuery(tokens: Tokens): boolean {
   if (tokens[0] === 'show' && tokens.some((token) => token === 'warnings' || token === 'errors'))
     return false;
-  return READ_VERB.test(tokens[0]!) && !tokens.some((token) => SESSION_VALUE.test(token));
+  const isOfSession = (token: string): boolean => SESSION_VALUE.test(token) || SESSION_VARIABLE.test(token);
+  return READ_VERB.test(tokens[0]!) && !tokens.some(isOfSession);
 }
 
 /** With `true` as its last argument, `set_config` lasts only until the transaction ends. */
