@@ -25,6 +25,8 @@ const ignore = (): undefined => undefined;
 
 /** Sends a read of a `pg.Pool`'s own `query` again. Until it fails, nothing is kept of it but a copy of its arguments. */
 export class PgPoolQueries {
+  private known: { readonly query: Method<Pool>; readonly isPgsOwn: boolean } | undefined;
+
   constructor(
     private readonly pools: PgPools,
     private readonly clients: PgClients,
@@ -46,13 +48,19 @@ export class PgPoolQueries {
         return this.runWithCallback(pool, copy, given, (onResult) =>
           query.call(pool, config, values, onResult),
         );
+      const result = this.isPgsOwn(query) ? promiseOf(pool, query, config, values) : query.apply(pool, args);
       // A native promise calls its handler in the caller's async context.
-      return (query.apply(pool, args) as Promise<unknown>).catch((error: unknown) =>
-        this.resendInPromise(pool, copy, error),
-      );
+      return (result as Promise<unknown>).catch((error: unknown) => this.resendInPromise(pool, copy, error));
     } finally {
       this.pools.isInPoolQuery = false;
     }
+  }
+
+  /** A wrapper that the app put on it before us may count on getting a promise. */
+  private isPgsOwn(query: Method<Pool>): boolean {
+    if (this.known?.query !== query)
+      this.known = { query, isPgsOwn: String(query).startsWith('query(text, values, cb)') };
+    return this.known.isPgsOwn;
   }
 
   private runWithCallback(
@@ -71,12 +79,13 @@ export class PgPoolQueries {
   }
 
   private async resendInPromise(pool: Pool, copy: ReadArguments, error: unknown): Promise<unknown> {
+    // As pg does: the stack then leads to the app's code, and not to a socket.
+    if (isObject(error)) Error.captureStackTrace(error);
     try {
       return await new Promise((resolve, reject) =>
         this.resend(pool, copy, error, (last, result) => (last ? reject(last) : resolve(result))),
       );
     } catch (last) {
-      // As pg has done for the first error: the stack then leads to the app's code, and not to a socket.
       if (last !== error && isObject(last)) Error.captureStackTrace(last);
       throw last;
     }
@@ -109,4 +118,14 @@ export class PgPoolQueries {
       destroy: release,
     };
   }
+}
+
+/** pg's own promise comes with a `catch`, and ours would make a third promise for each read. */
+function promiseOf(pool: Pool, query: Method<Pool>, config: unknown, values: unknown): Promise<unknown> {
+  let settle!: Callback;
+  const result = new Promise((resolve, reject) => {
+    settle = (error, rows) => (error ? reject(error) : resolve(rows));
+  });
+  query.call(pool, config, values, settle);
+  return result;
 }

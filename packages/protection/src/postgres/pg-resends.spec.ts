@@ -2,7 +2,8 @@ import { AsyncLocalStorage } from 'node:async_hooks';
 import { once } from 'node:events';
 import { expect, it } from '@jest/globals';
 import { classify, TimeoutException } from 'nestjs-breakwater';
-import { failureOf, until } from '../../../../libs/test-kit/src/fixtures.js';
+import pg from 'pg';
+import { afterTest, failureOf, until } from '../../../../libs/test-kit/src/fixtures.js';
 import { describeWithPostgres } from '../../../../libs/test-kit/src/postgres.js';
 import {
   insert,
@@ -111,6 +112,37 @@ describeWithPostgres('with protectClients, a statement of pg that loses its conn
     await failureOf(pool.query("select $1::text, 'needle'", [value]));
 
     expect(actions).toEqual([]);
+  });
+
+  it("gives its error a stack that leads to the app's code, as pg does", async () => {
+    await startProtected();
+    const proxy = await database.proxy();
+    const pool = await database.warmPool({ port: proxy.port });
+    async function findOrders(sql) {
+      await pool.query(sql);
+    }
+    proxy.cutEvery('after', /needle/);
+
+    for (const sql of ['select * from nowhere', "select 'needle'"])
+      expect((await failureOf(findOrders(sql))).stack).toContain('findOrders');
+  });
+
+  it('is sent again through an older wrapper of the app, which counts on a promise', async () => {
+    const prototype = Object.getPrototypeOf(pg.Pool.prototype);
+    const { query } = prototype;
+    let ended = 0;
+    prototype.query = function (...args) {
+      return query.apply(this, args).finally(() => ended++);
+    };
+    afterTest(() => void (prototype.query = query));
+    const { actions } = await startProtected();
+    const proxy = await database.proxy();
+    const pool = await database.warmPool({ port: proxy.port });
+    proxy.cut('after', /needle/);
+
+    const { rowCount } = await pool.query("select 'needle'");
+
+    expect([rowCount, actions, ended]).toEqual([1, ['resent'], 2]);
   });
 
   it('is sent again with the options that it inherits', async () => {

@@ -90,3 +90,28 @@ describe('skipping ahead', () => {
     expect([detector.skipAhead(), slow.cutAt]).toEqual([false, undefined]);
   });
 });
+
+it('keeps its timer while reads keep coming, and for one tick after the last', async () => {
+  const { detector, read } = setUp();
+  detector.add({})();
+  for (let tick = 0; tick < 3; tick++) {
+    const sent = read();
+    detector.cancel(sent);
+    await advance(250);
+    expect([sent.waits, jest.getTimerCount()]).toEqual([0, 1]);
+  }
+  await advance(250);
+  expect(jest.getTimerCount()).toBe(0);
+});
+
+it.each([
+  [5_000, 250],
+  [60_000, undefined],
+])('with a limit of %d ms, gives %s as the rough time after 300 ms', async (frozenAfterMs, roughTime) => {
+  const { detector, read } = setUp(frozenAfterMs);
+  read();
+  await advance(300);
+  expect(detector.roughTime).toBe(roughTime);
+  detector.stop();
+  expect(detector.roughTime).toBeUndefined();
+});

@@ -1,4 +1,4 @@
-import { Queue, startTimer, type Stop } from '../../../platform/src/internal.js';
+import { now, Queue, startTimer, type Stop } from '../../../platform/src/internal.js';
 import { isSilence } from './failures.js';
 
 // Time is counted in timer ticks, so that a blocked event loop uses up one tick and does not look like a freeze.
@@ -11,6 +11,8 @@ const MAX_PROBE_TICKS = 16;
 const PROBE_ANSWER_TICKS = 8;
 /** An unanswered probe is closed after 5 s. Each next one is kept for longer, up to a minute. */
 const MAX_PROBE_LIFE_TICKS = 240;
+/** After a longer tick, its time is too rough to stand in for the clock. */
+const MAX_ROUGH_TIME_MS = 250;
 
 /** A call that waits for the server. */
 export interface FreezableWait {
@@ -46,8 +48,10 @@ interface Silence {
   readonly cutRequests: WeakSet<object>;
 }
 
-/** Tells a frozen server from a slow statement, and fails the waits for a frozen one. With no wait or probe it has no timer. */
+/** Tells a frozen server from a slow statement, and fails the waits for a frozen one. Without calls it has no timer. */
 export class FreezeDetector {
+  /** The time of the latest tick, while the timer runs. It spares each call a look at the clock. */
+  roughTime: number | undefined;
   private ticks = 0;
   private answeredAt = 0;
   private probeAfter = FIRST_PROBE_TICKS;
@@ -57,6 +61,8 @@ export class FreezeDetector {
   /** Not a `Map`, whose outgrown tables would keep finished requests from being collected young. */
   private readonly waits = new Queue<Entry>();
   private readonly deferred: DeferredWait[] = [];
+  /** A read was deferred since the last tick. More are likely, so the timer is kept for them. */
+  private isBusy = false;
 
   constructor(
     private readonly frozenAfterMs: () => number,
@@ -76,7 +82,8 @@ export class FreezeDetector {
 
   /** Waits are timed from the next tick anyway, so this changes no timing. */
   defer(wait: DeferredWait): void {
-    if (this.stopTimer) wait.position = this.deferred.push(wait) - 1;
+    this.isBusy = this.stopTimer !== undefined;
+    if (this.isBusy) wait.position = this.deferred.push(wait) - 1;
     else if (this.frozenAfterMs() !== Infinity) wait.beginWait();
   }
 
@@ -107,7 +114,8 @@ export class FreezeDetector {
 
   stop(): void {
     this.stopTimer?.();
-    this.stopTimer = undefined;
+    this.stopTimer = this.roughTime = undefined;
+    this.isBusy = false;
     for (const entry of this.waits.toArray()) entry.leave?.();
     for (const wait of this.deferred.splice(0)) wait.position = -1;
     this.closeProbe();
@@ -115,7 +123,9 @@ export class FreezeDetector {
   }
 
   private scheduleTick(): void {
-    this.stopTimer = startTimer(this.frozenAfterMs() / TICKS_TO_FREEZE, () => this.tick(), false);
+    const tickMs = this.frozenAfterMs() / TICKS_TO_FREEZE;
+    this.roughTime = tickMs <= MAX_ROUGH_TIME_MS ? now() : undefined;
+    this.stopTimer = startTimer(tickMs, () => this.tick(), false);
   }
 
   private beginDeferredWaits(): void {
@@ -129,8 +139,11 @@ export class FreezeDetector {
     this.beginDeferredWaits();
     this.ticks += 1;
     if (this.probe && this.ticks >= this.probe.expiresAt) this.closeProbe();
-    if ((this.waits.length === 0 && !this.probe) || this.frozenAfterMs() === Infinity) return this.stop();
+    const isIdle = this.waits.length === 0 && !this.probe;
+    if ((isIdle && !this.isBusy) || this.frozenAfterMs() === Infinity) return this.stop();
+    this.isBusy = false;
     this.scheduleTick();
+    if (isIdle) return this.noteAnswer();
     if (!this.probe && this.ticks - this.answeredAt >= this.probeAfter) this.probeForOldestWait();
     const { silence } = this;
     if (silence && this.ticks - silence.firstProbedAt >= PROBE_ANSWER_TICKS) this.cutOverdueWaits(silence);

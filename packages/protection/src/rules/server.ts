@@ -37,9 +37,9 @@ export class Server {
     );
   }
 
-  /** Each call earns a part of a resend. Returns the time. */
+  /** Each call earns a part of a resend. Returns the time, which may be a moment old. */
   countCall(): number {
-    const at = now();
+    const at = this.freezeDetector.roughTime ?? now();
     this.resendBudget.countCall(at);
     return at;
   }

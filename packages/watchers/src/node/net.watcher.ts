@@ -58,12 +58,14 @@ class Sockets {
 
   noteSend(socket: Socket, data: unknown): void {
     const { context } = this.watch;
-    if (!isData(data) || context.marker()?.accountsFor?.(socket)) return;
+    if (!isData(data)) return;
+    const { marker, ledger: sendersLedger } = context.sender();
+    if (marker?.accountsFor?.(socket)) return;
     if (!('_httpMessage' in socket)) this.recordSocketCall(socket);
+    if (!sendersLedger) return;
+    if (socket === context.request()?.socket) return noteResponseWrite(sendersLedger);
     const ledger = ledgerUnlessExporting(context);
-    if (!ledger) return;
-    if (socket === context.request()?.socket) return noteResponseWrite(ledger);
-    if (this.isAccountedFor(socket)) return;
+    if (!ledger || this.isAccountedFor(socket)) return;
     if (opensTunnel(data)) return this.noteTunnel(socket);
     const send = { seen: 'data on a connection that no watcher knows', target: addressOf(socket) };
     const mayBeSink =
