@@ -62,10 +62,12 @@ describeWithRabbitmq('on RabbitMQ', () => {
     const idle = () => controllerFor('idle', [[Consumer()], () => undefined]);
 
     it('answers more requests than the prefetch, whoever acknowledges them', async () => {
+      let channel;
       @Controller()
       class Requests {
         @MessagePattern('ask') ask(@Payload() id, @Ctx() context) {
-          const ack = () => context.getChannelRef().ack(context.getMessage());
+          channel = context.getChannelRef();
+          const ack = () => channel.ack(context.getMessage());
           if (id % 4 === 1) ack();
           if (id % 4 === 2) setTimeout(ack, 5);
           if (id % 4 === 3) throw new NotFoundException();
@@ -78,6 +80,8 @@ describeWithRabbitmq('on RabbitMQ', () => {
       afterTest(() => client.close());
       const answers = range(50).map((id) => lastValueFrom(client.send('ask', id)).catch(() => 'refused'));
       expect(await Promise.all(answers)).toEqual(range(50).map((id) => (id % 4 === 3 ? 'refused' : id)));
+      // Nest 11 leaves a rejection unhandled for each reply that the broker has not confirmed when it closes.
+      await channel.waitForConfirms();
       await app.close();
       expect([await ready(source, source.name), app.told]).toEqual([0, []]);
     });
