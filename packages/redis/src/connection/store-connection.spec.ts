@@ -85,6 +85,8 @@ describeWithRedis('a store whose primary becomes a replica', () => {
       act(client);
       await until(() => failover.proxy.accepted === 2 + left && ['end', 'ready'].includes(client.status));
       await until(async () => (await countConnections(admin)) === connections + left);
+      // ioredis 5 selects its database again once it is ready, and leaves that unhandled if it is closed meanwhile.
+      if (left) await client.ping();
     },
   );
 
