@@ -1,11 +1,11 @@
 import type { ModulesContainer } from '@nestjs/core';
 import { type PolicyState, RequestFollowing, type Runtime } from '../../core/src/internal.js';
 import type { Remote } from '../../ledger/src/internal.js';
-import { type FeatureHooks, type HttpExchange, objectsHeldIn } from '../../nest/src/internal.js';
+import { type FeatureHooks, objectsHeldIn } from '../../nest/src/internal.js';
 import { processWide } from '../../platform/src/internal.js';
 import { ADAPTERS } from './adapter-list.js';
 import type { ProtectClientsSettings } from './options/protection.options.js';
-import { ProcessProtection, PROTECTED_APP, type ProtectedApp } from './process/process-protection.js';
+import { ProcessProtection, type ProtectedApp } from './process/process-protection.js';
 import { CLIENTS_BY_KIND, isProtectable } from './server-kinds.js';
 
 const shared = processWide('protection', () => ({ running: undefined as ProcessProtection | undefined }));
@@ -58,10 +58,6 @@ export class ClientProtection implements FeatureHooks, PolicyState, ProtectedApp
 
   onApplicationBootstrap(): Promise<void> {
     return this.findClients();
-  }
-
-  onRequest(exchange: HttpExchange & { [PROTECTED_APP]?: ProtectedApp }): void {
-    exchange[PROTECTED_APP] = this;
   }
 
   drain(): void {

@@ -10,6 +10,7 @@ export { IOREDIS, type IoredisCommand, onOutcome } from './nosql/ioredis.watcher
 export { NODE_REDIS } from './nosql/node-redis.watcher.js';
 export { type CommandTraits, commandTraits } from './nosql/redis-commands.js';
 export { mysqlStatusOf } from './sql/mysql2.watcher.js';
+export { pgSessionOf } from './sql/pg-session.js';
 export { LONGEST_READ, SqlReader } from './sql/parser/read-sql.js';
 export { TextCache } from './base/text-cache.js';
 export { type Dialect, QUOTED, tokenize } from './sql/parser/tokenize.js';

@@ -8,7 +8,7 @@ import type { Setup } from './server.js';
 const SERVER = new URL('server.js', import.meta.url);
 const SETUPS: readonly Setup[] = ['alone', 'request id', 'forRoot()', 'protectClients'];
 /** Two processes that run the same code differ by a percent or two, so each setup is started several times. */
-const SETS_OF_PROCESSES = 5;
+const SETS_OF_PROCESSES = 10;
 const WARM_UP_ROUNDS = 40;
 const ROUNDS = 40;
 const CLIENTS = 10;

@@ -25,6 +25,8 @@ const wasNeverSent = (error: unknown): boolean => classifyFully(error).delivery 
 export class Session {
   /** Where the app took the connection from its pool, if that was looked for. */
   checkedOutAt: string | undefined;
+  /** Whether the last status that was noted had a transaction. */
+  isOpenOnServer = false;
   private transaction: Transaction | undefined;
   /** One that the server has rolled back, until the app has sent its own ROLLBACK. */
   private undone: Transaction | undefined;
@@ -68,6 +70,7 @@ export class Session {
   /** For a driver that reports the status separately from the results. */
   noteStatus(status: ServerStatus): void {
     this.status = status;
+    this.isOpenOnServer = status.isInTransaction;
     if (status.isInTransaction !== this.isInTransaction)
       this.heed(status, { ledger: undefined, context: {} });
   }

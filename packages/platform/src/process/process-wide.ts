@@ -48,7 +48,6 @@ type SymbolName =
   | 'provenance'
   | 'would-answer'
   | 'fails-fast'
-  | 'protected-app'
   | 'request-limits';
 
 /** These mark public classes or hold options as the user wrote them, which no version may overlook. */

@@ -18,6 +18,7 @@ export class MysqlConnection implements PooledConnection {
   pool: SqlPool | undefined;
   /** How many commands someone still waits for. */
   private unanswered = 0;
+  private readonly status = { isOpenOnServer: false };
 
   constructor(
     private readonly protection: Protection,
@@ -25,11 +26,12 @@ export class MysqlConnection implements PooledConnection {
     readonly target: Target,
     wasSeenOpening: boolean,
   ) {
-    this.session = new SqlSession(!wasSeenOpening);
+    this.session = new SqlSession(this.status, !wasSeenOpening);
   }
 
   followStatement(command: Command, traits: StatementTraits): void {
-    this.follow(command, this.session.begin(traits), traits);
+    this.session.begin(traits);
+    this.follow(command, this.session.isLoneRead(traits), traits);
   }
 
   /** For a command that changes nothing by itself: a ping, or the preparing of a statement. */
@@ -76,7 +78,7 @@ export class MysqlConnection implements PooledConnection {
   private noteResult(result: unknown): void {
     this.protection.noteAnswer(this.target);
     const status = mysqlStatusOf(this.connection, result);
-    if (status) this.session.noteStatus(status.isInTransaction || status.isAutocommitOff === true);
+    if (status) this.status.isOpenOnServer = status.isInTransaction || status.isAutocommitOff === true;
   }
 
   private noteFailure(error: unknown, call: ClientCall | undefined): void {

@@ -1,10 +1,10 @@
 import type { AsyncContext } from '../../../ledger/src/internal.js';
 import type { Method } from '../../../platform/src/internal.js';
-import { whenSettled } from '../../../watchers/src/internal.js';
+import { pgSessionOf, whenSettled } from '../../../watchers/src/internal.js';
 import type { ClientCall, Protection } from '../adapter/client-adapter.js';
 import { type PooledConnection, SqlPools } from '../sql/sql-pools.js';
 import { SqlSession } from '../sql/sql-session.js';
-import { TraitsReader } from '../sql/statement-traits.js';
+import { type StatementTraits, TraitsReader } from '../sql/statement-traits.js';
 import {
   type Callback,
   type Client,
@@ -13,15 +13,15 @@ import {
   type Release,
   textOf,
 } from './pg-internals.js';
-import { PgStatement } from './pg-statement.js';
+import { beginStatement, followStatement, type ProtectedConnection, THROWN } from './pg-statement.js';
 import { targetOf } from './pg-target.js';
 import { Redial } from './redial.js';
-import { replaceListener } from './replace-listener.js';
+import { replaceListener } from './listeners.js';
 
 export interface PgConnection extends PooledConnection {
   readonly session: SqlSession;
-  /** The latest statement, while it is unanswered. */
-  statement: PgStatement | undefined;
+  /** How many of its statements have no result yet. */
+  unanswered: number;
   /** Its pool listens for its loss. */
   isAdopted: boolean;
   checkOut: CheckOut | undefined;
@@ -53,40 +53,55 @@ export class PgClients {
     return (this.pools.connections.get(client) as PgConnection | undefined) ?? this.follow(client);
   }
 
-  /** Called before the client dials. */
-  prepareToConnect(client: Client): void {
-    if (client._connecting || client._connected) return;
+  connect(client: Client, args: unknown[], connect: Method<Client>): unknown {
+    if (client._connecting || client._connected) return connect.apply(client, args);
     const connection = this.connectionOf(client);
     const pool = (connection.pool = this.pools.dialing);
     const holder = connection.target && this.pools.holderOfDial(connection.target);
-    if (holder) new Redial(client, client.connection!, holder, this.context).start();
+    const result = connect.apply(client, args);
+    if (holder && client._connecting) new Redial(client, client.connection!, holder, this.context).start();
     if (holder && pool) client.once('connect', () => pool.waiters.noteConnected());
+    return result;
   }
 
   query(client: Client, args: unknown[], query: Method<Client>): unknown {
     const config = args[0];
     const connection = this.connectionOf(client);
-    const { target } = connection;
-    if (!target || config == null) return query.apply(client, args);
-    const statement = new PgStatement(this.protection, connection, target, this.traits.read(textOf(config)));
+    if (!isProtected(connection) || config == null) return query.apply(client, args);
+    const traits = this.traits.read(textOf(config));
     if (isSubmittable(config)) {
-      statement.end();
+      beginStatement(this.protection, connection, traits);
+      connection.session.end(traits);
       return query.apply(client, args);
     }
 
     const given = typeof args[1] === 'function' ? args[1] : (args[2] ?? (config as QueryConfig).callback);
+    if (typeof given !== 'function')
+      return this.followPromise(connection, traits, query.apply(client, args) as Promise<unknown>);
+    const callback = followStatement(this.protection, connection, traits, given as Callback);
     try {
-      if (typeof given !== 'function')
-        return resultOf(statement, query.apply(client, args) as Promise<unknown>);
-      statement.answer = given as Callback;
-      const callback: Callback = (error, result) => statement.settle(error, result);
       return args[1] === undefined || args[1] === given
-        ? query.call(client, config, callback)
-        : query.call(client, config, args[1], callback);
+        ? Reflect.apply(query, client, [config, callback])
+        : Reflect.apply(query, client, [config, args[1], callback]);
     } catch (error) {
-      statement.end(error);
+      callback(error, THROWN);
       throw error;
     }
+  }
+
+  /** Only a read that may be cut needs a promise that we can reject. */
+  private followPromise(
+    connection: ProtectedConnection,
+    traits: StatementTraits,
+    result: Promise<unknown>,
+  ): unknown {
+    const follow = (answer?: Callback): Callback =>
+      followStatement(this.protection, connection, traits, answer);
+    if (!connection.session.isLoneRead(traits)) return whenSettled(result, follow());
+    return new (result.constructor as PromiseConstructor)((resolve, reject) => {
+      const settle = follow((error, rows) => (error ? reject(error) : resolve(rows)));
+      result.then((rows) => settle(undefined, rows), settle);
+    });
   }
 
   private follow(client: Client): PgConnection {
@@ -94,34 +109,25 @@ export class PgClients {
       Object.prototype.isPrototypeOf.call(prototype, client),
     );
     const target = isWrapped ? targetOf(client) : undefined;
-    const session = new SqlSession(client._connecting === true || client._connected === true);
+    const session = new SqlSession(
+      pgSessionOf(client),
+      client._connecting === true || client._connected === true,
+    );
     const connection: PgConnection = {
       target,
       session,
       pool: undefined,
-      statement: undefined,
+      unanswered: 0,
       isAdopted: false,
       checkOut: undefined,
     };
     this.pools.connections.set(client, connection);
     if (!target) return connection;
     if (client._connected) this.protection.noteAnswer(target);
-    replaceListener(client.connection!, 'readyForQuery', ({ status }: { readonly status?: string }) => {
-      session.noteStatus(status !== 'I');
-      this.protection.noteAnswer(target);
-    });
+    replaceListener(client, 'connect', () => this.protection.noteAnswer(target));
     return connection;
   }
 }
 
-/** The promise for a statement that has no callback. */
-function resultOf(statement: PgStatement, result: Promise<unknown>): unknown {
-  if (!statement.sent) return whenSettled(result, (error) => statement.end(error));
-  return new (result.constructor as PromiseConstructor)((resolve, reject) => {
-    statement.answer = (error, rows) => (error ? reject(error) : resolve(rows));
-    result.then(
-      (rows) => statement.settle(undefined, rows),
-      (error: unknown) => statement.settle(error),
-    );
-  });
-}
+const isProtected = (connection: PgConnection): connection is ProtectedConnection =>
+  connection.target !== undefined;

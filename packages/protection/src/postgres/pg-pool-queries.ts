@@ -91,7 +91,12 @@ export class PgPoolQueries {
     }
   }
 
+  /** A pool hears of a lost connection a tick before the statement does, which names the read. */
   private resend(pool: Pool, copy: ReadArguments, error: unknown, answer: Callback): void {
+    process.nextTick(() => this.resendIfLost(pool, copy, error, answer));
+  }
+
+  private resendIfLost(pool: Pool, copy: ReadArguments, error: unknown, answer: Callback): void {
     const failed = failedReads.get(error as object);
     const call = failed?.sent.call;
     if (!failed || !call) return answer(error);

@@ -4,7 +4,7 @@ import type { ClientCall, Protection } from '../adapter/client-adapter.js';
 import { type SqlPool, SqlPools } from '../sql/sql-pools.js';
 import type { CheckOut, PgClients, PgConnection } from './pg-clients.js';
 import { type Callback, type Client, type PendingItem, type Pool, type Release } from './pg-internals.js';
-import { replaceListener } from './replace-listener.js';
+import { replaceListener } from './listeners.js';
 
 const ignore = (): undefined => undefined;
 
@@ -49,7 +49,7 @@ export class PgPools {
     const isImmediate = isInPoolQuery && pool._idle.length > pool._pendingQueue.length;
     if (!isImmediate && !pool.ending) return this.checkOut(pool, args[0], connect, resending);
     if (pool !== this.latestPool && !pool.ending) this.follow((this.latestPool = pool));
-    return connect.apply(pool, args);
+    return Reflect.apply(connect, pool, args);
   }
 
   /** Takes a connection for a call that has begun already, so that its holds do not add up. */
@@ -125,10 +125,9 @@ export class PgPools {
 
   private onLoss(pool: Pool, client: Client, error: unknown): void {
     const connection = this.clients.connectionOf(client);
-    const { target, session, checkOut, statement } = connection;
-    statement?.noteFailedRead(error);
+    const { target, session, checkOut, unanswered } = connection;
     // A pool's own `query` listens for the loss of its connection.
-    if (statement && !checkOut && !pool._idle.some((idle) => idle.client === client)) return;
+    if (unanswered > 0 && !checkOut && !pool._idle.some((idle) => idle.client === client)) return;
     const call = checkOut?.call ?? this.protection.begin(target!);
     const survives = (): boolean =>
       !!call?.survivesLoss(error, { hasLockOrListener: session.holdsLockOrListens });

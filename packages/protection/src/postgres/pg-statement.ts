@@ -5,68 +5,74 @@ import type { StatementTraits } from '../sql/statement-traits.js';
 import type { PgConnection } from './pg-clients.js';
 import type { Callback } from './pg-internals.js';
 
-/** By their errors, the reads of pooled connections that have failed. */
+/** By their errors, the reads of pooled connections that have failed. A pool's own `query` sees only the error. */
 export const failedReads = new WeakMap<object, { readonly sent: SentCall; readonly session: SqlSession }>();
 
-/** One statement of a `pg.Client`, from its sending to its result. */
-export class PgStatement {
-  /** Set for a read outside a transaction. */
-  readonly sent: SentCall | undefined;
-  /** Gives the caller its result. A read can be cut only once this is set. */
-  answer: Callback | undefined;
-  private hasEnded = false;
-  private wasCut = false;
+/** In place of a result: the client has thrown its error at the caller, who must not get it twice. */
+export const THROWN = Symbol('thrown');
 
-  constructor(
-    private readonly protection: Protection,
-    private readonly connection: PgConnection,
-    private readonly target: Target,
-    private readonly traits: StatementTraits,
-  ) {
-    connection.statement = this;
-    if (connection.session.begin(traits)) this.sent = protection.track(target, (error) => this.cut(error));
-    else if (traits.setsState) protection.begin(target)?.noteSessionState();
-  }
+/** A connection whose server is known. */
+export type ProtectedConnection = PgConnection & { readonly target: Target };
 
-  /** The client has a result or an error. */
-  settle(error: unknown, result?: unknown): void {
-    this.end(error);
-    if (!this.wasCut) this.answer?.(error, result);
-  }
+/** Notes that a statement is sent. For a query object, such as a cursor, that is all that is known of it. */
+export function beginStatement(
+  protection: Protection,
+  { session, target }: ProtectedConnection,
+  traits: StatementTraits,
+): void {
+  session.begin(traits);
+  if (traits.setsState) protection.begin(target)?.noteSessionState();
+}
 
-  end(error?: unknown): void {
-    if (this.hasEnded) return;
-    this.hasEnded = true;
-    const { connection } = this;
-    if (connection.statement === this) connection.statement = undefined;
-    this.sent?.end();
-    if (error) this.noteFailure(error);
-    connection.session.end(this.traits);
-  }
-
-  /** Lets the pool's own `query`, which sees only the error, find the read again. */
-  noteFailedRead(error: unknown): void {
-    const { sent, connection } = this;
-    if (sent && isObject(error)) failedReads.set(error, { sent, session: connection.session });
-  }
-
-  private noteFailure(error: unknown): void {
-    const { pool, session } = this.connection;
-    if (!pool) return;
-    this.noteFailedRead(error);
-    const call = session.holdsLockOrListens ? undefined : this.protection.begin(this.target);
-    // The server closes the connection after a FATAL error, and the pool may hand it out before that is heard.
-    if (call && (read(error, 'severity') === 'FATAL' || call.dropsConnection(error, session)))
+/**
+ * Follows one statement of a `pg.Client`. The returned function takes the client's result, and passes it to `answer`
+ * unless the statement was cut before.
+ */
+export function followStatement(
+  protection: Protection,
+  connection: ProtectedConnection,
+  traits: StatementTraits,
+  answer: Callback | undefined,
+): Callback {
+  const { session, target } = connection;
+  let sent: SentCall | undefined;
+  let hasEnded = false;
+  let wasCut = false;
+  if (session.isLoneRead(traits)) {
+    sent = protection.track(target, (error) => {
+      wasCut = true;
+      // As with pg's `query_timeout`, the connection stays open, since it may be the app's only one.
       session.markUnusable(error as Error);
-  }
+      answer?.(error);
+    });
+  } else beginStatement(protection, connection, traits);
+  connection.unanswered += 1;
 
-  /**
-   * As with pg's `query_timeout`, the connection stays open, since it may be the app's only one.
-   * A pool drops it when it is given back.
-   */
-  private cut(error: unknown): void {
-    this.wasCut = true;
-    this.connection.session.markUnusable(error as Error);
-    this.answer?.(error);
-  }
+  return (error, result) => {
+    if (!hasEnded) {
+      hasEnded = true;
+      connection.unanswered -= 1;
+      sent?.end();
+      if (error) noteFailure(protection, connection, sent, error);
+      else protection.noteAnswer(target);
+      session.end(traits);
+    }
+    if (!wasCut && result !== THROWN) answer?.(error, result);
+  };
+}
+
+function noteFailure(
+  protection: Protection,
+  { pool, session, target }: ProtectedConnection,
+  sent: SentCall | undefined,
+  error: unknown,
+): void {
+  const severity = read(error, 'severity');
+  // The server closes the connection after a FATAL error, and the pool may hand it out before that is heard.
+  const isClosing = severity === 'FATAL';
+  if (severity && !isClosing) protection.noteAnswer(target);
+  if (!pool) return;
+  if (sent && isObject(error)) failedReads.set(error, { sent, session });
+  const call = session.holdsLockOrListens ? undefined : protection.begin(target);
+  if (call && (isClosing || call.dropsConnection(error, session))) session.markUnusable(error as Error);
 }

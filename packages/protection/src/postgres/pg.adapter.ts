@@ -31,10 +31,9 @@ export const pgAdapter: ClientAdapter = (protection) => {
           const [prototype, { clients }] = [read(exports, 'prototype'), watch.stateOf(Pg)];
           clients.prototypes.push(prototype as object);
           watch.wrap<Client>(prototype, 'query', (client, args, query) => clients.query(client, args, query));
-          watch.wrap<Client>(prototype, 'connect', (client, args, connect) => {
-            clients.prepareToConnect(client);
-            return connect.apply(client, args);
-          });
+          watch.wrap<Client>(prototype, 'connect', (client, args, connect) =>
+            clients.connect(client, args, connect),
+          );
         },
       },
       {

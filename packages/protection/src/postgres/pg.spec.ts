@@ -115,6 +115,40 @@ describeWithPostgres('protectClients, with pg', () => {
       expect(await database.marks()).toEqual(['a']);
     });
 
+    it('lets a read wait in a transaction that only the server has told of', async () => {
+      const { inRequest } = await startProtected({ frozenAfter: '200ms' });
+      const [inTransaction, alone] = [database.client(), database.client()];
+      await Promise.all([inTransaction.connect(), alone.connect()]);
+      // The COMMIT never runs, since the statement before it fails.
+      await failureOf(inTransaction.query('begin; select 1 / 0; commit'));
+      database.freeze();
+
+      const waiting = watch(inRequest(() => inTransaction.query('select 1')));
+      for (let cuts = 0; cuts < 2; cuts++)
+        expect(await failureOf(inRequest(() => alone.query('select 1')))).toBeInstanceOf(TimeoutException);
+
+      expect(waiting).toEqual({ state: 'pending' });
+      database.server.thaw();
+      await until(() => waiting.state !== 'pending');
+      expect(waiting.error).toMatchObject({ code: '25P02' });
+    });
+
+    it('cuts no read of an app without the option', async () => {
+      const { inRequest } = await startProtected({ frozenAfter: '200ms' });
+      const plain = await startProtected(false);
+      const [theirs, ours] = [database.client(), database.client()];
+      await Promise.all([theirs.connect(), ours.connect()]);
+      database.freeze();
+
+      const waiting = watch(plain.inRequest(() => theirs.query('select 1')));
+      for (let cuts = 0; cuts < 2; cuts++)
+        expect(await failureOf(inRequest(() => ours.query('select 1')))).toBeInstanceOf(TimeoutException);
+
+      expect(waiting).toEqual({ state: 'pending' });
+      database.server.thaw();
+      await until(() => waiting.state === 'resolved');
+    });
+
     it("leaves a single client usable, and gives no later statement the cut read's rows", async () => {
       const { inRequest } = await startProtected({ frozenAfter: '200ms' });
       const client = database.client();
@@ -164,6 +198,23 @@ describeWithPostgres('protectClients, with pg', () => {
     });
   });
 
+  it('throws what the client throws, and does not give that to the callback too', async () => {
+    await startProtected();
+    const client = database.client();
+    await client.connect();
+    const answers = [];
+    const config = {
+      text: 'select 1',
+      get rowMode() {
+        throw new Error('No row mode');
+      },
+    };
+
+    expect(() => client.query(config, (error) => answers.push(error))).toThrow('No row mode');
+    await client.query('select 1');
+    expect(answers).toEqual([]);
+  });
+
   it('adds no further listener to a connection for each app that uses it', async () => {
     const pool = await database.warmPool({ max: 1 });
     const counts = new Set<string>();
@@ -171,7 +222,8 @@ describeWithPostgres('protectClients, with pg', () => {
       const { app } = await startProtected();
       const client = await pool.connect();
       await client.query('select 1');
-      counts.add(`${client.connection.listenerCount('readyForQuery')} ${client.listenerCount(errorMonitor)}`);
+      const own = ['connect', errorMonitor].map((event) => client.listenerCount(event));
+      counts.add(String([client.connection.listenerCount('readyForQuery'), ...own]));
       client.release();
       await app.close();
     }

@@ -2,11 +2,18 @@ import { Socket } from 'node:net';
 import type { AsyncContext } from '../../../ledger/src/internal.js';
 import type { Stop } from '../../../platform/src/internal.js';
 import type { ClientCall } from '../adapter/client-adapter.js';
+import { divert, listen } from './listeners.js';
 import type { Client, Wire } from './pg-internals.js';
 import { socketPathOf } from './pg-target.js';
 
 /** The event that told of a failed try, which the client hears if it was the last. */
 type Failure = readonly [event: 'error' | 'errorMessage', error: unknown];
+
+const PASSWORD_REQUESTS = [
+  'authenticationCleartextPassword',
+  'authenticationMD5Password',
+  'authenticationSASL',
+];
 
 /**
  * Dials again under a client that is connecting. Only the socket is replaced, and the client hears nothing of a
@@ -29,33 +36,27 @@ export class Redial {
     this.socket = wire.stream;
   }
 
-  /** Call it before the client's first dial. */
+  /** Call it as soon as the client has begun to dial, and so has its listeners in place. */
   start(): void {
     const { wire } = this;
-    const emit = Reflect.get(wire, 'emit');
-    let isListening = true;
-    const filter: Wire['emit'] = (event, ...args: unknown[]) =>
-      (isListening && this.keepsFromClient(event, args[0])) || emit.call(wire, event, ...args);
-    wire.emit = filter;
-    // Deleting the property would make V8 treat the connection as a dictionary, and slow each of its queries.
-    this.stopListening = () => {
-      isListening = false;
-      if (wire.emit === filter) wire.emit = emit;
-    };
+    const stops = [
+      divert(wire, 'error', (error) => this.noteFailure(['error', error])),
+      divert(wire, 'errorMessage', (error) => this.noteFailure(['errorMessage', error])),
+      divert(wire, 'end', () => this.holdAfterClose()),
+      listen(wire, 'readyForQuery', () => this.stopListening?.()),
+      listen(wire, 'authenticationOk', () => (this.isSendingPassword = false)),
+      ...PASSWORD_REQUESTS.map((event) => listen(wire, event, () => (this.isSendingPassword = true))),
+    ];
+    this.stopListening = () => stops.splice(0).forEach((stop) => stop());
   }
 
-  private keepsFromClient(event: unknown, error: unknown): boolean {
-    if (event === 'readyForQuery') this.stopListening?.();
-    if (String(event).startsWith('authentication')) this.isSendingPassword = event !== 'authenticationOk';
-    if (event === 'end') return this.holdAfterClose();
-    if (event !== 'error' && event !== 'errorMessage') return false;
-    // The next try waits for this socket's close, so that no event of the old one is taken for the new one's.
-    this.failure ??= [event, error];
+  /** The next try waits for this socket's close, so that no event of the old one is taken for the new one's. */
+  private noteFailure(failure: Failure): void {
+    this.failure ??= failure;
     this.wire.stream.destroy();
-    return true;
   }
 
-  private holdAfterClose(): boolean {
+  private holdAfterClose(): void {
     const isWanted = !this.client._ending && !this.wire._ending;
     // A proxy in front of a stopped server accepts and closes. A close from our side is the pool's timeout.
     if (isWanted && this.socket.readableEnded)
@@ -67,7 +68,6 @@ export class Redial {
       });
     if (this.stopHold) this.awaitNextTry();
     else this.giveUp();
-    return true;
   }
 
   /** A timeout of the client or its pool destroys the socket that it finds here, and `end()` writes to it. */

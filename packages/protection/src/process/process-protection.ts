@@ -10,7 +10,7 @@ import {
 } from '../../../core/src/internal.js';
 import { LIBRARY } from '../../../ledger/src/internal.js';
 import { matchesPattern } from '../../../options/src/internal.js';
-import { sharedKey, splitAddress } from '../../../platform/src/internal.js';
+import { read, splitAddress } from '../../../platform/src/internal.js';
 import { type Watcher, WatcherSet } from '../../../watchers/src/internal.js';
 import type {
   ClientAdapter,
@@ -36,11 +36,6 @@ export interface ProtectedApp {
   readonly settings: ProtectClientsSettings;
   readonly isClosing: boolean;
 }
-
-/** The key under which an HTTP request of such an app has that app. */
-export const PROTECTED_APP = Symbol.for(sharedKey('protected-app'));
-
-type MarkedRequest = RequestContext & { readonly [PROTECTED_APP]?: ProtectedApp };
 
 /** The adapters and servers of one process. Its apps share them, as they share their clients' modules. */
 export class ProcessProtection implements Protection, Environment, CallerHost {
@@ -79,7 +74,7 @@ export class ProcessProtection implements Protection, Environment, CallerHost {
 
   begin(target: Target): ClientCall | undefined {
     const scope = currentScope();
-    const server = isLeftAlone(scope) ? undefined : this.servers.of(target);
+    const server = this.isLeftAlone(scope) ? undefined : this.servers.of(target);
     return (
       server && new ProtectedCall(target, server, new ContextCaller(scope, this, scope?.ledger?.failedStep))
     );
@@ -87,12 +82,13 @@ export class ProcessProtection implements Protection, Environment, CallerHost {
 
   track(target: Target, cut: Cut | undefined): SentCall | undefined {
     const scope = currentScope();
-    const server = isLeftAlone(scope) ? undefined : this.servers.of(target);
+    // Whose request it is matters only if the call fails or is slow.
+    const server = isLibrarys(scope) ? undefined : this.servers.of(target);
     return server && new LazyCall(target, scope, server, this, cut);
   }
 
   callFrom({ target, scope, earlierFailure, sentAt }: CallOrigin): ClientCall | undefined {
-    const server = this.servers.of(target);
+    const server = this.isLeftAlone(scope) ? undefined : this.servers.of(target);
     const caller = runInScope(scope, () => new ContextCaller(scope, this, earlierFailure));
     return server && new ProtectedCall(target, server, caller, sentAt);
   }
@@ -105,8 +101,8 @@ export class ProcessProtection implements Protection, Environment, CallerHost {
     this.unsupported.add(client);
   }
 
-  runtimesOf(request: MarkedRequest | undefined): Runtime[] {
-    const app = request?.[PROTECTED_APP];
+  runtimesOf(request: RequestContext | undefined): Runtime[] {
+    const app = this.appOf(request);
     return (app ? [app] : [...this.apps]).map(({ runtime }) => runtime);
   }
 
@@ -160,12 +156,19 @@ export class ProcessProtection implements Protection, Environment, CallerHost {
   reset(): void {
     for (const server of this.servers.byKey.values()) server.reset();
   }
+
+  private isLeftAlone(scope: Scope | undefined): boolean {
+    const request = wholeRequestOf(scope);
+    return isLibrarys(scope) || (request !== undefined && 'incoming' in request && !this.appOf(request));
+  }
+
+  /** Only an HTTP request shows which app of the process it belongs to. */
+  private appOf(request: RequestContext | undefined): ProtectedApp | undefined {
+    const runtime = read(request, 'app', 'runtime');
+    for (const app of this.apps) if (app.runtime === runtime) return app;
+    return undefined;
+  }
 }
 
-function isLeftAlone(scope: Scope | undefined): boolean {
-  // Our store, queue and outbox have limits of their own.
-  if (scope?.caller === LIBRARY) return true;
-  // Only an HTTP request shows which app of the process it belongs to.
-  const request: MarkedRequest | undefined = wholeRequestOf(scope);
-  return request !== undefined && request[PROTECTED_APP] === undefined && 'incoming' in request;
-}
+/** Our store, queue and outbox have limits of their own. */
+const isLibrarys = (scope: Scope | undefined): boolean => scope?.caller === LIBRARY;

@@ -21,13 +21,18 @@ interface Connection {
   socket: Socket | undefined;
 }
 
-/**
- * A command passes again when it leaves the offline queue or is sent again, in whatever async context.
- * A WeakSet that gains an entry for each command would slow the garbage collector.
- */
-const FOLLOWED = Symbol('followed');
-
 type Track = Protection['track'];
+
+const FOLLOWED = Symbol('followed');
+const TRACK = Symbol('track');
+
+/** These are properties, since a WeakMap that gains an entry for each command slows the garbage collector. */
+interface Command extends IoredisCommand {
+  /** A command passes again when it leaves the offline queue or is sent again, in whatever async context. */
+  [FOLLOWED]?: true;
+  /** A cluster may hand a command to a node later, in another async context. `null` if it has no single caller. */
+  [TRACK]?: Track | null;
+}
 
 /** ioredis reconnects and sends again by itself. It needs an end to a frozen read, and a way off a replica. */
 export const ioredisAdapter: ClientAdapter = (protection) => {
@@ -43,7 +48,7 @@ export const ioredisAdapter: ClientAdapter = (protection) => {
         watch: (exports, watch) =>
           watch.wrap<IoredisClient>(prototypeIn(exports), 'sendCommand', (client, args, send) => {
             commands.follow(client, args[0] as IoredisCommand, watch);
-            return send.apply(client, args);
+            return Reflect.apply(send, client, args);
           }),
       },
       {
@@ -69,22 +74,21 @@ export const ioredisAdapter: ClientAdapter = (protection) => {
 
 class Commands {
   private readonly connections = new WeakMap<IoredisClient, Connection>();
-  /** A cluster may hand a command to a node later, in another async context. `null` if it has no single caller. */
-  private readonly callers = new WeakMap<IoredisCommand, Track | null>();
   private readonly moving = new Set<PrimaryFinder>();
 
   constructor(private readonly protection: Protection) {}
 
-  rememberCaller(cluster: IoredisClient, command: IoredisCommand, { context }: Watch): void {
-    if (this.callers.has(command)) return;
+  rememberCaller(cluster: IoredisClient, command: Command, { context }: Watch): void {
+    if (command[TRACK] !== undefined) return;
     const track: Track = (target, cut) => this.protection.track(target, cut);
-    this.callers.set(command, mayBeAutoPipelined(cluster, command) ? null : context.bind(track));
+    command[TRACK] = mayBeAutoPipelined(cluster, command) ? null : context.bind(track);
   }
 
-  follow(client: IoredisClient, command: IoredisCommand & { [FOLLOWED]?: true }, watch: Watch): void {
+  follow(client: IoredisClient, command: Command, watch: Watch): void {
     const { session, finder, target } = this.connectionOf(client);
     const traits = commandTraits.get(command.name);
-    if (client.status === 'ready' && setsState(traits.name, command.args)) finder.hasState = true;
+    if (!traits.isPlainRead && client.status === 'ready' && setsState(traits.name, command.args))
+      finder.hasState = true;
     if (command[FOLLOWED]) return;
     command[FOLLOWED] = true;
     const isRead = session.send(traits) && !mayBeAutoPipelined(client, command);
@@ -92,7 +96,7 @@ class Commands {
 
     // As with ioredis's own `commandTimeout`, a cut command stays in its queue, and its late reply is dropped.
     const cut = isRead ? (error: unknown): void => command.reject(error) : undefined;
-    const track = this.callers.get(command);
+    const track = command[TRACK];
     const sent = track === undefined ? this.protection.track(target, cut) : track?.(target, cut);
     onOutcome(command, (error) => {
       sent?.end();

@@ -8,14 +8,17 @@ export class SqlSession {
   private listens = 0;
   private unfinishedWork = 0;
   private isOpenByText = false;
-  private isOpenOnServer = false;
   private isReadOnlyByChoice = false;
 
-  /** `hasState` starts as true for a connection whose first statements were not seen. */
-  constructor(public hasState = false) {}
+  constructor(
+    /** Has the transaction status that the server last reported. */
+    private readonly status: { readonly isOpenOnServer: boolean },
+    /** Starts as true for a connection whose first statements were not seen. */
+    public hasState: boolean,
+  ) {}
 
   get isInTransaction(): boolean {
-    return this.isOpenByText || this.isOpenOnServer;
+    return this.isOpenByText || this.status.isOpenOnServer;
   }
 
   get isInReadOnlyTransaction(): boolean {
@@ -32,16 +35,20 @@ export class SqlSession {
     return this.holdsLockOrListens || this.unfinishedWork > 0 ? undefined : this.fault;
   }
 
-  /** Notes a statement as it is sent. Returns true for a read outside a transaction. */
-  begin(traits: StatementTraits): boolean {
-    if (traits.isRead) return !this.isInTransaction;
+  /** Whether this statement, if it were sent now, would be a read outside a transaction. */
+  isLoneRead(traits: StatementTraits): boolean {
+    return traits.isRead && !this.isInTransaction;
+  }
+
+  /** Notes a statement as it is sent. */
+  begin(traits: StatementTraits): void {
+    if (traits.isRead) return;
     this.unfinishedWork += 1;
     this.hasState ||= traits.setsState;
     this.locks = Math.max(0, this.locks + traits.locks);
     this.listens = Math.max(0, this.listens + traits.listens);
     this.isOpenByText = traits.leavesTransactionOpen ?? this.isOpenByText;
     this.isReadOnlyByChoice ||= traits.makesTransactionReadOnly;
-    return false;
   }
 
   /** Notes that a statement has ended, once for each `begin`. */
@@ -49,11 +56,6 @@ export class SqlSession {
     if (traits.isRead) return;
     this.unfinishedWork -= 1;
     if (traits.leavesTransactionOpen === false) this.isReadOnlyByChoice = false;
-  }
-
-  /** The transaction status that the server reports after a statement. */
-  noteStatus(isInTransaction: boolean): void {
-    this.isOpenOnServer = isInTransaction;
   }
 
   markUnusable(reason: Error): void {

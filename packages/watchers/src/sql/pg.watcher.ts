@@ -4,8 +4,6 @@ import {
   type ClosableConnection,
   type FinishStatement,
   type Remote,
-  type ServerStatus,
-  type Session,
   toHostAndPort,
 } from '../../../ledger/src/internal.js';
 import { type Method, read, wrap } from '../../../platform/src/internal.js';
@@ -15,6 +13,7 @@ import { reportingThrow, type Outcome, whenSettled } from '../base/outcome.js';
 import { RowWaits } from '../base/row-waits.js';
 import type { Watch } from '../base/watch.js';
 import type { Watcher } from '../base/watcher.js';
+import { followPgSession } from './pg-session.js';
 import { SqlDriver } from './sql-driver.js';
 
 const REMOTE = Symbol('remote');
@@ -31,9 +30,6 @@ interface QueryConfig {
   readonly callback?: unknown;
   readonly submit?: unknown;
 }
-
-const IDLE: ServerStatus = { isInTransaction: false };
-const IN_TRANSACTION: ServerStatus = { isInTransaction: true };
 
 /** `pg` has no diagnostics channel, so its client and pool are wrapped, as tracing tools do. */
 export const pgWatcher: Watcher = {
@@ -79,7 +75,7 @@ class Pg {
     this.driver = new SqlDriver(
       watch,
       'postgres',
-      (client, session) => follow(client as Client, session),
+      (client, session) => followPgSession(client as Client, session),
       (client) => closable(client as Client),
     );
   }
@@ -134,14 +130,6 @@ function remoteOf(client: Client): Remote {
   const setting = (name: string): unknown => read(client, 'connectionParameters', name);
   const hasOwnTimeout = Number(setting('statement_timeout')) > 0 || Number(setting('query_timeout')) > 0;
   return { kind: 'postgres', address: toHostAndPort(setting('host'), setting('port')), hasOwnTimeout };
-}
-
-/** The server ends each statement with the transaction's status, which may come before the result or after it. */
-function follow(client: Client, session: Session): void {
-  client.once('end', () => session.closed());
-  client.connection?.prependListener('readyForQuery', ({ status }: { readonly status?: string }) =>
-    session.noteStatus(status === 'I' ? IDLE : IN_TRANSACTION),
-  );
 }
 
 /** A query object, such as a cursor, which the client feeds through these methods. Returns what ends it. */

@@ -17,7 +17,7 @@ import type { TraceHandler, Watch } from '../base/watch.js';
 import type { Watcher } from '../base/watcher.js';
 import { SqlReader } from './parser/read-sql.js';
 import { PostgresJsCursors } from './postgres-js-cursors.js';
-import { DAMAGE } from './sql-driver.js';
+import { DAMAGE } from './sessions.js';
 
 interface Trace {
   readonly query?: string | null;

@@ -1,7 +1,5 @@
-import { classifyFully } from '../../../errors/src/internal.js';
 import {
   type ClosableConnection,
-  type TransactionDamage,
   dependencyList,
   type FinishStatement,
   isWriting,
@@ -9,36 +7,18 @@ import {
   READ,
   type Remote,
   type RemoteCall,
-  Session,
+  type Session,
   Step,
   type Statement,
 } from '../../../ledger/src/internal.js';
-import { isObject, type Method, processWide, readInteger } from '../../../platform/src/internal.js';
+import { isObject, type Method } from '../../../platform/src/internal.js';
 import { CONNECTION_WAIT } from '../base/connection-steps.js';
 import { reportingThrow, type Outcome, whenSettled } from '../base/outcome.js';
 import { cursorSender } from '../base/row-waits.js';
 import type { Watch } from '../base/watch.js';
 import { SqlReader } from './parser/read-sql.js';
 import type { Dialect } from './parser/tokenize.js';
-
-const LOCK_WAIT_TIMEOUT = 1205;
-const DEADLOCK = 1213;
-
-function damageInMysql(error: unknown): TransactionDamage {
-  const number = readInteger(error, 'errno');
-  if (number === DEADLOCK) return 'undone';
-  const { category, delivery } = classifyFully(error);
-  // A lock wait that timed out ends the transaction only under one server setting, which is not known here.
-  const mayHaveEnded =
-    number === LOCK_WAIT_TIMEOUT || category === 'transaction-conflict' || delivery === 'unknown';
-  return mayHaveEnded ? 'broken' : 'none';
-}
-
-export const DAMAGE: Readonly<Record<Dialect, (error: unknown) => TransactionDamage>> = {
-  postgres: () => 'broken',
-  mysql: damageInMysql,
-  sqlite: (error) => (classifyFully(error).kind === 'business' ? 'none' : 'broken'),
-};
+import { sessionOf } from './sessions.js';
 
 function both(
   first: FinishStatement | undefined,
@@ -64,8 +44,6 @@ function callOf(
 export class SqlDriver {
   private readonly reader: SqlReader;
   private readonly callSites = new CallSiteFinder();
-  /** A connection may outlive the app that first saw it. */
-  private readonly sessions = processWide('sessions', () => new WeakMap<object, Session>());
 
   constructor(
     private readonly watch: Watch,
@@ -78,12 +56,7 @@ export class SqlDriver {
   }
 
   sessionOf(connection: object): Session {
-    let session = this.sessions.get(connection);
-    if (!session) {
-      this.sessions.set(connection, (session = new Session(DAMAGE[this.dialect])));
-      this.follow?.(connection, session);
-    }
-    return session;
+    return sessionOf(connection, this.dialect, this.follow);
   }
 
   /** `remote` is missing for a database in this process. A cursor's waits are left to `RowWaits`. */
