@@ -2,7 +2,7 @@ import { errorMonitor } from 'node:events';
 import { readInteger, readText } from '../../../platform/src/internal.js';
 import { mysqlStatusOf } from '../../../watchers/src/internal.js';
 import type { ClientCall, Protection, Target } from '../adapter/client-adapter.js';
-import type { PooledConnection, SqlPool } from '../sql/sql-pools.js';
+import { noteCut, type PooledConnection, type SqlPool } from '../sql/sql-pools.js';
 import { SqlSession } from '../sql/sql-session.js';
 import type { StatementTraits } from '../sql/statement-traits.js';
 import type { Command, Connection } from './mysql2-client.js';
@@ -90,14 +90,10 @@ export class MysqlConnection implements PooledConnection {
     if (isClosing || call.dropsConnection(error, session)) session.markUnusable(error as Error);
   }
 
-  /**
-   * As with mysql2's own `timeout`, the connection stays open, since it may be the app's only one. A pool drops it when
-   * it is given back.
-   */
   private cut(command: Command, error: unknown): void {
     const { onResult } = command;
     command.onResult = ignore;
-    this.session.markUnusable(error as Error);
+    noteCut(this, error);
     onResult?.call(command, error);
     command.emit('end');
   }

@@ -411,6 +411,18 @@ describeWithMariadb('protectClients with mysql2', () => {
       expect((await connection.execute("select 'c' as word"))[0]).toEqual([{ word: 'c' }]);
     });
 
+    it("keeps what the app has set on a pool's only connection", async () => {
+      const { inRequest } = await startProtectedRequests(HASTY);
+      const pool = await openPool({ connectionLimit: 1 });
+      await pool.query("set @tenant = 'a'");
+      server.freeze();
+
+      await failureOf(inRequest(() => pool.query('select 1')));
+      server.thaw();
+
+      expect((await pool.query('select @tenant as tenant'))[0]).toEqual([{ tenant: 'a' }]);
+    });
+
     it('takes no blocked event loop for a frozen server', async () => {
       const { inRequest } = await startProtectedRequests(HASTY);
       const pool = await openPool();

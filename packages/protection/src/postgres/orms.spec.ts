@@ -102,6 +102,21 @@ describeWithPostgres('protectClients, with the clients that stand on pg', () => 
       await Promise.all([0, 1].map(() => client.transaction((query) => query('select 1'))));
     });
 
+    it('keeps what the app has set on its only connection through a freeze', async () => {
+      const { inRequest } = await startProtected({ frozenAfter: '200ms' });
+      const [client, other] = [await connect(name, 1), database.client()];
+      await Promise.all([client.query("select set_config('app.tenant', 'needle', false)"), other.connect()]);
+      database.freeze();
+
+      const read = watch(inRequest(() => client.query('select 1')));
+      for (let cuts = 0; cuts < 2; cuts++) await failureOf(inRequest(() => other.query('select 1')));
+      database.server.thaw();
+      await until(() => read.state !== 'pending');
+
+      const rows = await client.query("select current_setting('app.tenant', true) as tenant");
+      expect(JSON.stringify(rows)).toContain('needle');
+    });
+
     it('keeps its only slot when a connection is lost at BEGIN', async () => {
       await startProtected();
       const proxy = await database.proxy();

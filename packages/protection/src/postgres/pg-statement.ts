@@ -1,5 +1,6 @@
 import { isObject, read } from '../../../platform/src/internal.js';
 import type { Protection, SentCall, Target } from '../adapter/client-adapter.js';
+import { hasLastingState, noteCut } from '../sql/sql-pools.js';
 import type { SqlSession } from '../sql/sql-session.js';
 import type { StatementTraits } from '../sql/statement-traits.js';
 import type { PgConnection } from './pg-clients.js';
@@ -39,12 +40,12 @@ export function followStatement(
   let hasEnded = false;
   let wasCut = false;
   if (session.isLoneRead(traits)) {
-    sent = protection.track(target, (error) => {
+    const cut = (error: unknown): void => {
       wasCut = true;
-      // As with pg's `query_timeout`, the connection stays open, since it may be the app's only one.
-      session.markUnusable(error as Error);
+      noteCut(connection, error);
       answer?.(error);
-    });
+    };
+    sent = protection.track(target, wouldLoseState(connection) ? undefined : cut);
   } else beginStatement(protection, connection, traits);
   connection.unanswered += 1;
 
@@ -59,6 +60,12 @@ export function followStatement(
     }
     if (!wasCut && result !== THROWN) answer?.(error, result);
   };
+}
+
+/** A pool's own `query` closes its connection after any error. */
+function wouldLoseState(connection: PgConnection): boolean {
+  const { session, isAdopted, checkOut } = connection;
+  return isAdopted && !checkOut && (session.holdsLockOrListens || hasLastingState(connection));
 }
 
 function noteFailure(

@@ -163,6 +163,39 @@ describeWithPostgres('protectClients, with pg', () => {
       expect((await client.query('select 2 as n')).rows).toEqual([{ n: 2 }]);
     });
 
+    it.each([
+      [
+        'a lock',
+        2,
+        'select pg_advisory_lock(7)',
+        'select count(*)::text as kept from pg_locks where objid = 7',
+        '1',
+      ],
+      ['a LISTEN', 2, 'listen news', 'select pg_listening_channels() as kept', 'news'],
+      [
+        'a setting of its only slot',
+        1,
+        "set app.tenant = 'a'",
+        "select current_setting('app.tenant', true) as kept",
+        'a',
+      ],
+    ])(
+      "lets a read of a pool's own query wait, where a cut would lose %s",
+      async (_, max, setUp, check, kept) => {
+        const { inRequest } = await startProtected({ frozenAfter: '200ms' });
+        const [pool, other] = [database.pool({ max }), database.client()];
+        await Promise.all([pool.query(setUp), other.connect()]);
+        database.freeze();
+
+        const waiting = watch(inRequest(() => pool.query('select 1')));
+        for (let cuts = 0; cuts < 2; cuts++) await failureOf(inRequest(() => other.query('select 1')));
+        database.server.thaw();
+        await until(() => waiting.state !== 'pending');
+
+        expect([waiting.state, (await pool.query(check)).rows]).toEqual(['resolved', [{ kept }]]);
+      },
+    );
+
     it('frees the pool of connections that stay silent for good', async () => {
       const { inRequest } = await startProtected({ frozenAfter: '200ms' });
       const proxy = await database.proxy();

@@ -1,3 +1,4 @@
+import { read } from '../../../platform/src/internal.js';
 import type { ClientCall, Protection, Target } from '../adapter/client-adapter.js';
 import { PoolWaiters } from './pool-waiters.js';
 import type { SqlSession } from './sql-session.js';
@@ -7,7 +8,14 @@ export class SqlPool {
   readonly waiters = new PoolWaiters();
   /** Learned from its connections, since a pool's options may be a URL, a function or the environment. */
   target: Target | undefined;
+
+  constructor(readonly hasOneSlot: boolean) {}
 }
+
+/** Where the pools of pg, mysql2, Knex and Sequelize have their size. */
+const SIZE_PATHS = [['options', 'max'], ['config', 'connectionLimit'], ['max'], ['pool', 'maxSize']];
+
+const hasOneSlot = (owner: object): boolean => SIZE_PATHS.some((path) => Number(read(owner, ...path)) === 1);
 
 /** What a driver's adapter tells the adapter of an ORM's pool about a connection. */
 export interface PooledConnection {
@@ -18,6 +26,18 @@ export interface PooledConnection {
   pool?: SqlPool | undefined;
   /** Closes the connection at once, for a driver whose pools ignore a mark. */
   destroy?(): void;
+}
+
+/** With one slot, every statement of a pool gets the same connection. So the app may count on what it has set there. */
+export const hasLastingState = ({ session, pool }: PooledConnection): boolean =>
+  session?.hasState === true && pool?.hasOneSlot === true;
+
+/**
+ * A read was cut. As with a driver's own timeout the connection stays open, since it may be the app's only one.
+ * It may be silent for good, so a pool drops it when it is given back.
+ */
+export function noteCut(connection: PooledConnection, error: unknown): void {
+  if (!hasLastingState(connection)) connection.session?.markUnusable(error as Error);
 }
 
 const byProtection = new WeakMap<Protection, SqlPools>();
@@ -39,7 +59,7 @@ export class SqlPools {
 
   poolOf(owner: object): SqlPool {
     let pool = this.pools.get(owner);
-    if (!pool) this.pools.set(owner, (pool = new SqlPool()));
+    if (!pool) this.pools.set(owner, (pool = new SqlPool(hasOneSlot(owner))));
     return pool;
   }
 

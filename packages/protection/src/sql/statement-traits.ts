@@ -34,6 +34,9 @@ const SESSION_VALUE =
   /^(currval|lastval|last_insert_id|found_rows|row_count|connection_id|pg_backend_pid|@[^@].*)$/;
 const SESSION_VARIABLE =
   /^@@(\w+\.)?(identity|insert_id|last_insert_id|last_gtid|warning_count|error_count)$/;
+/** These may tell whether the transaction is read-only, as that of a resent read is. They are found in strings too. */
+const TRANSACTION_MODE =
+  /\b((transaction|tx)_read_only|in_transaction|pg_settings|current_setting\s*\(\s*\$|show\s+(all|(\w+\s+)?variables))/i;
 const LOCK = /^(pg_(try_)?advisory_lock(_shared)?|get_lock)$/;
 const UNLOCK = /^(pg_advisory_unlock(_shared)?|release_lock)$/;
 const UNLOCK_ALL = /^(pg_advisory_unlock_all|release_all_locks)$/;
@@ -58,8 +61,9 @@ export class TraitsReader {
     const statements = this.statements.statementsOf(parts);
     const setsState = statements.some(runsUnknownCode) || parts.some((part) => this.setsState(part));
     const boundary = statements.findLast(({ kind }) => /^(begin|commit|rollback)$/.test(kind));
+    const isPortable = parts.every(isPortableQuery) && !TRANSACTION_MODE.test(text);
     return {
-      isRead: !setsState && statements.every(({ kind }) => kind === 'read') && parts.every(isPortableQuery),
+      isRead: !setsState && isPortable && statements.every(({ kind }) => kind === 'read'),
       mayWrite: statements.some(isWriting),
       setsState,
       locks: parts.reduce((sum, part) => sum + this.locksIn(part), 0),
