@@ -12,6 +12,7 @@ export function wrap<Self>(target: object, name: PropertyKey, around: Around<Sel
   function wrapper(this: Self, ...args: unknown[]): unknown {
     return isActive ? around(this, args, original) : original.apply(this, args);
   }
+  // V8 then keeps it as a dictionary, so a busy path calls it with `Reflect.apply`, which looks nothing up on it.
   Object.defineProperties(wrapper, { name: { value: found.name }, length: { value: found.length } });
   const unowned = { writable: true, configurable: true };
   if (!Reflect.defineProperty(target, name, { ...(!own && unowned), value: wrapper })) return undefined;

@@ -87,8 +87,7 @@ class Commands {
   follow(client: IoredisClient, command: Command, watch: Watch): void {
     const { session, finder, target } = this.connectionOf(client);
     const traits = commandTraits.get(command.name);
-    if (!traits.isPlainRead && client.status === 'ready' && setsState(traits.name, command.args))
-      finder.hasState = true;
+    if (client.status === 'ready' && setsState(traits.name, command.args)) finder.hasState = true;
     if (command[FOLLOWED]) return;
     command[FOLLOWED] = true;
     const isRead = session.send(traits) && !mayBeAutoPipelined(client, command);
