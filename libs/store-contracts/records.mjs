@@ -87,7 +87,7 @@ export function recordContract(start) {
   it("bounds one user's records, and has room again when one expires or is removed", async () => {
     const claim = newClaim({ maxPerUser: 2 });
     const [brief, second, third] = [
-      { ...claim, keepMs: 1 },
+      { ...claim, keepMs: 20 },
       { ...claim, key: 'b' },
       { ...claim, key: 'c' },
     ];
@@ -97,6 +97,8 @@ export function recordContract(start) {
       'claimed',
     ]);
     await store.end(brief, 'answer');
+    // Redis expires a key on a whole millisecond, so the record and its place in the bound can go a moment apart.
+    await until(async () => (await store.find(brief)) === undefined);
     await until(async () => (await stateAfter(third)) === 'claimed');
     expect([await stateAfter(brief), await store.remove(second), await stateAfter(brief)]).toEqual([
       'full',
