@@ -68,11 +68,13 @@ export class MysqlConnection implements PooledConnection {
     // A result comes a tick after `end`, at which a pool takes the connection back.
     command.on('end', () => end());
     if (!onResult) return void command.on(errorMonitor, end);
-    command.onResult = (error, ...results) => {
+    const followResult: Command['onResult'] = (error, ...results) => {
       end(error);
       if (!error && traits) this.noteResult(results[0]);
       onResult.call(command, error, ...results);
     };
+    // V8 would make it in its old space if it were written straight into the property.
+    command.onResult = followResult;
   }
 
   private noteResult(result: unknown): void {

@@ -90,8 +90,9 @@ export class PgPools {
       const connection = this.adopt(pool, client);
       resending?.noteSent();
       const checkOut = (connection.checkOut = { call, release, isReclaimed: false });
-      client.release = (fault) => giveBack(connection, checkOut, fault);
-      return answer(error, client, client.release);
+      const releaseClient: Release = (fault) => giveBack(connection, checkOut, fault);
+      client.release = releaseClient;
+      return answer(error, client, releaseClient);
     });
 
     const item = this.dialingFor ?? pool._pendingQueue.at(-1);

@@ -176,12 +176,15 @@ function isQueued(result: unknown): boolean {
 /** Listening on its promise would hide a rejection that the app does not handle. */
 export function onOutcome(command: IoredisCommand, outcome: Outcome): void {
   const { resolve, reject } = command;
-  command.resolve = (result) => {
+  const onReply = (result: unknown): void => {
     outcome(undefined, result);
     resolve.call(command, result);
   };
-  command.reject = (error) => {
+  const onError = (error: unknown): void => {
     outcome(error);
     reject.call(command, error);
   };
+  // V8 makes a function that is written straight into a property in its old space, which is slow and holds the request.
+  command.resolve = onReply;
+  command.reject = onError;
 }
