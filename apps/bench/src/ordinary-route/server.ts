@@ -5,6 +5,7 @@ import { Redis } from 'ioredis';
 import { ResilienceModule } from 'nestjs-breakwater';
 import pg from 'pg';
 import { requestId } from '../request-id.js';
+import { settleHeap } from './settle-heap.js';
 
 const IMPORTS = {
   alone: () => [],
@@ -42,6 +43,7 @@ class App {}
 const app = await NestFactory.create(App, { logger: false });
 if (setup === 'request id') app.use(requestId);
 await app.listen(0, '127.0.0.1');
+settleHeap();
 
 process.on('message', () => {
   const { user, system } = process.cpuUsage();
